@@ -1,0 +1,1 @@
+"""Values, errors and the small interfaces that every other layer shares."""

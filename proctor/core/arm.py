@@ -1,0 +1,119 @@
+"""What a rig, a policy and a recorder pass to one another."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import PositiveFloat, PositiveInt
+
+from proctor.core.clock import Clock
+from proctor.core.tabletop import Scene
+from proctor.core.values import Frozen
+
+type Joints = NDArray[np.float32]
+"""One value per joint, in the order and units of the rig's spec."""
+
+Unit = Literal["degrees", "percent", "normalised", "radians"]
+"""`percent` is LeRobot's 0..100 gripper; `normalised` is its -100..100 over the calibrated range."""
+
+
+class JointSpec(Frozen):
+    name: str
+    unit: Unit
+    low: float
+    high: float
+    home: float
+    max_speed_per_s: PositiveFloat
+
+
+class CameraSpec(Frozen):
+    width: PositiveInt
+    height: PositiveInt
+
+
+class RigSpec(Frozen):
+    """What a rig senses and accepts. Known from its config, before it is connected."""
+
+    robot_type: str
+    simulated: bool
+    fps: PositiveInt
+    joints: tuple[JointSpec, ...]
+    cameras: dict[str, CameraSpec]
+
+    @property
+    def joint_names(self) -> tuple[str, ...]:
+        return tuple(joint.name for joint in self.joints)
+
+    @property
+    def home(self) -> Joints:
+        return np.array([joint.home for joint in self.joints], dtype=np.float32)
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    pixels: NDArray[np.uint8]
+    """Height x width x RGB. Never written to again, so it may be queued without a copy."""
+    captured_ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    joints: Joints
+    captured_ns: int
+    frames: Mapping[str, Frame]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One tick of a control loop, as it is recorded."""
+
+    scheduled_ns: int
+    observation: Observation
+    requested: Joints
+    sent: Joints
+
+
+class Rig(Protocol):
+    """Gives observations and takes joint targets. Raises `FaultError` when it breaks."""
+
+    @property
+    def spec(self) -> RigSpec: ...
+
+    @property
+    def clock(self) -> Clock: ...
+
+    def reset(self, scene: Scene) -> None:
+        """Return with the arm at home and the scene in place."""
+
+    def observe(self, cameras: Collection[str]) -> Observation:
+        """The joints, and a frame from each named camera only, since a simulator pays for each."""
+
+    def send(self, targets: Joints) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    """All that a policy is told at the start of an attempt."""
+
+    instruction: str
+    seed: int
+    insight: object | None = None
+    """The protocol's view of the simulator's true state, given to privileged baselines only."""
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    targets: NDArray[np.float32]
+    """Steps x joints: absolute targets, one row per action."""
+    last: bool = False
+    """A scripted policy's word that it will hold its final target for ever, so nobody need wait."""
+
+
+class ArmPolicy(Protocol):
+    def reset(self, briefing: Briefing) -> None: ...
+
+    def act(self, observation: Observation) -> Chunk: ...

@@ -1,0 +1,12 @@
+"""Time is injected, so that the twin can outrun the wall clock or wait for a slow policy."""
+
+from typing import Protocol
+
+NS_PER_S = 1_000_000_000
+
+
+class Clock(Protocol):
+    def now_ns(self) -> int: ...
+
+    def sleep_until(self, time_ns: int) -> None:
+        """Return once `time_ns` has come. A simulator steps its physics here."""

@@ -1,0 +1,72 @@
+"""A table, the things on it and where they stand.
+
+The table's frame has its origin on the table top under the arm's pan axis: x points away from the robot,
+y to the robot's left and z up. Left, right, front and behind are always the robot's.
+"""
+
+from typing import Literal
+
+from pydantic import PositiveFloat
+
+from proctor.core.values import Frozen
+
+State = Literal["open", "closed", "upright", "upside-down"]
+
+
+class TwinModel(Frozen):
+    """How the twin builds an item."""
+
+    shape: str
+    colours: tuple[str, ...]
+
+
+class Item(Frozen):
+    id: str
+    name: str
+    """What an instruction calls it. Two items may share a name, as two white cups do."""
+    category: str
+    size_m: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    """Length, width and height as it rests, lid included. The gripper closes across the width."""
+    states: tuple[State, ...] = ()
+    twin: TwinModel | None = None
+
+
+class Placement(Frozen):
+    item: Item
+    x_m: float
+    y_m: float
+    yaw_deg: float = 0.0
+    """Of the item's length, anticlockwise from x."""
+    closed: bool = False
+    upside_down: bool = False
+    in_bowl: bool = False
+
+
+class Bowl(Frozen):
+    x_m: float
+    y_m: float
+    radius_m: PositiveFloat
+    """At the rim."""
+    floor_radius_m: PositiveFloat
+    height_m: PositiveFloat
+
+
+class Table(Frozen):
+    bowl: Bowl
+    reach_m: tuple[PositiveFloat, PositiveFloat]
+    """The nearest and furthest that an item's centre may be from the origin."""
+    max_bearing_deg: PositiveFloat
+    """How far to either side of x that centre may be."""
+    gap_m: PositiveFloat
+    """The least distance between two footprints, or a footprint and the bowl."""
+    finger_room_m: PositiveFloat
+    """Free space on both sides of an item's width, for the jaws."""
+    max_grip_m: PositiveFloat
+
+
+class Scene(Frozen):
+    table: Table
+    placements: tuple[Placement, ...]
+
+    def placement(self, item_id: str) -> Placement:
+        return {placement.item.id: placement for placement in self.placements}[item_id]

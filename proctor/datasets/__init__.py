@@ -1,0 +1,1 @@
+"""LeRobot v3.0 recording and HDF5 traces."""

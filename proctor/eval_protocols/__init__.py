@@ -1,0 +1,1 @@
+"""The engine, the loops and the protocols that they run."""

@@ -1,0 +1,1 @@
+"""Spa-Bench: matched trials of spatial grounding on an SO-101."""

@@ -1,0 +1,66 @@
+"""What a trial asks for, and the thresholds by which it is judged."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from proctor.core.tabletop import Scene
+from proctor.core.values import Frozen
+
+Direction = Literal["front", "behind", "left", "right"]
+
+DIRECTION_VECTORS: dict[Direction, tuple[float, float]] = {
+    "front": (-1.0, 0.0),
+    "behind": (1.0, 0.0),
+    "left": (0.0, 1.0),
+    "right": (0.0, -1.0),
+}
+
+
+class IntoBowl(Frozen):
+    kind: Literal["into_bowl"] = "into_bowl"
+    target: str
+
+
+class Beside(Frozen):
+    kind: Literal["beside"] = "beside"
+    target: str
+    reference: str
+    direction: Direction | None
+    """None accepts any side."""
+
+
+class BowlCount(Frozen):
+    kind: Literal["bowl_count"] = "bowl_count"
+    count: int
+    target: str | None = None
+    """The item that a direct prompt names. None lets any item be moved."""
+
+
+class StayStill(Frozen):
+    kind: Literal["stay_still"] = "stay_still"
+
+
+Goal = Annotated[IntoBowl | Beside | BowlCount | StayStill, Field(discriminator="kind")]
+
+
+class Setup(Frozen):
+    """The protocol's own part of a trial, stored as `Trial.setup`. Goals name items by id."""
+
+    scene: Scene
+    goal: Goal
+
+
+class Criteria(Frozen):
+    """Success, in numbers. Joint thresholds are in each joint's own unit."""
+
+    sector_deg: PositiveFloat
+    """Half the angle of a direction's sector, measured at the reference's centre."""
+    edge_gap_m: tuple[float, PositiveFloat]
+    """The least and greatest distance between the footprints of items placed beside each other."""
+    still_tolerance: PositiveFloat
+    """An arm has moved once any joint is this far from where it started."""
+    home_tolerance: PositiveFloat
+    """An arm is home when every joint but the gripper is this near its home value."""
+    settle_s: PositiveFloat
+    """How long the goal must hold, with the arm home and still, for an attempt to end early."""

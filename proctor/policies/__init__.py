@@ -1,0 +1,1 @@
+"""Arm policies that are not tied to one protocol."""

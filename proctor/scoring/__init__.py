@@ -1,0 +1,1 @@
+"""Statistics, imports and the report, for every protocol."""

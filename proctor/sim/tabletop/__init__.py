@@ -1,0 +1,1 @@
+"""The MuJoCo twin of an SO-101 at a table."""

@@ -1,0 +1,1 @@
+"""A study's records and their append-only store."""

@@ -1,0 +1,157 @@
+"""A study's directory: creating it, opening it and holding its one write lock."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Self
+
+import yaml
+from filelock import FileLock, Timeout
+
+from proctor.core import durable
+from proctor.core.errors import ProctorError
+from proctor.core.files import read_yaml, write_csv
+from proctor.core.values import parse
+from proctor.study.manifest import FORMAT_VERSION, Manifest, plan_hash
+from proctor.study.records import PolicyEntry, Trial
+from proctor.study.snapshot import Snapshot
+from proctor.study.store import Store
+
+_MANIFEST, _STORE, _PLAN, _LOCK = "study.yaml", "study.sqlite", "plan.csv", ".lock"
+_PACKAGES_THAT_SHAPE_RESULTS = ("proctor", "numpy", "mujoco", "av", "lerobot", "torch")
+
+
+@dataclass(frozen=True)
+class Study:
+    root: Path
+    manifest: Manifest
+
+    @staticmethod
+    def exists(root: Path) -> bool:
+        return (root / _MANIFEST).is_file()
+
+    @classmethod
+    def create(
+        cls,
+        root: Path,
+        manifest: Manifest,
+        trials: Sequence[Trial] = (),
+        policies: Sequence[PolicyEntry] = (),
+    ) -> Self:
+        """The manifest is written last, so a study exists whole or not at all."""
+        leftovers = {_STORE, f"{_STORE}-journal", _PLAN}
+        if root.exists() and {entry.name for entry in root.glob("[!.]*")} - leftovers:
+            raise ProctorError(
+                f"{root} already holds other files. Choose a new or empty folder for the study."
+            )
+        root.mkdir(parents=True, exist_ok=True)
+        stamp = {
+            "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": _installed_versions(),
+            "plan_hash": plan_hash(trials) if manifest.origin == "planned" else "",
+        }
+        study = cls(root, manifest.model_copy(update=stamp))
+        with _locked(root):
+            _clear_unfinished_store(root)
+            with closing(Store(root / _STORE, "rwc")) as store, store.transaction():
+                store.create_tables()
+                store.add_trials(trials)
+                for policy in policies:
+                    store.add_policy(policy)
+            study.export_plan(trials)
+            text = yaml.safe_dump(study.manifest.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+            durable.write_text(root / _MANIFEST, text)
+        return study
+
+    @classmethod
+    def open(cls, root: Path) -> Self:
+        if not cls.exists(root):
+            raise ProctorError(
+                f"{root} is not a study: it has no {_MANIFEST}. Start one with `proctor plan`."
+            )
+        stored = read_yaml(root / _MANIFEST)
+        found = stored.get("format_version") if isinstance(stored, dict) else None
+        if isinstance(found, int) and found > FORMAT_VERSION:
+            raise ProctorError(
+                f"{root} has format version {found}, and this Proctor reads up to {FORMAT_VERSION}. "
+                "Upgrade Proctor to open it."
+            )
+        return cls(root, parse(Manifest, stored, str(root / _MANIFEST)))
+
+    def snapshot(self) -> Snapshot:
+        # SQLite needs write access to roll back what a killed writer left; it falls back to reading alone.
+        with self._store() as store, store.transaction():
+            snapshot = Snapshot(
+                self.manifest, store.trials(), store.policies(), store.attempts(), store.amendments()
+            )
+        if self.manifest.origin == "planned" and plan_hash(snapshot.trials) != self.manifest.plan_hash:
+            raise ProctorError(
+                f"The plan in {self.root / _STORE} is not the one frozen in {_MANIFEST}. "
+                "Restore both files from the same copy of the study."
+            )
+        return snapshot
+
+    @contextmanager
+    def writing(self) -> Iterator[Store]:
+        """The store, for the study's only writer. The lock dies with its process."""
+        with _locked(self.root), self._store() as store:
+            yield store
+
+    def export_plan(self, trials: Sequence[Trial]) -> None:
+        """plan.csv is a copy for people. Proctor reads the plan from the store."""
+        fixed = ("task", "condition", "family", "paired_with", "instruction", "repeat")
+        tags = list(dict.fromkeys(tag for trial in trials for tag in trial.tags))
+        rows = (
+            [trial.id, *(getattr(trial, name) for name in fixed), *(trial.tags.get(tag, "") for tag in tags)]
+            for trial in trials
+        )
+        write_csv(self.root / _PLAN, ["trial", *fixed, *tags], rows)
+
+    @contextmanager
+    def _store(self) -> Iterator[Store]:
+        try:
+            with closing(Store(self.root / _STORE, "rw")) as store:
+                yield store
+        except sqlite3.IntegrityError:
+            raise
+        except sqlite3.DatabaseError as error:
+            raise ProctorError(
+                f"Cannot use {self.root / _STORE}: {error}. "
+                "Check the disk's free space and permissions, or restore the file from a copy."
+            ) from error
+
+
+@contextmanager
+def _locked(root: Path) -> Iterator[None]:
+    try:
+        held = FileLock(root / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise ProctorError(
+            f"Another Proctor is writing to {root}. Stop it, or wait for it to finish."
+        ) from None
+    with held:
+        yield
+
+
+def _clear_unfinished_store(root: Path) -> None:
+    """Remove the store of a creation that was killed, but never one that holds results."""
+    if not (root / _STORE).exists():
+        return
+    with closing(Store(root / _STORE, "rw")) as store:
+        if store.has_attempts():
+            raise ProctorError(f"{root} holds results but no {_MANIFEST}. Restore that file from a copy.")
+    (root / _STORE).unlink()
+
+
+def _installed_versions() -> dict[str, str]:
+    versions = {}
+    for package in _PACKAGES_THAT_SHAPE_RESULTS:
+        try:
+            versions[package] = version(package)
+        except PackageNotFoundError:
+            continue
+    return versions

@@ -1,0 +1,69 @@
+"""A study at one moment, and what follows from its records."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from proctor.study.manifest import Manifest
+from proctor.study.records import Amendment, Attempt, PolicyEntry, Trial
+
+type Slot = tuple[str, str]
+"""A policy's name and a trial's id."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    manifest: Manifest
+    trials: list[Trial]
+    policies: list[PolicyEntry]
+    attempts: list[Attempt]
+    amendments: list[Amendment]
+
+    def withdrawn(self, what: str) -> set[str]:
+        """The names of the withdrawn, where `what` is `policy`, `task` or `object`."""
+        return {amendment.subject for amendment in self.amendments if amendment.kind == f"withdraw_{what}"}
+
+    @cached_property
+    def active_policies(self) -> list[PolicyEntry]:
+        withdrawn = self.withdrawn("policy")
+        return [policy for policy in self.policies if policy.name not in withdrawn]
+
+    @cached_property
+    def active_trials(self) -> list[Trial]:
+        """The trials still to be run by everyone. Results from before a withdrawal are kept."""
+        tasks, objects = self.withdrawn("task"), self.withdrawn("object")
+        return [trial for trial in self.trials if trial.task not in tasks and objects.isdisjoint(trial.items)]
+
+    @cached_property
+    def scored(self) -> dict[Slot, Attempt]:
+        return {(attempt.policy, attempt.trial): attempt for attempt in self.attempts if attempt.scored}
+
+    @cached_property
+    def retries_used(self) -> Counter[Slot]:
+        return Counter(
+            (attempt.policy, attempt.trial)
+            for attempt in self.attempts
+            if attempt.void and attempt.void.cause != "interrupted"
+        )
+
+    @cached_property
+    def out_of_retries(self) -> set[Slot]:
+        limit = self.manifest.max_retries
+        return {
+            slot for slot, voids in self.retries_used.items() if voids > limit and slot not in self.scored
+        }
+
+    @cached_property
+    def remaining(self) -> set[Slot]:
+        planned = {(policy.name, trial.id) for policy in self.active_policies for trial in self.active_trials}
+        return planned - self.scored.keys() - self.out_of_retries
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.scored) and not self.remaining
+
+    @property
+    def blind(self) -> bool:
+        """While true, nothing shown may link an attempt or a result to a policy."""
+        unblinded = any(amendment.kind == "unblind" for amendment in self.amendments)
+        return self.manifest.judged_blind and not self.complete and not unblinded

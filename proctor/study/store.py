@@ -1,0 +1,142 @@
+"""The append-only SQLite store. Triggers refuse every update and delete."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from proctor.core.values import Frozen
+from proctor.study.records import Amendment, Attempt, Label, PolicyEntry, Recording, Trial, Verdict, Void
+
+Judgement = Literal["verdicts", "labels"]
+
+_ABOUT_AN_ATTEMPT = "attempt INTEGER NOT NULL {} REFERENCES attempts(id), body TEXT NOT NULL"
+_TABLES = {
+    "trials": "name TEXT NOT NULL UNIQUE, body TEXT NOT NULL",
+    "policies": "name TEXT NOT NULL UNIQUE, body TEXT NOT NULL",
+    "amendments": "body TEXT NOT NULL",
+    "attempts": "policy TEXT NOT NULL REFERENCES policies(name), trial TEXT NOT NULL REFERENCES trials(name)",
+    "recordings": _ABOUT_AN_ATTEMPT.format("UNIQUE"),
+    "voids": _ABOUT_AN_ATTEMPT.format("UNIQUE"),
+    "verdicts": _ABOUT_AN_ATTEMPT.format(""),
+    "labels": _ABOUT_AN_ATTEMPT.format(""),
+    "undos": "judgement TEXT NOT NULL, undone INTEGER NOT NULL, author TEXT NOT NULL",
+}
+
+
+class Store:
+    def __init__(self, path: Path, mode: Literal["rw", "rwc"]) -> None:
+        # A rollback journal, not WAL, so that a copied or read-only study is one whole file.
+        uri = f"{path.resolve().as_uri()}?mode={mode}"
+        self._connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=60)
+        self._connection.execute("PRAGMA foreign_keys = ON")
+
+    def create_tables(self) -> None:
+        for table, columns in _TABLES.items():
+            self._connection.execute(
+                f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, at TEXT NOT NULL, {columns})"
+            )
+            for verb in ("UPDATE", "DELETE"):
+                self._connection.execute(
+                    f"CREATE TRIGGER no_{verb}_{table} BEFORE {verb} ON {table} "
+                    "BEGIN SELECT RAISE(ABORT, 'a study is append-only'); END"
+                )
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of the block's writes are saved or none, and its reads see one moment."""
+        self._connection.execute("BEGIN")
+        with self._connection:
+            yield
+
+    def add_trials(self, trials: Iterable[Trial]) -> None:
+        for trial in trials:
+            self._append("trials", name=trial.id, body=trial.model_dump_json(exclude_defaults=True))
+
+    def add_policy(self, policy: PolicyEntry) -> None:
+        self._append("policies", name=policy.name, body=policy.model_dump_json())
+
+    def add_amendment(self, amendment: Amendment) -> None:
+        self._append("amendments", body=amendment.model_dump_json(exclude={"at"}))
+
+    def start_attempt(self, policy: str, trial: str) -> int:
+        return self._append("attempts", policy=policy, trial=trial)
+
+    def add(self, attempt: int, fact: Recording | Void | Verdict | Label) -> int:
+        """Append a fact about an attempt. The id returned is what `undo` takes."""
+        table = {Recording: "recordings", Void: "voids", Verdict: "verdicts", Label: "labels"}[type(fact)]
+        return self._append(table, attempt=attempt, body=fact.model_dump_json(exclude_defaults=True))
+
+    def undo(self, judgement: Judgement, judgement_id: int, author: str) -> None:
+        self._append("undos", judgement=judgement, undone=judgement_id, author=author)
+
+    def trials(self) -> list[Trial]:
+        return self._all("trials", Trial)
+
+    def policies(self) -> list[PolicyEntry]:
+        return self._all("policies", PolicyEntry)
+
+    def amendments(self) -> list[Amendment]:
+        rows = self._connection.execute("SELECT at, body FROM amendments ORDER BY id")
+        return [Amendment(**json.loads(body), at=at) for at, body in rows]
+
+    def attempts(self) -> list[Attempt]:
+        recordings = dict(self._facts("recordings", Recording))
+        voids = dict(self._facts("voids", Void))
+        verdicts = _that_count(self.verdict_history())
+        labels = _that_count(self.label_history())
+        rows = self._connection.execute("SELECT id, policy, trial, at FROM attempts ORDER BY id")
+        return [
+            Attempt(
+                id_,
+                policy,
+                trial,
+                at,
+                recordings.get(id_),
+                voids.get(id_),
+                verdicts.get(id_),
+                labels.get(id_),
+            )
+            for id_, policy, trial, at in rows
+        ]
+
+    def has_attempts(self) -> bool:
+        has_table = self._connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'attempts'").fetchone()
+        return bool(has_table and self._connection.execute("SELECT 1 FROM attempts").fetchone())
+
+    def verdict_history(self) -> list[tuple[int, Verdict]]:
+        """Every verdict not undone, oldest first, with its attempt's id."""
+        return self._facts("verdicts", Verdict)
+
+    def label_history(self) -> list[tuple[int, Label]]:
+        """Every label not undone, oldest first, with its attempt's id."""
+        return self._facts("labels", Label)
+
+    def _append(self, table: str, **columns: str | int) -> int:
+        row = {"at": datetime.now(UTC).isoformat(timespec="seconds"), **columns}
+        insert = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))}) RETURNING id"
+        [(row_id,)] = self._connection.execute(insert, tuple(row.values())).fetchall()
+        return int(row_id)
+
+    def _all[Record: Frozen](self, table: str, model: type[Record]) -> list[Record]:
+        rows = self._connection.execute(f"SELECT body FROM {table} ORDER BY id")
+        return [model.model_validate_json(body) for (body,) in rows]
+
+    def _facts[Fact: Frozen](self, table: str, model: type[Fact]) -> list[tuple[int, Fact]]:
+        rows = self._connection.execute(
+            f"SELECT attempt, body FROM {table} "
+            "WHERE id NOT IN (SELECT undone FROM undos WHERE judgement = ?) ORDER BY id",
+            (table,),
+        )
+        return [(attempt, model.model_validate_json(body)) for attempt, body in rows]
+
+
+def _that_count[Fact: (Verdict, Label)](history: list[tuple[int, Fact]]) -> dict[int, Fact]:
+    """Each attempt's latest judgement, where a person's outranks any machine's."""
+    return dict(sorted(history, key=lambda entry: entry[1].author_kind == "person"))
