@@ -1,0 +1,141 @@
+"""The one reader for users' tables: CSV, TSV and xlsx, as people and spreadsheets save them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from proctor.core.errors import ProctorError
+from proctor.core.grids import HEADER_SEARCH_ROWS, Grid, Uncalculated, read_text_grid, read_workbook_grids
+
+_WORKBOOKS = (".xlsx", ".xlsm")
+_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+_WORD = re.compile(r"(?:[^\W_]|\+|(?<=\d)\.(?=\d))+")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # Not 1.000, which may be a thousand.
+_FORMULA_GUARD = re.compile(r"^'(?=[=+\-@\t\r])")
+_INVISIBLE = str.maketrans("\xa0", " ", "\ufeff\u200b")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    cells: Mapping[str, str]
+    """Stripped text under every key of the sheet's `headers`."""
+
+    def get(self, *columns: str) -> str:
+        """The first of these columns that holds anything, or "" if none does or exists."""
+        return next((text for column in columns if (text := self.cells.get(column))), "")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    worksheet: str
+    """Empty for a text file."""
+    headers: Mapping[str, str]
+    """Each column's normalised header, and the header as it was typed."""
+    rows: Sequence[Row]
+    unnamed_columns: tuple[int, ...] = ()
+    """Counted from 1: those that hold values under no header, and so are not in `rows`."""
+
+    def where(self, line: int | None = None) -> str:
+        """The start of a message about the sheet, or about one of its lines."""
+        place = f"{self.path} [{self.worksheet}]" if self.worksheet else str(self.path)
+        return place if line is None else f"{place}, {'row' if self.worksheet else 'line'} {line}"
+
+
+def normalise(text: str) -> str:
+    """`Comparison / Subtype` becomes `comparison_subtype`. `pi0.5` and `ACT+` keep their marks."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return "_".join(_WORD.findall(folded)) or folded.strip()
+
+
+def spelling_key(text: str) -> str:
+    """Equal for texts that differ only in letter case, spacing and punctuation."""
+    return normalise(text).replace("_", "")
+
+
+def read_sheet(path: Path, known: Iterable[str]) -> Sheet:
+    """A file's one table. `known` is as for `read_sheets`."""
+    tables = [sheet for sheet in read_sheets(path, known) if sheet.headers]
+    if len(tables) > 1:
+        names = ", ".join(repr(sheet.worksheet) for sheet in tables)
+        raise ProctorError(f"{path} has a table on each of {names}. Save the one that you mean by itself.")
+    return tables[0]
+
+
+def read_sheets(path: Path, known: Iterable[str]) -> list[Sheet]:
+    """A text file's table, or each worksheet's. A worksheet with no table has no headers and no rows.
+
+    `known` lists normalised headers that the caller understands. The header is the row with most of them.
+    """
+    names = {spelling_key(name): name for name in known}
+
+    def header_fit(cells: list[str]) -> int:
+        return len(names.keys() & map(spelling_key, cells))
+
+    if path.suffix.lower() in _OTHER_SPREADSHEETS:
+        raise ProctorError(f"Cannot read {path}: {path.suffix} is not supported. Save it as xlsx or CSV.")
+    is_workbook = path.suffix.lower() in _WORKBOOKS
+    grids = read_workbook_grids(path) if is_workbook else {"": read_text_grid(path, header_fit)}
+    sheets = []
+    for worksheet, grid in grids.items():
+        fits = {line: header_fit(cells) for line, cells in islice(grid.items(), HEADER_SEARCH_ROWS)}
+        empty = Sheet(path, worksheet, {}, ())
+        found = any(fits.values())
+        sheets.append(_table(empty, grid, max(fits, key=fits.__getitem__), names) if found else empty)
+    if not any(sheet.headers for sheet in sheets):
+        raise ProctorError(
+            f"{path} has no header in its first {HEADER_SEARCH_ROWS} rows. "
+            f"Add a row that names its columns, such as: {', '.join(islice(names.values(), 6))}."
+        )
+    return sheets
+
+
+def _table(sheet: Sheet, grid: Grid, header_line: int, names: Mapping[str, str]) -> Sheet:
+    typed = [" ".join(_clean(cell).split()) for cell in grid[header_line]]
+    keys = [names.get(spelling_key(header), normalise(header)) for header in typed]
+    rows, unnamed = [], set()
+    for line, raw in grid.items():
+        if line <= header_line or raw == grid[header_line]:  # Pasting tables together repeats the header.
+            continue
+        _check_shape(sheet, line, raw, len(keys))
+        cells = dict.fromkeys(filter(None, keys), "")
+        for column, text in enumerate(map(_clean, raw)):
+            if not text:
+                continue
+            if column >= len(keys) or not keys[column]:
+                unnamed.add(column + 1)
+            elif cells[keys[column]] not in ("", text):
+                raise ProctorError(
+                    f"{sheet.where(line)}: two columns are headed {typed[column]!r}, and they hold "
+                    f"{cells[keys[column]]!r} and {text!r}. Rename or delete one of them."
+                )
+            else:
+                cells[keys[column]] = text
+        if any(cells.values()):
+            rows.append(Row(line, cells))
+    headers = {key: typed[keys.index(key)] for key in keys if key}
+    return Sheet(sheet.path, sheet.worksheet, headers, rows, tuple(sorted(unnamed)))
+
+
+def _check_shape(sheet: Sheet, line: int, cells: list[str], width: int) -> None:
+    if not sheet.worksheet and (extra := next(filter(str.strip, cells[width:]), None)):
+        raise ProctorError(
+            f"{sheet.where(line)}: {extra!r} lies beyond the header's {width} columns. "
+            "Put quotes around any cell that contains the separator, or give the column a header."
+        )
+    if formula := next((cell for cell in cells if isinstance(cell, Uncalculated)), None):
+        raise ProctorError(
+            f"{sheet.where(line)}: the formula {formula} has never been calculated. "
+            "Open the workbook in a spreadsheet program and save it."
+        )
+
+
+def _clean(cell: str) -> str:
+    text = _FORMULA_GUARD.sub("", cell.translate(_INVISIBLE).strip()).strip()
+    text = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
