@@ -1,0 +1,130 @@
+"""Records one episode into a folder of its own, knowing nothing of the dataset that it will join."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Self
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.core import durable
+from proctor.core.arm import RigSpec, Step
+from proctor.core.clock import NS_PER_S
+from proctor.core.errors import FaultError, ProctorError
+from proctor.datasets import layout, staged
+from proctor.datasets.staged import StagedEpisode
+from proctor.datasets.video import VideoEncoder
+
+LONGEST_EPISODE_S = 2048
+"""Beyond this a float32 `timestamp` strays from its frame by more than the 0.1 ms that LeRobot allows."""
+
+
+class EpisodeWriter:
+    """A context manager. Leaving it without `finish` abandons the episode."""
+
+    def __init__(self, folder: Path, spec: RigSpec) -> None:
+        self._folder = folder
+        self._rig = layout.RigIdentity.of(spec)
+        self._row_type = staged.row_type(self._rig)
+        self._rows = bytearray()
+        self._encoders: dict[str, VideoEncoder] = {}
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        with self._explaining_errors():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            # A file left here may be a hard link to a saved video, which writing in place would destroy.
+            for stale in (self._folder / staged.SUMMARY, *self._folder.glob("*.mp4")):
+                stale.unlink(missing_ok=True)
+            for name, camera in self._rig.cameras.items():
+                encoder = VideoEncoder(staged.video_file(self._folder, name), camera, self._rig.fps)
+                self._cleanup.callback(encoder.close)
+                self._encoders[name] = encoder
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def add(self, step: Step) -> None:
+        """Waits if an encoder is behind. A refused step leaves no trace, so the rest can still be saved."""
+        self._check(step)
+        seen = step.observation
+        frames = [seen.frames[name] for name in self._rig.cameras]
+        times = (step.scheduled_ns, seen.captured_ns, *(frame.captured_ns for frame in frames))
+        row = np.array((seen.joints, step.sent, step.requested, *times), dtype=self._row_type)
+        with self._explaining_errors():
+            for encoder in self._encoders.values():
+                encoder.wait_for_room()
+        for encoder, frame in zip(self._encoders.values(), frames, strict=True):
+            encoder.add(frame.pixels)
+        self._rows += row.tobytes()
+
+    def finish(self, *, attempt: int, trial: str, instruction: str) -> StagedEpisode:
+        """Once this returns the folder is on disk, ready for `Recorder.commit`."""
+        rows = np.frombuffer(bytes(self._rows), dtype=self._row_type)
+        if not len(rows):
+            raise FaultError("The episode ended before its first frame.")
+        with self._explaining_errors():
+            closing = {name: encoder.finish() for name, encoder in self._encoders.items()}
+            with (self._folder / staged.ROWS).open("wb") as file:
+                np.save(file, rows)
+            durable.sync(self._folder / staged.ROWS)
+            for name, frames in closing.items():
+                if frames.result() != len(rows):
+                    raise FaultError(f"Camera {name!r} has {frames.result()} frames for {len(rows)} rows.")
+            episode = StagedEpisode(
+                rig=self._rig,
+                attempt=attempt,
+                trial=trial,
+                instruction=instruction,
+                frames=len(rows),
+                late_frames=_count_late(rows, self._rig),
+                repeated_frames=_count_repeated(rows, self._rig),
+                pixel_counts={name: video.pixel_counts.tolist() for name, video in self._encoders.items()},
+            )
+            durable.write_text(self._folder / staged.SUMMARY, episode.model_dump_json())
+            durable.sync(self._folder.parent)
+        return episode
+
+    def _check(self, step: Step) -> None:
+        if len(self._rows) >= LONGEST_EPISODE_S * self._rig.fps * self._row_type.itemsize:
+            raise ProctorError(
+                f"An episode can last at most {LONGEST_EPISODE_S} s, or LeRobot cannot find its frames. "
+                "Set a shorter time limit."
+            )
+        measured, shape = step.observation.joints, (len(self._rig.joints),)
+        for name, joints in (("measured", measured), ("sent", step.sent), ("requested", step.requested)):
+            if joints.shape != shape:
+                raise FaultError(f"The {name} joints have shape {joints.shape}, not {shape}.")
+            if name != "requested" and not np.isfinite(joints).all():
+                raise FaultError(f"The {name} joints are not all finite: {joints.tolist()}.")
+        for name, camera in self._rig.cameras.items():
+            if name not in step.observation.frames:
+                raise FaultError(f"Camera {name!r} gave no frame.")
+            pixels, expected = step.observation.frames[name].pixels, (camera.height, camera.width, 3)
+            if pixels.shape != expected or pixels.dtype != np.uint8:
+                raise FaultError(
+                    f"Camera {name!r} gave {pixels.dtype} of shape {pixels.shape}, not uint8 of {expected}."
+                )
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            with layout.explaining_disk_errors(self._folder):
+                yield
+        except av.FFmpegError as error:
+            raise FaultError(f"The video encoder failed: {error}") from error
+
+
+def _count_late(rows: NDArray[np.void], rig: layout.RigIdentity) -> int:
+    period_ns = NS_PER_S / rig.fps
+    late = rows["captured_ns"] - rows["scheduled_ns"] > period_ns / 2
+    late[1:] |= np.diff(rows["scheduled_ns"]) > 1.5 * period_ns
+    return int(late.sum())
+
+
+def _count_repeated(rows: NDArray[np.void], rig: layout.RigIdentity) -> int:
+    repeated = [np.diff(rows[layout.capture_key(camera)]) <= 0 for camera in rig.cameras]
+    return int(np.any(repeated, axis=0).sum())

@@ -1,0 +1,108 @@
+"""Adds an episode to a dataset wholly or not at all, whenever the process dies.
+
+Every new file is first written to a hidden folder that LeRobot never reads. The manifest arrives there
+last, and from that moment the episode is saved: what remains is renaming, which whoever opens the
+dataset next will finish. So nothing that LeRobot can see is partly written or ever taken back.
+"""
+
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from proctor.core import durable
+from proctor.core.errors import ProctorError
+from proctor.core.values import Frozen
+from proctor.datasets import layout
+
+_FOLDER = ".commit"
+
+
+class Manifest(Frozen):
+    """`meta/proctor.json`."""
+
+    format_version: int = layout.FORMAT_VERSION
+    rig: layout.RigIdentity
+    episodes: int
+    frames: int
+    last_attempt: int
+
+
+def read[Model: Frozen](model: type[Model], path: Path) -> Model:
+    """One of Proctor's own JSON files."""
+    try:
+        stored = json.loads(path.read_bytes())
+        version = stored.get("format_version") if isinstance(stored, dict) else None
+        if isinstance(version, int) and version > layout.FORMAT_VERSION:
+            raise ProctorError(
+                f"{path} has format version {version}, and this Proctor reads up to "
+                f"{layout.FORMAT_VERSION}. Upgrade Proctor to open it."
+            )
+        return model.model_validate(stored)
+    except ValueError as error:
+        raise ProctorError(f"{path} is damaged. Restore it from a copy.") from error
+
+
+def prepare(root: Path, manifest: Manifest, files: Mapping[str, bytes | Path]) -> None:
+    """`files` gives each new path in the dataset its content, or an already synced file to share."""
+    _make_folder(root / _FOLDER)
+    for name, content in files.items():
+        if isinstance(content, bytes):
+            _waiting(root, name).write_bytes(content)
+        else:
+            _share(content, _waiting(root, name))
+    for name in files:
+        durable.sync(_waiting(root, name))
+    durable.sync(root / _FOLDER)
+    durable.write_text(_waiting(root, layout.MANIFEST), manifest.model_dump_json(indent=2))
+
+
+def settle(root: Path) -> None:
+    """Publish a commit that was fully prepared, and discard one that was not."""
+    if _waiting(root, layout.MANIFEST).exists():
+        for name in _publishing_order(read(Manifest, _waiting(root, layout.MANIFEST))):
+            if _waiting(root, name).exists():
+                _make_folder((root / name).parent)
+                durable.move(_waiting(root, name), root / name)
+    if (root / _FOLDER).exists():
+        shutil.rmtree(root / _FOLDER)
+
+
+def _publishing_order(manifest: Manifest) -> list[str]:
+    """LeRobot's trainer finds episodes by the listing, and the rest of it by the counts in `info.json`.
+
+    All that an episode needs is in place before either names it.
+    """
+    episode = manifest.episodes - 1
+    return [
+        *(layout.video_path(episode, camera) for camera in manifest.rig.cameras),
+        layout.TASKS,
+        layout.data_path(episode),
+        layout.STATS,
+        layout.listing_path(episode),
+        layout.INFO,
+        layout.DISTRIBUTIONS,
+        layout.receipt_path(manifest.last_attempt),
+        layout.MANIFEST,
+    ]
+
+
+def _waiting(root: Path, name: str) -> Path:
+    return root / _FOLDER / name.replace("/", "+")
+
+
+def _share(source: Path, destination: Path) -> None:
+    """The source stays, so that a commit that is discarded can be tried again."""
+    try:
+        destination.hardlink_to(source)
+    except OSError:
+        # External drives are often exFAT, which has no hard links.
+        shutil.copyfile(source, destination)
+
+
+def _make_folder(folder: Path) -> None:
+    """A new folder survives a power cut only once its parent is synced."""
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir()
+        durable.sync(folder.parent)

@@ -1,0 +1,160 @@
+"""Where a LeRobot v3.0 dataset keeps its files, and what Proctor declares in `meta/info.json`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from proctor.core.arm import CameraSpec, RigSpec, Unit
+from proctor.core.errors import ProctorError
+from proctor.core.values import Frozen
+
+FORMAT_VERSION = 1
+"""Of what Proctor adds to a dataset, and of a staged episode."""
+
+INFO, STATS, TASKS = "meta/info.json", "meta/stats.json", "meta/tasks.parquet"
+MANIFEST, DISTRIBUTIONS = "meta/proctor.json", "meta/proctor/distributions.arrow"
+STATE, ACTION, REQUESTED = "observation.state", "action", "requested_action"
+KEYFRAME_INTERVAL = 10
+
+_FILES_PER_CHUNK = 1000
+_FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
+_DATA, _VIDEO = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.mp4"
+
+
+class RigIdentity(Frozen):
+    """What all of a dataset's episodes have in common. Limits and the home pose may change between them."""
+
+    robot_type: str
+    simulated: bool
+    fps: int
+    joints: tuple[str, ...]
+    units: tuple[Unit, ...]
+    cameras: dict[str, CameraSpec]
+
+    @classmethod
+    def of(cls, spec: RigSpec) -> Self:
+        for name, camera in spec.cameras.items():
+            if not re.fullmatch(r"[\w.-]+", name):
+                raise ProctorError(
+                    f"The camera name {name!r} cannot name a folder. Use letters, digits, '_', '-' and '.'."
+                )
+            if camera.width % 2 or camera.height % 2:
+                raise ProctorError(
+                    f"Camera {name!r} is {camera.width}x{camera.height}, and H.264 video needs an even "
+                    "width and height. Choose another size."
+                )
+        return cls(
+            robot_type=spec.robot_type,
+            simulated=spec.simulated,
+            fps=spec.fps,
+            joints=spec.joint_names,
+            units=tuple(joint.unit for joint in spec.joints),
+            cameras=spec.cameras,
+        )
+
+    def described(self) -> dict[str, str]:
+        """Two rigs may share a dataset exactly when these are equal."""
+        return {
+            "robot type": self.robot_type,
+            "simulated": "yes" if self.simulated else "no",
+            "fps": str(self.fps),
+            "joints": ", ".join(self.joints),
+            **{f"unit of {joint}": unit for joint, unit in zip(self.joints, self.units, strict=True)},
+            **{f"camera {name}": f"{size.width}x{size.height}" for name, size in self.cameras.items()},
+        }
+
+
+def video_key(camera: str) -> str:
+    return f"observation.images.{camera}"
+
+
+def capture_key(camera: str) -> str:
+    return f"captured_ns.{camera}"
+
+
+def position(episode: int) -> dict[str, int]:
+    """Each episode has files of its own, so that saving one never rewrites another."""
+    chunk, file = divmod(episode, _FILES_PER_CHUNK)
+    return {"chunk_index": chunk, "file_index": file}
+
+
+def data_path(episode: int) -> str:
+    return _DATA.format(**position(episode))
+
+
+def video_path(episode: int, camera: str) -> str:
+    return _VIDEO.format(video_key=video_key(camera), **position(episode))
+
+
+def listing_path(episode: int) -> str:
+    return f"meta/episodes/{_FILE}.parquet".format(**position(episode))
+
+
+def receipt_path(attempt: int) -> str:
+    return f"meta/proctor/attempts/{attempt}.json"
+
+
+def features(rig: RigIdentity) -> dict[str, dict[str, Any]]:
+    """LeRobot feeds a policy every key that starts with `action` or `observation`, so no extra one does."""
+    joints = {"dtype": "float32", "shape": [len(rig.joints)], "names": rig.joints, "units": rig.units}
+    integers = ("frame_index", "episode_index", "index", "task_index", "attempt")
+    times = ("scheduled_ns", "captured_ns", *map(capture_key, rig.cameras))
+    scalars = {"timestamp": "float32", **dict.fromkeys(integers + times, "int64"), "trial": "string"}
+    return {
+        ACTION: joints,
+        STATE: joints,
+        **{video_key(name): _video_feature(camera, rig.fps) for name, camera in rig.cameras.items()},
+        REQUESTED: joints,
+        **{name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in scalars.items()},
+    }
+
+
+def info(rig: RigIdentity, *, episodes: int, frames: int, tasks: int) -> dict[str, Any]:
+    return {
+        "codebase_version": "v3.0",
+        "robot_type": rig.robot_type,
+        "total_episodes": episodes,
+        "total_frames": frames,
+        "total_tasks": tasks,
+        "chunks_size": _FILES_PER_CHUNK,
+        "data_files_size_in_mb": 100,
+        "video_files_size_in_mb": 200,
+        "fps": rig.fps,
+        "splits": {"train": f"0:{episodes}"},
+        "data_path": _DATA,
+        "video_path": _VIDEO if rig.cameras else None,
+        "features": features(rig),
+    }
+
+
+@contextmanager
+def explaining_disk_errors(path: Path) -> Iterator[None]:
+    """A full disk is not the rig's fault: retrying the trial would only use up its retries."""
+    try:
+        yield
+    except OSError as error:
+        raise ProctorError(
+            f"Cannot record to {path}: {error}. Check the disk's free space and permissions, "
+            "then run the command again. Saved episodes are safe."
+        ) from error
+
+
+def _video_feature(camera: CameraSpec, fps: int) -> dict[str, Any]:
+    return {
+        "dtype": "video",
+        "shape": [camera.height, camera.width, 3],
+        "names": ["height", "width", "channels"],
+        "info": {
+            "video.height": camera.height,
+            "video.width": camera.width,
+            "video.codec": "h264",
+            "video.pix_fmt": "yuv420p",
+            "video.fps": fps,
+            "video.channels": 3,
+            "video.g": KEYFRAME_INTERVAL,
+            "has_audio": False,
+            "is_depth_map": False,
+        },
+    }

@@ -1,0 +1,141 @@
+"""Appends staged episodes to a LeRobot v3.0 dataset, which needs no finalising."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from proctor.core.arm import RigSpec
+from proctor.core.errors import ProctorError
+from proctor.core.values import Frozen
+from proctor.datasets import journal, layout, staged, stats, tables
+from proctor.datasets.journal import Manifest
+from proctor.datasets.staged import StagedEpisode
+
+
+class Episode(Frozen):
+    index: int
+    frames: int
+    trial: str
+    videos: dict[str, str]
+    """Each camera's file, relative to the dataset's root."""
+
+
+class _Totals(Frozen, extra="ignore"):
+    """Of `meta/info.json`."""
+
+    total_episodes: int
+    total_frames: int
+
+
+class Recorder:
+    """A dataset's only writer: the caller holds the lock. It remembers nothing that is not on disk."""
+
+    def __init__(self, root: Path, spec: RigSpec) -> None:
+        self._root = root
+        self._rig = layout.RigIdentity.of(spec)
+        with layout.explaining_disk_errors(root):
+            if manifest := self._settled():
+                self._refuse_another(manifest.rig)
+                self._refuse_altered(manifest)
+            elif any(path.is_file() for path in root.glob("[!.]*/**/*")) or any(root.glob("[!.]*.*")):
+                raise ProctorError(
+                    f"{root} holds files but no {layout.MANIFEST}, so Proctor did not record it and will "
+                    "not append to it. Record to a new or empty folder."
+                )
+
+    def commit(self, folder: Path) -> Episode:
+        """Save the episode that an `EpisodeWriter` finished in `folder`, unless its attempt is saved already.
+
+        The folder is left as it was. After a kill or an error, call this again.
+        """
+        if not (folder / staged.SUMMARY).is_file():
+            raise ProctorError(f"{folder} holds no finished episode. Record the attempt again.")
+        with layout.explaining_disk_errors(self._root):
+            episode = journal.read(StagedEpisode, folder / staged.SUMMARY)
+            self._refuse_another(episode.rig, holder=folder)
+            before = self._settled()
+            receipt = self._root / layout.receipt_path(episode.attempt)
+            if not receipt.exists():
+                self._prepare(folder, episode, before)
+                journal.settle(self._root)
+            saved = journal.read(Episode, receipt)
+        if (saved.trial, saved.frames) != (episode.trial, episode.frames):
+            raise ProctorError(
+                f"Episode {saved.index} of {self._root} is another recording of attempt {episode.attempt}. "
+                "The dataset belongs to a different copy of the study: restore both from the same one."
+            )
+        return saved
+
+    def _settled(self) -> Manifest | None:
+        path = self._root / layout.MANIFEST
+        if path.exists():
+            journal.read(Manifest, path)  # What a newer Proctor left unfinished is not ours to discard.
+        journal.settle(self._root)
+        return journal.read(Manifest, path) if path.exists() else None
+
+    def _prepare(self, folder: Path, episode: StagedEpisode, before: Manifest | None) -> None:
+        rig, index, first_frame = (
+            (before.rig, before.episodes, before.frames) if before else (self._rig, 0, 0)
+        )
+        frames = first_frame + episode.frames
+        files: dict[str, bytes | Path] = {}
+
+        tasks = tables.read_tasks(self._root / layout.TASKS) if before else []
+        if episode.instruction not in tasks:
+            tasks.append(episode.instruction)
+            files[layout.TASKS] = tables.tasks_file(tasks)
+
+        rows, task = np.load(folder / staged.ROWS), tasks.index(episode.instruction)
+        data = tables.columns(episode, rows, index=index, first_frame=first_frame, task=task)
+        overall = own = tables.distributions(episode, data)
+        if before:
+            overall = stats.merged(stats.from_bytes((self._root / layout.DISTRIBUTIONS).read_bytes()), own)
+
+        videos = {camera: layout.video_path(index, camera) for camera in rig.cameras}
+        saved = Episode(index=index, frames=episode.frames, trial=episode.trial, videos=videos)
+        files |= {path: staged.video_file(folder, camera) for camera, path in videos.items()}
+        files |= {
+            layout.data_path(index): tables.data_file(rig, data),
+            layout.listing_path(index): tables.listing_file(
+                episode, own, index=index, first_frame=first_frame
+            ),
+            layout.STATS: _json(stats.for_lerobot(overall, frames)),
+            layout.INFO: _json(layout.info(rig, episodes=index + 1, frames=frames, tasks=len(tasks))),
+            layout.DISTRIBUTIONS: stats.to_bytes(overall),
+            layout.receipt_path(episode.attempt): _json(saved.model_dump()),
+        }
+        after = Manifest(rig=rig, episodes=index + 1, frames=frames, last_attempt=episode.attempt)
+        journal.prepare(self._root, after, files)
+
+    def _refuse_another(self, recorded: layout.RigIdentity, holder: Path | None = None) -> None:
+        then, now = recorded.described(), self._rig.described()
+        differences = [
+            f"  {name}: recorded with {then.get(name, 'none')}; this rig has {now.get(name, 'none')}"
+            for name in then | now
+            if then.get(name) != now.get(name)
+        ]
+        if differences:
+            heading = f"{holder or self._root} was recorded on a different rig:"
+            raise ProctorError("\n".join([heading, *differences, "Use that rig, or record to a new folder."]))
+
+    def _refuse_altered(self, manifest: Manifest) -> None:
+        """Appending after a gap, or after another program's episodes, would pair rows with the wrong video."""
+        needed = [layout.INFO, layout.TASKS, layout.DISTRIBUTIONS]
+        for index in range(manifest.episodes):
+            needed += [layout.data_path(index), layout.listing_path(index)]
+            needed += [layout.video_path(index, camera) for camera in manifest.rig.cameras]
+        for name in needed:
+            if not (self._root / name).is_file():
+                raise ProctorError(f"{self._root / name} is missing. Restore it from a copy.")
+        totals = journal.read(_Totals, self._root / layout.INFO)
+        if (totals.total_episodes, totals.total_frames) != (manifest.episodes, manifest.frames):
+            raise ProctorError(
+                f"Another program has changed {self._root}: it lists {totals.total_episodes} episodes of "
+                f"{totals.total_frames} frames, and Proctor saved {manifest.episodes} of {manifest.frames}. "
+                "Restore it from a copy."
+            )
+
+
+def _json(content: object) -> bytes:
+    return json.dumps(content, indent=2, allow_nan=False).encode()

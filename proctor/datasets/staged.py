@@ -1,0 +1,38 @@
+"""What a worker hands to the driver: a folder holding one finished episode."""
+
+from pathlib import Path
+
+import numpy as np
+
+from proctor.core.values import Frozen
+from proctor.datasets import layout
+
+SUMMARY, ROWS = "episode.json", "rows.npy"
+
+
+class StagedEpisode(Frozen):
+    """Written last, so a folder that has it is whole."""
+
+    format_version: int = layout.FORMAT_VERSION
+    rig: layout.RigIdentity
+    attempt: int
+    trial: str
+    instruction: str
+    frames: int
+    late_frames: int
+    """Rows whose joints were read over half a period late, or that follow a skipped tick."""
+    repeated_frames: int
+    """Rows in which some camera's frame is no newer than in the row before."""
+    pixel_counts: dict[str, list[list[int]]]
+    """For each camera and colour channel, how many sampled pixels had each of the 256 levels."""
+
+
+def video_file(folder: Path, camera: str) -> Path:
+    return folder / f"{layout.video_key(camera)}.mp4"
+
+
+def row_type(rig: layout.RigIdentity) -> np.dtype[np.void]:
+    """The columns that are known before the episode has a place in a dataset."""
+    joints = [(name, "<f4", (len(rig.joints),)) for name in (layout.STATE, layout.ACTION, layout.REQUESTED)]
+    times = [(name, "<i8") for name in ("scheduled_ns", "captured_ns", *map(layout.capture_key, rig.cameras))]
+    return np.dtype([*joints, *times])

@@ -1,0 +1,101 @@
+"""The Parquet files of one episode, and the list of instructions."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from proctor.datasets import layout, stats
+from proctor.datasets.staged import StagedEpisode
+from proctor.datasets.stats import Distribution, Distributions
+
+type Columns = Mapping[str, NDArray[Any]]
+
+_COUNTERS = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+
+
+def columns(
+    episode: StagedEpisode, rows: NDArray[np.void], *, index: int, first_frame: int, task: int
+) -> Columns:
+    frame = np.arange(episode.frames, dtype=np.int64)
+    constants = {
+        "episode_index": index,
+        "task_index": task,
+        "attempt": episode.attempt,
+        "trial": episode.trial,
+    }
+    return {
+        **{name: rows[name] for name in rows.dtype.names or ()},
+        "timestamp": (frame / episode.rig.fps).astype(np.float32),
+        "frame_index": frame,
+        "index": first_frame + frame,
+        **{name: np.full(episode.frames, value) for name, value in constants.items()},
+    }
+
+
+def distributions(episode: StagedEpisode, data: Columns) -> Distributions:
+    """Of LeRobot's own features only. Nothing is normalised by the rest, which need not even be finite."""
+    levels = np.arange(256, dtype=np.float64) / 255
+    numbers = {
+        key: [Distribution.of(dimension) for dimension in data[key].reshape(episode.frames, -1).T]
+        for key in (layout.ACTION, layout.STATE, *_COUNTERS)
+    }
+    images = {
+        layout.video_key(camera): [Distribution.of_counts(levels, np.array(counts)) for counts in channels]
+        for camera, channels in episode.pixel_counts.items()
+    }
+    return numbers | images
+
+
+def data_file(rig: layout.RigIdentity, data: Columns) -> bytes:
+    arrays = {}
+    for key, feature in layout.features(rig).items():
+        if feature["dtype"] != "video":
+            flat, width = pa.array(data[key].ravel(), type=feature["dtype"]), feature["shape"][0]
+            # LeRobot reads a feature of one number as a scalar.
+            arrays[key] = flat if width == 1 else pa.FixedSizeListArray.from_arrays(flat, width)
+    return _parquet(pa.table(arrays))
+
+
+def listing_file(episode: StagedEpisode, own: Distributions, *, index: int, first_frame: int) -> bytes:
+    """The episode's row of `meta/episodes`."""
+    position = layout.position(index)
+    span = {"from_timestamp": 0.0, "to_timestamp": episode.frames / episode.rig.fps}
+    groups: dict[str, Mapping[str, object]] = {
+        "data": position,
+        **{f"videos/{layout.video_key(camera)}": position | span for camera in episode.rig.cameras},
+        **{f"stats/{key}": values for key, values in stats.for_lerobot(own, episode.frames).items()},
+        "meta/episodes": position,
+    }
+    row = {
+        "episode_index": index,
+        "tasks": [episode.instruction],
+        "length": episode.frames,
+        "dataset_from_index": first_frame,
+        "dataset_to_index": first_frame + episode.frames,
+        **episode.model_dump(include={"attempt", "trial", "late_frames", "repeated_frames"}),
+        **{f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()},
+    }
+    return _parquet(pa.Table.from_struct_array(pa.array([row])))
+
+
+def tasks_file(instructions: Sequence[str]) -> bytes:
+    """LeRobot looks an instruction up in the pandas index."""
+    frame = pd.DataFrame({"task_index": range(len(instructions))}, index=pd.Index(instructions, name="task"))
+    return _parquet(pa.Table.from_pandas(frame, nthreads=1))
+
+
+def read_tasks(path: Path) -> list[str]:
+    with pq.ParquetFile(path) as file:
+        return list(file.read(["task"], use_threads=False)["task"].to_pylist())
+
+
+def _parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, use_dictionary=False)
+    return bytes(sink.getvalue())
