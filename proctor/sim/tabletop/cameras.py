@@ -1,0 +1,66 @@
+"""Off-screen rendering of the twin's cameras."""
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.core.arm import CameraSpec
+from proctor.core.errors import ProctorError
+
+CAMERA_NAMES = ("wrist", "middle")
+
+
+class Cameras:
+    """One OpenGL context that serves every scene, which it can because no model has a mesh or a texture."""
+
+    def __init__(self, model: mujoco.MjModel, specs: Mapping[str, CameraSpec]) -> None:
+        self._specs = specs
+        model.vis.global_.offwidth = width = max(spec.width for spec in specs.values())
+        model.vis.global_.offheight = height = max(spec.height for spec in specs.values())
+        self._gl = _open_gl(width, height)
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._scene = mujoco.MjvScene(model, maxgeom=2000)
+        self._options = mujoco.MjvOption()
+        self._camera = mujoco.MjvCamera()
+        self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
+
+    def render(self, model: mujoco.MjModel, data: mujoco.MjData, name: str) -> NDArray[np.uint8]:
+        spec = self._specs[name]
+        self._gl.make_current()
+        self._camera.fixedcamid = model.camera(name).id
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(model, data, self._options, None, self._camera, everything, self._scene)
+        viewport = mujoco.MjrRect(0, 0, spec.width, spec.height)
+        mujoco.mjr_render(viewport, self._scene, self._context)
+        bottom_up = np.empty((spec.height, spec.width, 3), np.uint8)
+        mujoco.mjr_readPixels(bottom_up, None, viewport, self._context)
+        return np.ascontiguousarray(bottom_up[::-1])
+
+    def close(self) -> None:
+        self._gl.make_current()
+        self._context.free()
+        self._gl.free()
+
+
+def _open_gl(width: int, height: int) -> Any:
+    try:
+        # MuJoCo's own default needs a display, and is fixed when it is imported.
+        if sys.platform == "linux" and not os.environ.get("MUJOCO_GL"):
+            from mujoco.egl import GLContext
+        else:
+            from mujoco import GLContext
+        context = GLContext(width, height)
+        context.make_current()
+    except Exception as error:  # PyOpenGL reports a missing library as any of several types.
+        raise ProctorError(
+            f"The twin's cameras need OpenGL, which did not start ({error}). On Debian or Ubuntu run "
+            "`sudo apt-get install libegl1 libgl1 libgl1-mesa-dri` and leave MUJOCO_GL unset. "
+            "The scripted baselines need no camera with record=false."
+        ) from error
+    return context

@@ -1,0 +1,133 @@
+"""The twin as a rig, and the true state that its referee and the privileged baselines may read."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.core.arm import Frame, Joints, Observation, RigSpec
+from proctor.core.clock import NS_PER_S, Clock
+from proctor.core.errors import FaultError, ProctorError, unknown
+from proctor.core.tabletop import Scene
+from proctor.core.values import Frozen, parse
+from proctor.sim.tabletop import world
+from proctor.sim.tabletop.cameras import CAMERA_NAMES, Cameras
+from proctor.sim.tabletop.kinematics import JOINT_UNITS, Vector, from_radians, to_radians
+
+_ARM = len(JOINT_UNITS)
+
+
+class TwinSettings(Frozen):
+    spec: RigSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Truth:
+    """One instant. Items are in the order of the scene's placements."""
+
+    poses: Vector
+    """Items x 7: the centre in metres, then the rotation as a quaternion with w first."""
+    grip_m: Vector
+    """The point between the fingertips."""
+    touched: frozenset[int]
+    """The items in contact with either finger."""
+    held: frozenset[int]
+    """The items in contact with both."""
+
+
+class TwinRig:
+    """Time is simulated: it starts from zero at each reset, and passes only in `clock.sleep_until`."""
+
+    def __init__(self, spec: RigSpec) -> None:
+        self._spec = spec
+        self._cameras: Cameras | None = None
+        self._load(world.build(None))
+
+    @property
+    def spec(self) -> RigSpec:
+        return self._spec
+
+    @property
+    def clock(self) -> Clock:
+        return self
+
+    def reset(self, scene: Scene) -> None:
+        self._load(world.build(scene))
+
+    def observe(self, cameras: Collection[str]) -> Observation:
+        frames = {name: Frame(self._render(name), self._now_ns) for name in cameras}
+        return Observation(from_radians(self._qpos[:_ARM]), self._now_ns, frames)
+
+    def send(self, targets: Joints) -> None:
+        self._data.ctrl = to_radians(targets)
+
+    def close(self) -> None:
+        if self._cameras is not None:
+            self._cameras.close()
+            self._cameras = None
+
+    def now_ns(self) -> int:
+        return self._now_ns
+
+    def sleep_until(self, time_ns: int) -> None:
+        self._now_ns = max(self._now_ns, time_ns)
+        due = round(self._now_ns * world.STEPS_PER_S / NS_PER_S)
+        if due == self._steps:
+            return
+        try:
+            mujoco.mj_step(self._model, self._data, due - self._steps)
+        except mujoco.FatalError as error:
+            raise FaultError(f"The twin's simulation failed: {error}") from error
+        self._steps = due
+        if self._warnings.any():
+            kind = mujoco.mjtWarning(int(self._warnings.argmax())).name
+            raise FaultError(f"The twin's simulation diverged ({kind}).")
+
+    def truth(self) -> Truth:
+        on_hand, on_jaw = set(), set()
+        for pair in self._model.geom_bodyid[self._data.contact.geom].tolist():
+            finger, item = min(pair), max(pair) - self._first_item
+            if item >= 0 and finger == self._hand:
+                on_hand.add(item)
+            elif item >= 0 and finger == self._jaw:
+                on_jaw.add(item)
+        poses = self._qpos[_ARM:].reshape(-1, 7).copy()
+        return Truth(poses, self._grip_m.copy(), frozenset(on_hand | on_jaw), frozenset(on_hand & on_jaw))
+
+    def _load(self, model: mujoco.MjModel) -> None:
+        """A new model and new data, so that nothing of the last attempt can remain."""
+        self._model, self._data = model, mujoco.MjData(model)
+        self._now_ns = self._steps = 0
+        self._hand, self._jaw = model.body("hand").id, model.body("jaw").id
+        self._first_item = model.nbody - (model.njnt - _ARM)
+        # Views, kept because MuJoCo's attribute look-ups cost as much as a step.
+        self._qpos: Vector = self._data.qpos
+        self._grip_m: Vector = self._data.site("grip").xpos
+        self._warnings: NDArray[np.int32] = self._data.warning.number
+        self._qpos[:_ARM] = self._data.ctrl = to_radians(self._spec.home)
+        mujoco.mj_forward(model, self._data)
+
+    def _render(self, camera: str) -> NDArray[np.uint8]:
+        if camera not in self._spec.cameras:
+            raise unknown("camera", camera, self._spec.cameras)
+        if self._cameras is None:
+            self._cameras = Cameras(self._model, self._spec.cameras)
+        return self._cameras.render(self._model, self._data, camera)
+
+
+def open_twin(settings: Mapping[str, Any]) -> TwinRig:
+    spec = parse(TwinSettings, settings, "rig").spec
+    if [(joint.name, joint.unit) for joint in spec.joints] != list(JOINT_UNITS.items()):
+        expected = ", ".join(f"{name} in {unit}" for name, unit in JOINT_UNITS.items())
+        raise ProctorError(f"The twin is an SO-101. Set rig.spec.joints to, in this order: {expected}.")
+    if not spec.simulated:
+        raise ProctorError("The twin's results must be reported as simulated. Set rig.spec.simulated=true.")
+    if spec.fps > world.STEPS_PER_S:
+        raise ProctorError(f"The twin takes {world.STEPS_PER_S} steps a second. Set rig.spec.fps no higher.")
+    for camera in spec.cameras:
+        if camera not in CAMERA_NAMES:
+            raise unknown("twin camera", camera, CAMERA_NAMES)
+    return TwinRig(spec)
