@@ -51,6 +51,21 @@ class Setup(Frozen):
     goal: Goal
 
 
+class Symptoms(Frozen):
+    """How the twin tells one failure mode from another. None of these changes a score."""
+
+    approach_m: PositiveFloat = 0.025
+    """Fingers this near an item are trying for it..."""
+    dwell_s: PositiveFloat = 0.3
+    """...once they have stayed this long."""
+    carry_m: PositiveFloat = 0.03
+    """An item has been carried once it is held this far from where it lay."""
+    drop_m: PositiveFloat = 0.04
+    """An item that falls further on leaving the fingers was dropped, not put down."""
+    wander_m: PositiveFloat = 1.5
+    """An arm is drifting when its fingers travel further without reaching or releasing anything."""
+
+
 class Criteria(Frozen):
     """Success, in numbers. Joint thresholds are in each joint's own unit."""
 
@@ -64,3 +79,4 @@ class Criteria(Frozen):
     """An arm is home when every joint but the gripper is this near its home value."""
     settle_s: PositiveFloat
     """How long the goal must hold, with the arm home and still, for an attempt to end early."""
+    symptoms: Symptoms = Symptoms()

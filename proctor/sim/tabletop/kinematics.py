@@ -72,7 +72,7 @@ class Reach(NamedTuple):
 
     @property
     def axes(self) -> Vector:
-        """The hand's rotation. Its columns point along the fingers, across them and towards the moving one."""
+        """Its rotation. The columns point along the fingers, across them and towards the moving one."""
         pan, roll = math.radians(self.joints_deg[0]), math.radians(self.joints_deg[4] - _ROLL_ZERO_DEG)
         outwards, left = (
             np.array([math.cos(pan), -math.sin(pan), 0]),

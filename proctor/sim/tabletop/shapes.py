@@ -1,10 +1,11 @@
 """The shapes and colours that the twin can build. Needs no MuJoCo, so a plan is checked quickly."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.tabletop import Item, Scene
-from proctor.sim.tabletop.sketch import Colour, Sketch, shade, staves
+from proctor.sim.tabletop.sketch import Colour, Kind, Sketch, shade, staves
 
 COLOURS: dict[str, Colour] = {
     "black": (0.11, 0.11, 0.12),
@@ -180,3 +181,9 @@ def check_scenes(scenes: Iterable[Scene]) -> None:
     looks = dict.fromkeys((placed.item, placed.closed) for scene in scenes for placed in scene.placements)
     for item, closed in looks:
         draw(item, closed)
+
+
+@cache
+def solid_kind(item: Item) -> Kind:
+    """The primitive that the item's main part collides as."""
+    return draw(item).solid[0].kind
