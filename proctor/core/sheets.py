@@ -13,6 +13,7 @@ from proctor.core.grids import HEADER_SEARCH_ROWS, Grid, Uncalculated, read_text
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _WORD = re.compile(r"(?:[^\W_]|\+|(?<=\d)\.(?=\d))+")
+_GAP = re.compile(r"(?<!\d)_|_(?!\d)")  # One between digits stays: 1-11 is not 11-1.
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # Not 1.000, which may be a thousand.
 _FORMULA_GUARD = re.compile(r"^'(?=[=+\-@\t\r])")
 _INVISIBLE = str.maketrans("\xa0", " ", "\ufeff\u200b")
@@ -54,7 +55,7 @@ def normalise(text: str) -> str:
 
 def spelling_key(text: str) -> str:
     """Equal for texts that differ only in letter case, spacing and punctuation."""
-    return normalise(text).replace("_", "")
+    return _GAP.sub("", normalise(text))
 
 
 def read_sheet(path: Path, known: Iterable[str]) -> Sheet:

@@ -1,0 +1,168 @@
+"""What must be appended to a study for it to agree with the files."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from proctor.core.sheets import spelling_key
+from proctor.scoring.importing.claims import Claim, Claims
+from proctor.scoring.importing.findings import Findings
+from proctor.scoring.importing.trials import new_trials
+from proctor.study.records import Amendment, Attempt, Label, PolicyEntry, Trial, Verdict
+from proctor.study.snapshot import Slot, Snapshot
+from proctor.study.store import Store
+
+_OUTRANKED = "A person's judgement is stored and outranks this machine's, so the row was passed over."
+
+
+@dataclass
+class Changes:
+    trials: list[Trial] = field(default_factory=list)
+    policies: list[str] = field(default_factory=list)
+    results: dict[Slot, Verdict] = field(default_factory=dict)
+    corrections: dict[Slot, Verdict] = field(default_factory=dict)
+    labels: dict[Slot, Label] = field(default_factory=dict)
+    already_present: int = 0
+
+    def append_to(self, store: Store, study: Snapshot) -> None:
+        store.add_trials(self.trials)
+        for name in self.policies:
+            store.add_policy(PolicyEntry(name=name, kind="imported"))
+            if study.manifest.origin == "planned":
+                store.add_amendment(Amendment(kind="add_policy", subject=name, reason="Results imported."))
+        # A rollout that was recorded and awaits its verdict takes the sheet's.
+        attempts = {(each.policy, each.trial): each.id for each in study.attempts if _awaits_verdict(each)}
+        attempts |= {slot: attempt.id for slot, attempt in study.scored.items()}
+        for slot, verdict in (self.results | self.corrections).items():
+            if slot not in attempts:
+                attempts[slot] = store.start_attempt(*slot)
+            store.add(attempts[slot], verdict)
+        for slot, label in self.labels.items():
+            store.add(attempts[slot], label)
+
+
+def find_changes(study: Snapshot, claims: Claims, findings: Findings) -> Changes:
+    if study.blind:
+        _refuse_blind_trials(study, claims, findings)
+    verdicts = _one_each(claims.verdicts, _outcome_text, findings)
+    labels = _one_each(claims.labels, _label_text, findings)
+    changes = Changes(already_present=len(claims.verdicts) - len(verdicts) + len(claims.labels) - len(labels))
+    for claim in verdicts.values():
+        _take_verdict(changes, claim, study, findings)
+    for label in labels.values():
+        _take_label(changes, label, study.scored.get(label.slot), findings)
+    for slot in labels.keys() & verdicts.keys():
+        # A label sheet overrules a mode given beside the outcome.
+        if changes.labels.get(slot) is not labels[slot].judgement:
+            changes.labels.pop(slot, None)
+    changes.trials = new_trials(study, claims.trials, findings)
+    stored = {policy.name for policy in study.policies}
+    changes.policies = list(dict.fromkeys(name for name, _ in changes.results if name not in stored))
+    return changes
+
+
+def _awaits_verdict(attempt: Attempt) -> bool:
+    return attempt.recording is not None and attempt.void is None and attempt.verdict is None
+
+
+def _refuse_blind_trials(study: Snapshot, claims: Claims, findings: Findings) -> None:
+    """The answer depends on the trial alone. Even a count of corrections would tell who made an attempt."""
+    run_blind = {attempt.trial for attempt in study.attempts if attempt.recording or not attempt.scored}
+    judged = [(c.where, c.slot) for c in claims.verdicts] + [(c.where, c.slot) for c in claims.labels]
+    for where, (_, trial) in judged:
+        if trial in run_blind:
+            findings.problem(
+                where,
+                "Proctor has run this trial blind, and comparing the row with it would reveal the policy. "
+                "Import the row once the study is complete or unblinded.",
+            )
+    findings.stop_at_problems()
+
+
+def _one_each[Judgement: (Verdict, Label)](
+    claims: Iterable[Claim[Judgement]], text: Callable[[Judgement], str], findings: Findings
+) -> dict[Slot, Claim[Judgement]]:
+    """Rows about one attempt must agree. One that gives a failure mode is kept over one that does not."""
+    kept: dict[Slot, Claim[Judgement]] = {}
+    for claim in claims:
+        first = kept.setdefault(claim.slot, claim)
+        if first is claim:
+            continue
+        shorter, longer = sorted((text(first.judgement), text(claim.judgement)), key=len)
+        if longer != shorter and not longer.startswith(f"{shorter} ("):
+            findings.problem(
+                claim.where,
+                f"{' on '.join(claim.slot)} is {text(claim.judgement)} here, "
+                f"but {text(first.judgement)} in {first.where}. Keep the row that is right.",
+            )
+            continue
+        findings.note(
+            claim.where, "The row repeats another about the same policy and trial, and counts once."
+        )
+        if text(first.judgement) != longer:
+            kept[claim.slot] = claim
+    return kept
+
+
+def _outcome_text(verdict: Verdict) -> str:
+    mode = f" ({verdict.failure_mode})" if verdict.failure_mode else ""
+    return "a success" if verdict.success else f"a failure{mode}"
+
+
+def _label_text(label: Label) -> str:
+    return f"{label.failure_mode} (also {', '.join(label.flags)})" if label.flags else label.failure_mode
+
+
+def _outranks(stored: Verdict | Label | None, new: Verdict | Label) -> bool:
+    return stored is not None and stored.author_kind == "person" and new.author_kind != "person"
+
+
+def _take_verdict(changes: Changes, claim: Claim[Verdict], study: Snapshot, findings: Findings) -> None:
+    verdict, attempt = claim.judgement, study.scored.get(claim.slot)
+    if attempt is None or attempt.verdict is None:
+        changes.results[claim.slot] = verdict
+    elif verdict.success == attempt.verdict.success:
+        _take_details(changes, claim, attempt, attempt.verdict, findings)
+    elif _outranks(attempt.verdict, verdict):
+        findings.note(claim.where, _OUTRANKED)
+    else:
+        # What was measured stays true when the outcome is judged again.
+        metrics = attempt.verdict.metrics | verdict.metrics
+        changes.corrections[claim.slot] = verdict.model_copy(update={"metrics": metrics})
+        subject = "an outcome" if study.blind else f"{' on '.join(claim.slot)} to {_outcome_text(verdict)}"
+        findings.note(claim.where, f"Corrected {subject}.")
+
+
+def _take_details(
+    changes: Changes, claim: Claim[Verdict], attempt: Attempt, stored: Verdict, findings: Findings
+) -> None:
+    """The outcome is as stored, but the row may have gained a failure mode or a note."""
+    verdict = claim.judgement
+    if verdict.failure_mode not in ("", stored.failure_mode, attempt.label and attempt.label.failure_mode):
+        label = Label(**verdict.model_dump(exclude={"success", "metrics"}))
+        _take_label(changes, Claim(claim.where, claim.slot, label), attempt, findings)
+        return
+    changes.already_present += 1
+    if spelling_key(verdict.note) not in ("", spelling_key(stored.note)):
+        findings.note(claim.where, "Only the observation differs from what is stored, and it was not added.")
+
+
+def _take_label(changes: Changes, claim: Claim[Label], attempt: Attempt | None, findings: Findings) -> None:
+    label, stored = claim.judgement, attempt.label if attempt else None
+    verdict = changes.results.get(claim.slot) or changes.corrections.get(claim.slot)
+    verdict = verdict or (attempt.verdict if attempt else None)
+    subject = " on ".join(claim.slot)
+    if stored and (_label_text(stored), stored.confidence) == (_label_text(label), label.confidence):
+        changes.already_present += 1
+    elif verdict is None:
+        findings.problem(
+            claim.where,
+            f"There is no result of {subject} to label. Check the policy's name, and import the results too.",
+        )
+    elif verdict.success:
+        findings.problem(
+            claim.where, f"{subject} is a success, so it takes no failure mode. Correct one or the other."
+        )
+    elif _outranks(stored, label):
+        findings.note(claim.where, _OUTRANKED)
+    else:
+        changes.labels[claim.slot] = label

@@ -1,0 +1,230 @@
+"""What each row says, in the study's ids, before it is compared with any other row."""
+
+import re
+from dataclasses import dataclass, field
+from typing import get_args
+
+from proctor.core.errors import ProctorError
+from proctor.core.sheets import Row, Sheet, normalise
+from proctor.scoring.importing import columns
+from proctor.scoring.importing.findings import Findings
+from proctor.scoring.importing.layout import NUMBER, Layout, find_layout
+from proctor.scoring.importing.spellings import Lexicon, Names, outcome
+from proctor.study.records import AuthorKind, Label, Verdict
+from proctor.study.snapshot import Slot, Snapshot
+
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,15}")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!)")
+_AUTHOR_KINDS: dict[str, AuthorKind] = {kind: kind for kind in get_args(AuthorKind)}
+
+
+@dataclass(frozen=True)
+class TrialClaim:
+    """An empty field is one that the row does not state."""
+
+    where: str
+    id: str
+    task: str
+    conditions: frozenset[str]
+    instruction: str
+    family: str
+    reference: str
+    repeat: str
+    tags: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Claim[Judgement: (Verdict, Label)]:
+    where: str
+    slot: Slot
+    judgement: Judgement
+
+
+@dataclass
+class Claims:
+    trials: list[TrialClaim] = field(default_factory=list)
+    verdicts: list[Claim[Verdict]] = field(default_factory=list)
+    labels: list[Claim[Label]] = field(default_factory=list)
+    not_collected: int = 0
+
+
+class ClaimReader:
+    def __init__(self, study: Snapshot, policy: str | None, task: str | None, findings: Findings) -> None:
+        self.claims = Claims()
+        self._findings = findings
+        self._planned = study.manifest.origin == "planned"
+        self._lexicon = Lexicon(study.manifest.report.vocabulary)
+        self._tags = {normalise(tag) for trial in study.trials for tag in trial.tags}
+        self._stored_policies = Names(entry.name for entry in study.policies)
+        self._policies = Names(entry.name for entry in study.policies)
+        self._ids = Names(trial.id for trial in study.trials)
+        self._families = Names(trial.family for trial in study.trials)
+        self._policy = (policy or "").strip()
+        self._task = self._lexicon.tasks.require(task) if task else ""
+
+    def read(self, sheet: Sheet) -> Layout:
+        layout = find_layout(sheet, self._stored_policies, self._tags, self._policy, self._findings)
+        read_columns = sheet.headers.keys() & columns.READ
+        for row in sheet.rows:
+            with self._findings.at(sheet.where(row.line)):
+                _refuse_spreadsheet_errors(sheet, row, read_columns)
+                self._read_row(sheet, row, layout)
+        return layout
+
+    def check_options(self) -> None:
+        """An option only fills in for the files, so one that they all overrule was a mistake."""
+        judged = [claim.slot for claim in self.claims.verdicts] + [claim.slot for claim in self.claims.labels]
+        tasks = {claim.task for claim in self.claims.trials} - {""}
+        for option, given, read in (
+            ("policy", self._policy and self._policies.settle(self._policy), {name for name, _ in judged}),
+            ("task", self._task, tasks),
+        ):
+            if given and read and given not in read:
+                self._findings.problem(
+                    f"--{option} {given}",
+                    f"The files name their own {option}: {', '.join(sorted(read))}. Leave the option out.",
+                )
+
+    def _read_row(self, sheet: Sheet, row: Row, layout: Layout) -> None:
+        outcomes = self._outcomes(sheet, row, layout)
+        labelled = layout.labels and bool(row.get(*columns.FAILURE_MODE))
+        if not layout.only_trials and not labelled:
+            self.claims.not_collected += max(len(layout.policies), 1) - len(outcomes)
+        if not (outcomes or labelled or row.get(*columns.CONDITION)):
+            return  # A row that is numbered ready for use says nothing yet.
+        trial = self._trial(sheet, row)
+        self.claims.trials.append(trial)
+        for name, success in outcomes:
+            slot = (self._policy_name(row, name), trial.id)
+            self.claims.verdicts.append(Claim(trial.where, slot, self._verdict(sheet, row, layout, success)))
+        if labelled:
+            slot = (self._policy_name(row, ""), trial.id)
+            self.claims.labels.append(Claim(trial.where, slot, self._label(sheet, row)))
+
+    def _outcomes(self, sheet: Sheet, row: Row, layout: Layout) -> list[tuple[str, bool]]:
+        """Those collected, each with the policy that its column names, if it names one."""
+        outcomes = []
+        for column, name in ({layout.outcome: ""} if layout.outcome else layout.policies).items():
+            try:
+                success = outcome(row.cells[column])
+            except ProctorError as error:
+                way_out = " If the column is no policy, start its header with #." if name else ""
+                message = f"Under {sheet.headers[column]!r}, {error}{way_out}"
+                self._findings.problem(sheet.where(row.line), message)
+                continue
+            if success is not None:
+                outcomes.append((name, success))
+        return outcomes
+
+    def _trial(self, sheet: Sheet, row: Row) -> TrialClaim:
+        typed_task, label = row.get(*columns.TASK), row.get(*columns.CONDITION)
+        tasks = self._lexicon.tasks
+        task = tasks.require(typed_task) if typed_task else tasks.find(sheet.worksheet) or self._task
+        family, reference = row.get(*columns.FAMILY), row.get(*columns.REFERENCE)
+        if family and not self._planned and not family.casefold().startswith(task):
+            family = f"{task}/{family}"
+        repeat = row.get(*columns.REPEAT)
+        return TrialClaim(
+            where=sheet.where(row.line),
+            id=self._trial_id(row, task),
+            task=task,
+            conditions=self._lexicon.conditions(label, row.get(*columns.SUBTYPE)) if label else frozenset(),
+            instruction=row.get(*columns.INSTRUCTION),
+            family=family and self._families.settle(family),
+            reference=self._id_of(reference, task) if any(map(str.isalnum, reference)) else "",
+            repeat=repeat and str(_whole_number(repeat, "repeat")),
+            tags={tag: text for tag, headers in columns.TAGS.items() if (text := row.get(*headers))},
+        )
+
+    def _trial_id(self, row: Row, task: str) -> str:
+        named, episode = row.get(*columns.TRIAL), row.get(*columns.EPISODE)
+        if self._planned and not named:
+            raise ProctorError("The row has no trial id. Copy the trial column from the study's plan.csv.")
+        if named and (self._planned or not _WHOLE_NUMBER.fullmatch(named)):
+            return self._ids.settle(named)
+        if not (episode or named):
+            raise ProctorError("The row has no episode number. Fill it in, or delete the row.")
+        _whole_number(episode or named, "episode")
+        if not task:
+            raise ProctorError("The row names no task. Give one in a Task column or with --task.")
+        return self._id_of(episode or named, task)
+
+    def _id_of(self, text: str, task: str) -> str:
+        """Episode numbers restart in each task."""
+        numbered = not self._planned and _WHOLE_NUMBER.fullmatch(text)
+        return self._ids.settle(f"{task}-{int(text):03d}" if numbered else text)
+
+    def _policy_name(self, row: Row, header: str) -> str:
+        typed = " ".join((header or row.get(*columns.POLICY) or self._policy).split())
+        if not typed:
+            raise ProctorError("The row names no policy. Give one in a Model column or with --policy.")
+        name = self._policies.settle(typed)
+        if name != typed:
+            self._findings.note("", f"Took the policy {typed!r} to be {name!r}.")
+        return name
+
+    def _verdict(self, sheet: Sheet, row: Row, layout: Layout, success: bool) -> Verdict:
+        mode = row.get(*columns.FAILURE_MODE)
+        if mode and len(layout.policies) > 1:
+            raise ProctorError(
+                f"The failure mode {mode!r} could be any policy's. "
+                "Move failure modes to a sheet of their own, with a Model column."
+            )
+        if mode and success and any(map(str.isalnum, mode)) and normalise(mode) not in ("none", "n_a"):
+            raise ProctorError(f"A success has the failure mode {mode!r}. Correct one or the other.")
+        author, kind = _author(sheet, row)
+        return Verdict(
+            success=success,
+            author=author,
+            author_kind=kind,
+            failure_mode=self._lexicon.failure_modes.require(mode) if mode and not success else "",
+            flags=() if success else self._flags(row),
+            note=row.get(*columns.NOTE),
+            metrics={
+                sheet.headers[column]: _number(row.cells[column], sheet.headers[column])
+                for column in layout.metrics
+                if row.cells[column]
+            },
+        )
+
+    def _label(self, sheet: Sheet, row: Row) -> Label:
+        author, kind = _author(sheet, row)
+        return Label(
+            failure_mode=self._lexicon.failure_modes.require(row.get(*columns.FAILURE_MODE)),
+            author=author,
+            author_kind=kind,
+            flags=self._flags(row),
+            confidence=row.get(*columns.CONFIDENCE).casefold(),
+            note=row.get(*columns.NOTE),
+        )
+
+    def _flags(self, row: Row) -> tuple[str, ...]:
+        typed = filter(None, map(str.strip, row.get(*columns.FLAGS).split(";")))
+        return tuple(sorted(set(map(self._lexicon.failure_modes.require, typed))))
+
+
+def _author(sheet: Sheet, row: Row) -> tuple[str, AuthorKind]:
+    """A judge is either a kind of author, as in results.csv, or a person's name."""
+    judge = row.get(*columns.JUDGE)
+    if kind := _AUTHOR_KINDS.get(judge.casefold()):
+        return sheet.path.name, kind
+    return judge or sheet.path.name, "person"
+
+
+def _refuse_spreadsheet_errors(sheet: Sheet, row: Row, read_columns: set[str]) -> None:
+    for column, text in row.cells.items():
+        if column in read_columns and _SPREADSHEET_ERROR.fullmatch(text):
+            raise ProctorError(f"{sheet.headers[column]!r} holds the error {text}. Repair its formula.")
+
+
+def _whole_number(text: str, what: str) -> int:
+    if not _WHOLE_NUMBER.fullmatch(text):
+        raise ProctorError(f"The {what} {text!r} is not a whole number. Write it in digits alone.")
+    return int(text)
+
+
+def _number(text: str, metric: str) -> float:
+    # Proctor writes no thousands separator, so a comma is a spreadsheet's decimal mark.
+    if not NUMBER.fullmatch(text) or len(text) > 100:
+        raise ProctorError(f"The metric {metric!r} holds {text!r}. Write a number, or leave it empty.")
+    return float(text.replace(",", "."))

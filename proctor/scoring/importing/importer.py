@@ -1,0 +1,130 @@
+"""An import from start to finish: read every file, check it all, then append in one transaction."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from proctor.core.errors import ProctorError
+from proctor.core.sheets import Sheet, read_sheets
+from proctor.scoring.importing import columns
+from proctor.scoring.importing.changes import Changes, find_changes
+from proctor.scoring.importing.claims import ClaimReader
+from proctor.scoring.importing.findings import Findings
+from proctor.scoring.importing.summary import ImportSummary, counted
+from proctor.study.folder import Study
+from proctor.study.manifest import Manifest
+from proctor.study.report_spec import ReportSpec
+from proctor.study.snapshot import Snapshot
+
+
+def import_files(
+    root: Path,
+    files: Sequence[Path],
+    *,
+    report: ReportSpec,
+    policy: str | None = None,
+    task: str | None = None,
+) -> ImportSummary:
+    """Append the files' trials, results and labels to the study at `root`: all of them, or none.
+
+    A study that does not exist is created, with `report`. `policy` and `task` stand in for missing columns.
+    """
+    sheets = _read(files)
+    is_own_plan = (root / "plan.csv").resolve() in (file.resolve() for file in files)
+    if not Study.exists(root):
+        if is_own_plan:
+            raise ProctorError(f"A study in {root} would overwrite its plan.csv. Choose another folder.")
+        _create(root, sheets, report, policy, task)
+    study = Study.open(root)
+    with study.writing() as store:
+        before = study.snapshot()
+        changes, summary = _check(before, sheets, policy, task)
+        with store.transaction():
+            changes.append_to(store, before)
+        if changes.trials and not is_own_plan:
+            study.export_plan([*before.trials, *changes.trials])
+    return summary
+
+
+def _read(files: Sequence[Path]) -> list[Sheet]:
+    if not files:
+        raise ProctorError("There is nothing to import. Name at least one CSV or xlsx file.")
+    findings, sheets = Findings(), []
+    for file in files:
+        with findings.at(""):
+            sheets += read_sheets(file, columns.KNOWN)
+    findings.stop_at_problems()
+    return sheets
+
+
+def _create(
+    root: Path, sheets: list[Sheet], report: ReportSpec, policy: str | None, task: str | None
+) -> None:
+    """The sheets are first checked against an empty study, so that a bad one leaves no folder behind."""
+    manifest = Manifest(origin="imported", report=report)
+    changes, _ = _check(Snapshot(manifest, [], [], [], []), sheets, policy, task)
+    simulated = any(verdict.author_kind == "simulator" for verdict in changes.results.values())
+    Study.create(root, manifest.model_copy(update={"simulated": simulated}))
+
+
+def _check(
+    study: Snapshot, sheets: list[Sheet], policy: str | None, task: str | None
+) -> tuple[Changes, ImportSummary]:
+    findings = Findings()
+    reader = ClaimReader(study, policy, task, findings)
+    layouts = []
+    for sheet in _tables(sheets, findings):
+        with findings.at(sheet.where()):
+            layouts.append(reader.read(sheet))
+    findings.stop_at_problems()
+    if all(layout.only_trials for layout in layouts):
+        findings.problem(
+            sheets[0].where(),
+            "Found no outcomes. Add a Status column, or a column for each policy, of Success and Failure.",
+        )
+    elif not (reader.claims.trials or study.trials):
+        findings.problem(
+            sheets[0].where(), "Found no trials under the header. Check that it is the right file."
+        )
+    reader.check_options()
+    findings.stop_at_problems()
+    changes = find_changes(study, reader.claims, findings)
+    findings.stop_at_problems()
+    _note_consequences(study, changes, findings)
+    return changes, ImportSummary(
+        trials=len(changes.trials),
+        results=len(changes.results),
+        corrections=len(changes.corrections),
+        labels=len(changes.labels),
+        not_collected=reader.claims.not_collected,
+        already_present=changes.already_present,
+        notes=findings.notes,
+    )
+
+
+def _tables(sheets: list[Sheet], findings: Findings) -> list[Sheet]:
+    """A workbook may also hold summaries and notes, which number no trials."""
+    tables = [sheet for sheet in sheets if sheet.headers.keys() & {*columns.TRIAL, *columns.EPISODE}]
+    files_with_tables = {sheet.path for sheet in tables}
+    for sheet in sheets:
+        if any(sheet is table for table in tables):
+            continue
+        if sheet.path in files_with_tables:
+            findings.note(sheet.where(), "Not read, since it has no Episode or Trial column.")
+        else:
+            findings.problem(
+                str(sheet.path), "Nothing tells its trials apart. Add an Episode or Trial column."
+            )
+    return tables
+
+
+def _note_consequences(study: Snapshot, changes: Changes, findings: Findings) -> None:
+    if study.manifest.origin == "planned":
+        for name in changes.policies:
+            findings.note("", f"The plan had no policy {name!r}, so it was added by an amendment.")
+    if study.manifest.judged_blind and changes.results:
+        findings.note("", "The study was planned blind, but a sheet that names each policy is not blind.")
+    trials = [trial.id for trial in (*study.active_trials, *changes.trials)]
+    policies = [policy.name for policy in study.active_policies] + changes.policies
+    settled = study.scored.keys() | study.out_of_retries | changes.results.keys()
+    if missing := sum((name, trial) not in settled for name in policies for trial in trials):
+        findings.note("", f"The study is interim: it lacks {counted(missing, 'result')}.")

@@ -1,0 +1,45 @@
+"""What an import did."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ImportSummary:
+    """A row with one column per policy counts once for each policy."""
+
+    trials: int
+    results: int
+    corrections: int
+    labels: int
+    not_collected: int
+    already_present: int
+    notes: tuple[str, ...]
+
+    def describe(self) -> str:
+        """Plain text. It quotes users' words, so print it without markup."""
+        added = [
+            counted(count, noun)
+            for count, noun in (
+                (self.trials, "trial"),
+                (self.results, "result"),
+                (self.corrections, "correction"),
+                (self.labels, "failure label"),
+            )
+            if count
+        ]
+        skipped = [
+            f"{count:,} {reason}"
+            for count, reason in (
+                (self.already_present, "already present"),
+                (self.not_collected, "not collected"),
+            )
+            if count
+        ]
+        headline = f"Added {', '.join(added) or 'nothing'}."
+        if skipped:
+            headline += f" Skipped {' and '.join(skipped)}."
+        return "\n".join([headline, *(f"  {note}" for note in self.notes)])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
