@@ -1,5 +1,6 @@
 """Time is injected, so that the twin can outrun the wall clock or wait for a slow policy."""
 
+import time
 from typing import Protocol
 
 NS_PER_S = 1_000_000_000
@@ -10,3 +11,11 @@ class Clock(Protocol):
 
     def sleep_until(self, time_ns: int) -> None:
         """Return once `time_ns` has come. A simulator steps its physics here."""
+
+
+class WallClock:
+    def now_ns(self) -> int:
+        return time.monotonic_ns()
+
+    def sleep_until(self, time_ns: int) -> None:
+        time.sleep(max(0, time_ns - self.now_ns()) / NS_PER_S)

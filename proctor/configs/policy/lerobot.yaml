@@ -1,0 +1,7 @@
+# Any LeRobot checkpoint: `lerobot:PATH_OR_HUB_ID`.
+_target_: proctor.policies.lerobot_policy.LeRobotPolicy
+path: null
+revision: null           # of a model on the Hub
+device: null             # null picks the best one present
+actions_per_chunk: null  # how many to execute before asking again; null is the checkpoint's own number
+spare_cameras: false     # allow camera inputs that the rig does not fill

@@ -1,0 +1,78 @@
+"""A policy in a study: its settings and the code that they name."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, runtime_checkable
+
+from proctor.core import registry
+from proctor.core.arm import ArmPolicy, CameraSpec, RigSpec
+from proctor.core.errors import ProctorError
+from proctor.core.values import parse
+from proctor.policies.config import ArmPolicyConfig
+
+
+@runtime_checkable
+class HasWeights(Protocol):
+    """A policy that is cheap to make and costly to load. Its rig has the cameras under the policy's names."""
+
+    def fingerprint(self) -> str: ...
+
+    def check(self, rig: RigSpec) -> list[str]:
+        """Refuse a rig that does not fit, without loading. Returns what the user should know."""
+
+    def load(self, rig: RigSpec) -> None:
+        """Load and warm up."""
+
+    def unload(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    config: ArmPolicyConfig
+    policy: ArmPolicy
+    rig: RigSpec
+
+    @classmethod
+    def build(cls, name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec) -> Self:
+        with _about(name):
+            config = parse(ArmPolicyConfig, settings, "its YAML")
+            config.check(rig)
+            factory = registry.factory("policy", kind)
+            if factory is None:
+                raise ProctorError(f"The config of {kind!r} has no {registry.TARGET}. Add one.")
+            return cls(name, config, factory(config.own_settings), rig)
+
+    def check(self) -> list[str]:
+        if not isinstance(self.policy, HasWeights):
+            return []
+        with _about(self.name):
+            return [f"Policy {self.name}: {note}" for note in self.policy.check(self._rig_as_it_sees_it)]
+
+    def fingerprint(self) -> str:
+        return self.policy.fingerprint() if isinstance(self.policy, HasWeights) else ""
+
+    def load(self) -> None:
+        if isinstance(self.policy, HasWeights):
+            with _about(self.name):
+                self.policy.load(self._rig_as_it_sees_it)
+
+    def unload(self) -> None:
+        if isinstance(self.policy, HasWeights):
+            self.policy.unload()
+
+    @property
+    def _rig_as_it_sees_it(self) -> RigSpec:
+        cameras: dict[str, CameraSpec] = {
+            theirs: self.rig.cameras[ours] for ours, theirs in self.config.camera_names(self.rig).items()
+        }
+        return self.rig.model_copy(update={"cameras": cameras})
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ProctorError as error:
+        raise ProctorError(f"Policy {name}: {error}") from error

@@ -1,0 +1,132 @@
+"""What a LeRobot checkpoint's files say, read without torch."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from proctor.core.arm import RigSpec
+from proctor.core.errors import ProctorError
+
+IMAGE_PREFIX = "observation.images."
+STATE_KEY = "observation.state"
+_CONFIG, _PREPROCESSOR = "config.json", "policy_preprocessor.json"
+_FOLDERS_OF_A_TRAINING_RUN = (".", "pretrained_model", "checkpoints/last/pretrained_model")
+_SETTINGS_OF_POLICIES_THAT_RESIZE = ("resize_imgs_with_padding", "image_resolution")
+
+
+def image_key(camera: str) -> str:
+    return camera if camera.startswith("observation.") else IMAGE_PREFIX + camera
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    config: dict[str, Any]
+    renames: dict[str, str]
+    """The training dataset's keys, and the model's. Its own preprocessor applies them."""
+
+    @classmethod
+    def find(cls, path: str, revision: str | None) -> Self:
+        root = Path(path) if Path(path).exists() else _download(path, revision)
+        folder = next(
+            (root / sub for sub in _FOLDERS_OF_A_TRAINING_RUN if (root / sub / _CONFIG).is_file()), None
+        )
+        if folder is None:
+            raise ProctorError(f"{path} holds no {_CONFIG}. Name a checkpoint's `pretrained_model` folder.")
+        if not (folder / _PREPROCESSOR).is_file():
+            raise ProctorError(
+                f"{path} has no {_PREPROCESSOR}, so its normalisation is unknown. Convert it with "
+                "`python -m lerobot.processor.migrate_policy_normalization`."
+            )
+        renames = {
+            old: new
+            for step in _read_json(folder / _PREPROCESSOR)["steps"]
+            for old, new in step.get("config", {}).get("rename_map", {}).items()
+        }
+        return cls(folder, _read_json(folder / _CONFIG), renames)
+
+    def fingerprint(self) -> str:
+        """Of the weights, the config and both processors."""
+        digest = hashlib.sha256()
+        patterns = ("*.safetensors", _CONFIG, "policy_*.json")
+        for path in sorted({path for pattern in patterns for path in self.folder.glob(pattern)}):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def image_sizes(self, rig: RigSpec) -> dict[str, tuple[int, int]]:
+        """The height and width at which to give it each of the rig's cameras that it reads."""
+        resizes_itself = any(self.config.get(setting) for setting in _SETTINGS_OF_POLICIES_THAT_RESIZE)
+        sizes = {}
+        for name, camera in rig.cameras.items():
+            if shape := self._images.get(self._model_key(name)):
+                sizes[name] = (camera.height, camera.width) if resizes_itself else (shape[1], shape[2])
+        return sizes
+
+    def check(self, rig: RigSpec, *, spare_cameras: bool) -> list[str]:
+        self._check_joints(rig)
+        sizes = self.image_sizes(rig)
+        # A model fine-tuned through a rename map was only ever shown the cameras in that map.
+        trained_on = [key for key in self._images if key in self.renames.values()] or self._images
+        missing = [
+            key.removeprefix(IMAGE_PREFIX)
+            for key in trained_on
+            if key not in map(self._model_key, sizes) and "empty_camera" not in key
+        ]
+        if missing and not (spare_cameras and sizes):
+            raise ProctorError(
+                f"It reads cameras that it is not given: {', '.join(missing)}. It is given "
+                f"{', '.join(rig.cameras) or 'none'}. Map them in a policy YAML, as in "
+                f"`cameras: {{wrist: {missing[0]}}}`, "
+                "or set `spare_cameras: true` if it was trained without them."
+            )
+        return [
+            f"the {name} camera's {camera.width}x{camera.height} images are resized to {size[1]}x{size[0]}."
+            for name, size in sizes.items()
+            if size != ((camera := rig.cameras[name]).height, camera.width)
+        ]
+
+    def _check_joints(self, rig: RigSpec) -> None:
+        names = tuple(self.config.get("action_feature_names") or rig.joint_names)
+        (width,) = (self.config.get("output_features") or {}).get("action", {}).get("shape", [len(names)])
+        if width != len(rig.joints) or names != rig.joint_names:
+            driven = f"{width} joints" if names == rig.joint_names else ", ".join(names)
+            raise ProctorError(
+                f"It drives {driven}, but the rig has {len(rig.joints)}: {', '.join(rig.joint_names)}. "
+                "Use the rig that it was trained on."
+            )
+        if others := [key for key in self._inputs if key != STATE_KEY and key not in self._images]:
+            raise ProctorError(f"It reads {', '.join(others)}, but a rig gives only joints and cameras.")
+
+    def _model_key(self, camera: str) -> str:
+        return self.renames.get(image_key(camera), image_key(camera))
+
+    @property
+    def _inputs(self) -> dict[str, Any]:
+        return self.config.get("input_features") or {}
+
+    @property
+    def _images(self) -> dict[str, list[int]]:
+        return {key: feature["shape"] for key, feature in self._inputs.items() if feature["type"] == "VISUAL"}
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except ValueError as error:
+        raise ProctorError(f"{path} is damaged ({error}). Copy the checkpoint again.") from None
+
+
+def _download(repo_id: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        unused = ["checkpoints/*", "training_state/*", "*.bin", "*.pkl", "*.pt"]
+        return Path(snapshot_download(repo_id, revision=revision, ignore_patterns=unused))
+    except (OSError, ValueError) as error:
+        raise ProctorError(
+            f"{repo_id} is neither a folder here nor a model that the Hugging Face Hub would give. "
+            "Check the spelling, and `hf auth login` for a private model."
+        ) from error

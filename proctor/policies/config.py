@@ -1,0 +1,77 @@
+"""The settings that every arm policy has, and the check of its contract against a rig."""
+
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, PositiveFloat
+
+from proctor.core.arm import RigSpec, Unit
+from proctor.core.errors import ProctorError, unknown
+from proctor.core.values import Frozen
+
+
+class Smoothing(Frozen):
+    """sent = weight x predicted + (1 - weight) x previous sent, at every tick."""
+
+    weight: Annotated[float, Field(gt=0, le=1)]
+    skip: tuple[str, ...] = ("gripper.pos",)
+
+
+class ArmPolicyConfig(Frozen):
+    """Keys beyond these belong to the policy's kind."""
+
+    model_config = ConfigDict(extra="allow")
+
+    privileged: bool = False
+    joints: tuple[str, ...] | None = None
+    units: Unit | tuple[Unit, ...] | None = None
+    """One per joint, or one for all but a gripper that the rig measures in percent."""
+    fps: PositiveFloat | None = None
+    cameras: dict[str, str] | None = None
+    """The rig's name for each camera that the policy sees, and the policy's. None offers all, unrenamed."""
+    smoothing: Smoothing | None = None
+
+    @property
+    def own_settings(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    def camera_names(self, rig: RigSpec) -> dict[str, str]:
+        return {name: name for name in rig.cameras} if self.cameras is None else self.cameras
+
+    def check(self, rig: RigSpec) -> None:
+        """Refuse a rig that the policy was not made for."""
+        if self.privileged and not rig.simulated:
+            raise ProctorError("It reads the simulator's state, which a real rig lacks. Use rig=twin.")
+        if not rig.simulated and (self.units is None or self.fps is None):
+            raise ProctorError(
+                "A real rig needs to know the units and rate that it was trained in. "
+                "Give the policy as a YAML file with, say, `units: degrees` and `fps: 30`."
+            )
+        if self.joints is not None and self.joints != rig.joint_names:
+            raise ProctorError(
+                f"Its joints are {', '.join(self.joints)}, but the rig's are {', '.join(rig.joint_names)}. "
+                "Use the rig that it was trained on."
+            )
+        self._check_units(rig)
+        if self.fps is not None and self.fps > rig.fps:
+            raise ProctorError(
+                f"It acts at {self.fps:g} Hz, faster than the rig's {rig.fps}. Raise rig.spec.fps."
+            )
+        for camera in self.cameras or ():
+            if camera not in rig.cameras:
+                raise unknown("camera", camera, rig.cameras)
+        if self.cameras and len(set(self.cameras.values())) < len(self.cameras):
+            raise ProctorError("Two cameras are mapped to one name. Give each its own.")
+        for joint in self.smoothing.skip if self.smoothing else ():
+            if joint not in rig.joint_names:
+                raise unknown("joint in smoothing.skip", joint, rig.joint_names)
+
+    def _check_units(self, rig: RigSpec) -> None:
+        rig_units = tuple(joint.unit for joint in rig.joints)
+        declared = self.units or rig_units
+        if isinstance(declared, str):
+            declared = tuple(unit if unit == "percent" else declared for unit in rig_units)
+        if declared != rig_units:
+            raise ProctorError(
+                f"Its units are {', '.join(declared)}, but the rig's are {', '.join(rig_units)}. "
+                "Use a rig in the units that it was trained in."
+            )

@@ -1,0 +1,62 @@
+"""Which policies are in memory."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from proctor.core.clock import Clock
+from proctor.policies.candidate import Candidate
+
+_WAIT_MARGIN = 1.25
+
+
+class PolicyPool:
+    """Holds every policy, or one at a time. Each is loaded at the start, so a bad one is found early."""
+
+    def __init__(
+        self, candidates: Sequence[Candidate], clock: Clock, *, hold_one: bool, equal_wait: bool
+    ) -> None:
+        self._candidates = {candidate.name: candidate for candidate in candidates}
+        self._clock = clock
+        self._swaps = hold_one and len(candidates) > 1
+        self._equal_wait = equal_wait
+        self._held: Candidate | None = None
+        self._wait_ns = 0
+        for candidate in candidates:
+            if self._swaps:
+                self._swap_to(candidate)
+            else:
+                candidate.load()
+
+    @contextmanager
+    def preparing(self, name: str) -> Iterator[Candidate]:
+        """Swap while the block resets the rig. The policy may be used once the block has ended."""
+        candidate = self._candidates[name]
+        if not self._swaps:
+            yield candidate
+            return
+        started_ns = self._clock.now_ns()
+        with ThreadPoolExecutor(1) as beside:
+            swap = beside.submit(self._swap_to, candidate)
+            yield candidate
+            swap.result()
+        if self._equal_wait:
+            # A shorter pause would tell the operator that the policy is the same, or the smaller one.
+            self._clock.sleep_until(started_ns + self._wait_ns)
+
+    def close(self) -> None:
+        for candidate in self._candidates.values():
+            candidate.unload()
+
+    def _swap_to(self, candidate: Candidate) -> None:
+        if candidate is self._held:
+            return
+        started_ns = self._clock.now_ns()
+        if self._held is not None:
+            self._held.unload()
+            self._held = None
+        candidate.load()
+        self._held = candidate
+        took_ns = self._clock.now_ns() - started_ns
+        if took_ns > self._wait_ns:
+            self._wait_ns = round(took_ns * _WAIT_MARGIN)
