@@ -1,0 +1,40 @@
+"""A study's resolved settings."""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict, NonNegativeInt, PositiveInt
+
+from proctor.core.values import Frozen
+
+
+class Component(Frozen):
+    """A protocol or a rig: its registered name, beside settings that it validates itself."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Runtime(Frozen):
+    hold_one_policy: bool
+    equal_wait: bool
+    max_faults_in_a_row: PositiveInt
+
+
+class StudyConfig(Frozen):
+    seed: NonNegativeInt
+    record: bool
+    judge: Literal["auto", "operator"] | None
+    block_size: PositiveInt
+    max_retries: NonNegativeInt
+    runtime: Runtime
+    rig: Component
+    protocol: Component
+
+    def design(self) -> dict[str, Any]:
+        """What may not change once the plan is frozen."""
+        return self.model_dump(mode="json", exclude={"runtime"})

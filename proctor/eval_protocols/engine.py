@@ -1,0 +1,121 @@
+"""Runs a study's remaining attempts in order. It knows no protocol."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from proctor.core.errors import ProctorError
+from proctor.eval_protocols.config import StudyConfig
+from proctor.eval_protocols.protocol import Job, Judge, Outcome, Traits
+from proctor.eval_protocols.schedule import schedule
+from proctor.eval_protocols.staging import Committer
+from proctor.eval_protocols.workers import Workers
+from proctor.study.folder import Study
+from proctor.study.records import Recording, Trial, Void
+from proctor.study.snapshot import Slot
+from proctor.study.store import Store
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Safe to show to a blind operator."""
+
+    done: int
+    total: int
+    notice: str = ""
+
+
+class Engine:
+    """Made by the holder of the study's write lock. Making it mends whatever a killed run left."""
+
+    def __init__(
+        self, study: Study, store: Store, config: StudyConfig, traits: Traits, judge: Judge | None
+    ) -> None:
+        self._store, self._config, self._judge = store, config, judge
+        self._committer = Committer(study, store, traits)
+        self._committer.recover(study.snapshot())
+        self._judge_what_was_recorded(study)
+        self._before = study.snapshot()
+        self._retries_used: Counter[Slot] = self._before.retries_used.copy()
+        self._faults_in_a_row: Counter[str] = Counter()
+
+    def queue(self, policies: Sequence[str], conditions: Collection[str] | None) -> deque[tuple[str, Trial]]:
+        """What remains, in the order that an uninterrupted run would have taken."""
+        return deque(
+            (policy, trial)
+            for policy, trial in schedule(
+                self._before.trials, policies, self._config.seed, self._config.block_size
+            )
+            if (policy, trial.id) in self._before.remaining
+            and (conditions is None or trial.condition in conditions)
+        )
+
+    def run(
+        self,
+        queue: deque[tuple[str, Trial]],
+        workers: Workers,
+        limit: int | None,
+        show: Callable[[Progress], None],
+    ) -> None:
+        under_way: deque[tuple[Job, Callable[[], Outcome]]] = deque()
+        done = 0
+
+        def total() -> int:
+            needed = done + len(under_way) + len(queue)
+            return needed if limit is None else min(limit, needed)
+
+        show(Progress(done, total()))
+        while done < total():
+            while queue and len(under_way) < workers.capacity and done + len(under_way) < total():
+                job = self._committer.start(*queue.popleft())
+                under_way.append((job, workers.submit(job)))
+            job, wait = under_way.popleft()
+            outcome = self._committer.commit(job, wait())
+            void = outcome.void
+            if outcome.recording and not outcome.verdict and not void:
+                void = self._ask_the_judge(job.attempt, job.trial, outcome.recording)
+            notice = self._requeue(job, void, queue) if void else ""
+            done += 1
+            show(Progress(done, total(), notice))
+            self._stop_if_broken(job.policy, void)
+
+    def _judge_what_was_recorded(self, study: Study) -> None:
+        snapshot = study.snapshot()
+        trials = {trial.id: trial for trial in snapshot.trials}
+        for attempt in snapshot.attempts:
+            if attempt.recording and not attempt.verdict and not attempt.void:
+                self._ask_the_judge(attempt.id, trials[attempt.trial], attempt.recording)
+
+    def _ask_the_judge(self, attempt: int, trial: Trial, recording: Recording) -> Void | None:
+        if self._judge is None:
+            raise RuntimeError(f"The protocol gave attempt {attempt} no verdict, and there is no judge.")
+        answer = self._judge.judge(trial, recording)
+        self._store.add(attempt, answer)
+        return answer if isinstance(answer, Void) else None
+
+    def _requeue(self, job: Job, void: Void, queue: deque[tuple[str, Trial]]) -> str:
+        """A retry goes first, while its scene still stands. Returns what to tell the user."""
+        slot = (job.policy, job.trial.id)
+        self._retries_used[slot] += void.cause != "interrupted"
+        retry = self._retries_used[slot] <= self._config.max_retries
+        if retry:
+            queue.appendleft((job.policy, job.trial))
+        fate = "will be run again" if retry else "is out of retries"
+        return f"Attempt {job.attempt} is void, and {job.trial.id} {fate}. {self._reason(void)}"
+
+    def _stop_if_broken(self, policy: str, void: Void | None) -> None:
+        """A dead rig or server would otherwise use up the retries of every trial."""
+        if void is None or void.cause == "operator":
+            self._faults_in_a_row[policy] = 0
+            return
+        self._faults_in_a_row[policy] += 1
+        if self._faults_in_a_row[policy] >= self._config.runtime.max_faults_in_a_row:
+            raise ProctorError(
+                f"Stopped after {self._faults_in_a_row[policy]} faults in a row. {self._reason(void)} "
+                "Check the rig and the policies, then run the same command to resume."
+            )
+
+    def _reason(self, void: Void) -> str:
+        # A fault's own words can name a model or its server.
+        hidden = self._before.blind and void.cause == "fault"
+        return "The fault's details are kept for the report." if hidden else void.reason

@@ -1,0 +1,101 @@
+"""What the engine asks of a protocol and of a judge."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from proctor.core import registry
+from proctor.core.arm import RigSpec
+from proctor.core.errors import ProctorError
+from proctor.core.values import Frozen
+from proctor.eval_protocols.config import StudyConfig
+from proctor.study.records import PolicyEntry, Recording, Trial, Verdict, Void
+from proctor.study.report_spec import ReportSpec
+
+
+@dataclass(frozen=True)
+class Plan:
+    trials: Sequence[Trial]
+    report: ReportSpec
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Traits:
+    simulated: bool
+    concurrency: Literal["serial", "processes"]
+    attempt_s: float
+    """The longest that an attempt and the reset after it should take."""
+    scene_setup_s: float
+    pilot_conditions: tuple[str, ...] = ()
+    episodes: RigSpec | None = None
+    """The rig whose rollouts are recorded as a LeRobot dataset, if there is one."""
+
+
+@dataclass(frozen=True)
+class Job:
+    attempt: int
+    policy: str
+    trial: Trial
+    seed: int
+    folder: Path
+    """Where to stage files. Only the engine moves them into the study."""
+
+    @property
+    def episode_folder(self) -> Path:
+        return self.folder / "episode"
+
+    @property
+    def trace_path(self) -> Path:
+        return self.folder / "trace.h5"
+
+
+class Outcome(Frozen):
+    """With neither verdict nor void, the attempt goes to the judge."""
+
+    recording: Recording | None = None
+    verdict: Verdict | None = None
+    void: Void | None = None
+    has_episode: bool = False
+
+
+class Runner(Protocol):
+    def attempt(self, job: Job) -> Outcome:
+        """May raise `FaultError`, which voids the attempt."""
+
+    def close(self) -> None: ...
+
+
+class EvalProtocol(Protocol):
+    """Made from a `StudyConfig`, cheaply and without touching a rig."""
+
+    @property
+    def config(self) -> StudyConfig:
+        """The config with every choice made and every file read, as it is to be frozen."""
+
+    @property
+    def traits(self) -> Traits: ...
+
+    def report_spec(self) -> ReportSpec:
+        """For results that were scored elsewhere, and so come with no plan."""
+
+    def plan(self) -> Plan: ...
+
+    def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
+        """Check that a policy can take part. Returns its record, and what the user should know."""
+
+    def open_runner(self, policies: Sequence[PolicyEntry]) -> Runner: ...
+
+
+class Judge(Protocol):
+    def judge(self, trial: Trial, recording: Recording) -> Verdict | Void:
+        """Is never told the policy."""
+
+
+def open_protocol(config: StudyConfig) -> EvalProtocol:
+    factory = registry.factory("protocol", config.protocol.name)
+    if factory is None:
+        raise ProctorError(f"The config of {config.protocol.name!r} has no {registry.TARGET}. Add one.")
+    protocol: EvalProtocol = factory(config)
+    return protocol

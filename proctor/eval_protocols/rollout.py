@@ -1,0 +1,67 @@
+"""The control loop that every arm protocol shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.core.arm import Joints, Rig, Step
+from proctor.core.clock import NS_PER_S
+from proctor.core.errors import FaultError, UnsafeActionError
+from proctor.eval_protocols.referee import Referee
+from proctor.policies.playback import Playback
+from proctor.robot.guard import Guard
+
+
+@dataclass(frozen=True)
+class TimeLimits:
+    attempt_s: float
+    settle_s: float
+    """How long to go on after a scripted policy's last action."""
+
+
+@dataclass
+class Rollout:
+    ticks: list[tuple[Joints, Joints, Joints]] = field(default_factory=list)
+    """The joints as measured, requested and sent."""
+    duration_s: float = 0.0
+    guard_interventions: int = 0
+    ended_by: FaultError | UnsafeActionError | None = None
+
+    def trace(self) -> dict[str, NDArray[Any]]:
+        measured, requested, sent = np.array(self.ticks).swapaxes(0, 1)
+        return {"joints/measured": measured, "joints/requested": requested, "joints/sent": sent}
+
+
+def roll_out(
+    rig: Rig, playback: Playback, referee: Referee, limits: TimeLimits, record: Callable[[Step], None] | None
+) -> Rollout:
+    """Run one attempt on a rig just reset. A fault or an unsafe action ends it, keeping its steps."""
+    rollout, fps, all_cameras = Rollout(), rig.spec.fps, tuple(rig.spec.cameras)
+    guard = Guard(rig.spec, rig.observe(()).joints)
+    started_ns = rig.clock.now_ns()
+    ticks_to_settle = round(limits.settle_s * fps)
+    try:
+        for tick in range(max(1, round(limits.attempt_s * fps))):
+            scheduled_ns = started_ns + tick * NS_PER_S // fps
+            rig.clock.sleep_until(scheduled_ns)
+            observation = rig.observe(all_cameras if record else playback.cameras_needed)
+            over = referee.watch(observation)
+            requested = playback.next(observation, guard.last_sent)
+            try:
+                rig.send(guard.admit(requested))
+            except UnsafeActionError as unsafe:
+                rollout.ended_by = unsafe
+            if record:
+                record(Step(scheduled_ns, observation, requested, guard.last_sent))
+            rollout.ticks.append((observation.joints, requested, guard.last_sent))
+            ticks_to_settle -= playback.finished
+            if over or rollout.ended_by or ticks_to_settle < 0:
+                break
+    except (FaultError, UnsafeActionError) as error:
+        rollout.ended_by = rollout.ended_by or error
+    rollout.duration_s = (rig.clock.now_ns() - started_ns) / NS_PER_S + 1 / fps
+    rollout.guard_interventions = guard.interventions
+    return rollout

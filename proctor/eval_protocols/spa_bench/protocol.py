@@ -1,0 +1,88 @@
+"""Spa-Bench, as the engine sees it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from proctor.core.arm import Rig
+from proctor.core.errors import ProctorError
+from proctor.core.values import parse
+from proctor.eval_protocols.arm_runner import ArmRules, ArmRunner, admit_arm_policy, rig_spec
+from proctor.eval_protocols.config import Component, StudyConfig
+from proctor.eval_protocols.protocol import Plan, Traits
+from proctor.eval_protocols.rollout import TimeLimits
+from proctor.eval_protocols.spa_bench.baselines import Insight
+from proctor.eval_protocols.spa_bench.goals import Setup
+from proctor.eval_protocols.spa_bench.planning import Design, plan_trials, resolve_inventory
+from proctor.eval_protocols.spa_bench.planning.design import Condition
+from proctor.eval_protocols.spa_bench.referee import TwinReferee
+from proctor.sim.tabletop.rig import TwinRig
+from proctor.sim.tabletop.shapes import check_scenes
+from proctor.study.matrix import Matrix
+from proctor.study.records import PolicyEntry, Trial
+from proctor.study.report_spec import ReportSpec
+from proctor.study.vocabulary import Vocabulary
+
+
+class Settings(Design):
+    time_limit_s: PositiveFloat
+    pilot_conditions: tuple[Condition, ...]
+    scene_setup_s: NonNegativeFloat
+    reset_s: NonNegativeFloat
+    vocabulary: Vocabulary
+    report: dict[str, Any]
+
+
+class SpaBench:
+    def __init__(self, config: StudyConfig) -> None:
+        self._settings = settings = resolve_inventory(parse(Settings, config.protocol.settings, "protocol"))
+        self._rig = rig = rig_spec(config)
+        judge = config.judge or ("auto" if rig.simulated else "operator")
+        if judge == "auto" and not rig.simulated:
+            raise ProctorError("Only a simulator can judge by itself. Use judge=operator on a real rig.")
+        if judge == "operator" and rig.simulated and not config.record:
+            raise ProctorError("A person judges the twin from its videos. Use record=true, or judge=auto.")
+        resolved = Component(name=config.protocol.name, **settings.model_dump(mode="json"))
+        self.config = config.model_copy(update={"judge": judge, "protocol": resolved})
+        self.traits = Traits(
+            simulated=rig.simulated,
+            concurrency="processes" if rig.simulated else "serial",
+            attempt_s=settings.time_limit_s + settings.reset_s,
+            scene_setup_s=settings.scene_setup_s,
+            pilot_conditions=settings.pilot_conditions,
+            episodes=rig if config.record else None,
+        )
+
+    def report_spec(self, matrices: tuple[Matrix, ...] = ()) -> ReportSpec:
+        spec = self._settings.report | {"vocabulary": self._settings.vocabulary, "matrices": matrices}
+        return parse(ReportSpec, spec, "protocol.report")
+
+    def plan(self) -> Plan:
+        planned = plan_trials(self._settings, self.config.seed)
+        if self._rig.simulated:
+            check_scenes(_setup(trial).scene for trial in planned.trials)
+        return Plan(planned.trials, self.report_spec(planned.matrices), planned.notes)
+
+    def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
+        return admit_arm_policy(name, kind, settings, self._rig)
+
+    def open_runner(self, policies: Sequence[PolicyEntry]) -> ArmRunner:
+        rules = ArmRules(
+            limits=TimeLimits(self._settings.time_limit_s, self._settings.criteria.settle_s),
+            scene=lambda trial: _setup(trial).scene,
+            referee=self._referee,
+            insight=self._insight,
+            unsafe_failure_mode="other",
+        )
+        return ArmRunner(self.config, policies, rules)
+
+    def _referee(self, rig: Rig, trial: Trial) -> TwinReferee:
+        return TwinReferee(cast(TwinRig, rig), _setup(trial), self._settings.criteria)
+
+    def _insight(self, rig: Rig, trial: Trial) -> Insight:
+        return Insight(cast(TwinRig, rig), _setup(trial), self._settings.criteria)
+
+
+def _setup(trial: Trial) -> Setup:
+    return Setup.model_validate(trial.setup)

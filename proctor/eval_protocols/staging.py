@@ -1,0 +1,78 @@
+"""From an attempt's staged files to the study, in an order that a kill at any point cannot spoil.
+
+A worker stages its files and writes the outcome last. The driver commits the episode, then the trace, then
+the store's rows, and only then clears the staged folder. Every step can be repeated.
+"""
+
+import shutil
+from pathlib import Path
+
+from proctor.core import durable
+from proctor.core.errors import FaultError
+from proctor.core.seeds import derive_seed
+from proctor.datasets.recorder import Recorder
+from proctor.eval_protocols.protocol import Job, Outcome, Runner, Traits
+from proctor.study.folder import Study
+from proctor.study.records import Trial, Void
+from proctor.study.snapshot import Snapshot
+from proctor.study.store import Store
+
+_OUTCOME, _EPISODES = "outcome.json", "episodes"
+
+
+def stage(runner: Runner, job: Job) -> Outcome:
+    """Run one attempt. Once this returns, a resumed study would find its result."""
+    job.folder.mkdir(parents=True)
+    try:
+        outcome = runner.attempt(job)
+    except FaultError as fault:
+        outcome = Outcome(void=Void(cause="fault", reason=str(fault)))
+    durable.write_text(job.folder / _OUTCOME, outcome.model_dump_json())
+    return outcome
+
+
+class Committer:
+    """The driver's side: the only writer of the study."""
+
+    def __init__(self, study: Study, store: Store, traits: Traits) -> None:
+        self._study, self._store = study, store
+        self._staging = study.root / ".staging"
+        self._recorder = Recorder(study.root / _EPISODES, traits.episodes) if traits.episodes else None
+
+    def start(self, policy: str, trial: Trial) -> Job:
+        return self._job(self._store.start_attempt(policy, trial.id), policy, trial)
+
+    def commit(self, job: Job, outcome: Outcome) -> Outcome:
+        """Returns the outcome as stored, with its episode's place."""
+        if outcome.has_episode and outcome.recording and self._recorder:
+            episode = self._recorder.commit(job.episode_folder)
+            videos = {camera: Path(_EPISODES, path).as_posix() for camera, path in episode.videos.items()}
+            recording = outcome.recording.model_copy(
+                update={"episode_index": episode.index, "videos": videos}
+            )
+            outcome = outcome.model_copy(update={"recording": recording})
+        if job.trace_path.exists() and outcome.recording:
+            durable.move(job.trace_path, self._study.root / "traces" / f"attempt-{job.attempt:06d}.h5")
+        with self._store.transaction():
+            for fact in (outcome.recording, outcome.verdict, outcome.void):
+                if fact is not None:
+                    self._store.add(job.attempt, fact)
+        shutil.rmtree(job.folder, ignore_errors=True)
+        return outcome
+
+    def recover(self, snapshot: Snapshot) -> None:
+        """Adopt each attempt that was staged whole, and void those cut short."""
+        trials = {trial.id: trial for trial in snapshot.trials}
+        for attempt in snapshot.attempts:
+            if attempt.recording or attempt.verdict or attempt.void:
+                continue
+            job = self._job(attempt.id, attempt.policy, trials[attempt.trial])
+            if (job.folder / _OUTCOME).exists():
+                self.commit(job, Outcome.model_validate_json((job.folder / _OUTCOME).read_bytes()))
+            else:
+                self.commit(job, Outcome(void=Void(cause="interrupted", reason="Proctor was stopped.")))
+        shutil.rmtree(self._staging, ignore_errors=True)
+
+    def _job(self, attempt: int, policy: str, trial: Trial) -> Job:
+        seed = derive_seed(self._study.manifest.seed, trial.id)
+        return Job(attempt, policy, trial, seed, self._staging / str(attempt))

@@ -1,0 +1,24 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+# Commands run in subprocesses, which must find the plugins too.
+os.environ["PYTHONPATH"] = str(Path(__file__).parent / "outside")
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the real command in a scratch folder, and checks its exit code."""
+
+    def run(*arguments, code=0, typed=""):
+        command = [sys.executable, "-m", "proctor", *map(str, arguments)]
+        done = subprocess.run(command, cwd=tmp_path, input=typed, capture_output=True, text=True, timeout=600)
+        output = done.stdout + done.stderr
+        assert done.returncode == code, output
+        assert "Traceback" not in output
+        return output
+
+    return run

@@ -1,0 +1,3 @@
+bias: 0.5
+faults: {}
+dies_on: ""

@@ -1,0 +1,2 @@
+_target_: lab_plugins.arms.Swing
+to: 20

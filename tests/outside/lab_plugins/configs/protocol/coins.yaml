@@ -1,0 +1,2 @@
+_target_: lab_plugins.coins.Coins
+families: 4
