@@ -1,1 +1,35 @@
-"""The command line."""
+"""The command line. Heavy imports happen inside each command."""
+
+import sys
+
+import typer
+
+from proctor.cli import amend, demo, import_, plan, report, run, status
+from proctor.core.errors import FaultError, ProctorError
+
+app = typer.Typer(
+    help="Matched, blind, recorded trials for vision-language-action policies.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, plan.plan, run.run, status.status, report.report, amend.amend):
+    app.command()(command)
+app.command("import")(import_.import_results)
+
+
+def main() -> None:
+    try:
+        app()
+    except (ProctorError, FaultError) as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(
+            f"{error}. Check the path, its permissions and the disk's free space, then run the command again."
+        )
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,50 @@
+# `make demo` and `make test` need nothing run before them.
+BIN := .venv/bin
+UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
+INSTALL := $(UV) pip install --quiet --python .venv --constraint constraints.txt
+# The twin renders through EGL, in software where there is no GPU.
+RENDERING := libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libopengl0
+BENCHMARKS := $(filter-out __init__ common,$(basename $(notdir $(wildcard benchmarks/*.py))))
+
+.PHONY: demo test check lint bench setup pins
+
+demo: .venv/.base
+	@scripts/system-packages $(RENDERING)
+	$(BIN)/proctor demo
+
+test: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+check: lint
+	$(BIN)/pytest -m "not slow"
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+bench: setup
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
+
+setup: .venv/.everything
+	@scripts/system-packages $(RENDERING) chromium
+
+pins: | $(UV)
+	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal --no-header --no-annotate \
+		--output-file constraints.txt
+
+.venv/.base: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.everything: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
+	$(INSTALL) --editable ".[lerobot]" --group dev
+	@touch $@ .venv/.base
+
+.venv/pyvenv.cfg: | $(UV)
+	$(UV) venv --quiet .venv
+
+.tools/uv/bin/uv:
+	python3 -m venv .tools/uv || { scripts/system-packages python3-venv && python3 -m venv .tools/uv; }
+	.tools/uv/bin/pip install --quiet uv

@@ -1,0 +1,42 @@
+"""`proctor amend`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from proctor.api.status import Status, status
+from proctor.core.errors import ProctorError, unknown
+from proctor.study.folder import Study
+from proctor.study.records import Amendment
+
+
+def amend(
+    study: str | Path,
+    *,
+    reason: str,
+    withdraw_policies: Sequence[str] = (),
+    withdraw_tasks: Sequence[str] = (),
+    withdraw_objects: Sequence[str] = (),
+) -> Status:
+    """Withdraw policies, tasks or objects from what remains to be run. The report shows the reason."""
+    asked = {"policy": withdraw_policies, "task": withdraw_tasks, "object": withdraw_objects}
+    if not any(asked.values()):
+        raise ProctorError("Nothing to amend. Name a policy, a task or an object to withdraw.")
+    if not reason.strip():
+        raise ProctorError("An amendment needs a reason, which the report shows. Give one with --reason.")
+    opened = Study.open(Path(study))
+    with opened.writing() as store:
+        snapshot = opened.snapshot()
+        known = {
+            "policy": {policy.name for policy in snapshot.policies},
+            "task": {trial.task for trial in snapshot.trials},
+            "object": {item for trial in snapshot.trials for item in trial.items},
+        }
+        with store.transaction():
+            for what, names in asked.items():
+                for name in dict.fromkeys(names):
+                    if name not in known[what]:
+                        raise unknown(what, name, known[what])
+                    if name not in snapshot.withdrawn(what):
+                        fields = {"kind": f"withdraw_{what}", "subject": name, "reason": reason}
+                        store.add_amendment(Amendment.model_validate(fields))
+    return status(study)

@@ -1,0 +1,60 @@
+"""`proctor plan`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from proctor.api.session import open_session
+from proctor.eval_protocols.schedule import schedule
+from proctor.scoring.power import detectable_difference
+
+_POLICIES_ASSUMED = ("first", "second")
+
+
+@dataclass(frozen=True)
+class PlanSummary:
+    path: Path
+    plan_hash: str
+    trials: dict[tuple[str, str], int]
+    """By task and condition."""
+    families: int
+    policies: tuple[str, ...]
+    robot_hours: float
+    """If every attempt runs to its time limit; for two policies while none has been named."""
+    detectable_difference: float | None
+    """In success rate, on the primary outcome. None when the study is too small to show any."""
+    power: str
+    """That figure and its assumptions, in words."""
+    notes: tuple[str, ...]
+
+
+def plan(
+    study: str | Path,
+    policies: Sequence[str] = (),
+    overrides: Sequence[str] = (),
+    *,
+    config: str | Path | None = None,
+) -> PlanSummary:
+    """Freeze a study's plan, or check that an existing study has the design given.
+
+    Each policy is `[NAME=]SPEC`, each override is Hydra's `KEY=VALUE`, and `config` is a lab's own YAML.
+    """
+    session = open_session(Path(study), policies, overrides, Path(config) if config else None, to_run=False)
+    snapshot, settings, traits = session.study.snapshot(), session.protocol.config, session.protocol.traits
+    trials, names = snapshot.active_trials, tuple(policy.name for policy in snapshot.active_policies)
+    order = schedule(trials, names or _POLICIES_ASSUMED, settings.seed, settings.block_size)
+    scenes_built = sum(1 for _ in groupby(trial.family or trial.id for _, trial in order))
+    power = detectable_difference(trials, snapshot.manifest.report, len(names or _POLICIES_ASSUMED))
+    return PlanSummary(
+        path=session.study.root / "plan.csv",
+        plan_hash=snapshot.manifest.plan_hash,
+        trials=dict(Counter((trial.task, trial.condition) for trial in trials)),
+        families=len({trial.family or trial.id for trial in trials}),
+        policies=names,
+        robot_hours=(len(order) * traits.attempt_s + scenes_built * traits.scene_setup_s) / 3600,
+        detectable_difference=power.difference,
+        power=power.description,
+        notes=tuple(session.notes),
+    )

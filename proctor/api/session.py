@@ -1,0 +1,133 @@
+"""Opening a study to plan or run it: freezing a new one, or checking that nothing has changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from proctor.api.policy_specs import PolicyRequest, parse_policy
+from proctor.api.settings import resolve
+from proctor.core.errors import ProctorError
+from proctor.core.nested import differences
+from proctor.eval_protocols.protocol import EvalProtocol, open_protocol
+from proctor.study.folder import Study
+from proctor.study.manifest import Manifest
+from proctor.study.records import Amendment, PolicyEntry
+
+_MOST_DIFFERENCES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Session:
+    study: Study
+    protocol: EvalProtocol
+    policies: list[PolicyEntry]
+    """The active ones, each where it is to be found this time."""
+    notes: list[str]
+
+
+def open_session(
+    root: Path, policies: Sequence[str], overrides: Sequence[str], config_file: Path | None, *, to_run: bool
+) -> Session:
+    if isinstance(policies, str) or isinstance(overrides, str):
+        raise ProctorError("`policies` and `overrides` are lists of strings. Put the string in a list.")
+    requests = [parse_policy(policy) for policy in policies]
+    existing = Study.open(root) if Study.exists(root) else None
+    if existing and existing.manifest.origin == "imported":
+        raise ProctorError(f"{root} holds imported results and has no plan to run. Use a new folder.")
+    protocol = open_protocol(resolve(overrides, config_file, existing.manifest.config if existing else None))
+    if existing:
+        _refuse_a_changed_design(existing, protocol)
+    session = _resume(existing, protocol, requests) if existing else None
+    if to_run and not (session.policies if session else requests):
+        raise ProctorError(
+            "There is no policy to run. Name one, as in `--policy oracle` or `--policy lerobot:PATH`."
+        )
+    return session or _freeze(root, protocol, requests)
+
+
+def _freeze(root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest]) -> Session:
+    _refuse_twins([request.name for request in requests])
+    admitted = [protocol.admit(request.name, request.kind, request.settings) for request in requests]
+    entries, notes = [entry for entry, _ in admitted], [note for _, notes in admitted for note in notes]
+    plan, config = protocol.plan(), protocol.config
+    manifest = Manifest(
+        origin="planned",
+        seed=config.seed,
+        simulated=protocol.traits.simulated,
+        judged_blind=config.judge == "operator",
+        max_retries=config.max_retries,
+        plan_notes=(*plan.notes, *notes),
+        config=config.model_dump(mode="json"),
+        report=plan.report,
+    )
+    return Session(
+        Study.create(root, manifest, plan.trials, entries), protocol, entries, list(manifest.plan_notes)
+    )
+
+
+def _refuse_a_changed_design(study: Study, protocol: EvalProtocol) -> None:
+    # Both go through the protocol, so that a setting added since takes its default on each side.
+    frozen, now = open_protocol(resolve(frozen=study.manifest.config)).config, protocol.config
+    if changed := list(differences(frozen.design(), now.design())):
+        raise ProctorError(
+            f"The plan of {study.root} is frozen, and this would change it:\n{_listed(changed)}\n"
+            "Resume without the change, or start a new study in another folder."
+        )
+
+
+def _resume(study: Study, protocol: EvalProtocol, requests: Sequence[PolicyRequest]) -> Session:
+    snapshot = study.snapshot()
+    stored = {policy.name: policy for policy in snapshot.policies}
+    asked, notes = {}, []
+    for request in requests:
+        entry, about = protocol.admit(request.name, request.kind, request.settings)
+        same = [known.name for known in stored.values() if _identity(known) == _identity(entry)]
+        if same and not request.named_by_user and entry.name not in same:
+            entry = entry.model_copy(update={"name": same[0]})
+        if entry.name in snapshot.withdrawn("policy"):
+            notes.append(f"Policy {entry.name} was withdrawn, and is not run.")
+            continue
+        _refuse_twins([*asked, entry.name])
+        asked[entry.name] = entry
+        notes += about if entry.name not in stored else []
+    current = {
+        policy.name: asked.get(policy.name) or protocol.admit(policy.name, policy.kind, policy.config)[0]
+        for policy in snapshot.active_policies
+        if policy.kind != "imported" or policy.name in asked
+    }
+    for name, entry in current.items():
+        if changed := list(differences(_identity(stored[name]), _identity(entry))):
+            raise ProctorError(
+                f"Policy {name} is not the one that this study began with:\n{_listed(changed)}\n"
+                "Restore it, or add it under a new name with --policy NAME=SPEC."
+            )
+    added = [entry for name, entry in asked.items() if name not in stored]
+    if added:
+        _refuse_twins([*stored, *(entry.name for entry in added)])
+        with study.writing() as store, store.transaction():
+            for entry in added:
+                store.add_policy(entry)
+                store.add_amendment(Amendment(kind="add_policy", subject=entry.name))
+                notes.append(f"Policy {entry.name} was added. The report will show this amendment.")
+    return Session(study, protocol, [*current.values(), *added], notes)
+
+
+def _identity(policy: PolicyEntry) -> dict[str, Any]:
+    """What makes a policy the same one. Weights are known by their fingerprint, wherever they lie or run."""
+    incidental = {"device", "path", "revision"} if policy.fingerprint else {"device"}
+    design = {key: value for key, value in policy.config.items() if key not in incidental}
+    return {"kind": policy.kind, "fingerprint": policy.fingerprint, **design}
+
+
+def _refuse_twins(names: Sequence[str]) -> None:
+    folded = [name.casefold() for name in names]
+    for name in names:
+        if folded.count(name.casefold()) > 1:
+            raise ProctorError(f"Two policies are called {name!r}. Name them apart with --policy NAME=SPEC.")
+
+
+def _listed(lines: Sequence[str]) -> str:
+    more = len(lines) - _MOST_DIFFERENCES_SHOWN
+    shown = [*lines[:_MOST_DIFFERENCES_SHOWN], *([f"and {more} more"] if more > 0 else [])]
+    return "\n".join(f"  {line}" for line in shown)

@@ -1,0 +1,50 @@
+"""`proctor status`."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from proctor.study.folder import Study
+from proctor.study.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Tally:
+    scored: int
+    remaining: int
+    out_of_retries: int
+    voids: int
+
+
+@dataclass(frozen=True)
+class Status:
+    complete: bool
+    blind: bool
+    total: Tally
+    by_task: dict[str, Tally]
+    by_policy: dict[str, Tally]
+    """Empty while the study is blind: watching these counts move would tell whose attempt it was."""
+
+
+def status(study: str | Path) -> Status:
+    """How far a study has come. It reads only, and works while the study runs."""
+    snapshot = Study.open(Path(study)).snapshot()
+    by_policy = _tallies(snapshot, {policy.name: policy.name for policy in snapshot.policies}, side=0)
+    return Status(
+        complete=snapshot.complete,
+        blind=snapshot.blind,
+        total=Tally(*map(len, _slots(snapshot))),
+        by_task=_tallies(snapshot, {trial.id: trial.task for trial in snapshot.trials}, side=1),
+        by_policy={} if snapshot.blind else by_policy,
+    )
+
+
+def _slots(snapshot: Snapshot) -> list[list[tuple[str, str]]]:
+    voids = [(attempt.policy, attempt.trial) for attempt in snapshot.attempts if attempt.void]
+    return [list(snapshot.scored), list(snapshot.remaining), list(snapshot.out_of_retries), voids]
+
+
+def _tallies(snapshot: Snapshot, groups: dict[str, str], side: int) -> dict[str, Tally]:
+    """`side` picks a slot's policy (0) or its trial (1), and `groups` maps that to a row."""
+    counts = [Counter(groups[slot[side]] for slot in slots) for slots in _slots(snapshot)]
+    return {group: Tally(*(count[group] for count in counts)) for group in dict.fromkeys(groups.values())}

@@ -1,0 +1,82 @@
+"""What the commands print. Markup is off, so that users' text stays text."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from proctor.api.status import Status
+    from proctor.eval_protocols.engine import Progress
+    from proctor.scoring.report import Report
+
+console = Console(markup=False, emoji=False, highlight=False)
+_WIDTH_OF_A_LOG = 200
+
+
+def say(text: object = "") -> None:
+    console.print(str(text), soft_wrap=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(title, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    if not console.is_terminal:
+        console.width = _WIDTH_OF_A_LOG
+    console.print(table)
+
+
+def show_status(status: "Status") -> None:
+    columns = ("Scored", "Remaining", "Out of retries", "Voids")
+    for title, tallies in (("Task", status.by_task | {"all": status.total}), ("Policy", status.by_policy)):
+        if tallies:
+            show_table((title, *columns), ((name, *vars(tally).values()) for name, tally in tallies.items()))
+    if status.complete:
+        say("The study is complete.")
+    elif status.total.remaining:
+        say(f"Attempts left: {status.total.remaining}.")
+    else:
+        say("Nothing has been scored yet.")
+    if status.blind:
+        say("It is blind, so policies stay hidden until it is complete.")
+
+
+def show_report(report: "Report") -> None:
+    show_table(report.headline.header, report.headline.rows)
+    for conclusion in report.headline.conclusions:
+        say(conclusion)
+    say(f"\nReport: {report.index.resolve()}")
+
+
+@contextmanager
+def progress_bar() -> Iterator[tuple[Callable[["Progress"], None], progress.Progress]]:
+    """Yields the function that moves the bar, and the bar."""
+    bar = progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        "attempts,",
+        progress.TimeRemainingColumn(),
+        "left",
+        console=console,
+        speed_estimate_period=3600,  # An attempt on an arm outlasts the default window of 30 s.
+        refresh_per_second=2,
+        transient=True,
+    )
+    task = bar.add_task("", total=None)
+
+    def show(now: "Progress") -> None:
+        if now.notice:
+            say(now.notice)
+        bar.update(task, completed=now.done, total=now.total or None)
+        if not console.is_terminal and now.done and now.done % max(1, now.total // 20) == 0:
+            left_s = bar.tasks[0].time_remaining
+            say(f"{now.done}/{now.total} attempts" + (f", {left_s / 60:.1f} min left" if left_s else ""))
+
+    with bar:
+        yield show, bar
