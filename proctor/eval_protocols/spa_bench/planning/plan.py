@@ -1,0 +1,81 @@
+"""From a design and a seed to the trials."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from proctor.core.errors import ProctorError, unknown
+from proctor.core.values import Frozen
+from proctor.eval_protocols.spa_bench.planning.design import CONDITIONS, Design
+from proctor.eval_protocols.spa_bench.planning.families import families
+from proctor.eval_protocols.spa_bench.planning.proposal import resolve_inventory
+from proctor.eval_protocols.spa_bench.planning.selection import select
+from proctor.eval_protocols.spa_bench.planning.tasks import TASKS
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Task
+from proctor.eval_protocols.spa_bench.planning.trials import draw_trials
+from proctor.study.matrix import Matrix
+from proctor.study.records import Trial
+
+
+class SpaPlan(Frozen):
+    trials: list[Trial]
+    matrices: tuple[Matrix, ...]
+    notes: tuple[str, ...]
+
+
+def plan_trials(design: Design, seed: int) -> SpaPlan:
+    """Each scene has a random stream of its own, so a smaller study's trials are those of the full one."""
+    design = resolve_inventory(design)
+    _chosen("task in `definitions`", design.definitions, TASKS)
+    names = _chosen("task", design.tasks, TASKS)
+    conditions = _chosen("condition", design.conditions, CONDITIONS)
+    tasks = [TASKS[name](name, found, design) for name in names if (found := design.definitions.get(name))]
+    trials = [trial for task in tasks for trial in _task_trials(task, conditions, seed)]
+    notes = (*design.inventory_notes, *_notes(design, tasks, conditions, trials))
+    if not trials:
+        raise ProctorError("\n".join(["The plan has no trials. Choose other tasks or conditions.", *notes]))
+    planned = {trial.task for trial in trials}
+    matrices = tuple(
+        Matrix(task=task.name, cells=tuple(task.cells)) for task in tasks if task.name in planned
+    )
+    return SpaPlan(trials=trials, matrices=matrices, notes=notes)
+
+
+def _chosen(kind: str, names: Collection[str] | None, choices: Collection[str]) -> list[str]:
+    for name in names or ():
+        if name not in choices:
+            raise unknown(kind, name, choices)
+    return [choice for choice in choices if names is None or choice in names]
+
+
+def _task_trials(task: Task, conditions: Collection[str], seed: int) -> Iterator[Trial]:
+    every = families(task, seed)
+    kept = select(every, conditions, task.design.fraction)
+    for family in every:
+        if family.id in kept:
+            ids = {member.id for member in kept[family.id]}
+            yield from (trial for trial in draw_trials(task, family, seed) if trial.id in ids)
+
+
+def _notes(
+    design: Design, tasks: Iterable[Task], conditions: list[str], trials: list[Trial]
+) -> Iterator[str]:
+    present = {trial.condition for trial in trials}
+    if added := [
+        condition for condition in CONDITIONS if condition in present and condition not in conditions
+    ]:
+        yield f"Some {' and '.join(added)} trials are included, as the trials chosen are compared with them."
+    if missing := [condition for condition in design.conditions or () if condition not in present]:
+        yield f"None of the tasks chosen has {' or '.join(missing)} trials."
+    for name in design.tasks or TASKS:
+        if not design.definitions.get(name):
+            if not design.inventory_notes:
+                yield f"{name} is left out: it has no definition."
+        elif not any(trial.task == name for trial in trials):
+            yield f"{name} is left out: it has no trials in the conditions chosen."
+    for task in tasks:
+        for cell in task.unsupported():
+            yield (
+                f"{task.name}: no observed cell has the concept or an object of {cell.id}, "
+                "so that withheld cell tests more than a new combination."
+            )
+    if design.fraction < 1:
+        yield f"This is a smaller study: a fraction {design.fraction:g} of the scenes, with their pairs whole."

@@ -1,0 +1,77 @@
+"""Counting: add one object to the bowl or take one out, so that it holds the number asked for."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from random import Random
+from typing import cast
+
+from proctor.core.tabletop import Item, Placement
+from proctor.eval_protocols.spa_bench.planning.layout import Layout
+from proctor.eval_protocols.spa_bench.planning.questions import AddOrRemove, MakeCount
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Case, Draw, Task
+from proctor.eval_protocols.spa_bench.planning.wording import NUMBERS
+from proctor.study.matrix import Cell
+
+
+class Counting(Task):
+    known_concepts = tuple(str(count) for count in range(len(NUMBERS)))
+
+    @cached_property
+    def arguments(self) -> dict[str, tuple[Item, ...]]:
+        return {"addition": (), "removal": ()}
+
+    def possible(self, concept: str, argument: str) -> bool:
+        return all(0 <= count <= len(self.objects) for count in (int(concept), _start(concept, argument)))
+
+    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+        return self.counterfactual([cell], [turn], rng)
+
+    def direct(self, case: Case, rng: Random) -> Case:
+        removing = cast(MakeCount, case.question).count < sum(each.in_bowl for each in case.placements)
+        target = rng.choice([each.item for each in case.placements if each.in_bowl == removing])
+        return Case(AddOrRemove(target.name, "removal" if removing else "addition"), case.placements, target)
+
+    def with_guests(self) -> list[list[Draw]]:
+        """As the target, the guest is the only object that may be moved; as a distractor, it may not be."""
+        cells = {
+            "target": [cell for cell in self.observed if cell.column == "addition" or cell.row == "0"],
+            "distractor": [cell for cell in self.observed if _start(cell.row, cell.column) > 0],
+        }
+        return [
+            [partial(self._draw_guest, guest, role, cell) for guest in self.guests for cell in cells[role]]
+            for role in cells
+        ]
+
+    def without_intervention(self) -> list[list[Draw]]:
+        return [
+            [partial(self._draw_satisfied, count) for count in sorted({int(c.row) for c in self.observed})]
+        ]
+
+    def share_a_scene(self, first: Cell, second: Cell) -> bool:
+        return first != second and _start(first.row, first.column) == _start(second.row, second.column)
+
+    def counterfactual(self, cells: Sequence[Cell], turns: Sequence[int], rng: Random) -> list[Case]:
+        scene = self._scene(self._shuffled(rng), _start(cells[0].row, cells[0].column), rng)
+        return [Case(MakeCount(int(cell.row)), scene) for cell in cells]
+
+    def _draw_guest(self, guest: Item, role: str, cell: Cell, turn: int, rng: Random) -> list[Case]:
+        start, hosts = _start(cell.row, cell.column), self._shuffled(rng)
+        if (cell.column == "removal") == (role == "target"):
+            items = [guest, *hosts[1:]] if start < len(hosts) else [guest, *hosts]
+        else:
+            items = [*hosts[: start if role == "target" else max(start, len(hosts) - 1)], guest]
+        return [Case(MakeCount(int(cell.row)), self._scene(items, start, rng), role=role)]
+
+    def _draw_satisfied(self, count: int, turn: int, rng: Random) -> list[Case]:
+        return [Case(MakeCount(count), self._scene(self._shuffled(rng), count, rng))]
+
+    def _shuffled(self, rng: Random) -> list[Item]:
+        return rng.sample(self.objects, len(self.objects))
+
+    def _scene(self, items: list[Item], in_bowl: int, rng: Random) -> tuple[Placement, ...]:
+        return Layout(self.table, rng).fill_bowl(items[:in_bowl]).scatter(items[in_bowl:]).placements
+
+
+def _start(goal: str, operation: str) -> int:
+    """How many objects the bowl holds at first."""
+    return int(goal) + (1 if operation == "removal" else -1)

@@ -1,0 +1,96 @@
+"""Object State: two of a kind, of which one is open, closed, upright or upside-down."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from random import Random
+
+from proctor.core.tabletop import Item, Placement
+from proctor.eval_protocols.spa_bench.planning.answers import UnfitSceneError
+from proctor.eval_protocols.spa_bench.planning.layout import Layout
+from proctor.eval_protocols.spa_bench.planning.questions import ByName, ByState
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Case, Draw, Task
+from proctor.study.matrix import Cell
+
+OPPOSITES = {"open": "closed", "closed": "open", "upright": "upside-down", "upside-down": "upright"}
+
+
+def can_differ(items: Sequence[Item], state: str) -> bool:
+    return all({state, OPPOSITES[state]} <= set(item.states) for item in items)
+
+
+class ObjectState(Task):
+    known_concepts = OPPOSITES.keys()
+
+    @cached_property
+    def arguments(self) -> dict[str, tuple[Item, ...]]:
+        return self.pairs_by_category(self.objects)
+
+    def possible(self, concept: str, argument: str) -> bool:
+        return can_differ(self.arguments[argument], concept)
+
+    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+        return self._draw(self.arguments[cell.column], cell.row, "", turn, rng)
+
+    def direct(self, case: Case, rng: Random) -> Case:
+        """The rival gives its place and its state to an object of another category."""
+        target = case.target
+        assert target
+        present = [each.item for each in case.placements]
+        spare = [item for item in self.objects if item not in present]
+        if not spare:
+            raise UnfitSceneError("no object of another category is left to replace the rival")
+        layout = Layout(self.table, rng)
+        for each in case.placements:
+            if each.item.category == target.category and each.item != target:
+                each = _posed(
+                    each.model_copy(update={"item": rng.choice(spare)}), each.closed, each.upside_down
+                )
+            layout = layout.add(each)
+        return Case(ByName(target.name), layout.placements, target)
+
+    def with_guests(self) -> list[list[Draw]]:
+        return [
+            [
+                partial(self._draw, pair, state, "candidates")
+                for state in self.concepts
+                if can_differ(pair, state)
+            ]
+            for pair in self.pairs_by_category(self.guests).values()
+        ]
+
+    def without_intervention(self) -> list[list[Draw]]:
+        return [[partial(self._draw_none, cell) for cell in self.observed]]
+
+    def _draw(self, pair: Sequence[Item], state: str, role: str, turn: int, rng: Random) -> list[Case]:
+        target, rival = pair[turn % 2], pair[1 - turn % 2]
+        states = {target: state, rival: OPPOSITES[state]}
+        states |= {item: rng.choice((state, OPPOSITES[state])) for item in self._distractors(pair, rng)}
+        return [Case(ByState(target.category, state), self._scene(states, rng), target, role)]
+
+    def _draw_none(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+        pair = self.arguments[cell.column]
+        states = dict.fromkeys([*pair, *self._distractors(pair, rng)], OPPOSITES[cell.row])
+        return [Case(ByState(cell.column, cell.row), self._scene(states, rng))]
+
+    def _distractors(self, pair: Sequence[Item], rng: Random) -> list[Item]:
+        """One other object always stays off the table, for the direct control."""
+        others = [item for item in self.objects if item not in pair]
+        return self.some_distractors(rng.sample(others, max(len(others) - 1, 0)), rng)
+
+    def _scene(self, states: dict[Item, str], rng: Random) -> tuple[Placement, ...]:
+        """The axis that is not asked about is the same for all: upright, or one state of the lid."""
+        lids_on = rng.random() < 0.5
+        closed = {"open": False, "closed": True, "upright": lids_on, "upside-down": lids_on}
+        return tuple(
+            _posed(each, closed[states[each.item]], states[each.item] == "upside-down")
+            for each in Layout(self.table, rng).scatter(list(states)).placements
+        )
+
+
+def _posed(placement: Placement, closed: bool, upside_down: bool) -> Placement:
+    """As nearly in these states as its item can be."""
+    can = placement.item.states
+    closed = "closed" in can and (closed or "open" not in can)
+    return placement.model_copy(
+        update={"closed": closed, "upside_down": upside_down and "upside-down" in can}
+    )
