@@ -22,6 +22,9 @@ HEADER_SEARCH_ROWS = 50
 type Grid = dict[int, list[str]]
 """The rows that hold anything, by the line on which each starts."""
 
+_HEADER_SEARCH_CHARACTERS = 100_000
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+_BAD_CONTENT = (LookupError, SyntaxError, TypeError, ValueError)
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _MERGED_RANGE = re.compile(rb'<(?:\w+:)?mergeCell\s+ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
@@ -40,8 +43,10 @@ def read_text_grid(path: Path, header_fit: Callable[[list[str]], int]) -> Grid:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ProctorError(f"{path}, line {line}: not UTF-8 text. Save it as CSV UTF-8 or as xlsx.") from None
 
+    start = text[:_HEADER_SEARCH_CHARACTERS]
+
     def fit(separator: str) -> tuple[int, int, int]:
-        rows = [cells for _, cells in islice(_records(path, text, separator, False), HEADER_SEARCH_ROWS)]
+        rows = [cells for _, cells in islice(_records(path, start, separator, False), HEADER_SEARCH_ROWS)]
         header = max(rows, key=header_fit, default=[])
         return header_fit(header), len(header), -sum(len(cells) > len(header) for cells in rows)
 
@@ -74,7 +79,7 @@ def read_workbook_grids(path: Path) -> dict[str, Grid]:
                 sheet.title: _worksheet_grid(path, sheet, formulas[sheet.title])
                 for sheet in values.worksheets
             }
-    except (zipfile.BadZipFile, zlib.error, OSError, LookupError, SyntaxError, TypeError, ValueError):
+    except (*_DAMAGE, *_BAD_CONTENT):
         raise ProctorError(
             f"{path} is damaged, has a password or is not an xlsx workbook. Save it again as xlsx or CSV."
         ) from None

@@ -92,7 +92,7 @@ def _policy_columns(
         typed, fits = sheet.headers[column], _holds_outcomes(values)
         if _policy_name(typed) in policies or (fits and (_in_words(values) or _OUTCOME_SUFFIX.search(typed))):
             certain.append(column)
-        elif fits and not _QUANTITY.search(column):
+        elif fits and any(map(_is_collected, values)) and not _QUANTITY.search(column):
             likely.append(column)
     return certain, likely
 
@@ -110,7 +110,7 @@ def _by_policy_columns(
         if len(certain) == 1:
             return Layout(outcome=first)
         raise ProctorError(
-            f"The policy is named already, so it is unclear what these columns hold: "
+            "The policy is named already, so it is unclear what these columns hold: "
             f"{', '.join(found.values())}. Head the column of outcomes Status."
         )
     if likely and any(_in_words(_values(sheet, column)) for column in certain):
@@ -131,8 +131,12 @@ def _policy_name(header: str) -> str:
     return _OUTCOME_SUFFIX.sub("", header)
 
 
+def _is_collected(text: str) -> bool:
+    return is_outcome(text) and outcome(text) is not None
+
+
 def _in_words(values: list[str]) -> bool:
-    return any(text.casefold().startswith(("succe", "fail", "pass", "not")) for text in values)
+    return any(text.casefold().startswith(("succe", "fail", "pass")) for text in values)
 
 
 def _values(sheet: Sheet, column: str) -> list[str]:
@@ -142,7 +146,7 @@ def _values(sheet: Sheet, column: str) -> list[str]:
 def _holds_outcomes(values: list[str]) -> bool:
     """True despite a few typos, so that they are reported and the column is not passed over."""
     misfits = [text for text in values if not is_outcome(text)]
-    fits = sum(is_outcome(text) and outcome(text) is not None for text in values)
+    fits = sum(map(_is_collected, values))
     if all(map(NUMBER.fullmatch, misfits)) and len(misfits) > max(1, _MOST_NUMERIC_TYPOS * len(values)):
         return False
-    return fits >= len(misfits) and (fits > 0 or _in_words(values))
+    return fits >= len(misfits)
