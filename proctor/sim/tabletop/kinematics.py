@@ -44,7 +44,8 @@ _RADIANS_AT_ZERO = np.radians([0, 0, 0, 0, 0, -10])
 
 def to_radians(joints: NDArray[np.floating]) -> Vector:
     """From LeRobot's units: degrees, and for the gripper 0 to 100 over its travel."""
-    return joints * _RADIANS_PER_UNIT + _RADIANS_AT_ZERO
+    angles: Vector = joints * _RADIANS_PER_UNIT + _RADIANS_AT_ZERO
+    return angles
 
 
 def from_radians(angles: Vector) -> NDArray[np.float32]:

@@ -44,6 +44,7 @@ class TwinRig:
     def __init__(self, spec: RigSpec) -> None:
         self._spec = spec
         self._cameras: Cameras | None = None
+        self._now_ns = self._steps = 0
         self._load(world.build(None))
 
     @property

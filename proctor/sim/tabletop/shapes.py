@@ -102,7 +102,7 @@ def _crushed_can(s: Sketch) -> None:
 
 def _fuselage(s: Sketch) -> None:
     s.solid_box((1, 0.3, 0.75), (0, 0, -0.25))
-    s.solid_box((0.3, 1, 0.7), (0, 0, -0.3))
+    s.solid_box((0.3, 1, 0.75), (0, 0, -0.25))
     s.blob(s.colour(), (1, 0.3, 0.62), (0, 0, -0.25))
     s.blob(_BLACK, (0.2, 0.18, 0.25), (0.5, 0, 0.15))
     s.box(s.colour(1), (0.13, 0.04, 0.5), (-0.82, 0, 0.42), (0, -15, 0))

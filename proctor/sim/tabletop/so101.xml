@@ -1,10 +1,11 @@
 <!--
 An SO-101 at a table, in the table's frame, with every joint at the middle of its range.
 Joint positions, axes, limits, masses and servo figures are those of TheRobotStudio's so101_new_calib.
-Collision bits: 1 is the table and bowl, 2 the arm, 4 the items. The arm does not collide with itself.
+Collision bits: 1 is the table, bowl and base, 2 the arm, 4 the items. The arm does not collide with itself.
 -->
 <mujoco model="proctor-twin">
-  <option integrator="implicitfast" cone="elliptic" impratio="10" tolerance="1e-6">
+  <!-- With a low impratio, friction is soft and a held item creeps out of the jaws within seconds. -->
+  <option integrator="implicitfast" cone="elliptic" impratio="500" tolerance="1e-6">
     <flag sleep="enable" autoreset="disable"/>
   </option>
   <size memory="4M"/>
@@ -34,8 +35,11 @@ Collision bits: 1 is the table and bowl, 2 the arm, 4 the items. The arm does no
   <worldbody>
     <light directional="true" castshadow="false" dir="-0.35 0.45 -1" diffuse="0.45 0.45 0.45" specular="0 0 0"/>
     <geom name="table" type="plane" size="0.9 0.9 0.9" contype="1" conaffinity="6" rgba="0.74 0.66 0.54 1"/>
-    <camera name="middle" pos="0.6 -0.01 0.46" xyaxes="0 1 0 -0.7 0 0.714" fovy="52"/>
-    <geom name="base" contype="1" conaffinity="4" pos="-0.02 0 0.009" size="0.043 0.055 0.009"/>
+    <camera name="middle" pos="0.62 0 0.48" xyaxes="0 1 0 -0.669 0 0.743" fovy="44"/>
+    <replicate count="4" euler="0 0 90">
+      <geom pos="0.9 0 0.6" size="0.001 0.9 0.6" rgba="0.85 0.86 0.88 1"/>
+    </replicate>
+    <geom contype="1" conaffinity="4" pos="-0.02 0 0.009" size="0.043 0.055 0.009"/>
     <geom contype="1" conaffinity="4" pos="-0.026 0 0.045" size="0.04 0.025 0.027"/>
 
     <body name="shoulder" pos="0 0 0.0648">
