@@ -1,11 +1,170 @@
-"""What to report, as data, so that a study reports without its protocol installed."""
+"""What to report, as data, so that a study reports without its protocol installed.
+
+Wherever a field names a condition, a subset will do too. A study may lack any of them.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
 
 from proctor.core.values import Frozen
 from proctor.study.matrix import Matrix
 from proctor.study.vocabulary import Vocabulary
+
+ALL_TASKS = "all"
+
+
+class Subset(Frozen):
+    """The trials of `condition` that a trial of `paired_from` is paired with."""
+
+    id: str
+    title: str
+    condition: str
+    paired_from: str
+
+
+class TaskGroup(Frozen):
+    """Tasks that are totalled together, in the named conditions."""
+
+    id: str
+    title: str
+    tasks: tuple[str, ...]
+    conditions: tuple[str, ...]
+
+
+class Comparison(Frozen):
+    """Within one policy: each trial of `first`, minus the trial of `second` that it is paired with."""
+
+    id: str
+    title: str
+    first: str
+    second: str
+
+
+class Primary(Frozen):
+    """The one outcome that conclusions are drawn on: success in `condition`, over all tasks.
+
+    Its tests are every pair of policies, and each of `comparisons` for every policy.
+    """
+
+    condition: str
+    comparisons: tuple[str, ...] = ()
+
+
+class _Section(Frozen):
+    id: str = Field(pattern=r"^[a-z0-9_]+$")
+    """Also the name of its files."""
+    title: str
+    text: str = ""
+
+
+class RatesSection(_Section):
+    kind: Literal["rates"]
+    conditions: tuple[str, ...]
+    by_task: bool = False
+    total: str = ALL_TASKS
+    """Or a task group."""
+    about: tuple[str, ...] = ()
+    """If given, a study with none of these conditions goes without the section."""
+
+
+class PairedSection(_Section):
+    kind: Literal["paired"]
+    comparisons: tuple[str, ...]
+    by_task: bool = False
+
+
+class PoliciesSection(_Section):
+    """Policy against policy, task by task."""
+
+    kind: Literal["policies"]
+    condition: str
+
+
+class ConsistencySection(_Section):
+    """How many of the sets of trials that share a value of `tag` succeeded in every member."""
+
+    kind: Literal["consistency"]
+    tag: str
+
+
+class FailuresSection(_Section):
+    """The failure modes of `condition` by task, and of every condition in total."""
+
+    kind: Literal["failures"]
+    condition: str
+
+
+class MatricesSection(_Section):
+    """Success in each cell of the concept matrices, over the trials of `conditions`."""
+
+    kind: Literal["matrices"]
+    conditions: tuple[str, ...]
+
+
+type SectionSpec = (
+    RatesSection | PairedSection | PoliciesSection | ConsistencySection | FailuresSection | MatricesSection
+)
 
 
 class ReportSpec(Frozen):
     title: str
     vocabulary: Vocabulary
     matrices: tuple[Matrix, ...] = ()
+    subsets: tuple[Subset, ...] = ()
+    task_groups: tuple[TaskGroup, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+    primary: Primary | None = None
+    headline: tuple[str, ...] = ()
+    """The conditions whose rates open the report."""
+    sections: tuple[Annotated[SectionSpec, Field(discriminator="kind")], ...] = ()
+
+    @property
+    def condition_titles(self) -> dict[str, str]:
+        return {term.id: term.title for term in self.vocabulary.conditions} | {
+            s.id: s.title for s in self.subsets
+        }
+
+    @model_validator(mode="after")
+    def _references_resolve(self) -> Self:
+        # A misspelt name would otherwise read as something that the study merely lacks.
+        plain = [term.id for term in self.vocabulary.conditions]
+        conditions = [*plain, *(subset.id for subset in self.subsets)]
+        comparisons = [comparison.id for comparison in self.comparisons]
+        totals = [ALL_TASKS, *(group.id for group in self.task_groups)]
+        _check("condition", plain, (name for s in self.subsets for name in (s.condition, s.paired_from)))
+        _check("condition", conditions, self._conditions_named())
+        _check("comparison", comparisons, self.primary.comparisons if self.primary else ())
+        _check("section", [section.id for section in self.sections], ())
+        for section in self.sections:
+            if isinstance(section, PairedSection):
+                _check("comparison", comparisons, section.comparisons)
+            elif isinstance(section, RatesSection):
+                _check("task group", totals, [section.total])
+        return self
+
+    def _conditions_named(self) -> Iterable[str]:
+        yield from self.headline
+        if self.primary:
+            yield self.primary.condition
+        for comparison in self.comparisons:
+            yield from (comparison.first, comparison.second)
+        for group in self.task_groups:
+            yield from group.conditions
+        for section in self.sections:
+            match section:
+                case RatesSection():
+                    yield from (*section.conditions, *section.about)
+                case MatricesSection():
+                    yield from section.conditions
+                case PoliciesSection() | FailuresSection():
+                    yield section.condition
+
+
+def _check(kind: str, defined: list[str], used: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(defined).items() if count > 1]:
+        raise ValueError(f"the {kind} {repeated[0]!r} is defined twice")
+    if missing := [name for name in used if name not in defined]:
+        raise ValueError(f"the {kind} {missing[0]!r} is not one of: {', '.join(defined) or 'none'}")

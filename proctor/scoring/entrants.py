@@ -1,0 +1,143 @@
+"""The policies of one or more studies, each with its outcomes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from proctor.core.errors import ProctorError
+from proctor.scoring.design import Design
+from proctor.study.folder import Study
+from proctor.study.records import Attempt, PolicyEntry, Trial
+from proctor.study.snapshot import Snapshot
+from proctor.study.store import Store
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A study as the report found it."""
+
+    name: str
+    study: Study
+    snapshot: Snapshot
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.snapshot.trials, self.snapshot.manifest.report)
+
+    @cached_property
+    def overturned(self) -> set[int]:
+        """The ids of the attempts whose verdicts disagree about success."""
+        with closing(Store(self.study.root / "study.sqlite", "rw")) as store:
+            rulings = {(attempt, verdict.success) for attempt, verdict in store.verdict_history()}
+        return {attempt for attempt, success in rulings if (attempt, not success) in rulings}
+
+    def shared_trials(self, other: "Source") -> set[str]:
+        """The ids that mean the same scene and instruction in both studies, on the same kind of rig."""
+        if self.snapshot.manifest.simulated != other.snapshot.manifest.simulated:
+            return set()
+        ours, theirs = self.design.trials, other.design.trials
+        if ours == theirs:
+            return set(ours)
+        # A bare id, as in an imported sheet, is no evidence when the two lists of trials differ.
+        return {name for name, t in ours.items() if t == theirs.get(name) and (t.instruction or t.setup)}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Outcome:
+    """An attempt, with all that is needed to count it and to show it."""
+
+    policy: str
+    trial: Trial
+    attempt: Attempt
+    source: Source
+
+    @property
+    def success(self) -> bool:
+        verdict = self.attempt.verdict
+        return self.attempt.void is None and verdict is not None and verdict.success
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    name: str
+    """The policy's, followed by its study's where two studies use the same one."""
+    policy: PolicyEntry
+    source: Source
+    attempts: list[Outcome]
+    """All of them, void and unjudged too."""
+    outcomes: dict[str, Outcome]
+    """Those that count, by trial id."""
+
+    @property
+    def withdrawn(self) -> bool:
+        return self.policy.name in self.source.snapshot.withdrawn("policy")
+
+    @cached_property
+    def lost(self) -> dict[str, Outcome]:
+        """The last void of each trial that ran out of retries."""
+        spent = self.source.snapshot.out_of_retries
+        return {
+            o.trial.id: o for o in self.attempts if o.attempt.void and (self.policy.name, o.trial.id) in spent
+        }
+
+    def with_lost_as_failed(self) -> Self:
+        return replace(self, outcomes=self.outcomes | self.lost)
+
+
+def read_sources(studies: Sequence[Study]) -> list[Source]:
+    if not studies:
+        raise ProctorError("There is no study to report. Name at least one.")
+    roots = [study.root.resolve() for study in studies]
+    if repeated := [root for root, count in Counter(roots).items() if count > 1]:
+        raise ProctorError(f"{repeated[0]} is named twice. Name each study once.")
+    names = _told_apart([root.name for root in roots], [root.parent.name for root in roots])
+    sources = [Source(name, study, study.snapshot()) for name, study in zip(names, studies, strict=True)]
+    for source in sources:
+        if source.snapshot.blind:
+            raise ProctorError(
+                f"{source.study.root} is judged blind and is not finished, so a report would show which "
+                "policy is which. Finish it, or run `proctor report --unblind`, which is recorded."
+            )
+        _require_same_analysis(studies[0], source.study)
+    return sources
+
+
+def gather_entrants(sources: Sequence[Source]) -> list[Entrant]:
+    listed = [(source, policy) for source in sources for policy in source.snapshot.policies]
+    names = _told_apart([policy.name for _, policy in listed], [source.name for source, _ in listed])
+    attempts = defaultdict(list)
+    for source in sources:
+        for attempt in source.snapshot.attempts:
+            attempts[source, attempt.policy].append(attempt)
+    entrants = []
+    for name, (source, policy) in zip(names, listed, strict=True):
+        made = [
+            Outcome(name, source.design.trials[a.trial], a, source) for a in attempts[source, policy.name]
+        ]
+        entrants.append(
+            Entrant(name, policy, source, made, {o.trial.id: o for o in made if o.attempt.scored})
+        )
+    return entrants
+
+
+def _told_apart(names: list[str], qualifiers: list[str]) -> list[str]:
+    while max((uses := Counter(names)).values(), default=0) > 1:
+        names = [f"{n} ({q})" if uses[n] > 1 else n for n, q in zip(names, qualifiers, strict=True)]
+        qualifiers = [str(position) for position in range(1, len(names) + 1)]
+    return names
+
+
+def _require_same_analysis(first: Study, other: Study) -> None:
+    for part in ("primary", "comparisons", "subsets", "task_groups"):
+        ours, theirs = (
+            study.manifest.report.model_dump(include={part}, exclude={part: {"__all__": {"title"}}})
+            for study in (first, other)
+        )
+        if ours != theirs:
+            raise ProctorError(
+                f"{first.root} and {other.root} cannot share a report: they plan different analyses "
+                f"(`report.{part}` in their study.yaml). Report each on its own."
+            )

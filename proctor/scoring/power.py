@@ -1,0 +1,75 @@
+"""The smallest difference that a plan can detect, before any of it is run."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from proctor.core.seeds import stream
+from proctor.scoring.design import Design
+from proctor.scoring.intervals import ALPHA, Integers
+from proctor.scoring.paired import sign_flip_p
+from proctor.study.records import Trial
+from proctor.study.report_spec import ReportSpec
+
+POWER = 0.8
+_SIMULATED_STUDIES = 1000
+
+
+@dataclass(frozen=True)
+class Detectable:
+    difference: float | None
+    """Between two success rates, as a fraction. None if no result at all could be significant."""
+    description: str
+
+
+def detectable_difference(trials: Sequence[Trial], spec: ReportSpec, policies: int) -> Detectable:
+    """Between two policies on the primary outcome or, for a lone policy, in its first planned comparison."""
+    design = Design(trials, spec)
+    if spec.primary is None or not (primary := design.select(spec.primary.condition)):
+        return Detectable(
+            None, "This plan has no trials of a primary outcome, so its report will only describe."
+        )
+    planned = [c for c in spec.comparisons if c.id in spec.primary.comparisons and design.pairs(c)]
+    tests = math.comb(policies, 2) + policies * len(planned)
+    if policies > 1:
+        title = spec.condition_titles[spec.primary.condition]
+        subject, compared = f"between two policies on {title} trials", primary
+    elif planned:
+        subject, compared = f"in {planned[0].title}", [first for first, _ in design.pairs(planned[0])]
+    else:
+        return Detectable(
+            None, "One policy and no matched pairs leave nothing to test, so the report will only describe."
+        )
+
+    sizes = np.array(list(Counter(design.families[trial.id] for trial in compared).values()))
+    level = ALPHA / tests
+    if sign_flip_p(sizes) >= level:
+        needed = math.floor(math.log2(2 / level)) + 1
+        return Detectable(
+            None,
+            f"This study is too small to detect any difference {subject}: that takes at least {needed} scene "
+            f"families, and it has {len(sizes)}.",
+        )
+    points = _smallest_detected_points(sizes, level)
+    return Detectable(
+        points / 100,
+        f"With {sizes.sum()} pairs in {len(sizes)} scene families, this study can detect a difference of "
+        f"{points} percentage points {subject} ({POWER:.0%} power at a Holm level of {ALPHA}/{tests}). "
+        "That assumes rates either side of 50%, no help from pairing, and families that succeed or fail "
+        "as one.",
+    )
+
+
+def _smallest_detected_points(sizes: Integers, level: float) -> int:
+    # The same draws serve every candidate, so that power rises with the difference and bisection finds it.
+    first, second = stream("power").random((2, _SIMULATED_STUDIES, len(sizes)), dtype=np.float32)
+
+    def detected(points: int) -> bool:
+        sums = sizes * ((first < 0.5 + points / 200).astype(np.int64) - (second < 0.5 - points / 200))
+        return bool(np.mean([sign_flip_p(study) < level for study in sums]) >= POWER)
+
+    return bisect_left(range(100), True, key=detected)

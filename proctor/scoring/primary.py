@@ -1,0 +1,43 @@
+"""The planned tests on the primary outcome: the only ones that conclusions rest on."""
+
+from dataclasses import dataclass
+
+from proctor.scoring.analysis import Analysis, Contrast
+from proctor.scoring.entrants import Entrant
+from proctor.scoring.paired import holm
+from proctor.study.report_spec import Comparison
+
+
+@dataclass(frozen=True)
+class PlannedTest:
+    entrant: Entrant
+    against: Entrant | Comparison
+    contrast: Contrast
+    p_adjusted: float | None
+    """None where no conclusion may be drawn: the study is unfinished, or a policy was withdrawn."""
+
+    @property
+    def established(self) -> bool:
+        return self.p_adjusted is not None and self.contrast.difference.established(self.p_adjusted)
+
+
+def planned_tests(analysis: Analysis) -> list[PlannedTest]:
+    """Every pair of policies, then each policy's planned comparisons, corrected together."""
+    primary = analysis.spec.primary
+    if primary is None:
+        return []
+    comparisons = [c for c in analysis.spec.comparisons if c.id in primary.comparisons]
+    candidates: list[tuple[Entrant, Entrant | Comparison, Contrast | None]] = [
+        *((a, b, analysis.between(a, b, primary.condition)) for a, b in analysis.rivals),
+        *((entrant, c, analysis.within(entrant, c)) for c in comparisons for entrant in analysis.entrants),
+    ]
+    found = [(entrant, against, contrast) for entrant, against, contrast in candidates if contrast]
+    # A withdrawn policy's tests stay in the correction, so that withdrawing it cannot buy significance.
+    adjusted = holm([contrast.difference.p for _, _, contrast in found])
+    tests = []
+    for (entrant, against, contrast), p in zip(found, adjusted, strict=True):
+        cut_short = entrant.withdrawn or (isinstance(against, Entrant) and against.withdrawn)
+        tests.append(
+            PlannedTest(entrant, against, contrast, p if analysis.complete and not cut_short else None)
+        )
+    return tests

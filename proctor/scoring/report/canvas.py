@@ -1,0 +1,102 @@
+"""A matplotlib figure that is drawn on directly, in points from its top left corner.
+
+Sizes follow from the content, so eight policies get more room than one. It also spares the cost of axes and
+automatic layout, which would be most of a report's time.
+"""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+from matplotlib.transforms import Affine2D
+
+type Segment = tuple[tuple[float, float], tuple[float, float]]
+
+WIDTH_PT = 504  # Both columns of a conference paper.
+FONT_PT = 8
+LINE_PT = 10
+CHARACTER_PT = 4.8
+INK, GREY = "#1c2430", "#5d6775"
+_STYLE = {
+    "font.size": FONT_PT,
+    "text.color": INK,
+    "text.parse_math": False,  # A dollar sign in a policy's name is only that.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "proctor",
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Draw and save inside this, so that nobody's matplotlibrc changes a report."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def wrapped(text: str, width_pt: float, lines: int = 2) -> str:
+    return textwrap.fill(text, max(4, int(width_pt / CHARACTER_PT)), max_lines=lines, placeholder="…")
+
+
+class Canvas:
+    def __init__(self) -> None:
+        self._figure = Figure(dpi=72)
+        self._from_top = Affine2D()
+        self._points = self._from_top + self._figure.dpi_scale_trans
+
+    def text(self, x: float, y: float, text: str, align: str = "left", **style: Any) -> None:
+        self._figure.text(
+            x,
+            y,
+            text,
+            ha=align,
+            va="center_baseline" if "\n" not in text else "center",
+            transform=self._points,
+            zorder=4,
+            **style,
+        )
+
+    def box(self, x: float, y: float, width: float, height: float, fill: Any, **style: Any) -> None:
+        self._figure.add_artist(
+            Rectangle((x, y), width, height, facecolor=fill, transform=self._points, **style)
+        )
+
+    def lines(self, segments: Sequence[Segment], colour: str, width: float) -> None:
+        self._figure.add_artist(
+            LineCollection(segments, colors=colour, linewidths=width, transform=self._points)
+        )
+
+    def marker(self, x: float, y: float, shape: str, colour: str, link: str | None = None) -> None:
+        style: dict[str, Any] = {
+            "marker": shape,
+            "markersize": 5.5,
+            "markeredgecolor": "white",
+            "markeredgewidth": 0.4,
+        }
+        self._figure.add_artist(
+            Line2D([x], [y], color=colour, linestyle="", transform=self._points, zorder=3, url=link, **style)
+        )
+
+    def finish(self, height_pt: float, width_pt: float = WIDTH_PT) -> None:
+        self._figure.set_size_inches(width_pt / 72, height_pt / 72)
+        self._from_top.scale(1 / 72, -1 / 72).translate(0, height_pt / 72)
+
+    def pdf(self) -> bytes:
+        self._figure.savefig(file := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+        return file.getvalue()
+
+    def svg(self) -> str:
+        """The element alone, to be placed in a page."""
+        self._figure.savefig(
+            file := io.StringIO(), format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+        return file.getvalue()[file.getvalue().index("<svg") :]

@@ -1,0 +1,111 @@
+"""Putting the sections of a report in order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from proctor.scoring.analysis import Analysis
+from proctor.scoring.primary import PlannedTest
+from proctor.scoring.report.conclusions import caveats, findings
+from proctor.scoring.report.contrasts import paired_blocks, planned_blocks, policies_blocks, rivals_table
+from proctor.scoring.report.departures import departures_section
+from proctor.scoring.report.document import Block, Document, Section, Sentence, Table
+from proctor.scoring.report.failures import failures_blocks
+from proctor.scoring.report.matrices import matrices_blocks
+from proctor.scoring.report.provenance import provenance_section
+from proctor.scoring.report.rates import consistency_blocks, rates_blocks
+from proctor.scoring.report.wording import counted, listed
+from proctor.study import report_spec as spec
+
+_MOST_HEADLINE_CONDITIONS = 6
+
+
+def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
+    own = [Section(s.id, s.title, s.text, _blocks(analysis, s)) for s in analysis.spec.sections]
+    sections = [_overview(analysis), _planned(analysis, tests), *own, _everything(analysis, own)]
+    scored = sum(len(entrant.outcomes) for entrant in analysis.entrants)
+    sizes = [
+        counted(len(analysis.entrants), "policy", "policies"),
+        counted(len(analysis.tasks), "task"),
+        counted(scored, "scored attempt"),
+    ]
+    manifests = [source.snapshot.manifest for source in analysis.sources]
+    badges = {
+        "Interim": not analysis.complete,
+        "Simulated": any(manifest.simulated for manifest in manifests),
+        "Imported": any(manifest.origin == "imported" for manifest in manifests),
+    }
+    return Document(
+        f"{analysis.spec.title}: {listed(source.name for source in analysis.sources)}",
+        " · ".join(sizes),
+        [badge for badge, applies in badges.items() if applies],
+        findings(analysis, tests),
+        caveats(analysis, tests),
+        [*(s for s in sections if s.blocks), departures_section(analysis), provenance_section(analysis)],
+    )
+
+
+def headline_conditions(analysis: Analysis) -> tuple[str, ...]:
+    """Those that the protocol names or, if none has a result, the first few that do."""
+    scored = [
+        name for name in analysis.conditions if any(analysis.outcomes(e, name) for e in analysis.entrants)
+    ]
+    return tuple(
+        [name for name in analysis.spec.headline if name in scored] or scored[:_MOST_HEADLINE_CONDITIONS]
+    )
+
+
+def _blocks(analysis: Analysis, section: spec.SectionSpec) -> list[Block]:
+    match section:
+        case spec.RatesSection():
+            return rates_blocks(analysis, section)
+        case spec.PairedSection():
+            return paired_blocks(analysis, section)
+        case spec.PoliciesSection():
+            return policies_blocks(analysis, section)
+        case spec.ConsistencySection():
+            return consistency_blocks(analysis, section)
+        case spec.FailuresSection():
+            return failures_blocks(analysis, section)
+        case spec.MatricesSection():
+            return matrices_blocks(analysis, section)
+
+
+def _overview(analysis: Analysis) -> Section:
+    conditions = headline_conditions(analysis)
+    section = spec.RatesSection(
+        kind="rates", id="overview", title="Success over all tasks", conditions=conditions
+    )
+    return Section(section.id, "Overview", "", rates_blocks(analysis, section))
+
+
+def _planned(analysis: Analysis, tests: Sequence[PlannedTest]) -> Section:
+    if analysis.complete:
+        text = (
+            "The protocol fixes these tests in advance, and they are corrected together by Holm's method. "
+            "The conclusions rest on them alone; every other section is descriptive."
+        )
+    else:
+        text = "These are descriptive until the study is finished: stopping at a good result inflates it."
+    return Section("planned_tests", "Planned tests", text, planned_blocks(analysis, tests))
+
+
+def _everything(analysis: Analysis, own: Sequence[Section]) -> Section:
+    """Whatever the protocol's sections show, no result is left out of this one."""
+    conditions = tuple(analysis.conditions)
+    totals = spec.RatesSection(
+        kind="rates", id="all_conditions", title="Success in every condition", conditions=conditions
+    )
+    by_task = totals.model_copy(update={"id": "", "title": "Every condition, by task", "by_task": True})
+    blocks: list[Block] = [
+        replace(block, folded=section.by_task)
+        for section in (totals, by_task)
+        for block in rates_blocks(analysis, section)
+        if isinstance(block, Table)
+    ]
+    lines = [(title, condition, spec.ALL_TASKS) for condition, title in analysis.conditions.items()]
+    blocks += rivals_table(analysis, "", "Policy against policy in every condition", lines)
+    if blocks and (absent := [section.title for section in own if not section.blocks]):
+        blocks.append(
+            Sentence(f"Sections left out for want of data: {listed(f'“{title}”' for title in absent)}.")
+        )
+    return Section("all_results", "All results", "", blocks)

@@ -1,0 +1,159 @@
+"""The section on everything that did not go as planned."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from proctor.scoring.analysis import Analysis
+from proctor.scoring.entrants import Entrant, Outcome, Source
+from proctor.scoring.primary import planned_tests
+from proctor.scoring.report.contrasts import planned_blocks
+from proctor.scoring.report.document import Block, Cell, Evidence, Row, Section, Sentence, Table
+from proctor.scoring.report.rates import rates_blocks
+from proctor.scoring.report.wording import counted, listed
+from proctor.study.report_spec import RatesSection
+
+_AMENDMENTS = {
+    "add_policy": "Policy added",
+    "withdraw_policy": "Policy withdrawn",
+    "withdraw_task": "Task withdrawn",
+    "withdraw_object": "Object withdrawn",
+    "unblind": "Unblinded",
+}
+_VOIDS = {"fault": "Void: fault", "operator": "Void: by the operator", "interrupted": "Void: interrupted"}
+_IRREGULAR_RECORDINGS = {
+    "late_frames": ("With late frames", "frame"),
+    "repeated_frames": ("With repeated frames", "frame"),
+    "guard_interventions": ("With guard interventions", "intervention"),
+}
+
+
+def departures_section(analysis: Analysis) -> Section:
+    blocks: list[Block] = [
+        *(Sentence(text) for source in analysis.sources for text in _notes(analysis, source)),
+        *_amendments(analysis),
+        *([_accounts(analysis)] if analysis.entrants else []),
+        *_voids(analysis, "Voided by a fault or an interruption", ("fault", "interrupted")),
+        *_voids(analysis, "Voided by the operator", ("operator",)),
+        *_lost_as_failed(analysis),
+    ]
+    text = "A void attempt is neither a success nor a failure. Its trial is run again, up to a limit."
+    return Section("departures", "Departures from the plan", text, blocks)
+
+
+def _notes(analysis: Analysis, source: Source) -> Iterator[str]:
+    snapshot, prefix = source.snapshot, f"{source.name}: " if len(analysis.sources) > 1 else ""
+    yield from (prefix + note for note in snapshot.manifest.plan_notes)
+    if withdrawn := len(snapshot.trials) - len(snapshot.active_trials):
+        yield f"{prefix}Amendments withdrew {counted(withdrawn, 'trial')}. Earlier results still count."
+    for comparison in analysis.spec.comparisons:
+        if alone := len(source.design.select(comparison.first)) - len(source.design.pairs(comparison)):
+            yield f"{prefix}{comparison.title} leaves out {counted(alone, 'trial')} with no partner."
+    if analysis.spec.primary and source is analysis.sources[-1]:
+        yield from _unequal_tasks(analysis, analysis.spec.primary.condition)
+
+
+def _unequal_tasks(analysis: Analysis, condition: str) -> Iterator[str]:
+    uneven = [
+        entrant.name
+        for entrant in analysis.entrants
+        if len(set(Counter(o.trial.task for o in analysis.outcomes(entrant, condition)).values())) > 1
+    ]
+    if uneven:
+        yield (
+            f"Tasks have unequal numbers of scored {analysis.conditions[condition]} trials for "
+            f"{listed(uneven)}. Totals pool trials, so a task with more trials weighs more."
+        )
+
+
+def _amendments(analysis: Analysis) -> list[Block]:
+    rows = [
+        Row(
+            [Cell(_AMENDMENTS[change.kind]), Cell(change.subject), Cell(change.reason), Cell(change.at)],
+            heading=source.name if len(analysis.sources) > 1 else "",
+        )
+        for source in analysis.sources
+        for change in source.snapshot.amendments
+    ]
+    return (
+        [Table("amendments", "Amendments", ["Change", "Subject", "Reason", "When"], rows, labels=4)]
+        if rows
+        else []
+    )
+
+
+def _accounts(analysis: Analysis) -> Table:
+    """What became of every attempt. A row that would be all zeros is left out, and the note names it."""
+    columns = [dict(_account(entrant)) for entrant in analysis.entrants]
+    rows = [Row([Cell(label), *(column[label] for column in columns)]) for label in columns[0]]
+    empty = [row for row in rows[2:] if all(cell.text == "0" for cell in row.cells[1:])]
+    note = f"None under: {'; '.join(row.cells[0].text.lower() for row in empty)}." if empty else ""
+    header = ["", *(entrant.name for entrant in analysis.entrants)]
+    return Table("attempts", "Trials and attempts", header, [row for row in rows if row not in empty], note)
+
+
+def _account(entrant: Entrant) -> Iterator[tuple[str, Cell]]:
+    snapshot = entrant.source.snapshot
+
+    def attempts(label: str, chosen: Callable[[Outcome], object], detail: str = "") -> tuple[str, Cell]:
+        groups = tuple((outcome,) for outcome in entrant.attempts if chosen(outcome))
+        evidence = Evidence(f"{entrant.name} · {label}", groups)
+        return label, Cell(f"{len(groups):,}", (detail,) if detail else (), evidence) if groups else Cell("0")
+
+    remaining = sum(policy == entrant.policy.name for policy, _ in snapshot.remaining)
+    yield "Trials", Cell(f"{len(snapshot.trials):,}")
+    yield attempts("Scored", lambda o: entrant.outcomes.get(o.trial.id) is o)
+    yield "Still to be scored", Cell(f"{remaining:,}")
+    yield (
+        "Withdrawn unscored",
+        Cell(f"{len(snapshot.trials) - len(entrant.outcomes) - len(entrant.lost) - remaining:,}"),
+    )
+    yield attempts("Out of retries", lambda o: entrant.lost.get(o.trial.id) is o)
+    yield attempts("Awaiting a verdict", lambda o: not o.attempt.void and not o.attempt.verdict)
+    for cause, label in _VOIDS.items():
+        yield attempts(label, lambda o: o.attempt.void and o.attempt.void.cause == cause)  # noqa: B023
+    yield attempts("Re-scored", lambda o: o.attempt.id in entrant.source.overturned)
+    for field, (label, unit) in _IRREGULAR_RECORDINGS.items():
+        total = sum(getattr(outcome.attempt.recording, field, 0) for outcome in entrant.attempts)
+        yield attempts(label, lambda o: getattr(o.attempt.recording, field, 0), counted(total, unit))  # noqa: B023
+
+
+def _voids(analysis: Analysis, caption: str, causes: Sequence[str]) -> list[Block]:
+    rows = []
+    for entrant in analysis.entrants:
+        for outcome in entrant.attempts:
+            if (void := outcome.attempt.void) and void.cause in causes:
+                number = str(outcome.attempt.id)
+                evidence = Evidence(f"{entrant.name} · void attempt {number}", ((outcome,),))
+                cells = [
+                    Cell(number, evidence=evidence),
+                    Cell(outcome.trial.id),
+                    Cell(void.cause),
+                    Cell(void.reason),
+                ]
+                rows.append(Row(cells, heading=entrant.name))
+    header = ["Attempt", "Trial", "Cause", "Reason"]
+    return [Table("", caption, header, rows, labels=4, folded=len(rows) > 20)] if rows else []
+
+
+def _lost_as_failed(analysis: Analysis) -> list[Block]:
+    if (pessimistic := analysis.lost_as_failed) is None:
+        return []
+    affected = [
+        condition
+        for condition in analysis.conditions
+        if any(
+            len(pessimistic.outcomes(b, condition)) != len(analysis.outcomes(a, condition))
+            for a, b in zip(analysis.entrants, pessimistic.entrants, strict=True)
+        )
+    ]
+    section = RatesSection(kind="rates", id="lost_as_failed", title="Success", conditions=tuple(affected))
+    blocks = [*rates_blocks(pessimistic, section), *planned_blocks(pessimistic, planned_tests(pessimistic))]
+    return [
+        replace(
+            table,
+            name=f"lost_as_failed_{number}",
+            caption=f"{table.caption}, counting trials out of retries as failures",
+        )
+        for number, table in enumerate((block for block in blocks if isinstance(block, Table)), start=1)
+    ]

@@ -1,0 +1,120 @@
+"""A report's content, before it becomes a page, LaTeX or PDF."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from proctor.scoring.analysis import Group
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The attempts behind a number."""
+
+    title: str
+    groups: tuple[Group, ...]
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    details: tuple[str, ...] = ()
+    """Smaller print, such as a count and an interval."""
+    evidence: Evidence | None = None
+    rate: float | None = None
+    """Shades the cell, in a matrix."""
+    status: str = ""
+    """Of a matrix's cell."""
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: Sequence[Cell]
+    total: bool = False
+    heading: str = ""
+    """Rows that follow one another under the same heading show it once."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """Of its LaTeX file. A table without one is for the page alone."""
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Row]
+    note: str = ""
+    labels: int = 1
+    """How many leading columns hold words rather than numbers."""
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Point:
+    row: str
+    series: int
+    """Which policy, by its place in the report. -1 is no single policy."""
+    value: float
+    low: float
+    high: float
+    evidence: Evidence
+
+
+@dataclass(frozen=True)
+class IntervalFigure:
+    name: str
+    caption: str
+    panels: Sequence[tuple[str, Sequence[Point]]]
+    policies: Sequence[str]
+    differences: bool = False
+
+
+@dataclass(frozen=True)
+class ShareFigure:
+    """A table of counts drawn as stacked bars: the columns after the label and the total are the parts."""
+
+    table: Table
+    colours: Sequence[int]
+    """Each part's place in the palette, so that a failure mode looks the same in every figure."""
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def caption(self) -> str:
+        return f"{self.table.caption}, as shares of the failures."
+
+
+@dataclass(frozen=True)
+class MatrixFigure:
+    name: str
+    caption: str
+    panels: Sequence[Table]
+    """One per policy, captioned with its name."""
+
+
+@dataclass(frozen=True)
+class Sentence:
+    text: str
+    evidence: Evidence | None = None
+
+
+type Figure = IntervalFigure | ShareFigure | MatrixFigure
+type Block = Sentence | Table | Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    id: str
+    title: str
+    text: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str
+    badges: Sequence[str]
+    findings: Sequence[Sentence]
+    caveats: Sequence[str]
+    sections: Sequence[Section]

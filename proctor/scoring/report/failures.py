@@ -1,0 +1,69 @@
+"""The section on the mix of failure modes."""
+
+from collections.abc import Sequence
+
+from proctor.scoring.analysis import Analysis
+from proctor.scoring.entrants import Outcome
+from proctor.scoring.report.document import Block, Cell, Evidence, Row, ShareFigure, Table
+from proctor.scoring.report.rates import task_rows
+from proctor.scoring.report.wording import percent
+from proctor.study.report_spec import ALL_TASKS, FailuresSection
+
+type _Line = tuple[str, str, bool, Sequence[Outcome]]
+"""A policy, a label, whether it is a total, and the outcomes to look through."""
+
+
+def failures_blocks(analysis: Analysis, section: FailuresSection) -> list[Block]:
+    if not analysis.failure_modes:
+        return []
+    by_task: list[_Line] = [
+        (entrant.name, label, task == ALL_TASKS, analysis.outcomes(entrant, section.condition, task))
+        for entrant in analysis.entrants
+        for task, label in task_rows(analysis, analysis.tasks_with(section.condition)).items()
+    ]
+    subsets = {subset.id for subset in analysis.spec.subsets}
+    by_condition: list[_Line] = [
+        (entrant.name, title, False, analysis.outcomes(entrant, condition))
+        for entrant in analysis.entrants
+        for condition, title in analysis.conditions.items()
+        if condition not in subsets
+    ]
+    caption = f"Failure modes of {analysis.conditions.get(section.condition)} trials"
+    main = _mix(analysis, section.id, caption, by_task, folded=False)
+    rest = _mix(
+        analysis, f"{section.id}_by_condition", "Failure modes by condition", by_condition, folded=bool(main)
+    )
+    return [main, main.table, *([rest.table] if rest else [])] if main else [rest, rest.table] if rest else []
+
+
+def _mix(
+    analysis: Analysis, name: str, caption: str, lines: list[_Line], *, folded: bool
+) -> ShareFigure | None:
+    failed = [
+        (policy, label, total, [o for o in found if not o.success]) for policy, label, total, found in lines
+    ]
+    seen = {outcome.attempt.failure_mode for *_, failures in failed for outcome in failures}
+    modes = {
+        mode: title for mode, title in (analysis.failure_modes | {"": "No label"}).items() if mode in seen
+    }
+    rows = []
+    for policy, label, total, failures in failed:
+        if not failures:
+            continue
+        cells = [Cell(label), Cell(str(len(failures)), (), _evidence(failures, policy, label, "failures"))]
+        for mode, title in modes.items():
+            found = [outcome for outcome in failures if outcome.attempt.failure_mode == mode]
+            share = (f"{percent(len(found) / len(failures))}%",)
+            cells.append(
+                Cell(str(len(found)), share, _evidence(found, policy, label, title)) if found else Cell("0")
+            )
+        rows.append(Row(cells, total, policy))
+    note = "Counts, and each as a share of the failures in its row."
+    table = Table(name, caption, ["", "Failures", *modes.values()], rows, note, folded=folded)
+    known = [term.id for term in analysis.spec.vocabulary.failure_modes]
+    palette = list(dict.fromkeys([*known, *analysis.failure_modes]))
+    return ShareFigure(table, [palette.index(mode) if mode else -1 for mode in modes]) if rows else None
+
+
+def _evidence(outcomes: Sequence[Outcome], *subject: str) -> Evidence:
+    return Evidence(" · ".join(subject), tuple((outcome,) for outcome in outcomes))

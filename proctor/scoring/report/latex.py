@@ -1,0 +1,77 @@
+"""Tables as LaTeX floats, for documents that load booktabs and graphicx."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import batched
+
+from proctor.scoring.report.document import Cell, MatrixFigure, Row, Table
+from proctor.scoring.report.wording import MINUS
+
+_ROWS_PER_FLOAT = 36
+_SPECIAL = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    **{character: f"{{{character}}}" for character in "[]*-`'"},  # Else an optional argument or a ligature.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    MINUS: "$-$",
+    "\N{EN DASH}": "--",
+}
+# Policies are called such things as π0.5, and pdfLaTeX reads no Greek.
+_SPECIAL |= {
+    letter: "$\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda") + "$"
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
+}
+
+
+def latex_table(table: Table, notice: str) -> str:
+    """`notice` ends the caption, so that a table pasted into a paper keeps its caveats."""
+    caption = " ".join(part for part in (f"{table.caption}.", table.note, notice) if part)
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    for number, rows in enumerate(batched(table.rows, _ROWS_PER_FLOAT)):
+        lines += [
+            r"\begin{table*}",
+            r"\centering\small",
+            rf"\caption{{{_escape(f'{table.caption}, continued.' if number else caption)}}}",
+            *([] if number else [rf"\label{{tab:{table.name}}}"]),
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            *_tabular(table, rows),
+            "}",
+            r"\end{table*}",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def matrix_table(figure: MatrixFigure) -> Table:
+    rows = [Row(row.cells, heading=panel.caption) for panel in figure.panels for row in panel.rows]
+    note = "Successes over scored trials. Cells in bold were withheld from training."
+    return Table(figure.name, figure.caption, figure.panels[0].header, rows, note)
+
+
+def _tabular(table: Table, rows: Sequence[Row]) -> Iterator[str]:
+    columns, heading = len(table.header), ""
+    yield rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (columns - table.labels)}}}"
+    yield r"\toprule"
+    yield " & ".join(map(_escape, table.header)) + r" \\"
+    yield r"\midrule"
+    for row in rows:
+        if row.heading != heading:
+            yield from [r"\addlinespace"] if heading else []
+            yield rf"\multicolumn{{{columns}}}{{l}}{{\emph{{{_escape(row.heading)}}}}} \\"
+            heading = row.heading
+        yield " & ".join(_cell(cell, row.total) for cell in row.cells) + r" \\"
+    yield r"\bottomrule"
+    yield r"\end{tabular}%"
+
+
+def _cell(cell: Cell, total: bool) -> str:
+    text = rf"\textbf{{{_escape(cell.text)}}}" if total or cell.status == "withheld" else _escape(cell.text)
+    return rf"{text} {{\scriptsize {_escape(' '.join(cell.details))}}}" if cell.details else text
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text).translate(str.maketrans(_SPECIAL))

@@ -1,0 +1,49 @@
+"""The section of concept matrices, with success in each cell."""
+
+from collections import defaultdict
+
+from proctor.scoring.analysis import Analysis, Group, success_rate
+from proctor.scoring.entrants import Entrant
+from proctor.scoring.report.document import Block, Cell, Evidence, MatrixFigure, Row, Table
+from proctor.study.matrix import Matrix
+from proctor.study.report_spec import MatricesSection
+
+_NO_TRIALS = {"not_applicable": "n/a", "absent": "absent"}
+
+
+def matrices_blocks(analysis: Analysis, section: MatricesSection) -> list[Block]:
+    # Studies planned with different objects have different matrices for the same task.
+    panels: dict[Matrix, list[Table]] = defaultdict(list)
+    for entrant in analysis.entrants:
+        for matrix in entrant.source.snapshot.manifest.report.matrices:
+            if panel := _panel(analysis, entrant, matrix, section):
+                panels[matrix].append(panel)
+    ordered = sorted(panels, key=lambda matrix: list(analysis.tasks).index(matrix.task))
+    return [
+        MatrixFigure(f"{section.id}_{number}", analysis.tasks[matrix.task], panels[matrix])
+        for number, matrix in enumerate(ordered, start=1)
+    ]
+
+
+def _panel(analysis: Analysis, entrant: Entrant, matrix: Matrix, section: MatricesSection) -> Table | None:
+    by_cell: dict[str, list[Group]] = defaultdict(list)
+    for condition in section.conditions:
+        for outcome in analysis.outcomes(entrant, condition, matrix.task):
+            by_cell[outcome.trial.tags.get("cell", "")].append((outcome,))
+    if not any(cell.id in by_cell for cell in matrix.cells):
+        return None
+    drawn = {}
+    for cell in matrix.cells:
+        if rate := success_rate(by_cell[cell.id]):
+            evidence = Evidence(f"{entrant.name} · {cell.row} · {cell.column} ({cell.status})", rate.groups)
+            drawn[cell.row, cell.column] = Cell(f"{rate.k}/{rate.n}", (), evidence, rate.value, cell.status)
+        else:
+            drawn[cell.row, cell.column] = Cell(
+                _NO_TRIALS.get(cell.status, "\N{EN DASH}"), status=cell.status
+            )
+    columns = list(dict.fromkeys(cell.column for cell in matrix.cells))
+    rows = [
+        Row([Cell(row), *(drawn.get((row, column), Cell()) for column in columns)])
+        for row in dict.fromkeys(cell.row for cell in matrix.cells)
+    ]
+    return Table("", entrant.name, ["", *columns], rows)

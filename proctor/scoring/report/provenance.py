@@ -1,0 +1,71 @@
+"""The section on where the results came from and how they were analysed."""
+
+from collections import Counter
+from importlib.metadata import version
+
+from proctor.scoring.analysis import Analysis
+from proctor.scoring.entrants import Source
+from proctor.scoring.report.document import Block, Cell, Row, Section, Sentence, Table
+
+_METHODS = (
+    "A rate is successes over scored trials, with a 95% Wilson interval, which treats trials as "
+    "independent. Totals pool trials, which weights tasks equally when they have equal numbers of trials.",
+    "A difference uses only pairs with both sides scored. Its interval is the task-stratified paired "
+    "bootstrap where pairs are independent, many and varied. Otherwise it is a t interval over scene "
+    "families, widened for small samples. "
+    "Either is extended to zero if the test does not reject.",
+    "The test flips the sign of each scene family's summed difference, exactly. A conclusion needs a "
+    "Holm-corrected p below 0.05 among the planned tests, and an interval that excludes zero. "
+    "“Cannot tell” does not mean “equal”: the interval shows how large a difference is still plausible.",
+)
+
+
+def provenance_section(analysis: Analysis) -> Section:
+    several = len(analysis.sources) > 1
+    facts = [
+        Row([Cell(name), Cell(value)], heading=source.name if several else "")
+        for source in analysis.sources
+        for name, value in _facts(source).items()
+        if value
+    ]
+    policies = [
+        Row(
+            [
+                Cell(e.name),
+                Cell(e.policy.kind),
+                Cell("yes" if e.policy.privileged else "no"),
+                Cell(e.policy.fingerprint or "none"),
+            ]
+        )
+        for e in analysis.entrants
+    ]
+    tables = [
+        Table("", "Study", [], facts, labels=2),
+        Table("", "Policies", ["Policy", "Kind", "Privileged", "Fingerprint of weights"], policies, labels=4),
+    ]
+    blocks: list[Block] = [*map(Sentence, _METHODS), *(table for table in tables if table.rows)]
+    return Section("provenance", "Methods and provenance", "", blocks)
+
+
+def _facts(source: Source) -> dict[str, str]:
+    snapshot, manifest = source.snapshot, source.snapshot.manifest
+    planned = manifest.origin == "planned"
+    started = sorted(attempt.started_at for attempt in snapshot.attempts)
+    judges = Counter(
+        f"{a.verdict.author}, {a.verdict.author_kind}" for a in snapshot.scored.values() if a.verdict
+    )
+    labellers = Counter(
+        f"{a.label.author}, {a.label.author_kind}" for a in snapshot.scored.values() if a.label
+    )
+    return {
+        "Origin": f"{manifest.origin} at {manifest.created_at}",
+        "Attempts started": f"{started[0]} to {started[-1]}" if started and planned else "",
+        "World": "simulator" if manifest.simulated else "physical" if planned else "not recorded",
+        "Verdicts by": "; ".join(f"{judge} ({count:,})" for judge, count in judges.items()),
+        "Later labels by": "; ".join(f"{labeller} ({count:,})" for labeller, count in labellers.items()),
+        "Plan hash": manifest.plan_hash,
+        "Seed": str(manifest.seed) if planned else "",
+        "Retries allowed": str(manifest.max_retries) if planned else "",
+        "Created with": ", ".join(f"{package} {number}" for package, number in manifest.versions.items()),
+        "Reported with": f"proctor {version('proctor')}",
+    }

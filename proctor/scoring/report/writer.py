@@ -1,0 +1,136 @@
+"""Writing a report's folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from proctor.core import durable
+from proctor.core.errors import ProctorError
+from proctor.scoring.analysis import Analysis
+from proctor.scoring.entrants import gather_entrants, read_sources
+from proctor.scoring.primary import planned_tests
+from proctor.scoring.report.canvas import house_style
+from proctor.scoring.report.compose import compose, headline_conditions
+from proctor.scoring.report.document import Document, IntervalFigure, MatrixFigure, ShareFigure, Table
+from proctor.scoring.report.figures import draw_intervals, draw_matrices, draw_shares
+from proctor.scoring.report.latex import latex_table, matrix_table
+from proctor.scoring.report.page import TrialBrowser, render_page
+from proctor.scoring.report.spreadsheets import write_spreadsheets
+from proctor.scoring.report.wording import listed, percent, rate_interval
+from proctor.study.folder import Study
+
+_MARKER = ".proctor-report"
+_OURS = ("index.html", "results.csv", "summary.csv", "comparisons.csv", "figures/*.pdf", "tables/*.tex")
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The report in brief, for a terminal. All of it is plain text."""
+
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    conclusions: tuple[str, ...]
+    """The findings, then what a reader must know about them."""
+
+
+@dataclass(frozen=True)
+class Report:
+    index: Path
+    headline: Headline
+
+
+def write_report(studies: Sequence[Study], folder: Path) -> Report:
+    """Report the studies together, replacing any earlier report in `folder`."""
+    sources = read_sources(studies)
+    analysis = Analysis(sources, gather_entrants(sources))
+    tests = planned_tests(analysis)
+    document = compose(analysis, tests)
+    browser = TrialBrowser(analysis, folder)
+    files, drawings = _figures_and_tables(analysis, document, browser)
+    page = render_page(document, drawings, browser)
+    try:
+        _clear(folder)
+        for name, content in files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
+        write_spreadsheets(analysis, tests, folder)
+        durable.write_text(folder / "index.html", page)  # Last, so that a page never has files missing.
+    except OSError as error:
+        raise ProctorError(
+            f"Cannot write the report to {folder}: {error.strerror}. "
+            "Check its permissions and the disk's free space."
+        ) from error
+    return Report(folder / "index.html", _headline(analysis, document))
+
+
+def _figures_and_tables(
+    analysis: Analysis, document: Document, browser: TrialBrowser
+) -> tuple[dict[str, bytes], dict[str, str]]:
+    """The contents of figures/ and tables/ by path, and the page's SVG by figure name."""
+    files, drawings, tables = {}, {}, []
+    with house_style():
+        for block in (block for section in document.sections for block in section.blocks):
+            match block:
+                case Table() if block.name:
+                    tables.append(block)
+                case MatrixFigure():
+                    files[f"figures/{block.name}.pdf"] = draw_matrices(block).pdf()
+                    tables.append(matrix_table(block))
+                case IntervalFigure() | ShareFigure():
+                    canvas = (
+                        draw_intervals(block, browser.link)
+                        if isinstance(block, IntervalFigure)
+                        else draw_shares(block, browser.link)
+                    )
+                    files[f"figures/{block.name}.pdf"], drawings[block.name] = canvas.pdf(), canvas.svg()
+    notice = _notice(analysis)
+    return files | {
+        f"tables/{table.name}.tex": latex_table(table, notice).encode() for table in tables
+    }, drawings
+
+
+def _notice(analysis: Analysis) -> str:
+    simulated = [entrant.name for entrant in analysis.entrants if entrant.source.snapshot.manifest.simulated]
+    privileged = [entrant.name for entrant in analysis.entrants if entrant.policy.privileged]
+    notices = [] if analysis.complete else ["Interim results."]
+    if simulated:
+        notices.append(
+            "In simulation."
+            if len(simulated) == len(analysis.entrants)
+            else f"In simulation: {listed(simulated)}."
+        )
+    if privileged:
+        notices.append(f"With privileged state: {listed(privileged)}.")
+    return " ".join(notices)
+
+
+def _clear(folder: Path) -> None:
+    """Remove an earlier report, but never files of the same names that Proctor did not write."""
+    earlier = [path for pattern in _OURS for path in folder.glob(pattern)]
+    if earlier and not (folder / _MARKER).exists():
+        raise ProctorError(
+            f"{folder} holds {earlier[0].relative_to(folder)}, which a report would replace, but Proctor "
+            "has never written a report there. Move that file, or choose another folder."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARKER).touch()
+    for path in earlier:
+        path.unlink()
+
+
+def _headline(analysis: Analysis, document: Document) -> Headline:
+    conditions = headline_conditions(analysis)
+    rows = tuple(
+        (
+            entrant.name,
+            analysis.conditions[name],
+            f"{rate.k}/{rate.n}",
+            f"{percent(rate.value)}%",
+            rate_interval(rate),
+        )
+        for entrant in analysis.entrants
+        for name in conditions
+        if (rate := analysis.rate(entrant, name))
+    )
+    conclusions = (*(finding.text for finding in document.findings), *document.caveats)
+    return Headline(("Policy", "Condition", "Successes", "Rate", "95% interval"), rows, conclusions)
