@@ -1,7 +1,7 @@
 """Spa-Bench's plan: matched trials, each with a scene, an instruction and one answer."""
 
 from proctor.eval_protocols.spa_bench.planning.design import Design
+from proctor.eval_protocols.spa_bench.planning.household.proposal import resolve_inventory
 from proctor.eval_protocols.spa_bench.planning.plan import SpaPlan, plan_trials
-from proctor.eval_protocols.spa_bench.planning.proposal import resolve_inventory
 
 __all__ = ["Design", "SpaPlan", "plan_trials", "resolve_inventory"]

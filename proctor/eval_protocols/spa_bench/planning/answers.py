@@ -96,9 +96,9 @@ def _stay_still(why: str, margin_m: float | None = None) -> Answer:
 
 
 def _by_state(question: q.ByState, scene: Placements) -> Answer:
-    if not any(question.state in state_of(each) for each in scene):
-        return _stay_still(f"nothing is {question.state}")
     found = [each for each in _called(question.category, scene) if question.state in state_of(each)]
+    if not found:
+        return _stay_still(f"there is no {question.state} {question.category}")
     _require(len(found) == 1, f"{len(found)} objects could be the {question.state} {question.category}")
     return _into_bowl(found[0])
 
@@ -116,7 +116,7 @@ def _by_reference(question: q.ByReference, scene: Placements, design: Design) ->
     references = [footprint(_named(name, scene)) for name in question.references]
     candidates = _called(question.category, scene)
     if not candidates:
-        return _stay_still(f"no object is of the kind {question.category!r}")
+        return _stay_still(f"there is no {question.category}")
     _require(len(candidates) == 2, f"{len(candidates)} objects could be called {question.category!r}")
     shapes = [footprint(each) for each in candidates]
     if question.relation == "between":

@@ -1,87 +1,89 @@
-"""Fitting items side by side on the bowl's floor, which is too tight for drawing at random and hoping."""
+"""Fitting items side by side on the bowl's floor, which is too tight for drawing at random and hoping.
+
+Points and directions are complex numbers, measured from the bowl's centre.
+"""
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
 from random import Random
 
-from proctor.core.footprints import Footprint
+from proctor.core.footprints import Footprint, finger_room
 from proctor.core.tabletop import Item, Table
 
-_ROUNDS = 60
+_ROUNDS = 30
 _SPARE_M = 0.0015
 """Beyond each clearance, so that rounding to the millimetre and the degree keeps it."""
+_LEVER_M = 0.015
+"""A push this far off an item's centre turns it as much as it shifts it."""
 
 
 def pack(items: Sequence[Item], table: Table, rng: Random) -> list[Footprint]:
     """Heaps the items in the bowl, then pushes them apart. The caller checks whether that was enough."""
-    reach = table.bowl.floor_radius_m / 2
-    bodies = [
-        _Body(
-            item, table, complex(rng.uniform(-reach, reach), rng.uniform(-reach, reach)), rng.randint(-90, 90)
-        )
-        for item in items
-    ]
+    bodies = [_Body(item, table, rng) for item in items]
     for _ in range(_ROUNDS):
-        pushes = [one.push_apart(other, table.gap_m) for i, one in enumerate(bodies) for other in bodies[:i]]
-        pushes += [body.push_inside(table.bowl.floor_radius_m) for body in bodies]
-        if max(pushes, default=0) < _SPARE_M / 3:
+        lacks_m = [body.leave_wall(box) for body in bodies for box in (body.solid, body.jaws)]
+        for one, other in combinations(bodies, 2):
+            lacks_m.append(_part(one, one.solid, other, other.solid, table.gap_m))
+            lacks_m.append(_part(one, one.jaws, other, other.solid, 0))
+            lacks_m.append(_part(one, one.solid, other, other.jaws, 0))
+        if max(lacks_m, default=0) < _SPARE_M / 3:
             break
-    return [body.footprint(table) for body in bodies]
+    return [body.footprint() for body in bodies]
 
 
 class _Body:
-    """An item and its finger room, as two rectangles. Points are complex numbers from the bowl's centre."""
+    """An item and its finger room: two boxes, each given by its half length and half width."""
 
-    def __init__(self, item: Item, table: Table, centre: complex, yaw_deg: int) -> None:
-        self.item, self.centre, self.yaw_deg = item, centre, yaw_deg
-        self.heading = complex(math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg)))
-        self.solid = complex(*item.size_m[:2]) / 2
-        self.jaws = complex(table.finger_room_m / 2, item.size_m[1] / 2 + table.finger_room_m)
+    def __init__(self, item: Item, table: Table, rng: Random) -> None:
+        self._bowl, self._shape = table.bowl, Footprint(0, 0, 0, *item.size_m[:2])
+        shapes = self._shape, finger_room(self._shape, table)
+        self.solid, self.jaws = (complex(shape.length_m, shape.width_m) / 2 for shape in shapes)
+        self.centre = complex(rng.uniform(-0.6, 0.6), rng.uniform(-0.6, 0.6)) * table.bowl.floor_radius_m
+        self.heading = _unit(complex(rng.uniform(0.01, 1), rng.uniform(-1, 1)))
 
-    def push_apart(self, other: "_Body", gap_m: float) -> float:
-        worst = 0.0
-        for mine, theirs, clearance_m in (
-            (self.solid, other.solid, gap_m),
-            (self.jaws, other.solid, 0),
-            (self.solid, other.jaws, 0),
-        ):
-            lack_m, way = min(
-                *self._overlaps(mine, other, theirs, 1),
-                *other._overlaps(theirs, self, mine, -1),
-                key=lambda o: o[0],
-            )
-            lack_m += clearance_m + _SPARE_M
-            if lack_m > 0:
-                self.centre -= way * lack_m * 0.7
-                other.centre += way * lack_m * 0.7
-                worst = max(worst, lack_m)
-        return worst
+    def corner(self, box: complex, towards: complex) -> complex:
+        local = towards / self.heading
+        half = complex(math.copysign(box.real, local.real), math.copysign(box.imag, local.imag))
+        return self.centre + half * self.heading
 
-    def push_inside(self, radius_m: float) -> float:
-        worst = 0.0
-        for half in (self.solid, self.jaws):
-            local = self.centre / self.heading
-            corner = local + complex(
-                math.copysign(half.real, local.real), math.copysign(half.imag, local.imag)
-            )
-            lack_m = abs(corner) + _SPARE_M - radius_m
-            if lack_m > 0:
-                self.centre -= corner / abs(corner) * lack_m * self.heading
-                worst = max(worst, lack_m)
-        return worst
+    def push(self, at: complex, way: complex, distance_m: float) -> None:
+        lever = ((at - self.centre).conjugate() * way).imag / _LEVER_M
+        shift_m = distance_m / (1 + lever * lever)
+        self.centre += way * shift_m
+        self.heading = _unit(self.heading * complex(1, shift_m * lever / _LEVER_M))
 
-    def footprint(self, table: Table) -> Footprint:
-        at = 1000 * (self.centre + complex(table.bowl.x_m, table.bowl.y_m))
-        return Footprint(round(at.real) / 1000, round(at.imag) / 1000, self.yaw_deg, *self.item.size_m[:2])
+    def leave_wall(self, box: complex) -> float:
+        corner = self.corner(box, self.centre)
+        lack_m = abs(corner) + _SPARE_M - self._bowl.floor_radius_m
+        if lack_m > 0:
+            self.push(corner, -_unit(corner), 1.4 * lack_m)
+        return lack_m
 
-    def _overlaps(
-        self, mine: complex, other: "_Body", theirs: complex, sign: int
-    ) -> list[tuple[float, complex]]:
-        turn, offset = other.heading / self.heading, (other.centre - self.centre) / self.heading
-        cos, sin = abs(turn.real), abs(turn.imag)
-        along = mine.real + theirs.real * cos + theirs.imag * sin - abs(offset.real)
-        across = mine.imag + theirs.real * sin + theirs.imag * cos - abs(offset.imag)
-        return [
-            (along, math.copysign(1, offset.real) * sign * self.heading),
-            (across, math.copysign(1, offset.imag) * sign * self.heading * 1j),
-        ]
+    def footprint(self) -> Footprint:
+        at_mm = 1000 * (self.centre + complex(self._bowl.x_m, self._bowl.y_m))
+        yaw_deg = (round(math.degrees(math.atan2(self.heading.imag, self.heading.real))) + 90) % 180 - 90
+        return self._shape._replace(
+            x_m=round(at_mm.real) / 1000, y_m=round(at_mm.imag) / 1000, yaw_deg=yaw_deg
+        )
+
+
+def _part(one: _Body, box: complex, other: _Body, other_box: complex, clearance_m: float) -> float:
+    """Pushes two boxes apart by the shortest way, and returns how much clearance they lacked."""
+    sides = []
+    for owner, half, intruder, its_box in ((one, box, other, other_box), (other, other_box, one, box)):
+        for axis, extent_m in ((owner.heading, half.real), (owner.heading * 1j, half.imag)):
+            normal = axis * math.copysign(1, ((intruder.centre - owner.centre) / axis).real)
+            corner = intruder.corner(its_box, -normal)
+            lack_m = extent_m + clearance_m + _SPARE_M - ((corner - owner.centre) / normal).real
+            if lack_m <= 0:
+                return 0
+            sides.append((lack_m, owner, intruder, corner, normal))
+    lack_m, owner, intruder, corner, normal = min(sides, key=lambda side: side[0])
+    owner.push(corner, -normal, 0.7 * lack_m)
+    intruder.push(corner, normal, 0.7 * lack_m)
+    return lack_m
+
+
+def _unit(direction: complex) -> complex:
+    return direction / math.sqrt(direction.real * direction.real + direction.imag * direction.imag)

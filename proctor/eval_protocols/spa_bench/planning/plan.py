@@ -6,7 +6,7 @@ from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import Frozen
 from proctor.eval_protocols.spa_bench.planning.design import CONDITIONS, Design
 from proctor.eval_protocols.spa_bench.planning.families import families
-from proctor.eval_protocols.spa_bench.planning.proposal import resolve_inventory
+from proctor.eval_protocols.spa_bench.planning.household.proposal import resolve_inventory
 from proctor.eval_protocols.spa_bench.planning.selection import select
 from proctor.eval_protocols.spa_bench.planning.tasks import TASKS
 from proctor.eval_protocols.spa_bench.planning.tasks.base import Task
@@ -78,4 +78,4 @@ def _notes(
                 "so that withheld cell tests more than a new combination."
             )
     if design.fraction < 1:
-        yield f"This is a smaller study: a fraction {design.fraction:g} of the scenes, with their pairs whole."
+        yield f"This smaller study has a fraction {design.fraction:g} of the scenes, with their pairs whole."

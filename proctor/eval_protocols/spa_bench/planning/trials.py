@@ -14,7 +14,11 @@ from proctor.eval_protocols.spa_bench.planning.tasks.base import Case, Task
 from proctor.eval_protocols.spa_bench.planning.wording import describe, instruction
 from proctor.study.records import Trial
 
-MAX_DRAWS = 3000
+MAX_DRAWS = 4000
+
+
+class NoLayoutError(ProctorError):
+    """The objects do not fit the table in the way that a scene needs."""
 
 
 def draw_trials(task: Task, family: Family, seed: int, max_draws: int = MAX_DRAWS) -> list[Trial]:
@@ -27,7 +31,7 @@ def draw_trials(task: Task, family: Family, seed: int, max_draws: int = MAX_DRAW
         except UnfitSceneError as error:
             reasons[str(error)] += 1
     else:
-        raise ProctorError(
+        raise NoLayoutError(
             f"Cannot lay out {family.id}, mostly because {reasons.most_common(1)[0][0]}. "
             f"Give definitions.{task.name} other or smaller objects, or loosen `table` or `margins`."
         )

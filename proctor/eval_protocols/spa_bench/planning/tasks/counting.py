@@ -57,7 +57,7 @@ class Counting(Task):
     def _draw_guest(self, guest: Item, role: str, cell: Cell, turn: int, rng: Random) -> list[Case]:
         start, hosts = _start(cell.row, cell.column), self._shuffled(rng)
         if (cell.column == "removal") == (role == "target"):
-            items = [guest, *hosts[1:]] if start < len(hosts) else [guest, *hosts]
+            items = [guest, *hosts[1:]]
         else:
             items = [*hosts[: start if role == "target" else max(start, len(hosts) - 1)], guest]
         return [Case(MakeCount(int(cell.row)), self._scene(items, start, rng), role=role)]

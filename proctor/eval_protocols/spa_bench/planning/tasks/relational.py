@@ -66,7 +66,7 @@ class RelationalPlacement(Task):
         return [_case(target, reference, direction, layout, role)]
 
     def _draw_guest(self, guest: Item, role: str, direction: str, turn: int, rng: Random) -> list[Case]:
-        host = self.objects[turn % len(self.objects)]
+        host = rng.choice(self.objects)
         target, reference = (guest, host) if role == "target" else (host, guest)
         return self._draw(target, reference, direction, rng, role)
 

@@ -1,0 +1,1 @@
+"""Planning with a lab's own objects: reading their list, and proposing the tasks that it supports."""
