@@ -69,7 +69,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(1.0, float(p)) for p in adjusted]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def _null_distribution(families_by_magnitude: tuple[int, ...]) -> NDArray[np.float64]:
     """The chance of each total of the positive sums, given how many sums have magnitude 1, 2 and so on."""
     chances = np.ones(1)

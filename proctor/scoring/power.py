@@ -10,7 +10,7 @@ import numpy as np
 
 from proctor.core.seeds import stream
 from proctor.scoring.design import Design
-from proctor.scoring.intervals import ALPHA, Integers
+from proctor.scoring.intervals import ALPHA, Integers, adjusted_family_t
 from proctor.scoring.paired import sign_flip_p
 from proctor.study.records import Trial
 from proctor.study.report_spec import ReportSpec
@@ -39,7 +39,7 @@ def detectable_difference(trials: Sequence[Trial], spec: ReportSpec, policies: i
         title = spec.condition_titles[spec.primary.condition]
         subject, compared = f"between two policies on {title} trials", primary
     elif planned:
-        subject, compared = f"in {planned[0].title}", [first for first, _ in design.pairs(planned[0])]
+        subject, compared = f"in “{planned[0].title}”", [first for first, _ in design.pairs(planned[0])]
     else:
         return Detectable(
             None, "One policy and no matched pairs leave nothing to test, so the report will only describe."
@@ -47,18 +47,18 @@ def detectable_difference(trials: Sequence[Trial], spec: ReportSpec, policies: i
 
     sizes = np.array(list(Counter(design.families[trial.id] for trial in compared).values()))
     level = ALPHA / tests
-    if sign_flip_p(sizes) >= level:
+    if not _concludes(sizes, sizes, level):
         needed = math.floor(math.log2(2 / level)) + 1
         return Detectable(
             None,
             f"This study is too small to detect any difference {subject}: that takes at least {needed} scene "
-            f"families, and it has {len(sizes)}.",
+            f"families of similar size, and it has {len(sizes)}.",
         )
     points = _smallest_detected_points(sizes, level)
     return Detectable(
         points / 100,
         f"With {sizes.sum()} pairs in {len(sizes)} scene families, this study can detect a difference of "
-        f"{points} percentage points {subject} ({POWER:.0%} power at a Holm level of {ALPHA}/{tests}). "
+        f"{points} percentage points {subject} ({POWER:.0%} power at a Holm level of {level:.2g}). "
         "That assumes rates either side of 50%, no help from pairing, and families that succeed or fail "
         "as one.",
     )
@@ -70,6 +70,10 @@ def _smallest_detected_points(sizes: Integers, level: float) -> int:
 
     def detected(points: int) -> bool:
         sums = sizes * ((first < 0.5 + points / 200).astype(np.int64) - (second < 0.5 - points / 200))
-        return bool(np.mean([sign_flip_p(study) < level for study in sums]) >= POWER)
+        return bool(np.mean([_concludes(study, sizes, level) for study in sums]) >= POWER)
 
     return bisect_left(range(100), True, key=detected)
+
+
+def _concludes(sums: Integers, sizes: Integers, level: float) -> bool:
+    return sign_flip_p(sums) < level and adjusted_family_t(sums, sizes)[0] > 0

@@ -112,6 +112,8 @@ type SectionSpec = (
 class ReportSpec(Frozen):
     title: str
     vocabulary: Vocabulary
+    introduction: str = ""
+    """What a reader new to the protocol needs to follow the conclusions."""
     matrices: tuple[Matrix, ...] = ()
     subsets: tuple[Subset, ...] = ()
     task_groups: tuple[TaskGroup, ...] = ()

@@ -1,6 +1,10 @@
 # What Spa-Bench's report shows. It is frozen with each study; docs/report.md explains the keys.
 report:
   title: Spa-Bench
+  introduction: >-
+    Did the policy understand the instruction, or merely move well? Direct prompts need no spatial reasoning,
+    so they test manipulation alone. In-distribution (ID) prompts use a spatial concept as training did.
+    Out-of-distribution (OOD) prompts use it in a combination that training withheld.
 
   primary: {condition: ood, comparisons: [direct_vs_ood]}
   headline: [direct, id, ood]
@@ -30,10 +34,6 @@ report:
     - kind: rates
       id: success_by_task
       title: Success by task
-      text: >-
-        Direct prompts name the object, so they test manipulation alone. In-distribution (ID) prompts use a
-        spatial concept as training did. Out-of-distribution (OOD) prompts use it in a combination that
-        training withheld.
       conditions: [direct, id, ood]
       by_task: true
     - kind: paired

@@ -21,12 +21,12 @@ from matplotlib.transforms import Affine2D
 type Segment = tuple[tuple[float, float], tuple[float, float]]
 
 WIDTH_PT = 504  # Both columns of a conference paper.
-FONT_PT = 8
-LINE_PT = 10
+_FONT_PT = 8
 CHARACTER_PT = 4.8
 INK, GREY = "#1c2430", "#5d6775"
 _STYLE = {
-    "font.size": FONT_PT,
+    "font.size": _FONT_PT,
+    "font.family": ["STIXGeneral", "DejaVu Sans"],  # Like a paper's Times, and much the quicker to embed.
     "text.color": INK,
     "text.parse_math": False,  # A dollar sign in a policy's name is only that.
     "svg.fonttype": "none",
@@ -54,16 +54,11 @@ class Canvas:
         self._points = self._from_top + self._figure.dpi_scale_trans
 
     def text(self, x: float, y: float, text: str, align: str = "left", **style: Any) -> None:
-        self._figure.text(
-            x,
-            y,
-            text,
-            ha=align,
-            va="center_baseline" if "\n" not in text else "center",
-            transform=self._points,
-            zorder=4,
-            **style,
-        )
+        """Line by line, because only single lines stay aligned when a browser draws them in its own font."""
+        lines, spacing = text.splitlines(), 1.2 * style.get("size", _FONT_PT)
+        for number, line in enumerate(lines):
+            baseline = y + spacing * (number - len(lines) / 2 + 0.8)
+            self._figure.text(x, baseline, line, ha=align, transform=self._points, zorder=4, **style)
 
     def box(self, x: float, y: float, width: float, height: float, fill: Any, **style: Any) -> None:
         self._figure.add_artist(

@@ -8,7 +8,7 @@ from proctor.scoring.primary import PlannedTest
 from proctor.scoring.report.conclusions import caveats, findings
 from proctor.scoring.report.contrasts import paired_blocks, planned_blocks, policies_blocks, rivals_table
 from proctor.scoring.report.departures import departures_section
-from proctor.scoring.report.document import Block, Document, Section, Sentence, Table
+from proctor.scoring.report.document import Block, Document, Section, Table
 from proctor.scoring.report.failures import failures_blocks
 from proctor.scoring.report.matrices import matrices_blocks
 from proctor.scoring.report.provenance import provenance_section
@@ -38,6 +38,7 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
         f"{analysis.spec.title}: {listed(source.name for source in analysis.sources)}",
         " · ".join(sizes),
         [badge for badge, applies in badges.items() if applies],
+        analysis.spec.introduction,
         findings(analysis, tests),
         caveats(analysis, tests),
         [*(s for s in sections if s.blocks), departures_section(analysis), provenance_section(analysis)],
@@ -105,7 +106,5 @@ def _everything(analysis: Analysis, own: Sequence[Section]) -> Section:
     lines = [(title, condition, spec.ALL_TASKS) for condition, title in analysis.conditions.items()]
     blocks += rivals_table(analysis, "", "Policy against policy in every condition", lines)
     if blocks and (absent := [section.title for section in own if not section.blocks]):
-        blocks.append(
-            Sentence(f"Sections left out for want of data: {listed(f'“{title}”' for title in absent)}.")
-        )
+        blocks.append(f"Sections left out for want of data: {listed(f'“{title}”' for title in absent)}.")
     return Section("all_results", "All results", "", blocks)

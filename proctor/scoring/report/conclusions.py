@@ -8,24 +8,22 @@ from proctor.scoring.entrants import Entrant, Source
 from proctor.scoring.intervals import ALPHA
 from proctor.scoring.primary import PlannedTest, planned_tests
 from proctor.scoring.report.contrasts import label_of
-from proctor.scoring.report.document import Evidence, Sentence
+from proctor.scoring.report.document import Evidence, Finding
 from proctor.scoring.report.wording import counted, listed, p_value, percent, points
 
 _MOST_TESTS_SPELT_OUT = 10
 _JUDGES = {"person": "a person", "simulator": "the simulator", "model": "a model"}
 
 
-def findings(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Sentence]:
-    decided = [test for test in tests if test.p_adjusted is not None]
+def findings(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Finding]:
+    decided = sorted((t for t in tests if t.p_adjusted is not None), key=lambda t: not t.established)
     if not decided or analysis.spec.primary is None:
-        return [Sentence(_why_no_conclusion(analysis))]
+        return [Finding(_why_no_conclusion(analysis))]
     titles = analysis.spec.condition_titles
     outcome = titles[analysis.spec.primary.condition]
     if len(decided) > _MOST_TESTS_SPELT_OUT:
-        return [Sentence(text) for text in _digest(decided, outcome, titles)]
-    return [
-        Sentence(_spelt_out(t, outcome, titles), Evidence(label_of(t), t.contrast.pairs)) for t in decided
-    ]
+        return [Finding(text) for text in _digest(decided, outcome, titles)]
+    return [_spelt_out(test, outcome, titles) for test in decided]
 
 
 def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
@@ -68,25 +66,31 @@ def _sides(test: PlannedTest, titles: dict[str, str]) -> tuple[str, str]:
     return (first, second) if test.contrast.difference.value >= 0 else (second, first)
 
 
-def _spelt_out(test: PlannedTest, outcome: str, titles: dict[str, str]) -> str:
-    found, (ahead, behind) = test.contrast.difference, _sides(test, titles)
+def _spelt_out(test: PlannedTest, outcome: str, titles: dict[str, str]) -> Finding:
+    name, (ahead, behind) = test.entrant.name, _sides(test, titles)
+    gap = f"{percent(test.contrast.difference.value)} points"
+    match test.established, isinstance(test.against, Entrant):
+        case True, True:
+            text = f"{ahead} beat {behind} on {outcome} trials, by {gap}."
+        case True, False:
+            text = f"{name} did better on {ahead} than on matched {behind} trials, by {gap}."
+        case False, True:
+            text = f"The data cannot tell {ahead} and {behind} apart on {outcome} trials."
+        case _:
+            text = f"The data cannot tell {name}'s {ahead} and matched {behind} trials apart."
+    return Finding(text, _support(test), Evidence(label_of(test), test.contrast.pairs))
+
+
+def _support(test: PlannedTest) -> str:
+    found, p = test.contrast.difference, p_value(test.p_adjusted or 0.0)
     low, high = (found.low, found.high) if found.value >= 0 else (-found.high, -found.low)
-    name, p = test.entrant.name, p_value(test.p_adjusted or 0.0)
-    support = f"95% interval {points(low)} to {points(high)}; Holm p {p if p.startswith('<') else '= ' + p}"
-    gap, between_policies = f"{percent(found.value)} points", isinstance(test.against, Entrant)
-    if test.established and between_policies:
-        return f"{ahead} beat {behind} on {outcome} trials by {gap} ({support})."
+    text = f"95% interval {points(low)} to {points(high)}; Holm p {p if p.startswith('<') else '= ' + p}."
     if test.established:
-        return f"{name} did better on {ahead} than on matched {behind} trials, by {gap} ({support})."
-    if between_policies:
-        subject = f"{ahead} and {behind} apart on {outcome} trials"
-    else:
-        subject = f"{name}'s {ahead} and matched {behind} trials apart"
+        return text
+    text = f"Difference {points(abs(found.value))} points, {text}"
     if 2 * 0.5**found.families >= ALPHA:
-        support += "; too few families for any result to be significant"
-    elif not low <= 0 <= high:
-        support += "; the interval is not corrected for the number of tests"
-    return f"The data cannot tell {subject}: the difference is {gap} ({support})."
+        return f"{text} There are too few scene families for any result to be significant."
+    return text if low <= 0 <= high else f"{text} Unlike p, the interval ignores the number of tests."
 
 
 def _digest(tests: Sequence[PlannedTest], outcome: str, titles: dict[str, str]) -> Iterator[str]:

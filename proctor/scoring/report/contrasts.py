@@ -54,7 +54,7 @@ def rivals_table(
                 heading = f"{first.name} minus {second.name}"
                 cells = _cells(contrast, heading, label, first.name, second.name)
                 rows.append(Row([Cell(label), *cells], task == ALL_TASKS != lines[0][2], heading))
-    header = _header("", "First", "Second")
+    header = _header("First", "Second")
     folded = not name or len(analysis.rivals) > 3
     return [Table(name, caption, header, rows, DESCRIPTIVE_NOTE, folded=folded)] if rows else []
 
@@ -106,7 +106,9 @@ def _matched(analysis: Analysis, comparison: Comparison, section: PairedSection)
             if contrast := analysis.within(entrant, comparison, task):
                 found, subject = contrast.difference, f"{entrant.name} · {comparison.title}"
                 evidence = Evidence(f"{subject} · {label}", contrast.pairs)
-                points.append(Point(label, series, found.value, found.low, found.high, evidence))
+                points.append(
+                    Point(label, series, found.value, found.low, found.high, evidence, task == ALL_TASKS)
+                )
                 cells = _cells(contrast, subject, label, first, second)
                 if len(tasks) > 1:
                     rows.append(Row([Cell(label), *cells], task == ALL_TASKS, entrant.name))
@@ -118,18 +120,18 @@ def _matched(analysis: Analysis, comparison: Comparison, section: PairedSection)
         if len(section.comparisons) == 1
         else f"{section.id}_{section.comparisons.index(comparison.id) + 1}"
     )
-    return points, Table(name, comparison.title, _header("", first, second), rows, DESCRIPTIVE_NOTE)
+    return points, Table(name, comparison.title, _header(first, second), rows, DESCRIPTIVE_NOTE)
 
 
-def _header(label: str, first: str, second: str) -> list[str]:
+def _header(first: str, second: str) -> list[str]:
     return [
-        label,
+        "",
         first,
         second,
         "Difference",
         "Both",
-        "First only",
-        "Second only",
+        f"{first} only",
+        f"{second} only",
         "Neither",
         "Families",
         "p",

@@ -8,7 +8,7 @@ from proctor.scoring.analysis import Analysis
 from proctor.scoring.entrants import Entrant, Outcome, Source
 from proctor.scoring.primary import planned_tests
 from proctor.scoring.report.contrasts import planned_blocks
-from proctor.scoring.report.document import Block, Cell, Evidence, Row, Section, Sentence, Table
+from proctor.scoring.report.document import Block, Cell, Evidence, Row, Section, Table
 from proctor.scoring.report.rates import rates_blocks
 from proctor.scoring.report.wording import counted, listed
 from proctor.study.report_spec import RatesSection
@@ -30,7 +30,7 @@ _IRREGULAR_RECORDINGS = {
 
 def departures_section(analysis: Analysis) -> Section:
     blocks: list[Block] = [
-        *(Sentence(text) for source in analysis.sources for text in _notes(analysis, source)),
+        *(text for source in analysis.sources for text in _notes(analysis, source)),
         *_amendments(analysis),
         *([_accounts(analysis)] if analysis.entrants else []),
         *_voids(analysis, "Voided by a fault or an interruption", ("fault", "interrupted")),

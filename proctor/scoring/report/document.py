@@ -56,6 +56,7 @@ class Point:
     low: float
     high: float
     evidence: Evidence
+    total: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,13 +94,15 @@ class MatrixFigure:
 
 
 @dataclass(frozen=True)
-class Sentence:
+class Finding:
     text: str
+    support: str = ""
+    """The interval and the test behind it."""
     evidence: Evidence | None = None
 
 
 type Figure = IntervalFigure | ShareFigure | MatrixFigure
-type Block = Sentence | Table | Figure
+type Block = str | Table | Figure
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,7 @@ class Document:
     title: str
     subtitle: str
     badges: Sequence[str]
-    findings: Sequence[Sentence]
+    introduction: str
+    findings: Sequence[Finding]
     caveats: Sequence[str]
     sections: Sequence[Section]

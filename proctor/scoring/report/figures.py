@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import batched
 
-from proctor.scoring.report.canvas import CHARACTER_PT, GREY, INK, LINE_PT, WIDTH_PT, Canvas, wrapped
+from proctor.scoring.report.canvas import CHARACTER_PT, GREY, INK, WIDTH_PT, Canvas, wrapped
 from proctor.scoring.report.document import Evidence, IntervalFigure, MatrixFigure, Point, ShareFigure, Table
 from proctor.scoring.report.wording import MINUS
 
@@ -18,7 +18,8 @@ _MODE_COLOURS = (
     *("#999933", "#aa4499", "#ee8866", "#555555", "#aaaaaa", "#6699cc"),
 )
 _BAND, _GRID, _UNLABELLED = "#f3f5f7", "#d5dae0", "#dddddd"
-_PANELS_ACROSS, _GAP_PT, _MOST_LABEL_PT = 3, 22, 200
+_PANELS_ACROSS = 3
+_GAP_PT, _SERIES_PT, _MOST_LABEL_PT, _COLUMN_TITLE_PT = 22, 6.5, 200, 30
 
 
 def shade(rate: float) -> tuple[str, str]:
@@ -32,38 +33,35 @@ def shade(rate: float) -> tuple[str, str]:
 def draw_intervals(figure: IntervalFigure, link: Linker) -> Canvas:
     canvas, everything = Canvas(), [point for _, points in figure.panels for point in points]
     series = sorted({point.series for point in everything})
-    left = _label_width([point.row for point in everything])
-    top = 4.0
+    left, top = _label_width([point.row for point in everything]), 4.0
     for number, x, y in _legend(canvas, [figure.policies[s] for s in series if s >= 0], left):
         canvas.marker(x, y, *_look(series[number]))
         top = y + 10
     ticks = _difference_ticks(everything) if figure.differences else [0, 25, 50, 75, 100]
     across = min(_PANELS_ACROSS, len(figure.panels))
-    width, pitch = (WIDTH_PT - left - 12 - _GAP_PT * (across - 1)) / across, max(20, 6.5 * len(series) + 8)
+    width, pitch = (WIDTH_PT - left) / across - _GAP_PT, max(20, _SERIES_PT * len(series) + 8)
     for band in batched(figure.panels, across):
-        rows = list(dict.fromkeys(point.row for _, points in band for point in points))
         top += 16 if any(title for title, _ in band) else 0
-        bottom = top + pitch * len(rows)
-        for number, row in enumerate(rows):
-            if number % 2 == 0:
-                canvas.box(0, top + number * pitch, WIDTH_PT, pitch, _BAND)
-            canvas.text(left - 10, top + (number + 0.5) * pitch, wrapped(row, left - 12), "right")
+        totals = {point.row: point.total for _, points in band for point in points}
+        middles = {row: top + (number + 0.5) * pitch for number, row in enumerate(totals)}
+        for row, y in middles.items():
+            canvas.text(
+                left - 8, y, wrapped(row, left - 12), "right", weight="bold" if totals[row] else "normal"
+            )
         for number, (title, points) in enumerate(band):
-            start = left + number * (width + _GAP_PT)
+            start = left + number * (width + _GAP_PT) + 5
             canvas.text(
                 start + width / 2, top - 9, wrapped(title, width + _GAP_PT, 1), "center", weight="bold"
             )
-            place = _axis(canvas, ticks, start, width, top, bottom)
+            for y in list(middles.values())[::2]:
+                canvas.box(start - 5, y - pitch / 2, width + 10, pitch, _BAND)
+            place = _axis(canvas, ticks, start, width, top, top + pitch * len(totals))
             for point in points:
-                y = (
-                    top
-                    + (rows.index(point.row) + 0.5) * pitch
-                    + 6.5 * (series.index(point.series) - (len(series) - 1) / 2)
-                )
+                y = middles[point.row] + _SERIES_PT * (series.index(point.series) - (len(series) - 1) / 2)
                 shape, colour = _look(point.series)
                 canvas.lines([((place(100 * point.low), y), (place(100 * point.high), y))], colour, 1.2)
                 canvas.marker(place(100 * point.value), y, shape, colour, link(point.evidence))
-        top = bottom + 16
+        top += pitch * len(totals) + 16
     unit = "Difference in success (percentage points)" if figure.differences else "Success (%)"
     canvas.text((left + WIDTH_PT - 12) / 2, top + 5, unit, "center", color=GREY)
     canvas.finish(top + 13)
@@ -116,7 +114,7 @@ def draw_matrices(figure: MatrixFigure) -> Canvas:
     cell_width = min(64, ((WIDTH_PT - left) / across - 10) / columns)
     top = 0.0
     for band in batched(figure.panels, across):
-        top += 20 + 4 * LINE_PT
+        top += 20 + _COLUMN_TITLE_PT
         for number, row in enumerate(first.rows):
             canvas.text(left - 8, top + 20 * number + 10, wrapped(row.cells[0].text, left - 10), "right")
         for number, panel in enumerate(band):
@@ -136,12 +134,20 @@ def draw_matrices(figure: MatrixFigure) -> Canvas:
 def _draw_matrix(canvas: Canvas, panel: Table, left: float, top: float, cell_width: float) -> None:
     width = cell_width * (len(panel.header) - 1)
     canvas.text(
-        left + width / 2, top - 4 * LINE_PT - 6, wrapped(panel.caption, width, 1), "center", weight="bold"
+        left + width / 2,
+        top - _COLUMN_TITLE_PT - 6,
+        wrapped(panel.caption, width, 1),
+        "center",
+        weight="bold",
     )
     for column, title in enumerate(panel.header[1:]):
         x = left + column * cell_width
         canvas.text(
-            x + cell_width / 2, top - 2 * LINE_PT, wrapped(title, cell_width * 1.3, 4), "center", size=6.5
+            x + cell_width / 2,
+            top - _COLUMN_TITLE_PT / 2,
+            wrapped(title, cell_width * 1.6, 3),
+            "center",
+            size=6.5,
         )
         for number, row in enumerate(panel.rows):
             cell, y = row.cells[column + 1], top + 20 * number

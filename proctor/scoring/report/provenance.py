@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.entrants import Source
-from proctor.scoring.report.document import Block, Cell, Row, Section, Sentence, Table
+from proctor.scoring.report.document import Block, Cell, Row, Section, Table
 
 _METHODS = (
     "A rate is successes over scored trials, with a 95% Wilson interval, which treats trials as "
@@ -43,7 +43,7 @@ def provenance_section(analysis: Analysis) -> Section:
         Table("", "Study", [], facts, labels=2),
         Table("", "Policies", ["Policy", "Kind", "Privileged", "Fingerprint of weights"], policies, labels=4),
     ]
-    blocks: list[Block] = [*map(Sentence, _METHODS), *(table for table in tables if table.rows)]
+    blocks: list[Block] = [*_METHODS, *(table for table in tables if table.rows)]
     return Section("provenance", "Methods and provenance", "", blocks)
 
 

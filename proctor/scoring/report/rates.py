@@ -72,6 +72,7 @@ def _blocks(
                 rate.value,
                 *rate.bounds,
                 Evidence(" · ".join([policies[series], *subject]), rate.groups),
+                total,
             )
             for series, rate in enumerate(rates)
             if rate

@@ -132,5 +132,8 @@ def _headline(analysis: Analysis, document: Document) -> Headline:
         for name in conditions
         if (rate := analysis.rate(entrant, name))
     )
-    conclusions = (*(finding.text for finding in document.findings), *document.caveats)
+    conclusions = (
+        *(f"{finding.text} {finding.support}".strip() for finding in document.findings),
+        *document.caveats,
+    )
     return Headline(("Policy", "Condition", "Successes", "Rate", "95% interval"), rows, conclusions)
