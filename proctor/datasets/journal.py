@@ -7,7 +7,8 @@ dataset next will finish. So nothing that LeRobot can see is partly written or e
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from proctor.core import durable
@@ -28,9 +29,17 @@ class Manifest(Frozen):
     last_attempt: int
 
 
+@contextmanager
+def explaining_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ProctorError(f"{path} is damaged. Restore it from a copy.") from error
+
+
 def read[Model: Frozen](model: type[Model], path: Path) -> Model:
     """One of Proctor's own JSON files."""
-    try:
+    with explaining_damage(path):
         stored = json.loads(path.read_bytes())
         version = stored.get("format_version") if isinstance(stored, dict) else None
         if isinstance(version, int) and version > layout.FORMAT_VERSION:
@@ -39,8 +48,6 @@ def read[Model: Frozen](model: type[Model], path: Path) -> Model:
                 f"{layout.FORMAT_VERSION}. Upgrade Proctor to open it."
             )
         return model.model_validate(stored)
-    except ValueError as error:
-        raise ProctorError(f"{path} is damaged. Restore it from a copy.") from error
 
 
 def prepare(root: Path, manifest: Manifest, files: Mapping[str, bytes | Path]) -> None:

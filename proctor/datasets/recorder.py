@@ -38,7 +38,7 @@ class Recorder:
             if manifest := self._settled():
                 self._refuse_another(manifest.rig)
                 self._refuse_altered(manifest)
-            elif any(path.is_file() for path in root.glob("[!.]*/**/*")) or any(root.glob("[!.]*.*")):
+            elif any(path.is_file() for pattern in ("[!.]*", "[!.]*/**/*") for path in root.glob(pattern)):
                 raise ProctorError(
                     f"{root} holds files but no {layout.MANIFEST}, so Proctor did not record it and will "
                     "not append to it. Record to a new or empty folder."
@@ -81,7 +81,7 @@ class Recorder:
         frames = first_frame + episode.frames
         files: dict[str, bytes | Path] = {}
 
-        tasks = tables.read_tasks(self._root / layout.TASKS) if before else []
+        tasks = self._tasks() if before else []
         if episode.instruction not in tasks:
             tasks.append(episode.instruction)
             files[layout.TASKS] = tables.tasks_file(tasks)
@@ -90,7 +90,7 @@ class Recorder:
         data = tables.columns(episode, rows, index=index, first_frame=first_frame, task=task)
         overall = own = tables.distributions(episode, data)
         if before:
-            overall = stats.merged(stats.from_bytes((self._root / layout.DISTRIBUTIONS).read_bytes()), own)
+            overall = stats.merged(self._distributions(), own)
 
         videos = {camera: layout.video_path(index, camera) for camera in rig.cameras}
         saved = Episode(index=index, frames=episode.frames, trial=episode.trial, videos=videos)
@@ -108,6 +108,14 @@ class Recorder:
         after = Manifest(rig=rig, episodes=index + 1, frames=frames, last_attempt=episode.attempt)
         journal.prepare(self._root, after, files)
 
+    def _tasks(self) -> list[str]:
+        with journal.explaining_damage(self._root / layout.TASKS):
+            return tables.read_tasks(self._root / layout.TASKS)
+
+    def _distributions(self) -> stats.Distributions:
+        with journal.explaining_damage(self._root / layout.DISTRIBUTIONS):
+            return stats.from_bytes((self._root / layout.DISTRIBUTIONS).read_bytes())
+
     def _refuse_another(self, recorded: layout.RigIdentity, holder: Path | None = None) -> None:
         then, now = recorded.described(), self._rig.described()
         differences = [
@@ -120,7 +128,7 @@ class Recorder:
             raise ProctorError("\n".join([heading, *differences, "Use that rig, or record to a new folder."]))
 
     def _refuse_altered(self, manifest: Manifest) -> None:
-        """Appending after a gap, or after another program's episodes, would pair rows with the wrong video."""
+        """Appending after a gap, or another program's episodes, would pair rows with the wrong video."""
         needed = [layout.INFO, layout.TASKS, layout.DISTRIBUTIONS]
         for index in range(manifest.episodes):
             needed += [layout.data_path(index), layout.listing_path(index)]
@@ -128,6 +136,9 @@ class Recorder:
         for name in needed:
             if not (self._root / name).is_file():
                 raise ProctorError(f"{self._root / name} is missing. Restore it from a copy.")
+        # Better refused now than after an attempt has been spent.
+        self._tasks()
+        self._distributions()
         totals = journal.read(_Totals, self._root / layout.INFO)
         if (totals.total_episodes, totals.total_frames) != (manifest.episodes, manifest.frames):
             raise ProctorError(

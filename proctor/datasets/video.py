@@ -2,7 +2,7 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import av
@@ -40,7 +40,7 @@ class VideoEncoder:
         self._stream.width, self._stream.height, self._stream.pix_fmt = camera.width, camera.height, "yuv420p"
         self._reformatter = VideoReformatter()
         self._stride = max(1, min(camera.width, camera.height) // _SAMPLED_ROWS)
-        self._frames = 0
+        self._added = self._encoded = 0
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="encoder")
         self._queued: deque[Future[None]] = deque()
 
@@ -51,7 +51,8 @@ class VideoEncoder:
             self._queued.popleft()
 
     def add(self, pixels: NDArray[np.uint8]) -> None:
-        self._queued.append(self._thread.submit(self._encode, pixels))
+        self._queued.append(self._thread.submit(self._encode, self._added, pixels))
+        self._added += 1
 
     def finish(self) -> Future[int]:
         """Close and sync the file. The result is the number of frames that a reader finds in it."""
@@ -63,18 +64,20 @@ class VideoEncoder:
         with suppress(av.FFmpegError):
             self._container.close()
 
-    def _encode(self, pixels: NDArray[np.uint8]) -> None:
+    def _encode(self, number: int, pixels: NDArray[np.uint8]) -> None:
+        if number != self._encoded:
+            return  # An earlier frame failed. Writing on after a full disk can crash FFmpeg.
         rgb = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), format="rgb24")
         # Nothing is resized, so the filter touches only chroma, and POINT costs a third of the default.
         frame = self._reformatter.reformat(rgb, format="yuv420p", interpolation="POINT")
-        frame.pts = self._frames
+        frame.pts = number
         self._container.mux(self._stream.encode(frame))
         self._count_pixels(pixels)
-        self._frames += 1
+        self._encoded += 1
 
     def _count_pixels(self, pixels: NDArray[np.uint8]) -> None:
         """The sampling grid shifts with each frame, so that every pixel has its turn."""
-        top, left = divmod(self._frames % self._stride**2, self._stride)
+        top, left = divmod(self._encoded % self._stride**2, self._stride)
         sample = pixels[top :: self._stride, left :: self._stride]
         for channel, counts in enumerate(self.pixel_counts):
             counts += np.bincount(sample[..., channel].ravel(), minlength=256)
@@ -85,5 +88,5 @@ class VideoEncoder:
         self._container.mux(self._stream.encode())
         self._container.close()
         durable.sync(self._path)
-        with av.open(self._path.absolute()) as written:
+        with closing(av.open(self._path.absolute())) as written:
             return written.streams.video[0].frames

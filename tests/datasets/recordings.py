@@ -1,5 +1,7 @@
 """Small episodes in which every frame and row says which attempt, tick and camera it belongs to."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from proctor.core.arm import CameraSpec, Frame, JointSpec, Observation, RigSpec, Step
@@ -53,6 +55,12 @@ def step(attempt, tick, spec=SPEC):
     return Step(scheduled, Observation(joints, scheduled + 7, frames), requested=joints + 2, sent=joints + 1)
 
 
+def filmed(tick, spec, **pictures):
+    fed = step(0, tick, spec)
+    frames = {camera: Frame(pixels, fed.scheduled_ns) for camera, pixels in pictures.items()}
+    return replace(fed, observation=replace(fed.observation, frames=frames))
+
+
 def length_of(attempt):
     return (12, 1, 23, 5)[attempt % 4]
 
@@ -68,3 +76,27 @@ def stage(parent, attempt, spec=SPEC, steps=None):
             writer.add(each)
         writer.finish(attempt=attempt, trial=f"trial-{attempt}", instruction=instruction_of(attempt))
     return folder
+
+
+def assert_holds(dataset, attempts, spec=SPEC, every=1):
+    """The rows that LeRobot's trainer could draw are the right ones, with the right pixels."""
+    listed = dataset.meta.episodes
+    assert list(listed["episode_index"]) == list(range(len(attempts)))
+    first = 0
+    for episode, attempt in enumerate(attempts):
+        assert listed[episode]["dataset_from_index"] == first
+        for tick in {0, *range(length_of(attempt) - 1, 0, -every)}:
+            index = first + tick
+            item, fed = dataset[index], step(attempt, tick, spec)
+            assert (item["index"], item["episode_index"], item["frame_index"]) == (index, episode, tick)
+            assert (item["attempt"], item["trial"]) == (attempt, f"trial-{attempt}")
+            assert item["task"] == instruction_of(attempt)
+            assert item["observation.state"].reshape(-1).tolist() == fed.observation.joints.tolist()
+            for camera in spec.cameras:
+                assert number_in(item[f"observation.images.{camera}"]) == frame_id(attempt, tick, camera)
+        first += length_of(attempt)
+        assert listed[episode]["dataset_to_index"] == first
+
+
+def contents(root, pattern="*"):
+    return {str(p.relative_to(root)): p.read_bytes() for p in root.rglob(pattern) if p.is_file()}
