@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -47,12 +48,14 @@ class Sheet:
         return place if line is None else f"{place}, {'row' if self.worksheet else 'line'} {line}"
 
 
+@lru_cache(maxsize=4096)
 def normalise(text: str) -> str:
     """`Comparison / Subtype` becomes `comparison_subtype`. `pi0.5` and `ACT+` keep their marks."""
     folded = unicodedata.normalize("NFKC", text).casefold()
     return "_".join(_WORD.findall(folded)) or folded.strip()
 
 
+@lru_cache(maxsize=4096)
 def spelling_key(text: str) -> str:
     """Equal for texts that differ only in letter case, spacing and punctuation."""
     return _GAP.sub("", normalise(text))

@@ -26,6 +26,8 @@ SAME_CONTENT = {
     "true and false": LONG.replace("Success", "TRUE").replace("Failure", "FALSE"),
     "yes and no": LONG.replace("Success", "yes").replace("Failure", "No"),
     "pass and fail": LONG.replace("Success", "Pass").replace("Failure", "fail"),
+    "full stops": LONG.replace("Success", "Success."),
+    "full-width episodes": LONG.replace(",2,", ",\uff12,"),
     "trial for episode": WIDE.replace("episode", "Trial"),
     "stray status header": LONG.replace("Status", "Column 1"),
     "suffixed policies": WIDE.replace("alpha,beta", "alpha success,beta (Status)"),
@@ -107,6 +109,8 @@ BAD = {
     "two statuses": (with_column(LONG, "Success", *[1] * 8), "Both 'Status' and 'Success'"),
     "mixed": ("task,episode,condition,a,Lid\ncounting,0,id,Success,1\n", "'Lid success' if it is a policy"),
     "broken formula": (WIDE.replace("direct,2", "direct,#REF!"), "line 3: 'paired_with' holds the error"),
+    "unit in a metric": ("policy,trial,attempt,success,judge,task,condition,gap\na,x,1,1,,size,id,3 cm\n",
+                         "line 2: The metric 'gap' holds '3 cm'"),
     "conflict": (WIDE + "counting,2,ood,,0,1\n", "line 6: beta on counting-002 is a success here.*line 4"),
     "redefined": (LONG.replace("beta,Size Recognition,0,In-distribution concept baseline", "beta,Size,0,ood"),
                   "line 9: Trial relative_size-000 has the condition 'ood' here, but 'id' in .*line 5"),
@@ -184,7 +188,8 @@ def test_a_partly_scored_sheet_is_interim_until_it_is_filled(lab):
 
 def test_own_results_keep_their_judge_and_metrics(lab):
     results = (
-        "policy;trial;attempt;task;condition;family;repeat;success;failure_mode;judge;episode_index;moved;gap_m\n"
+        "policy;trial;attempt;task;condition;family;repeat;success;failure_mode;judge;"
+        "episode_index;moved;Gap M\n"
         "oracle;c-1;4;counting;ood;counting-f1;0;0;grasp;simulator;7;1;-0,25\n"
     )
     lab.imports(results)

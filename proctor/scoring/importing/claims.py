@@ -13,7 +13,7 @@ from proctor.scoring.importing.spellings import Lexicon, Names, outcome
 from proctor.study.records import AuthorKind, Label, Verdict
 from proctor.study.snapshot import Slot, Snapshot
 
-_WHOLE_NUMBER = re.compile(r"[0-9]{1,15}")
+_WHOLE_NUMBER = re.compile(r"\d{1,15}")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!)")
 _AUTHOR_KINDS: dict[str, AuthorKind] = {kind: kind for kind in get_args(AuthorKind)}
 
@@ -181,7 +181,7 @@ class ClaimReader:
             flags=() if success else self._flags(row),
             note=row.get(*columns.NOTE),
             metrics={
-                sheet.headers[column]: _number(row.cells[column], sheet.headers[column])
+                column: _number(row.cells[column], sheet.headers[column])
                 for column in layout.metrics
                 if row.cells[column]
             },

@@ -69,7 +69,7 @@ def _choose(sheet: Sheet, others: dict[str, list[str]], policies: Names, option:
         headers = " and ".join(repr(sheet.headers[column]) for column in scored)
         raise ProctorError(f"Both {headers} hold outcomes. Delete or rename the one that does not count.")
     if sheet.headers.keys() >= columns.OF_OWN_RESULTS:
-        metrics = (column for column, values in others.items() if any(map(NUMBER.fullmatch, values)))
+        metrics = (column for column, values in others.items() if any(map(NUMBER.match, values)))
         return Layout(outcome="success", metrics=tuple(metrics))
     if scored:
         return Layout(outcome=scored[0])

@@ -29,7 +29,7 @@ def outcome(text: str) -> bool | None:
 
 def _outcome_key(text: str) -> str:
     # Stricter than spelling_key, which would pass "Success?" and "-1".
-    return _GAP_IN_OUTCOME.sub("", text.casefold())
+    return _GAP_IN_OUTCOME.sub("", text.casefold().removesuffix("."))
 
 
 class Names:
