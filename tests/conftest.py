@@ -7,6 +7,8 @@ import pytest
 
 # Commands run in subprocesses, which must find the plugins too.
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "outside")
+# Torch's threads spin while they wait, which is ruinous when test processes share the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.files import read_yaml
 from proctor.core.nested import merged
 
-_NAME = re.compile(r"\w[\w .+-]*")
+_NAME = re.compile(r"\w[^:/]*")
 _FOLDERS_THAT_NAME_NOTHING = re.compile(r"pretrained_model|checkpoints|last")
 
 

@@ -79,7 +79,8 @@ def _refuse_a_changed_design(study: Study, protocol: EvalProtocol) -> None:
 def _resume(study: Study, protocol: EvalProtocol, requests: Sequence[PolicyRequest]) -> Session:
     snapshot = study.snapshot()
     stored = {policy.name: policy for policy in snapshot.policies}
-    asked, notes = {}, []
+    asked: dict[str, PolicyEntry] = {}
+    notes = []
     for request in requests:
         entry, about = protocol.admit(request.name, request.kind, request.settings)
         same = [known.name for known in stored.values() if _identity(known) == _identity(entry)]

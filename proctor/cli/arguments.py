@@ -1,11 +1,21 @@
 """Arguments that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+
+def _not_an_override(study: Path) -> Path:
+    if re.match(r"[+~]*[a-z_.]+=", str(study)) and not study.exists():
+        raise typer.BadParameter(f"{study} looks like an override. Put the study's folder first.")
+    return study
+
+
+StudyFolder = Annotated[
+    Path, typer.Argument(metavar="STUDY", help="The study's folder.", callback=_not_an_override)
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[OVERRIDE]...", help="Hydra overrides, such as seed=1 or protocol.fraction=0.1."),

@@ -74,7 +74,7 @@ def progress_bar() -> Iterator[tuple[Callable[["Progress"], None], progress.Prog
         if now.notice:
             say(now.notice)
         bar.update(task, completed=now.done, total=now.total or None)
-        if not console.is_terminal and now.done and now.done % max(1, now.total // 20) == 0:
+        if not console.is_terminal and now.done and now.done % max(1, now.total // 10) == 0:
             left_s = bar.tasks[0].time_remaining
             say(f"{now.done}/{now.total} attempts" + (f", {left_s / 60:.1f} min left" if left_s else ""))
 

@@ -41,6 +41,17 @@ def rig_spec(config: StudyConfig) -> RigSpec:
     return parse(RigSpec, config.rig.settings.get("spec"), "rig.spec")
 
 
+def open_rig(config: StudyConfig) -> Rig:
+    factory = registry.factory("rig", config.rig.name)
+    if factory is None:
+        raise ProctorError(
+            f"Proctor can plan for rig={config.rig.name} but has no driver for it. "
+            "Run the trials of plan.csv with your own tools, then `proctor import` the results."
+        )
+    rig: Rig = factory(config.rig.settings)
+    return rig
+
+
 def admit_arm_policy(
     name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec
 ) -> tuple[PolicyEntry, list[str]]:
@@ -59,19 +70,13 @@ def admit_arm_policy(
 class ArmRunner:
     def __init__(self, config: StudyConfig, policies: Sequence[PolicyEntry], rules: ArmRules) -> None:
         self._config, self._rules = config, rules
-        open_rig = registry.factory("rig", config.rig.name)
-        if open_rig is None:
-            raise ProctorError(
-                f"Proctor can plan for rig={config.rig.name} but has no driver for it. "
-                "Run the trials of plan.csv with your own tools, then `proctor import` the results."
-            )
+        self._rig = open_rig(config)
         self._pool = PolicyPool(
             [Candidate.build(entry.name, entry.kind, entry.config, rig_spec(config)) for entry in policies],
             WallClock(),
             hold_one=config.runtime.hold_one_policy,
             equal_wait=config.runtime.equal_wait or config.judge == "operator",
         )
-        self._rig: Rig = open_rig(config.rig.settings)
 
     def attempt(self, job: Job) -> Outcome:
         rig, rules, trial = self._rig, self._rules, job.trial

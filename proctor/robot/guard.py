@@ -25,7 +25,7 @@ class Guard:
             raise UnsafeActionError(f"The policy asked for {requested[joint]} on {self._names[joint]}.")
         # The speed limit comes last, so an arm that starts out of range is brought back gently.
         in_range = np.minimum(np.maximum(requested, self._low), self._high)
-        sent = np.minimum(
+        sent: Joints = np.minimum(
             np.maximum(in_range, self.last_sent - self._max_step), self.last_sent + self._max_step
         )
         self.interventions += bool((sent != requested).any())

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from proctor.core.arm import Rig
 from proctor.core.errors import ProctorError
 from proctor.core.values import parse
-from proctor.eval_protocols.arm_runner import ArmRules, ArmRunner, admit_arm_policy, rig_spec
+from proctor.eval_protocols.arm_runner import ArmRules, ArmRunner, admit_arm_policy, open_rig, rig_spec
 from proctor.eval_protocols.config import Component, StudyConfig
 from proctor.eval_protocols.protocol import Plan, Traits
 from proctor.eval_protocols.rollout import TimeLimits
@@ -61,6 +61,7 @@ class SpaBench:
     def plan(self) -> Plan:
         planned = plan_trials(self._settings, self.config.seed)
         if self._rig.simulated:
+            open_rig(self.config).close()  # Its settings are about to be frozen, so they had better work.
             check_scenes(_setup(trial).scene for trial in planned.trials)
         return Plan(planned.trials, self.report_spec(planned.matrices), planned.notes)
 

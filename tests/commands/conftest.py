@@ -1,0 +1,3 @@
+from tests.datasets.conftest import stock
+
+__all__ = ["stock"]
