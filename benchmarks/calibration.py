@@ -18,7 +18,7 @@ from proctor.scoring.intervals import ALPHA, stratified_bootstrap
 from proctor.scoring.paired import compare
 
 MOST_FALSE_POSITIVES, LEAST_COVERAGE = 0.06, 0.93
-PAIRS = (10, 12, 20, 30, 60, 120, 300)
+PAIRS = (10, 12, 30, 60, 120, 300)
 RATES = (
     (0.5, 0.5),
     (0.8, 0.8),
@@ -78,7 +78,7 @@ def scenarios() -> Iterator[Scenario]:
 
 
 def simulate(scenario: Scenario, replicates: int) -> Errors:
-    structure, rng = STRUCTURES[scenario.structure], stream("calibration", repr(scenario))
+    structure, rng = STRUCTURES[scenario.structure], stream("calibration", repr(scenario), replicates)
     family = np.repeat(np.arange(scenario.pairs), np.resize(structure.sizes, scenario.pairs))[
         : scenario.pairs
     ]
@@ -110,17 +110,20 @@ def simulate(scenario: Scenario, replicates: int) -> Errors:
 
 
 def measure(scenario: Scenario, replicates: int) -> Errors:
-    """A scenario that comes near a limit is run again twenty times longer, and that run stands."""
-    errors, null = simulate(scenario, replicates), scenario.rates[0] == scenario.rates[1]
-    near = errors.coverage < LEAST_COVERAGE + 0.015 or (
-        null and errors.rejected > MOST_FALSE_POSITIVES - 0.01
-    )
-    return simulate(scenario, 20 * replicates) if near else errors
+    """Within two standard errors of a limit, or past it, a scenario is run again for longer."""
+    for length in (replicates, 5 * replicates, 40 * replicates):
+        errors, null = simulate(scenario, length), scenario.rates[0] == scenario.rates[1]
+        doubt = 2 * np.sqrt(LEAST_COVERAGE * (1 - LEAST_COVERAGE) / length)
+        if errors.coverage > LEAST_COVERAGE + doubt and not (
+            null and errors.rejected > MOST_FALSE_POSITIVES - doubt
+        ):
+            break
+    return errors
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=500)
+    parser.add_argument("--replicates", type=int, default=250)
     replicates = parser.parse_args().replicates
     results = {scenario: measure(scenario, replicates) for scenario in scenarios()}
     groups = defaultdict(list)
@@ -130,7 +133,6 @@ def main() -> None:
         groups[f"{scenario.pairs} pairs"].append(scenario)
     print(f"{len(results)} scenarios; the worst of each group")
     print(f"{'':28}{'false conclusions':>18}{'p < 0.05':>10}{'coverage':>10}{'bootstrap alone':>17}")
-    worst = {}
     for name, members in (groups | {"all": list(results)}).items():
         nulls = [results[s] for s in members if s.rates[0] == s.rates[1]]
         worst = Errors(

@@ -14,6 +14,7 @@ from proctor.study.matrix import Matrix
 from proctor.study.vocabulary import Vocabulary
 
 ALL_TASKS = "all"
+_SECTIONS_OF_EVERY_REPORT = ("overview", "planned_tests", "all_results", "departures", "provenance")
 
 
 class Subset(Frozen):
@@ -139,7 +140,7 @@ class ReportSpec(Frozen):
         _check("condition", plain, (name for s in self.subsets for name in (s.condition, s.paired_from)))
         _check("condition", conditions, self._conditions_named())
         _check("comparison", comparisons, self.primary.comparisons if self.primary else ())
-        _check("section", [section.id for section in self.sections], ())
+        _check("section", [*_SECTIONS_OF_EVERY_REPORT, *(section.id for section in self.sections)], ())
         for section in self.sections:
             if isinstance(section, PairedSection):
                 _check("comparison", comparisons, section.comparisons)

@@ -48,7 +48,8 @@ def wrapped(text: str, width_pt: float, lines: int = 2) -> str:
 
 
 class Canvas:
-    def __init__(self) -> None:
+    def __init__(self, footnote: str) -> None:
+        self._footnote = footnote
         self._figure = Figure(dpi=72)
         self._from_top = Affine2D()
         self._points = self._from_top + self._figure.dpi_scale_trans
@@ -82,6 +83,9 @@ class Canvas:
         )
 
     def finish(self, height_pt: float, width_pt: float = WIDTH_PT) -> None:
+        if self._footnote:
+            self.text(2, height_pt + 4, wrapped(self._footnote, 1.2 * width_pt, 1), color=GREY, size=6.5)
+            height_pt += 10
         self._figure.set_size_inches(width_pt / 72, height_pt / 72)
         self._from_top.scale(1 / 72, -1 / 72).translate(0, height_pt / 72)
 

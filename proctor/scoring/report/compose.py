@@ -94,7 +94,7 @@ def _everything(analysis: Analysis, own: Sequence[Section]) -> Section:
     """Whatever the protocol's sections show, no result is left out of this one."""
     conditions = tuple(analysis.conditions)
     totals = spec.RatesSection(
-        kind="rates", id="all_conditions", title="Success in every condition", conditions=conditions
+        kind="rates", id="all_results", title="Success in every condition", conditions=conditions
     )
     by_task = totals.model_copy(update={"id": "", "title": "Every condition, by task", "by_task": True})
     blocks: list[Block] = [

@@ -70,7 +70,7 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
         else:
             heading, short = test.against.title, test.entrant.name
         adjusted = BLANK if test.p_adjusted is None else Cell(p_value(test.p_adjusted))
-        verdict = "None" if test.p_adjusted is None else "Differ" if test.established else "Cannot tell"
+        verdict = BLANK.text if test.p_adjusted is None else "Differ" if test.established else "Cannot tell"
         cells = [
             difference_cell(test.contrast, label),
             _size(test.contrast),

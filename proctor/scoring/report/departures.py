@@ -76,7 +76,11 @@ def _amendments(analysis: Analysis) -> list[Block]:
         for change in source.snapshot.amendments
     ]
     return (
-        [Table("amendments", "Amendments", ["Change", "Subject", "Reason", "When"], rows, labels=4)]
+        [
+            Table(
+                "departures_amendments", "Amendments", ["Change", "Subject", "Reason", "When"], rows, labels=4
+            )
+        ]
         if rows
         else []
     )
@@ -89,7 +93,7 @@ def _accounts(analysis: Analysis) -> Table:
     empty = [row for row in rows[2:] if all(cell.text == "0" for cell in row.cells[1:])]
     note = f"None under: {'; '.join(row.cells[0].text.lower() for row in empty)}." if empty else ""
     header = ["", *(entrant.name for entrant in analysis.entrants)]
-    return Table("attempts", "Trials and attempts", header, [row for row in rows if row not in empty], note)
+    return Table("departures", "Trials and attempts", header, [row for row in rows if row not in empty], note)
 
 
 def _account(entrant: Entrant) -> Iterator[tuple[str, Cell]]:
@@ -152,7 +156,7 @@ def _lost_as_failed(analysis: Analysis) -> list[Block]:
     return [
         replace(
             table,
-            name=f"lost_as_failed_{number}",
+            name=f"departures_lost_as_failed_{number}",
             caption=f"{table.caption}, counting trials out of retries as failures",
         )
         for number, table in enumerate((block for block in blocks if isinstance(block, Table)), start=1)

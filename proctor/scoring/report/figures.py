@@ -5,7 +5,15 @@ from collections.abc import Callable, Sequence
 from itertools import batched
 
 from proctor.scoring.report.canvas import CHARACTER_PT, GREY, INK, WIDTH_PT, Canvas, wrapped
-from proctor.scoring.report.document import Evidence, IntervalFigure, MatrixFigure, Point, ShareFigure, Table
+from proctor.scoring.report.document import (
+    Evidence,
+    Figure,
+    IntervalFigure,
+    MatrixFigure,
+    Point,
+    ShareFigure,
+    Table,
+)
 from proctor.scoring.report.wording import MINUS
 
 type Linker = Callable[[Evidence], str]
@@ -30,8 +38,20 @@ def shade(rate: float) -> tuple[str, str]:
     return "#" + bytes(channels).hex(), "white" if rate > 0.68 else "black"
 
 
-def draw_intervals(figure: IntervalFigure, link: Linker) -> Canvas:
-    canvas, everything = Canvas(), [point for _, points in figure.panels for point in points]
+def draw(figure: Figure, link: Linker, footnote: str) -> Canvas:
+    canvas = Canvas(footnote)
+    match figure:
+        case IntervalFigure():
+            _draw_intervals(canvas, figure, link)
+        case ShareFigure():
+            _draw_shares(canvas, figure, link)
+        case MatrixFigure():
+            _draw_matrices(canvas, figure)
+    return canvas
+
+
+def _draw_intervals(canvas: Canvas, figure: IntervalFigure, link: Linker) -> None:
+    everything = [point for _, points in figure.panels for point in points]
     series = sorted({point.series for point in everything})
     left, top = _label_width([point.row for point in everything]), 4.0
     for number, x, y in _legend(canvas, [figure.policies[s] for s in series if s >= 0], left):
@@ -65,11 +85,10 @@ def draw_intervals(figure: IntervalFigure, link: Linker) -> Canvas:
     unit = "Difference in success (percentage points)" if figure.differences else "Success (%)"
     canvas.text((left + WIDTH_PT - 12) / 2, top + 5, unit, "center", color=GREY)
     canvas.finish(top + 13)
-    return canvas
 
 
-def draw_shares(figure: ShareFigure, link: Linker) -> Canvas:
-    canvas, rows = Canvas(), figure.table.rows
+def _draw_shares(canvas: Canvas, figure: ShareFigure, link: Linker) -> None:
+    rows = figure.table.rows
     left = _label_width([row.cells[0].text for row in rows])
     colours = [
         _MODE_COLOURS[place % len(_MODE_COLOURS)] if place >= 0 else _UNLABELLED for place in figure.colours
@@ -104,13 +123,12 @@ def draw_shares(figure: ShareFigure, link: Linker) -> Canvas:
                 x += length
         top += 14
     canvas.finish(top + 2)
-    return canvas
 
 
-def draw_matrices(figure: MatrixFigure) -> Canvas:
-    canvas, first = Canvas(), figure.panels[0]
+def _draw_matrices(canvas: Canvas, figure: MatrixFigure) -> None:
+    first = figure.panels[0]
     left, columns = _label_width([row.cells[0].text for row in first.rows]), len(first.header) - 1
-    across = max(1, min(len(figure.panels), int((WIDTH_PT - left) // (44 * columns + 10))))
+    across = max(1, min(len(figure.panels), int((WIDTH_PT - left) // (34 * columns + 10))))
     cell_width = min(64, ((WIDTH_PT - left) / across - 10) / columns)
     top = 0.0
     for band in batched(figure.panels, across):
@@ -128,7 +146,6 @@ def draw_matrices(figure: MatrixFigure) -> Canvas:
         size=7,
     )
     canvas.finish(top + 20, max(310, left + across * (cell_width * columns + 10)))
-    return canvas
 
 
 def _draw_matrix(canvas: Canvas, panel: Table, left: float, top: float, cell_width: float) -> None:

@@ -1,6 +1,7 @@
 """Tables as LaTeX floats, for documents that load booktabs and graphicx."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import batched
@@ -8,7 +9,7 @@ from itertools import batched
 from proctor.scoring.report.document import Cell, MatrixFigure, Row, Table
 from proctor.scoring.report.wording import MINUS
 
-_ROWS_PER_FLOAT = 36
+_ROWS_PER_FLOAT, _NARROW_COLUMNS = 36, 6
 _SPECIAL = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     **{character: f"{{{character}}}" for character in "[]*-`'"},  # Else an optional argument or a ligature.
@@ -29,7 +30,6 @@ _SPECIAL |= {
 
 
 def latex_table(table: Table, notice: str) -> str:
-    """`notice` ends the caption, so that a table pasted into a paper keeps its caveats."""
     caption = " ".join(part for part in (f"{table.caption}.", table.note, notice) if part)
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     for number, rows in enumerate(batched(table.rows, _ROWS_PER_FLOAT)):
@@ -38,6 +38,7 @@ def latex_table(table: Table, notice: str) -> str:
             r"\centering\small",
             rf"\caption{{{_escape(f'{table.caption}, continued.' if number else caption)}}}",
             *([] if number else [rf"\label{{tab:{table.name}}}"]),
+            r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             *_tabular(table, rows),
             "}",
@@ -56,7 +57,10 @@ def _tabular(table: Table, rows: Sequence[Row]) -> Iterator[str]:
     columns, heading = len(table.header), ""
     yield rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (columns - table.labels)}}}"
     yield r"\toprule"
-    yield " & ".join(map(_escape, table.header)) + r" \\"
+    yield (
+        " & ".join(_stacked(title) if columns > _NARROW_COLUMNS else _escape(title) for title in table.header)
+        + r" \\"
+    )
     yield r"\midrule"
     for row in rows:
         if row.heading != heading:
@@ -66,6 +70,11 @@ def _tabular(table: Table, rows: Sequence[Row]) -> Iterator[str]:
         yield " & ".join(_cell(cell, row.total) for cell in row.cells) + r" \\"
     yield r"\bottomrule"
     yield r"\end{tabular}%"
+
+
+def _stacked(title: str) -> str:
+    lines = textwrap.wrap(title, 12, break_long_words=False)
+    return r"\shortstack[r]{" + r"\\".join(map(_escape, lines)) + "}"
 
 
 def _cell(cell: Cell, total: bool) -> str:

@@ -1,5 +1,6 @@
 """The section of concept matrices, with success in each cell."""
 
+import re
 from collections import defaultdict
 
 from proctor.scoring.analysis import Analysis, Group, success_rate
@@ -19,9 +20,14 @@ def matrices_blocks(analysis: Analysis, section: MatricesSection) -> list[Block]
             if panel := _panel(analysis, entrant, matrix, section):
                 panels[matrix].append(panel)
     ordered = sorted(panels, key=lambda matrix: list(analysis.tasks).index(matrix.task))
+    stems = [re.sub(r"[^a-z0-9]+", "_", f"{section.id}_{matrix.task.lower()}")[:100] for matrix in ordered]
     return [
-        MatrixFigure(f"{section.id}_{number}", analysis.tasks[matrix.task], panels[matrix])
-        for number, matrix in enumerate(ordered, start=1)
+        MatrixFigure(
+            stem if stems.count(stem) == 1 else f"{stem}_{number}",
+            analysis.tasks[matrix.task],
+            panels[matrix],
+        )
+        for number, (stem, matrix) in enumerate(zip(stems, ordered, strict=True), start=1)
     ]
 
 

@@ -11,8 +11,8 @@ from proctor.scoring.entrants import gather_entrants, read_sources
 from proctor.scoring.primary import planned_tests
 from proctor.scoring.report.canvas import house_style
 from proctor.scoring.report.compose import compose, headline_conditions
-from proctor.scoring.report.document import Document, IntervalFigure, MatrixFigure, ShareFigure, Table
-from proctor.scoring.report.figures import draw_intervals, draw_matrices, draw_shares
+from proctor.scoring.report.document import Document, MatrixFigure, Table
+from proctor.scoring.report.figures import draw
 from proctor.scoring.report.latex import latex_table, matrix_table
 from proctor.scoring.report.page import TrialBrowser, render_page
 from proctor.scoring.report.spreadsheets import write_spreadsheets
@@ -67,29 +67,23 @@ def _figures_and_tables(
     analysis: Analysis, document: Document, browser: TrialBrowser
 ) -> tuple[dict[str, bytes], dict[str, str]]:
     """The contents of figures/ and tables/ by path, and the page's SVG by figure name."""
-    files, drawings, tables = {}, {}, []
+    blocks, notice = [block for section in document.sections for block in section.blocks], _notice(analysis)
+    tables = [block for block in blocks if isinstance(block, Table) and block.name]
+    files, drawings = {}, {}
     with house_style():
-        for block in (block for section in document.sections for block in section.blocks):
-            match block:
-                case Table() if block.name:
-                    tables.append(block)
-                case MatrixFigure():
-                    files[f"figures/{block.name}.pdf"] = draw_matrices(block).pdf()
-                    tables.append(matrix_table(block))
-                case IntervalFigure() | ShareFigure():
-                    canvas = (
-                        draw_intervals(block, browser.link)
-                        if isinstance(block, IntervalFigure)
-                        else draw_shares(block, browser.link)
-                    )
-                    files[f"figures/{block.name}.pdf"], drawings[block.name] = canvas.pdf(), canvas.svg()
-    notice = _notice(analysis)
-    return files | {
-        f"tables/{table.name}.tex": latex_table(table, notice).encode() for table in tables
-    }, drawings
+        for figure in (block for block in blocks if not isinstance(block, str | Table)):
+            canvas = draw(figure, browser.link, notice)
+            files[f"figures/{figure.name}.pdf"] = canvas.pdf()
+            if isinstance(figure, MatrixFigure):
+                tables.append(matrix_table(figure))  # The page too shows a matrix as a table.
+            else:
+                drawings[figure.name] = canvas.svg()
+    files |= {f"tables/{table.name}.tex": latex_table(table, notice).encode() for table in tables}
+    return files, drawings
 
 
 def _notice(analysis: Analysis) -> str:
+    """The caveats that must travel with a figure or a table that is used on its own."""
     simulated = [entrant.name for entrant in analysis.entrants if entrant.source.snapshot.manifest.simulated]
     privileged = [entrant.name for entrant in analysis.entrants if entrant.policy.privileged]
     notices = [] if analysis.complete else ["Interim results."]

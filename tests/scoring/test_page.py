@@ -1,0 +1,146 @@
+"""The page in a real browser, opened from disk."""
+
+import shutil
+
+import av
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from proctor.study.records import Recording, Void
+from tests.scoring.studies import SPEC, Written, always, make_study, matched
+
+pytestmark = pytest.mark.slow
+
+MARKUP = "</script><img src=x onerror=alert(1)> $\\frac{$ & {{ 7 * 7 }} 机"
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+def patchy(trial):
+    if trial.id == "counting-0-ood":
+        return [Void(cause="operator", reason=MARKUP), "grasp"]
+    return trial.id != "counting-1-ood"
+
+
+def recording(attempt):
+    return Recording(duration_s=0.1, frames=3, videos={"wrist": f"episodes/take #{attempt}.mp4"})
+
+
+def film(path):
+    with av.open(path, "w") as container:
+        stream = container.add_stream("h264", 30, width=64, height=48)
+        for _ in range(3):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.zeros((48, 64, 3), np.uint8), "rgb24")))
+        container.mux(stream.encode())
+
+
+@pytest.fixture(scope="module")
+def index(tmp_path_factory):
+    """Written outside its study, and then moved together with it."""
+    home = tmp_path_factory.mktemp("page") / "home"
+    trials = matched(5, tags={"cell": "remove1"}) + matched(
+        1, task=MARKUP, instruction=MARKUP, tags={MARKUP: MARKUP}
+    )
+    study = make_study(
+        home / "my study?",
+        trials,
+        {"act": patchy, MARKUP: always},
+        SPEC,
+        recording=recording,
+        plan_notes=(MARKUP,),
+    )
+    (study.root / "episodes").mkdir()
+    for attempt in (1, 2):
+        film(study.root / recording(attempt).videos["wrist"])
+    Written(study, folder=home / "out")
+    return home.rename(home.with_name("moved")) / "out/index.html"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+
+
+@pytest.fixture
+def page(browser, index):
+    page, errors = browser.new_page(), []
+    page.requests = []
+    page.on("request", lambda request: page.requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto(index.as_uri())
+    yield page
+    page.close()
+    assert not errors
+
+
+def rows(page):
+    return page.locator("dialog details:visible")
+
+
+def test_a_rate_leads_to_its_trials_and_a_video_that_loads_on_demand(page, index):
+    page.locator("#section-overview").get_by_role("link", name="66.7%").click()
+    expect(page.locator("dialog h2")).to_have_text("act · OOD")
+    expect(rows(page)).to_have_count(6)
+    page.get_by_label("Show").select_option(label="failure (2)")
+    expect(rows(page)).to_have_count(2)
+    assert page.requests == [index.as_uri()]
+    rows(page).filter(has_text="Grasp failure").locator("summary").click()
+    page.wait_for_function("document.querySelector('video')?.videoWidth === 64")
+    assert page.requests[-1].endswith("/moved/my%20study%3F/episodes/take%20%232.mp4")
+    page.keyboard.press("Escape")
+    expect(page.locator("video")).to_have_count(0)
+
+
+def test_a_missing_video_is_said_to_be_missing(page):
+    page.locator("#section-overview").get_by_role("link", name="66.7%").click()
+    rows(page).last.locator("summary").click()
+    expect(page.locator("dialog")).to_contain_text("This video cannot be played")
+
+
+def test_a_void_keeps_its_video(page):
+    page.get_by_role("row", name="counting-0-ood operator").get_by_role("link").click()
+    page.wait_for_function("document.querySelector('video')?.videoWidth === 64")
+    expect(page.locator("dialog .result")).to_have_text("void")
+
+
+def test_a_point_in_a_figure_leads_to_its_pairs(page):
+    page.locator("#section-planned_tests svg a").first.click()
+    expect(rows(page)).to_have_count(6)
+    expect(rows(page).first.locator(".result")).to_have_text(["failure", "success"])
+
+
+def test_every_printed_count_is_that_of_the_trials_it_leads_to(page):
+    found = page.evaluate(
+        """() => [...document.querySelectorAll("td:has(a)")].map((cell) => {
+            cell.querySelector("a").click();
+            const rows = [...document.querySelectorAll("dialog details")];
+            const successes = rows.filter((row) => row.dataset.results === "success").length;
+            document.querySelector("dialog").close();
+            return [cell.textContent.match(/\\d+\\/\\d+/)?.[0], `${successes}/${rows.length}`];
+        }).filter(([printed]) => printed)"""
+    )
+    assert len(found) > 50
+    assert [printed for printed, _ in found] == [listed for _, listed in found]
+
+
+def test_users_text_stays_text(page):
+    expect(page.locator("#section-overview thead")).to_contain_text(MARKUP)
+    expect(page.locator("#section-overview svg")).to_contain_text(MARKUP)
+    page.locator("#section-overview td a").last.click()
+    rows(page).last.locator("summary").click()
+    expect(rows(page).last.locator("b")).to_have_text(MARKUP)
+    expect(rows(page).last.locator("dl")).to_contain_text(MARKUP + MARKUP)
+    expect(page.locator("img")).to_have_count(0)
+
+
+def test_the_page_fits_a_phone(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
