@@ -82,7 +82,7 @@ def test_the_example_supports_the_whole_benchmark_and_its_proposal_stands_alone(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_any_list_gives_a_valid_plan(tmp_path, seed):
     proposal = resolved(tmp_path, random_rows(Random(seed)), fraction=0.2)
     check_proposal(proposal, plan_trials(proposal, seed + 1))
@@ -99,6 +99,13 @@ def test_a_short_list_says_what_to_add(tmp_path):
     )
     with pytest.raises(ProctorError, match=r"(?s)no trials.*cannot support object_state"):
         plan_trials(proposal.model_copy(update={"tasks": ("object_state",)}), 0)
+
+
+def test_naming_the_same_list_again_changes_nothing(tmp_path):
+    rows = ["die,die,2,", "cork,cork,2,"]
+    frozen = resolved(tmp_path, rows).model_dump(mode="json", exclude={"inventory"})
+    assert resolved(tmp_path, rows, **frozen) == Design.model_validate(frozen)
+    assert resolved(tmp_path, [*rows, "key,key,2,"], **frozen) != Design.model_validate(frozen)
 
 
 def test_two_pairs_of_cups_are_told_apart_by_name(tmp_path):

@@ -30,6 +30,7 @@ def read(tmp_path):
         ("a.csv", "NAME,CATEGORY,SIZE IN MM\nRED PEN,PEN,100x15x12"),
         ("a.csv", "name,category,size_mm\nred pen,pen,10x1.5x1.2 cm"),
         ("a.tsv", "name\tcategory\tlength (cm)\twidth (mm)\theight_m\nred pen\tpen\t10\t15\t.012"),
+        ("a.csv", HEADER + "red  pen.,\uff50\uff45\uff4e.,10 x 1.5 x 1.2 cm.,"),
         ("a.yaml", "- {name: red pen, category: pen, size: 10 x 1.5 x 1.2 cm, states: []}"),
         ("a.yml", "objects:\n- {Name: red pen, category: pen, size_m: [0.1, 0.015, 0.012], states: }"),
     ],
@@ -95,6 +96,11 @@ def test_two_of_the_same_thing(read, rows):
     assert "two of each of these: jar" in note
 
 
+def test_a_column_that_is_not_read_is_reported(read):
+    _, notes = read("name,size,amount\njar,5 cm,2")
+    assert notes == ["These columns of the list are ignored: amount."]
+
+
 def test_capitals_and_plurals_that_belong_are_kept(read):
     items, _ = read(f"{HEADER}Coke can,can,5 cm,\nnail scissors,scissors,5 cm,\nAA battery,batteries,5 cm,")
     assert [(item.name, item.category) for item in items] == [
@@ -123,6 +129,7 @@ def test_what_the_arm_cannot_handle_is_left_out_by_name(read):
         (HEADER + "die,die,20 m,", "Check its unit"),
         (HEADER + "die,die,2x0x2 cm,", "Check its unit"),
         (HEADER + 'die,die,"1,200 mm",', "thousands or decimals"),
+        (HEADER + "\x1b[32mdie,die,2 cm,", "control character"),
         (HEADER + "die,die,,", "has no size"),
         (HEADER + ",die,2 cm,", "has no name"),
         (HEADER + "die,die,2 cm,\ndie,die,3 cm,", "line 3: an earlier 'die' has another"),

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -143,10 +144,10 @@ def test_the_plan_depends_on_the_seed_alone():
         "from tests.planning.designs import full_plan; from proctor.study.manifest import plan_hash;"
         "print(plan_hash(full_plan().trials))"
     )
+    root = Path(__file__).parents[2]
     for hash_seed in ("1", "2"):
-        printed = subprocess.check_output(
-            [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": hash_seed}
-        )
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        printed = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=root)
         assert printed.decode().strip() == plan_hash(full_plan().trials)
     assert plan_hash(full_plan(1).trials) != plan_hash(full_plan().trials)
 

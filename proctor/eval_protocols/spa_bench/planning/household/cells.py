@@ -1,6 +1,7 @@
 """Sizes, states and names as people type them. A ValueError says what to type instead."""
 
 import re
+import unicodedata
 from typing import get_args
 
 from proctor.core.sheets import spelling_key
@@ -32,6 +33,11 @@ _QUANTITY = re.compile(
     r"(\d+) ?[x\xd7] (.+)|(.+?) \(?[x\xd7] ?(\d+)\)?|(.+?) \((\d+) ?[x\xd7]\)", re.IGNORECASE
 )
 _PLAUSIBLE_M = (0.004, 2.0)
+
+
+def plain(text: str) -> str:
+    """Without wide letters, underscores, doubled spaces or a closing full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("_", " ").split()).rstrip(". ")
 
 
 def sides_m(text: str, header_unit: str) -> list[float]:
@@ -70,7 +76,7 @@ def states(text: str) -> tuple[tuple[State, ...], list[str]]:
 
 def name_and_quantity(text: str) -> tuple[str, int]:
     """Two mugs may be `2 x mug` or `mug (x2)`. An article is dropped, as instructions supply their own."""
-    name, quantity = " ".join(text.replace("_", " ").split()), 1
+    name, quantity = plain(text), 1
     if found := _QUANTITY.fullmatch(name):
         name, quantity = found[2] or found[3] or found[5], int(found[1] or found[4] or found[6])
     return re.sub(r"^(?:an?|the) ", "", name, flags=re.IGNORECASE), quantity

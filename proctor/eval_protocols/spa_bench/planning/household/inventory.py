@@ -1,6 +1,7 @@
 """A list of household objects, from CSV, xlsx or YAML, as items that the arm can handle."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -45,6 +46,8 @@ def read_inventory(path: Path, table: Table) -> tuple[list[Item], list[str]]:
         raise ProctorError(f"{path} lists {len(records)} objects. Give it between 1 and {MAX_ROWS}.")
     entries = _merged(_tidied([_entry(*record) for record in records]))
     items, notes = [], list(_reading_notes(entries, table))
+    if unread := sorted({header for _, record in records for header in record if not _is_read(header)}):
+        notes.append(f"These columns of the list are ignored: {', '.join(unread)}.")
     for entry in entries:
         size_m = _box_m(entry.sides_m, table)
         if size_m[1] > table.max_grip_m:
@@ -70,6 +73,11 @@ def read_inventory(path: Path, table: Table) -> tuple[list[Item], list[str]]:
     if repeated := [item_id for item_id, count in Counter(item.id for item in items).items() if count > 1]:
         raise ProctorError(f"{path}: two objects would both have the id {repeated[0]!r}. Rename one.")
     return items, notes
+
+
+def _is_read(header: str) -> bool:
+    is_size = any(word in spellings for word in header.split("_") for spellings in _SIZES)
+    return is_size or any(header in spellings for spellings in _COLUMNS.values())
 
 
 def _sheet_records(path: Path) -> Iterator[_Record]:
@@ -109,13 +117,15 @@ def _entry(where: str, record: Mapping[str, str]) -> _Entry:
     try:
         if not re.search(r"[^\W\d_]", name):
             raise ValueError("the object has no name. Give it one in words, under the header 'name'")
+        if any(unicodedata.category(letter) == "Cc" for letter in name):
+            raise ValueError(f"the name {name!r} has a control character in it. Type it again")
         if not re.fullmatch(r"[1-9]\d{0,3}|", typed["quantity"]):
             raise ValueError(f"the quantity is {typed['quantity']!r}. Give a whole number, from 1 up")
         sides_m = _sides_m(record)
     except ValueError as error:
         raise ProctorError(f"{where}: {error}.") from None
     states, strangers = cells.states(typed["states"])
-    category = " ".join(typed["category"].replace("_", " ").split())
+    category = cells.plain(typed["category"])
     category = category if re.search(r"[^\W\d_]", category) and category.lower() != "n/a" else name
     return _Entry(
         where, name, category, sides_m, states, tuple(strangers), int(typed["quantity"] or quantity)

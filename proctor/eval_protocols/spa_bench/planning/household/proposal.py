@@ -42,6 +42,8 @@ def resolve_inventory[D: Design](design: D) -> D:
         return design
     items, notes = read_inventory(Path(design.inventory).expanduser(), design.table)
     items = casting.with_own_categories(items)
+    if design.inventory_notes and design.objects == tuple(items):
+        return design.model_copy(update={"inventory": None})  # A study resumed with the list that it froze.
     tasks = _Proposal(design.model_copy(update={"objects": tuple(items)})).tasks()
     notes += _notes(tasks, items, design)
     if not tasks:
