@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proctor.eval_protocols.spa_bench.goals import Beside, BowlCount, Criteria, IntoBowl, Setup, StayStill
+from proctor.eval_protocols.spa_bench.goals import Beside, Criteria, Setup, StayStill
 from proctor.eval_protocols.spa_bench.history import History
 from proctor.eval_protocols.spa_bench.layout import Layout, shortfall
 
@@ -30,14 +30,17 @@ class Diagnosis:
         self._shortfall = shortfall(setup, history.poses[-1], criteria)
         target = None if isinstance(setup.goal, StayStill) else setup.goal.target
         self._target = None if target is None else setup.scene.placement(target).item
+        self._right = [self._target in (None, item) for item in history.items]
 
     def events(self) -> list[Event]:
         """The decisive event, then everything else that was seen."""
         if not self._moved:
             return [Event(0, "no_action", "The arm never moved.")]
-        seen = sorted(
-            event for item, tick in self._history.first_tries.items() for event in self._handling(item, tick)
-        )
+        tries = self._history.first_tries
+        seen = [event for item, tick in tries.items() for event in self._handling(item, tick)]
+        if (wandered_at := self._history.wandered_at) is not None:
+            seen.append(Event(wandered_at, "drift", "The arm wandered."))
+        seen.sort()
         if isinstance(self._setup.goal, StayStill):
             return [Event(0, "unnecessary", "The arm moved when it should have stayed still."), *seen]
         seen += self._ending()
@@ -51,7 +54,7 @@ class Diagnosis:
         verb = "Took" if carried.size else "Tried for"
         if isinstance(self._setup.goal, StayStill):
             yield Event(first_try, "wrong_object", f"{verb} the {item.name}.")
-        elif self._target not in (None, item):
+        elif not self._right[index]:
             rival = self._target is not None and self._target.category == item.category
             note = f"{verb} the wrong {item.category}." if rival else f"{verb} the {item.name}."
             yield Event(first_try, "wrong_instance" if rival else "wrong_object", note)
@@ -61,32 +64,24 @@ class Diagnosis:
             last_held = int(np.flatnonzero(history.held[:, index])[-1])
             if history.fell(index, last_held):
                 yield Event(last_held, "drop", f"Dropped the {item.name}.")
-            elif self._shortfall and self._target in (None, item):
+            elif self._shortfall and self._right[index]:
                 yield Event(last_held, "spatial_outcome", self._shortfall)
         elif history.time_s[-1] - history.time_s[first_try] >= _TIME_TO_GRASP_S or self._home:
             yield Event(first_try + 1, "grasp", f"Reached the {item.name} but got no hold of it.")
 
     def _delivered(self, item_id: str) -> bool:
-        match self._setup.goal:
-            case Beside(target=target):
-                return item_id == target and not self._shortfall
-            case IntoBowl() | BowlCount() | StayStill():
-                return item_id in self._final.crossed
+        if isinstance(self._setup.goal, Beside):
+            return item_id == self._setup.goal.target and not self._shortfall
+        return item_id in self._final.crossed
 
     def _ending(self) -> Iterator[Event]:
         """What was wrong when the attempt ended, gravest first."""
         history, end = self._history, self._end
-        touches = np.flatnonzero(history.touched.any(axis=1) != history.touched[-1].any())
-        wandered = (
-            history.path_m(since=int(touches[-1]) if touches.size else 0) > self._criteria.symptoms.wander_m
-        )
         holding = bool(history.held[-1].any())
         if not self._shortfall and history.touched[-1].any():
             yield Event(end, "release", "Did not let go.")
         elif self._shortfall and not holding and self._rearranged():
             yield Event(end, "spatial_outcome", self._shortfall)
-        if wandered:
-            yield Event(end, "drift", "The arm wandered.")
         if self._shortfall and not history.first_tries and not self._closed_in():
             yield Event(end, "no_action", "The arm moved, but not towards the task.")
         elif not self._home:
@@ -105,17 +100,17 @@ class Diagnosis:
     def _closed_in(self) -> bool:
         """Whether the fingers ended less than half as far from a right item as they began."""
         history = self._history
-        right = [self._target in (None, item) for item in history.items]
         start_m, end_m = (
-            np.linalg.norm(history.poses[tick, right, :3] - history.grip_m[tick], axis=1) for tick in (0, -1)
+            np.linalg.norm(history.poses[tick, self._right, :3] - history.grip_m[tick], axis=1)
+            for tick in (0, -1)
         )
         return not self._home and bool((end_m < start_m / 2).any())
 
     def _last_tick_met(self) -> int:
-        """The last time that the goal was met, as the attempt ended or as the fingers let go."""
+        """The last time that the goal was met, as the attempt ended or as a right item was let go."""
         if not self._shortfall:
             return self._end
-        touching = self._history.touched.any(axis=1)
+        touching = self._history.touched[:, self._right].any(axis=1)
         for tick in np.flatnonzero(touching[:-1] & ~touching[1:])[::-1] + 1:
             if not shortfall(self._setup, self._history.poses[tick], self._criteria):
                 return int(tick)

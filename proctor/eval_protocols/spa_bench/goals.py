@@ -63,7 +63,7 @@ class Symptoms(Frozen):
     drop_m: PositiveFloat = 0.04
     """An item that falls further on leaving the fingers was dropped, not put down."""
     wander_m: PositiveFloat = 1.5
-    """An arm is drifting when its fingers travel further without reaching or releasing anything."""
+    """An arm is drifting when its fingers travel further without taking or releasing anything."""
 
 
 class Criteria(Frozen):

@@ -56,9 +56,15 @@ class History:
                 tries.setdefault(at, since)
         return tries
 
-    def path_m(self, since: int = 0) -> float:
-        """How far the fingers travelled from that tick on."""
-        return float(np.linalg.norm(np.diff(self.grip_m[since:], axis=0), axis=1).sum())
+    @property
+    def wandered_at(self) -> int | None:
+        """The tick by which the fingers had travelled too far without taking or releasing anything."""
+        holding, path_m = self.held.any(axis=1), 0.0
+        for tick, step_m in enumerate(np.linalg.norm(np.diff(self.grip_m, axis=0), axis=1), start=1):
+            path_m = path_m + step_m if holding[tick] == holding[tick - 1] else 0.0
+            if path_m > self._symptoms.wander_m:
+                return tick
+        return None
 
     def fell(self, item: int, last_held: int) -> bool:
         """Whether the item slipped from jaws that did not open, or was let go from a height."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,6 +26,9 @@ class Cameras:
         self._gl = _open_gl(width, height)
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        # Left to the garbage collector, its buffers would be freed in whichever context is current.
+        self.close = weakref.finalize(self, _free, self._gl, self._context)
+        self.close.atexit = False
         self._scene = mujoco.MjvScene(model, maxgeom=2000)
         self._options = mujoco.MjvOption()
         self._camera = mujoco.MjvCamera()
@@ -32,20 +36,21 @@ class Cameras:
 
     def render(self, model: mujoco.MjModel, data: mujoco.MjData, name: str) -> NDArray[np.uint8]:
         spec = self._specs[name]
-        self._gl.make_current()
         self._camera.fixedcamid = model.camera(name).id
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(model, data, self._options, None, self._camera, everything, self._scene)
         viewport = mujoco.MjrRect(0, 0, spec.width, spec.height)
-        mujoco.mjr_render(viewport, self._scene, self._context)
         bottom_up = np.empty((spec.height, spec.width, 3), np.uint8)
+        self._gl.make_current()
+        mujoco.mjr_render(viewport, self._scene, self._context)
         mujoco.mjr_readPixels(bottom_up, None, viewport, self._context)
         return np.ascontiguousarray(bottom_up[::-1])
 
-    def close(self) -> None:
-        self._gl.make_current()
-        self._context.free()
-        self._gl.free()
+
+def _free(gl: Any, context: mujoco.MjrContext) -> None:
+    gl.make_current()
+    context.free()
+    gl.free()
 
 
 def _open_gl(width: int, height: int) -> Any:

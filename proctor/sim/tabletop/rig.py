@@ -1,5 +1,6 @@
 """The twin as a rig, and the true state that its referee and the privileged baselines may read."""
 
+import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,9 @@ from proctor.sim.tabletop.cameras import CAMERA_NAMES, Cameras
 from proctor.sim.tabletop.kinematics import JOINT_UNITS, Vector, from_radians, to_radians
 
 _ARM = len(JOINT_UNITS)
+
+# Left alone, MuJoCo writes its warnings to a file in the user's working folder.
+mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
 
 
 class TwinSettings(Frozen):
@@ -131,4 +135,10 @@ def open_twin(settings: Mapping[str, Any]) -> TwinRig:
     for camera in spec.cameras:
         if camera not in CAMERA_NAMES:
             raise unknown("twin camera", camera, CAMERA_NAMES)
+    stops = map(from_radians, world.build(None).jnt_range.T)
+    for joint, low, high in zip(spec.joints, *stops, strict=True):
+        if not low - 0.01 <= joint.home <= high + 0.01:
+            raise ProctorError(
+                f"The home of {joint.name} is past its stops. Set it from {low:g} to {high:g}."
+            )
     return TwinRig(spec)

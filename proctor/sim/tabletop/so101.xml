@@ -1,12 +1,15 @@
 <!--
 An SO-101 at a table, in the table's frame, with every joint at the middle of its range.
 Joint positions, axes, limits, masses and servo figures are those of TheRobotStudio's so101_new_calib.
-Collision bits: 1 is the table, bowl and base, 2 the arm, 4 the items. The arm does not collide with itself.
+Collision bits: 1 is the table, walls, bowl and base, 2 the arm, 4 the items. The arm does not collide with itself.
 -->
 <mujoco model="proctor-twin">
-  <!-- With a low impratio, friction is soft and a held item creeps out of the jaws within seconds. -->
-  <option integrator="implicitfast" cone="elliptic" impratio="500" tolerance="1e-6">
-    <flag sleep="enable" autoreset="disable"/>
+  <!--
+  Both choices keep a held item in the jaws. With a low impratio it creeps out within seconds. Implicit
+  damping slows the arm after the contacts have been solved, so that it slips whenever the arm is jerked.
+  -->
+  <option integrator="Euler" cone="elliptic" impratio="500" tolerance="1e-6">
+    <flag eulerdamp="disable" sleep="enable" autoreset="disable"/>
   </option>
   <size memory="4M"/>
   <statistic extent="1" center="0.15 0 0"/>
@@ -17,7 +20,8 @@ Collision bits: 1 is the table, bowl and base, 2 the arm, 4 the items. The arm d
   </visual>
 
   <default>
-    <geom type="box" contype="0" conaffinity="0" solref="0.012 1" solimp="0.98 0.995 0.001"
+    <!-- Contacts are damped as hard as the time step allows, or a swung item drifts outwards in the jaws. -->
+    <geom type="box" contype="0" conaffinity="0" solref="-30000 -430" solimp="0.98 0.995 0.001"
           friction="0.5 0.002 0.0001" rgba="0.62 0.5 0.82 1"/>
     <joint damping="0.6" armature="0.028"/>
     <position kp="998.22" kv="2.731" forcerange="-3.35 3.35" inheritrange="1"/>
@@ -37,7 +41,7 @@ Collision bits: 1 is the table, bowl and base, 2 the arm, 4 the items. The arm d
     <geom name="table" type="plane" size="0.9 0.9 0.9" contype="1" conaffinity="6" rgba="0.74 0.66 0.54 1"/>
     <camera name="middle" pos="0.62 0 0.48" xyaxes="0 1 0 -0.669 0 0.743" fovy="44"/>
     <replicate count="4" euler="0 0 90">
-      <geom pos="0.9 0 0.6" size="0.001 0.9 0.6" rgba="0.85 0.86 0.88 1"/>
+      <geom contype="1" conaffinity="4" pos="1 0 0.6" size="0.1 1 0.6" rgba="0.85 0.86 0.88 1"/>
     </replicate>
     <geom contype="1" conaffinity="4" pos="-0.02 0 0.009" size="0.043 0.055 0.009"/>
     <geom contype="1" conaffinity="4" pos="-0.026 0 0.045" size="0.04 0.025 0.027"/>

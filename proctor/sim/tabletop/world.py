@@ -9,13 +9,17 @@ from proctor.core.tabletop import Bowl, Placement, Scene
 from proctor.sim.tabletop.shapes import draw
 from proctor.sim.tabletop.sketch import Part, shade, staves
 
-STEPS_PER_S = 180
+STEPS_PER_S = 360
 
 _ARM_AND_TABLE = files(__package__).joinpath("so101.xml").read_text(encoding="utf-8")
 _BOWL_COLOUR = (0.36, 0.56, 0.6)
 _DENSITY_KG_M3 = 400
 # Nothing weighs less, since a soft contact lets the jaws sink far into a very light body.
 _LEAST_MASS_KG = 0.015
+# Without these, a pen flicked into a fast spin makes the simulation diverge.
+_SPIN_INERTIA_KG_M2 = 5e-6
+_SPIN_DRAG_N_M_S = 2e-5
+# Sliding, twisting and rolling. The balls are soft, and soon stop.
 _BALL_FRICTION = (0.6, 0.005, 0.003)
 
 
@@ -49,7 +53,7 @@ def _add_item(world: mujoco.MjsBody, placement: Placement) -> None:
         pos=(placement.x_m, placement.y_m, item.size_m[2] / 2),
         euler=(180 * placement.upside_down, 0, placement.yaw_deg),
     )
-    body.add_freejoint()
+    body.add_joint(type=mujoco.mjtJoint.mjJNT_FREE, armature=_SPIN_INERTIA_KG_M2, damping=_SPIN_DRAG_N_M_S)
     mass_kg = max(_DENSITY_KG_M3 * math.prod(item.size_m) / 2, _LEAST_MASS_KG)
     for part in sketch.solid:
         geom = _add_part(body, part, contype=4, conaffinity=7, group=3, mass=mass_kg / len(sketch.solid))

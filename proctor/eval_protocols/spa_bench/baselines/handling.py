@@ -34,6 +34,12 @@ class Descent(NamedTuple):
     def down(self) -> list[Vector]:
         return [step.joints_deg for step in self.steps]
 
+    @property
+    def snug(self) -> Reach:
+        """The fixed finger against the item. The other, pushing alone, can jam a wide item on the table."""
+        bottom = self.steps[-1]
+        return reach(bottom.tip_m + _PLAY_M * _unit(bottom.heading_deg), bottom.heading_deg) or bottom
+
 
 @dataclass(frozen=True, slots=True)
 class Surroundings:
@@ -93,7 +99,7 @@ def grasps(body: Body, around: Surroundings) -> Iterator[Descent | None]:
     )
     slender = shape.length_m > 3 * shape.width_m
     for shift_m in (0, 0.012, -0.012) if slender else (0,):
-        middle = np.array(shape.centre) + shift_m * _unit(shape.yaw_deg)
+        middle = body.centre_m + shift_m * _unit(shape.yaw_deg)
         for turn_deg in turns_deg:
             yield _grasp(body, middle, shape.yaw_deg + turn_deg, widths_m[turn_deg], around)
 
@@ -102,7 +108,7 @@ def _grasp(
     body: Body, middle: Vector, heading_deg: float, width_m: float, around: Surroundings
 ) -> Descent | None:
     opening_m = width_m + 3 * _PLAY_M
-    x_m, y_m = middle + _unit(heading_deg) * (FIXED_PAD_M - width_m / 2 - _PLAY_M)
+    x_m, y_m, _ = middle + _unit(heading_deg) * (FIXED_PAD_M - width_m / 2 - _PLAY_M)
     z_m = max(body.centre_m[2] - _BITE_M / 2 if body.is_ball else body.top_m - _BITE_M, _HOVER_M)
     rough = reach(np.array([x_m, y_m, z_m]), heading_deg)
     if rough is None:
@@ -142,4 +148,4 @@ class Load:
 
 
 def _unit(heading_deg: float) -> Vector:
-    return np.array([math.cos(math.radians(heading_deg)), math.sin(math.radians(heading_deg))])
+    return np.array([math.cos(math.radians(heading_deg)), math.sin(math.radians(heading_deg)), 0])

@@ -57,10 +57,11 @@ class Solver:
         motion = self._motion
         yield motion.through(grasp.down[:1], 0.6, gripper_percent(grasp.opening_m))
         yield motion.through(grasp.down[1:], 0.6)
-        yield motion.grip(0, 0.45)
+        yield motion.through([grasp.snug.joints_deg], 0.15)
+        yield motion.grip(0, 0.4)
         layout, truth = self._look(), self._twin.truth()
         if list(layout.bodies).index(item_id) in truth.held:
-            return Load(layout.bodies[item_id], grasp.steps[-1], grasp.opening_m)
+            return Load(layout.bodies[item_id], grasp.snug, grasp.opening_m)
         yield from self._let_go(grasp)
         return None
 
