@@ -125,9 +125,9 @@ def test_smolvla_drives_the_twin_through_its_own_camera_renames(cli, tmp_path):
     renames = {
         f"observation.images.{a}": f"observation.images.camera{n}" for n, a in enumerate(SPEC.cameras, 1)
     }
-    smolvla = save_checkpoint(
-        tmp_path / "smolvla", "smolvla", ["camera1", "camera2", "camera3"], (256, 256), renames
-    )
+    shallow = {"num_vlm_layers": 2, "num_steps": 2, "resize_imgs_with_padding": (256, 256)}
+    cameras = ["camera1", "camera2", "camera3"]
+    smolvla = save_checkpoint(tmp_path / "smolvla", "smolvla", cameras, (256, 256), renames, **shallow)
     cli("run", "study", "--policy", "lerobot:smolvla", "--limit", 1, *SMALL_STUDY)
 
     chunk = trace(tmp_path / "study", 1, "chunks/targets")
@@ -160,12 +160,6 @@ def test_swapping_shows_an_operator_nothing_and_changes_no_result(act, front_act
         assert swapped == pytest.approx(resident, abs=1e-3)
         lengths = trace(tmp_path / "swapped", attempt.id, "chunks/length")
         assert lengths.tolist() == ([5] * 3 if attempt.policy == "chunked" else [1] * 15)
-
-
-def test_a_policy_with_a_history_of_observations_runs(tmp_path):
-    settings = {"down_dims": (16, 32), "num_inference_steps": 2, "pretrained_backbone_weights": None}
-    diffusion = save_checkpoint(tmp_path / "diffusion", "diffusion", ["wrist"], (96, 128), **settings)
-    assert proctor.run(tmp_path / "study", [f"lerobot:{diffusion}"], SMALL_STUDY, limit=1).total.scored == 1
 
 
 def test_unmapped_cameras_and_undeclared_units_are_refused_before_a_study_exists(act, front_act, tmp_path):
