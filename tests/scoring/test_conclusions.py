@@ -78,6 +78,16 @@ def test_a_withdrawn_policy_is_shown_and_corrected_for_but_not_judged(tmp_path):
     assert float(row["p_adjusted"]) == pytest.approx(6 * float(row["p"]))
 
 
+def test_a_withdrawn_task_keeps_its_results_and_is_flagged(tmp_path):
+    study = make_study(tmp_path, matched(2) + matched(8, task="stacking"), {"a": unfinished})
+    amend(study, "withdraw_task", "counting")
+    written = Written(study)
+    assert "a did better on Direct" in written.conclusions
+    assert "Withdrawn after the plan was frozen: counting." in written.conclusions
+    assert "Withdrawn unscored 1" in written.text
+    assert written.row("comparisons", task="all")["pairs"] == "9"
+
+
 def test_a_blind_study_is_refused_until_it_is_unblinded(tmp_path):
     study = make_study(tmp_path, matched(2), {"a": unfinished}, judged_blind=True)
     with pytest.raises(ProctorError, match="proctor report --unblind"):

@@ -190,3 +190,10 @@ def test_the_spec_survives_being_frozen_in_a_study(written):
 def test_a_mistake_in_a_spec_is_named(change, message):
     with pytest.raises(ProctorError, match=message):
         parse(ReportSpec, SPEC.model_dump() | change, "report")
+
+
+def test_a_figure_keeps_its_total_last_when_its_first_panel_lacks_a_task(tmp_path):
+    trials = matched(1, task="object_state") + matched(1) + matched(1, task="relative_size")[:1]
+    page = Written(make_study(tmp_path, trials, {"a": always}, SPEC)).page
+    figure = page[page.index('id="section-success_by_task"') :].partition("</svg>")[0]
+    assert figure.index(">Counting<") < figure.index(">Relative Size<") < figure.index(">All tasks<")

@@ -45,8 +45,9 @@ def _why_no_conclusion(analysis: Analysis) -> str:
     if not any(entrant.outcomes for entrant in analysis.entrants):
         return "No attempt has been scored yet, so there is nothing to conclude."
     if not analysis.complete:
-        remaining = counted(sum(len(source.snapshot.remaining) for source in analysis.sources), "attempt")
-        return f"Interim: with {remaining} still to be scored, this report names no winner."
+        remaining = sum(len(source.snapshot.remaining) for source in analysis.sources)
+        unfinished = counted(remaining, "attempt") if remaining else "a study"
+        return f"Interim: with {unfinished} still to be scored, this report names no winner."
     if (primary := analysis.spec.primary) is None:
         return "No primary outcome was planned, so everything here is descriptive."
     outcome = analysis.spec.condition_titles[primary.condition]
@@ -126,10 +127,13 @@ def _about_study(source: Source) -> Iterator[str]:
         shares = (
             _JUDGES[kind] + (f" ({count:,})" if len(judges) > 1 else "") for kind, count in judges.items()
         )
-        blind = ", blind to the policy" if manifest.judged_blind and "person" in judges else ""
-        unblinding = next((a for a in snapshot.amendments if a.kind == "unblind"), None)
-        ending = f". The study was unblinded at {unblinding.at}." if unblinding else f"{blind}."
-        yield f"Judged by {listed(shares)}{ending}"
+        yield f"Judged by {listed(shares)}."
+    if unblinding := next((change for change in snapshot.amendments if change.kind == "unblind"), None):
+        yield f"The study was unblinded at {unblinding.at}, before it was complete."
+    elif manifest.judged_blind:
+        yield "The operator was kept blind to the policy until the study was complete."
+    if withdrawn := sorted(snapshot.withdrawn("task") | snapshot.withdrawn("object")):
+        yield f"Withdrawn after the plan was frozen: {listed(withdrawn)}."
     if unplaced := sum(not trial.family for trial in snapshot.trials):
         scope = "The results have" if unplaced == len(snapshot.trials) else f"{unplaced:,} of the trials have"
         yield (

@@ -18,22 +18,28 @@ from proctor.scoring.report.wording import (
 )
 from proctor.study.report_spec import ALL_TASKS, Comparison, PairedSection, PoliciesSection
 
-_QUADRANTS = ((True, True), (True, False), (False, True), (False, False))
+_QUADRANTS = {
+    (True, True): "Both",
+    (True, False): "{0} only",
+    (False, True): "{1} only",
+    (False, False): "Neither",
+}
 
 
 def paired_blocks(analysis: Analysis, section: PairedSection) -> list[Block]:
     panels, tables = [], []
-    for comparison in analysis.spec.comparisons:
-        if comparison.id in section.comparisons:
-            points, table = _matched(analysis, comparison, section)
-            if points:
-                panels.append((comparison.title, points))
-                tables.append(table)
-    if not panels:
-        return []
+    comparisons = [c for c in analysis.spec.comparisons if c.id in section.comparisons]
+    for number, comparison in enumerate(comparisons, start=1):
+        name = f"{section.id}_{number}" if len(comparisons) > 1 else section.id
+        points, table = _matched(analysis, comparison, name, section.by_task)
+        if points:
+            panels.append((comparison.title, points))
+            tables.append(table)
     caption = "Paired differences in success, with 95% intervals."
+    rows = dict.fromkeys(analysis.tasks.values(), False) | {analysis.totals[ALL_TASKS]: True}
     policies = [entrant.name for entrant in analysis.entrants]
-    return [IntervalFigure(section.id, caption, panels, policies, differences=True), *tables]
+    figure = IntervalFigure(section.id, caption, panels, rows, policies, differences=True)
+    return [figure, *tables] if panels else []
 
 
 def policies_blocks(analysis: Analysis, section: PoliciesSection) -> list[Block]:
@@ -47,13 +53,13 @@ def rivals_table(
     analysis: Analysis, name: str, caption: str, lines: Sequence[tuple[str, str, str]]
 ) -> list[Block]:
     """Every pair of policies, on each line's condition and task. A line starts with its label."""
-    rows = []
+    rows, by_task = [], any(task != ALL_TASKS for *_, task in lines)
     for first, second in analysis.rivals:
         for label, condition, task in lines:
             if contrast := analysis.between(first, second, condition, task):
                 heading = f"{first.name} minus {second.name}"
                 cells = _cells(contrast, heading, label, first.name, second.name)
-                rows.append(Row([Cell(label), *cells], task == ALL_TASKS != lines[0][2], heading))
+                rows.append(Row([Cell(label), *cells], by_task and task == ALL_TASKS, heading))
     header = _header("First", "Second")
     folded = not name or len(analysis.rivals) > 3
     return [Table(name, caption, header, rows, DESCRIPTIVE_NOTE, folded=folded)] if rows else []
@@ -71,20 +77,15 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
             heading, short = test.against.title, test.entrant.name
         adjusted = BLANK if test.p_adjusted is None else Cell(p_value(test.p_adjusted))
         verdict = BLANK.text if test.p_adjusted is None else "Differ" if test.established else "Cannot tell"
-        cells = [
-            difference_cell(test.contrast, label),
-            _size(test.contrast),
-            Cell(p_value(found.p)),
-            adjusted,
-        ]
+        size = Cell(str(found.pairs), (counted(found.families, "family", "families"),))
+        cells = [difference_cell(test.contrast, label), size, Cell(p_value(found.p)), adjusted]
         rows.append(Row([Cell(short), *cells, Cell(verdict)], heading=heading))
-        points.append(
-            Point(label, -1, found.value, found.low, found.high, Evidence(label, test.contrast.pairs))
-        )
+        points.append(_point(test.contrast, label, -1, label))
     caption = "The planned differences, with 95% intervals that are not corrected for their number."
     header = ["", "Difference", "Pairs", "p", "Holm p", "Conclusion"]
+    labels = {point.row: False for point in points}
     return [
-        IntervalFigure("planned_tests", caption, [("", points)], [], differences=True),
+        IntervalFigure("planned_tests", caption, [("", points)], labels, [], differences=True),
         Table("planned_tests", "Planned tests", header, rows, METHOD_NOTE),
     ]
 
@@ -95,47 +96,34 @@ def label_of(test: PlannedTest) -> str:
     return f"{test.entrant.name}: {test.against.title}"
 
 
-def _matched(analysis: Analysis, comparison: Comparison, section: PairedSection) -> tuple[list[Point], Table]:
-    first, second = (analysis.conditions.get(name, name) for name in (comparison.first, comparison.second))
+def _matched(
+    analysis: Analysis, comparison: Comparison, name: str, by_task: bool
+) -> tuple[list[Point], Table]:
+    sides = [analysis.spec.condition_titles[side] for side in (comparison.first, comparison.second)]
     tasks = task_rows(analysis, analysis.tasks_with(comparison.first))
-    if not section.by_task and len(tasks) > 1:
+    if not by_task and len(tasks) > 1:
         tasks = {ALL_TASKS: tasks[ALL_TASKS]}
     points, rows = [], []
     for series, entrant in enumerate(analysis.entrants):
+        subject = f"{entrant.name} · {comparison.title}"
         for task, label in tasks.items():
             if contrast := analysis.within(entrant, comparison, task):
-                found, subject = contrast.difference, f"{entrant.name} · {comparison.title}"
-                evidence = Evidence(f"{subject} · {label}", contrast.pairs)
-                points.append(
-                    Point(label, series, found.value, found.low, found.high, evidence, task == ALL_TASKS)
-                )
-                cells = _cells(contrast, subject, label, first, second)
+                points.append(_point(contrast, label, series, f"{subject} · {label}"))
+                cells = _cells(contrast, subject, label, *sides)
                 if len(tasks) > 1:
                     rows.append(Row([Cell(label), *cells], task == ALL_TASKS, entrant.name))
                 else:
                     rows.append(Row([Cell(entrant.name), *cells]))
-    points.sort(key=lambda point: list(tasks.values()).index(point.row))
-    name = (
-        section.id
-        if len(section.comparisons) == 1
-        else f"{section.id}_{section.comparisons.index(comparison.id) + 1}"
-    )
-    return points, Table(name, comparison.title, _header(first, second), rows, DESCRIPTIVE_NOTE)
+    return points, Table(name, comparison.title, _header(*sides), rows, DESCRIPTIVE_NOTE)
 
 
-def _header(first: str, second: str) -> list[str]:
-    return [
-        "",
-        first,
-        second,
-        "Difference",
-        "Both",
-        f"{first} only",
-        f"{second} only",
-        "Neither",
-        "Families",
-        "p",
-    ]
+def _point(contrast: Contrast, row: str, series: int, title: str) -> Point:
+    found = contrast.difference
+    return Point(row, series, found.value, found.low, found.high, Evidence(title, contrast.pairs))
+
+
+def _header(*sides: str) -> list[str]:
+    return ["", *sides, "Difference", *(name.format(*sides) for name in _QUADRANTS.values()), "Families", "p"]
 
 
 def _cells(contrast: Contrast, subject: str, label: str, *sides: str) -> list[Cell]:
@@ -145,16 +133,8 @@ def _cells(contrast: Contrast, subject: str, label: str, *sides: str) -> list[Ce
         for side, name in enumerate(sides)
     ]
     cells.append(difference_cell(contrast, subject, label))
-    for quadrant, name in zip(
-        _QUADRANTS, ("both", f"{sides[0]} only", f"{sides[1]} only", "neither"), strict=True
-    ):
+    for quadrant, name in _QUADRANTS.items():
         pairs = tuple(pair for pair in contrast.pairs if (pair[0].success, pair[1].success) == quadrant)
-        evidence = Evidence(f"{subject} · {label} · {name} succeeded", pairs)
+        evidence = Evidence(f"{subject} · {label} · {name.format(*sides)} succeeded", pairs)
         cells.append(Cell(str(len(pairs)), evidence=evidence if pairs else None))
     return [*cells, Cell(str(contrast.difference.families)), Cell(p_value(contrast.difference.p))]
-
-
-def _size(contrast: Contrast) -> Cell:
-    return Cell(
-        str(contrast.difference.pairs), (counted(contrast.difference.families, "family", "families"),)
-    )

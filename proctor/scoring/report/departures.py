@@ -1,8 +1,9 @@
 """The section on everything that did not go as planned."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.entrants import Entrant, Outcome, Source
@@ -20,7 +21,11 @@ _AMENDMENTS = {
     "withdraw_object": "Object withdrawn",
     "unblind": "Unblinded",
 }
-_VOIDS = {"fault": "Void: fault", "operator": "Void: by the operator", "interrupted": "Void: interrupted"}
+_VOIDS = {
+    "fault": "Voids by a fault",
+    "operator": "Voids by the operator",
+    "interrupted": "Voids by an interruption",
+}
 _IRREGULAR_RECORDINGS = {
     "late_frames": ("With late frames", "frame"),
     "repeated_frames": ("With repeated frames", "frame"),
@@ -75,15 +80,8 @@ def _amendments(analysis: Analysis) -> list[Block]:
         for source in analysis.sources
         for change in source.snapshot.amendments
     ]
-    return (
-        [
-            Table(
-                "departures_amendments", "Amendments", ["Change", "Subject", "Reason", "When"], rows, labels=4
-            )
-        ]
-        if rows
-        else []
-    )
+    header = ["Change", "Subject", "Reason", "When"]
+    return [Table("departures_amendments", "Amendments", header, rows, labels=4)] if rows else []
 
 
 def _accounts(analysis: Analysis) -> Table:
@@ -91,35 +89,33 @@ def _accounts(analysis: Analysis) -> Table:
     columns = [dict(_account(entrant)) for entrant in analysis.entrants]
     rows = [Row([Cell(label), *(column[label] for column in columns)]) for label in columns[0]]
     empty = [row for row in rows[2:] if all(cell.text == "0" for cell in row.cells[1:])]
-    note = f"None under: {'; '.join(row.cells[0].text.lower() for row in empty)}." if empty else ""
+    note = f"Zero for every policy: {', '.join(row.cells[0].text.lower() for row in empty)}." if empty else ""
     header = ["", *(entrant.name for entrant in analysis.entrants)]
     return Table("departures", "Trials and attempts", header, [row for row in rows if row not in empty], note)
 
 
 def _account(entrant: Entrant) -> Iterator[tuple[str, Cell]]:
-    snapshot = entrant.source.snapshot
+    snapshot, made = entrant.source.snapshot, entrant.attempts
 
-    def attempts(label: str, chosen: Callable[[Outcome], object], detail: str = "") -> tuple[str, Cell]:
-        groups = tuple((outcome,) for outcome in entrant.attempts if chosen(outcome))
+    def attempts(label: str, chosen: Iterable[Outcome], *details: str) -> tuple[str, Cell]:
+        groups = tuple((outcome,) for outcome in chosen)
         evidence = Evidence(f"{entrant.name} · {label}", groups)
-        return label, Cell(f"{len(groups):,}", (detail,) if detail else (), evidence) if groups else Cell("0")
+        return label, Cell(f"{len(groups):,}", details, evidence) if groups else Cell("0")
 
     remaining = sum(policy == entrant.policy.name for policy, _ in snapshot.remaining)
+    withdrawn = len(snapshot.trials) - len(entrant.outcomes) - len(entrant.lost) - remaining
     yield "Trials", Cell(f"{len(snapshot.trials):,}")
-    yield attempts("Scored", lambda o: entrant.outcomes.get(o.trial.id) is o)
+    yield attempts("Scored", entrant.outcomes.values())
     yield "Still to be scored", Cell(f"{remaining:,}")
-    yield (
-        "Withdrawn unscored",
-        Cell(f"{len(snapshot.trials) - len(entrant.outcomes) - len(entrant.lost) - remaining:,}"),
-    )
-    yield attempts("Out of retries", lambda o: entrant.lost.get(o.trial.id) is o)
-    yield attempts("Awaiting a verdict", lambda o: not o.attempt.void and not o.attempt.verdict)
+    yield "Withdrawn unscored", Cell(f"{withdrawn:,}")
+    yield attempts("Out of retries", entrant.lost.values())
+    yield attempts("Awaiting a verdict", (o for o in made if not o.attempt.void and not o.attempt.verdict))
     for cause, label in _VOIDS.items():
-        yield attempts(label, lambda o: o.attempt.void and o.attempt.void.cause == cause)  # noqa: B023
-    yield attempts("Re-scored", lambda o: o.attempt.id in entrant.source.overturned)
+        yield attempts(label, (o for o in made if o.attempt.void and o.attempt.void.cause == cause))
+    yield attempts("Re-scored", (o for o in made if o.attempt.id in entrant.source.overturned))
     for field, (label, unit) in _IRREGULAR_RECORDINGS.items():
-        total = sum(getattr(outcome.attempt.recording, field, 0) for outcome in entrant.attempts)
-        yield attempts(label, lambda o: getattr(o.attempt.recording, field, 0), counted(total, unit))  # noqa: B023
+        counts = [getattr(o.attempt.recording, field) if o.attempt.recording else 0 for o in made]
+        yield attempts(label, compress(made, counts), counted(sum(counts), unit))
 
 
 def _voids(analysis: Analysis, caption: str, causes: Sequence[str]) -> list[Block]:
@@ -129,13 +125,8 @@ def _voids(analysis: Analysis, caption: str, causes: Sequence[str]) -> list[Bloc
             if (void := outcome.attempt.void) and void.cause in causes:
                 number = str(outcome.attempt.id)
                 evidence = Evidence(f"{entrant.name} · void attempt {number}", ((outcome,),))
-                cells = [
-                    Cell(number, evidence=evidence),
-                    Cell(outcome.trial.id),
-                    Cell(void.cause),
-                    Cell(void.reason),
-                ]
-                rows.append(Row(cells, heading=entrant.name))
+                cells = map(Cell, (outcome.trial.id, void.cause, void.reason))
+                rows.append(Row([Cell(number, evidence=evidence), *cells], heading=entrant.name))
     header = ["Attempt", "Trial", "Cause", "Reason"]
     return [Table("", caption, header, rows, labels=4, folded=len(rows) > 20)] if rows else []
 

@@ -1,6 +1,6 @@
 """A report's content, before it becomes a page, LaTeX or PDF."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from proctor.scoring.analysis import Group
@@ -56,7 +56,6 @@ class Point:
     low: float
     high: float
     evidence: Evidence
-    total: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,8 @@ class IntervalFigure:
     name: str
     caption: str
     panels: Sequence[tuple[str, Sequence[Point]]]
+    rows: Mapping[str, bool]
+    """Their labels from the top down, each with whether it is a total."""
     policies: Sequence[str]
     differences: bool = False
 

@@ -62,7 +62,8 @@ def _draw_intervals(canvas: Canvas, figure: IntervalFigure, link: Linker) -> Non
     width, pitch = (WIDTH_PT - left) / across - _GAP_PT, max(20, _SERIES_PT * len(series) + 8)
     for band in batched(figure.panels, across):
         top += 16 if any(title for title, _ in band) else 0
-        totals = {point.row: point.total for _, points in band for point in points}
+        used = {point.row for _, points in band for point in points}
+        totals = {row: total for row, total in figure.rows.items() if row in used}
         middles = {row: top + (number + 0.5) * pitch for number, row in enumerate(totals)}
         for row, y in middles.items():
             canvas.text(

@@ -1,50 +1,49 @@
 """Sections of success rates."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from proctor.scoring.analysis import Analysis, Rate
-from proctor.scoring.report.document import Block, Cell, Evidence, IntervalFigure, Point, Row, Table
+from proctor.scoring.report.document import Block, Cell, IntervalFigure, Point, Row, Table
 from proctor.scoring.report.wording import RATE_NOTE, rate_cell
 from proctor.study.report_spec import ALL_TASKS, ConsistencySection, RatesSection
 
-type _Line = tuple[str, str, bool, Sequence[Rate | None]]
-"""A heading, a label, whether it is a total, and each policy's rate."""
+type _Rates = Mapping[tuple[str, str], Sequence[Rate | None]]
+"""Each policy's rate, by a row's heading and label."""
 
 
 def rates_blocks(analysis: Analysis, section: RatesSection) -> list[Block]:
     if section.about and analysis.conditions.keys().isdisjoint(section.about):
         return []
-    lines: list[_Line] = []
-    for condition in section.conditions:
-        title = analysis.conditions.get(condition, "")
-        if not section.by_task:
-            lines.append(
-                ("", title, False, [analysis.rate(e, condition, section.total) for e in analysis.entrants])
-            )
-            continue
-        for task, label in task_rows(analysis, analysis.tasks_with(condition), section.total).items():
-            rates = [analysis.rate(entrant, condition, task) for entrant in analysis.entrants]
-            lines.append((title, label, task == section.total, rates))
-    return _blocks(
-        analysis, section.id, section.title, "Task" if section.by_task else "Condition", lines, RATE_NOTE
-    )
+    titles = {name: analysis.conditions[name] for name in section.conditions if name in analysis.conditions}
+    if not section.by_task:
+        rates = {
+            ("", title): [analysis.rate(e, name, section.total) for e in analysis.entrants]
+            for name, title in titles.items()
+        }
+        return _blocks(
+            analysis, section, rates, dict.fromkeys(titles.values(), False), "Condition", RATE_NOTE
+        )
+    rates = {
+        (title, label): [analysis.rate(entrant, name, task) for entrant in analysis.entrants]
+        for name, title in titles.items()
+        for task, label in task_rows(analysis, analysis.tasks_with(name), section.total).items()
+    }
+    tasks = task_rows(analysis, analysis.tasks_with(*titles), section.total)
+    labels = {label: task == section.total for task, label in tasks.items()}
+    return _blocks(analysis, section, rates, labels, "Task", RATE_NOTE)
 
 
 def consistency_blocks(analysis: Analysis, section: ConsistencySection) -> list[Block]:
-    tasks = [
-        t for t in analysis.tasks if any(analysis.consistency(e, section.tag, t) for e in analysis.entrants)
-    ]
-    lines: list[_Line] = [
-        (
-            "",
-            label,
-            task == ALL_TASKS,
-            [analysis.consistency(e, section.tag, task) for e in analysis.entrants],
-        )
-        for task, label in task_rows(analysis, tasks).items()
-    ]
+    found = {
+        task: [analysis.consistency(entrant, section.tag, task) for entrant in analysis.entrants]
+        for task in (*analysis.tasks, ALL_TASKS)
+    }
+    tasks = task_rows(analysis, [task for task in analysis.tasks if any(found[task])])
+    rates = {("", label): found[task] for task, label in tasks.items()}
+    labels = {label: task == ALL_TASKS for task, label in tasks.items()}
     note = "Consistent families over those scored in full, with a 95% Wilson interval."
-    return _blocks(analysis, section.id, section.title, "Task", lines, note)
+    return _blocks(analysis, section, rates, labels, "Task", note)
 
 
 def task_rows(analysis: Analysis, tasks: Sequence[str], total: str = ALL_TASKS) -> dict[str, str]:
@@ -55,31 +54,23 @@ def task_rows(analysis: Analysis, tasks: Sequence[str], total: str = ALL_TASKS) 
 
 
 def _blocks(
-    analysis: Analysis, name: str, caption: str, label_header: str, lines: list[_Line], note: str
+    analysis: Analysis,
+    section: RatesSection | ConsistencySection,
+    rates: _Rates,
+    totals: Mapping[str, bool],
+    label_header: str,
+    note: str,
 ) -> list[Block]:
     policies = [entrant.name for entrant in analysis.entrants]
-    rows, panels = [], dict[str, list[Point]]()
-    for heading, label, total, rates in lines:
-        if not any(rates):
-            continue
+    rows, panels = [], defaultdict(list)
+    for (heading, label), found in rates.items():
         subject = [part for part in (heading, label) if part]
-        cells = [rate_cell(rate, policy, *subject) for policy, rate in zip(policies, rates, strict=True)]
-        rows.append(Row([Cell(label), *cells], total, heading))
-        panels.setdefault(heading, []).extend(
-            Point(
-                label,
-                series,
-                rate.value,
-                *rate.bounds,
-                Evidence(" · ".join([policies[series], *subject]), rate.groups),
-                total,
-            )
-            for series, rate in enumerate(rates)
-            if rate
-        )
-    if not rows:
-        return []
-    return [
-        IntervalFigure(name, f"{caption}, with 95% Wilson intervals.", list(panels.items()), policies),
-        Table(name, caption, [label_header, *policies], rows, note),
-    ]
+        cells = [rate_cell(rate, policy, *subject) for policy, rate in zip(policies, found, strict=True)]
+        if any(found):
+            rows.append(Row([Cell(label), *cells], totals[label], heading))
+        for series, (rate, cell) in enumerate(zip(found, cells, strict=True)):
+            if rate and cell.evidence:
+                panels[heading].append(Point(label, series, rate.value, *rate.bounds, cell.evidence))
+    caption = f"{section.title}, with 95% Wilson intervals."
+    figure = IntervalFigure(section.id, caption, list(panels.items()), totals, policies)
+    return [figure, Table(section.id, section.title, [label_header, *policies], rows, note)] if rows else []
