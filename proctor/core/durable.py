@@ -13,9 +13,17 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def make_folder(folder: Path) -> None:
+    """A new folder survives a power cut only once its parent is synced."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync(folder.parent)
+
+
 def move(source: Path, destination: Path) -> None:
     """Atomically put an already synced file in place."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(destination.parent)
     source.replace(destination)
     sync(destination.parent)
 

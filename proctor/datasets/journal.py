@@ -52,7 +52,7 @@ def read[Model: Frozen](model: type[Model], path: Path) -> Model:
 
 def prepare(root: Path, manifest: Manifest, files: Mapping[str, bytes | Path]) -> None:
     """`files` gives each new path in the dataset its content, or an already synced file to share."""
-    _make_folder(root / _FOLDER)
+    durable.make_folder(root / _FOLDER)
     for name, content in files.items():
         if isinstance(content, bytes):
             _waiting(root, name).write_bytes(content)
@@ -69,7 +69,6 @@ def settle(root: Path) -> None:
     if _waiting(root, layout.MANIFEST).exists():
         for name in _publishing_order(read(Manifest, _waiting(root, layout.MANIFEST))):
             if _waiting(root, name).exists():
-                _make_folder((root / name).parent)
                 durable.move(_waiting(root, name), root / name)
     if (root / _FOLDER).exists():
         shutil.rmtree(root / _FOLDER)
@@ -105,11 +104,3 @@ def _share(source: Path, destination: Path) -> None:
     except OSError:
         # External drives are often exFAT, which has no hard links.
         shutil.copyfile(source, destination)
-
-
-def _make_folder(folder: Path) -> None:
-    """A new folder survives a power cut only once its parent is synced."""
-    if not folder.is_dir():
-        _make_folder(folder.parent)
-        folder.mkdir()
-        durable.sync(folder.parent)

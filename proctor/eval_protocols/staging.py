@@ -22,7 +22,7 @@ _OUTCOME, _EPISODES = "outcome.json", "episodes"
 
 def stage(runner: Runner, job: Job) -> Outcome:
     """Run one attempt. Once this returns, a resumed study would find its result."""
-    job.folder.mkdir(parents=True)
+    durable.make_folder(job.folder)
     try:
         outcome = runner.attempt(job)
     except FaultError as fault:

@@ -48,7 +48,7 @@ class Study:
             raise ProctorError(
                 f"{root} already holds other files. Choose a new or empty folder for the study."
             )
-        root.mkdir(parents=True, exist_ok=True)
+        durable.make_folder(root)
         stamp = {
             "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": _installed_versions(),
