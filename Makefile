@@ -28,7 +28,7 @@ bench: setup
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 setup: .venv/.everything
-	@scripts/system-packages $(RENDERING) chromium
+	@scripts/system-packages $(RENDERING) chromium libusb-1.0-0
 
 pins: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal --no-header --no-annotate \
@@ -39,7 +39,7 @@ pins: | $(UV)
 	@touch $@
 
 .venv/.everything: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
-	$(INSTALL) --editable ".[lerobot]" --group dev
+	$(INSTALL) --editable ".[cameras,lerobot,so101]" --group dev
 	@touch $@ .venv/.base
 
 .venv/pyvenv.cfg: | $(UV)

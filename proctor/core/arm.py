@@ -31,6 +31,8 @@ class JointSpec(Frozen):
 class CameraSpec(Frozen):
     width: PositiveInt
     height: PositiveInt
+    depth: bool = False
+    """It also gives depth, aligned with the colour image."""
 
 
 class RigSpec(Frozen):
@@ -38,9 +40,16 @@ class RigSpec(Frozen):
 
     robot_type: str
     simulated: bool
+    live: bool = False
+    """It runs on the wall clock and hides its true state, as a real rig does, even if it is simulated."""
     fps: PositiveInt
     joints: tuple[JointSpec, ...]
     cameras: dict[str, CameraSpec]
+
+    @property
+    def has_truth(self) -> bool:
+        """Only such a rig can judge itself, run privileged baselines or wait for a slow policy."""
+        return self.simulated and not self.live
 
     @property
     def joint_names(self) -> tuple[str, ...]:
@@ -56,6 +65,10 @@ class Frame:
     pixels: NDArray[np.uint8]
     """Height x width x RGB. Never written to again, so it may be queued without a copy."""
     captured_ns: int
+    """On the rig's clock."""
+    hardware_ns: int | None = None
+    """The camera's own time, or the stamp of its ROS message."""
+    depth_mm: NDArray[np.uint16] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""The three ways that things go wrong, told apart by who is to blame."""
+"""The ways that things go wrong, told apart by who is to blame."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -13,7 +13,11 @@ class FaultError(Exception):
 
 
 class UnsafeActionError(Exception):
-    """The policy asked for something that must not be executed. The attempt is its failure."""
+    """The policy asked for the unsafe, or overloaded a servo. The attempt is its failure."""
+
+
+class StoppedError(Exception):
+    """Someone stopped the arm. It holds its position, and nothing moves it again in this run."""
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> ProctorError:

@@ -1,0 +1,64 @@
+"""The parts of a live rig. Times are `time.monotonic_ns()`, and joints are in the units of the rig's spec.
+
+A device raises `ProctorError` when it cannot be opened as configured, and `FaultError` when it breaks later.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from proctor.core.arm import Frame, Joints, JointSpec, Observation
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    joints: Joints
+    captured_ns: int
+
+
+class Device(Protocol):
+    def describe(self) -> dict[str, Any]:
+        """What is stored with every attempt, as JSON values: calibration, intrinsics, counts of misses."""
+
+
+class Drive(Device, Protocol):
+    """Takes joint targets. Opening one holds the arm where it is."""
+
+    @property
+    def joints(self) -> tuple[JointSpec, ...]:
+        """The spec's, narrowed to what this arm's calibration allows."""
+
+    def write(self, targets: Joints) -> None: ...
+
+    def recover(self) -> None:
+        """Between attempts: reconnect what was lost, without moving or releasing the arm."""
+
+    def close(self, *, release: bool) -> None:
+        """Without `release`, the arm keeps its torque and its position."""
+
+
+class Arm(Drive, Protocol):
+    def read(self) -> Reading:
+        """Raises `UnsafeActionError` when a servo reports an overload."""
+
+
+class Leader(Device, Protocol):
+    def read(self) -> Reading: ...
+
+    def close(self) -> None: ...
+
+
+class Camera(Device, Protocol):
+    """Captures on a thread of its own, and reconnects by itself after a replug."""
+
+    def latest(self) -> Frame | None:
+        """Never waits. A frozen or lost camera keeps giving its last frame, which the rig finds stale."""
+
+    def close(self) -> None: ...
+
+
+class Hardware(Drive, Protocol):
+    """An arm with its cameras, in this process or across a ROS graph."""
+
+    def observe(self, cameras: Collection[str]) -> Observation:
+        """Never waits for a frame. Raises `StoppedError` if the arm was stopped from elsewhere."""

@@ -1,0 +1,72 @@
+"""`rig=so101`: an arm and its cameras, driven from this process."""
+
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from proctor.core.arm import Joints, JointSpec, Observation, RigSpec
+from proctor.core.errors import FaultError, ProctorError
+from proctor.core.values import Frozen, parse
+from proctor.robot.devices import Arm, Camera
+from proctor.robot.live import LiveRig, Safety
+
+
+class DirectSettings(Frozen):
+    spec: RigSpec
+    safety: Safety
+    arm: dict[str, Any]
+    leader: dict[str, Any] = {}
+    cameras: dict[str, dict[str, Any]]
+
+
+class DirectHardware:
+    def __init__(self, arm: Arm, cameras: Mapping[str, Camera]) -> None:
+        self._arm, self._cameras = arm, cameras
+
+    @property
+    def joints(self) -> tuple[JointSpec, ...]:
+        return self._arm.joints
+
+    def observe(self, cameras: Collection[str]) -> Observation:
+        reading, frames = self._arm.read(), {}
+        for name in cameras:
+            if (frame := self._cameras[name].latest()) is None:
+                raise FaultError(f"Camera {name!r} has delivered no frame.")
+            frames[name] = frame
+        return Observation(reading.joints, reading.captured_ns, frames)
+
+    def write(self, targets: Joints) -> None:
+        self._arm.write(targets)
+
+    def recover(self) -> None:
+        self._arm.recover()
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "arm": self._arm.describe(),
+            "cameras": {name: c.describe() for name, c in self._cameras.items()},
+        }
+
+    def close(self, *, release: bool) -> None:
+        with ExitStack() as stack:
+            for camera in self._cameras.values():
+                stack.callback(camera.close)
+            self._arm.close(release=release)
+
+
+def open_rig(settings: Mapping[str, Any]) -> LiveRig:
+    from proctor.robot.arms import open_arm
+    from proctor.robot.cameras import open_camera
+
+    rig = parse(DirectSettings, settings, "rig")
+    if missing := [name for name in rig.spec.cameras if name not in rig.cameras]:
+        raise ProctorError(f"Nothing says where camera {missing[0]!r} is. Add it under rig.cameras.")
+    # The arm comes last, so that a missing camera never leaves it under torque.
+    with ExitStack() as opened:
+        cameras = {}
+        for name, camera in rig.spec.cameras.items():
+            cameras[name] = open_camera(name, rig.cameras[name], camera, rig.spec.fps)
+            opened.callback(cameras[name].close)
+        hardware = DirectHardware(open_arm(rig.arm, rig.spec), cameras)
+        opened.pop_all()
+    return LiveRig(rig.spec, hardware, rig.safety)

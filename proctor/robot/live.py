@@ -1,0 +1,172 @@
+"""A rig on the wall clock: homing, the start pose, stale observations, the stop and parking."""
+
+import math
+import threading
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from proctor.core.arm import Joints, Observation, RigSpec
+from proctor.core.clock import NS_PER_S, Clock, WallClock
+from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError, unknown
+from proctor.core.tabletop import Scene
+from proctor.core.values import Frozen
+from proctor.robot.devices import Hardware
+from proctor.robot.guard import Guard
+
+_AT_REST = 0.2
+"""Per tick: two counts of a servo, in degrees."""
+
+
+class Safety(Frozen):
+    """`rig.safety`. Positions and speeds are in each joint's own unit."""
+
+    max_joint_age_s: PositiveFloat
+    max_frame_age_s: PositiveFloat
+    ready_timeout_s: PositiveFloat
+    """How long to wait, before an attempt, for lost devices and fresh frames."""
+    slow_speed_per_s: PositiveFloat
+    """For homing, parking and joining a leader arm."""
+    pose_tolerance: PositiveFloat
+    park: dict[str, float]
+    """Where the arm can rest without torque. Joints left out go home."""
+
+
+class LiveRig:
+    def __init__(self, spec: RigSpec, hardware: Hardware, safety: Safety, clock: Clock | None = None) -> None:
+        for joint in safety.park:
+            if joint not in spec.joint_names:
+                hardware.close(release=False)
+                raise unknown("joint in rig.safety.park", joint, spec.joint_names)
+        self.spec = spec.model_copy(update={"joints": hardware.joints})
+        self.clock = clock or WallClock()
+        self._hardware, self._safety = hardware, safety
+        self._grips = np.array([joint.unit == "percent" for joint in spec.joints])
+        self._stop = threading.Event()
+        self._guard: Guard | None = None
+
+    @property
+    def stopped(self) -> bool:
+        return self._stop.is_set()
+
+    def stop(self) -> None:
+        """From any thread. The next `observe` or `send` holds the arm instead, and so does `close`."""
+        self._stop.set()
+
+    def describe(self) -> dict[str, Any]:
+        return self._hardware.describe()
+
+    def reset(self, scene: Scene) -> None:
+        """Bring the arm home. A person builds the scene."""
+        self._await_devices(())
+        self.move_slowly(self.spec.home)
+
+    def confirm_ready(self) -> None:
+        """Just before an attempt: every camera is delivering, and the arm is at its start pose."""
+        self._confirm_pose(self._await_devices(self.spec.cameras).joints, self.spec.home)
+
+    def observe(self, cameras: Collection[str]) -> Observation:
+        self._heed_a_stop()
+        try:
+            observation = self._hardware.observe(cameras)
+        except StoppedError:
+            self.stop()
+            raise
+        self._refuse_stale("The joints' reading", observation.captured_ns, self._safety.max_joint_age_s)
+        if not np.isfinite(observation.joints).all():
+            raise FaultError(f"The arm reported non-finite joints: {observation.joints.tolist()}.")
+        for name, frame in observation.frames.items():
+            self._refuse_stale(
+                f"Camera {name!r} froze: its frame", frame.captured_ns, self._safety.max_frame_age_s
+            )
+        self._guard = self._guard or Guard(self.spec, observation.joints)
+        return observation
+
+    def send(self, targets: Joints) -> None:
+        """Whoever sends, the targets pass a guard."""
+        self._heed_a_stop()
+        guard = self._guard or Guard(self.spec, self.observe(()).joints)
+        self._hardware.write(guard.admit(targets))
+        self._guard = guard
+
+    def hold(self) -> None:
+        """Stay where the arm is now, not where it was heading. The gripper keeps its grip. Never raises."""
+        # An arm that cannot be read or reached keeps its last target.
+        with suppress(FaultError, StoppedError, UnsafeActionError):
+            seen = self._hardware.observe(())
+            self._refuse_stale("The joints' reading", seen.captured_ns, self._safety.max_joint_age_s)
+            here = np.where(self._grips, self._guard.last_sent, seen.joints) if self._guard else seen.joints
+            self._guard = Guard(self.spec, here)
+            self._hardware.write(self._guard.admit(here))
+
+    def move_slowly(self, pose: Joints) -> None:
+        """Along a straight line in joint space, and confirmed on arrival."""
+        start = joints = self.observe(()).joints
+        self._guard, fps = Guard(self.spec, start), self.spec.fps
+        ticks = max(1, math.ceil(abs(pose - start).max() / self._safety.slow_speed_per_s * fps))
+        try:
+            # Servos trail their targets, so they get up to two more seconds to come to rest.
+            for tick in range(1, ticks + 2 * fps):
+                next_tick_ns = self.clock.now_ns() + NS_PER_S // fps
+                self.send(start + (pose - start) * min(1.0, tick / ticks))
+                self.clock.sleep_until(next_tick_ns)
+                before, joints = joints, self.observe(()).joints
+                if tick >= ticks and abs(joints - before).max() < _AT_REST and not self._astray(joints, pose):
+                    return
+            self._confirm_pose(joints, pose)
+        except BaseException:
+            self.hold()
+            raise
+
+    def close(self) -> None:
+        """Park, then release. An arm that was stopped, or that could not park, keeps its torque."""
+        parked = False
+        try:
+            if self.stopped:
+                self.hold()
+            else:
+                self._hardware.recover()
+                self.move_slowly(
+                    np.array([self._safety.park.get(j.name, j.home) for j in self.spec.joints], np.float32)
+                )
+                parked = True
+        except (FaultError, StoppedError, UnsafeActionError) as error:
+            raise ProctorError(
+                f"The arm did not park, so it keeps its torque. {error} Support it before you switch it off."
+            ) from error
+        finally:
+            self._hardware.close(release=parked)
+
+    def _await_devices(self, cameras: Collection[str]) -> Observation:
+        deadline_ns = self.clock.now_ns() + round(self._safety.ready_timeout_s * NS_PER_S)
+        while True:
+            try:
+                self._hardware.recover()
+                return self.observe(cameras)
+            except FaultError:
+                if self.clock.now_ns() >= deadline_ns:
+                    raise
+                self.clock.sleep_until(self.clock.now_ns() + NS_PER_S // 10)
+
+    def _heed_a_stop(self) -> None:
+        if self.stopped:
+            self.hold()
+            raise StoppedError("The arm was stopped.")
+
+    def _refuse_stale(self, what: str, captured_ns: int, max_age_s: float) -> None:
+        if (age_s := (self.clock.now_ns() - captured_ns) / NS_PER_S) > max_age_s:
+            raise FaultError(f"{what} is {age_s:.2f} s old, and the limit is {max_age_s:g} s.")
+
+    def _confirm_pose(self, joints: Joints, pose: Joints) -> None:
+        if astray := self._astray(joints, pose):
+            raise FaultError(f"The arm is not in position: {'; '.join(astray)}. Something may be in its way.")
+
+    def _astray(self, joints: Joints, pose: Joints) -> list[str]:
+        return [
+            f"{joint.name} is at {at:.1f}, not {wanted:.1f}"
+            for joint, at, wanted in zip(self.spec.joints, joints, pose, strict=True)
+            if abs(at - np.clip(wanted, joint.low, joint.high)) > self._safety.pose_tolerance
+        ]
