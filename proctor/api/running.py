@@ -8,7 +8,7 @@ from proctor.api.session import open_session
 from proctor.api.status import Status, status
 from proctor.core.errors import ProctorError
 from proctor.eval_protocols.engine import Engine, Progress
-from proctor.eval_protocols.protocol import Judge
+from proctor.eval_protocols.operator import Judge
 from proctor.eval_protocols.workers import InProcess, Processes, Workers
 
 
@@ -27,7 +27,8 @@ def run(
     """Plan the study if it is new, as `plan` does, then run what remains of it.
 
     `limit` stops after that many attempts, and `pilot` runs only the protocol's pilot conditions.
-    `judge` gives the verdicts of a study with `judge=operator`.
+    `judge` gives the verdicts of a study with `judge=operator`. On a live rig it is an `Operator`, who also
+    builds the scenes and can stop the arm.
     """
     if workers < 1 or (limit is not None and limit < 0):
         raise ProctorError("The number of workers must be at least 1, and the limit at least 0.")
@@ -53,7 +54,7 @@ def run(
             waiting = {policy for policy, _ in queue}
             entries = [policy for policy in session.policies if policy.name in waiting]
             pool: Workers = (
-                InProcess(protocol.open_runner(entries))
+                InProcess(protocol.open_runner(entries, judge))
                 if workers == 1
                 else Processes(settings, entries, workers)
             )

@@ -1,5 +1,6 @@
 """The command line. Heavy imports happen inside each command."""
 
+import signal
 import sys
 
 import typer
@@ -20,6 +21,10 @@ app.command("import")(import_.import_results)
 
 
 def main() -> None:
+    # A lost terminal or a polite kill then unwinds as Ctrl-C does, which is what parks an arm.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     try:
         app()
     except (ProctorError, FaultError) as error:

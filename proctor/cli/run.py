@@ -19,7 +19,7 @@ def run(
 ) -> None:
     """Plan a study if it is new, then run or resume it."""
     from proctor.cli.output import progress_bar, say, show_status
-    from proctor.cli.terminal_judge import TerminalJudge
+    from proctor.cli.terminal_operator import TerminalOperator
 
     try:
         with progress_bar() as (show, bar):
@@ -31,7 +31,7 @@ def run(
                 limit=limit,
                 workers=workers,
                 pilot=pilot,
-                judge=TerminalJudge(study, bar),
+                judge=TerminalOperator(study, bar),
                 on_progress=show,
             )
     except KeyboardInterrupt:

@@ -12,6 +12,10 @@ class FaultError(Exception):
     """A rig, server or provider broke. The attempt is void and its trial is requeued."""
 
 
+class PolicyFaultError(FaultError):
+    """A fault on the policy's side. Its words could name the model, so a blind operator never sees them."""
+
+
 class UnsafeActionError(Exception):
     """The policy asked for the unsafe, or overloaded a servo. The attempt is its failure."""
 

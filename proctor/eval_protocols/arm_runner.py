@@ -1,9 +1,9 @@
 """One attempt on an arm, from the reset to its staged files."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, nullcontext
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,30 +11,26 @@ from numpy.typing import NDArray
 from proctor.core import registry
 from proctor.core.arm import Briefing, Rig, RigSpec
 from proctor.core.clock import WallClock
-from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
-from proctor.core.tabletop import Scene
+from proctor.core.errors import FaultError, PolicyFaultError, ProctorError, StoppedError, UnsafeActionError
 from proctor.core.values import parse
 from proctor.datasets.episode_writer import EpisodeWriter
 from proctor.datasets.traces import write_trace
 from proctor.eval_protocols.config import StudyConfig
+from proctor.eval_protocols.operator import Judge, Operator
 from proctor.eval_protocols.protocol import Job, Outcome
 from proctor.eval_protocols.referee import Referee
-from proctor.eval_protocols.rollout import Rollout, TimeLimits, roll_out
-from proctor.policies.candidate import Candidate
+from proctor.eval_protocols.rollout import Rollout, roll_out
+from proctor.eval_protocols.stations import ArmRules, LiveStation, Station, TwinStation
+from proctor.policies.candidate import Candidate, Player
+from proctor.policies.isolated import IsolatedCandidate
 from proctor.policies.playback import Playback
 from proctor.policies.pool import PolicyPool
-from proctor.study.records import PolicyEntry, Recording, Trial, Verdict, Void
+from proctor.robot.live import LiveRig
+from proctor.study.records import PolicyEntry, Recording, Verdict, Void
 
-
-@dataclass(frozen=True)
-class ArmRules:
-    """A protocol's own part in an attempt."""
-
-    limits: TimeLimits
-    scene: Callable[[Trial], Scene]
-    referee: Callable[[Rig, Trial], Referee]
-    insight: Callable[[Rig, Trial], object]
-    unsafe_failure_mode: str
+_HALT = (
+    "The arm was stopped, and holds its position. Make the table safe, then run the same command to resume."
+)
 
 
 def rig_spec(config: StudyConfig) -> RigSpec:
@@ -45,7 +41,7 @@ def open_rig(config: StudyConfig) -> Rig:
     factory = registry.factory("rig", config.rig.name)
     if factory is None:
         raise ProctorError(
-            f"Proctor can plan for rig={config.rig.name} but has no driver for it. "
+            f"rig={config.rig.name} has no driver, so it can only be planned for. "
             "Run the trials of plan.csv with your own tools, then `proctor import` the results."
         )
     rig: Rig = factory(config.rig.settings)
@@ -68,69 +64,113 @@ def admit_arm_policy(
 
 
 class ArmRunner:
-    def __init__(self, config: StudyConfig, policies: Sequence[PolicyEntry], rules: ArmRules) -> None:
+    def __init__(
+        self, config: StudyConfig, policies: Sequence[PolicyEntry], rules: ArmRules, judge: Judge | None
+    ) -> None:
         self._config, self._rules = config, rules
-        self._rig = open_rig(config)
-        self._pool = PolicyPool(
-            [Candidate.build(entry.name, entry.kind, entry.config, rig_spec(config)) for entry in policies],
-            WallClock(),
-            hold_one=config.runtime.hold_one_policy,
-            equal_wait=config.runtime.equal_wait or config.judge == "operator",
-        )
+        spec = rig_spec(config)
+        if not spec.has_truth and not isinstance(judge, Operator):
+            raise ProctorError(
+                "A live rig needs an operator. Use `proctor run`, or pass an `Operator` as the judge."
+            )
+        players: list[Player] = [
+            Candidate.build(entry.name, entry.kind, entry.config, spec)
+            if spec.has_truth
+            else IsolatedCandidate(entry, spec)
+            for entry in policies
+        ]
+        # Policies load and warm up before the rig is opened, so a bad one moves nothing.
+        with ExitStack() as stack:
+            equal_wait = config.runtime.equal_wait or config.judge == "operator"
+            self._pool = PolicyPool(
+                players, WallClock(), hold_one=config.runtime.hold_one_policy, equal_wait=equal_wait
+            )
+            stack.callback(self._pool.close)
+            self._rig = rig = open_rig(config)
+            self._station: Station = (
+                TwinStation(rig, rules)
+                if spec.has_truth
+                else LiveStation(cast(LiveRig, rig), rules, cast(Operator, judge))
+            )
+            stack.callback(self._station.close)
+            self._cleanup = stack.pop_all()
 
     def attempt(self, job: Job) -> Outcome:
-        rig, rules, trial = self._rig, self._rules, job.trial
-        with self._pool.preparing(job.policy) as candidate:
-            rig.reset(rules.scene(trial))
-        insight = rules.insight(rig, trial) if candidate.config.privileged else None
-        candidate.policy.reset(Briefing(trial.instruction, job.seed, insight))
-        playback, referee = Playback(candidate.policy, candidate.config, rig.spec), rules.referee(rig, trial)
+        try:
+            return self._attempt(job)
+        except StoppedError as stop:
+            return Outcome(void=Void(cause="interrupted", reason=str(stop)), halt=_HALT)
+        except (FaultError, UnsafeActionError) as fault:
+            if self._rig.spec.has_truth or isinstance(fault, PolicyFaultError):
+                raise FaultError(str(fault)) from fault
+            # The policy never began, so an unplugged cable must not use up the trial's retries.
+            return Outcome(void=Void(cause="interrupted", reason=f"The rig was not ready. {fault}"))
 
-        with ExitStack() as stack:
-            writer = (
-                stack.enter_context(EpisodeWriter(job.episode_folder, rig.spec))
-                if self._config.record
-                else None
-            )
-            rollout = roll_out(rig, playback, referee, rules.limits, writer.add if writer else None)
-            verdict, void = self._conclude(rollout, referee)
-            if not rollout.ticks:
-                return Outcome(verdict=verdict, void=void)
-            episode = (
-                writer.finish(attempt=job.attempt, trial=trial.id, instruction=trial.instruction)
-                if writer
-                else None
-            )
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _attempt(self, job: Job) -> Outcome:
+        rig, rules, trial = self._rig, self._rules, job.trial
+        with self._pool.preparing(job.policy) as player:
+            self._station.prepare(trial)
+        insight = rules.insight(rig, trial) if player.config.privileged else None
+        player.reset(Briefing(trial.instruction, job.seed, insight))
+        playback = Playback(player.ask, player.config, rig.spec, rig.clock)
+
+        writing = EpisodeWriter(job.episode_folder, rig.spec) if self._config.record else nullcontext()
+        with writing as writer:
+            with self._station.rolling_out(trial) as referee:
+                rollout = roll_out(rig, playback, referee, rules.limits, writer.add if writer else None)
+            if not rollout.ticks and rollout.ended_by:
+                raise rollout.ended_by
+            try:
+                episode = (
+                    writer.finish(attempt=job.attempt, trial=trial.id, instruction=trial.instruction)
+                    if writer
+                    else None
+                )
+            except FaultError as fault:
+                return Outcome(void=Void(cause="fault", reason=str(fault)), reason_is_safe=True)
 
         arrays = {**rollout.trace(), **_chunk_trace(playback), **referee.trace()}
-        write_trace(job.trace_path, arrays, {"attempt": job.attempt, "trial": trial.id, "seed": job.seed})
+        about_the_rig = json.dumps(
+            {"config": self._config.rig.model_dump(), "devices": self._station.describe()}
+        )
+        write_trace(
+            job.trace_path,
+            arrays,
+            {"attempt": job.attempt, "trial": trial.id, "seed": job.seed, "rig": about_the_rig},
+        )
         recording = Recording(
             duration_s=round(rollout.duration_s, 3),
             frames=len(rollout.ticks),
             late_frames=episode.late_frames if episode else 0,
             repeated_frames=episode.repeated_frames if episode else 0,
             guard_interventions=rollout.guard_interventions,
+            stopped=isinstance(rollout.ended_by, StoppedError),
         )
-        return Outcome(recording=recording, verdict=verdict, void=void, has_episode=episode is not None)
+        outcome = self._conclude(rollout, referee)
+        return outcome.model_copy(update={"recording": recording, "has_episode": episode is not None})
 
-    def close(self) -> None:
-        self._rig.close()
-        self._pool.close()
-
-    def _conclude(self, rollout: Rollout, referee: Referee) -> tuple[Verdict | None, Void | None]:
+    def _conclude(self, rollout: Rollout, referee: Referee) -> Outcome:
         match rollout.ended_by:
             case FaultError() as fault:
-                return None, Void(cause="fault", reason=str(fault))
+                safe = not isinstance(fault, PolicyFaultError)
+                return Outcome(void=Void(cause="fault", reason=str(fault)), reason_is_safe=safe)
             case UnsafeActionError() as unsafe:
                 mode = self._rules.unsafe_failure_mode
-                return Verdict(
-                    success=False,
-                    author="guard",
-                    author_kind="simulator",
-                    failure_mode=mode,
-                    note=str(unsafe),
-                ), None
-        return (referee.verdict() if self._config.judge == "auto" else None), None
+                return Outcome(
+                    verdict=Verdict(
+                        success=False,
+                        author="guard",
+                        author_kind="simulator",
+                        failure_mode=mode,
+                        note=str(unsafe),
+                    )
+                )
+            case StoppedError():
+                return Outcome(halt=_HALT)
+        return Outcome(verdict=referee.verdict() if self._config.judge == "auto" else None)
 
 
 def _chunk_trace(playback: Playback) -> dict[str, NDArray[Any]]:

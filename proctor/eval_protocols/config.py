@@ -36,5 +36,6 @@ class StudyConfig(Frozen):
     protocol: Component
 
     def design(self) -> dict[str, Any]:
-        """What may not change once the plan is frozen."""
-        return self.model_dump(mode="json", exclude={"runtime"})
+        """What may not change once the plan is frozen. Ports, topics and calibration may."""
+        rig = {"name": self.rig.name, "spec": self.rig.settings.get("spec")}
+        return self.model_dump(mode="json", exclude={"runtime"}) | {"rig": rig}

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from proctor.core.errors import ProctorError
 from proctor.eval_protocols.config import StudyConfig
-from proctor.eval_protocols.protocol import Job, Judge, Outcome, Traits
+from proctor.eval_protocols.operator import Judge
+from proctor.eval_protocols.protocol import Job, Outcome, Traits
 from proctor.eval_protocols.schedule import schedule
 from proctor.eval_protocols.staging import Committer
 from proctor.eval_protocols.workers import Workers
@@ -74,10 +75,13 @@ class Engine:
             void = outcome.void
             if outcome.recording and not outcome.verdict and not void:
                 void = self._ask_the_judge(job.attempt, job.trial, outcome.recording)
-            notice = self._requeue(job, void, queue) if void else ""
+            reason = self._reason(void, outcome) if void else ""
+            notice = f"{self._requeue(job, void, queue)} {reason}" if void else ""
             done += 1
             show(Progress(done, total(), notice))
-            self._stop_if_broken(job.policy, void)
+            if outcome.halt:
+                raise ProctorError(outcome.halt)
+            self._stop_if_broken(job.policy, void, reason)
 
     def _judge_what_was_recorded(self, study: Study) -> None:
         snapshot = study.snapshot()
@@ -101,9 +105,9 @@ class Engine:
         if retry:
             queue.appendleft((job.policy, job.trial))
         fate = "will be run again" if retry else "is out of retries"
-        return f"Attempt {job.attempt} is void, and {job.trial.id} {fate}. {self._reason(void)}"
+        return f"Attempt {job.attempt} is void, and {job.trial.id} {fate}."
 
-    def _stop_if_broken(self, policy: str, void: Void | None) -> None:
+    def _stop_if_broken(self, policy: str, void: Void | None, reason: str) -> None:
         """A dead rig or server would otherwise use up the retries of every trial."""
         if void is None or void.cause == "operator":
             self._faults_in_a_row[policy] = 0
@@ -111,11 +115,11 @@ class Engine:
         self._faults_in_a_row[policy] += 1
         if self._faults_in_a_row[policy] >= self._config.runtime.max_faults_in_a_row:
             raise ProctorError(
-                f"Stopped after {self._faults_in_a_row[policy]} faults in a row. {self._reason(void)} "
+                f"Stopped after {self._faults_in_a_row[policy]} faults in a row. {reason} "
                 "Check the rig and the policies, then run the same command to resume."
             )
 
-    def _reason(self, void: Void) -> str:
+    def _reason(self, void: Void, outcome: Outcome) -> str:
         # A fault's own words can name a model or its server.
-        hidden = self._before.blind and void.cause == "fault"
+        hidden = self._before.blind and void.cause == "fault" and not outcome.reason_is_safe
         return "The fault's details are kept for the report." if hidden else void.reason

@@ -1,4 +1,4 @@
-"""What the engine asks of a protocol and of a judge."""
+"""What the engine asks of a protocol."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
 from proctor.eval_protocols.config import StudyConfig
+from proctor.eval_protocols.operator import Judge
 from proctor.study.records import PolicyEntry, Recording, Trial, Verdict, Void
 from proctor.study.report_spec import ReportSpec
 
@@ -58,6 +59,10 @@ class Outcome(Frozen):
     verdict: Verdict | None = None
     void: Void | None = None
     has_episode: bool = False
+    reason_is_safe: bool = False
+    """The void's reason cannot name a policy, so a blind operator may read it and mend the rig."""
+    halt: str = ""
+    """If the run must end once this attempt is saved, why."""
 
 
 class Runner(Protocol):
@@ -85,12 +90,7 @@ class EvalProtocol(Protocol):
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
         """Check that a policy can take part. Returns its record, and what the user should know."""
 
-    def open_runner(self, policies: Sequence[PolicyEntry]) -> Runner: ...
-
-
-class Judge(Protocol):
-    def judge(self, trial: Trial, recording: Recording) -> Verdict | Void:
-        """Is never told the policy."""
+    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> Runner: ...
 
 
 def open_protocol(config: StudyConfig) -> EvalProtocol:

@@ -1,4 +1,4 @@
-"""How a simulator judges an arm's attempt."""
+"""What follows an arm's attempt, tick by tick."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol
@@ -15,7 +15,8 @@ class Referee(Protocol):
     def watch(self, observation: Observation) -> bool:
         """Called once a tick. True once the attempt may end before its time limit."""
 
-    def verdict(self) -> Verdict: ...
+    def verdict(self) -> Verdict | None:
+        """None leaves it to a person."""
 
     def trace(self) -> Mapping[str, NDArray[Any]]:
         """What it saw, such as the items' poses at each tick."""

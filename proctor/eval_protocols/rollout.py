@@ -1,6 +1,6 @@
 """The control loop that every arm protocol shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.core.arm import Joints, Rig, Step
-from proctor.core.clock import NS_PER_S
-from proctor.core.errors import FaultError, UnsafeActionError
+from proctor.core.clock import NS_PER_S, Clock
+from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
 from proctor.eval_protocols.referee import Referee
 from proctor.policies.playback import Playback
 from proctor.robot.guard import Guard
@@ -28,7 +28,7 @@ class Rollout:
     """The joints as measured, requested and sent."""
     duration_s: float = 0.0
     guard_interventions: int = 0
-    ended_by: FaultError | UnsafeActionError | None = None
+    ended_by: FaultError | StoppedError | UnsafeActionError | None = None
 
     def trace(self) -> dict[str, NDArray[Any]]:
         measured, requested, sent = np.array(self.ticks).swapaxes(0, 1)
@@ -38,15 +38,13 @@ class Rollout:
 def roll_out(
     rig: Rig, playback: Playback, referee: Referee, limits: TimeLimits, record: Callable[[Step], None] | None
 ) -> Rollout:
-    """Run one attempt on a rig just reset. A fault or an unsafe action ends it, keeping its steps."""
+    """Run one attempt on a rig just reset. A fault, a stop or an unsafe action ends it."""
     rollout, fps, all_cameras = Rollout(), rig.spec.fps, tuple(rig.spec.cameras)
     guard = Guard(rig.spec, rig.observe(()).joints)
     started_ns = rig.clock.now_ns()
     ticks_to_settle = round(limits.settle_s * fps)
     try:
-        for tick in range(max(1, round(limits.attempt_s * fps))):
-            scheduled_ns = started_ns + tick * NS_PER_S // fps
-            rig.clock.sleep_until(scheduled_ns)
+        for scheduled_ns in _ticks(rig.clock, fps, limits.attempt_s):
             observation = rig.observe(all_cameras if record else playback.cameras_needed)
             over = referee.watch(observation)
             requested = playback.next(observation, guard.last_sent)
@@ -60,8 +58,18 @@ def roll_out(
             ticks_to_settle -= playback.finished
             if over or rollout.ended_by or ticks_to_settle < 0:
                 break
-    except (FaultError, UnsafeActionError) as error:
+    except (FaultError, StoppedError, UnsafeActionError) as error:
         rollout.ended_by = rollout.ended_by or error
     rollout.duration_s = (rig.clock.now_ns() - started_ns) / NS_PER_S + 1 / fps
     rollout.guard_interventions = guard.interventions
     return rollout
+
+
+def _ticks(clock: Clock, fps: int, duration_s: float) -> Iterator[int]:
+    """Waits for each tick. A loop that falls behind skips some, since a burst would beat the speed limit."""
+    started_ns, tick = clock.now_ns(), 0
+    while tick < max(1, round(duration_s * fps)):
+        scheduled_ns = started_ns + tick * NS_PER_S // fps
+        clock.sleep_until(scheduled_ns)
+        yield scheduled_ns
+        tick = max(tick + 1, (clock.now_ns() - started_ns) * fps // NS_PER_S)

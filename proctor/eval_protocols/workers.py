@@ -1,15 +1,13 @@
 """Where attempts run: in the driver's process, or in several of their own."""
 
-import multiprocessing
-import os
 import signal
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 from typing import Protocol
 
+from proctor.core.processes import SPAWN, exit_with_parent
 from proctor.eval_protocols.config import StudyConfig
 from proctor.eval_protocols.protocol import Job, Outcome, Runner, open_protocol
 from proctor.eval_protocols.staging import stage
@@ -60,10 +58,7 @@ class Processes:
         self._pool.shutdown(cancel_futures=True)
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        # Neither an OpenGL context nor CUDA survives a fork.
-        return ProcessPoolExecutor(
-            self._count, multiprocessing.get_context("spawn"), _start_worker, self._study
-        )
+        return ProcessPoolExecutor(self._count, SPAWN, _start_worker, self._study)
 
 
 def _outcome(future: Future[Outcome]) -> Outcome:
@@ -80,16 +75,10 @@ _worker_runner: Callable[[], Runner]
 def _start_worker(config: StudyConfig, policies: Sequence[PolicyEntry]) -> None:
     global _worker_runner
     # Opened with the first job, whose future can carry an error back to the user.
-    _worker_runner = cache(lambda: open_protocol(config).open_runner(policies))
+    _worker_runner = cache(lambda: open_protocol(config).open_runner(policies, None))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(target=_exit_with_the_driver, daemon=True).start()
+    exit_with_parent()
 
 
 def _stage_in_worker(job: Job) -> Outcome:
     return stage(_worker_runner(), job)
-
-
-def _exit_with_the_driver() -> None:
-    if driver := multiprocessing.parent_process():
-        driver.join()
-        os._exit(1)

@@ -1,13 +1,14 @@
 """A policy in a study: its settings and the code that they name."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, runtime_checkable
 
 from proctor.core import registry
-from proctor.core.arm import ArmPolicy, CameraSpec, RigSpec
-from proctor.core.errors import ProctorError
+from proctor.core.arm import ArmPolicy, Briefing, CameraSpec, Chunk, Observation, RigSpec
+from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
 from proctor.core.values import parse
 from proctor.policies.config import ArmPolicyConfig
 
@@ -25,6 +26,24 @@ class HasWeights(Protocol):
         """Load and warm up."""
 
     def unload(self) -> None: ...
+
+
+class Player(Protocol):
+    """A candidate as the loop sees it, whichever process it runs in."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def config(self) -> ArmPolicyConfig: ...
+
+    def load(self) -> None: ...
+
+    def unload(self) -> None: ...
+
+    def reset(self, briefing: Briefing) -> None: ...
+
+    def ask(self, observation: Observation) -> Future[Chunk]: ...
 
 
 @dataclass(frozen=True)
@@ -62,12 +81,31 @@ class Candidate:
         if isinstance(self.policy, HasWeights):
             self.policy.unload()
 
+    def reset(self, briefing: Briefing) -> None:
+        with _as_the_policys():
+            self.policy.reset(briefing)
+
+    def ask(self, observation: Observation) -> Future[Chunk]:
+        """Answered at once: a simulator waits for its policy."""
+        reply: Future[Chunk] = Future()
+        with _as_the_policys():
+            reply.set_result(self.policy.act(observation))
+        return reply
+
     @property
     def _rig_as_it_sees_it(self) -> RigSpec:
         cameras: dict[str, CameraSpec] = {
             theirs: self.rig.cameras[ours] for ours, theirs in self.config.camera_names(self.rig).items()
         }
         return self.rig.model_copy(update={"cameras": cameras})
+
+
+@contextmanager
+def _as_the_policys() -> Iterator[None]:
+    try:
+        yield
+    except FaultError as fault:
+        raise PolicyFaultError(str(fault)) from fault
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, PositiveFloat
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat
 
 from proctor.core.arm import RigSpec, Unit
 from proctor.core.errors import ProctorError, unknown
@@ -29,6 +29,11 @@ class ArmPolicyConfig(Frozen):
     cameras: dict[str, str] | None = None
     """The rig's name for each camera that the policy sees, and the policy's. None offers all, unrenamed."""
     smoothing: Smoothing | None = None
+    overlap_s: NonNegativeFloat = 0
+    """Ask again while this much of a chunk is still to play. At 0 the arm holds while the policy thinks."""
+    deadline_s: PositiveFloat = 5
+    """On a live rig, a reply that takes longer is never executed, and voids the attempt."""
+    warm_up_s: PositiveFloat = 900
 
     @property
     def own_settings(self) -> dict[str, Any]:
@@ -39,12 +44,13 @@ class ArmPolicyConfig(Frozen):
 
     def check(self, rig: RigSpec) -> None:
         """Refuse a rig that the policy was not made for."""
-        if self.privileged and not rig.simulated:
-            raise ProctorError("It reads the simulator's state, which a real rig lacks. Use rig=twin.")
+        if self.privileged and not rig.has_truth:
+            raise ProctorError("It reads the simulator's state, which a live rig lacks. Use rig=twin.")
         if not rig.simulated and (self.units is None or self.fps is None):
             raise ProctorError(
                 "A real rig needs to know the units and rate that it was trained in. "
-                "Give the policy as a YAML file with, say, `units: degrees` and `fps: 30`."
+                "Give the policy as a YAML file with, say, `units: degrees` and `fps: 30`. "
+                "`proctor doctor --policy SPEC` drafts one."
             )
         if self.joints is not None and self.joints != rig.joint_names:
             raise ProctorError(

@@ -14,7 +14,7 @@ from lerobot.processor import bind_relative_anchor, policy_output_to_transition,
 from lerobot.rollout.context import _load_pretrained_policy
 
 from proctor.core.arm import Briefing, Chunk, Frame, Observation, RigSpec
-from proctor.core.errors import FaultError, ProctorError
+from proctor.core.errors import PolicyFaultError, ProctorError
 from proctor.policies.checkpoint import STATE_KEY, Checkpoint, image_key
 
 
@@ -52,7 +52,7 @@ class Model:
         try:
             return self._predict(observation)
         except RuntimeError as error:
-            raise FaultError(f"Inference failed: {error}") from error
+            raise PolicyFaultError(f"Inference failed: {error}") from error
 
     def _load(self, checkpoint: Checkpoint, device: str | None) -> None:
         config = PreTrainedConfig.from_pretrained(checkpoint.folder)

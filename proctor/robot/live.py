@@ -146,7 +146,7 @@ class LiveRig:
             try:
                 self._hardware.recover()
                 return self.observe(cameras)
-            except FaultError:
+            except (FaultError, UnsafeActionError):
                 if self.clock.now_ns() >= deadline_ns:
                     raise
                 self.clock.sleep_until(self.clock.now_ns() + NS_PER_S // 10)

@@ -76,6 +76,8 @@ class Recording(Frozen):
     late_frames: int = 0
     repeated_frames: int = 0
     guard_interventions: int = 0
+    stopped: bool = False
+    """Someone stopped the arm."""
 
 
 class Amendment(Frozen):

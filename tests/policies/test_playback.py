@@ -6,9 +6,11 @@ from hypothesis.extra.numpy import arrays
 
 from proctor.core.arm import Chunk, Frame, Observation
 from proctor.core.errors import ProctorError, UnsafeActionError
+from proctor.policies.candidate import Candidate
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.playback import Playback
 from proctor.robot.guard import Guard
+from tests.clock import ManualClock
 from tests.shipped import twin_spec
 
 RIG = twin_spec()
@@ -28,7 +30,8 @@ class Counting:
 
 
 def play(policy, ticks, **config):
-    playback, sent = Playback(policy, ArmPolicyConfig(**config), RIG), [ZERO]
+    candidate, sent = Candidate("p", ArmPolicyConfig(**config), policy, RIG), [ZERO]
+    playback = Playback(candidate.ask, candidate.config, RIG, ManualClock())
     for _ in range(ticks):
         frames = {name: Frame(name, 0) for name in playback.cameras_needed}
         sent.append(playback.next(Observation(ZERO, 0, frames), sent[-1]))

@@ -1,16 +1,7 @@
 import threading
 
 from proctor.policies.pool import PolicyPool
-
-
-class ManualClock:
-    ns = 0
-
-    def now_ns(self):
-        return self.ns
-
-    def sleep_until(self, time_ns):
-        self.ns = max(self.ns, time_ns)
+from tests.clock import ManualClock
 
 
 class Heavy:

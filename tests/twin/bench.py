@@ -9,6 +9,7 @@ from proctor.eval_protocols.spa_bench.baselines import Insight
 from proctor.eval_protocols.spa_bench.goals import Criteria
 from proctor.eval_protocols.spa_bench.planning import Design, plan_trials
 from proctor.eval_protocols.spa_bench.referee import TwinReferee
+from proctor.policies.candidate import Candidate
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.playback import Playback
 from proctor.sim.tabletop.rig import open_twin
@@ -46,7 +47,8 @@ def attempt(policy, setup, instruction="", seed=0, limit_s=60, rig=None, criteri
     rig.reset(setup.scene)
     policy.reset(Briefing(instruction, seed, Insight(rig, setup, criteria)))
     referee = TwinReferee(rig, setup, criteria)
-    playback = Playback(policy, ArmPolicyConfig.model_construct(cameras={}), rig.spec)
+    candidate = Candidate("policy", ArmPolicyConfig(cameras={}), policy, rig.spec)
+    playback = Playback(candidate.ask, candidate.config, rig.spec, rig.clock)
     rollout = roll_out(rig, playback, referee, TimeLimits(limit_s, criteria.settle_s), record)
     assert rollout.ended_by is None
     return referee, rollout

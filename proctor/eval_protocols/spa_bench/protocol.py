@@ -8,8 +8,9 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from proctor.core.arm import Rig
 from proctor.core.errors import ProctorError
 from proctor.core.values import parse
-from proctor.eval_protocols.arm_runner import ArmRules, ArmRunner, admit_arm_policy, open_rig, rig_spec
+from proctor.eval_protocols.arm_runner import ArmRunner, admit_arm_policy, open_rig, rig_spec
 from proctor.eval_protocols.config import Component, StudyConfig
+from proctor.eval_protocols.operator import Judge
 from proctor.eval_protocols.protocol import Plan, Traits
 from proctor.eval_protocols.rollout import TimeLimits
 from proctor.eval_protocols.spa_bench.baselines import Insight
@@ -17,6 +18,7 @@ from proctor.eval_protocols.spa_bench.goals import Setup
 from proctor.eval_protocols.spa_bench.planning import Design, plan_trials, resolve_inventory
 from proctor.eval_protocols.spa_bench.planning.design import Condition
 from proctor.eval_protocols.spa_bench.referee import TwinReferee
+from proctor.eval_protocols.stations import ArmRules
 from proctor.sim.tabletop.rig import TwinRig
 from proctor.sim.tabletop.shapes import check_scenes
 from proctor.study.matrix import Matrix
@@ -38,16 +40,16 @@ class SpaBench:
     def __init__(self, config: StudyConfig) -> None:
         self._settings = settings = resolve_inventory(parse(Settings, config.protocol.settings, "protocol"))
         self._rig = rig = rig_spec(config)
-        judge = config.judge or ("auto" if rig.simulated else "operator")
-        if judge == "auto" and not rig.simulated:
-            raise ProctorError("Only a simulator can judge by itself. Use judge=operator on a real rig.")
-        if judge == "operator" and rig.simulated and not config.record:
+        judge = config.judge or ("auto" if rig.has_truth else "operator")
+        if judge == "auto" and not rig.has_truth:
+            raise ProctorError("Only the twin can judge by itself. Use judge=operator on a live rig.")
+        if judge == "operator" and rig.has_truth and not config.record:
             raise ProctorError("A person judges the twin from its videos. Use record=true, or judge=auto.")
         resolved = Component(name=config.protocol.name, **settings.model_dump(mode="json"))
         self.config = config.model_copy(update={"judge": judge, "protocol": resolved})
         self.traits = Traits(
             simulated=rig.simulated,
-            concurrency="processes" if rig.simulated else "serial",
+            concurrency="processes" if rig.has_truth else "serial",
             attempt_s=settings.time_limit_s + settings.reset_s,
             scene_setup_s=settings.scene_setup_s,
             pilot_conditions=settings.pilot_conditions,
@@ -60,7 +62,7 @@ class SpaBench:
 
     def plan(self) -> Plan:
         planned = plan_trials(self._settings, self.config.seed)
-        if self._rig.simulated:
+        if self._rig.has_truth:
             open_rig(self.config).close()  # Its settings are about to be frozen, so they had better work.
             check_scenes(_setup(trial).scene for trial in planned.trials)
         return Plan(planned.trials, self.report_spec(planned.matrices), planned.notes)
@@ -68,7 +70,7 @@ class SpaBench:
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
         return admit_arm_policy(name, kind, settings, self._rig)
 
-    def open_runner(self, policies: Sequence[PolicyEntry]) -> ArmRunner:
+    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> ArmRunner:
         rules = ArmRules(
             limits=TimeLimits(self._settings.time_limit_s, self._settings.criteria.settle_s),
             scene=lambda trial: _setup(trial).scene,
@@ -76,7 +78,7 @@ class SpaBench:
             insight=self._insight,
             unsafe_failure_mode="other",
         )
-        return ArmRunner(self.config, policies, rules)
+        return ArmRunner(self.config, policies, rules, judge)
 
     def _referee(self, rig: Rig, trial: Trial) -> TwinReferee:
         return TwinReferee(cast(TwinRig, rig), _setup(trial), self._settings.criteria)

@@ -34,7 +34,7 @@ class Coins:
     def admit(self, name, kind, settings):
         return PolicyEntry(name=name, kind=kind, config=dict(settings)), []
 
-    def open_runner(self, policies):
+    def open_runner(self, policies, judge):
         return Tosser(self.config, policies)
 
 

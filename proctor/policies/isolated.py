@@ -1,0 +1,92 @@
+"""A policy in a process of its own, where it cannot delay a live rig's loop and can be ended if it hangs."""
+
+import os
+import signal
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from proctor.core.arm import Briefing, Chunk, Observation, RigSpec
+from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
+from proctor.core.processes import SPAWN, exit_with_parent
+from proctor.policies.candidate import Candidate
+from proctor.study.records import PolicyEntry
+
+_NICENESS = 10
+
+
+class IsolatedCandidate:
+    _connection: Connection
+    _messenger: ThreadPoolExecutor
+    _last_call: Future[Any]
+
+    def __init__(self, entry: PolicyEntry, rig: RigSpec) -> None:
+        self.name = entry.name
+        self.config = Candidate.build(entry.name, entry.kind, entry.config, rig).config
+        self._entry, self._rig = entry, rig
+        self._process: BaseProcess | None = None
+
+    def load(self) -> None:
+        self._connection, theirs = SPAWN.Pipe()
+        self._process = SPAWN.Process(target=_serve, args=(theirs, self._entry, self._rig), daemon=True)
+        self._process.start()
+        theirs.close()
+        self._messenger = ThreadPoolExecutor(1, thread_name_prefix="policy")
+        self._finish("load", self.config.warm_up_s)
+
+    def unload(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self._messenger.shutdown(cancel_futures=True)
+            self._connection.close()
+            self._process = None
+
+    def reset(self, briefing: Briefing) -> None:
+        """A policy that died, or is still stuck on the last attempt's question, is started afresh."""
+        stuck = wait([self._last_call], self.config.deadline_s).not_done
+        if stuck or self._process is None or not self._process.is_alive():
+            self.unload()
+            self.load()
+        self._finish("reset", self.config.deadline_s, briefing)
+
+    def ask(self, observation: Observation) -> Future[Chunk]:
+        return self._call("act", observation)
+
+    def _finish(self, method: str, timeout_s: float, *arguments: object) -> None:
+        if wait([self._call(method, *arguments)], timeout_s).not_done:
+            self.unload()
+            raise PolicyFaultError(f"The policy did not {method} within {timeout_s:g} s.")
+        self._last_call.result()
+
+    def _call(self, method: str, *arguments: object) -> Future[Any]:
+        def exchange() -> object:
+            try:
+                self._connection.send((method, arguments))
+                reply = self._connection.recv()
+            except (EOFError, OSError):
+                raise PolicyFaultError("The policy's process died.") from None
+            if isinstance(reply, Exception):
+                raise reply
+            return reply
+
+        self._last_call = self._messenger.submit(exchange)
+        return self._last_call
+
+
+def _serve(connection: Connection, entry: PolicyEntry, rig: RigSpec) -> None:
+    exit_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.nice(_NICENESS)
+    candidate = Candidate.build(entry.name, entry.kind, entry.config, rig)
+    methods: dict[str, Any] = {"load": candidate.load, "reset": candidate.reset, "act": candidate.policy.act}
+    while True:
+        method, arguments = connection.recv()
+        try:
+            connection.send(methods[method](*arguments))
+        except ProctorError as error:
+            connection.send(ProctorError(str(error)))
+        except Exception as error:  # The arm's process must outlive whatever a policy's code does.
+            told = str(error) if isinstance(error, FaultError) else f"The policy raised {error!r}."
+            connection.send(PolicyFaultError(told))
