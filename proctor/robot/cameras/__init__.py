@@ -1,0 +1,36 @@
+"""RealSense and plain USB cameras, each captured on a thread of its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from proctor.core.arm import CameraSpec
+from proctor.core.errors import ProctorError
+from proctor.robot.cameras.capture import CapturingCamera, Source
+from proctor.robot.cameras.settings import CameraSettings
+
+
+def open_camera(name: str, settings: Mapping[str, Any], camera: CameraSpec, fps: int) -> CapturingCamera:
+    """Returns once the camera has delivered a frame."""
+    where = CameraSettings.of(name, settings)
+    try:
+        return CapturingCamera(name, _source(where, camera, fps))
+    except ProctorError as error:
+        raise ProctorError(f"Cannot open camera {name!r}. {error}") from error
+
+
+def _source(where: CameraSettings, camera: CameraSpec, fps: int) -> Source:
+    try:
+        if where.kind == "realsense":
+            from proctor.robot.cameras.realsense import RealSense
+
+            return RealSense(where.serial, where.bag, camera, fps)
+        from proctor.robot.cameras.usb import usb_source
+
+        return usb_source(where.device, where.format, camera, fps)
+    except ModuleNotFoundError as error:
+        raise ProctorError(
+            f'{error.name} is not installed. Run `make setup`, or `pip install ".[cameras]"`.'
+        ) from error
+    except ImportError as error:
+        cure = " Run `sudo apt-get install libusb-1.0-0`." if "libusb" in str(error) else ""
+        raise ProctorError(f"Its driver does not load: {error}.{cure}") from error

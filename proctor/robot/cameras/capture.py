@@ -1,0 +1,99 @@
+"""The thread that keeps a camera's newest frame, counts what was lost, and reconnects."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from proctor.core.arm import Frame
+from proctor.core.errors import FaultError, ProctorError
+
+_RETRY_S = 0.5
+_FIRST_FRAME_S = 30.0
+"""Time enough for a silent RealSense to be reset and come back."""
+_CLOSING_S = 15.0
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    frame: Frame
+    dropped: int
+    """Frames that the device took or owed since the last one, and that never arrived."""
+
+
+class Source(Protocol):
+    """One kind of camera. It is used by one thread at a time, except for `describe`."""
+
+    def connect(self) -> None:
+        """Raises `ProctorError` if the camera is missing, busy or cannot do what the spec asks."""
+
+    def read(self) -> Capture:
+        """Waits for the next frame. Raises `FaultError` if none comes."""
+
+    def disconnect(self) -> None: ...
+
+    def describe(self) -> dict[str, Any]: ...
+
+
+class CapturingCamera:
+    def __init__(self, name: str, source: Source) -> None:
+        self._source = source
+        self._latest: Frame | None = None
+        self._counts = {"delivered": 0, "dropped": 0, "reconnections": 0}
+        self._fault: str | None = None
+        self._arrival, self._closing = threading.Condition(), threading.Event()
+        source.connect()
+        # A daemon, because a driver may block for ever on a broken camera.
+        self._thread = threading.Thread(target=self._run, name=f"camera-{name}", daemon=True)
+        self._thread.start()
+        try:
+            if self.next_after(None, _FIRST_FRAME_S) is None:
+                raise ProctorError(
+                    f"It starts but sends no frames. {self._fault or ''} Replug it, into a port of its own."
+                )
+        except BaseException:
+            self.close()
+            raise
+
+    def latest(self) -> Frame | None:
+        return self._latest
+
+    def next_after(self, frame: Frame | None, timeout_s: float) -> Frame | None:
+        """The newest frame as soon as it is not `frame`, for a reader that wants every one."""
+        with self._arrival:
+            arrived = self._arrival.wait_for(lambda: self._latest is not frame, timeout_s)
+            return self._latest if arrived else None
+
+    def describe(self) -> dict[str, Any]:
+        with self._arrival:
+            return {**self._source.describe(), **self._counts, "fault": self._fault}
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(_CLOSING_S)
+
+    def _run(self) -> None:
+        self._stream()
+        while not self._closing.wait(_RETRY_S):
+            try:
+                self._source.connect()
+            except ProctorError as error:
+                self._fault = str(error)
+            else:
+                self._counts["reconnections"] += 1
+                self._stream()
+
+    def _stream(self) -> None:
+        try:
+            while not self._closing.is_set():
+                self._publish(self._source.read())
+        except (FaultError, ProctorError) as error:
+            self._fault = str(error)
+        finally:
+            self._source.disconnect()
+
+    def _publish(self, capture: Capture) -> None:
+        with self._arrival:
+            self._latest, self._fault = capture.frame, None
+            self._counts["delivered"] += 1
+            self._counts["dropped"] += capture.dropped
+            self._arrival.notify_all()
