@@ -1,0 +1,193 @@
+"""The servos on one serial port, reached through LeRobot's bus. Only `hold` writes to them."""
+
+import shlex
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from proctor.core.arm import Unit
+from proctor.robot.arms import alarms
+from proctor.robot.arms.config import DriverSettings, Role
+from proctor.robot.arms.ports import explain_port
+from proctor.robot.arms.problems import Problem
+
+_UNITS: dict[str, Unit] = {"degrees": "degrees", "range_m100_100": "normalised", "range_0_100": "percent"}
+_CALIBRATED = {
+    "Homing_Offset": "homing_offset",
+    "Min_Position_Limit": "range_min",
+    "Max_Position_Limit": "range_max",
+}
+_LONGEST_JUMP_DEG = 10
+
+
+class Chain:
+    """Joints are named as in the rig's spec. `owner` is the LeRobot device, or one of its several arms."""
+
+    def __init__(self, owner: Any, prefix: str, role: Role, settings: DriverSettings) -> None:
+        self.owner, self._bus, self._role = owner, owner.bus, role
+        self._retries, self._calibrate = settings.num_read_retries, calibrate_command(role, settings)
+        self._bus.default_timeout = settings.reply_timeout_s * 1000
+        self._motors = {f"{prefix}{motor}.pos": motor for motor in self._bus.motors}
+
+    @property
+    def port(self) -> str:
+        return str(self._bus.port)
+
+    @property
+    def units(self) -> dict[str, Unit]:
+        return {joint: _UNITS[self._bus.motors[m].norm_mode.value] for joint, m in self._motors.items()}
+
+    @property
+    def calibration(self) -> dict[str, Any]:
+        """As in the file."""
+        return {joint: self._bus.calibration[motor] for joint, motor in self._motors.items()}
+
+    def travel_deg(self, joint: str) -> float:
+        entry = self.calibration[joint]
+        return float(entry.range_max - entry.range_min) * self._degrees_per_count(joint)
+
+    def limits(self, joint: str) -> tuple[float, float]:
+        half = self.travel_deg(joint) / 2
+        return {"degrees": (-half, half), "normalised": (-100, 100), "percent": (0, 100)}[self.units[joint]]
+
+    def open(self) -> list[Problem]:
+        """Open the port and find every servo, or leave it closed."""
+        try:
+            self._bus.connect(handshake=False)
+        except ConnectionError as error:
+            return [explain_port(self.port, self._role.key, error.__cause__ or error)]
+        if not (problems := self._roll_call()):
+            return []
+        self.close()
+        return problems
+
+    def close(self) -> None:
+        self._bus.disconnect(disable_torque=False)
+
+    def close_if_vanished(self) -> None:
+        """While we hold a lost port open, Linux gives the device another name when it comes back."""
+        if not Path(self.port).exists():
+            self.close()
+
+    def read(self, register: str, *, retry: bool = True, normalise: bool = False) -> dict[str, Any]:
+        """From each servo that has the register."""
+        motors = {j: m for j, m in self._motors.items() if _has(self._bus.motors[m].model, register)}
+        if not motors:
+            return {}
+        values = self._bus.sync_read(
+            register, list(motors.values()), normalize=normalise, num_retry=self._retries * retry
+        )
+        return {joint: values[motor] for joint, motor in motors.items()}
+
+    def alarms(self, *, retry: bool = True) -> list[alarms.Alarm]:
+        return [
+            alarm
+            for register in alarms.REGISTERS
+            for joint, status in self.read(register, retry=retry).items()
+            if status
+            for alarm in alarms.decode(joint, register, status)
+        ]
+
+    def limp_joints(self) -> list[str]:
+        return [joint for joint, torque in self.read("Torque_Enable").items() if not torque]
+
+    def hold(self, joints: Collection[str]) -> None:
+        """The goal comes before the torque, since a servo heads for whatever goal it was last given."""
+        for joint, count in self.read("Present_Position").items():
+            if joint in joints:
+                motor = self._motors[joint]
+                self._bus.write("Goal_Position", motor, count, normalize=False, num_retry=self._retries)
+                self._bus.enable_torque(motor, num_retry=self._retries)
+
+    def file_problems(self) -> list[Problem]:
+        file, held = self.owner.calibration_fpath, self._bus.calibration
+        if not held:
+            ids = ", ".join(sorted(other.stem for other in file.parent.glob("*.json"))) or "none"
+            cure = (
+                f"Set {self._role.key}.id to this arm's (calibrated so far: {ids}), or run {self._calibrate}"
+            )
+            return [Problem(f"There is no calibration file {file}.", cure)]
+        unusable = [m for m in self._bus.motors if m not in held or held[m].range_min >= held[m].range_max]
+        if unusable:
+            return [Problem(f"{file} gives no range for {', '.join(unusable)}.", f"Run {self._calibrate}")]
+        return []
+
+    def calibration_problems(self) -> list[Problem]:
+        differing = {
+            joint: None
+            for register, field in _CALIBRATED.items()
+            for joint, value in self.read(register).items()
+            if value != getattr(self.calibration[joint], field)
+        }
+        if not differing:
+            return []
+        cause = (
+            f"The calibration in the servos on {self.port} differs from {self.owner.calibration_fpath} "
+            f"for {', '.join(differing)}."
+        )
+        cure = (
+            f"Check that {self._role.key}.port and {self._role.key}.id belong to the same arm: a leader and "
+            f"a follower can swap ports. If they do belong, run {self._calibrate}"
+        )
+        return [Problem(cause, cure)]
+
+    def jump_problems(self) -> list[Problem]:
+        """A servo clamps its goal to its range, so one that rests far outside would leap to the edge."""
+        problems, limp = [], self.limp_joints()
+        for joint, count in self.read("Present_Position").items():
+            entry = self.calibration[joint]
+            out_deg = max(entry.range_min - count, count - entry.range_max) * self._degrees_per_count(joint)
+            if joint in limp and out_deg > _LONGEST_JUMP_DEG:
+                cause = f"{joint} is {out_deg:.0f} degrees outside its calibrated range, and would jump."
+                problems.append(Problem(cause, f"Move it back by hand, or run {self._calibrate}"))
+        return problems
+
+    def _roll_call(self) -> list[Problem]:
+        missing = [j for j, m in self._motors.items() if self._bus.ping(m, num_retry=self._retries) is None]
+        if len(missing) == len(self._motors):
+            cure = (
+                f"Switch the arm's power on, check the first servo's cable, and check {self._role.key}.port."
+            )
+            return [Problem(f"No servo answers on {self.port}.", cure)]
+        if missing:
+            cure = "Check the cable that leads there. A new servo needs its id: run lerobot-setup-motors."
+            return [Problem(f"On {self.port}, no answer comes from {', '.join(missing)}.", cure)]
+        return []
+
+    def _degrees_per_count(self, joint: str) -> float:
+        return 360 / (int(self._bus.resolution(self._bus.motors[self._motors[joint]].model)) - 1)
+
+
+def find_chains(device: Any, role: Role, settings: DriverSettings) -> list[Chain]:
+    """None, for a device that is not made of serial servos. `left_arm` prefixes its joints with `left_`."""
+    from lerobot.motors import SerialMotorsBus
+
+    owners = {"": device} | {name.removesuffix("arm"): part for name, part in vars(device).items()}
+    return [
+        Chain(owner, prefix, role, settings)
+        for prefix, owner in owners.items()
+        if isinstance(getattr(owner, "bus", None), SerialMotorsBus)
+    ]
+
+
+@cache
+def _has(model: str, register: str) -> bool:
+    import rustypot
+
+    found = rustypot.find_model(model)
+    return found is not None and found[1].register(register.lower()) is not None
+
+
+def calibrate_command(role: Role, settings: DriverSettings) -> str:
+    def flags(prefix: str, values: dict[str, Any]) -> list[str]:
+        return [
+            flag
+            for key, value in values.items()
+            for flag in (
+                flags(f"{prefix}.{key}", value) if isinstance(value, dict) else [f"{prefix}.{key}={value}"]
+            )
+        ]
+
+    given = {"type": settings.type, "id": "NAME"} | settings.lerobot
+    return shlex.join(["lerobot-calibrate", *flags(f"--{role.flag}", given)])

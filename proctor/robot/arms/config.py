@@ -1,0 +1,127 @@
+"""From `rig.arm` or `rig.leader` to a LeRobot device that is not yet connected."""
+
+import pkgutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass
+from importlib import import_module
+from typing import Any
+
+from pydantic import ConfigDict, NonNegativeInt, PositiveFloat
+
+from proctor.core.arm import RigSpec
+from proctor.core.errors import ProctorError, unknown
+from proctor.core.values import Frozen
+
+_INSTALL = "pip install 'proctor[so101]'"
+
+
+@dataclass(frozen=True)
+class Role:
+    """What LeRobot and Proctor call one kind of device."""
+
+    name: str
+    flag: str
+    package: str
+    config_class: str
+    factory: str
+
+    @property
+    def key(self) -> str:
+        return f"rig.{self.name}"
+
+
+ARM = Role("arm", "robot", "lerobot.robots", "RobotConfig", "make_robot_from_config")
+LEADER = Role(
+    "leader", "teleop", "lerobot.teleoperators", "TeleoperatorConfig", "make_teleoperator_from_config"
+)
+
+
+class DriverSettings(Frozen):
+    """Any other key is LeRobot's, for this type."""
+
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
+
+    type: str
+    id: str | None = None
+    num_read_retries: NonNegativeInt = 3
+    reply_timeout_s: PositiveFloat = 0.025
+    may_overload: tuple[str, ...] = ()
+    """Joints whose overload is no fault, such as a gripper that squeezes until its servo eases off."""
+
+    @property
+    def lerobot(self) -> dict[str, Any]:
+        """A null leaves a setting out, so that another type can shed the SO-101's `port`."""
+        given = {"id": self.id, **(self.model_extra or {})}
+        return {key: value for key, value in given.items() if value is not None}
+
+
+def make_device(role: Role, settings: DriverSettings, spec: RigSpec) -> Any:
+    try:
+        package = import_module(role.package)
+        config = _decode(role, _config_class(role, settings.type), settings.lerobot)
+        _adapt(config, settings.lerobot, role, spec)
+        return _construct(getattr(package, role.factory), config, role)
+    except ImportError as error:
+        raise ProctorError(f"The {role.name} needs LeRobot's drivers: {_INSTALL}. ({error})") from error
+
+
+def _config_class(role: Role, type_name: str) -> Any:
+    """A type is known once its module is imported. Most labs need only the SO-101's."""
+    package = import_module(role.package)
+    known = getattr(package, role.config_class).get_known_choices
+    modules = [module.name for module in pkgutil.iter_modules(package.__path__) if module.ispkg]
+    for module in sorted(modules, key=lambda name: not name.startswith("so_")):
+        if type_name not in known():
+            # A driver whose own dependencies are absent must not hide the others.
+            with suppress(ImportError):
+                import_module(f"{role.package}.{module}")
+    if type_name not in known():
+        import_module("lerobot.utils.import_utils").register_third_party_plugins()
+    if type_name not in known():
+        raise unknown(f"{role.key}.type", type_name, known())
+    return known()[type_name]
+
+
+def _decode(role: Role, config_class: Any, given: dict[str, Any]) -> Any:
+    import draccus
+
+    valid = {field.name for field in fields(config_class)} | set(DriverSettings.model_fields)
+    for key in given:
+        if key not in valid:
+            raise unknown(f"setting in {role.key}", key, valid)
+    if given.get("cameras"):
+        raise ProctorError(f"Proctor opens the cameras itself. Move {role.key}.cameras to rig.cameras.")
+    try:
+        return draccus.decode(config_class, given)
+    except (draccus.utils.DraccusException, ValueError) as error:
+        raise ProctorError(f"Correct the settings in {role.key}: {error}") from error
+
+
+def _adapt(config: Any, given: Mapping[str, Any], role: Role, spec: RigSpec) -> None:
+    """Set what Proctor decides, also in the configs of a robot's several arms."""
+    degrees = any(joint.unit == "degrees" for joint in spec.joints)
+    if given.get("use_degrees", degrees) != degrees:
+        raise ProctorError(
+            f"use_degrees in {role.key} contradicts rig.spec, which decides the units. Remove it, and choose "
+            "rig=so101 for degrees or rig=so101_normalised for -100 to 100."
+        )
+    # The driver's own retries would hide lost packets from the count.
+    decided = {"use_degrees": degrees, "num_read_retries": 0, "cameras": {}}
+    for field in fields(config):
+        if field.name in decided:
+            setattr(config, field.name, decided[field.name])
+        elif is_dataclass(inner := getattr(config, field.name)):
+            _adapt(inner, given.get(field.name, {}), role, spec)
+
+
+def _construct(factory: Any, config: Any, role: Role) -> Any:
+    try:
+        return factory(config)
+    except ImportError:
+        raise
+    except Exception as error:
+        raise ProctorError(
+            f"LeRobot could not set up the {role.name}: {error}. Check the settings in {role.key}. If its "
+            "calibration file is damaged, move it aside and run lerobot-calibrate."
+        ) from error

@@ -1,0 +1,164 @@
+"""What a follower and a leader share: the checks before connecting, and patience with a bus."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_jsonable_python
+
+from proctor.core.arm import Joints, JointSpec, RigSpec
+from proctor.core.errors import FaultError, ProctorError, unknown
+from proctor.core.values import parse
+from proctor.robot.arms.chain import calibrate_command, find_chains
+from proctor.robot.arms.config import DriverSettings, Role, make_device
+from proctor.robot.arms.problems import Problem, refuse
+
+BUS_ERRORS = (OSError, RuntimeError)
+
+
+class Driver:
+    """A LeRobot device. Making one touches no hardware. It is for one thread at a time."""
+
+    def __init__(self, role: Role, settings: Mapping[str, Any], spec: RigSpec) -> None:
+        self.role, self.spec = role, spec
+        self.settings = parse(DriverSettings, settings, role.key)
+        for joint in self.settings.may_overload:
+            if joint not in spec.joint_names:
+                raise unknown(f"joint in {role.key}.may_overload", joint, spec.joint_names)
+        self.device = make_device(role, self.settings, spec)
+        self.chains = find_chains(self.device, role, self.settings)
+        self._parts = list({id(p): p for p in [self.device, *(c.owner for c in self.chains)]}.values())
+        self._lost_packets = self._connections = 0
+        self._disarm_destructors()
+
+    @property
+    def joints(self) -> tuple[JointSpec, ...]:
+        """The spec's, narrowed to the calibrated ranges."""
+        limits = {joint: chain.limits(joint) for chain in self.chains for joint in chain.units}
+        narrowed = []
+        for joint in self.spec.joints:
+            low, high = limits.get(joint.name, (joint.low, joint.high))
+            narrowed.append(
+                joint.model_copy(update={"low": max(joint.low, low), "high": min(joint.high, high)})
+            )
+        return tuple(narrowed)
+
+    def spec_problems(self) -> list[Problem]:
+        """Where the driver's joints or units are not the spec's."""
+        kind, names = self.settings.type, list(self.device.action_features)
+        if set(names) != set(self.spec.joint_names):
+            cause = f"A {kind} has {', '.join(names)}, but the rig has {', '.join(self.spec.joint_names)}."
+            return [Problem(cause, f"Correct rig.spec.joints or {self.role.key}.type.")]
+        units = {joint: unit for chain in self.chains for joint, unit in chain.units.items()}
+        return [
+            Problem(
+                f"A {kind} gives {joint.name} in {units[joint.name]}, but the rig has it in {joint.unit}.",
+                "Correct its unit in rig.spec.joints.",
+            )
+            for joint in self.spec.joints
+            if units.get(joint.name, joint.unit) != joint.unit
+        ]
+
+    @contextmanager
+    def inspecting(self) -> Iterator[None]:
+        """With the ports open and the calibration confirmed, before the driver has written anything."""
+        refuse(self.spec_problems())
+        try:
+            for chain in self.chains:
+                refuse([*chain.open(), *chain.file_problems()])
+                refuse(chain.calibration_problems())
+            yield
+        except BUS_ERRORS as error:
+            raise ProctorError(
+                f"The {self.role.name} stopped answering. Check its cables. {error}"
+            ) from error
+        finally:
+            self.close_ports()
+
+    def connect(self) -> None:
+        """The driver's own connection, which may not prompt for a calibration."""
+        try:
+            self._retry(self._connect_once)
+            if not self.chains and not self.device.is_calibrated:
+                command = calibrate_command(self.role, self.settings)
+                raise ProctorError(f"The {self.role.name} is not calibrated. Run {command}")
+        except (*BUS_ERRORS, ValueError) as error:
+            self.close_ports()
+            raise ProctorError(
+                f"LeRobot could not connect to the {self.role.name}. Check its power, its cables and "
+                f"{self.role.key}. {error}"
+            ) from error
+        self._connections += 1
+
+    def ask[Answer](self, request: Callable[[], Answer]) -> Answer:
+        try:
+            return self._retry(request)
+        except BUS_ERRORS as error:
+            for chain in self.chains:
+                chain.close_if_vanished()
+            gone = [chain.port for chain in self.chains if not Path(chain.port).exists()]
+            raise FaultError(
+                f"The {self.role.name}'s port {gone[0]} has vanished. Plug its USB cable back in."
+                if gone
+                else f"The {self.role.name} does not answer: {self.settings.num_read_retries + 1} packets in "
+                f"a row were lost. Check its power and cables. {error}"
+            ) from error
+
+    def pose(self, values: Mapping[str, Any]) -> Joints:
+        try:
+            return np.array([values[name] for name in self.spec.joint_names], np.float32)
+        except KeyError as error:
+            raise FaultError(f"The {self.role.name} did not report {error}.") from error
+
+    def describe(self) -> dict[str, Any]:
+        calibration = {j: entry for chain in self.chains for j, entry in chain.calibration.items()}
+        return {
+            "type": self.settings.type,
+            "settings": to_jsonable_python(self.settings.lerobot),
+            "units": {joint.name: joint.unit for joint in self.spec.joints},
+            "calibration": to_jsonable_python(
+                calibration or getattr(self.device, "calibration", {}), fallback=str
+            ),
+            "lost_packets": self._lost_packets,
+            "reconnections": self._connections - 1,
+        }
+
+    def close_ports(self) -> None:
+        for chain in self.chains:
+            chain.close()
+
+    def disconnect(self, *, release: bool) -> None:
+        """The driver's own disconnection, unless it might release an arm that must hold."""
+        configs = [getattr(part, "config", None) for part in self._parts]
+        switches = [config for config in configs if hasattr(config, "disable_torque_on_disconnect")]
+        for config in switches:
+            config.disable_torque_on_disconnect = release
+        try:
+            if (release or switches) and self.device.is_connected:
+                for part in self._parts:
+                    del part.disconnect
+                self.device.disconnect()
+        finally:
+            self._disarm_destructors()
+            self.close_ports()
+
+    def _disarm_destructors(self) -> None:
+        """LeRobot disconnects a device that is garbage collected, which would drop the arm."""
+        for part in self._parts:
+            part.disconnect = lambda: None
+
+    def _connect_once(self) -> None:
+        self.close_ports()
+        self.device.connect(calibrate=False)
+
+    def _retry[Answer](self, request: Callable[[], Answer]) -> Answer:
+        retries = self.settings.num_read_retries
+        while True:
+            try:
+                return request()
+            except BUS_ERRORS:
+                self._lost_packets += 1
+                if (retries := retries - 1) < 0:
+                    raise

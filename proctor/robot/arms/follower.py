@@ -1,0 +1,122 @@
+"""A LeRobot robot as an arm that neither falls nor jumps."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from proctor.core.arm import Joints, JointSpec, RigSpec
+from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
+from proctor.robot.arms.alarms import Alarm
+from proctor.robot.arms.config import ARM
+from proctor.robot.arms.driver import BUS_ERRORS, Driver
+from proctor.robot.arms.problems import refuse
+from proctor.robot.devices import Arm, Reading
+
+_GAINS = ("P_Coefficient", "I_Coefficient", "D_Coefficient")
+
+
+class Follower:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._gains: dict[str, dict[str, int]] = {}
+        self._connect()
+
+    @property
+    def joints(self) -> tuple[JointSpec, ...]:
+        return self._driver.joints
+
+    def read(self) -> Reading:
+        if alarms := self._driver.ask(lambda: self._alarms(retry=False)):
+            message = " ".join(str(alarm.problem) for alarm in alarms)
+            if not all(alarm.is_overload for alarm in alarms):
+                raise FaultError(message)
+            self._stop_pushing(alarms)
+            raise UnsafeActionError(" ".join(alarm.problem.cause for alarm in alarms))
+        values = self._driver.ask(self._driver.device.get_observation)
+        return Reading(self._driver.pose(values), time.monotonic_ns())
+
+    def write(self, targets: Joints) -> None:
+        action = dict(zip(self._driver.spec.joint_names, targets.tolist(), strict=True))
+        self._driver.ask(lambda: self._driver.device.send_action(action))
+
+    def recover(self) -> None:
+        """An overload that outlasts its attempt is the rig's fault, and not the next policy's."""
+        if self._is_sound():
+            return
+        with suppress(*BUS_ERRORS):
+            self._driver.disconnect(release=False)
+        try:
+            self._connect()
+        except ProctorError as error:
+            raise FaultError(str(error)) from error
+
+    def describe(self) -> dict[str, Any]:
+        return self._driver.describe() | {"gains": self._gains}
+
+    def close(self, *, release: bool) -> None:
+        try:
+            self._driver.disconnect(release=release)
+        except BUS_ERRORS as error:
+            raise ProctorError(
+                f"The arm may still have torque. Support it before you switch it off. {error}"
+            ) from error
+
+    def _connect(self) -> None:
+        driver, holding = self._driver, []
+        with driver.inspecting():
+            alarms = self._alarms()
+            refuse(alarm.problem for alarm in alarms if not alarm.is_overload)
+            refuse(problem for chain in driver.chains for problem in chain.jump_problems())
+            for chain in driver.chains:
+                limp = chain.limp_joints()
+                chain.hold({*limp, *(alarm.joint for alarm in alarms)})
+                if len(limp) < len(chain.units):
+                    holding.append(chain.owner)
+            refuse(alarm.problem for alarm in self._alarms())
+        # LeRobot configures servos with their torque off, so an arm that is holding keeps its settings.
+        for owner in holding:
+            owner.configure = lambda: None
+        try:
+            driver.connect()
+        finally:
+            for owner in holding:
+                del owner.configure
+        self._gains = driver.ask(self._read_gains)
+
+    def _read_gains(self) -> dict[str, dict[str, int]]:
+        return {
+            register: {j: gain for chain in self._driver.chains for j, gain in chain.read(register).items()}
+            for register in _GAINS
+        }
+
+    def _is_sound(self) -> bool:
+        driver = self._driver
+        try:
+            if not driver.device.is_connected:
+                return False
+            if not driver.chains:
+                driver.device.get_observation()
+            return not self._alarms() and not any(chain.limp_joints() for chain in driver.chains)
+        except BUS_ERRORS:
+            return False
+
+    def _alarms(self, *, retry: bool = True) -> list[Alarm]:
+        return [
+            alarm
+            for chain in self._driver.chains
+            for alarm in chain.alarms(retry=retry)
+            if not (alarm.is_overload and alarm.joint in self._driver.settings.may_overload)
+        ]
+
+    def _stop_pushing(self, overloads: list[Alarm]) -> None:
+        """A gripper keeps its grip, unless that is the overload."""
+        joints = {joint.name for joint in self._driver.spec.joints if joint.unit != "percent"}
+        with suppress(*BUS_ERRORS):
+            for chain in self._driver.chains:
+                chain.hold(joints | {alarm.joint for alarm in overloads})
+
+
+def open_arm(settings: Mapping[str, Any], spec: RigSpec) -> Arm:
+    """Connect the LeRobot robot that `rig.arm` describes, and hold it where it is."""
+    return Follower(Driver(ARM, settings, spec))

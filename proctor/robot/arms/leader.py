@@ -1,0 +1,51 @@
+"""A LeRobot teleoperator as a leader arm."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from proctor.core.arm import RigSpec
+from proctor.core.errors import FaultError, ProctorError
+from proctor.robot.arms.config import LEADER
+from proctor.robot.arms.driver import BUS_ERRORS, Driver
+from proctor.robot.devices import Leader, Reading
+
+
+class Teleoperator:
+    """After a fault, each `read` tries to connect again."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._connect()
+
+    def read(self) -> Reading:
+        try:
+            if self._lost:
+                self._connect()
+            values = self._driver.ask(self._driver.device.get_action)
+        except (FaultError, ProctorError) as error:
+            self._lost = True
+            self.close()
+            raise FaultError(str(error)) from error
+        return Reading(self._driver.pose(values), time.monotonic_ns())
+
+    def describe(self) -> dict[str, Any]:
+        return self._driver.describe()
+
+    def close(self) -> None:
+        # A leader that cannot be reached has no torque to release.
+        with suppress(*BUS_ERRORS):
+            self._driver.disconnect(release=not self._lost or not self._driver.chains)
+
+    def _connect(self) -> None:
+        # Connecting releases the torque, so this must not be the follower on the wrong port.
+        with self._driver.inspecting():
+            pass
+        self._driver.connect()
+        self._lost = False
+
+
+def open_leader(settings: Mapping[str, Any], spec: RigSpec) -> Leader:
+    """Connect the LeRobot teleoperator that `rig.leader` describes."""
+    return Teleoperator(Driver(LEADER, settings, spec))

@@ -1,0 +1,1 @@
+"""Hardware, emulated below its real driver."""
