@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.core import durable
-from proctor.core.arm import RigSpec, Step
+from proctor.core.arm import CameraSpec, Frame, RigSpec, Step
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError
 from proctor.datasets import layout, staged
 from proctor.datasets.staged import StagedEpisode
-from proctor.datasets.video import VideoEncoder
+from proctor.datasets.video import ColourEncoder, DepthEncoder, VideoEncoder
 
 LONGEST_EPISODE_S = 2048
 """Beyond this a float32 `timestamp` strays from its frame by more than the 0.1 ms that LeRobot allows."""
@@ -29,19 +29,29 @@ class EpisodeWriter:
         self._rig = layout.RigIdentity.of(spec)
         self._row_type = staged.row_type(self._rig)
         self._rows = bytearray()
-        self._encoders: dict[str, VideoEncoder] = {}
+        self._colour: dict[str, ColourEncoder] = {}
+        self._encoders: list[tuple[str, VideoEncoder]] = []
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         with self._explaining_errors():
             self._folder.mkdir(parents=True, exist_ok=True)
             # A file left here may be a hard link to a saved video, which writing in place would destroy.
-            for stale in (self._folder / staged.SUMMARY, *self._folder.glob("*.mp4")):
+            for stale in (
+                self._folder / staged.SUMMARY,
+                *self._folder.glob("*.mp4"),
+                *self._folder.glob("*.avi"),
+            ):
                 stale.unlink(missing_ok=True)
             for name, camera in self._rig.cameras.items():
-                encoder = VideoEncoder(staged.video_file(self._folder, name), camera, self._rig.fps)
-                self._cleanup.callback(encoder.close)
-                self._encoders[name] = encoder
+                self._colour[name] = ColourEncoder(
+                    staged.video_file(self._folder, name), camera, self._rig.fps
+                )
+                self._keep(name, self._colour[name])
+                if camera.depth:
+                    self._keep(
+                        name, DepthEncoder(staged.depth_file(self._folder, name), camera, self._rig.fps)
+                    )
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -52,13 +62,14 @@ class EpisodeWriter:
         self._check(step)
         seen = step.observation
         frames = [seen.frames[name] for name in self._rig.cameras]
-        times = (step.scheduled_ns, seen.captured_ns, *(frame.captured_ns for frame in frames))
+        times = [step.scheduled_ns, seen.captured_ns, *(frame.captured_ns for frame in frames)]
+        times += [layout.NO_HARDWARE_TIME if f.hardware_ns is None else f.hardware_ns for f in frames]
         row = np.array((seen.joints, step.sent, step.requested, *times), dtype=self._row_type)
         with self._explaining_errors():
-            for encoder in self._encoders.values():
+            for _, encoder in self._encoders:
                 encoder.wait_for_room()
-        for encoder, frame in zip(self._encoders.values(), frames, strict=True):
-            encoder.add(frame.pixels)
+        for name, encoder in self._encoders:
+            encoder.add(seen.frames[name])
         self._rows += row.tobytes()
 
     def finish(self, *, attempt: int, trial: str, instruction: str) -> StagedEpisode:
@@ -67,11 +78,11 @@ class EpisodeWriter:
         if not len(rows):
             raise FaultError("The episode ended before its first frame.")
         with self._explaining_errors():
-            closing = {name: encoder.finish() for name, encoder in self._encoders.items()}
+            closing = [(name, encoder.finish()) for name, encoder in self._encoders]
             with (self._folder / staged.ROWS).open("wb") as file:
                 np.save(file, rows)
             durable.sync(self._folder / staged.ROWS)
-            for name, frames in closing.items():
+            for name, frames in closing:
                 if frames.result() != len(rows):
                     raise FaultError(f"Camera {name!r} has {frames.result()} frames for {len(rows)} rows.")
             episode = StagedEpisode(
@@ -82,11 +93,15 @@ class EpisodeWriter:
                 frames=len(rows),
                 late_frames=_count_late(rows, self._rig),
                 repeated_frames=_count_repeated(rows, self._rig),
-                pixel_counts={name: video.pixel_counts.tolist() for name, video in self._encoders.items()},
+                pixel_counts={name: video.pixel_counts.tolist() for name, video in self._colour.items()},
             )
             durable.write_text(self._folder / staged.SUMMARY, episode.model_dump_json())
             durable.sync(self._folder.parent)
         return episode
+
+    def _keep(self, camera: str, encoder: VideoEncoder) -> None:
+        self._cleanup.callback(encoder.close)
+        self._encoders.append((camera, encoder))
 
     def _check(self, step: Step) -> None:
         if len(self._rows) >= LONGEST_EPISODE_S * self._rig.fps * self._row_type.itemsize:
@@ -103,11 +118,7 @@ class EpisodeWriter:
         for name, camera in self._rig.cameras.items():
             if name not in step.observation.frames:
                 raise FaultError(f"Camera {name!r} gave no frame.")
-            pixels, expected = step.observation.frames[name].pixels, (camera.height, camera.width, 3)
-            if pixels.shape != expected or pixels.dtype != np.uint8:
-                raise FaultError(
-                    f"Camera {name!r} gave {pixels.dtype} of shape {pixels.shape}, not uint8 of {expected}."
-                )
+            _check_frame(name, step.observation.frames[name], camera)
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -116,6 +127,17 @@ class EpisodeWriter:
                 yield
         except av.FFmpegError as error:
             raise FaultError(f"The video encoder failed: {error}") from error
+
+
+def _check_frame(name: str, frame: Frame, camera: CameraSpec) -> None:
+    size, pixels, depth = (camera.height, camera.width), frame.pixels, frame.depth_mm
+    if pixels.shape != (*size, 3) or pixels.dtype != np.uint8:
+        raise FaultError(
+            f"Camera {name!r} gave {pixels.dtype} of shape {pixels.shape}, not uint8 of {(*size, 3)}."
+        )
+    if camera.depth and (depth is None or depth.shape != size or depth.dtype != np.uint16):
+        gave = "no depth" if depth is None else f"depth as {depth.dtype} of shape {depth.shape}"
+        raise FaultError(f"Camera {name!r} gave {gave}, and its spec promises uint16 of {size}.")
 
 
 def _count_late(rows: NDArray[np.void], rig: layout.RigIdentity) -> int:

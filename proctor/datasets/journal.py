@@ -81,7 +81,7 @@ def _publishing_order(manifest: Manifest) -> list[str]:
     """
     episode = manifest.episodes - 1
     return [
-        *(layout.video_path(episode, camera) for camera in manifest.rig.cameras),
+        *layout.media_paths(episode, manifest.rig),
         layout.TASKS,
         layout.data_path(episode),
         layout.STATS,

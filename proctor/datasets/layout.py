@@ -17,6 +17,7 @@ INFO, STATS, TASKS = "meta/info.json", "meta/stats.json", "meta/tasks.parquet"
 MANIFEST, DISTRIBUTIONS = "meta/proctor.json", "meta/proctor/distributions.arrow"
 STATE, ACTION, REQUESTED = "observation.state", "action", "requested_action"
 KEYFRAME_INTERVAL = 10
+NO_HARDWARE_TIME = -1
 
 _FILES_PER_CHUNK = 1000
 _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
@@ -54,6 +55,10 @@ class RigIdentity(Frozen):
             cameras=spec.cameras,
         )
 
+    @property
+    def depth_cameras(self) -> list[str]:
+        return [name for name, camera in self.cameras.items() if camera.depth]
+
     def described(self) -> dict[str, str]:
         """Two rigs may share a dataset exactly when these are equal."""
         return {
@@ -62,7 +67,10 @@ class RigIdentity(Frozen):
             "fps": str(self.fps),
             "joints": ", ".join(self.joints),
             **{f"unit of {joint}": unit for joint, unit in zip(self.joints, self.units, strict=True)},
-            **{f"camera {name}": f"{size.width}x{size.height}" for name, size in self.cameras.items()},
+            **{
+                f"camera {name}": f"{camera.width}x{camera.height}{' with depth' if camera.depth else ''}"
+                for name, camera in self.cameras.items()
+            },
         }
 
 
@@ -72,6 +80,11 @@ def video_key(camera: str) -> str:
 
 def capture_key(camera: str) -> str:
     return f"captured_ns.{camera}"
+
+
+def time_keys(rig: RigIdentity) -> tuple[str, ...]:
+    hardware = (f"hardware_ns.{camera}" for camera in rig.cameras)
+    return ("scheduled_ns", "captured_ns", *map(capture_key, rig.cameras), *hardware)
 
 
 def position(episode: int) -> dict[str, int]:
@@ -88,6 +101,18 @@ def video_path(episode: int, camera: str) -> str:
     return _VIDEO.format(video_key=video_key(camera), **position(episode))
 
 
+def depth_path(episode: int, camera: str) -> str:
+    """Outside `videos/` and `info.json`, because LeRobot feeds a policy every video that it knows of."""
+    return f"depth/depth_mm.{camera}/{_FILE.format(**position(episode))}.avi"
+
+
+def media_paths(episode: int, rig: RigIdentity) -> list[str]:
+    return [
+        *(video_path(episode, camera) for camera in rig.cameras),
+        *(depth_path(episode, camera) for camera in rig.depth_cameras),
+    ]
+
+
 def listing_path(episode: int) -> str:
     return f"meta/episodes/{_FILE}.parquet".format(**position(episode))
 
@@ -100,8 +125,7 @@ def features(rig: RigIdentity) -> dict[str, dict[str, Any]]:
     """LeRobot feeds a policy every key that starts with `action` or `observation`, so no extra one does."""
     joints = {"dtype": "float32", "shape": [len(rig.joints)], "names": rig.joints, "units": rig.units}
     integers = ("frame_index", "episode_index", "index", "task_index", "attempt")
-    times = ("scheduled_ns", "captured_ns", *map(capture_key, rig.cameras))
-    scalars = {"timestamp": "float32", **dict.fromkeys(integers + times, "int64"), "trial": "string"}
+    scalars = {"timestamp": "float32", **dict.fromkeys(integers + time_keys(rig), "int64"), "trial": "string"}
     return {
         ACTION: joints,
         STATE: joints,

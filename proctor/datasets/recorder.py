@@ -96,6 +96,9 @@ class Recorder:
         saved = Episode(index=index, frames=episode.frames, trial=episode.trial, videos=videos)
         files |= {path: staged.video_file(folder, camera) for camera, path in videos.items()}
         files |= {
+            layout.depth_path(index, name): staged.depth_file(folder, name) for name in rig.depth_cameras
+        }
+        files |= {
             layout.data_path(index): tables.data_file(rig, data),
             layout.listing_path(index): tables.listing_file(
                 episode, own, index=index, first_frame=first_frame
@@ -132,7 +135,7 @@ class Recorder:
         needed = [layout.INFO, layout.TASKS, layout.DISTRIBUTIONS]
         for index in range(manifest.episodes):
             needed += [layout.data_path(index), layout.listing_path(index)]
-            needed += [layout.video_path(index, camera) for camera in manifest.rig.cameras]
+            needed += layout.media_paths(index, manifest.rig)
         for name in needed:
             if not (self._root / name).is_file():
                 raise ProctorError(f"{self._root / name} is missing. Restore it from a copy.")

@@ -31,8 +31,13 @@ def video_file(folder: Path, camera: str) -> Path:
     return folder / f"{layout.video_key(camera)}.mp4"
 
 
+def depth_file(folder: Path, camera: str) -> Path:
+    """AVI, because PyAV puts no FFV1 in an MP4, and Matroska does not state its number of frames."""
+    return folder / f"depth_mm.{camera}.avi"
+
+
 def row_type(rig: layout.RigIdentity) -> np.dtype[np.void]:
     """The columns that are known before the episode has a place in a dataset."""
     joints = [(name, "<f4", (len(rig.joints),)) for name in (layout.STATE, layout.ACTION, layout.REQUESTED)]
-    times = [(name, "<i8") for name in ("scheduled_ns", "captured_ns", *map(layout.capture_key, rig.cameras))]
+    times = [(name, "<i8") for name in layout.time_keys(rig)]
     return np.dtype([*joints, *times])

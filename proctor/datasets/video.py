@@ -1,5 +1,6 @@
-"""One camera's H.264 file, encoded on a thread of its own while the episode runs."""
+"""A camera's colour or depth file, each encoded on a thread of its own while the episode runs."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -11,7 +12,7 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from proctor.core import durable
-from proctor.core.arm import CameraSpec
+from proctor.core.arm import CameraSpec, Frame
 from proctor.datasets.layout import KEYFRAME_INTERVAL
 
 QUEUED_FRAMES = 30
@@ -29,17 +30,14 @@ _X264_OPTIONS = {
     "color_primaries": "bt709",
     "color_trc": "iec61966-2-1",
 }
+# Lossless for a seventh of the CPU of LeRobot's 12-bit HEVC, which one core cannot encode at 30 fps.
+_FFV1_OPTIONS = {"g": "1", "threads": "1"}
 
 
-class VideoEncoder:
-    def __init__(self, path: Path, camera: CameraSpec, fps: int) -> None:
-        self.pixel_counts = np.zeros((3, 256), dtype=np.int64)
+class VideoEncoder(ABC):
+    def __init__(self, path: Path, container_options: dict[str, str]) -> None:
         self._path = path
-        self._container = av.open(path.absolute(), "w", options={"movflags": "faststart"})
-        self._stream = self._container.add_stream("libx264", fps, options=dict(_X264_OPTIONS))
-        self._stream.width, self._stream.height, self._stream.pix_fmt = camera.width, camera.height, "yuv420p"
-        self._reformatter = VideoReformatter()
-        self._stride = max(1, min(camera.width, camera.height) // _SAMPLED_ROWS)
+        self._container = av.open(path.absolute(), "w", options=container_options)
         self._added = self._encoded = 0
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="encoder")
         self._queued: deque[Future[None]] = deque()
@@ -50,8 +48,8 @@ class VideoEncoder:
             self._queued[0].result()
             self._queued.popleft()
 
-    def add(self, pixels: NDArray[np.uint8]) -> None:
-        self._queued.append(self._thread.submit(self._encode, self._added, pixels))
+    def add(self, frame: Frame) -> None:
+        self._queued.append(self._thread.submit(self._encode, self._added, frame))
         self._added += 1
 
     def finish(self) -> Future[int]:
@@ -64,16 +62,41 @@ class VideoEncoder:
         with suppress(av.FFmpegError):
             self._container.close()
 
-    def _encode(self, number: int, pixels: NDArray[np.uint8]) -> None:
+    @abstractmethod
+    def _picture(self, frame: Frame) -> av.VideoFrame: ...
+
+    def _encode(self, number: int, frame: Frame) -> None:
         if number != self._encoded:
             return  # An earlier frame failed. Writing on after a full disk can crash FFmpeg.
-        rgb = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), format="rgb24")
-        # Nothing is resized, so the filter touches only chroma, and POINT costs a third of the default.
-        frame = self._reformatter.reformat(rgb, format="yuv420p", interpolation="POINT")
-        frame.pts = number
-        self._container.mux(self._stream.encode(frame))
-        self._count_pixels(pixels)
+        picture = self._picture(frame)
+        picture.pts = number
+        self._container.mux(self._container.streams.video[0].encode(picture))
         self._encoded += 1
+
+    def _finish(self) -> int:
+        for queued in self._queued:
+            queued.result()
+        self._container.mux(self._container.streams.video[0].encode())
+        self._container.close()
+        durable.sync(self._path)
+        with closing(av.open(self._path.absolute())) as written:
+            return written.streams.video[0].frames
+
+
+class ColourEncoder(VideoEncoder):
+    def __init__(self, path: Path, camera: CameraSpec, fps: int) -> None:
+        super().__init__(path, {"movflags": "faststart"})
+        stream = self._container.add_stream("libx264", fps, options=dict(_X264_OPTIONS))
+        stream.width, stream.height, stream.pix_fmt = camera.width, camera.height, "yuv420p"
+        self.pixel_counts = np.zeros((3, 256), dtype=np.int64)
+        self._reformatter = VideoReformatter()
+        self._stride = max(1, min(camera.width, camera.height) // _SAMPLED_ROWS)
+
+    def _picture(self, frame: Frame) -> av.VideoFrame:
+        self._count_pixels(frame.pixels)
+        rgb = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(frame.pixels), format="rgb24")
+        # Nothing is resized, so the filter touches only chroma, and POINT costs a third of the default.
+        return self._reformatter.reformat(rgb, format="yuv420p", interpolation="POINT")
 
     def _count_pixels(self, pixels: NDArray[np.uint8]) -> None:
         """The sampling grid shifts with each frame, so that every pixel has its turn."""
@@ -82,11 +105,13 @@ class VideoEncoder:
         for channel, counts in enumerate(self.pixel_counts):
             counts += np.bincount(sample[..., channel].ravel(), minlength=256)
 
-    def _finish(self) -> int:
-        for queued in self._queued:
-            queued.result()
-        self._container.mux(self._stream.encode())
-        self._container.close()
-        durable.sync(self._path)
-        with closing(av.open(self._path.absolute())) as written:
-            return written.streams.video[0].frames
+
+class DepthEncoder(VideoEncoder):
+    def __init__(self, path: Path, camera: CameraSpec, fps: int) -> None:
+        super().__init__(path, {})
+        stream = self._container.add_stream("ffv1", fps, options=dict(_FFV1_OPTIONS))
+        assert isinstance(stream, av.VideoStream)
+        stream.width, stream.height, stream.pix_fmt = camera.width, camera.height, "gray16le"
+
+    def _picture(self, frame: Frame) -> av.VideoFrame:
+        return av.VideoFrame.from_ndarray(np.ascontiguousarray(frame.depth_mm), format="gray16le")

@@ -19,7 +19,7 @@ SPEC = RigSpec(
         JointSpec(name=f"{name}.pos", unit=unit, low=-100, high=100, home=0, max_speed_per_s=200)
         for name, unit in [("pan", "degrees"), ("lift", "degrees"), ("gripper", "percent")]
     ),
-    cameras={"wrist": CameraSpec(width=64, height=64), "middle": CameraSpec(width=96, height=64)},
+    cameras={"wrist": CameraSpec(width=64, height=64), "middle": CameraSpec(width=96, height=64, depth=True)},
 )
 
 
@@ -39,6 +39,10 @@ def picture(number, camera):
     return pixels
 
 
+def depth(attempt, tick, camera):
+    return np.random.default_rng([attempt, tick]).integers(0, 2**16, (camera.height, camera.width), np.uint16)
+
+
 def number_in(channels_first):
     centres = np.asarray(channels_first)[1, BLOCK // 2 : 4 * BLOCK : BLOCK, BLOCK // 2 : 4 * BLOCK : BLOCK]
     return int((centres.ravel() > 0.5) @ (1 << np.arange(16)))
@@ -49,7 +53,12 @@ def step(attempt, tick, spec=SPEC):
     noise = np.random.default_rng([attempt, tick]).normal(0, 30)
     joints = np.array([attempt, tick, noise], dtype=np.float32)[: len(spec.joints)]
     frames = {
-        name: Frame(picture(frame_id(attempt, tick, name), camera), scheduled - 1000 * len(name))
+        name: Frame(
+            picture(frame_id(attempt, tick, name), camera),
+            scheduled - 1000 * len(name),
+            hardware_ns=scheduled + 5 if name == "middle" else None,
+            depth_mm=depth(attempt, tick, camera) if camera.depth else None,
+        )
         for name, camera in spec.cameras.items()
     }
     return Step(scheduled, Observation(joints, scheduled + 7, frames), requested=joints + 2, sent=joints + 1)

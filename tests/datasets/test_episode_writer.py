@@ -23,6 +23,10 @@ def with_middle(fed, frame):
     return seeing(fed, frames={**fed.observation.frames, "middle": frame})
 
 
+def middle_but(fed, **fields):
+    return with_middle(fed, replace(fed.observation.frames["middle"], **fields))
+
+
 def decoded(folder, camera):
     with av.open(folder / f"observation.images.{camera}.mp4") as video:
         return [
@@ -55,6 +59,9 @@ def test_late_and_repeated_frames_are_counted_and_kept(tmp_path):
         (seeing(step(0, 1), frames={"wrist": step(0, 1).observation.frames["wrist"]}), "'middle' gave no"),
         (with_middle(step(0, 1), Frame(np.zeros((96, 64, 3), np.uint8), 0)), r"shape \(96, 64, 3\)"),
         (with_middle(step(0, 1), Frame(np.zeros((64, 96, 3), np.float32), 0)), "gave float32"),
+        (middle_but(step(0, 1), depth_mm=None), "gave no depth"),
+        (middle_but(step(0, 1), depth_mm=np.zeros((64, 96), np.float32)), "depth as float32"),
+        (middle_but(step(0, 1), depth_mm=np.zeros((32, 48), np.uint16)), r"shape \(32, 48\)"),
         (seeing(step(0, 1), joints=np.array([0, np.nan, 0], np.float32)), "measured joints are not all"),
         (replace(step(0, 1), sent=np.array([0, np.inf, 0], np.float32)), "sent joints are not all"),
         (replace(step(0, 1), requested=np.zeros(1, np.float32)), "requested joints have shape"),
@@ -73,7 +80,7 @@ def test_a_flipped_read_only_view_is_encoded_as_it_reads(tmp_path):
     upside_down = step(0, 5).observation.frames["middle"].pixels[::-1].copy()
     upright = step(0, 6).observation.frames["middle"].pixels
     upside_down.flags.writeable = upright.flags.writeable = False
-    steps = [with_middle(step(0, 0), Frame(pixels, 0)) for pixels in (upside_down[::-1], upright)]
+    steps = [middle_but(step(0, 0), pixels=pixels) for pixels in (upside_down[::-1], upright)]
     assert decoded(stage(tmp_path, 0, steps=steps), "middle") == ids([5, 6], "middle")
 
 
@@ -110,7 +117,7 @@ def test_an_encoders_error_reaches_the_caller(tmp_path, monkeypatch, frames):
 
 def test_a_video_that_lost_a_frame_is_refused(tmp_path, monkeypatch):
     add, lost = VideoEncoder.add, step(0, 1).observation.frames["wrist"].pixels
-    monkeypatch.setattr(VideoEncoder, "add", lambda self, rgb: np.array_equal(rgb, lost) or add(self, rgb))
+    monkeypatch.setattr(VideoEncoder, "add", lambda self, f: np.array_equal(f.pixels, lost) or add(self, f))
     with pytest.raises(FaultError, match="'wrist' has 11 frames for 12 rows"):
         stage(tmp_path, 0)
     assert not (tmp_path / "staged-0" / "episode.json").exists()

@@ -57,7 +57,10 @@ def test_an_instruction_is_listed_once(recorded):
         ({"robot_type": "koch"}, "robot type: recorded with so_follower; this rig has koch"),
         ({"joints": [LIFT, PAN, GRIPPER]}, "this rig has lift.pos, pan.pos, gripper.pos"),
         ({"joints": [PAN | {"unit": "radians"}, LIFT, GRIPPER]}, "pan.pos: recorded with degrees; this rig"),
-        ({"cameras": {"wrist": SPEC.cameras["wrist"]}}, "middle: recorded with 96x64; this rig has none"),
+        (
+            {"cameras": {"wrist": SPEC.cameras["wrist"]}},
+            "middle: recorded with 96x64 with depth; this rig has none",
+        ),
         ({"cameras": SPEC.cameras | {"wrist": {"width": 32, "height": 64}}}, "64x64; this rig has 32x64"),
     ],
 )

@@ -27,6 +27,8 @@ def test_rows_and_pixels_are_those_that_were_fed(recorded, stock):
     assert item["captured_ns"].item() == fed.observation.captured_ns
     for camera, frame in fed.observation.frames.items():
         assert item[f"captured_ns.{camera}"].item() == frame.captured_ns
+    assert item["hardware_ns.middle"].item() == fed.observation.frames["middle"].hardware_ns
+    assert item["hardware_ns.wrist"].item() == -1
     colour = item["observation.images.middle"][:, 32, 80].numpy() * 255
     assert colour == pytest.approx([200, 90, 30], abs=4)
     assert dataset.features["action"]["units"] == ["degrees", "degrees", "percent"]
