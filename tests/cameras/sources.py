@@ -8,7 +8,7 @@
 
 Both play in a loop, so numbers run from 0 to `frames - 1` and start again. A picture's top half holds its
 number, and its bottom half is red, green and blue from left to right. Sizes from 32x16 up will do.
-A bag has depth too: see `VirtualRealSense`, which can also be plugged into a live SDK context.
+A bag has depth too: see `VirtualRealSense`. Loaded into an SDK context, it is a camera with a serial number.
 """
 
 import os
@@ -64,8 +64,11 @@ def frozen(video):
         whole.replace(video)
 
 
-def make_bag(path, width, height, *, frames=30, fps=30, numbers=None, **options):
-    """Written by the SDK's recorder, which keeps real time: it takes as long as it plays."""
+def make_bag(path, width, height, *, frames=30, fps=30, numbers=None, sending=lambda number: {}, **options):
+    """Written by the SDK's recorder, which keeps real time: it takes as long as it plays.
+
+    `sending` gives the options of `VirtualRealSense.send` for each frame.
+    """
     import pyrealsense2 as rs
 
     camera = VirtualRealSense(width, height, fps=fps, **options)
@@ -77,7 +80,7 @@ def make_bag(path, width, height, *, frames=30, fps=30, numbers=None, **options)
     started = time.monotonic()
     for number in numbers or range(frames):
         time.sleep(max(0, started + (number + 1) / fps - time.monotonic()))
-        camera.send(number)
+        camera.send(number, **sending(number))
     for sensor in sensors:
         sensor.stop()
         sensor.close()
@@ -90,11 +93,14 @@ class VirtualRealSense:
     Both lenses have a focal length of `width` pixels. The box spans the second and third quarters each way.
     """
 
-    def __init__(self, width, height, *, fps=30, serial=SERIAL, depth=True, colour_format="rgb8"):
+    def __init__(
+        self, width, height, *, fps=30, serial=SERIAL, depth=True, colour_format="rgb8", model="D435"
+    ):
         import pyrealsense2 as rs
 
         self.rs, self.width, self.height, self.fps = rs, width, height, fps
         self.device = rs.software_device()
+        self.device.register_info(rs.camera_info.name, model)
         self.device.register_info(rs.camera_info.serial_number, serial)
         self.device.register_info(rs.camera_info.firmware_version, "5.16.0.1")
         self.colour = self._add_sensor("RGB Camera", rs.stream.color, getattr(rs.format, colour_format), 3)
@@ -106,13 +112,15 @@ class VirtualRealSense:
             self.depth[1].register_extrinsics_to(self.colour[1], between)
         self.device.create_matcher(rs.matchers.default)
 
-    def send(self, number, *, stamp_ms=None, domain="hardware_clock", depth=True):
+    def send(self, number, *, stamp_ms=None, domain="hardware_clock", metadata=None, depth=True):
         stamp_ms = FIRST_STAMP_MS + number * 1000 / self.fps if stamp_ms is None else stamp_ms
         if self.depth and depth:
             millimetres = np.full((self.height, self.width), WALL_MM)
             millimetres[self.height // 4 : -self.height // 4, self.width // 4 : -self.width // 4] = BOX_MM
             counts = np.rint(millimetres / 1000 / DEPTH_SCALE_M).astype(np.uint16)
             self._send(*self.depth, counts, number, stamp_ms, domain)
+        for key, value in (metadata or {}).items():
+            self.colour[0].set_metadata(getattr(self.rs.frame_metadata_value, key), value)
         pixels = picture(number, self.width, self.height)
         if self.colour[1].format() == self.rs.format.bgr8:
             pixels = pixels[..., ::-1].copy()

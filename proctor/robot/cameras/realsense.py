@@ -86,6 +86,8 @@ class RealSense:
             config.enable_device_from_file(str(self._bag), repeat_playback=True)
         else:
             present = {_info(d, "serial") or "": _info(d, "model") or "" for d in self._context.devices}
+            # The SDK lists any webcam too, under this name.
+            present = {serial: model for serial, model in present.items() if model != "Platform Camera"}
             # From now on only this camera will do, even if another is the only one present.
             self._serial = choose_serial(self._serial, present)
             config.enable_device(self._serial)

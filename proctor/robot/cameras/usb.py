@@ -17,6 +17,7 @@ from proctor.core.errors import FaultError, ProctorError
 from proctor.robot.cameras.capture import Capture, Source
 
 _V4L2_DEVICES = Path("/sys/class/video4linux")
+_MJPG = cv2.VideoWriter.fourcc(*"MJPG")
 _BUFFERS = 4
 """How many frames OpenCV lets the kernel keep for a reader that is behind."""
 _PLAUSIBLE_AGE_NS = 60 * NS_PER_S
@@ -41,7 +42,7 @@ class UsbCamera:
         self._device, self._fourcc, self._camera, self._fps = device, fourcc, camera, fps
         self._video = cv2.VideoCapture()
         self._previous_ns: int | None = None
-        self._stamped = False
+        self._stamped = self._raw_jpeg = False
 
     def connect(self) -> None:
         self._open()
@@ -62,19 +63,20 @@ class UsbCamera:
                 f"{self._camera.height} at {self._fps}. `v4l2-ctl -d {self._device} --list-formats-ext` "
                 "lists its modes: put one in rig.spec, or choose another `format`."
             )
+        # Given a garbled JPEG, OpenCV's V4L2 backend repeats the frame before under a new stamp.
+        self._raw_jpeg = isinstance(self._device, Path) and self._video.get(cv2.CAP_PROP_FOURCC) == _MJPG
+        self._video.set(cv2.CAP_PROP_CONVERT_RGB, int(not self._raw_jpeg))
         self._previous_ns = None
 
     def read(self) -> Capture:
-        grabbed, arrived_ns = self._video.grab(), time.monotonic_ns()
-        if not grabbed:
-            raise FaultError(f"{self._device} sends no frames.")
+        pixels, arrived_ns = self._next_whole_frame()
         # V4L2 stamps a frame on the monotonic clock as its first bytes come in. Other backends do not.
         stamp_ns = round(self._video.get(cv2.CAP_PROP_POS_MSEC) * 1000) * 1000
         self._stamped = 0 <= arrived_ns - stamp_ns < _PLAUSIBLE_AGE_NS
         captured_ns = stamp_ns if self._stamped else arrived_ns
         periods = (captured_ns - (self._previous_ns or captured_ns)) * self._fps / NS_PER_S
         self._previous_ns = captured_ns
-        frame = Frame(_rgb(self._video, self._camera), captured_ns, stamp_ns if self._stamped else None)
+        frame = Frame(pixels, captured_ns, stamp_ns if self._stamped else None)
         return Capture(frame, max(0, round(periods) - 1))
 
     def disconnect(self) -> None:
@@ -82,6 +84,16 @@ class UsbCamera:
 
     def describe(self) -> dict[str, Any]:
         return _described(self._device, self._camera, self._fps, "kernel" if self._stamped else None)
+
+    def _next_whole_frame(self) -> tuple[NDArray[np.uint8], int]:
+        """Cheap cameras garble a frame now and then, above all the first. It counts as dropped."""
+        for _ in range(self._fps):
+            grabbed, arrived_ns = self._video.grab(), time.monotonic_ns()
+            if not grabbed:
+                raise FaultError(f"{self._device} sends no frames.")
+            if (pixels := _rgb(self._video, self._camera, raw_jpeg=self._raw_jpeg)) is not None:
+                return pixels, arrived_ns
+        raise FaultError(f"The frames of {self._device} cannot be decoded. Choose another `format`.")
 
     def _open(self) -> None:
         device = self._device
@@ -118,7 +130,8 @@ class VideoFile:
         dropped = due - self._played if due - self._played >= _BUFFERS else 0
         for _ in range(dropped + 1):
             self._grab()
-        pixels = _rgb(self._video, self._camera)
+        if (pixels := _rgb(self._video, self._camera)) is None:
+            raise FaultError(f"A frame of {self._path} cannot be decoded.")
         position_ns = round((self._played + dropped) * NS_PER_S / self._fps)
         self._played += dropped + 1
         WallClock().sleep_until(self._started_ns + position_ns)
@@ -151,13 +164,14 @@ class VideoFile:
             )
 
 
-def _rgb(video: cv2.VideoCapture, camera: CameraSpec) -> NDArray[np.uint8]:
+def _rgb(video: cv2.VideoCapture, camera: CameraSpec, *, raw_jpeg: bool = False) -> NDArray[np.uint8] | None:
     try:
-        decoded, bgr = video.retrieve()
-    except cv2.error as error:
-        raise FaultError(f"A frame could not be decoded: {error}") from error
-    if not decoded or bgr.shape != (camera.height, camera.width, 3):
-        raise FaultError("A frame could not be decoded at the size asked for.")
+        retrieved, data = video.retrieve()
+        bgr = cv2.imdecode(data, cv2.IMREAD_COLOR) if retrieved and raw_jpeg else data
+    except cv2.error:
+        return None
+    if not retrieved or bgr is None or bgr.shape != (camera.height, camera.width, 3):
+        return None
     return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, bgr), np.uint8)
 
 

@@ -1,0 +1,30 @@
+"""Opening a camera, and waiting on it."""
+
+import time
+from contextlib import closing
+
+from proctor.core.arm import CameraSpec
+from proctor.robot.cameras import open_camera
+
+PATIENCE_S = 60
+
+
+def opened(settings, width=64, height=48, fps=30, depth=False):
+    return closing(open_camera("top", settings, CameraSpec(width=width, height=height, depth=depth), fps))
+
+
+def frames_of(camera, count):
+    """In order. On a busy machine, some may be missed."""
+    frames = [camera.latest()]
+    while len(frames) < count:
+        frames.append(camera.next_after(frames[-1], PATIENCE_S))
+        assert frames[-1] is not None, camera.describe()
+    return frames
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return result
