@@ -26,13 +26,17 @@ class TimeLimits:
 class Rollout:
     ticks: list[tuple[Joints, Joints, Joints]] = field(default_factory=list)
     """The joints as measured, requested and sent."""
+    times_ns: list[tuple[int, int, int]] = field(default_factory=list)
+    """When each tick was due, when it began and when its action had been sent."""
     duration_s: float = 0.0
     guard_interventions: int = 0
     ended_by: FaultError | StoppedError | UnsafeActionError | None = None
 
     def trace(self) -> dict[str, NDArray[Any]]:
         measured, requested, sent = np.array(self.ticks).swapaxes(0, 1)
-        return {"joints/measured": measured, "joints/requested": requested, "joints/sent": sent}
+        joints = {"joints/measured": measured, "joints/requested": requested, "joints/sent": sent}
+        due_ns, began_ns, sent_ns = np.array(self.times_ns).T
+        return joints | {"ticks/due_ns": due_ns, "ticks/began_ns": began_ns, "ticks/sent_ns": sent_ns}
 
 
 def roll_out(
@@ -45,6 +49,7 @@ def roll_out(
     ticks_to_settle = round(limits.settle_s * fps)
     try:
         for scheduled_ns in _ticks(rig.clock, fps, limits.attempt_s):
+            began_ns = rig.clock.now_ns()
             observation = rig.observe(all_cameras if record else playback.cameras_needed)
             over = referee.watch(observation)
             requested = playback.next(observation, guard.last_sent)
@@ -52,9 +57,11 @@ def roll_out(
                 rig.send(guard.admit(requested))
             except UnsafeActionError as unsafe:
                 rollout.ended_by = unsafe
+            times_ns = (scheduled_ns, began_ns, rig.clock.now_ns())
             if record:
                 record(Step(scheduled_ns, observation, requested, guard.last_sent))
             rollout.ticks.append((observation.joints, requested, guard.last_sent))
+            rollout.times_ns.append(times_ns)
             ticks_to_settle -= playback.finished
             if over or rollout.ended_by or ticks_to_settle < 0:
                 break

@@ -47,6 +47,7 @@ class LiveRig:
         self._grips = np.array([joint.unit == "percent" for joint in spec.joints])
         self._stop = threading.Event()
         self._guard: Guard | None = None
+        self._holding = False
 
     @property
     def stopped(self) -> bool:
@@ -89,11 +90,13 @@ class LiveRig:
         """Whoever sends, the targets pass a guard."""
         self._heed_a_stop()
         guard = self._guard or Guard(self.spec, self.observe(()).joints)
+        self._guard, self._holding = guard, False
         self._hardware.write(guard.admit(targets))
-        self._guard = guard
 
     def hold(self) -> None:
         """Stay where the arm is now, not where it was heading. The gripper keeps its grip. Never raises."""
+        if self._holding:
+            return  # Each new hold would let a loaded joint sag a little further.
         # An arm that cannot be read or reached keeps its last target.
         with suppress(FaultError, StoppedError, UnsafeActionError):
             seen = self._hardware.observe(())
@@ -101,6 +104,7 @@ class LiveRig:
             here = np.where(self._grips, self._guard.last_sent, seen.joints) if self._guard else seen.joints
             self._guard = Guard(self.spec, here)
             self._hardware.write(self._guard.admit(here))
+            self._holding = True
 
     def move_slowly(self, pose: Joints) -> None:
         """Along a straight line in joint space, and confirmed on arrival."""

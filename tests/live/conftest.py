@@ -1,0 +1,4 @@
+from tests.datasets.conftest import stock
+from tests.emulators.fixtures import servos
+
+__all__ = ["servos", "stock"]

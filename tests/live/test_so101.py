@@ -1,0 +1,274 @@
+"""Whole studies with rig=so101: LeRobot's driver on emulated servos, and cameras that play files."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager, suppress
+
+import h5py
+import numpy as np
+import pytest
+
+import proctor
+from proctor import ProctorError
+from proctor.study.folder import Study
+from tests.cameras.sources import SERIAL, frozen, make_bag, make_video
+from tests.commands.small import FOUR_TRIALS, SMALL_CAMERAS
+from tests.emulators.so101 import HOME
+from tests.live.operator import PATIENT, ScriptedOperator, policy_file
+from tests.shipped import shipped
+
+pytestmark = pytest.mark.slow
+
+PARKED = shipped("live/safety")["safety"]["park"]["elbow_flex.pos"]
+ELBOW = 2
+
+
+def until(condition):
+    deadline_s = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline_s
+        time.sleep(0.01)
+
+
+@pytest.fixture(scope="module")
+def bag(tmp_path_factory):
+    return make_bag(tmp_path_factory.mktemp("bag") / "middle.bag", 64, 48)
+
+
+class Lab:
+    def __init__(self, folder, servos, bag):
+        self.folder, self.servos, self.study = folder, servos, folder / "study"
+        self.video = make_video(folder / "wrist.avi", 64, 48, frames=15)
+        cameras = [f"rig.cameras.wrist.device={self.video}", f"rig.cameras.middle.bag={bag}"]
+        self.overrides = ["rig=so101", *FOUR_TRIALS, *SMALL_CAMERAS, *PATIENT, *servos.overrides, *cameras]
+
+    def run(self, operator, *overrides, limit=1, **policy):
+        policies = [policy_file(self.folder, "sweep", **policy)]
+        return proctor.run(self.study, policies, [*self.overrides, *overrides], limit=limit, judge=operator)
+
+    def once_moving(self, mishap):
+        def meddle(controls):
+            until(lambda: self.servos.joints()[0] > 5)
+            mishap(controls)
+
+        return meddle
+
+    @property
+    def attempts(self):
+        return Study.open(self.study).snapshot().attempts
+
+    def is_holding(self):
+        goals = self.servos.goals()
+        time.sleep(0.3)
+        return all(self.servos.torque()) and (self.servos.goals() == goals).all() and goals[0] > 4
+
+    def is_parked(self):
+        return not any(self.servos.torque()) and self.servos.joints()[ELBOW] == pytest.approx(PARKED, abs=3)
+
+
+@pytest.fixture
+def lab(tmp_path, servos, bag):
+    return Lab(tmp_path, servos, bag)
+
+
+def end(controls):
+    controls.end()
+
+
+def test_the_arm_homes_slowly_runs_records_and_parks_before_it_is_released(lab, stock):
+    lab.servos.set_pose([-30, -95, 60, 70, 0, 5])
+    at_set_up = []
+    operator = ScriptedOperator(
+        lab.once_moving(end), on_set_up=lambda _: at_set_up.append(lab.servos.joints())
+    )
+    lab.run(operator, "rig.safety.slow_speed_per_s=45")
+
+    assert at_set_up[0] == pytest.approx(HOME, abs=1)
+    pans = [
+        w.value for w in lab.servos.writes() if (w.joint, w.register) == ("shoulder_pan", "goal_position")
+    ]
+    assert np.diff(pans[:20]).max() * 360 / 4095 == pytest.approx(45 / 30, abs=0.15)
+    assert lab.is_parked()
+    [attempt] = lab.attempts
+    assert attempt.verdict.author_kind == "person"
+    assert len(stock(lab.study / "episodes")) == attempt.recording.frames
+    with h5py.File(lab.study / "traces" / "attempt-000001.h5") as trace:
+        rig = trace.attrs["rig"]
+    assert json.loads(rig)["config"]["safety"]["slow_speed_per_s"] == 45
+    assert json.dumps(json.loads(lab.servos.calibration_file.read_text())["gripper"]) in rig
+    assert SERIAL in rig
+
+
+@pytest.mark.parametrize(
+    ("mishap", "reason"),
+    [
+        ("frozen camera", "Camera 'wrist' froze"),
+        ("lost packets", "packets in a row were lost"),
+        ("vanished port", "usb-follower"),
+        ("hung policy", "no reply within"),
+    ],
+)
+def test_a_fault_leaves_the_arm_holding_voids_the_attempt_and_the_study_goes_on(lab, mishap, reason):
+    broken, trigger, holding = ExitStack(), lab.folder / "hang", []
+    cause, cure = {
+        "frozen camera": (lambda: broken.enter_context(frozen(lab.video)), broken.close),
+        "lost packets": (lab.servos.drop_all, lab.servos.heal),
+        "vanished port": (lab.servos.unplug, lab.servos.replug),
+        "hung policy": (trigger.touch, lambda: None),
+    }[mishap]
+
+    class Mender(ScriptedOperator):
+        @contextmanager
+        def watching(self, controls):
+            with super().watching(controls):
+                yield
+            if controls.end and not holding:
+                holding.append(lab.is_holding())
+                cure()
+
+    operator = Mender(lab.once_moving(lambda _: cause()), lab.once_moving(end))
+    lab.run(operator, limit=2, hang_once_if_present=str(trigger), deadline_s=3)
+
+    void, retry = lab.attempts
+    assert holding == [True]
+    assert void.void.cause == "fault"
+    assert reason in void.void.reason
+    assert (lab.study / void.recording.videos["middle"]).exists()
+    assert (retry.trial, retry.scored) == (void.trial, True)
+    assert lab.is_parked()
+
+
+def test_an_overload_that_the_policy_caused_is_its_failure(lab):
+    operator = ScriptedOperator(lab.once_moving(lambda _: lab.servos.overload("shoulder_pan")))
+    lab.run(operator)
+    [attempt] = lab.attempts
+
+    assert (attempt.scored, attempt.verdict.success, operator.judged) == (True, False, [])
+    assert "shoulder_pan" in attempt.verdict.note
+
+
+def test_a_stop_takes_effect_within_two_ticks_and_the_arm_keeps_its_torque(lab):
+    stopped_ns = []
+
+    def stop(controls):
+        controls.stop()
+        stopped_ns.append(time.monotonic_ns())
+
+    with pytest.raises(ProctorError, match="was stopped, and holds"):
+        lab.run(ScriptedOperator(lab.once_moving(stop)), limit=3)
+
+    later = [w for w in lab.servos.writes() if w.joint == "shoulder_pan" and w.time_ns > stopped_ns[0]]
+    # At most one tick that was already under way, then the hold.
+    assert 1 <= len(later) <= 2
+    assert lab.is_holding()
+    [attempt] = lab.attempts
+    assert (attempt.recording.stopped, attempt.scored) == (True, True)
+
+
+def test_an_arm_that_was_moved_after_homing_does_not_start_and_costs_no_retry(lab):
+    def knock(trial):
+        if len(lab.attempts) == 1:
+            lab.servos.block("wrist_roll")
+            lab.servos.set_pose([0, -95, 60, 70, 30, 5])
+
+    def notice(progress):
+        shown.append(progress.notice)
+        lab.servos.heal()
+
+    shown, operator = [], ScriptedOperator(lambda _: None, lab.once_moving(end), on_set_up=knock)
+    proctor.run(
+        lab.study,
+        [policy_file(lab.folder, "sweep")],
+        lab.overrides,
+        limit=2,
+        judge=operator,
+        on_progress=notice,
+    )
+
+    assert "wrist_roll.pos is at 30.0, not 0.0" in " ".join(shown)
+    assert [attempt.scored for attempt in lab.attempts] == [False, True]
+    assert not Study.open(lab.study).snapshot().retries_used
+
+
+def test_a_policy_in_degrees_on_a_normalised_rig_moves_nothing(lab):
+    lab.overrides[0] = "rig=so101_normalised"
+    with pytest.raises(ProctorError, match=r"Its units are degrees.*the rig's are normalised"):
+        lab.run(ScriptedOperator())
+    assert lab.servos.packets() == 0
+
+
+def test_an_exception_parks_the_arm(lab):
+    def fail(trial):
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        lab.run(ScriptedOperator(on_set_up=fail))
+    assert lab.is_parked()
+
+
+def test_at_a_real_terminal_enter_ends_a_rollout_space_stops_and_a_signal_parks(lab):
+    command = [
+        sys.executable,
+        "-m",
+        "proctor",
+        "run",
+        lab.study,
+        "--policy",
+        policy_file(lab.folder, "sweep"),
+    ]
+
+    @contextmanager
+    def session():
+        keyboard, terminal = pty.openpty()
+        os.set_blocking(keyboard, False)
+        process = subprocess.Popen(
+            [*command, *lab.overrides], stdin=terminal, stdout=terminal, stderr=terminal
+        )
+        screen = bytearray()
+
+        def answer(prompt, keys):
+            def shows():
+                with suppress(BlockingIOError):
+                    screen.extend(os.read(keyboard, 65536))
+                return prompt.encode() in screen
+
+            until(shows)
+            screen.clear()
+            os.write(keyboard, keys.encode())
+
+        def roll_out():
+            answer("hands are clear", "\n")
+            answer("Enter ends the rollout early", "")
+            until(lambda: lab.servos.joints()[0] > 5)
+
+        try:
+            yield process, answer, roll_out
+        finally:
+            process.kill()
+            os.close(keyboard)
+            os.close(terminal)
+
+    with session() as (process, answer, roll_out):
+        roll_out()
+        answer("", "\n")
+        answer("Success, failure or void", "s\n")
+        roll_out()
+        answer("", " ")
+        answer("Success, failure or void", "f\n")
+        answer("Failure mode", "drift\n")
+        answer("holds its position", "")
+        assert process.wait(60) == 2
+    assert lab.is_holding()
+
+    with session() as (process, answer, roll_out):
+        roll_out()
+        process.send_signal(signal.SIGTERM)
+        answer("run the same command to resume", "")
+        assert process.wait(60) != 0
+    assert lab.is_parked()
+    assert [(a.scored, a.failure_mode) for a in lab.attempts] == [(True, ""), (True, "drift"), (False, "")]
