@@ -14,6 +14,7 @@ demo: .venv/.base
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	.venv-ros/bin/python -m pytest tests/ros
 
 check: lint
 	$(BIN)/pytest -m "not slow"
@@ -27,12 +28,12 @@ lint: setup
 bench: setup
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
-setup: .venv/.everything
+setup: .venv/.everything .venv-ros/.ready
 	@scripts/system-packages $(RENDERING) chromium libusb-1.0-0
 
 pins: | $(UV)
-	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal --no-header --no-annotate \
-		--output-file constraints.txt
+	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --group ros --universal \
+		--no-header --no-annotate --output-file constraints.txt
 
 .venv/.base: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
 	$(INSTALL) --editable .
@@ -41,6 +42,14 @@ pins: | $(UV)
 .venv/.everything: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
 	$(INSTALL) --editable ".[cameras,lerobot,so101]" --group dev
 	@touch $@ .venv/.base
+
+# These wheels re-execute every Python process in their environment, so they get one that borrows from .venv.
+.venv-ros/.ready: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
+	$(UV) venv --quiet --allow-existing --python .venv .venv-ros
+	$(UV) pip install --quiet --python .venv-ros --constraint constraints.txt --group ros
+	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
+		> $$(echo .venv-ros/lib/python*/site-packages)/shared.pth
+	@touch $@
 
 .venv/pyvenv.cfg: | $(UV)
 	$(UV) venv --quiet .venv

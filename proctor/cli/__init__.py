@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from proctor.cli import amend, demo, import_, plan, report, run, status
+from proctor.cli import amend, demo, doctor, import_, plan, report, ros, run, status
 from proctor.core.errors import FaultError, ProctorError
 
 app = typer.Typer(
@@ -15,9 +15,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, plan.plan, run.run, status.status, report.report, amend.amend):
+for command in (demo.demo, plan.plan, run.run, status.status, report.report, amend.amend, doctor.doctor):
     app.command()(command)
 app.command("import")(import_.import_results)
+app.add_typer(ros.app, name="ros")
 
 
 def main() -> None:

@@ -1,0 +1,195 @@
+"""`proctor ros arm`. One thread owns the bus: between readings it awaits commands, and sends each at once."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64MultiArray, Header, String
+from std_srvs.srv import Trigger
+
+from proctor.core.arm import Joints
+from proctor.core.clock import NS_PER_S
+from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
+from proctor.robot.devices import Arm, Reading
+from proctor.robot.direct import DirectHardware
+from proctor.robot.live import LiveRig
+from proctor.robot.ros.graph import LATCHED, STREAM_DEPTH, Graph, exit_requests, qos, stamp_of
+from proctor.robot.ros.pacing import Pacer
+from proctor.robot.ros.settings import RosSettings, read_settings
+from proctor.robot.ros.status import ArmStatus, Incident, State
+from proctor.robot.ros.wire import Wire
+
+_RETRY_NS = NS_PER_S // 4
+_STATUS_PERIOD_NS = NS_PER_S
+
+
+def joint_state(wire: Wire, reading: Reading) -> Any:
+    header, position = Header(stamp=stamp_of(reading.captured_ns)), wire.to_radians(reading.joints).tolist()
+    return JointState(header=header, name=wire.names, position=position)
+
+
+class ArmNode:
+    def __init__(self, graph: Graph, settings: RosSettings, open_arm: Callable[[], Arm]) -> None:
+        self._graph, self._settings, self._wire = graph, settings, Wire(settings)
+        topics, node = settings.ros.follower, graph.node
+        if [controller.kind for controller in topics.controllers] != ["forward"]:
+            raise ProctorError(
+                "Proctor's arm and twin nodes take forward commands on one topic. "
+                "Other rig.ros.follower.controllers are for a lab's own ros2_control."
+            )
+        self._started_ns, self._ignored = time.time_ns(), 0
+        self._incident: Incident | None = None
+        self._recovering = self._parking = False
+        self._pacer, self._status_due_ns = Pacer(settings.spec.fps), 0
+        self._waiting: Joints | None = None
+        self._last_sent: tuple[int, Joints] | None = None
+        # The status comes first, so that whoever finds the joints has found it too.
+        self._status = node.create_publisher(String, topics.status, LATCHED)
+        self._states = node.create_publisher(
+            JointState, topics.states, qos(reliable=True, depth=STREAM_DEPTH)
+        )
+        self._arm = open_arm()
+        # With the graph as its clock, the rig hears a stop even while it parks.
+        self._rig = LiveRig(settings.spec, DirectHardware(self._arm, {}), settings.safety, graph)
+        # Best effort hears any publisher, and never has an old command sent again.
+        commands = qos(reliable=False, depth=1)
+        node.create_subscription(Float64MultiArray, topics.controllers[0].topic, self._take_command, commands)
+        node.create_service(Trigger, topics.stop, self._stop)
+
+    def run(self, each_cycle: Callable[[], None] = lambda: None) -> None:
+        """Until a signal or an exception. Then the arm parks and is released, unless it was stopped."""
+        period_ns, due_ns = round(NS_PER_S / self._settings.ros.states_per_s), time.monotonic_ns()
+        with exit_requests() as requests:
+            try:
+                self._graph.log.info(f"Holding the arm, and publishing {self._states.topic_name}.")
+                while not requests:
+                    self._cycle()
+                    each_cycle()
+                    due_ns = max(due_ns + (_RETRY_NS if self._recovering else period_ns), time.monotonic_ns())
+                    self._serve_until(due_ns)
+            finally:
+                self._parking = True
+                try:
+                    self.publish_status()
+                    self._graph.log.info(
+                        "Stopped, so it keeps its torque." if self._rig.stopped else "Parking."
+                    )
+                finally:
+                    self._rig.close()
+
+    def publish_status(self) -> None:
+        status = ArmStatus(
+            started_ns=self._started_ns,
+            simulated=self._settings.spec.simulated,
+            state=self._state,
+            incident=self._incident,
+            joints=self._rig.spec.joints,
+            wire=self._wire.joints,
+            ignored_commands=self._ignored,
+            arm=self._arm.describe(),
+        )
+        self._status.publish(String(data=status.model_dump_json()))
+        self._status_due_ns = time.monotonic_ns() + _STATUS_PERIOD_NS
+
+    @property
+    def _state(self) -> State:
+        if self._rig.stopped:
+            return "stopped"
+        return "parking" if self._parking else "recovering" if self._recovering else "running"
+
+    def _cycle(self) -> None:
+        if time.monotonic_ns() >= self._status_due_ns:
+            self.publish_status()
+        try:
+            if self._recovering:
+                self._recover()
+            reading = self._arm.read()
+        except (FaultError, UnsafeActionError) as error:
+            self._report(error)
+            return
+        self._states.publish(joint_state(self._wire, reading))
+        self._hold_if_abandoned(reading)
+
+    def _serve_until(self, due_ns: int) -> None:
+        while True:
+            self._graph.serve_one(due_ns if self._waiting is None else min(due_ns, self._pacer.due_ns))
+            self._send_if_due()
+            if time.monotonic_ns() >= due_ns:
+                return
+
+    def _take_command(self, message: Any) -> None:
+        names = [self._wire.names[index] for index in self._wire.controllers[0][1]]
+        try:
+            targets = self._wire.from_radians(names, message.data)
+        except ValueError as error:
+            self._ignored += 1
+            self._graph.log.warning(f"Ignoring a command: {error}.", throttle_duration_sec=5)
+            return
+        if self._state == "running":
+            self._waiting = targets
+            self._send_if_due()
+
+    def _send_if_due(self) -> None:
+        if self._waiting is None or not self._pacer.admit(now_ns := time.monotonic_ns()):
+            return
+        targets, self._waiting = self._waiting, None
+        try:
+            self._rig.send(targets)
+            self._last_sent = now_ns, targets
+        except (FaultError, UnsafeActionError) as error:
+            self._report(error)
+
+    def _hold_if_abandoned(self, reading: Reading) -> None:
+        """An arm that has arrived keeps its target, since aiming it where it has sagged to would lower it."""
+        if self._last_sent is None:
+            return
+        sent_ns, targets = self._last_sent
+        if reading.captured_ns - sent_ns > self._settings.ros.command_timeout_s * NS_PER_S:
+            self._last_sent = None
+            turning = [joint.unit != "percent" for joint in self._rig.spec.joints]
+            if np.any(abs(reading.joints - targets)[turning] > self._settings.safety.pose_tolerance):
+                self._rig.hold()
+
+    def _stop(self, request: Any, response: Any) -> Any:
+        self._waiting = self._last_sent = None
+        if not self._rig.stopped:
+            self._rig.stop()
+            self._rig.hold()
+            self.publish_status()
+            self._graph.log.warning("Stopped. The arm holds until this node is started again.")
+        response.success = not self._recovering
+        response.message = (
+            "The arm holds until this node is started again."
+            if response.success
+            else "The arm cannot be reached, so it keeps its last target. It takes no more commands."
+        )
+        return response
+
+    def _report(self, error: FaultError | UnsafeActionError) -> None:
+        self._graph.log.error(str(error), throttle_duration_sec=5)
+        if not self._recovering:
+            overload = isinstance(error, UnsafeActionError)
+            self._incident = Incident(at_ns=time.time_ns(), overload=overload, reason=str(error))
+            self._recovering, self._waiting, self._last_sent = True, None, None
+            self.publish_status()
+
+    def _recover(self) -> None:
+        self._arm.recover()
+        self._arm.read()
+        self._rig.hold()
+        # A command that came while the bus was being reopened is old by now.
+        self._graph.sleep_until(time.monotonic_ns() + NS_PER_S // self._settings.spec.fps)
+        self._recovering = False
+        self.publish_status()
+        self._graph.log.info("The arm is back, and holding.")
+
+
+def run_arm(settings: Mapping[str, Any], ros_args: Sequence[str]) -> None:
+    from proctor.robot.arms import open_arm
+
+    rig = read_settings(settings)
+    with closing(Graph("proctor_arm", ros_args)) as graph:
+        ArmNode(graph, rig, lambda: open_arm(rig.arm, rig.spec)).run()

@@ -1,0 +1,138 @@
+"""`rig=ros2`: the recording side of a graph."""
+
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from std_msgs.msg import String
+
+from proctor.core.arm import Joints, JointSpec, Observation
+from proctor.core.clock import NS_PER_S
+from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError
+from proctor.core.tabletop import Scene
+from proctor.robot.live import LiveRig
+from proctor.robot.ros.alignment import nearest
+from proctor.robot.ros.graph import Graph, qos
+from proctor.robot.ros.remote_arm import ArmCommander, ArmListener
+from proctor.robot.ros.remote_camera import RemoteCamera
+from proctor.robot.ros.settings import RosSettings, read_settings
+from proctor.robot.ros.status import SCENE_KEY, SceneRequest
+from proctor.robot.ros.streams import keep_subscribed
+
+_POLL_S = 0.05
+
+
+class RosHardware:
+    """Closes the graph when it is closed. Torque is for the arm's own node to release."""
+
+    def __init__(self, graph: Graph, settings: RosSettings, cameras: Collection[str]) -> None:
+        self._graph = graph
+        # Well inside the age at which the rig would call an aligned sample stale.
+        max_age_s = min(settings.safety.max_joint_age_s, settings.safety.max_frame_age_s)
+        self._window_ns = round(min(settings.ros.align_window_s, max_age_s / 2) * NS_PER_S)
+        self.arm = ArmListener(graph, settings)
+        self.commander = ArmCommander(graph, settings, self.arm.wire)
+        self._cameras = {name: RemoteCamera(graph, settings, name) for name in cameras}
+        keep_subscribed(graph, [self.arm.states, *(s for c in self._cameras.values() for s in c.streams)])
+
+    @property
+    def joints(self) -> tuple[JointSpec, ...]:
+        return self.arm.joints
+
+    def observe(self, cameras: Collection[str]) -> Observation:
+        """At the latest instant that every stream has reached."""
+        self.arm.check()
+        try:
+            states = self.arm.states.samples()
+        except FaultError as error:
+            raise FaultError(f"The arm's joints are not arriving. {error}") from None
+        frames = {name: self._cameras[name].frames() for name in cameras}
+        instant_ns = min([states[-1].captured_ns, *(samples[-1].captured_ns for samples in frames.values())])
+        oldest_ns = time.monotonic_ns() - self._window_ns
+        state = nearest(states, instant_ns, oldest_ns)
+        chosen = {name: nearest(samples, instant_ns, oldest_ns).value for name, samples in frames.items()}
+        return Observation(state.value, state.captured_ns, chosen)
+
+    def write(self, targets: Joints) -> None:
+        self.commander.write(targets)
+
+    def recover(self) -> None:
+        self.arm.forgive()
+        self.observe(())
+        self.commander.check()
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "arm": self.arm.describe(),
+            "cameras": {name: camera.describe() for name, camera in self._cameras.items()},
+        }
+
+    def close(self, *, release: bool) -> None:
+        try:
+            self.commander.flush()
+        finally:
+            self._graph.close()
+
+
+class RosRig(LiveRig):
+    """Also tells Proctor's own nodes of a stop, and the twin node of each scene."""
+
+    def __init__(self, graph: Graph, settings: RosSettings, hardware: RosHardware) -> None:
+        super().__init__(settings.spec, hardware, settings.safety)
+        self._remote, self._ready_timeout_s = hardware, settings.safety.ready_timeout_s
+        self._scenes = graph.node.create_publisher(
+            String, settings.ros.twin_scene, qos(reliable=True, depth=1)
+        )
+
+    def stop(self) -> None:
+        super().stop()
+        self._remote.commander.request_stop()
+
+    def reset(self, scene: Scene) -> None:
+        _until_it_works(self._remote.commander.refuse_a_leader, self._ready_timeout_s)
+        super().reset(scene)
+        if SCENE_KEY in self._remote.arm.describe():
+            request = SceneRequest(id=time.time_ns(), scene=scene)
+            _until_it_works(lambda: self._ask_the_twin(request), self._ready_timeout_s)
+
+    def close(self) -> None:
+        status = self._remote.arm.status
+        if status and status.state in ("parking", "stopped"):
+            self._remote.close(release=False)  # The node has taken charge of the arm.
+        else:
+            super().close()
+
+    def _ask_the_twin(self, request: SceneRequest) -> None:
+        if self._remote.arm.describe().get(SCENE_KEY) != request.id:
+            self._scenes.publish(String(data=request.model_dump_json()))
+            raise FaultError(f"The twin node did not build the scene sent on {self._scenes.topic_name}.")
+
+
+def open_rig(settings: Mapping[str, Any]) -> LiveRig:
+    rig = read_settings(settings)
+    with ExitStack() as opened:
+        graph = Graph("proctor_recorder")
+        opened.callback(graph.close)
+        hardware = RosHardware(graph, rig, rig.spec.cameras)
+        graph.serve_in_background()
+
+        def find_everything() -> None:
+            hardware.recover()
+            hardware.observe(rig.spec.cameras)
+
+        try:
+            _until_it_works(find_everything, rig.ros.discovery_timeout_s)
+        except (FaultError, StoppedError, UnsafeActionError) as error:
+            raise ProctorError(f"The ROS graph is not ready. {error}") from None
+        opened.pop_all()
+    return RosRig(graph, rig, hardware)
+
+
+def _until_it_works(action: Callable[[], None], timeout_s: float) -> None:
+    deadline = time.monotonic() + timeout_s
+    while time.monotonic() < deadline:
+        with suppress(FaultError):
+            return action()
+        time.sleep(_POLL_S)
+    return action()

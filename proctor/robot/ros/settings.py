@@ -1,0 +1,92 @@
+"""`rig.ros`: where everything is on the graph. The nodes and the recording side read the same config."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, PositiveFloat
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.validate_topic_name import validate_topic_name
+
+from proctor.core.errors import unknown
+from proctor.core.values import Frozen, parse
+from proctor.robot.direct import DirectSettings
+
+
+def _valid_name(name: str) -> str:
+    try:
+        validate_topic_name(name)
+    except InvalidTopicNameException:
+        raise ValueError("a ROS name has only letters, digits and underscores between its slashes") from None
+    return name
+
+
+Topic = Annotated[str, AfterValidator(_valid_name)]
+Qos = Literal["auto", "reliable", "best_effort"]
+"""A subscriber's `auto` matches the publisher. A publisher's is reliable."""
+
+
+class JointMapping(Frozen):
+    name: str | int | None = None
+    sign: Literal[1, -1] = 1
+    zero_rad: float = 0.0
+    range_rad: tuple[float, float] | None = None
+
+
+class Controller(Frozen):
+    topic: Topic
+    kind: Literal["forward", "trajectory"] = "forward"
+    joints: tuple[str | int, ...] | None = None
+    """By their names on the graph, in the controller's order. None is every joint that no other takes."""
+
+
+class FollowerTopics(Frozen):
+    states: Topic
+    qos: Qos
+    controllers: tuple[Controller, ...]
+    stop: Topic
+    status: Topic
+
+
+class CameraTopics(Frozen):
+    image: Topic
+    info: Topic
+    depth: Topic
+    compressed: bool
+    qos: Qos
+
+    @property
+    def colour(self) -> str:
+        """Compressed images are where image_transport puts them."""
+        return f"{self.image.removesuffix('/compressed')}/compressed" if self.compressed else self.image
+
+
+class Ros(Frozen):
+    follower: FollowerTopics
+    leader_states: Topic
+    twin_scene: Topic
+    joints: dict[str, JointMapping]
+    every_camera: dict[str, Any]
+    cameras: dict[str, dict[str, Any]]
+    align_by: Literal["stamp", "arrival"]
+    align_window_s: PositiveFloat
+    discovery_timeout_s: PositiveFloat
+    states_per_s: PositiveFloat
+    command_timeout_s: PositiveFloat
+
+
+class RosSettings(DirectSettings):
+    ros: Ros
+
+    def camera_topics(self, name: str) -> CameraTopics:
+        if name not in self.spec.cameras:
+            raise unknown("camera", name, self.spec.cameras)
+        chosen = self.ros.every_camera | self.ros.cameras.get(name, {})
+        named = {k: v.replace("NAME", name) if isinstance(v, str) else v for k, v in chosen.items()}
+        return parse(CameraTopics, named, f"rig.ros.every_camera or rig.ros.cameras.{name}")
+
+
+def read_settings(settings: Mapping[str, Any]) -> RosSettings:
+    rig = parse(RosSettings, settings, "rig")
+    for name in [*rig.ros.cameras, *rig.spec.cameras]:
+        rig.camera_topics(name)
+    return rig

@@ -1,0 +1,39 @@
+"""What an arm node says of itself, and what the twin node is told, as JSON in a `std_msgs/String`."""
+
+from typing import Any, Literal
+
+from proctor.core.arm import JointSpec
+from proctor.core.tabletop import Scene
+from proctor.core.values import Frozen
+from proctor.robot.ros.wire import WireJoint
+
+State = Literal["running", "recovering", "stopped", "parking"]
+SCENE_KEY = "scene_request"
+"""In the twin node's `arm`: the id of the scene that it shows."""
+
+
+class SceneRequest(Frozen):
+    id: int
+    scene: Scene
+
+
+class Incident(Frozen):
+    """It stays in the status after the arm has recovered, so that a brief one is not missed."""
+
+    at_ns: int
+    overload: bool
+    reason: str
+
+
+class ArmStatus(Frozen):
+    version: Literal[1] = 1
+    started_ns: int
+    """Tells one run of a node from another."""
+    simulated: bool
+    state: State
+    incident: Incident | None
+    joints: tuple[JointSpec, ...]
+    wire: tuple[WireJoint, ...]
+    ignored_commands: int
+    arm: dict[str, Any]
+    """The driver's own description, with the calibration."""

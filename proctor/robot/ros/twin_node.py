@@ -1,0 +1,101 @@
+"""`proctor ros twin`: a simulated rig behind the arm node's and the camera nodes' topics."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+from std_msgs.msg import String
+
+from proctor.core.arm import Frame, Joints, JointSpec, Rig
+from proctor.core.clock import NS_PER_S
+from proctor.core.errors import FaultError, ProctorError
+from proctor.core.tabletop import Scene
+from proctor.robot.devices import Reading
+from proctor.robot.ros.arm_node import ArmNode
+from proctor.robot.ros.camera_node import CameraPublisher
+from proctor.robot.ros.graph import Graph, qos
+from proctor.robot.ros.settings import read_settings
+from proctor.robot.ros.status import SCENE_KEY, SceneRequest
+
+_LONGEST_STEP_NS = NS_PER_S // 10
+"""After a stall the simulation skips ahead, since catching up would stall it again."""
+
+
+class SimulatedArm:
+    """A rig with a clock of its own, kept up with the wall's."""
+
+    def __init__(self, twin: Rig, request: SceneRequest) -> None:
+        self._twin, self._broken = twin, False
+        self.show(request)
+
+    @property
+    def joints(self) -> tuple[JointSpec, ...]:
+        return self._twin.spec.joints
+
+    def show(self, request: SceneRequest) -> None:
+        self._twin.reset(request.scene)
+        self.request, self._then_ns, self._broken = request, time.monotonic_ns(), False
+
+    def read(self) -> Reading:
+        self._advance()
+        return Reading(self._twin.observe(()).joints, self._then_ns)
+
+    def photograph(self) -> dict[str, Frame]:
+        frames = self._twin.observe(self._twin.spec.cameras).frames
+        return {name: replace(frame, captured_ns=self._then_ns) for name, frame in frames.items()}
+
+    def write(self, targets: Joints) -> None:
+        self._advance()
+        self._twin.send(targets)
+
+    def recover(self) -> None:
+        if self._broken:
+            self.show(self.request)
+
+    def describe(self) -> dict[str, Any]:
+        return {"type": "twin", SCENE_KEY: self.request.id}
+
+    def close(self, *, release: bool) -> None:
+        """The twin is its maker's to close."""
+
+    def _advance(self) -> None:
+        then_ns, self._then_ns, clock = self._then_ns, time.monotonic_ns(), self._twin.clock
+        try:
+            clock.sleep_until(clock.now_ns() + min(self._then_ns - then_ns, _LONGEST_STEP_NS))
+        except FaultError:
+            self._broken = True
+            raise
+
+
+def run_twin(twin: Rig, scene: Scene, settings: Mapping[str, Any], ros_args: Sequence[str]) -> None:
+    rig = read_settings(settings).model_copy(update={"spec": twin.spec})
+    if any(camera.depth for camera in rig.spec.cameras.values()):
+        raise ProctorError("The twin's cameras give no depth. Turn it off in rig.spec.cameras.")
+    with closing(Graph("proctor_twin", ros_args)) as graph:
+        arm = SimulatedArm(twin, SceneRequest(id=0, scene=scene))
+        node = ArmNode(graph, rig, lambda: arm)
+        cameras = {name: CameraPublisher(graph, rig, name) for name in rig.spec.cameras}
+        period_ns, due_ns = NS_PER_S // rig.spec.fps, time.monotonic_ns()
+
+        def film() -> None:
+            nonlocal due_ns
+            # A quarter of a period early still counts, or frames would slip between the arm's cycles.
+            if (now_ns := time.monotonic_ns()) >= due_ns - period_ns // 4:
+                due_ns = max(due_ns + period_ns, now_ns)
+                for name, frame in arm.photograph().items():
+                    cameras[name].publish(frame, None)
+
+        def lay_the_table(message: Any) -> None:
+            try:
+                request = SceneRequest.model_validate_json(message.data)
+                if request.id != arm.request.id:
+                    arm.show(request)
+                    node.publish_status()
+            except (ValidationError, ProctorError) as error:
+                graph.log.error(f"Cannot build that scene. {error}", throttle_duration_sec=5)
+
+        graph.node.create_subscription(String, rig.ros.twin_scene, lay_the_table, qos(reliable=True, depth=1))
+        node.run(film)

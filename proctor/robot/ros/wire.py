@@ -1,0 +1,96 @@
+"""Between the spec's joints and the named radians on the graph."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.core.arm import Joints, JointSpec, Unit
+from proctor.core.errors import ProctorError, unknown
+from proctor.core.values import Frozen
+from proctor.robot.ros.settings import Controller, JointMapping, RosSettings
+
+_SO101_JAW_RAD = (math.radians(-10), math.radians(100))
+"""Shut and open, as in the SO-101's URDF."""
+
+
+class WireJoint(Frozen):
+    name: str
+    unit: Unit
+    rad_per_unit: float
+    zero_rad: float
+
+
+class Wire:
+    def __init__(self, settings: RosSettings) -> None:
+        specs = {joint.name.removesuffix(".pos"): joint for joint in settings.spec.joints}
+        for name in settings.ros.joints:
+            if name not in specs:
+                raise unknown("joint in rig.ros.joints", name, specs)
+        self.joints = tuple(
+            _wire_joint(name, spec, settings.ros.joints.get(name, JointMapping()))
+            for name, spec in specs.items()
+        )
+        self.names = [joint.name for joint in self.joints]
+        if len(set(self.names)) < len(self.names):
+            raise ProctorError(f"Two joints share a name in rig.ros.joints: {', '.join(self.names)}.")
+        self._scale, self._zero = np.array([(j.rad_per_unit, j.zero_rad) for j in self.joints]).T
+        self.controllers = self._share_out(settings.ros.follower.controllers)
+        """Each with the indices of the joints that it takes, in its order."""
+
+    def to_radians(self, joints: Joints) -> NDArray[np.float64]:
+        radians: NDArray[np.float64] = joints * self._scale + self._zero
+        return radians
+
+    def from_radians(self, names: Sequence[str], radians: Sequence[float]) -> Joints:
+        """Raises `ValueError` unless every joint has a finite position. Other joints are passed over."""
+        if len(names) != len(radians):
+            raise ValueError(f"it has {len(radians)} positions for {len(names)} joints")
+        by_name = dict(zip(names, radians, strict=True))
+        if missing := [name for name in self.names if name not in by_name]:
+            raise ValueError(
+                f"it names {', '.join(names) or 'no joint'}, but not {', '.join(missing)}. "
+                "Give each joint's name under rig.ros.joints"
+            )
+        with np.errstate(over="ignore"):
+            joints: Joints = (([by_name[n] for n in self.names] - self._zero) / self._scale).astype(
+                np.float32
+            )
+        if not np.isfinite(joints).all():
+            raise ValueError(f"its positions are not all finite: {list(radians)}")
+        return joints
+
+    def _share_out(self, controllers: Sequence[Controller]) -> list[tuple[Controller, list[int]]]:
+        listed = [str(name) for controller in controllers for name in controller.joints or ()]
+        for name in listed:
+            if name not in self.names:
+                raise unknown("joint in rig.ros.follower.controllers", name, self.names)
+        rest = [name for name in self.names if name not in listed]
+        shares = [(c, [self.names.index(str(name)) for name in c.joints or rest]) for c in controllers]
+        taken = sorted(index for _, indices in shares for index in indices)
+        if taken != list(range(len(self.names))) or not all(indices for _, indices in shares):
+            raise ProctorError(
+                f"Give each of {', '.join(self.names)} to exactly one of rig.ros.follower.controllers."
+            )
+        return shares
+
+
+def _wire_joint(key: str, spec: JointSpec, mapping: JointMapping) -> WireJoint:
+    name, setting = key if mapping.name is None else str(mapping.name), f"rig.ros.joints.{key}"
+    if spec.unit in ("degrees", "radians"):
+        if mapping.range_rad:
+            raise ProctorError(f"{spec.name} is an angle. Give {setting} a sign and zero_rad, not range_rad.")
+        scale = mapping.sign * (math.radians(1) if spec.unit == "degrees" else 1)
+        return WireJoint(name=name, unit=spec.unit, rad_per_unit=scale, zero_rad=mapping.zero_rad)
+    low, ends = (
+        (0, mapping.range_rad or _SO101_JAW_RAD) if spec.unit == "percent" else (-100, mapping.range_rad)
+    )
+    if ends is None or ends[0] == ends[1] or mapping.sign != 1 or mapping.zero_rad:
+        raise ProctorError(
+            f"{spec.name} runs from {low} to 100 over its calibrated range, and the graph has radians. Set "
+            f"{setting}.range_rad to its angles at {low} and at 100, with no sign or zero_rad. For a LeRobot "
+            "calibration of an arm joint they are minus and plus (range_max - range_min) * pi / 4095."
+        )
+    scale = (ends[1] - ends[0]) / (100 - low)
+    return WireJoint(name=name, unit=spec.unit, rad_per_unit=scale, zero_rad=ends[0] - low * scale)
