@@ -164,6 +164,15 @@ def test_a_camera_that_starts_but_sends_nothing_is_reset(plug, impatient, monkey
         assert camera.describe()["resets"] >= 1
 
 
+def test_a_busy_camera_is_explained(plug, monkeypatch):
+    def busy(*_):
+        raise RuntimeError("Device or resource busy")
+
+    monkeypatch.setattr(rs.pipeline, "start", busy)
+    with plug(), pytest.raises(ProctorError, match=f"resource busy.*close whatever.*{SERIAL}"):
+        opened({"kind": "realsense"})
+
+
 def test_frames_that_the_device_dropped_are_counted(plug, impatient):
     with plug(numbers=[0, 1, 4, 5, 7, 9, 11]):
         captures = until(lambda: len(found := one_pass()) > 2 and found)

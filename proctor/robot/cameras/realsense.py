@@ -13,7 +13,7 @@ from proctor.core.arm import CameraSpec, Frame
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError
 from proctor.robot.cameras.capture import Capture
-from proctor.robot.cameras.serials import choose_serial
+from proctor.robot.cameras.serials import choose_serial, listing
 
 _SILENCE_S = 5.0
 _PLAUSIBLE_AGE_NS = NS_PER_S // 2
@@ -32,6 +32,7 @@ class RealSense:
         self._context = rs.context()
         self._pipeline: Any = None
         self._device: Any = None
+        self._present: dict[str, str] = {}
         self._facts: dict[str, Any] = {}
         self._clock: str | None = None
         self._numbers: list[int] = []
@@ -49,7 +50,8 @@ class RealSense:
             cure = (
                 f"Check that {self._bag} is a RealSense recording."
                 if self._bag
-                else "If it is busy, close whatever uses it, and give each camera its own `serial`."
+                else "If it is busy, close whatever uses it, and give each camera its own `serial`. "
+                + listing(self._present)
             )
             raise ProctorError(f"The RealSense SDK says: {error}. {cure}") from error
 
@@ -69,10 +71,13 @@ class RealSense:
         return Capture(frame, max(0, self._numbers[0] - previous[0] - 1) if previous else 0)
 
     def disconnect(self) -> None:
-        pipeline, self._pipeline, self._device = self._pipeline, None, None
+        pipeline, device, self._pipeline, self._device = self._pipeline, self._device, None, None
         if pipeline:
             # An unplugged camera cannot be told to stop.
             with suppress(RuntimeError):
+                # The SDK can crash if a recording is stopped while it is handing a frame over.
+                if device.is_playback():
+                    device.as_playback().pause()
                 pipeline.stop()
 
     def describe(self) -> dict[str, Any]:
@@ -85,11 +90,9 @@ class RealSense:
                 raise ProctorError(f"{self._bag} does not exist. Check the path in `bag`.")
             config.enable_device_from_file(str(self._bag), repeat_playback=True)
         else:
-            present = {_info(d, "serial") or "": _info(d, "model") or "" for d in self._context.devices}
-            # The SDK lists any webcam too, under this name.
-            present = {serial: model for serial, model in present.items() if model != "Platform Camera"}
+            self._present = _present(self._context)
             # From now on only this camera will do, even if another is the only one present.
-            self._serial = choose_serial(self._serial, present)
+            self._serial = choose_serial(self._serial, self._present)
             config.enable_device(self._serial)
         device = config.resolve(pipeline).get_device()
         for colour_format in (rs.format.rgb8, rs.format.bgr8):
@@ -166,6 +169,12 @@ class RealSense:
 def _rgb(colour: Any) -> NDArray[np.uint8]:
     pixels = np.asarray(colour.get_data())
     return np.array(pixels[..., ::-1] if colour.profile.format() == rs.format.bgr8 else pixels, order="C")
+
+
+def _present(context: Any) -> dict[str, str]:
+    models = {_info(device, "serial") or "": _info(device, "model") or "" for device in context.devices}
+    # The SDK can list any webcam too, under this name.
+    return {serial: model for serial, model in models.items() if model != "Platform Camera"}
 
 
 def _info(device: Any, key: str) -> str | None:

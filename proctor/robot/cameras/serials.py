@@ -11,14 +11,18 @@ def choose_serial(typed: int | str | None, present: Mapping[str, str]) -> str:
     matches = [serial for serial in present if typed is None or _spells(typed, serial)]
     if len(matches) == 1:
         return matches[0]
-    listed = ", ".join(f'"{serial}" ({model})' for serial, model in sorted(present.items())) or "none"
     if matches:
         problem = "There are several RealSense cameras that it could be. Set `serial`, in quotes."
     elif typed is None:
         problem = "No RealSense is connected. Plug one in, or set `kind` to usb."
     else:
         problem = f"No RealSense has the serial {typed}. Plug it in, or correct `serial`, in quotes."
-    raise ProctorError(f"{problem} RealSense cameras present: {listed}.")
+    raise ProctorError(f"{problem} {listing(present)}")
+
+
+def listing(present: Mapping[str, str]) -> str:
+    listed = ", ".join(f'"{serial}" ({model})' for serial, model in sorted(present.items())) or "none"
+    return f"RealSense cameras present: {listed}."
 
 
 def _spells(typed: int | str, serial: str) -> bool:

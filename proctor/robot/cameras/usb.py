@@ -28,6 +28,8 @@ def usb_source(device: int | str, fourcc: str, camera: CameraSpec, fps: int) -> 
         raise ProctorError("A camera of kind usb gives no depth. Use kind realsense, or turn depth off.")
     # OpenCV's thread pool spends more on waking up than a frame's colour conversion costs.
     cv2.setNumThreads(1)
+    # It would warn on the operator's terminal at each try to reconnect.
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
     if isinstance(device, int) or device.isdecimal():
         found = Path(f"/dev/video{int(device)}") if sys.platform == "linux" else int(device)
     else:
