@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Collection
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from proctor.core.arm import Unit
@@ -29,6 +28,7 @@ class Chain:
         self._retries, self._calibrate = settings.num_read_retries, calibrate_command(role, settings)
         self._bus.default_timeout = settings.reply_timeout_s * 1000
         self._motors = {f"{prefix}{motor}.pos": motor for motor in self._bus.motors}
+        self._silent: list[str] = []
 
     @property
     def port(self) -> str:
@@ -51,28 +51,29 @@ class Chain:
         half = self.travel_deg(joint) / 2
         return {"degrees": (-half, half), "normalised": (-100, 100), "percent": (0, 100)}[self.units[joint]]
 
+    @property
+    def answers(self) -> bool:
+        return self._bus.is_connected and len(self._silent) < len(self._motors)
+
     def open(self) -> list[Problem]:
-        """Open the port and find every servo, or leave it closed."""
+        """Open the port and call the roll. Until `close`, silent servos are left out of every read."""
         try:
             self._bus.connect(handshake=False)
         except ConnectionError as error:
             return [explain_port(self.port, self._role.key, error.__cause__ or error)]
-        if not (problems := self._roll_call()):
-            return []
-        self.close()
-        return problems
+        return self._roll_call()
 
     def close(self) -> None:
         self._bus.disconnect(disable_torque=False)
-
-    def close_if_vanished(self) -> None:
-        """While we hold a lost port open, Linux gives the device another name when it comes back."""
-        if not Path(self.port).exists():
-            self.close()
+        self._silent = []
 
     def read(self, register: str, *, retry: bool = True, normalise: bool = False) -> dict[str, Any]:
         """From each servo that has the register."""
-        motors = {j: m for j, m in self._motors.items() if _has(self._bus.motors[m].model, register)}
+        motors = {
+            joint: motor
+            for joint, motor in self._motors.items()
+            if _has(self._bus.motors[motor].model, register) and joint not in self._silent
+        }
         if not motors:
             return {}
         values = self._bus.sync_read(
@@ -144,16 +145,25 @@ class Chain:
         return problems
 
     def _roll_call(self) -> list[Problem]:
-        missing = [j for j, m in self._motors.items() if self._bus.ping(m, num_retry=self._retries) is None]
-        if len(missing) == len(self._motors):
-            cure = (
-                f"Switch the arm's power on, check the first servo's cable, and check {self._role.key}.port."
-            )
+        found = {joint: self._bus.ping(motor) for joint, motor in self._motors.items()}
+        if any(found.values()):
+            found = {j: found[j] or self._bus.ping(m, self._retries) for j, m in self._motors.items()}
+        self._silent = [joint for joint, number in found.items() if number is None]
+        if not self.answers:
+            cure = f"Switch the arm on, and check its first servo's cable and {self._role.key}.port."
             return [Problem(f"No servo answers on {self.port}.", cure)]
-        if missing:
+        problems = [
+            Problem(
+                f"The servo of {joint} has the model number {number}, so it is not the {model} expected.",
+                f"Check {self._role.key}.type and {self._role.key}.port.",
+            )
+            for joint, number in found.items()
+            if number not in (None, _model(model := self._bus.motors[self._motors[joint]].model)[0])
+        ]
+        if self._silent:
             cure = "Check the cable that leads there. A new servo needs its id: run lerobot-setup-motors."
-            return [Problem(f"On {self.port}, no answer comes from {', '.join(missing)}.", cure)]
-        return []
+            problems.append(Problem(f"On {self.port}, no answer comes from {', '.join(self._silent)}.", cure))
+        return problems
 
     def _degrees_per_count(self, joint: str) -> float:
         return 360 / (int(self._bus.resolution(self._bus.motors[self._motors[joint]].model)) - 1)
@@ -171,12 +181,16 @@ def find_chains(device: Any, role: Role, settings: DriverSettings) -> list[Chain
     ]
 
 
-@cache
-def _has(model: str, register: str) -> bool:
+def _model(name: str) -> Any:
+    """Its number and its definition."""
     import rustypot
 
-    found = rustypot.find_model(model)
-    return found is not None and found[1].register(register.lower()) is not None
+    return rustypot.find_model(name)
+
+
+@cache
+def _has(model: str, register: str) -> bool:
+    return _model(model)[1].register(register.lower()) is not None
 
 
 def calibrate_command(role: Role, settings: DriverSettings) -> str:

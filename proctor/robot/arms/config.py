@@ -4,6 +4,7 @@ import pkgutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -12,8 +13,6 @@ from pydantic import ConfigDict, NonNegativeInt, PositiveFloat
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import Frozen
-
-_INSTALL = "pip install 'proctor[so101]'"
 
 
 @dataclass(frozen=True)
@@ -63,24 +62,33 @@ def make_device(role: Role, settings: DriverSettings, spec: RigSpec) -> Any:
         _adapt(config, settings.lerobot, role, spec)
         return _construct(getattr(package, role.factory), config, role)
     except ImportError as error:
-        raise ProctorError(f"The {role.name} needs LeRobot's drivers: {_INSTALL}. ({error})") from error
+        raise ProctorError(
+            f"The {role.name} needs a driver that is not installed ({error}). "
+            'Run `make setup`, or `pip install ".[so101]"`.'
+        ) from error
 
 
 def _config_class(role: Role, type_name: str) -> Any:
-    """A type is known once its module is imported. Most labs need only the SO-101's."""
+    """A type is known once its module is imported. Some take seconds, so the likeliest comes first."""
     package = import_module(role.package)
     known = getattr(package, role.config_class).get_known_choices
     modules = [module.name for module in pkgutil.iter_modules(package.__path__) if module.ispkg]
-    for module in sorted(modules, key=lambda name: not name.startswith("so_")):
-        if type_name not in known():
-            # A driver whose own dependencies are absent must not hide the others.
-            with suppress(ImportError):
-                import_module(f"{role.package}.{module}")
+    likeliest, *others = get_close_matches(type_name, modules, n=len(modules), cutoff=0)
+    _import_if_installed(f"{role.package}.{likeliest}")
     if type_name not in known():
         import_module("lerobot.utils.import_utils").register_third_party_plugins()
+    for module in others:
+        if type_name not in known():
+            _import_if_installed(f"{role.package}.{module}")
     if type_name not in known():
         raise unknown(f"{role.key}.type", type_name, known())
     return known()[type_name]
+
+
+def _import_if_installed(module: str) -> None:
+    """A driver whose own dependencies are absent must not hide the others."""
+    with suppress(ImportError):
+        import_module(module)
 
 
 def _decode(role: Role, config_class: Any, given: dict[str, Any]) -> Any:
@@ -106,13 +114,18 @@ def _adapt(config: Any, given: Mapping[str, Any], role: Role, spec: RigSpec) -> 
             f"use_degrees in {role.key} contradicts rig.spec, which decides the units. Remove it, and choose "
             "rig=so101 for degrees or rig=so101_normalised for -100 to 100."
         )
+    if given.get("max_relative_target") is not None:
+        raise ProctorError(
+            f"max_relative_target in {role.key} would change actions after they are recorded. Remove it, and "
+            "limit each joint's max_speed_per_s in rig.spec.joints."
+        )
     # The driver's own retries would hide lost packets from the count.
     decided = {"use_degrees": degrees, "num_read_retries": 0, "cameras": {}}
     for field in fields(config):
         if field.name in decided:
             setattr(config, field.name, decided[field.name])
         elif is_dataclass(inner := getattr(config, field.name)):
-            _adapt(inner, given.get(field.name, {}), role, spec)
+            _adapt(inner, given.get(field.name) or {}, role, spec)
 
 
 def _construct(factory: Any, config: Any, role: Role) -> Any:

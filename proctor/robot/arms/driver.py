@@ -80,30 +80,33 @@ class Driver:
     def connect(self) -> None:
         """The driver's own connection, which may not prompt for a calibration."""
         try:
-            self._retry(self._connect_once)
-            if not self.chains and not self.device.is_calibrated:
-                command = calibrate_command(self.role, self.settings)
-                raise ProctorError(f"The {self.role.name} is not calibrated. Run {command}")
-        except (*BUS_ERRORS, ValueError) as error:
+            self._retry(self._connect_once, self.settings.num_read_retries if self.chains else 0)
+        except Exception as error:  # A plugin's driver can fail in any way.
             self.close_ports()
             raise ProctorError(
                 f"LeRobot could not connect to the {self.role.name}. Check its power, its cables and "
                 f"{self.role.key}. {error}"
             ) from error
+        if not self.chains and not self.device.is_calibrated:
+            self.disconnect(release=False)
+            command = calibrate_command(self.role, self.settings)
+            raise ProctorError(f"The {self.role.name} is not calibrated. Run {command}")
         self._connections += 1
 
     def ask[Answer](self, request: Callable[[], Answer]) -> Answer:
         try:
-            return self._retry(request)
-        except BUS_ERRORS as error:
+            return self._retry(request, self.settings.num_read_retries)
+        except Exception as error:
             for chain in self.chains:
-                chain.close_if_vanished()
-            gone = [chain.port for chain in self.chains if not Path(chain.port).exists()]
+                if not Path(chain.port).exists():
+                    # While a lost port is held open, Linux gives the device another name on its return.
+                    chain.close()
+                    raise FaultError(
+                        f"The {self.role.name}'s port {chain.port} has vanished. Plug its USB cable back in."
+                    ) from error
             raise FaultError(
-                f"The {self.role.name}'s port {gone[0]} has vanished. Plug its USB cable back in."
-                if gone
-                else f"The {self.role.name} does not answer: {self.settings.num_read_retries + 1} packets in "
-                f"a row were lost. Check its power and cables. {error}"
+                f"The {self.role.name} does not answer: {self.settings.num_read_retries + 1} packets in a "
+                f"row were lost. Check its power and cables. {error}"
             ) from error
 
     def pose(self, values: Mapping[str, Any]) -> Joints:
@@ -131,7 +134,7 @@ class Driver:
 
     def disconnect(self, *, release: bool) -> None:
         """The driver's own disconnection, unless it might release an arm that must hold."""
-        configs = [getattr(part, "config", None) for part in self._parts]
+        configs: list[Any] = [getattr(part, "config", None) for part in self._parts]
         switches = [config for config in configs if hasattr(config, "disable_torque_on_disconnect")]
         for config in switches:
             config.disable_torque_on_disconnect = release
@@ -151,14 +154,14 @@ class Driver:
 
     def _connect_once(self) -> None:
         self.close_ports()
-        self.device.connect(calibrate=False)
+        if not self.device.is_connected:
+            self.device.connect(calibrate=False)
 
-    def _retry[Answer](self, request: Callable[[], Answer]) -> Answer:
-        retries = self.settings.num_read_retries
+    def _retry[Answer](self, request: Callable[[], Answer], retries: int) -> Answer:
         while True:
             try:
                 return request()
-            except BUS_ERRORS:
+            except Exception:
                 self._lost_packets += 1
                 if (retries := retries - 1) < 0:
                     raise

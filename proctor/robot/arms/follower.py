@@ -82,6 +82,8 @@ class Follower:
         finally:
             for owner in holding:
                 del owner.configure
+        if not driver.chains:
+            self.write(self.read().joints)
         self._gains = driver.ask(self._read_gains)
 
     def _read_gains(self) -> dict[str, dict[str, int]]:
@@ -96,9 +98,9 @@ class Follower:
             if not driver.device.is_connected:
                 return False
             if not driver.chains:
-                driver.device.get_observation()
+                driver.ask(driver.device.get_observation)
             return not self._alarms() and not any(chain.limp_joints() for chain in driver.chains)
-        except BUS_ERRORS:
+        except (*BUS_ERRORS, FaultError):
             return False
 
     def _alarms(self, *, retry: bool = True) -> list[Alarm]:

@@ -16,7 +16,7 @@ class Teleoperator:
     """After a fault, each `read` tries to connect again."""
 
     def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+        self._driver, self._lost = driver, False
         self._connect()
 
     def read(self) -> Reading:

@@ -1,0 +1,78 @@
+"""`proctor doctor`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from proctor.api.doctor import arm, disk, streams
+from proctor.api.doctor.findings import Checkup, Finding, contained
+from proctor.api.doctor.policies import PolicyChecks
+from proctor.api.settings import resolve
+from proctor.core.arm import RigSpec
+from proctor.core.errors import ProctorError
+from proctor.core.nested import differences
+from proctor.core.values import parse
+from proctor.eval_protocols.config import StudyConfig
+from proctor.robot.arms.config import ARM, LEADER
+from proctor.robot.direct import DirectSettings
+from proctor.study.folder import Study
+
+
+def doctor(
+    policies: Sequence[str] = (),
+    overrides: Sequence[str] = (),
+    *,
+    config: str | Path | None = None,
+    study: str | Path | None = None,
+    drafts: str | Path = ".",
+    listen_s: float = 3.0,
+) -> Checkup:
+    """Check a rig, the disk and each policy's contract. Nothing moves, and nothing is written to a servo.
+
+    The rig is `so101` unless `overrides`, `config` or an existing `study` choose another. A checkpoint that
+    declares no units gets a policy YAML to confirm, in the folder `drafts`.
+    Frames are counted for `listen_s` seconds.
+    """
+    if isinstance(policies, str) or isinstance(overrides, str):
+        raise ProctorError("`policies` and `overrides` are lists of strings. Put the string in a list.")
+    folder = Path(study or ".")
+    snapshot = Study.open(folder).snapshot() if study and Study.exists(folder) else None
+    frozen = snapshot.manifest.config if snapshot else None
+    base = frozen or resolve(["rig=so101"]).model_dump(mode="json")
+    settings = resolve(overrides, Path(config) if config else None, base)
+    spec = parse(RigSpec, settings.rig.settings.get("spec"), "rig.spec")
+
+    findings = list(_check_design(resolve(frozen=frozen), settings)) if frozen else []
+    seen = arm.Seen(spec.joints)
+    findings += contained("rig", _check_rig(settings, spec, seen, listen_s))
+    checks = PolicyChecks(spec, seen, Path(drafts))
+    for text in policies:
+        findings += contained(f"policy {text}", checks.named(text))
+    for entry in snapshot.active_policies if snapshot else ():
+        findings += contained(f"policy {entry.name}", checks.stored(entry))
+    findings += contained("disk", disk.check(folder, settings, snapshot, len(policies)))
+    return Checkup(tuple(findings))
+
+
+def _check_design(frozen: StudyConfig, now: StudyConfig) -> Iterator[Finding]:
+    if changed := list(differences(frozen.design(), now.design())):
+        text = f"Its plan is frozen, and these settings would change it: {'; '.join(changed[:5])}."
+        yield Finding("study", "problem", text, "Leave them out, or start a new study in another folder.")
+
+
+def _check_rig(config: StudyConfig, spec: RigSpec, seen: arm.Seen, listen_s: float) -> Iterator[Finding]:
+    settings = config.rig.settings
+    if "arm" not in settings:
+        yield Finding(
+            "rig", "ok", f"rig={config.rig.name} has no devices that the doctor knows how to check."
+        )
+        return
+    rig = parse(DirectSettings, {key: value for key, value in settings.items() if key != "ros"}, "rig")
+    if "ros" in settings:
+        yield from contained("ros", streams.check_graph(settings, spec, seen, listen_s))
+    else:
+        yield from contained("arm", arm.check(ARM, rig.arm, spec, seen))
+        # A study needs no leader, so one is checked only if the lab has named it.
+        if rig.leader.get("id") is not None:
+            yield from contained("leader", arm.check(LEADER, rig.leader, spec, arm.Seen(spec.joints)))
+        yield from streams.check_cameras(rig.cameras, spec, listen_s)
+    yield from contained("poses", arm.check_poses(seen.joints, rig.safety))

@@ -1,0 +1,3 @@
+from tests.emulators.fixtures import leader_servos, servos
+
+__all__ = ["leader_servos", "servos"]
