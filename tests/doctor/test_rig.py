@@ -4,8 +4,11 @@ from types import SimpleNamespace
 import pytest
 
 import proctor
+from proctor.api.doctor.arm import _check_link
 from proctor.api.doctor.streams import _judge_topic
 from proctor.robot.arms import open_arm
+from proctor.robot.arms.config import ARM
+from proctor.robot.arms.driver import Driver
 from tests.arms.helpers import DEGREES
 from tests.doctor.matching import assert_lines
 from tests.emulators.so101 import HOME
@@ -163,3 +166,23 @@ def test_a_slow_topic_is_put_down_to_its_qos_only_if_that_is_best_effort(qos, cu
     stream = SimpleNamespace(topic="/image", rate_hz=7.0, publisher_qos=qos, problem=None)
     finding = _judge_topic("camera wrist", stream, 30)
     assert (finding.level, cure in finding.cure) == ("problem", True)
+
+
+def test_a_follower_that_rests_outside_its_range_would_jump_but_a_leader_would_not(
+    examine, servos, leader_servos
+):
+    for arm in (servos, leader_servos):
+        arm.set_pose((0, -95, 120, 70, 0, 5))
+    lines = examine(*leader_servos.overrides, "rig.leader.reply_timeout_s=30")
+    assert_lines(lines, "problem arm calibration: elbow_flex.pos is 23 degrees outside")
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "expected"), [(2, "warning .*2 of 100 reads"), (5, "problem .*5 of 5 reads")]
+)
+def test_lost_packets_are_counted(servos, spoilt, expected):
+    (chain,) = Driver(ARM, servos.settings | {"reply_timeout_s": 30}, DEGREES).chains
+    chain.open()
+    servos.corrupt(spoilt)
+    assert_lines([f"{f.level} {f.text}" for f in _check_link("arm port", chain)], expected)
+    chain.close()

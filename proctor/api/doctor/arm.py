@@ -97,10 +97,11 @@ def _check_calibration(subject: str, chain: Chain, spec: RigSpec, seen: Seen) ->
             cure = "Run lerobot-calibrate again, and move it to both stops: its zero follows from them."
             yield Finding(subject, "warning", text, cure)
     if chain.answers:
-        problems = chain.calibration_problems() or chain.jump_problems()
+        problems = chain.calibration_problems()
         yield from _judged(subject, problems, f"The servos agree with {chain.owner.calibration_fpath}.")
         if not problems:
             seen.pose |= chain.read("Present_Position", normalise=True)
+            yield from (Finding(subject, "problem", *jump) for jump in chain.jump_problems())
 
 
 def _check_servos(subject: str, chain: Chain, may_overload: Sequence[str]) -> Iterator[Finding]:

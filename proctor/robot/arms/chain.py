@@ -7,7 +7,7 @@ from typing import Any
 
 from proctor.core.arm import Unit
 from proctor.robot.arms import alarms
-from proctor.robot.arms.config import DriverSettings, Role
+from proctor.robot.arms.config import ARM, DriverSettings, Role
 from proctor.robot.arms.ports import explain_port
 from proctor.robot.arms.problems import Problem
 
@@ -134,8 +134,11 @@ class Chain:
         return [Problem(cause, cure)]
 
     def jump_problems(self) -> list[Problem]:
-        """A servo clamps its goal to its range, so one that rests far outside would leap to the edge."""
-        problems, limp = [], self.limp_joints()
+        """A servo clamps its goal to its range, so one that rests far outside would leap to the edge.
+
+        A leader is given no goal.
+        """
+        problems, limp = [], self.limp_joints() if self._role is ARM else []
         for joint, count in self.read("Present_Position").items():
             entry = self.calibration[joint]
             out_deg = max(entry.range_min - count, count - entry.range_max) * self._degrees_per_count(joint)
