@@ -64,7 +64,7 @@ class Node:
 
     def start(self):
         descriptor, self._log = tempfile.mkstemp(".log", "node-", self._folder)
-        with open(descriptor, "w") as log:
+        with os.fdopen(descriptor, "w") as log:
             self.process = subprocess.Popen(
                 self._command, cwd=Path(__file__).parents[2], stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )

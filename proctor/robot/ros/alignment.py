@@ -1,7 +1,13 @@
 """Choosing one sample of each stream, so that together they show one instant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+from proctor.core.arm import Frame, Joints, Observation
+
+_LONGEST_LAG = 1.25
+_LOOSEST_MATCH = 0.75
+"""Both in frame periods."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,7 +18,45 @@ class Sample[Value]:
     """On this machine's monotonic clock."""
 
 
-def nearest[Value](samples: Sequence[Sample[Value]], instant_ns: int, oldest_ns: int) -> Sample[Value]:
-    """Nothing from before `oldest_ns`, if there is a choice: one frozen stream must not age the others."""
-    recent = [sample for sample in samples if sample.captured_ns >= oldest_ns] or samples[-1:]
-    return min(recent, key=lambda sample: abs(sample.captured_ns - instant_ns))
+class Aligner:
+    """Aims at the latest instant that every stream has reached.
+
+    Frames that arrive just as a tick begins would by turns be repeated and skipped. So once one has come
+    late, the instant stays up to a frame behind, and each camera's frames are given in turn.
+    """
+
+    def __init__(self, period_ns: int, window_ns: int) -> None:
+        self._period_ns, self._window_ns = period_ns, window_ns
+        self._instant_ns = 0
+        self._given_ns: dict[str, int] = {}
+
+    def align(
+        self, states: Sequence[Sample[Joints]], cameras: Mapping[str, Sequence[Sample[Frame]]], now_ns: int
+    ) -> Observation:
+        """Each stream's samples come oldest first. Without cameras, the joints are the newest."""
+        if not cameras:
+            return Observation(states[-1].value, states[-1].captured_ns, {})
+        reached_ns = min([states[-1].captured_ns, *(frames[-1].captured_ns for frames in cameras.values())])
+        next_ns = self._instant_ns + self._period_ns
+        in_step = 0 < reached_ns - next_ns <= _LONGEST_LAG * self._period_ns
+        self._instant_ns = next_ns if in_step else reached_ns
+        state = min(self._recent(states, now_ns), key=self._distance_ns)
+        chosen = {name: self._frame(name, self._recent(frames, now_ns)) for name, frames in cameras.items()}
+        return Observation(state.value, state.captured_ns, chosen)
+
+    def _frame(self, name: str, frames: Sequence[Sample[Frame]]) -> Frame:
+        unseen = [frame for frame in frames if frame.captured_ns > self._given_ns.get(name, 0)]
+        if unseen and self._distance_ns(unseen[0]) <= _LOOSEST_MATCH * self._period_ns:
+            chosen = unseen[0]
+        else:
+            not_older = [frame for frame in frames if frame.captured_ns >= self._given_ns.get(name, 0)]
+            chosen = min(not_older or frames, key=self._distance_ns)
+        self._given_ns[name] = chosen.captured_ns
+        return chosen.value
+
+    def _recent[Value](self, samples: Sequence[Sample[Value]], now_ns: int) -> Sequence[Sample[Value]]:
+        """One frozen stream must not age the others."""
+        return [s for s in samples if now_ns - s.captured_ns <= self._window_ns] or samples[-1:]
+
+    def _distance_ns[Value](self, sample: Sample[Value]) -> int:
+        return abs(sample.captured_ns - self._instant_ns)

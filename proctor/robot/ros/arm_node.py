@@ -52,8 +52,7 @@ class ArmNode:
             JointState, topics.states, qos(reliable=True, depth=STREAM_DEPTH)
         )
         self._arm = open_arm()
-        # With the graph as its clock, the rig hears a stop even while it parks.
-        self._rig = LiveRig(settings.spec, DirectHardware(self._arm, {}), settings.safety, graph)
+        self._rig = self._new_rig()
         # Best effort hears any publisher, and never has an old command sent again.
         commands = qos(reliable=False, depth=1)
         node.create_subscription(Float64MultiArray, topics.controllers[0].topic, self._take_command, commands)
@@ -99,6 +98,10 @@ class ArmNode:
         if self._rig.stopped:
             return "stopped"
         return "parking" if self._parking else "recovering" if self._recovering else "running"
+
+    def _new_rig(self) -> LiveRig:
+        """With the graph as its clock, it hears a stop even while it parks."""
+        return LiveRig(self._settings.spec, DirectHardware(self._arm, {}), self._settings.safety, self._graph)
 
     def _cycle(self) -> None:
         if time.monotonic_ns() >= self._status_due_ns:
@@ -169,8 +172,10 @@ class ArmNode:
         return response
 
     def _report(self, error: FaultError | UnsafeActionError) -> None:
-        self._graph.log.error(str(error), throttle_duration_sec=5)
-        if not self._recovering:
+        if self._recovering:
+            self._graph.log.warning(str(error), throttle_duration_sec=10)
+        else:
+            self._graph.log.error(str(error))
             overload = isinstance(error, UnsafeActionError)
             self._incident = Incident(at_ns=time.time_ns(), overload=overload, reason=str(error))
             self._recovering, self._waiting, self._last_sent = True, None, None
@@ -180,6 +185,8 @@ class ArmNode:
         self._arm.recover()
         self._arm.read()
         self._rig.hold()
+        if not self._rig.stopped:
+            self._rig = self._new_rig()  # The arm may have fallen, and the guard must start from where it is.
         # A command that came while the bus was being reopened is old by now.
         self._graph.sleep_until(time.monotonic_ns() + NS_PER_S // self._settings.spec.fps)
         self._recovering = False

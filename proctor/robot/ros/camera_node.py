@@ -1,7 +1,9 @@
 """`proctor ros camera`, with the topics and encodings of realsense-ros."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
@@ -13,6 +15,16 @@ from proctor.robot.cameras import open_camera
 from proctor.robot.ros import images
 from proctor.robot.ros.graph import STREAM_DEPTH, Graph, exit_requests, qos, stamp_of
 from proctor.robot.ros.settings import RosSettings, read_settings
+
+_PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+"""Jazzy reads the second, and later releases the first."""
+
+
+def make_room_for_images() -> None:
+    """Before the graph is opened. A lab's own Fast DDS profile is left in force."""
+    if not any(map(os.environ.get, _PROFILE_VARIABLES)):
+        variable = _PROFILE_VARIABLES[os.environ.get("ROS_DISTRO") == "jazzy"]
+        os.environ[variable] = str(Path(__file__).with_name("large_images.xml"))
 
 
 class CameraPublisher:
@@ -44,6 +56,7 @@ def run_camera(name: str, settings: Mapping[str, Any], ros_args: Sequence[str]) 
     topic = rig.camera_topics(name).colour
     if name not in rig.cameras:
         raise ProctorError(f"Nothing says where camera {name!r} is. Add it under rig.cameras.")
+    make_room_for_images()
     with closing(Graph(f"proctor_camera_{name}", ros_args)) as graph:
         publisher = CameraPublisher(graph, rig, name)
         camera = open_camera(name, rig.cameras[name], rig.spec.cameras[name], rig.spec.fps)

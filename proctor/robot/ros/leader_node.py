@@ -20,24 +20,28 @@ from proctor.robot.teleop import Ramp
 
 
 class Steering:
-    """Steers the follower across the graph, through a guard, since a lab's own controller has none."""
+    """Drives the follower across the graph, through a guard, since a lab's own controller has none."""
 
     def __init__(self, graph: Graph, settings: RosSettings) -> None:
         self._settings, self._follower = settings, RosHardware(graph, settings, ())
-        self._steering: tuple[Ramp, Guard] | None = None
+        self._engaged: tuple[Ramp, Guard] | None = None
 
     def follow(self, leader: Reading) -> None:
-        steering, self._steering = self._steering, None
-        if steering is None:
-            self._follower.recover()
-        joints = self._follower.observe(()).joints
-        if steering is None or steering[0].lapsed(leader):
-            spec = self._settings.spec.model_copy(update={"joints": self._follower.joints})
-            speed, gap_s = self._settings.safety.slow_speed_per_s, self._settings.ros.command_timeout_s
-            steering = Ramp(spec, joints, speed, gap_s), Guard(spec, joints)
-        ramp, guard = steering
+        if self._engaged is None or self._engaged[0].lapsed(leader):
+            self._engaged = self._engage()
+        self._follower.observe(())  # Raises if the follower has faulted, stopped or gone silent.
+        ramp, guard = self._engaged
         self._follower.write(guard.admit(ramp.towards(leader)))
-        self._steering = steering
+
+    def disengage(self) -> None:
+        self._engaged = None
+
+    def _engage(self) -> tuple[Ramp, Guard]:
+        self._follower.recover()
+        settings, pose = self._settings, self._follower.observe(()).joints
+        spec = settings.spec.model_copy(update={"joints": self._follower.joints})
+        ramp = Ramp(spec, pose, settings.safety.slow_speed_per_s, settings.ros.command_timeout_s)
+        return ramp, Guard(spec, pose)
 
 
 def run_leader(settings: Mapping[str, Any], teleoperate: bool, ros_args: Sequence[str]) -> None:
@@ -45,27 +49,29 @@ def run_leader(settings: Mapping[str, Any], teleoperate: bool, ros_args: Sequenc
 
     rig = read_settings(settings)
     with closing(Graph(LEADER_NODE, ros_args)) as graph:
-        wire, driver = Wire(rig), Steering(graph, rig) if teleoperate else None
+        wire, steering = Wire(rig), Steering(graph, rig) if teleoperate else None
         with closing(open_leader(rig.leader, rig.spec)) as leader:
-            _relay(graph, rig, wire, leader, driver)
+            _relay(graph, rig, wire, leader, steering)
 
 
-def _relay(graph: Graph, rig: RosSettings, wire: Wire, leader: Leader, driver: Steering | None) -> None:
+def _relay(graph: Graph, rig: RosSettings, wire: Wire, leader: Leader, steering: Steering | None) -> None:
     states = graph.node.create_publisher(
         JointState, rig.ros.leader_states, qos(reliable=True, depth=STREAM_DEPTH)
     )
     graph.serve_in_background()
     with exit_requests() as requests:
-        graph.log.info(f"Publishing {states.topic_name}{', and driving the follower' if driver else ''}.")
+        graph.log.info(f"Publishing {states.topic_name}{', and driving the follower' if steering else ''}.")
         clock, period_ns = WallClock(), NS_PER_S // rig.spec.fps
         due_ns = clock.now_ns()
         while not requests:
             try:
                 reading = leader.read()
                 states.publish(joint_state(wire, reading))
-                if driver:
-                    driver.follow(reading)
+                if steering:
+                    steering.follow(reading)
             except (FaultError, StoppedError, UnsafeActionError) as error:
                 graph.log.warning(str(error), throttle_duration_sec=5)
+                if steering:
+                    steering.disengage()
             due_ns = max(due_ns + period_ns, clock.now_ns())
             clock.sleep_until(due_ns)

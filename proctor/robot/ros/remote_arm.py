@@ -142,6 +142,10 @@ class ArmCommander:
                     "Start it, or correct rig.ros.follower.controllers."
                 )
 
+    def check_stop_service(self) -> None:
+        if not self._stop.service_is_ready():
+            raise FaultError(f"The arm node offers no {self._stop.srv_name}. Correct rig.ros.follower.stop.")
+
     def refuse_a_leader(self) -> None:
         for publisher in self._publishers:
             others = self._node.get_publishers_info_by_topic(publisher.topic_name)

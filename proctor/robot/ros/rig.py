@@ -12,7 +12,7 @@ from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError
 from proctor.core.tabletop import Scene
 from proctor.robot.live import LiveRig
-from proctor.robot.ros.alignment import nearest
+from proctor.robot.ros.alignment import Aligner
 from proctor.robot.ros.graph import Graph, qos
 from proctor.robot.ros.remote_arm import ArmCommander, ArmListener
 from proctor.robot.ros.remote_camera import RemoteCamera
@@ -30,7 +30,8 @@ class RosHardware:
         self._graph = graph
         # Well inside the age at which the rig would call an aligned sample stale.
         max_age_s = min(settings.safety.max_joint_age_s, settings.safety.max_frame_age_s)
-        self._window_ns = round(min(settings.ros.align_window_s, max_age_s / 2) * NS_PER_S)
+        window_ns = round(min(settings.ros.align_window_s, max_age_s / 2) * NS_PER_S)
+        self._aligner = Aligner(NS_PER_S // settings.spec.fps, window_ns)
         self.arm = ArmListener(graph, settings)
         self.commander = ArmCommander(graph, settings, self.arm.wire)
         self._cameras = {name: RemoteCamera(graph, settings, name) for name in cameras}
@@ -41,18 +42,13 @@ class RosHardware:
         return self.arm.joints
 
     def observe(self, cameras: Collection[str]) -> Observation:
-        """At the latest instant that every stream has reached."""
         self.arm.check()
         try:
             states = self.arm.states.samples()
         except FaultError as error:
             raise FaultError(f"The arm's joints are not arriving. {error}") from None
         frames = {name: self._cameras[name].frames() for name in cameras}
-        instant_ns = min([states[-1].captured_ns, *(samples[-1].captured_ns for samples in frames.values())])
-        oldest_ns = time.monotonic_ns() - self._window_ns
-        state = nearest(states, instant_ns, oldest_ns)
-        chosen = {name: nearest(samples, instant_ns, oldest_ns).value for name, samples in frames.items()}
-        return Observation(state.value, state.captured_ns, chosen)
+        return self._aligner.align(states, frames, time.monotonic_ns())
 
     def write(self, targets: Joints) -> None:
         self.commander.write(targets)
@@ -61,6 +57,8 @@ class RosHardware:
         self.arm.forgive()
         self.observe(())
         self.commander.check()
+        if self.arm.status:
+            self.commander.check_stop_service()
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -97,11 +95,13 @@ class RosRig(LiveRig):
             _until_it_works(lambda: self._ask_the_twin(request), self._ready_timeout_s)
 
     def close(self) -> None:
-        status = self._remote.arm.status
-        if status and status.state in ("parking", "stopped"):
-            self._remote.close(release=False)  # The node has taken charge of the arm.
-        else:
+        try:
             super().close()
+        except ProctorError:
+            # One Ctrl-C may reach both sides, and a node that is parking takes no commands.
+            status = self._remote.arm.status
+            if status is None or status.state != "parking":
+                raise
 
     def _ask_the_twin(self, request: SceneRequest) -> None:
         if self._remote.arm.describe().get(SCENE_KEY) != request.id:

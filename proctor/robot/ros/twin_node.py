@@ -15,7 +15,7 @@ from proctor.core.errors import FaultError, ProctorError
 from proctor.core.tabletop import Scene
 from proctor.robot.devices import Reading
 from proctor.robot.ros.arm_node import ArmNode
-from proctor.robot.ros.camera_node import CameraPublisher
+from proctor.robot.ros.camera_node import CameraPublisher, make_room_for_images
 from proctor.robot.ros.graph import Graph, qos
 from proctor.robot.ros.settings import read_settings
 from proctor.robot.ros.status import SCENE_KEY, SceneRequest
@@ -74,6 +74,7 @@ def run_twin(twin: Rig, scene: Scene, settings: Mapping[str, Any], ros_args: Seq
     rig = read_settings(settings).model_copy(update={"spec": twin.spec})
     if any(camera.depth for camera in rig.spec.cameras.values()):
         raise ProctorError("The twin's cameras give no depth. Turn it off in rig.spec.cameras.")
+    make_room_for_images()
     with closing(Graph("proctor_twin", ros_args)) as graph:
         arm = SimulatedArm(twin, SceneRequest(id=0, scene=scene))
         node = ArmNode(graph, rig, lambda: arm)

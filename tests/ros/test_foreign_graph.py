@@ -1,0 +1,111 @@
+"""rig=ros2 against a graph that Proctor did not start."""
+
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from proctor import ProctorError
+from proctor.api.settings import resolve
+from proctor.core.errors import FaultError
+from proctor.robot.ros.checks import measure
+from proctor.robot.ros.rig import open_rig
+from tests.cameras.sources import number_in
+from tests.ros.foreign import CONFIG, ForeignGraph
+from tests.ros.graph import until
+from tests.twin.bench import scene
+
+CAMERAS = ("wrist", "middle")
+
+
+@pytest.fixture
+def lab(domain):
+    with ForeignGraph() as graph:
+        yield graph
+
+
+@pytest.fixture
+def settings(tmp_path):
+    (config := tmp_path / "lab.yaml").write_text(CONFIG)
+    return lambda *overrides: resolve(overrides, config).rig.settings
+
+
+def fault(rig, cameras=CAMERAS):
+    try:
+        rig.observe(cameras)
+    except FaultError as error:
+        return str(error)
+    return None
+
+
+def test_names_signs_zeros_qos_encodings_and_controllers_are_all_config(lab, settings):
+    with closing(open_rig(settings())) as rig:
+        seen = rig.observe(CAMERAS)
+        assert seen.joints == pytest.approx([*np.degrees([-0.5, -1.5, 1, 1, 0]), 50], abs=1e-3)
+        for frame in seen.frames.values():
+            assert frame.pixels[-1, [4, 32, 60]] == pytest.approx(255 * np.eye(3), abs=12)
+            assert frame.hardware_ns - time.time_ns() == pytest.approx(
+                frame.captured_ns - time.monotonic_ns(), abs=1e9
+            )
+        until(lambda: len({number_in(frame.pixels) for frame in rig.observe(CAMERAS).frames.values()}) == 1)
+
+        rig.move_slowly(np.float32([20, -90, 60, 70, 0, 25]))
+        wanted = {"1": np.radians(-20), "2": 1.5 - np.pi / 2, "jaw": 2.5, "caster": 9}
+        until(lambda: {name: lab.positions[name] for name in wanted} == pytest.approx(wanted, abs=1e-4))
+        assert lab.trajectories[-1].joint_names == list("12345")
+        assert lab.trajectories[-1].points[0].time_from_start.nanosec == 10**9 // 30
+        cameras = rig.describe()["cameras"]
+        assert (cameras["middle"]["reliable"], cameras["wrist"]["reliable"]) == (False, True)
+        assert lab.node.count_subscribers("/camera/camera/color/image_raw") == 1
+        rig.reset(scene())
+    assert lab.positions["3"] == pytest.approx(np.radians(92), abs=0.11), "it parks"
+
+
+def test_a_camera_that_resends_an_old_stamp_is_stale_and_does_not_age_the_joints(lab, settings):
+    with closing(open_rig(settings("rig.safety.max_joint_age_s=2.5"))) as rig:
+        lab.stuck.add("/usb_cam/image_raw/compressed")
+        reason = until(lambda: fault(rig))
+        assert "Camera 'wrist' froze" in reason
+        until(lambda: "repeating an old stamp" in fault(rig))
+        assert fault(rig, ["middle"]) is None
+        lab.stuck.clear()
+        until(lambda: fault(rig) is None)
+
+
+@pytest.mark.parametrize(("skew_s", "named"), [(600, "in the future"), (-600, "after their stamps")])
+def test_clock_skew_is_named_and_arrival_times_cope_with_it(lab, settings, skew_s, named):
+    lab.skew_s = skew_s
+    problem = measure(settings(), 0.01).joint_states.problem
+    assert named in problem
+    assert "rig.ros.align_by=arrival" in problem
+
+    with closing(open_rig(settings("rig.ros.align_by=arrival"))) as rig:
+        stamp_ns = rig.observe(CAMERAS).frames["wrist"].hardware_ns
+        assert (stamp_ns - time.time_ns()) / 1e9 == pytest.approx(skew_s, abs=60)
+        rig.stop()
+
+
+def test_each_mistake_in_the_config_is_named(lab, settings):
+    mistaken = settings(
+        "rig.ros.joints.gripper.name=claw",
+        "+rig.ros.cameras.middle.qos=reliable",
+        "rig.ros.cameras.wrist={image:/usb_cam/image_raw/compressed,compressed:false}",
+        "rig.ros.follower.controllers.1={topic:/nobody,joints:[claw]}",
+        "rig.ros.discovery_timeout_s=1",
+    )
+
+    def discovered():
+        report = measure(mistaken, 0.01)
+        streams = [report.joint_states, report.cameras["middle"][0], report.cameras["wrist"][0]]
+        problems = [*(stream.problem for stream in streams), *report.problems]
+        named = ["but not claw", "is best effort", "carries sensor_msgs/msg/CompressedImage", "/nobody"]
+        return len(problems) == 4 and all(map(str.__contains__, problems, named))
+
+    until(discovered)
+    assert not lab.trajectories
+
+
+def test_an_empty_graph_is_refused_with_the_cure(domain, settings):
+    with pytest.raises(ProctorError, match=r"/joint_states: nothing publishes it.*ROS_DOMAIN_ID"):
+        open_rig(settings("rig.ros.discovery_timeout_s=0.1"))
