@@ -6,6 +6,7 @@ import pytest
 
 from proctor.core.errors import ProctorError
 from proctor.core.values import parse
+from proctor.scoring.report.canvas import wrapped
 from proctor.study.folder import Study
 from proctor.study.records import Label, Recording, Trial, Void
 from proctor.study.report_spec import ReportSpec
@@ -86,7 +87,9 @@ def test_consistency_counts_only_families_scored_in_full(written):
 def test_failure_modes_are_shares_of_all_failures(written):
     row = written.row("summary", condition="ood", task="all", metric="failure_mode:grasp")
     assert (row["k"], row["n"]) == ("1", "3")
-    assert "Failures Grasp failure Premature release or drop No label act Counting 3 1 33.3%" in written.text
+    assert (
+        "Failures Grasp failure Premature release or drop No label act Counting 3 1 (33.3%)" in written.text
+    )
     assert "my own mode" in written.text
 
 
@@ -100,7 +103,7 @@ def test_departures_and_provenance(written):
         "Relative Size needs more objects.",
         "Still to be scored 1",
         "Re-scored 1",
-        "With late frames 2 8 frames",
+        "With late frames 2 (8 frames)",
         "a2 fault cable pulled Voided by the operator",
         "b1 operator sneezed",
         "Judged by the simulator (6) and a person (1)",
@@ -197,3 +200,7 @@ def test_a_figure_keeps_its_total_last_when_its_first_panel_lacks_a_task(tmp_pat
     page = Written(make_study(tmp_path, trials, {"a": always}, SPEC)).page
     figure = page[page.index('id="section-success_by_task"') :].partition("</svg>")[0]
     assert figure.index(">Counting<") < figure.index(">Relative Size<") < figure.index(">All tasks<")
+
+
+def test_a_label_too_long_for_a_figure_keeps_both_its_ends():
+    assert wrapped("smolvla_checkpoint_070000", 75, 1) == "smolvla…_070000"

@@ -44,7 +44,12 @@ def house_style() -> Iterator[None]:
 
 
 def wrapped(text: str, width_pt: float, lines: int = 2) -> str:
-    return textwrap.fill(text, max(4, int(width_pt / CHARACTER_PT)), max_lines=lines, placeholder="…")
+    """What does not fit is cut from the middle, since checkpoints' names tend to differ at the end."""
+    width = max(5, int(width_pt / CHARACTER_PT))
+    rows, half = textwrap.wrap(text, width), (width - 1) // 2
+    if len(rows) > lines:
+        rows[lines - 1 :] = [f"{rows[lines - 1][:half]}…{' '.join(text.split())[-half:]}"]
+    return "\n".join(rows)
 
 
 class Canvas:
@@ -84,8 +89,10 @@ class Canvas:
 
     def finish(self, height_pt: float, width_pt: float = WIDTH_PT) -> None:
         if self._footnote:
-            self.text(2, height_pt + 4, wrapped(self._footnote, 1.2 * width_pt, 1), color=GREY, size=6.5)
-            height_pt += 10
+            footnote = wrapped(self._footnote, 1.2 * width_pt, 4)
+            needed_pt = 8 * len(footnote.splitlines()) + 2
+            self.text(2, height_pt + needed_pt / 2, footnote, color=GREY, size=6.5)
+            height_pt += needed_pt
         self._figure.set_size_inches(width_pt / 72, height_pt / 72)
         self._from_top.scale(1 / 72, -1 / 72).translate(0, height_pt / 72)
 

@@ -77,7 +77,7 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
             heading, short = test.against.title, test.entrant.name
         adjusted = BLANK if test.p_adjusted is None else Cell(p_value(test.p_adjusted))
         verdict = BLANK.text if test.p_adjusted is None else "Differ" if test.established else "Cannot tell"
-        size = Cell(str(found.pairs), (counted(found.families, "family", "families"),))
+        size = Cell(str(found.pairs), (f"in {counted(found.families, 'family', 'families')}",))
         cells = [difference_cell(test.contrast, label), size, Cell(p_value(found.p)), adjusted]
         rows.append(Row([Cell(short), *cells, Cell(verdict)], heading=heading))
         points.append(_point(test.contrast, label, -1, label))

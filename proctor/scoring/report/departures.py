@@ -115,7 +115,7 @@ def _account(entrant: Entrant) -> Iterator[tuple[str, Cell]]:
     yield attempts("Re-scored", (o for o in made if o.attempt.id in entrant.source.overturned))
     for field, (label, unit) in _IRREGULAR_RECORDINGS.items():
         counts = [getattr(o.attempt.recording, field) if o.attempt.recording else 0 for o in made]
-        yield attempts(label, compress(made, counts), counted(sum(counts), unit))
+        yield attempts(label, compress(made, counts), f"({counted(sum(counts), unit)})")
 
 
 def _voids(analysis: Analysis, caption: str, causes: Sequence[str]) -> list[Block]:

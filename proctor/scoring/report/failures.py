@@ -53,7 +53,7 @@ def _mix(
         cells = [Cell(label), Cell(str(len(failures)), (), _evidence(failures, policy, label, "failures"))]
         for mode, title in modes.items():
             found = [outcome for outcome in failures if outcome.attempt.failure_mode == mode]
-            share = (f"{percent(len(found) / len(failures))}%",)
+            share = (f"({percent(len(found) / len(failures))}%)",)
             cells.append(
                 Cell(str(len(found)), share, _evidence(found, policy, label, title)) if found else Cell("0")
             )

@@ -59,16 +59,18 @@ def _draw_intervals(canvas: Canvas, figure: IntervalFigure, link: Linker) -> Non
         top = y + 10
     ticks = _difference_ticks(everything) if figure.differences else [0, 25, 50, 75, 100]
     across = min(_PANELS_ACROSS, len(figure.panels))
-    width, pitch = (WIDTH_PT - left) / across - _GAP_PT, max(20, _SERIES_PT * len(series) + 8)
+    width = (WIDTH_PT - left) / across - _GAP_PT
+    labels = {point.row: wrapped(point.row, left - 12, 4) for point in everything}
+    pitch = max(
+        20, _SERIES_PT * len(series) + 8, *(10 * len(text.splitlines()) + 3 for text in labels.values())
+    )
     for band in batched(figure.panels, across):
         top += 16 if any(title for title, _ in band) else 0
         used = {point.row for _, points in band for point in points}
         totals = {row: total for row, total in figure.rows.items() if row in used}
         middles = {row: top + (number + 0.5) * pitch for number, row in enumerate(totals)}
         for row, y in middles.items():
-            canvas.text(
-                left - 8, y, wrapped(row, left - 12), "right", weight="bold" if totals[row] else "normal"
-            )
+            canvas.text(left - 8, y, labels[row], "right", weight="bold" if totals[row] else "normal")
         for number, (title, points) in enumerate(band):
             start = left + number * (width + _GAP_PT) + 5
             canvas.text(
@@ -129,7 +131,7 @@ def _draw_shares(canvas: Canvas, figure: ShareFigure, link: Linker) -> None:
 def _draw_matrices(canvas: Canvas, figure: MatrixFigure) -> None:
     first = figure.panels[0]
     left, columns = _label_width([row.cells[0].text for row in first.rows]), len(first.header) - 1
-    across = max(1, min(len(figure.panels), int((WIDTH_PT - left) // (34 * columns + 10))))
+    across = max(1, min(len(figure.panels), int((WIDTH_PT - left) // (32 * columns + 10))))
     cell_width = min(64, ((WIDTH_PT - left) / across - 10) / columns)
     top = 0.0
     for band in batched(figure.panels, across):
