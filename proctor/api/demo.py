@@ -8,7 +8,7 @@ from proctor.api.running import run
 from proctor.eval_protocols.engine import Progress
 from proctor.scoring.report import Report
 
-_MATCHED_TRIALS_OF_EVERY_TASK = ("protocol.conditions=[ood,direct]", "protocol.fraction=0.01")
+_MATCHED_TRIALS_OF_EVERY_TASK = ("protocol.conditions=[direct]", "protocol.fraction=0.1")
 
 
 def demo(
