@@ -144,5 +144,10 @@ def test_the_base_install_needs_no_torch_and_a_report_needs_no_protocol(tmp_path
     assert not reading & {"mujoco", "hydra", "proctor.eval_protocols"}
 
 
+def test_lerobot_can_be_imported_after_the_twin_has_rendered(tmp_path):
+    rendered = f"import proctor; proctor.run({str(tmp_path)!r}, ['still'], {BRIEF!r}, limit=1)"
+    assert "triton" in modules_loaded_by(f"{rendered}; import torchvision")
+
+
 def test_every_public_function_is_documented():
     assert all(getattr(proctor, name).__doc__ for name in proctor.__all__)

@@ -4,6 +4,8 @@ import os
 import sys
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import mujoco
@@ -54,6 +56,9 @@ def _free(gl: Any, context: mujoco.MjrContext) -> None:
 
 
 def _open_gl(width: int, height: int) -> Any:
+    # Torch's triton has an LLVM of its own, and segfaults if it is loaded after Mesa's.
+    with suppress(ImportError):
+        import_module("triton")
     try:
         # MuJoCo's own default needs a display, and is fixed when it is imported.
         if sys.platform == "linux" and not os.environ.get("MUJOCO_GL"):
