@@ -158,8 +158,8 @@ SHAPES: dict[str, Callable[[Sketch], None]] = {
 def draw(item: Item, closed: bool = False) -> Sketch:
     if item.twin is None or not item.twin.colours:
         raise ProctorError(
-            f"The twin has no model of the object {item.id!r}. Give it one, such as "
-            f"`twin: {{shape: block, colours: [red]}}`, or use a real rig. Shapes: {', '.join(SHAPES)}."
+            f"The twin has no model of the object {item.id!r}. Add rig=so101 to plan for a real arm, or "
+            f"give it a model, such as `twin: {{shape: block, colours: [red]}}`. Shapes: {', '.join(SHAPES)}."
         )
     if item.twin.shape not in SHAPES:
         raise unknown(f"twin shape for {item.id}:", item.twin.shape, SHAPES)
