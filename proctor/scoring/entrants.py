@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,9 +9,9 @@ from typing import Self
 from proctor.core.errors import ProctorError
 from proctor.scoring.design import Design
 from proctor.study.folder import Study
+from proctor.study.origins import was_imported, was_simulated
 from proctor.study.records import Attempt, PolicyEntry, Trial
 from proctor.study.snapshot import Snapshot
-from proctor.study.store import Store
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +27,17 @@ class Source:
         return Design(self.snapshot.trials, self.snapshot.manifest.report)
 
     @cached_property
-    def overturned(self) -> set[int]:
-        """The ids of the attempts whose verdicts disagree about success."""
-        with closing(Store(self.study.root / "study.sqlite", "rw")) as store:
-            rulings = {(attempt, verdict.success) for attempt, verdict in store.verdict_history()}
-        return {attempt for attempt, success in rulings if (attempt, not success) in rulings}
+    def simulated_policies(self) -> set[str]:
+        """The names of those with a result that is known to come from a simulator."""
+        return {a.policy for a in self.snapshot.scored.values() if was_simulated(a, self.snapshot.manifest)}
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.simulated_policies)
 
     def shared_trials(self, other: "Source") -> set[str]:
         """The ids that mean the same scene and instruction in both studies, on the same kind of rig."""
-        if self.snapshot.manifest.simulated != other.snapshot.manifest.simulated:
+        if self.simulated != other.simulated:
             return set()
         ours, theirs = self.design.trials, other.design.trials
         if ours == theirs:
@@ -96,7 +97,8 @@ def read_sources(studies: Sequence[Study]) -> list[Source]:
     names = _told_apart([root.name for root in roots], [root.parent.name for root in roots])
     sources = [Source(name, study, study.snapshot()) for name, study in zip(names, studies, strict=True)]
     for source in sources:
-        if source.snapshot.blind:
+        # Until Proctor has run an attempt, there is none for a report to give away.
+        if source.snapshot.blind and not all(map(was_imported, source.snapshot.attempts)):
             raise ProctorError(
                 f"{source.study.root} is judged blind and is not finished, so a report would show which "
                 "policy is which. Finish it, or run `proctor report --unblind`, which is recorded."

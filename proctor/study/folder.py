@@ -86,7 +86,12 @@ class Study:
         # SQLite needs write access to roll back what a killed writer left; it falls back to reading alone.
         with self._store() as store, store.transaction():
             snapshot = Snapshot(
-                self.manifest, store.trials(), store.policies(), store.attempts(), store.amendments()
+                self.manifest,
+                store.trials(),
+                store.policies(),
+                store.attempts(),
+                store.amendments(),
+                store.overturned(),
             )
         if self.manifest.origin == "planned" and plan_hash(snapshot.trials) != self.manifest.plan_hash:
             raise ProctorError(

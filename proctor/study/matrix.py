@@ -11,6 +11,8 @@ class Cell(Frozen):
     row: str
     column: str
     status: Literal["observed", "withheld", "not_applicable", "absent"]
+    row_title: str = ""
+    """For a reader, where `row` is a code."""
 
 
 class Matrix(Frozen):

@@ -18,6 +18,8 @@ class Snapshot:
     policies: list[PolicyEntry]
     attempts: list[Attempt]
     amendments: list[Amendment]
+    overturned: frozenset[int] = frozenset()
+    """The ids of the attempts whose verdicts disagree about success."""
 
     def withdrawn(self, what: str) -> set[str]:
         """The names of the withdrawn, where `what` is `policy`, `task` or `object`."""

@@ -106,6 +106,10 @@ class Store:
             for id_, policy, trial, at in rows
         ]
 
+    def overturned(self) -> frozenset[int]:
+        rulings = {(attempt, verdict.success) for attempt, verdict in self.verdict_history()}
+        return frozenset(attempt for attempt, success in rulings if (attempt, not success) in rulings)
+
     def has_attempts(self) -> bool:
         has_table = self._connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'attempts'").fetchone()
         return bool(has_table and self._connection.execute("SELECT 1 FROM attempts").fetchone())

@@ -215,3 +215,10 @@ def test_a_table_that_is_too_small_is_refused_with_the_reason():
     cramped = design(tasks=["ordinal_position"], table=settings()["table"] | {"max_bearing_deg": 1})
     with pytest.raises(ProctorError, match=r"Cannot lay out ordinal_position-.* no room for the"):
         plan_trials(cramped, 0)
+
+
+def test_coded_rows_have_titles_that_a_reader_can_follow():
+    titles = {(m.task, cell.row): cell.row_title for m in full_plan().matrices for cell in m.cells}
+    assert titles["counting", "2"] == "end with 2 in the bowl"
+    assert titles["ordinal_position", "n=4 L3"] == "row of 4, 3rd from left"
+    assert titles["relative_size", "largest"] == "largest"

@@ -92,7 +92,7 @@ def test_a_rate_leads_to_its_trials_and_a_video_that_loads_on_demand(page, index
     page.get_by_label("Show").select_option(label="failure (2)")
     expect(rows(page)).to_have_count(2)
     assert page.requests == [index.as_uri()]
-    rows(page).filter(has_text="Grasp failure").locator("summary").click()
+    rows(page).filter(has_text="Grasp failure").get_by_text("Watch").click()
     page.wait_for_function("document.querySelector('video')?.videoWidth === 64")
     assert page.requests[-1].endswith("/moved/my%20study%3F/episodes/take%20%232.mp4")
     page.keyboard.press("Escape")
@@ -106,7 +106,7 @@ def test_a_missing_video_is_said_to_be_missing(page):
 
 
 def test_a_void_keeps_its_video(page):
-    page.get_by_role("row", name="counting-0-ood operator").get_by_role("link").click()
+    page.get_by_role("row", name="counting-0-ood </script>").get_by_role("link").click()
     page.wait_for_function("document.querySelector('video')?.videoWidth === 64")
     expect(page.locator("dialog .result")).to_have_text("void")
 

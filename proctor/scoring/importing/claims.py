@@ -10,6 +10,7 @@ from proctor.scoring.importing import columns
 from proctor.scoring.importing.findings import Findings
 from proctor.scoring.importing.layout import NUMBER, Layout, find_layout
 from proctor.scoring.importing.spellings import Lexicon, Names, outcome
+from proctor.study.origins import GUARD
 from proctor.study.records import AuthorKind, Label, Verdict
 from proctor.study.snapshot import Slot, Snapshot
 
@@ -206,6 +207,8 @@ class ClaimReader:
 def _author(sheet: Sheet, row: Row) -> tuple[str, AuthorKind]:
     """A judge is either a kind of author, as in results.csv, or a person's name."""
     judge = row.get(*columns.JUDGE)
+    if judge.casefold() == GUARD:
+        return f"{GUARD} in {sheet.path.name}", "simulator"
     if kind := _AUTHOR_KINDS.get(judge.casefold()):
         return sheet.path.name, kind
     return judge or sheet.path.name, "person"

@@ -12,6 +12,7 @@ from proctor.scoring.importing.findings import Findings
 from proctor.scoring.importing.summary import ImportSummary, counted
 from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
+from proctor.study.origins import judge_of
 from proctor.study.report_spec import ReportSpec
 from proctor.study.snapshot import Snapshot
 
@@ -62,7 +63,7 @@ def _create(
     """The sheets are first checked against an empty study, so that a bad one leaves no folder behind."""
     manifest = Manifest(origin="imported", report=report)
     changes, _ = _check(Snapshot(manifest, [], [], [], []), sheets, policy, task)
-    simulated = any(verdict.author_kind == "simulator" for verdict in changes.results.values())
+    simulated = any(judge_of(verdict) == "simulator" for verdict in changes.results.values())
     Study.create(root, manifest.model_copy(update={"simulated": simulated}))
 
 

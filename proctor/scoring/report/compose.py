@@ -15,6 +15,7 @@ from proctor.scoring.report.provenance import provenance_section
 from proctor.scoring.report.rates import consistency_blocks, rates_blocks
 from proctor.scoring.report.wording import counted, listed
 from proctor.study import report_spec as spec
+from proctor.study.origins import was_imported
 
 _MOST_HEADLINE_CONDITIONS = 6
 
@@ -28,11 +29,10 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
         counted(len(analysis.tasks), "task"),
         counted(scored, "scored attempt"),
     ]
-    manifests = [source.snapshot.manifest for source in analysis.sources]
     badges = {
         "Interim": not analysis.complete,
-        "Simulated": any(manifest.simulated for manifest in manifests),
-        "Imported": any(manifest.origin == "imported" for manifest in manifests),
+        "Simulated": any(source.simulated for source in analysis.sources),
+        "Imported": any(was_imported(o.attempt) for entrant in analysis.entrants for o in entrant.attempts),
     }
     return Document(
         f"{analysis.spec.title}: {listed(source.name for source in analysis.sources)}",

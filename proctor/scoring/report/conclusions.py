@@ -1,18 +1,18 @@
 """What the report concludes, and what a reader must know before believing it, in plain sentences."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from proctor.scoring.analysis import Analysis
-from proctor.scoring.entrants import Entrant, Source
+from proctor.scoring.entrants import Entrant
 from proctor.scoring.intervals import ALPHA
 from proctor.scoring.primary import PlannedTest, planned_tests
+from proctor.scoring.report.conduct import conduct
 from proctor.scoring.report.contrasts import label_of
 from proctor.scoring.report.document import Evidence, Finding
 from proctor.scoring.report.wording import counted, listed, p_value, percent, points
 
 _MOST_TESTS_SPELT_OUT = 10
-_JUDGES = {"person": "a person", "simulator": "the simulator", "model": "a model"}
 
 
 def findings(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Finding]:
@@ -30,7 +30,7 @@ def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
     sentences = []
     for source in analysis.sources:
         prefix = f"{source.name}: " if len(analysis.sources) > 1 else ""
-        sentences += [prefix + sentence for sentence in _about_study(source)]
+        sentences += [prefix + sentence for sentence in conduct(source)]
     if privileged := [entrant.name for entrant in analysis.entrants if entrant.policy.privileged]:
         sentences.append(
             f"Privileged: {listed(privileged)}. Such a baseline reads the simulator's state, so its results "
@@ -114,32 +114,6 @@ def _digest(tests: Sequence[PlannedTest], outcome: str, titles: dict[str, str]) 
         yield f"On {outcome} trials the data cannot tell {pairs}."
     for finding, policies in gaps.items():
         yield f"{finding}: {listed(policies)}."
-
-
-def _about_study(source: Source) -> Iterator[str]:
-    snapshot, manifest = source.snapshot, source.snapshot.manifest
-    if manifest.simulated:
-        yield "These results come from a simulator, not from a physical robot."
-    if manifest.origin == "imported":
-        yield "These results were imported: Proctor did not plan, order or blind the trials."
-    judges = Counter(attempt.verdict.author_kind for attempt in snapshot.scored.values() if attempt.verdict)
-    if judges:
-        shares = (
-            _JUDGES[kind] + (f" ({count:,})" if len(judges) > 1 else "") for kind, count in judges.items()
-        )
-        yield f"Judged by {listed(shares)}."
-    if unblinding := next((change for change in snapshot.amendments if change.kind == "unblind"), None):
-        yield f"The study was unblinded at {unblinding.at}, before it was complete."
-    elif manifest.judged_blind:
-        yield "The operator was kept blind to the policy until the study was complete."
-    if withdrawn := sorted(snapshot.withdrawn("task") | snapshot.withdrawn("object")):
-        yield f"Withdrawn after the plan was frozen: {listed(withdrawn)}."
-    if unplaced := sum(not trial.family for trial in snapshot.trials):
-        scope = "The results have" if unplaced == len(snapshot.trials) else f"{unplaced:,} of the trials have"
-        yield (
-            f"{scope} no family ids. Trials linked by paired_with count as one family and the rest as "
-            "independent, so intervals and p-values are too confident if other trials share a scene."
-        )
 
 
 def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iterator[str]:

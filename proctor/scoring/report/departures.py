@@ -12,6 +12,7 @@ from proctor.scoring.report.contrasts import planned_blocks
 from proctor.scoring.report.document import Block, Cell, Evidence, Row, Section, Table
 from proctor.scoring.report.rates import rates_blocks
 from proctor.scoring.report.wording import counted, listed
+from proctor.study.origins import GUARD, judge_of, was_imported
 from proctor.study.report_spec import RatesSection
 
 _AMENDMENTS = {
@@ -24,7 +25,7 @@ _AMENDMENTS = {
 _VOIDS = {
     "fault": "Voids by a fault",
     "operator": "Voids by the operator",
-    "interrupted": "Voids by an interruption",
+    "interrupted": "Voids that used no retry",
 }
 _IRREGULAR_RECORDINGS = {
     "late_frames": ("With late frames", "frame"),
@@ -38,7 +39,7 @@ def departures_section(analysis: Analysis) -> Section:
         *(text for source in analysis.sources for text in _notes(analysis, source)),
         *_amendments(analysis),
         *([_accounts(analysis)] if analysis.entrants else []),
-        *_voids(analysis, "Voided by a fault or an interruption", ("fault", "interrupted")),
+        *_voids(analysis, "Voided automatically", ("fault", "interrupted")),
         *_voids(analysis, "Voided by the operator", ("operator",)),
         *_lost_as_failed(analysis),
     ]
@@ -90,6 +91,10 @@ def _accounts(analysis: Analysis) -> Table:
     rows = [Row([Cell(label), *(column[label] for column in columns)]) for label in columns[0]]
     empty = [row for row in rows[2:] if all(cell.text == "0" for cell in row.cells[1:])]
     note = f"Zero for every policy: {', '.join(row.cells[0].text.lower() for row in empty)}." if empty else ""
+    if any(was_imported(o.attempt) for entrant in analysis.entrants for o in entrant.attempts):
+        note = (
+            f"Imported results bring no record of voids, frames or the guard's interventions. {note}".strip()
+        )
     header = ["", *(entrant.name for entrant in analysis.entrants)]
     return Table("departures", "Trials and attempts", header, [row for row in rows if row not in empty], note)
 
@@ -112,7 +117,10 @@ def _account(entrant: Entrant) -> Iterator[tuple[str, Cell]]:
     yield attempts("Awaiting a verdict", (o for o in made if not o.attempt.void and not o.attempt.verdict))
     for cause, label in _VOIDS.items():
         yield attempts(label, (o for o in made if o.attempt.void and o.attempt.void.cause == cause))
-    yield attempts("Re-scored", (o for o in made if o.attempt.id in entrant.source.overturned))
+    yield attempts("Imported", (o for o in made if was_imported(o.attempt)))
+    unsafe = (o for o in made if o.attempt.verdict and judge_of(o.attempt.verdict) == GUARD)
+    yield attempts("Failed for an unsafe action", unsafe)
+    yield attempts("Re-scored", (o for o in made if o.attempt.id in snapshot.overturned))
     for field, (label, unit) in _IRREGULAR_RECORDINGS.items():
         counts = [getattr(o.attempt.recording, field) if o.attempt.recording else 0 for o in made]
         yield attempts(label, compress(made, counts), f"({counted(sum(counts), unit)})")
@@ -125,9 +133,11 @@ def _voids(analysis: Analysis, caption: str, causes: Sequence[str]) -> list[Bloc
             if (void := outcome.attempt.void) and void.cause in causes:
                 number = str(outcome.attempt.id)
                 evidence = Evidence(f"{entrant.name} · void attempt {number}", ((outcome,),))
-                cells = map(Cell, (outcome.trial.id, void.cause, void.reason))
+                cells = map(
+                    Cell, (outcome.trial.id, void.reason, "no" if void.cause == "interrupted" else "yes")
+                )
                 rows.append(Row([Cell(number, evidence=evidence), *cells], heading=entrant.name))
-    header = ["Attempt", "Trial", "Cause", "Reason"]
+    header = ["Attempt", "Trial", "Reason", "Used a retry"]
     return [Table("", caption, header, rows, labels=4, folded=len(rows) > 20)] if rows else []
 
 

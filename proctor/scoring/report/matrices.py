@@ -38,10 +38,12 @@ def _panel(analysis: Analysis, entrant: Entrant, matrix: Matrix, section: Matric
             by_cell[outcome.trial.tags.get("cell", "")].append((outcome,))
     if not any(cell.id in by_cell for cell in matrix.cells):
         return None
+    titles = {cell.row: cell.row_title or cell.row for cell in matrix.cells}
     drawn = {}
     for cell in matrix.cells:
         if rate := success_rate(by_cell[cell.id]):
-            evidence = Evidence(f"{entrant.name} · {cell.row} · {cell.column} ({cell.status})", rate.groups)
+            subject = f"{entrant.name} · {titles[cell.row]} · {cell.column} ({cell.status})"
+            evidence = Evidence(subject, rate.groups)
             drawn[cell.row, cell.column] = Cell(f"{rate.k}/{rate.n}", (), evidence, rate.value, cell.status)
         else:
             drawn[cell.row, cell.column] = Cell(
@@ -49,7 +51,7 @@ def _panel(analysis: Analysis, entrant: Entrant, matrix: Matrix, section: Matric
             )
     columns = list(dict.fromkeys(cell.column for cell in matrix.cells))
     rows = [
-        Row([Cell(row), *(drawn.get((row, column), Cell()) for column in columns)])
-        for row in dict.fromkeys(cell.row for cell in matrix.cells)
+        Row([Cell(title), *(drawn.get((row, column), Cell()) for column in columns)])
+        for row, title in titles.items()
     ]
     return Table("", entrant.name, ["", *columns], rows)

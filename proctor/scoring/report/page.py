@@ -11,6 +11,7 @@ from proctor.scoring.analysis import Analysis
 from proctor.scoring.entrants import Outcome
 from proctor.scoring.report.document import Document, Evidence
 from proctor.scoring.report.figures import shade
+from proctor.scoring.report.wording import judge_name
 
 
 class TrialBrowser:
@@ -72,7 +73,7 @@ class TrialBrowser:
         )
         facts: dict[str, object] = {"attempt": attempt.id}
         if verdict:
-            facts |= {"judge": f"{verdict.author} ({verdict.author_kind})", "note": verdict.note}
+            facts |= {"judge": judge_name(verdict), "note": verdict.note}
             facts |= {
                 "also seen": ", ".join(verdict.flags),
                 **{k: f"{v:.4g}" for k, v in verdict.metrics.items()},

@@ -6,6 +6,10 @@ from importlib.metadata import version
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.entrants import Source
 from proctor.scoring.report.document import Block, Cell, Row, Section, Table
+from proctor.scoring.report.wording import judge_name
+from proctor.study.manifest import Manifest
+from proctor.study.origins import was_imported, was_simulated
+from proctor.study.records import Attempt
 
 _METHODS = (
     "A rate is successes over scored trials, with a 95% Wilson interval, which treats trials as "
@@ -47,25 +51,33 @@ def provenance_section(analysis: Analysis) -> Section:
     return Section("provenance", "Methods and provenance", "", blocks)
 
 
+def _world(attempt: Attempt, manifest: Manifest) -> str:
+    if was_simulated(attempt, manifest):
+        return "simulator"
+    return "not recorded" if was_imported(attempt) else "physical"
+
+
+def _tally(counts: Counter[str]) -> str:
+    return "; ".join(f"{name}: {count:,}" for name, count in counts.items())
+
+
 def _facts(source: Source) -> dict[str, str]:
     snapshot, manifest = source.snapshot, source.snapshot.manifest
     planned = manifest.origin == "planned"
-    started = sorted(attempt.started_at for attempt in snapshot.attempts)
-    judges = Counter(
-        f"{a.verdict.author}, {a.verdict.author_kind}" for a in snapshot.scored.values() if a.verdict
-    )
-    labellers = Counter(
-        f"{a.label.author}, {a.label.author_kind}" for a in snapshot.scored.values() if a.label
-    )
+    scored = snapshot.scored.values()
+    started = sorted(attempt.started_at for attempt in snapshot.attempts if not was_imported(attempt))
+    worlds = Counter(_world(attempt, manifest) for attempt in scored)
+    judges = Counter(judge_name(a.verdict) for a in scored if a.verdict)
+    labellers = Counter(f"{a.label.author} ({a.label.author_kind})" for a in scored if a.label)
     return {
         "Origin": f"{manifest.origin} at {manifest.created_at}",
-        "Attempts started": f"{started[0]} to {started[-1]}" if started and planned else "",
-        "World": "simulator" if manifest.simulated else "physical" if planned else "not recorded",
-        "Verdicts by": "; ".join(f"{judge} ({count:,})" for judge, count in judges.items()),
-        "Later labels by": "; ".join(f"{labeller} ({count:,})" for labeller, count in labellers.items()),
+        "Attempts started": f"{started[0]} to {started[-1]}" if started else "",
+        "World": _tally(worlds),
+        "Verdicts by": _tally(judges),
+        "Later labels by": _tally(labellers),
         "Plan hash": manifest.plan_hash,
         "Seed": str(manifest.seed) if planned else "",
-        "Retries allowed": str(manifest.max_retries) if planned else "",
+        "Retries allowed": str(manifest.max_retries) if started else "",
         "Created with": ", ".join(f"{package} {number}" for package, number in manifest.versions.items()),
         "Reported with": f"proctor {version('proctor')}",
     }

@@ -7,6 +7,7 @@ from proctor.core.files import write_csv
 from proctor.scoring.analysis import Analysis, Contrast, Rate, mode_shares
 from proctor.scoring.entrants import Entrant
 from proctor.scoring.primary import PlannedTest
+from proctor.study.origins import judge_of
 from proctor.study.report_spec import ALL_TASKS, ConsistencySection
 
 _RESULTS = "policy trial attempt task condition family repeat success failure_mode judge episode_index"
@@ -46,7 +47,7 @@ def _write_results(analysis: Analysis, path: Path) -> None:
                 o.trial.family,
                 o.trial.repeat,
             ),
-            *(int(verdict.success), o.attempt.failure_mode, verdict.author_kind),
+            *(int(verdict.success), o.attempt.failure_mode, judge_of(verdict)),
             o.attempt.recording.episode_index if o.attempt.recording else None,
             *(verdict.metrics.get(name) for name in metrics),
         ]

@@ -5,6 +5,8 @@ from decimal import ROUND_HALF_EVEN, Decimal
 
 from proctor.scoring.analysis import Contrast, Rate
 from proctor.scoring.report.document import Cell, Evidence
+from proctor.study.origins import GUARD, judge_of
+from proctor.study.records import Verdict
 
 MINUS = "\N{MINUS SIGN}"
 BLANK = Cell("\N{EN DASH}")
@@ -39,6 +41,10 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 def listed(names: Iterable[str]) -> str:
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def judge_name(verdict: Verdict) -> str:
+    return verdict.author if judge_of(verdict) == GUARD else f"{verdict.author} ({verdict.author_kind})"
 
 
 def rate_interval(rate: Rate) -> str:

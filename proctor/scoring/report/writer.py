@@ -84,7 +84,7 @@ def _figures_and_tables(
 
 def _notice(analysis: Analysis) -> str:
     """The caveats that must travel with a figure or a table that is used on its own."""
-    simulated = [entrant.name for entrant in analysis.entrants if entrant.source.snapshot.manifest.simulated]
+    simulated = [e.name for e in analysis.entrants if e.policy.name in e.source.simulated_policies]
     privileged = [entrant.name for entrant in analysis.entrants if entrant.policy.privileged]
     notices = [] if analysis.complete else ["Interim results."]
     if simulated:

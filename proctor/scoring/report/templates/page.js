@@ -40,7 +40,9 @@ function particulars(attempt) {
 // Videos exist only while their row is open, so a list of thousands loads none.
 function row(attempts, open) {
   const body = element("div", { className: "sides" });
-  const node = element("details", { open }, element("summary", { className: "sides" }, ...attempts.map(summary)), body);
+  const opener = element("span", { className: "opener" }, attempts.some((attempt) => attempt.videos) ? "Watch" : "Details");
+  const heading = element("summary", {}, element("span", { className: "sides" }, ...attempts.map(summary)), opener);
+  const node = element("details", { open }, heading, body);
   node.dataset.results = attempts.map((attempt) => attempt.result).join(" / ");
   node.ontoggle = () => body.replaceChildren(...(node.open ? attempts.map(particulars) : []));
   return node;

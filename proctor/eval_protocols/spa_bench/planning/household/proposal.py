@@ -173,10 +173,8 @@ def _notes(tasks: dict[str, Task], items: list[Item], design: Design) -> Iterato
 
 def _task_notes(task: Task, model: Definition) -> Iterator[str]:
     guests = f"; as a guest, {_names(task.guests)}" if task.guests else ""
-    yield (
-        f"{task.name} uses {_names(task.objects)}{guests}. "
-        f"Keep these cells out of training: {'; '.join(cell.id for cell in task.withheld)}."
-    )
+    withheld = "; ".join(f"{cell.row_title} / {cell.column}" for cell in task.withheld)
+    yield f"{task.name} uses {_names(task.objects)}{guests}. Keep these cells out of training: {withheld}."
     for condition in _GUEST_CONDITIONS:
         if model.count(condition) and not task.guests:
             needs = _GUEST_NEEDS.get(task.name, "one more small object, which another task uses")

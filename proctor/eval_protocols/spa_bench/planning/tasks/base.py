@@ -63,7 +63,13 @@ class Task(ABC):
             if not self.possible(concept, argument):
                 raise self.mistake(f"withholds [{concept}, {argument}], which no scene can show. Remove it")
         return [
-            Cell(id=f"{row} / {column}", row=row, column=column, status=self._status(row, column))
+            Cell(
+                id=f"{row} / {column}",
+                row=row,
+                column=column,
+                status=self._status(row, column),
+                row_title=self.row_title(row),
+            )
             for row in self.definition.concepts
             for column in self.arguments
         ]
@@ -83,6 +89,9 @@ class Task(ABC):
 
     def possible(self, concept: str, argument: str) -> bool:
         return True
+
+    def row_title(self, concept: str) -> str:
+        return concept
 
     @abstractmethod
     def spatial(self, cell: Cell, turn: int, rng: Random) -> Sequence[Case]:

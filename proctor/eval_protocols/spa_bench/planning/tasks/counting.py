@@ -23,6 +23,9 @@ class Counting(Task):
     def possible(self, concept: str, argument: str) -> bool:
         return all(0 <= count <= len(self.objects) for count in (int(concept), _start(concept, argument)))
 
+    def row_title(self, concept: str) -> str:
+        return f"end with {concept} in the bowl"
+
     def spatial(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
         return self.counterfactual([cell], [turn], rng)
 

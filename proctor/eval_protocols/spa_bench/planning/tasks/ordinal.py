@@ -13,6 +13,7 @@ from proctor.study.matrix import Cell
 SLOTS = {f"n={length} L{slot}": (length, slot) for length in range(2, 7) for slot in range(1, length + 1)}
 """Each concept's row length, and its slot from the left."""
 
+_PLACES = ("1st", "2nd", "3rd", "4th", "5th", "6th")
 _MAX_YAW_DEG = 15
 _STAGGER_M = 0.005
 _SLACK_M = 0.025
@@ -23,6 +24,10 @@ class OrdinalPosition(Task):
 
     def possible(self, concept: str, argument: str) -> bool:
         return SLOTS[concept][0] <= len(self.objects)
+
+    def row_title(self, concept: str) -> str:
+        length, slot = SLOTS[concept]
+        return f"row of {length}, {_PLACES[slot - 1]} from left"
 
     def spatial(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
         return self.counterfactual([cell], [turn], rng)
