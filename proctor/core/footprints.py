@@ -123,6 +123,6 @@ def _distance(shape: Footprint, local: Point) -> float:
 
 
 def _beyond_one_side(shape: Footprint, local: list[Point]) -> bool:
-    along, across = zip(*local, strict=True)
+    along, across = [point[0] for point in local], [point[1] for point in local]
     a, b = shape.length_m / 2, shape.width_m / 2
     return min(along) > a or max(along) < -a or min(across) > b or max(across) < -b

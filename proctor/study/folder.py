@@ -1,5 +1,6 @@
 """A study's directory: creating it, opening it and holding its one write lock."""
 
+import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -15,6 +16,7 @@ from filelock import FileLock, Timeout
 from proctor.core import durable
 from proctor.core.errors import ProctorError
 from proctor.core.files import read_yaml, write_csv
+from proctor.core.nested import differences
 from proctor.core.values import parse
 from proctor.study.manifest import FORMAT_VERSION, Manifest, plan_hash
 from proctor.study.records import PolicyEntry, Trial
@@ -22,6 +24,7 @@ from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
 
 _MANIFEST, _STORE, _PLAN, _LOCK = "study.yaml", "study.sqlite", "plan.csv", ".lock"
+_MOST_EDITS_SHOWN = 12
 _PACKAGES_THAT_SHAPE_RESULTS = ("proctor", "numpy", "mujoco", "av", "lerobot", "torch")
 
 
@@ -59,12 +62,15 @@ class Study:
             _clear_unfinished_store(root)
             with closing(Store(root / _STORE, "rwc")) as store, store.transaction():
                 store.create_tables()
+                store.add_manifest(study.manifest)
                 store.add_trials(trials)
                 for policy in policies:
                     store.add_policy(policy)
             study.export_plan(trials)
             text = yaml.safe_dump(study.manifest.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-            durable.write_text(root / _MANIFEST, text)
+            durable.write_text(
+                root / _MANIFEST, f"# Frozen: Proctor refuses a study whose design is edited here.\n{text}"
+            )
         return study
 
     @classmethod
@@ -85,6 +91,7 @@ class Study:
     def snapshot(self) -> Snapshot:
         # SQLite needs write access to roll back what a killed writer left; it falls back to reading alone.
         with self._store() as store, store.transaction():
+            frozen = store.manifest()
             snapshot = Snapshot(
                 self.manifest,
                 store.trials(),
@@ -97,6 +104,12 @@ class Study:
             raise ProctorError(
                 f"The plan in {self.root / _STORE} is not the one frozen in {_MANIFEST}. "
                 "Restore both files from the same copy of the study."
+            )
+        if frozen and (edits := list(differences(_design(frozen), _design(self.manifest)))):
+            listed = "".join(f"  {edit}\n" for edit in edits[:_MOST_EDITS_SHOWN])
+            raise ProctorError(
+                f"{self.root / _MANIFEST} has been edited since it was frozen:\n{listed}"
+                "Undo that. Give what may change between runs as an override, and a new design a new study."
             )
         return snapshot
 
@@ -128,6 +141,10 @@ class Study:
                 f"Cannot use {self.root / _STORE}: {error}. "
                 "Check the disk's free space and permissions, or restore the file from a copy."
             ) from error
+
+
+def _design(manifest: Manifest) -> object:
+    return json.loads(manifest.model_dump_json(exclude={"config": {"runtime"}}))
 
 
 @contextmanager

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Literal
 
 from proctor.core.values import Frozen
+from proctor.study.manifest import Manifest
 from proctor.study.records import Amendment, Attempt, Label, PolicyEntry, Recording, Trial, Verdict, Void
 
 Judgement = Literal["verdicts", "labels"]
 
 _ABOUT_AN_ATTEMPT = "attempt INTEGER NOT NULL {} REFERENCES attempts(id), body TEXT NOT NULL"
 _TABLES = {
+    "manifests": "body TEXT NOT NULL",
     "trials": "name TEXT NOT NULL UNIQUE, body TEXT NOT NULL",
     "policies": "name TEXT NOT NULL UNIQUE, body TEXT NOT NULL",
     "amendments": "body TEXT NOT NULL",
@@ -55,6 +57,9 @@ class Store:
         with self._connection:
             yield
 
+    def add_manifest(self, manifest: Manifest) -> None:
+        self._append("manifests", body=manifest.model_dump_json())
+
     def add_trials(self, trials: Iterable[Trial]) -> None:
         for trial in trials:
             self._append("trials", name=trial.id, body=trial.model_dump_json(exclude_defaults=True))
@@ -75,6 +80,10 @@ class Store:
 
     def undo(self, judgement: Judgement, judgement_id: int, author: str) -> None:
         self._append("undos", judgement=judgement, undone=judgement_id, author=author)
+
+    def manifest(self) -> Manifest | None:
+        """As it was frozen. The earliest stores kept no copy."""
+        return self._all("manifests", Manifest)[0] if self._has_table("manifests") else None
 
     def trials(self) -> list[Trial]:
         return self._all("trials", Trial)
@@ -111,8 +120,9 @@ class Store:
         return frozenset(attempt for attempt, success in rulings if (attempt, not success) in rulings)
 
     def has_attempts(self) -> bool:
-        has_table = self._connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'attempts'").fetchone()
-        return bool(has_table and self._connection.execute("SELECT 1 FROM attempts").fetchone())
+        return bool(
+            self._has_table("attempts") and self._connection.execute("SELECT 1 FROM attempts").fetchone()
+        )
 
     def verdict_history(self) -> list[tuple[int, Verdict]]:
         """Every verdict not undone, oldest first, with its attempt's id."""
@@ -121,6 +131,11 @@ class Store:
     def label_history(self) -> list[tuple[int, Label]]:
         """Every label not undone, oldest first, with its attempt's id."""
         return self._facts("labels", Label)
+
+    def _has_table(self, name: str) -> bool:
+        return bool(
+            self._connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone()
+        )
 
     def _append(self, table: str, **columns: str | int) -> int:
         row = {"at": datetime.now(UTC).isoformat(timespec="seconds"), **columns}

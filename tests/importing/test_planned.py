@@ -13,7 +13,7 @@ TRIALS = [
         condition="ood",
         family="f",
         instruction="=2 in the bowl",
-        tags={"lid": "1"},
+        tags={"lid": "1", "scene": "pen at (2.4, 20.2) cm"},
     ),
     Trial(id="t-2", task="counting", condition="direct", family="f", paired_with="t-1", tags={"lid": "0"}),
 ]
@@ -45,6 +45,12 @@ def test_the_plan_with_a_column_for_each_policy_completes_the_study(lab):
     assert (lab.study.complete, lab.study.amendments, lab.study.trials) == (True, [], TRIALS)
 
 
+def test_ticks_and_crosses_are_outcomes(lab):
+    plan(lab)
+    lab.imports(scored_plan(lab, "a", "✓", "✗"))
+    assert lab.outcomes == {("a", "t-1"): True, ("a", "t-2"): False}
+
+
 def test_a_new_policy_is_an_amendment(lab):
     plan(lab)
     summary = lab.imports(scored_plan(lab, "Status", "Success", ""), policy="c")
@@ -59,6 +65,7 @@ def test_a_new_policy_is_an_amendment(lab):
         ("trial,task,condition,a\nt-3,counting,id,1\n", "The plan has no trial 't-3'"),
         ("task,episode,a\ncounting,1,1\n", "Copy the trial column"),
         ("trial,condition,a\nt-1,id,1\n", "the condition 'id' here, but 'ood' in the study"),
+        ('trial,scene,a\nt-1,"pen at (7.0, 20.2) cm",1\n', "another scene here than in the plan"),
         ("trial,a,b\nt-1,1,S\nt-2,1,F\n", "Under 'b', 'S' is not an outcome"),
     ],
 )

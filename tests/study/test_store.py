@@ -12,6 +12,7 @@ from proctor.study.vocabulary import Vocabulary
 
 MANIFEST = Manifest(
     origin="planned",
+    config={"protocol": {"limit_s": 60, "patience": float("inf")}, "runtime": {"port": 1}},
     report=ReportSpec(title="T", vocabulary=Vocabulary(tasks=(), conditions=(), failure_modes=())),
 )
 TRIAL = Trial(id="t", task="task", condition="id", instruction='=HYPERLINK("x")')
@@ -85,6 +86,10 @@ def test_a_prompt_stays_text_in_the_exported_plan(study):
     [
         ("format_version: 1", "format_version: 2", "Upgrade Proctor"),
         ("plan_hash: ", "plan_hash: x", "not the one frozen"),
+        ("limit_s: 60", "limit_s: 5", "config.protocol.limit_s: 60 -> 5"),
+        ("judged_blind: false", "judged_blind: true", "judged_blind: False -> True"),
+        ("title: T", "title: U", "report.title: 'T' -> 'U'"),
+        ("seed: 0", "seed: 0\nseed: 1", "'seed' is given twice"),
         ("seed: 0", "seed: !!python/object/apply:os.getpid []", "not valid YAML"),
     ],
 )
@@ -93,6 +98,12 @@ def test_a_manifest_that_cannot_be_trusted_is_refused(study, old, new, message):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(ProctorError, match=message):
         Study.open(study.root).snapshot()
+
+
+def test_runtime_settings_may_be_edited(study):
+    path = study.root / "study.yaml"
+    path.write_text(path.read_text().replace("port: 1", "port: 2"))
+    assert Study.open(study.root).snapshot().manifest.config["runtime"] == {"port": 2}
 
 
 def test_creating_never_overwrites_results_or_other_files(study, tmp_path):

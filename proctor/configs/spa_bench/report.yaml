@@ -93,5 +93,7 @@ report:
     - kind: matrices
       id: concept_matrix
       title: Concept matrices
-      text: Success on ID and OOD trials for each combination of concept and argument.
+      text: >-
+        Success on ID and OOD trials for each combination of concept and argument. The plan says which cells
+        are withheld; Proctor has not checked that against any policy's training data.
       conditions: [id, ood]

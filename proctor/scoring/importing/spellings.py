@@ -10,6 +10,8 @@ from proctor.study.vocabulary import Term, Vocabulary
 _OUTCOMES: dict[str, bool | None] = {
     **dict.fromkeys(("success", "successful", "succeeded", "pass", "passed", "1", "true", "yes", "y"), True),
     **dict.fromkeys(("failure", "fail", "failed", "0", "false", "no", "n"), False),
+    **dict.fromkeys("✓✔✅", True),
+    **dict.fromkeys("✗✘❌", False),
     **dict.fromkeys(("", "notcollected", "notrun", "n/a", "na", "-"), None),
 }
 _GAP = re.compile(r"(?<=\D)[\s_-]+(?=.)|(?<=.)[\s_-]+(?=\D)")

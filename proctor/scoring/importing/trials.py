@@ -50,12 +50,24 @@ def _merge_all(study: Snapshot, claims: Sequence[TrialClaim], findings: Findings
     for claim in claims:
         with findings.at(claim.where):
             if claim.id in merged:
+                if study.manifest.origin == "planned":
+                    _require_planned_scene(merged[claim.id], claim)
                 merged[claim.id] = _merge(merged[claim.id], claim)
             elif study.manifest.origin == "planned":
                 raise ProctorError(f"The plan has no trial {claim.id!r}. Use an id from its plan.csv.")
             else:
                 merged[claim.id] = claim
     return merged
+
+
+def _require_planned_scene(planned: TrialClaim, claim: TrialClaim) -> None:
+    """Plans with different seeds use the same trial ids."""
+    ours, theirs = planned.tags.get("scene"), claim.tags.get("scene")
+    if ours and theirs and not _same_words(ours, theirs):
+        raise ProctorError(
+            f"Trial {claim.id} has another scene here than in the plan. Check that the sheet was copied "
+            "from this study's plan.csv; if the column holds your own notes, rename it."
+        )
 
 
 def _as_claim(trial: Trial) -> TrialClaim:

@@ -91,10 +91,10 @@ def _accounts(analysis: Analysis) -> Table:
     rows = [Row([Cell(label), *(column[label] for column in columns)]) for label in columns[0]]
     empty = [row for row in rows[2:] if all(cell.text == "0" for cell in row.cells[1:])]
     note = f"Zero for every policy: {', '.join(row.cells[0].text.lower() for row in empty)}." if empty else ""
-    if any(was_imported(o.attempt) for entrant in analysis.entrants for o in entrant.attempts):
-        note = (
-            f"Imported results bring no record of voids, frames or the guard's interventions. {note}".strip()
-        )
+    imported = [was_imported(o.attempt) for entrant in analysis.entrants for o in entrant.attempts]
+    if any(imported):
+        unknown = "Imported results bring no record of voids, frames or the guard's interventions."
+        note = unknown if all(imported) else f"{note} {unknown}".strip()
     header = ["", *(entrant.name for entrant in analysis.entrants)]
     return Table("departures", "Trials and attempts", header, [row for row in rows if row not in empty], note)
 
