@@ -4,7 +4,7 @@ UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 INSTALL := $(UV) pip install --quiet --python .venv --constraint constraints.txt
 # The twin renders through EGL, in software where there is no GPU.
 RENDERING := libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libopengl0
-BENCHMARKS := $(filter-out __init__ common,$(basename $(notdir $(wildcard benchmarks/*.py))))
+BENCHMARKS := $(filter-out __init__,$(basename $(notdir $(wildcard benchmarks/*.py))))
 
 .PHONY: demo test check lint bench setup pins
 
@@ -29,7 +29,7 @@ bench: setup
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 setup: .venv/.everything .venv-ros/.ready
-	@scripts/system-packages $(RENDERING) chromium libusb-1.0-0
+	@scripts/system-packages $(RENDERING) chromium gcc libc6-dev libusb-1.0-0
 
 pins: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --group ros --universal \

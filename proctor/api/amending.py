@@ -1,5 +1,6 @@
 """`proctor amend`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from proctor.api.status import Status, status
 from proctor.core.errors import ProctorError, unknown
 from proctor.study.folder import Study
 from proctor.study.records import Amendment
+from proctor.study.snapshot import Snapshot
 
 
 def amend(
@@ -26,6 +28,8 @@ def amend(
     opened = Study.open(Path(study))
     with opened.writing() as store:
         snapshot = opened.snapshot()
+        if withdraw_policies and snapshot.blind:
+            _refuse_to_reveal(snapshot)
         known = {
             "policy": {policy.name for policy in snapshot.policies},
             "task": {trial.task for trial in snapshot.trials},
@@ -40,3 +44,13 @@ def amend(
                         fields = {"kind": f"withdraw_{what}", "subject": name, "reason": reason}
                         store.add_amendment(Amendment.model_validate(fields))
     return status(study)
+
+
+def _refuse_to_reveal(snapshot: Snapshot) -> None:
+    """Unless all policies have the same trials left, the new count would show whose attempts were whose."""
+    left = Counter(trial for _, trial in snapshot.remaining)
+    if uneven := sum(count for count in left.values() if count < len(snapshot.active_policies)):
+        raise ProctorError(
+            "Withdrawing a policy now would show which attempts were its own. First finish the trials that "
+            f"are begun, with `proctor run --limit {uneven}`, or unblind with `proctor report --unblind`."
+        )

@@ -47,8 +47,9 @@ def run(
             [policy.name for policy in session.policies], traits.pilot_conditions if pilot else None
         )
         if pilot and not queue:
+            conditions = " and ".join(traits.pilot_conditions)
             on_progress(
-                Progress(0, 0, f"No pilot trial ({', '.join(traits.pilot_conditions)}) is left to run.")
+                Progress(0, 0, f"The pilot is the {conditions} trials, and this plan has none to run.")
             )
         if queue and limit != 0:
             waiting = {policy for policy, _ in queue}

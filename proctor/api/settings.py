@@ -37,8 +37,11 @@ def resolve(
         base = {**frozen, **{group: _defaults(switched)[group] for group in switched}}
     settings = merged(merged(base, lab), {group: {"name": name} for group, name in choices.items()})
     for override in parsed:
-        if override.key_or_group not in _GROUPS:
-            settings = _applied(settings, override.key_or_group.split("."), override)
+        keys = override.key_or_group.split(".")
+        # The command that made a study must resume it, though what it removed is gone already.
+        already_removed = frozen is not None and override.is_delete() and not _has(settings, keys)
+        if override.key_or_group not in _GROUPS and not already_removed:
+            settings = _applied(settings, keys, override)
     return parse(StudyConfig, settings, "the config")
 
 
@@ -80,6 +83,12 @@ def _parse_override(text: str) -> Override:
     if override.is_sweep_override():
         raise ProctorError(f"The override {text!r} has several values. Write a list as KEY=[a,b].")
     return override
+
+
+def _has(settings: Any, keys: Sequence[str]) -> bool:
+    if not keys or not isinstance(settings, dict):
+        return True
+    return keys[0] in settings and _has(settings[keys[0]], keys[1:])
 
 
 def _applied(settings: Any, keys: Sequence[str], override: Override) -> Any:

@@ -33,6 +33,9 @@ def show_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
 
 
 def show_status(status: "Status") -> None:
+    if not any(vars(status.total).values()):
+        say("Nothing is scored or waiting. Name a policy with `proctor run --policy`, or import results.")
+        return
     columns = ("Scored", "Remaining", "Out of retries", "Voids")
     for title, tallies in (("Task", status.by_task | {"all": status.total}), ("Policy", status.by_policy)):
         if tallies:

@@ -10,7 +10,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from proctor.core.clock import Clock
 from proctor.core.tabletop import Scene
-from proctor.core.values import Frozen
+from proctor.core.values import Frozen, Removable
 
 type Joints = NDArray[np.float32]
 """One value per joint, in the order and units of the rig's spec."""
@@ -44,7 +44,7 @@ class RigSpec(Frozen):
     """It runs on the wall clock and hides its true state, as a real rig does, even if it is simulated."""
     fps: PositiveInt
     joints: tuple[JointSpec, ...]
-    cameras: dict[str, CameraSpec]
+    cameras: Removable[CameraSpec]
 
     @property
     def has_truth(self) -> bool:

@@ -1,12 +1,26 @@
 """Frozen values that validate on construction."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from proctor.core.errors import ProctorError
 
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def _without_nulls(mapping: object) -> object:
+    return (
+        {key: value for key, value in mapping.items() if value is not None}
+        if isinstance(mapping, dict)
+        else mapping
+    )
+
+
+type Removable[Value] = Annotated[dict[str, Value], BeforeValidator(_without_nulls)]
+"""A lab's YAML is merged over the defaults, so `null` is its only way to drop an entry."""
 
 
 def parse[Model: BaseModel](model: type[Model], data: object, source: str) -> Model:

@@ -44,6 +44,9 @@ class Recorder:
                     "not append to it. Record to a new or empty folder."
                 )
 
+    def holds(self, attempt: int) -> bool:
+        return (self._root / layout.receipt_path(attempt)).exists()
+
     def commit(self, folder: Path) -> Episode:
         """Save the episode that an `EpisodeWriter` finished in `folder`, unless its attempt is saved already.
 

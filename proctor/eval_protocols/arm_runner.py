@@ -26,6 +26,7 @@ from proctor.policies.isolated import IsolatedCandidate
 from proctor.policies.playback import Playback
 from proctor.policies.pool import PolicyPool
 from proctor.robot.live import LiveRig
+from proctor.study.origins import GUARD
 from proctor.study.records import PolicyEntry, Recording, Verdict, Void
 
 _HALT = (
@@ -162,7 +163,7 @@ class ArmRunner:
                 return Outcome(
                     verdict=Verdict(
                         success=False,
-                        author="guard",
+                        author=GUARD,
                         author_kind="simulator",
                         failure_mode=mode,
                         note=str(unsafe),

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from proctor.core import durable
-from proctor.core.errors import FaultError
+from proctor.core.errors import FaultError, ProctorError
 from proctor.core.seeds import derive_seed
 from proctor.datasets.recorder import Recorder
 from proctor.eval_protocols.protocol import Job, Outcome, Runner, Traits
@@ -62,6 +62,7 @@ class Committer:
 
     def recover(self, snapshot: Snapshot) -> None:
         """Adopt each attempt that was staged whole, and void those cut short."""
+        self._refuse_a_dataset_that_is_behind(snapshot)
         trials = {trial.id: trial for trial in snapshot.trials}
         for attempt in snapshot.attempts:
             if attempt.recording or attempt.verdict or attempt.void:
@@ -70,8 +71,21 @@ class Committer:
             if (job.folder / _OUTCOME).exists():
                 self.commit(job, Outcome.model_validate_json((job.folder / _OUTCOME).read_bytes()))
             else:
-                self.commit(job, Outcome(void=Void(cause="interrupted", reason="Proctor was stopped.")))
+                reason = (
+                    "Proctor was stopped." if job.folder.exists() else "Proctor was stopped before it began."
+                )
+                self.commit(job, Outcome(void=Void(cause="interrupted", reason=reason)))
         shutil.rmtree(self._staging, ignore_errors=True)
+
+    def _refuse_a_dataset_that_is_behind(self, snapshot: Snapshot) -> None:
+        """New episodes would take the lost ones' places, and old results would link to the wrong videos."""
+        for attempt in snapshot.attempts:
+            filmed = attempt.recording is not None and attempt.recording.episode_index is not None
+            if filmed and self._recorder and not self._recorder.holds(attempt.id):
+                raise ProctorError(
+                    f"{self._study.root / _EPISODES} lacks the episode of attempt {attempt.id}. "
+                    "Put the folder back, or restore it from the same copy as study.sqlite."
+                )
 
     def _job(self, attempt: int, policy: str, trial: Trial) -> Job:
         seed = derive_seed(self._study.manifest.seed, trial.id)

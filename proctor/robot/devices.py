@@ -3,7 +3,7 @@
 A device raises `ProctorError` when it cannot be opened as configured, and `FaultError` when it breaks later.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -51,8 +51,8 @@ class Leader(Device, Protocol):
 class Camera(Device, Protocol):
     """Captures on a thread of its own, and reconnects by itself after a replug."""
 
-    def latest(self) -> Frame | None:
-        """Never waits. A frozen or lost camera keeps giving its last frame, which the rig finds stale."""
+    def recent(self) -> Sequence[Frame]:
+        """The last few frames, oldest first. A frozen camera keeps them, and the rig finds them stale."""
 
     def close(self) -> None: ...
 

@@ -5,10 +5,14 @@ from contextlib import ExitStack
 from typing import Any
 
 from proctor.core.arm import Joints, JointSpec, Observation, RigSpec
-from proctor.core.errors import FaultError, ProctorError
+from proctor.core.clock import NS_PER_S
+from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen, parse
+from proctor.robot.alignment import Aligner, Sample
 from proctor.robot.devices import Arm, Camera
 from proctor.robot.live import LiveRig, Safety
+
+_ALIGNED_WITHIN_NS = NS_PER_S // 10
 
 
 class DirectSettings(Frozen):
@@ -20,20 +24,25 @@ class DirectSettings(Frozen):
 
 
 class DirectHardware:
-    def __init__(self, arm: Arm, cameras: Mapping[str, Camera]) -> None:
+    def __init__(self, arm: Arm, cameras: Mapping[str, Camera], fps: int) -> None:
         self._arm, self._cameras = arm, cameras
+        self._aligner = Aligner(NS_PER_S // fps, _ALIGNED_WITHIN_NS)
 
     @property
     def joints(self) -> tuple[JointSpec, ...]:
         return self._arm.joints
 
     def observe(self, cameras: Collection[str]) -> Observation:
-        reading, frames = self._arm.read(), {}
-        for name in cameras:
-            if (frame := self._cameras[name].latest()) is None:
-                raise FaultError(f"Camera {name!r} has delivered no frame.")
-            frames[name] = frame
-        return Observation(reading.joints, reading.captured_ns, frames)
+        """The joints are read now, so only the cameras are aligned."""
+        reading = self._arm.read()
+        frames = {
+            name: [
+                Sample(frame, frame.captured_ns, frame.captured_ns) for frame in self._cameras[name].recent()
+            ]
+            for name in cameras
+        }
+        state = Sample(reading.joints, reading.captured_ns, reading.captured_ns)
+        return self._aligner.align([state], frames, reading.captured_ns)
 
     def write(self, targets: Joints) -> None:
         self._arm.write(targets)
@@ -67,6 +76,6 @@ def open_rig(settings: Mapping[str, Any]) -> LiveRig:
         for name, camera in rig.spec.cameras.items():
             cameras[name] = open_camera(name, rig.cameras[name], camera, rig.spec.fps)
             opened.callback(cameras[name].close)
-        hardware = DirectHardware(open_arm(rig.arm, rig.spec), cameras)
+        hardware = DirectHardware(open_arm(rig.arm, rig.spec), cameras, rig.spec.fps)
         opened.pop_all()
     return LiveRig(rig.spec, hardware, rig.safety)

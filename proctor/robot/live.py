@@ -13,7 +13,7 @@ from proctor.core.arm import Joints, Observation, RigSpec
 from proctor.core.clock import NS_PER_S, Clock, WallClock
 from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError, unknown
 from proctor.core.tabletop import Scene
-from proctor.core.values import Frozen
+from proctor.core.values import Frozen, Removable
 from proctor.robot.devices import Hardware
 from proctor.robot.guard import Guard
 
@@ -31,7 +31,7 @@ class Safety(Frozen):
     slow_speed_per_s: PositiveFloat
     """For homing, parking and joining a leader arm."""
     pose_tolerance: PositiveFloat
-    park: dict[str, float]
+    park: Removable[float]
     """Where the arm can rest without torque. Joints left out go home."""
 
 

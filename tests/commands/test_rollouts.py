@@ -1,6 +1,7 @@
 """What a fault, an unsafe action and a person's verdict each do to a study on the twin."""
 
 import csv
+import shutil
 
 import av
 import h5py
@@ -31,6 +32,18 @@ def test_a_rig_fault_voids_the_attempt_keeps_its_video_and_requeues_it(tmp_path)
     with av.open(study / void.recording.videos["middle"]) as video:
         assert len(list(video.decode())) == void.recording.frames == 4
     assert (retry.trial, retry.scored, retry.recording.episode_index) == (void.trial, True, 1)
+
+
+def test_a_study_whose_episodes_have_gone_is_not_given_new_ones_in_their_place(tmp_path):
+    proctor.run(tmp_path, ["swing"], BRIEF, limit=1)
+    shutil.rmtree(tmp_path / "episodes")
+    with pytest.raises(proctor.ProctorError, match="lacks the episode of attempt 1"):
+        proctor.run(tmp_path)
+
+
+def test_null_drops_a_camera(tmp_path):
+    proctor.run(tmp_path, ["swing"], [*BRIEF, "rig.spec.cameras.wrist=null"], limit=1)
+    assert list(attempts(tmp_path)[0].recording.videos) == ["middle"]
 
 
 def test_a_non_finite_action_is_never_sent_and_is_the_policys_failure(tmp_path):

@@ -48,6 +48,7 @@ def test_an_override_reaches_into_a_list_and_its_text_is_never_interpolated():
         ([], ["rig=so101", "judge=auto"], "Only the twin can judge"),
         ([], ["judge=operator", "record=false"], "from its videos"),
         ([], ["+protocol._target_=os.getpid"], "_target_: Extra inputs are not permitted"),
+        ([], ["+rig.spec.cameras.wrist.depth=true"], "The twin gives no depth"),
         ([], ["+rig.spec.cameras.top={width:64,height:48}"], "Unknown twin camera 'top'"),
     ],
 )

@@ -153,6 +153,12 @@ def test_withdrawals_leave_the_queue_and_keep_what_was_scored(study):
     }
 
 
+def test_the_command_that_removed_a_setting_resumes_its_study(study):
+    overrides = [*COINS, "~rig.spec.cameras.wrist"]
+    proctor.run(study, TWO, overrides, limit=1)
+    assert proctor.run(study, TWO, overrides).complete
+
+
 def test_a_second_writer_is_refused_but_a_reader_is_not(study):
     proctor.plan(study, TWO, COINS)
     with Study.open(study).writing():
@@ -178,6 +184,15 @@ def test_nothing_names_a_policy_while_a_person_judges(study, coin):
         proctor.report(study)
 
     assert set(proctor.run(study, judge=operator).by_policy) == {"alpha", "omega"}
+
+
+def test_a_policy_cannot_be_withdrawn_blind_when_the_counts_would_reveal_it(study):
+    proctor.run(study, TWO, [*COINS, "judge=operator"], limit=3, judge=Operator())
+    with pytest.raises(ProctorError, match="--limit 1"):
+        proctor.amend(study, reason="broke", withdraw_policies=["alpha"])
+
+    proctor.run(study, limit=1, judge=Operator())
+    assert proctor.amend(study, reason="broke", withdraw_policies=["alpha"]).total.remaining == 6
 
 
 def test_unblinding_is_recorded(study):

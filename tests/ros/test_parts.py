@@ -9,8 +9,8 @@ from std_msgs.msg import Header
 
 from proctor import ProctorError
 from proctor.core.arm import CameraSpec, Frame
+from proctor.robot.alignment import Aligner, Sample
 from proctor.robot.ros import images
-from proctor.robot.ros.alignment import Aligner, Sample
 from proctor.robot.ros.pacing import Pacer
 from proctor.robot.ros.settings import read_settings
 from proctor.robot.ros.wire import Wire

@@ -1,4 +1,4 @@
-"""The thread that keeps a camera's newest frame, counts what was lost, and reconnects."""
+"""The thread that keeps a camera's newest frames, counts what was lost, and reconnects."""
 
 import threading
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from proctor.core.arm import Frame
 from proctor.core.errors import FaultError, ProctorError
 
+_FRAMES_KEPT = 4
 _RETRY_S = 0.5
 _FIRST_FRAME_S = 30.0
 """Time enough for a silent RealSense to be reset and come back."""
@@ -37,7 +38,7 @@ class Source(Protocol):
 class CapturingCamera:
     def __init__(self, name: str, source: Source) -> None:
         self._source = source
-        self._latest: Frame | None = None
+        self._recent: tuple[Frame, ...] = ()
         self._counts = {"delivered": 0, "dropped": 0, "reconnections": 0}
         self._fault: str | None = None
         self._arrival, self._closing = threading.Condition(), threading.Event()
@@ -55,13 +56,16 @@ class CapturingCamera:
             raise
 
     def latest(self) -> Frame | None:
-        return self._latest
+        return self._recent[-1] if self._recent else None
+
+    def recent(self) -> tuple[Frame, ...]:
+        return self._recent
 
     def next_after(self, frame: Frame | None, timeout_s: float) -> Frame | None:
         """The newest frame as soon as it is not `frame`, for a reader that wants every one."""
         with self._arrival:
-            arrived = self._arrival.wait_for(lambda: self._latest is not frame, timeout_s)
-            return self._latest if arrived else None
+            arrived = self._arrival.wait_for(lambda: self.latest() is not frame, timeout_s)
+            return self.latest() if arrived else None
 
     def describe(self) -> dict[str, Any]:
         with self._arrival:
@@ -93,7 +97,7 @@ class CapturingCamera:
 
     def _publish(self, capture: Capture) -> None:
         with self._arrival:
-            self._latest, self._fault = capture.frame, None
+            self._recent, self._fault = (*self._recent, capture.frame)[-_FRAMES_KEPT:], None
             self._counts["delivered"] += 1
             self._counts["dropped"] += capture.dropped
             self._arrival.notify_all()

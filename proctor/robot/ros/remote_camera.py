@@ -9,8 +9,8 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from proctor.core.arm import Frame
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError
+from proctor.robot.alignment import Sample
 from proctor.robot.ros import images
-from proctor.robot.ros.alignment import Sample
 from proctor.robot.ros.graph import Graph, qos
 from proctor.robot.ros.settings import RosSettings
 from proctor.robot.ros.streams import Stream

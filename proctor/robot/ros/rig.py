@@ -11,13 +11,13 @@ from proctor.core.arm import Joints, JointSpec, Observation
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError
 from proctor.core.tabletop import Scene
+from proctor.robot.alignment import Aligner
 from proctor.robot.live import LiveRig
-from proctor.robot.ros.alignment import Aligner
 from proctor.robot.ros.graph import Graph, qos
 from proctor.robot.ros.remote_arm import ArmCommander, ArmListener
 from proctor.robot.ros.remote_camera import RemoteCamera
 from proctor.robot.ros.settings import RosSettings, read_settings
-from proctor.robot.ros.status import SCENE_KEY, SceneRequest
+from proctor.robot.ros.status import SCENE_KEY, SceneRequest, State
 from proctor.robot.ros.streams import keep_subscribed
 
 _POLL_S = 0.05
@@ -95,12 +95,24 @@ class RosRig(LiveRig):
             _until_it_works(lambda: self._ask_the_twin(request), self._ready_timeout_s)
 
     def close(self) -> None:
+        """A node that has just had a fault is given time to recover, so that the arm can park."""
+        deadline = time.monotonic() + self._ready_timeout_s
+        try:
+            while self._node_state == "recovering" and not self.stopped and time.monotonic() < deadline:
+                time.sleep(_POLL_S)
+        finally:
+            self._park_and_close()
+
+    @property
+    def _node_state(self) -> State | None:
+        return status.state if (status := self._remote.arm.status) else None
+
+    def _park_and_close(self) -> None:
         try:
             super().close()
         except ProctorError:
             # One Ctrl-C may reach both sides, and a node that is parking takes no commands.
-            status = self._remote.arm.status
-            if status is None or status.state != "parking":
+            if self._node_state != "parking":
                 raise
 
     def _ask_the_twin(self, request: SceneRequest) -> None:

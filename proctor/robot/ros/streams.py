@@ -9,7 +9,7 @@ from rclpy.qos import ReliabilityPolicy
 
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError
-from proctor.robot.ros.alignment import Sample
+from proctor.robot.alignment import Sample
 from proctor.robot.ros.graph import STREAM_DEPTH, Graph, monotonic_of, qos
 from proctor.robot.ros.settings import Qos, RosSettings
 

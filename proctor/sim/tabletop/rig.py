@@ -135,6 +135,8 @@ def open_twin(settings: Mapping[str, Any]) -> TwinRig:
     for camera in spec.cameras:
         if camera not in CAMERA_NAMES:
             raise unknown("twin camera", camera, CAMERA_NAMES)
+        if spec.cameras[camera].depth:
+            raise ProctorError(f"The twin gives no depth. Set rig.spec.cameras.{camera}.depth=false.")
     stops = map(from_radians, world.build(None).jnt_range.T)
     for joint, low, high in zip(spec.joints, *stops, strict=True):
         if not low - 0.01 <= joint.home <= high + 0.01:

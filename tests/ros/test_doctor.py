@@ -1,0 +1,20 @@
+"""`proctor doctor rig=ros2`, against real nodes."""
+
+import pytest
+
+import proctor
+from tests.ros.graph import emulated_graph
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_doctor_only_listens_and_finds_a_dead_camera(tmp_path):
+    with emulated_graph(tmp_path) as graph:
+        graph.cameras["wrist"].end()
+        writes = graph.servos.writes()
+        checkup = proctor.doctor([], [*graph.overrides, "protocol.fraction=0.1"], study=tmp_path / "study")
+        assert graph.servos.writes() == writes
+    findings = {finding.subject: finding for finding in checkup.findings}
+    assert findings["camera wrist"].level == "problem"
+    assert "/camera/middle/color/image_raw" in findings["camera middle"].text
+    assert not checkup.healthy
