@@ -46,6 +46,11 @@ def open_rig(config: StudyConfig) -> Rig:
             "Run the trials of plan.csv with your own tools, then `proctor import` the results."
         )
     rig: Rig = factory(config.rig.settings)
+    if isinstance(rig, LiveRig) == rig.spec.has_truth:
+        if isinstance(rig, LiveRig):
+            rig.stop()  # Or closing would move it.
+        rig.close()
+        raise ProctorError(f"rig.spec.live is a fact about rig={config.rig.name}. Leave it at its default.")
     return rig
 
 

@@ -1,18 +1,9 @@
-import time
-
 from proctor.core.arm import RigSpec
 from tests.shipped import shipped, twin_spec
 
 DEGREES = twin_spec()
 NORMALISED = RigSpec.model_validate(DEGREES.model_dump() | shipped("rig/so101_normalised")["spec"])
 RAISED = (20, -30, 25, 40, -60, 50)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def released(servos):

@@ -7,10 +7,11 @@ import pytest
 import serial
 
 from proctor.robot.arms import open_arm
-from tests.arms.helpers import DEGREES, wait_until
+from tests.arms.helpers import DEGREES
 from tests.emulators.so101 import HOME, EmulatedArm
 from tests.twin.bench import TABLE, at, scene
 from tests.twin.puppet import HIGH_M, Puppet
+from tests.waiting import until
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +35,6 @@ def test_the_twin_behind_the_servos_puts_a_block_in_the_bowl(tmp_path):
                 arm.write(targets)
                 arm.read()
                 time.sleep(1 / 30)
-        wait_until(lambda: servos.in_bowl() == {"red_block"})
+        until(lambda: servos.in_bowl() == {"red_block"})
         assert servos.item_poses()["red_block"][:2] == pytest.approx(bowl, abs=TABLE.bowl.radius_m)
         arm.close(release=True)

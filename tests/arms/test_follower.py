@@ -10,8 +10,9 @@ import pytest
 
 from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
 from proctor.robot.arms import open_arm
-from tests.arms.helpers import DEGREES, NORMALISED, RAISED, released, wait_until
+from tests.arms.helpers import DEGREES, NORMALISED, RAISED, released
 from tests.emulators.so101 import HOME, JOINTS, EmulatedArm
+from tests.waiting import until
 
 pytestmark = pytest.mark.slow
 
@@ -33,8 +34,8 @@ def arm(servos):
 
 def move(arm, servos, pose):
     arm.write(np.array(pose, np.float32))
-    wait_until(lambda: np.allclose(arm.read().joints, pose, atol=0.2))
-    wait_until(lambda: np.array_equal(servos.joints(), servos.goals()))
+    until(lambda: np.allclose(arm.read().joints, pose, atol=0.2))
+    until(lambda: np.array_equal(servos.joints(), servos.goals()))
 
 
 def test_stock_lerobot_throws_the_emulated_arm_at_its_stale_goal_and_drops_it(servos):
@@ -44,7 +45,7 @@ def test_stock_lerobot_throws_the_emulated_arm_at_its_stale_goal_and_drops_it(se
     robot = SO101Follower(SO101FollowerConfig(port=str(servos.port), id="follower", calibration_dir=folder))
     robot.bus.default_timeout = 10_000
     robot.connect()
-    wait_until(lambda: servos.joints()[0] < -100)
+    until(lambda: servos.joints()[0] < -100)
     del robot
     gc.collect()
     assert not any(servos.torque())

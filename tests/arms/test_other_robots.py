@@ -13,9 +13,10 @@ from proctor.api.doctor import arm as examination
 from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
 from proctor.robot.arms import open_arm
 from proctor.robot.arms.config import ARM
-from tests.arms.helpers import DEGREES, NORMALISED, RAISED, wait_until
+from tests.arms.helpers import DEGREES, NORMALISED, RAISED
 from tests.emulators.dynamixel import DynamixelChain
 from tests.emulators.so101 import HOME, JOINTS, EmulatedArm
+from tests.waiting import until
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +50,7 @@ def test_two_arms_as_one_robot(servos, tmp_path):
         right.replug()
         arm.recover()
         arm.write(np.array(RAISED + HOME, np.float32))
-        wait_until(lambda: np.allclose([*servos.joints(), *right.joints()], RAISED + HOME, atol=0.2))
+        until(lambda: np.allclose([*servos.joints(), *right.joints()], RAISED + HOME, atol=0.2))
         right.overload("gripper")
         with pytest.raises(UnsafeActionError, match="right_gripper"):
             arm.read()

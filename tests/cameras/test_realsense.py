@@ -15,7 +15,8 @@ from proctor.core.errors import FaultError, ProctorError
 from proctor.robot.cameras import realsense
 from tests.cameras import sources
 from tests.cameras.sources import SERIAL, make_bag, number_in, picture
-from tests.cameras.watching import frames_of, opened, until
+from tests.cameras.watching import frames_of, opened
+from tests.waiting import until
 
 
 @pytest.fixture(scope="module")

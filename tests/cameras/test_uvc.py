@@ -11,7 +11,8 @@ import pytest
 
 from proctor.core.errors import ProctorError
 from tests.cameras.sources import number_in, picture
-from tests.cameras.watching import frames_of, opened, until
+from tests.cameras.watching import frames_of, opened
+from tests.waiting import until
 
 pytestmark = pytest.mark.slow
 

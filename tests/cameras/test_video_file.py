@@ -9,7 +9,8 @@ from proctor.core.arm import CameraSpec
 from proctor.core.errors import ProctorError
 from proctor.robot.cameras.usb import VideoFile
 from tests.cameras.sources import frozen, make_video, number_in, picture
-from tests.cameras.watching import frames_of, opened, until
+from tests.cameras.watching import frames_of, opened
+from tests.waiting import until
 
 
 @pytest.fixture

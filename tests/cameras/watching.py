@@ -1,12 +1,10 @@
 """Opening a camera, and waiting on it."""
 
-import time
 from contextlib import closing
 
 from proctor.core.arm import CameraSpec
 from proctor.robot.cameras import open_camera
-
-PATIENCE_S = 60
+from tests.waiting import PATIENCE_S
 
 
 def opened(settings, width=64, height=48, fps=30, depth=False):
@@ -20,11 +18,3 @@ def frames_of(camera, count):
         frames.append(camera.next_after(frames[-1], PATIENCE_S))
         assert frames[-1] is not None, camera.describe()
     return frames
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-    return result

@@ -21,18 +21,12 @@ from tests.commands.small import FOUR_TRIALS, SMALL_CAMERAS
 from tests.emulators.so101 import HOME
 from tests.live.operator import PATIENT, ScriptedOperator, policy_file
 from tests.shipped import shipped
+from tests.waiting import until
 
 pytestmark = pytest.mark.slow
 
 PARKED = shipped("live/safety")["safety"]["park"]["elbow_flex.pos"]
 ELBOW = 2
-
-
-def until(condition):
-    deadline_s = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline_s
-        time.sleep(0.01)
 
 
 @pytest.fixture(scope="module")
@@ -200,6 +194,12 @@ def test_a_policy_in_degrees_on_a_normalised_rig_moves_nothing(lab):
     with pytest.raises(ProctorError, match=r"Its units are degrees.*the rig's are normalised"):
         lab.run(ScriptedOperator())
     assert lab.servos.packets() == 0
+
+
+def test_a_live_rig_cannot_be_passed_off_as_the_twin(lab):
+    with pytest.raises(ProctorError, match="Leave it at its default"):
+        proctor.plan(lab.study, [], [*lab.overrides, "rig.spec.simulated=true", "rig.spec.live=false"])
+    assert lab.servos.joints() == pytest.approx(HOME, abs=0.5)
 
 
 def test_an_exception_parks_the_arm(lab):

@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
@@ -20,18 +19,10 @@ import filelock
 from proctor.api.settings import resolve
 from tests.cameras.sources import make_bag, make_video
 from tests.emulators.so101 import EmulatedArm
+from tests.waiting import PATIENCE_S, until
 
-PATIENCE_S = 120
 # Higher ids would use ports that Linux hands out to other programs.
 _DOMAINS = itertools.cycle(range(40, 100))
-
-
-def until(condition):
-    deadline_s = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline_s
-        time.sleep(0.01)
-    return result
 
 
 def rig_settings(*overrides):

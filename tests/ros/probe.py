@@ -8,7 +8,7 @@ from rclpy.executors import SingleThreadedExecutor
 from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
 
-from tests.ros.graph import until
+from tests.waiting import until
 
 
 def radians(pose):

@@ -23,9 +23,10 @@ from tests.cameras.sources import BOX_MM, WALL_MM, frozen, number_in
 from tests.commands.small import FOUR_TRIALS
 from tests.emulators.so101 import HOME, JOINTS, EmulatedArm
 from tests.live.operator import PATIENT, ScriptedOperator, policy_file
-from tests.ros.graph import Node, emulated_graph, rig_settings, until
+from tests.ros.graph import Node, emulated_graph, rig_settings
 from tests.ros.probe import Probe, radians
 from tests.twin.bench import attempt
+from tests.waiting import until
 
 PARKED = (0, -100, 92, 70, 0, 5)
 COUNTS_PER_DEGREE = 4095 / 360

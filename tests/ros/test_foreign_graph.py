@@ -13,8 +13,8 @@ from proctor.robot.ros.checks import measure
 from proctor.robot.ros.rig import open_rig
 from tests.cameras.sources import number_in
 from tests.ros.foreign import CONFIG, ForeignGraph
-from tests.ros.graph import until
 from tests.twin.bench import scene
+from tests.waiting import until
 
 CAMERAS = ("wrist", "middle")
 

@@ -13,9 +13,10 @@ from proctor.robot.ros.status import SceneRequest
 from proctor.robot.ros.twin_node import SimulatedArm
 from tests.commands.small import FOUR_TRIALS, SMALL_CAMERAS
 from tests.live.operator import PATIENT
-from tests.ros.graph import Node, rig_settings, until
+from tests.ros.graph import Node, rig_settings
 from tests.ros.probe import Probe
 from tests.twin.bench import at, scene, twin
+from tests.waiting import until
 
 SMALL = [*SMALL_CAMERAS, *FOUR_TRIALS, *PATIENT]
 

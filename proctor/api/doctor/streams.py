@@ -65,6 +65,8 @@ def check_graph(settings: Mapping[str, Any], spec: RigSpec, seen: Seen, listen_s
     yield from (Finding("arm", "problem", problem) for problem in report.problems)
     if report.joints is not None:
         seen.pose = dict(zip(spec.joint_names, report.joints.tolist(), strict=True))
+        pose = ", ".join(f"{name} {value:.1f}" for name, value in seen.pose.items())
+        yield Finding("arm pose", "ok", f"By your signs and zero points, the arm is at: {pose}.")
     if report.status is not None and not report.problems:
         seen.joints, seen.calibrated = report.status.joints, True
         yield Finding("arm", "ok", "The arm node has the rig's joints and units, and reports no fault.")
