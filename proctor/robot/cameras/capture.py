@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Protocol
 
 from proctor.core.arm import Frame
@@ -62,10 +63,11 @@ class CapturingCamera:
         return self._recent
 
     def next_after(self, frame: Frame | None, timeout_s: float) -> Frame | None:
-        """The newest frame as soon as it is not `frame`, for a reader that wants every one."""
+        """The frame that followed `frame`, for a reader that wants every one. If that is gone, the newest."""
         with self._arrival:
             arrived = self._arrival.wait_for(lambda: self.latest() is not frame, timeout_s)
-            return self.latest() if arrived else None
+            following = (later for earlier, later in pairwise(self._recent) if earlier is frame)
+            return next(following, self.latest()) if arrived else None
 
     def describe(self) -> dict[str, Any]:
         with self._arrival:
