@@ -8,13 +8,11 @@ from typing import Any
 from proctor.api.policy_specs import PolicyRequest, parse_policy
 from proctor.api.settings import resolve
 from proctor.core.errors import ProctorError
-from proctor.core.nested import differences
+from proctor.core.nested import differences, listed
 from proctor.eval_protocols.protocol import EvalProtocol, open_protocol
 from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
 from proctor.study.records import Amendment, PolicyEntry
-
-_MOST_DIFFERENCES_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def _refuse_a_changed_design(study: Study, protocol: EvalProtocol) -> None:
     frozen, now = open_protocol(resolve(frozen=study.manifest.config)).config, protocol.config
     if changed := list(differences(frozen.design(), now.design())):
         raise ProctorError(
-            f"The plan of {study.root} is frozen, and this would change it:\n{_listed(changed)}\n"
+            f"The plan of {study.root} is frozen, and this would change it:\n{listed(changed)}\n"
             "Resume without the change, or start a new study in another folder."
         )
 
@@ -100,7 +98,7 @@ def _resume(study: Study, protocol: EvalProtocol, requests: Sequence[PolicyReque
     for name, entry in current.items():
         if changed := list(differences(_identity(stored[name]), _identity(entry))):
             raise ProctorError(
-                f"Policy {name} is not the one that this study began with:\n{_listed(changed)}\n"
+                f"Policy {name} is not the one that this study began with:\n{listed(changed)}\n"
                 "Restore it, or add it under a new name with --policy NAME=SPEC."
             )
     added = [entry for name, entry in asked.items() if name not in stored]
@@ -126,9 +124,3 @@ def _refuse_twins(names: Sequence[str]) -> None:
     for name in names:
         if folded.count(name.casefold()) > 1:
             raise ProctorError(f"Two policies are called {name!r}. Name them apart with --policy NAME=SPEC.")
-
-
-def _listed(lines: Sequence[str]) -> str:
-    more = len(lines) - _MOST_DIFFERENCES_SHOWN
-    shown = [*lines[:_MOST_DIFFERENCES_SHOWN], *([f"and {more} more"] if more > 0 else [])]
-    return "\n".join(f"  {line}" for line in shown)

@@ -1,9 +1,10 @@
 """Merging and comparing nested settings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 _LONGEST_VALUE_SHOWN = 80
+_MOST_DIFFERENCES_SHOWN = 12
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,6 +25,13 @@ def differences(old: object, new: object, path: str = "") -> Iterator[str]:
             yield from differences(old.get(key), new.get(key), f"{path}.{key}" if path else str(key))
     elif old != new:
         yield f"{path}: {_brief(old)} -> {_brief(new)}"
+
+
+def listed(lines: Sequence[str]) -> str:
+    """The first few differences, indented for a message."""
+    more = len(lines) - _MOST_DIFFERENCES_SHOWN
+    shown = [*lines[:_MOST_DIFFERENCES_SHOWN], *([f"and {more} more"] if more > 0 else [])]
+    return "\n".join(f"  {line}" for line in shown)
 
 
 def _brief(value: object) -> str:

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from proctor.core import durable
 from proctor.core.errors import ProctorError
 from proctor.core.files import read_yaml, write_csv
-from proctor.core.nested import differences
+from proctor.core.nested import differences, listed
 from proctor.core.values import parse
 from proctor.study.manifest import FORMAT_VERSION, Manifest, plan_hash
 from proctor.study.records import PolicyEntry, Trial
@@ -24,7 +24,6 @@ from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
 
 _MANIFEST, _STORE, _PLAN, _LOCK = "study.yaml", "study.sqlite", "plan.csv", ".lock"
-_MOST_EDITS_SHOWN = 12
 _PACKAGES_THAT_SHAPE_RESULTS = ("proctor", "numpy", "mujoco", "av", "lerobot", "torch")
 
 
@@ -106,9 +105,8 @@ class Study:
                 "Restore both files from the same copy of the study."
             )
         if frozen and (edits := list(differences(_design(frozen), _design(self.manifest)))):
-            listed = "".join(f"  {edit}\n" for edit in edits[:_MOST_EDITS_SHOWN])
             raise ProctorError(
-                f"{self.root / _MANIFEST} has been edited since it was frozen:\n{listed}"
+                f"{self.root / _MANIFEST} has been edited since it was frozen:\n{listed(edits)}\n"
                 "Undo that. Give what may change between runs as an override, and a new design a new study."
             )
         return snapshot
