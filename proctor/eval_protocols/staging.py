@@ -13,6 +13,7 @@ from proctor.core.seeds import derive_seed
 from proctor.datasets.recorder import Recorder
 from proctor.eval_protocols.protocol import Job, Outcome, Runner, Traits
 from proctor.study.folder import Study
+from proctor.study.journey import trace_path
 from proctor.study.records import Trial, Void
 from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
@@ -52,7 +53,7 @@ class Committer:
             )
             outcome = outcome.model_copy(update={"recording": recording})
         if job.trace_path.exists() and outcome.recording:
-            durable.move(job.trace_path, self._study.root / "traces" / f"attempt-{job.attempt:06d}.h5")
+            durable.move(job.trace_path, trace_path(self._study.root, job.attempt))
         with self._store.transaction():
             for fact in (outcome.recording, outcome.verdict, outcome.void):
                 if fact is not None:

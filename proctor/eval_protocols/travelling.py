@@ -1,0 +1,130 @@
+"""The loop that every navigation benchmark runs, and the log that it keeps."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from proctor.core.chat import Exchange, Picture
+from proctor.core.travel import Sight, World
+from proctor.datasets.traces import write_trace
+from proctor.study.journey import JOURNEY, PICTURES, Journey, Part, Step
+from proctor.study.records import Recording
+
+
+@dataclass(frozen=True)
+class Decision[Move]:
+    move: Move
+    actions: tuple[str, ...] = ()
+    """The move, in words."""
+    exchange: Exchange | None = None
+    problem: str = ""
+    """Why the model's reply could not be used. That is the model's failure, and is counted."""
+    ending: str = ""
+    """If this is the last move, why."""
+
+
+class Agent[Move](Protocol):
+    """Made anew for each episode."""
+
+    def decide(self, sight: Sight) -> Decision[Move]:
+        """May raise `FaultError`."""
+
+
+class Rules[Move](Protocol):
+    """Made anew for each episode."""
+
+    def enforce(self, sight: Sight, decision: Decision[Move]) -> Decision[Move]:
+        """What is carried out: the decision as it stands, cut short, or with an ending."""
+
+
+class Log:
+    """Kept even when a fault ends the attempt, since its tokens were paid for."""
+
+    def __init__(self, *, keep_pictures: bool) -> None:
+        self.steps: list[Step] = []
+        self.ending = ""
+        self.last: Sight | None = None
+        self._keep_pictures = keep_pictures
+        self._pictures: dict[str, Picture] = {}
+        self._began_s = time.monotonic()
+
+    def add(self, sight: Sight, decision: Decision[Any], after: Sight | None = None) -> None:
+        exchange = decision.exchange
+        step = Step(
+            place=sight.place,
+            pictures=self._named(sight.pictures),
+            prompt=tuple(self._parts(exchange)) if exchange else (),
+            reply=exchange.reply if exchange else None,
+            actions=decision.actions,
+            problem=decision.problem,
+            via=after.via if after else (),
+        )
+        self.steps.append(step)
+        self.last, self.ending = after or sight, decision.ending
+
+    def save(
+        self, path: Path, metrics: Mapping[str, float], given: Mapping[str, Picture], **about: Any
+    ) -> Recording:
+        """`about` holds further fields of the `Journey`. The model's usage joins the metrics."""
+        journey = Journey(
+            steps=tuple(self.steps),
+            ending=self.ending,
+            last_place=self.last.place if self.last else None,
+            last_pictures=self._named(self.last.pictures) if self.last else {},
+            given=self._named(given),
+            **about,
+        )
+        files = {f"{PICTURES}/{name}": picture.data for name, picture in self._pictures.items()}
+        files[JOURNEY] = journey.model_dump_json(exclude_defaults=True).encode()
+        write_trace(path, {name: np.frombuffer(data, np.uint8) for name, data in files.items()}, {})
+        return Recording(
+            duration_s=time.monotonic() - self._began_s,
+            frames=len(self.steps),
+            metrics={**metrics, **self._usage()},
+        )
+
+    def _usage(self) -> dict[str, float]:
+        replies = [step.reply for step in self.steps if step.reply]
+        if not replies:
+            return {}
+        costs = [reply.cost for reply in replies if reply.cost is not None]
+        return {
+            "replies": len(replies),
+            "unparseable": sum(bool(step.problem) for step in self.steps),
+            "input_tokens": sum(reply.input_tokens for reply in replies),
+            "output_tokens": sum(reply.output_tokens for reply in replies),
+            **({"cost": sum(costs)} if costs else {}),
+        }
+
+    def _parts(self, exchange: Exchange) -> Iterator[Part]:
+        yield Part(role="system", text=exchange.prompt.system)
+        for turn in exchange.prompt.turns:
+            for part in turn.parts:
+                if isinstance(part, str):
+                    yield Part(role=turn.role, text=part)
+                else:
+                    yield Part(role=turn.role, picture=self._kept(part))
+
+    def _named(self, pictures: Mapping[str, Picture]) -> dict[str, str]:
+        return {view: self._kept(picture) for view, picture in pictures.items()}
+
+    def _kept(self, picture: Picture) -> str:
+        if self._keep_pictures:
+            self._pictures[picture.name] = picture
+        return picture.name
+
+
+def travel[Move](world: World[Move], agent: Agent[Move], rules: Rules[Move], log: Log) -> None:
+    """Until the agent or the rules end the episode."""
+    sight = world.reset()
+    while not log.ending:
+        decision, after = rules.enforce(sight, agent.decide(sight)), None
+        try:
+            after = world.step(decision.move)
+        finally:
+            log.add(sight, decision, after)
+        sight = after

@@ -1,0 +1,91 @@
+"""The trace of an attempt at navigation or at a question: what was seen, said and done at each step."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import h5py
+
+from proctor.core.chat import Picture, Reply
+from proctor.core.errors import ProctorError
+from proctor.core.travel import Place
+from proctor.core.values import Frozen
+
+FORMAT_VERSION = 1
+JOURNEY, PICTURES = "journey", "pictures"
+
+
+class Part(Frozen):
+    """Of a prompt, in the order sent: a text, or a picture by its name."""
+
+    role: Literal["system", "user", "assistant"]
+    text: str = ""
+    picture: str = ""
+
+
+class Step(Frozen):
+    place: Place | None
+    """Where the agent stood as it decided."""
+    pictures: dict[str, str] = {}
+    """What it saw there: each view's picture, by its name."""
+    prompt: tuple[Part, ...] = ()
+    reply: Reply | None = None
+    actions: tuple[str, ...] = ()
+    """What was carried out, in words."""
+    problem: str = ""
+    """Why the reply could not be used."""
+    via: tuple[Place, ...] = ()
+    """Where each action ended."""
+
+
+class Journey(Frozen):
+    format_version: int = FORMAT_VERSION
+    steps: tuple[Step, ...]
+    ending: str
+    """Empty if a fault cut it short."""
+    last_place: Place | None = None
+    last_pictures: dict[str, str] = {}
+    given: dict[str, str] = {}
+    """The pictures that came with the task, such as its goal."""
+    goal: Place | None = None
+    shortest: tuple[Place, ...] = ()
+    """The best route, where it is known."""
+    refined: Place | None = None
+    """Where pose optimisation ended."""
+    facts: dict[str, str] = {}
+    """Whatever else a reader should see, such as the answer given and the right one."""
+
+    @property
+    def route(self) -> list[Place]:
+        places = [place for step in self.steps for place in (step.place, *step.via)]
+        return [place for place in (*places, self.last_place) if place]
+
+
+def trace_path(study_root: Path, attempt: int) -> Path:
+    return study_root / "traces" / f"attempt-{attempt:06d}.h5"
+
+
+def read_journey(path: Path) -> Journey:
+    with _opened(path) as file:
+        return Journey.model_validate_json(file[JOURNEY][()].tobytes())
+
+
+def read_pictures(path: Path) -> dict[str, Picture]:
+    """Empty for a study run with `record=false`."""
+    with _opened(path) as file:
+        return {
+            name: Picture(data[()].tobytes(), "png" if name.endswith(".png") else "jpeg")
+            for name, data in file.get(PICTURES, {}).items()
+        }
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r") as file:
+            if file.attrs["format_version"] > FORMAT_VERSION:
+                raise ProctorError(f"{path} was written by a later Proctor. Upgrade Proctor to open it.")
+            yield file
+    except (OSError, KeyError, ValueError):
+        raise ProctorError(f"{path} is missing or damaged. Restore it from a copy of the study.") from None
