@@ -65,7 +65,10 @@ def _freeze(root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest
         report=plan.report,
     )
     return Session(
-        Study.create(root, manifest, plan.trials, entries), protocol, entries, list(manifest.plan_notes)
+        Study.create(root, manifest, plan.trials, entries, plan.maps),
+        protocol,
+        entries,
+        list(manifest.plan_notes),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 from proctor.core import registry
 from proctor.core.arm import RigSpec
+from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
 from proctor.eval_protocols.config import StudyConfig
@@ -20,6 +21,8 @@ class Plan:
     trials: Sequence[Trial]
     report: ReportSpec
     notes: tuple[str, ...] = ()
+    maps: tuple[Picture, ...] = ()
+    """The pictures that the report's maps name."""
 
 
 @dataclass(frozen=True)

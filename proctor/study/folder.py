@@ -13,17 +13,20 @@ from typing import Self
 import yaml
 
 from proctor.core import durable
+from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
 from proctor.core.files import read_yaml, write_csv
 from proctor.core.locks import sole_writer
 from proctor.core.nested import differences, listed
 from proctor.core.values import parse
 from proctor.study.manifest import FORMAT_VERSION, Manifest, plan_hash
+from proctor.study.measures import Map
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
 
 _MANIFEST, _STORE, _PLAN, _LOCK = "study.yaml", "study.sqlite", "plan.csv", ".lock"
+_MAPS = "maps"
 _PACKAGES_THAT_SHAPE_RESULTS = ("proctor", "numpy", "mujoco", "av", "lerobot", "torch")
 
 
@@ -43,9 +46,10 @@ class Study:
         manifest: Manifest,
         trials: Sequence[Trial] = (),
         policies: Sequence[PolicyEntry] = (),
+        maps: Sequence[Picture] = (),
     ) -> Self:
         """The manifest is written last, so a study exists whole or not at all."""
-        leftovers = {_STORE, f"{_STORE}-journal", _PLAN}
+        leftovers = {_STORE, f"{_STORE}-journal", _PLAN, _MAPS}
         if root.exists() and {entry.name for entry in root.glob("[!.]*")} - leftovers:
             raise ProctorError(
                 f"{root} already holds other files. Choose a new or empty folder for the study."
@@ -66,6 +70,9 @@ class Study:
                 for policy in policies:
                     store.add_policy(policy)
             study.export_plan(trials)
+            for picture in maps:
+                durable.make_folder(root / _MAPS)
+                durable.write_bytes(root / _MAPS / picture.name, picture.data)
             text = yaml.safe_dump(study.manifest.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
             durable.write_text(
                 root / _MANIFEST, f"# Frozen: Proctor refuses a study whose design is edited here.\n{text}"
@@ -109,6 +116,9 @@ class Study:
         """The store, for the study's only writer. The lock dies with its process."""
         with _locked(self.root), self._store() as store:
             yield store
+
+    def map_path(self, shown: Map) -> Path:
+        return self.root / _MAPS / shown.picture
 
     def export_plan(self, trials: Sequence[Trial]) -> None:
         """plan.csv is a copy for people. Proctor reads the plan from the store."""

@@ -49,6 +49,8 @@ class Journey(Frozen):
     given: dict[str, str] = {}
     """The pictures that came with the task, such as its goal."""
     goal: Place | None = None
+    radii_m: tuple[float, ...] = ()
+    """How near the goal counts as reaching it."""
     shortest: tuple[Place, ...] = ()
     """The best route, where it is known."""
     refined: Place | None = None

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from proctor.core.values import Frozen
 from proctor.study.matrix import Matrix
+from proctor.study.measures import SUCCESS, Change, Flag, Map, Metric
 from proctor.study.vocabulary import Vocabulary
 
 ALL_TASKS = "all"
@@ -49,13 +50,14 @@ class Comparison(Frozen):
 
 
 class Primary(Frozen):
-    """The one outcome that conclusions are drawn on: success in `condition`, over all tasks.
+    """The one outcome that conclusions are drawn on: `metric` in `condition`, over all tasks.
 
     Its tests are every pair of policies, and each of `comparisons` for every policy.
     """
 
     condition: str
     comparisons: tuple[str, ...] = ()
+    metric: str = SUCCESS.id
 
 
 class _Section(Frozen):
@@ -79,6 +81,7 @@ class PairedSection(_Section):
     kind: Literal["paired"]
     comparisons: tuple[str, ...]
     by_task: bool = False
+    metrics: tuple[str, ...] = (SUCCESS.id,)
 
 
 class PoliciesSection(_Section):
@@ -86,6 +89,7 @@ class PoliciesSection(_Section):
 
     kind: Literal["policies"]
     condition: str
+    metrics: tuple[str, ...] = (SUCCESS.id,)
 
 
 class ConsistencySection(_Section):
@@ -109,8 +113,57 @@ class MatricesSection(_Section):
     conditions: tuple[str, ...]
 
 
+class MetricsSection(_Section):
+    """A row for each policy and a column for each metric, in each condition."""
+
+    kind: Literal["metrics"]
+    metrics: tuple[str, ...]
+    conditions: tuple[str, ...]
+    by_task: bool = False
+    by_tag: str = ""
+    """Adds the rows for each value of this tag of the trials."""
+
+
+class TasksSection(_Section):
+    """A column for each task and for their plain mean, and a radar chart."""
+
+    kind: Literal["tasks"]
+    condition: str
+    metric: str = SUCCESS.id
+    chance: dict[str, float] = {}
+    """What guessing scores, by task."""
+
+
+class ChangesSection(_Section):
+    kind: Literal["changes"]
+    changes: tuple[Change, ...]
+    conditions: tuple[str, ...]
+
+
+class FlagsSection(_Section):
+    kind: Literal["flags"]
+    flags: tuple[Flag, ...]
+
+
+class RoutesSection(_Section):
+    """Each policy's routes in `condition`, on the map."""
+
+    kind: Literal["routes"]
+    condition: str
+
+
 type SectionSpec = (
-    RatesSection | PairedSection | PoliciesSection | ConsistencySection | FailuresSection | MatricesSection
+    RatesSection
+    | PairedSection
+    | PoliciesSection
+    | ConsistencySection
+    | FailuresSection
+    | MatricesSection
+    | MetricsSection
+    | TasksSection
+    | ChangesSection
+    | FlagsSection
+    | RoutesSection
 )
 
 
@@ -119,6 +172,14 @@ class ReportSpec(Frozen):
     vocabulary: Vocabulary
     introduction: str = ""
     """What a reader new to the protocol needs to follow the conclusions."""
+    caveats: tuple[str, ...] = ()
+    """What a reader must know before quoting a number. They stand above the conclusions."""
+    methods: dict[str, str] = {}
+    """Further rows of the provenance, such as the world and the source of the tasks."""
+    attempts: Literal["rollouts", "journeys"] = "rollouts"
+    """An arm's rollout has videos. A model's journey has a trace, which the report replays."""
+    metrics: tuple[Metric, ...] = ()
+    maps: tuple[Map, ...] = ()
     matrices: tuple[Matrix, ...] = ()
     subsets: tuple[Subset, ...] = ()
     task_groups: tuple[TaskGroup, ...] = ()
@@ -126,6 +187,7 @@ class ReportSpec(Frozen):
     primary: Primary | None = None
     headline: tuple[str, ...] = ()
     """The conditions whose rates open the report."""
+    headline_metrics: tuple[str, ...] = (SUCCESS.id,)
     sections: tuple[Annotated[SectionSpec, Field(discriminator="kind")], ...] = ()
 
     @property
@@ -133,6 +195,44 @@ class ReportSpec(Frozen):
         return {term.id: term.title for term in self.vocabulary.conditions} | {
             s.id: s.title for s in self.subsets
         }
+
+    def metric(self, name: str) -> Metric:
+        """`success` needs no definition, and one gives it another title."""
+        return next(metric for metric in (*self.metrics, SUCCESS) if metric.id == name)
+
+    @model_validator(mode="after")
+    def _metrics_resolve(self) -> Self:
+        defined = [metric.id for metric in self.metrics]
+        _check("metric", defined if SUCCESS.id in defined else [SUCCESS.id, *defined], self._metrics_named())
+        _check("map", [found.id for found in self.maps], ())
+        success = self.metric(SUCCESS.id)
+        if success.kind != "rate" or success.of or success.unfinished_as_zero or success.better != "higher":
+            raise ValueError("success is the rate of successes in scored trials: give this metric another id")
+        for change in self.changes:
+            first, second = self.metric(change.first), self.metric(change.second)
+            if (first.kind, first.limits, first.unit) != (second.kind, second.limits, second.unit):
+                raise ValueError(f"the two metrics of {change.id!r} differ in kind, limits or unit")
+        _check("comparison", [named.id for named in (*self.comparisons, *self.changes)], ())
+        return self
+
+    @property
+    def changes(self) -> list[Change]:
+        return [
+            c for section in self.sections if isinstance(section, ChangesSection) for c in section.changes
+        ]
+
+    def _metrics_named(self) -> Iterable[str]:
+        yield from self.headline_metrics
+        if self.primary:
+            yield self.primary.metric
+        for change in self.changes:
+            yield from (change.first, change.second)
+        for section in self.sections:
+            match section:
+                case PairedSection() | PoliciesSection() | MetricsSection():
+                    yield from section.metrics
+                case TasksSection():
+                    yield section.metric
 
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
@@ -165,9 +265,9 @@ class ReportSpec(Frozen):
             match section:
                 case RatesSection():
                     yield from (*section.conditions, *section.about)
-                case MatricesSection():
+                case MatricesSection() | MetricsSection() | ChangesSection():
                     yield from section.conditions
-                case PoliciesSection() | FailuresSection():
+                case PoliciesSection() | FailuresSection() | TasksSection() | RoutesSection():
                     yield section.condition
 
 
