@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     )
     from proctor.api.demo import demo
     from proctor.api.doctor import doctor
+    from proctor.api.exporting import export
     from proctor.api.importing import import_results
     from proctor.api.labelling import label
     from proctor.api.planning import plan
@@ -40,6 +41,7 @@ __all__ = [
     "collect",
     "demo",
     "doctor",
+    "export",
     "export_hdf5",
     "import_hdf5",
     "import_results",
@@ -65,6 +67,7 @@ _MODULES = {
     "collect": "collecting",
     "demo": "demo",
     "doctor": "doctor",
+    "export": "exporting",
     "export_hdf5": "dataset_tools",
     "import_hdf5": "dataset_tools",
     "import_results": "importing",

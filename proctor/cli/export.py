@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import proctor
+from proctor.cli.arguments import StudyFolder
+from proctor.core.words import counted
+
+
+def export(
+    study: StudyFolder,
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
+) -> None:
+    """Write a study's navigation cases or questions as images and JSONL."""
+    from proctor.cli.output import progress_bar, say
+    from proctor.eval_protocols.engine import Progress
+
+    with progress_bar("trials") as show:
+        written = proctor.export(study, folder, on_progress=lambda done, total: show(Progress(done, total)))
+    say(f"Wrote {counted(written.trials, 'trial')} and {counted(written.images, 'image')}: {written.path}")
