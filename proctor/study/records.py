@@ -89,6 +89,8 @@ class Recording(Frozen):
     """Measured, so they outlast any change of verdict."""
     imported_joints: str = ""
     """The joint log of a rollout that Proctor did not run, relative to the study's folder."""
+    details: dict[str, Any] = {}
+    """Read by the protocol alone."""
 
 
 class Amendment(Frozen):

@@ -1,0 +1,1 @@
+"""360CityArena: seven families of tasks in a city, for vision-language models."""

@@ -1,0 +1,49 @@
+"""How a city plugs in: where its tasks come from, and where they are carried out."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from proctor.core.chat import Picture
+from proctor.core.travel import Sight, World
+from proctor.eval_protocols.cityarena.tasks import Task
+from proctor.sim.city.actions import Action, Move
+from proctor.study.measures import Map
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What an agent wants to do, in the terms of a model's reply."""
+
+    action: Action
+    answer: str = ""
+    """The size of a walk or a turn, or the final answer."""
+
+
+type Pilot = Callable[[Sight], Intent]
+"""A baseline, for one episode."""
+
+
+class Source(Protocol):
+    def tasks(self) -> Sequence[Task]:
+        """In running order."""
+
+    def reference(self, task: Task) -> Picture | None:
+        """None if the task has no reference image, or if that is missing."""
+
+
+class Venue(Protocol):
+    def enter(self, task: Task) -> AbstractContextManager[World[Move]]:
+        """One episode."""
+
+    def close(self) -> None: ...
+
+
+class KnownCity(Source, Venue, Protocol):
+    """A city whose every street Proctor knows. Making one is cheap, and threads may share it."""
+
+    def map(self) -> tuple[Map, Picture]: ...
+
+    def oracle(self, task: Task) -> Pilot:
+        """It follows its own moves, so that it can also drive a copy of the city over the wire."""
