@@ -11,7 +11,7 @@ from proctor.sim.splat.rendering.views import Colour
 
 type Point = tuple[float, float]
 type Shape = Literal["box", "gable", "pyramid", "cylinder", "cone", "ball"]
-type Finish = Literal["plain", "leaves", "windows", "ribbon windows", "tall windows"]
+type Finish = Literal["plain", "leaves", "windows", "ribbon windows", "tall windows", "shop front"]
 
 PATH_WIDTH_M = 3.0
 _HEADROOM_M = 1.8
@@ -37,7 +37,7 @@ class Solid:
     """Radians, anticlockwise from east."""
     finish: Finish = "plain"
     sign: str = ""
-    """Written on each side of a box."""
+    """Written on each side of a box. A shop has it on its front alone, to the right of its heading."""
 
     @property
     def axes(self) -> NDArray[np.float64]:

@@ -98,7 +98,7 @@ def _furniture(rng: np.random.Generator, layout: Layout) -> Iterator[Solid]:
 
 def _trees(rng: np.random.Generator, layout: Layout) -> Iterator[Solid]:
     places = rng.uniform(-0.5, 0.5, (int(layout.side_m**2 / _M2_PER_TRY_AT_A_TREE), 2)) * layout.side_m
-    places = places[(layout.clearance_m(places) > 1.6) & (_to_paths_m(layout, places) > PATH_WIDTH_M / 2 + 1)]
+    places = places[(layout.clearance_m(places) > 1.6) & (to_paths_m(layout, places) > PATH_WIDTH_M / 2 + 1)]
     for landmark in layout.landmarks:
         outline = landmark.solids[0]
         places = places[outline.distance_m(places) > (3.5 if outline.sign else 8)]
@@ -107,7 +107,7 @@ def _trees(rng: np.random.Generator, layout: Layout) -> Iterator[Solid]:
         places = places[np.linalg.norm(places - places[0], axis=1) > _TREE_SPACING_M]
 
 
-def _to_paths_m(layout: Layout, places: NDArray[np.float64]) -> NDArray[np.float64]:
+def to_paths_m(layout: Layout, places: NDArray[np.float64]) -> NDArray[np.float64]:
     nearest = np.full(len(places), np.inf)
     for start, end in np.array(layout.junctions)[np.array(layout.paths)]:
         along = ((places - start) @ (end - start) / np.square(end - start).sum()).clip(0, 1)

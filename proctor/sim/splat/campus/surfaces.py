@@ -17,6 +17,7 @@ _STOREY_M = 3.0
 _GLASS, _DOOR = (0.16, 0.24, 0.34), (0.3, 0.18, 0.1)
 _SIGN_BOARD, _SIGN_LETTERS = (0.08, 0.1, 0.2), (1.3, 1.3, 1.3)
 _SIGN_HEIGHT_M, _SIGN_DOT_M = 4.2, 0.11
+_SHOP_SIGN_HEIGHT_M, _SHOP_SIGN_DOT_M = 2.8, 0.052
 _WINDOWS_M = {"windows": (1.3, 1.4), "ribbon windows": (2.8, 1.2), "tall windows": (1.0, 2.2)}
 _GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 
@@ -95,7 +96,10 @@ def _faceted(solid: Solid, span_m: tuple[float, float], spacing_m: float) -> Ite
     for side in range(4):
         ends = [side, (side + 1) % 4]
         face = _face(solid, lower[ends], upper[ends], spacing_m)
-        yield from _facade(solid, face) if solid.finish in _WINDOWS_M else [face]
+        if solid.finish == "shop front" and side == 0:
+            yield from _shop_front(solid, _face(solid, lower[ends], upper[ends], spacing_m / 2))
+        else:
+            yield from _facade(solid, face) if solid.finish in _WINDOWS_M else [face]
     if solid.shape == "box":
         lid = replace(solid, colour=(0.5, 0.5, 0.5)) if solid.finish in _WINDOWS_M else solid
         yield _face(lid, upper[[0, 1]], upper[[3, 2]], spacing_m)
@@ -120,20 +124,42 @@ def _facade(solid: Solid, wall: Discs) -> Iterator[Discs]:
     in_column = (abs((right_m + 1.5) % 3 - 1.5) < width_m / 2) & (abs(right_m) < right_m.max() - 0.8)
     colours = np.where((in_row & in_column)[:, None], _GLASS, wall.colours)
     colours[(abs(right_m) < 1) & (up_m < 2.8)] = _DOOR
-    letters = _lettering(solid.sign)
+    yield from _signed(replace(wall, colours=colours), _lettering(solid.sign), _SIGN_HEIGHT_M, _SIGN_DOT_M)
+
+
+def _shop_front(solid: Solid, wall: Discs) -> Iterator[Discs]:
+    right_m, _, up_m = wall.centres.T
+    colours = wall.colours.copy()
+    colours[(abs(right_m + 0.6) < 1.1) & (abs(up_m - 1.3) < 0.6)] = _GLASS
+    colours[(abs(right_m - 1.3) < 0.45) & (up_m < 1.9)] = _DOOR
+    letters = _shop_lettering(solid.sign)
+    yield from _signed(replace(wall, colours=colours), letters, _SHOP_SIGN_HEIGHT_M, _SHOP_SIGN_DOT_M)
+
+
+def _signed(wall: Discs, letters: Floats, height_m: float, dot_m: float) -> Iterator[Discs]:
+    """`letters` gives each dot's share of ink."""
+    normal = wall.normals[0]
+    rightwards = np.cross((0, 0, 1), normal)
     rows, columns = (np.indices(letters.shape).reshape(2, -1).T - np.divide(letters.shape, 2) + 0.5).T
-    middle = normal * (wall.centres[0] @ normal + 0.1) + (0, 0, _SIGN_HEIGHT_M)
-    dots = middle + _SIGN_DOT_M * (np.outer(columns, rightwards) - np.outer(rows, (0, 0, 1)))
-    inks = np.where(letters.reshape(-1, 1), _SIGN_LETTERS, _SIGN_BOARD)
-    yield Discs(dots, np.tile(normal, (len(dots), 1)), inks, 0.8 * _SIGN_DOT_M)
+    middle = normal * (wall.centres[0] @ normal + 0.1) + (0, 0, height_m)
+    dots = middle + dot_m * (np.outer(columns, rightwards) - np.outer(rows, (0, 0, 1)))
+    inks = np.outer(letters, _SIGN_LETTERS) + np.outer(1 - letters, _SIGN_BOARD)
+    yield Discs(dots, np.tile(normal, (len(dots), 1)), inks, 0.8 * dot_m)
     # Gaussians are sorted by their centres, so a wall behind the sign would show through it at a slant.
-    half_height_m, half_width_m = np.multiply(letters.shape, _SIGN_DOT_M / 2)
-    behind = (abs(right_m) < half_width_m) & (abs(up_m - _SIGN_HEIGHT_M) < half_height_m)
-    yield replace(wall, colours=colours).only(~behind)
+    half_height_m, half_width_m = np.multiply(letters.shape, dot_m / 2)
+    right_m, up_m = wall.centres @ rightwards, wall.centres[:, 2]
+    yield wall.only((abs(right_m) >= half_width_m) | (abs(up_m - height_m) >= half_height_m))
 
 
-def _lettering(text: str) -> NDArray[np.bool_]:
+def _lettering(text: str) -> Floats:
     font = ImageFont.load_default_imagefont()  # A bitmap, so the same on every machine.
     board = Image.new("1", (font.getlength(text) + 8, 14))
     ImageDraw.Draw(board).text((4, 1), text, fill=1, font=font)
-    return np.array(board)
+    return np.array(board, np.float64)
+
+
+def _shop_lettering(text: str) -> Floats:
+    """Finer than a building's, since it is read from close by, and the name cannot be guessed."""
+    board = Image.new("L", (80, 22))
+    ImageDraw.Draw(board).text((40, 11), text, 255, ImageFont.load_default(17), "mm", stroke_width=0.25)
+    return np.array(board, np.float64) / 255

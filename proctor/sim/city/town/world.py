@@ -1,0 +1,41 @@
+"""One episode in the town."""
+
+from proctor.core.chat import Picture
+from proctor.core.errors import ProctorError
+from proctor.core.travel import Place, Sight
+from proctor.sim.city.actions import FRONT, MAP, Move, Press
+from proctor.sim.city.town.maps import live_map
+from proctor.sim.city.town.streets import Town
+from proctor.sim.city.town.views import street_view
+from proctor.sim.city.town.walking import Pose, after
+
+FRAME_PX = (640, 360)
+
+
+class TownWorld:
+    def __init__(self, town: Town, start_index: int, frame_px: tuple[int, int] | None = FRAME_PX) -> None:
+        """With no frame size nothing is drawn, for an agent that does not look."""
+        if not 0 <= start_index < len(town.segments):
+            raise ProctorError(
+                f"The town has no start index {start_index}: its last is {len(town.segments) - 1}. "
+                "Run the town's own tasks in it."
+            )
+        self._town, self._frame_px = town, frame_px
+        self.pose = self._start = Pose(town.segments[start_index])
+
+    def reset(self) -> Sight:
+        self.pose = self._start
+        return self.sight()
+
+    def step(self, move: Move) -> Sight:
+        if isinstance(move, Press):
+            self.pose = after(self._town, self.pose, move)
+        return self.sight()
+
+    def sight(self) -> Sight:
+        """As from Unity, the pictures are PNG files and there is no heading."""
+        pose, pictures = self.pose, {}
+        if self._frame_px:
+            pictures[FRONT] = Picture.of(street_view(self._town, pose, self._frame_px), "png")
+            pictures[MAP] = Picture.of(live_map(self._town, pose.place, pose.segment.direction), "png")
+        return Sight(Place(x_m=pose.place.real, y_m=pose.place.imag), pictures)
