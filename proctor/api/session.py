@@ -75,7 +75,8 @@ def _freeze(root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest
 def _refuse_a_changed_design(study: Study, protocol: EvalProtocol) -> None:
     # Both go through the protocol, so that a setting added since takes its default on each side.
     frozen, now = open_protocol(resolve(frozen=study.manifest.config)).config, protocol.config
-    if changed := list(differences(frozen.design(), now.design())):
+    incidental = protocol.traits.incidental
+    if changed := list(differences(frozen.design(incidental), now.design(incidental))):
         raise ProctorError(
             f"The plan of {study.root} is frozen, and this would change it:\n{listed(changed)}\n"
             "Resume without the change, or start a new study in another folder."

@@ -1,10 +1,13 @@
 """A study's resolved settings."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
 
 from proctor.core.values import Frozen
+
+NO_RIG = "none"
 
 
 class Component(Frozen):
@@ -36,7 +39,17 @@ class StudyConfig(Frozen):
     rig: Component
     protocol: Component
 
-    def design(self) -> dict[str, Any]:
+    def design(self, incidental: Iterable[str] = ()) -> dict[str, Any]:
         """What may not change once the plan is frozen. Ports, topics and calibration may."""
         rig = {"name": self.rig.name, "spec": self.rig.settings.get("spec")}
-        return self.model_dump(mode="json", exclude={"runtime"}) | {"rig": rig}
+        design = self.model_dump(mode="json", exclude={"runtime"}) | {"rig": rig}
+        for key in incidental:
+            _drop(design["protocol"], *key.split("."))
+        return design
+
+
+def _drop(settings: object, key: str, *rest: str) -> None:
+    if isinstance(settings, dict) and rest:
+        _drop(settings.get(key), *rest)
+    elif isinstance(settings, dict):
+        settings.pop(key, None)

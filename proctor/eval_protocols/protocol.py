@@ -28,13 +28,16 @@ class Plan:
 @dataclass(frozen=True)
 class Traits:
     simulated: bool
-    concurrency: Literal["serial", "processes"]
-    attempt_s: float
-    """The longest that an attempt and the reset after it should take."""
-    scene_setup_s: float
+    concurrency: Literal["serial", "processes", "threads"]
+    """Threads share one `Runner`, which may be closed while their attempts are under way."""
+    attempt_s: float = 0
+    """The longest that an attempt on a rig and the reset after it should take."""
+    scene_setup_s: float = 0
     pilot_conditions: tuple[str, ...] = ()
     episodes: RigSpec | None = None
     """The rig whose rollouts are recorded as a LeRobot dataset, if there is one."""
+    incidental: tuple[str, ...] = ()
+    """The protocol's settings that are not design, as dotted keys. They may change from run to run."""
 
 
 @dataclass(frozen=True)

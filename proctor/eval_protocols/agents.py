@@ -1,0 +1,182 @@
+"""Admitting and opening the agents of a protocol that has no arm: the baselines, and models."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+from proctor.core import registry
+from proctor.core.chat import Model, Reply
+from proctor.core.errors import FaultError, ProctorError, unknown
+from proctor.core.nested import merged
+from proctor.eval_protocols.briefs import BRIEF_KEYS, frozen_brief
+from proctor.eval_protocols.briefs import Brief as Brief
+from proctor.eval_protocols.config import NO_RIG, Component, StudyConfig
+from proctor.eval_protocols.protocol import Outcome
+from proctor.policies.vlm.kinds import NOT_DESIGN, model_kind, model_kinds, refuse_secrets, split_model
+from proctor.policies.vlm.opening import Credentials as Credentials
+from proctor.policies.vlm.opening import ModelUnusableError, make_model, open_model
+from proctor.study.records import PolicyEntry, Recording, Trial, Void
+
+ORACLE, RANDOM = "oracle", "random"
+JUDGE = ":judge"
+"""Stands for the judge where credentials go by a policy's name. No policy can be called this."""
+
+_lent: ContextVar[Mapping[str, Credentials] | None] = ContextVar("lent", default=None)
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What one attempt asks of a model."""
+
+    calls: float
+    """For an agent that makes its way well."""
+    most_calls: int
+    characters: float
+    """Of all the text in a call part-way through: the prompt, the task and the history."""
+    pictures: tuple[tuple[int, int], ...]
+    """The width and height of each picture in that call."""
+    reply_characters: float
+
+
+@runtime_checkable
+class AsksModels(Protocol):
+    """A protocol that lets `plan` estimate tokens."""
+
+    def demand(self, trial: Trial, brief: Brief) -> Demand: ...
+
+
+def without_a_rig(config: StudyConfig) -> StudyConfig:
+    """The config to freeze for a protocol that has no arm, and judges by itself."""
+    if config.rig.name not in ("twin", NO_RIG):
+        raise ProctorError(f"protocol={config.protocol.name} uses no rig. Drop rig={config.rig.name}.")
+    if config.judge == "operator":
+        raise ProctorError(f"protocol={config.protocol.name} judges by itself. Drop judge=operator.")
+    return config.model_copy(update={"rig": Component(name=NO_RIG), "judge": "auto"})
+
+
+def admit_agent(
+    name: str, kind: str, settings: Mapping[str, Any], defaults: Brief
+) -> tuple[PolicyEntry, list[str]]:
+    with _about(f"Policy {name}"):
+        if kind in (ORACLE, RANDOM):
+            for key in sorted(settings.keys() - registry.defaults("policy", kind).keys()):
+                raise ProctorError(f"{kind} is scripted, and has no setting `{key}`. Remove it.")
+            return PolicyEntry(name=name, kind=kind, privileged=kind == ORACLE), []
+        if not model_kind(kind):
+            raise ProctorError(
+                "It drives an arm, and this protocol evaluates vision-language models. Use oracle, random "
+                f"or PROVIDER:MODEL, where the provider is one of: {', '.join(model_kinds())}."
+            )
+        refuse_secrets(settings)
+        own, brief = _own(settings), frozen_brief(settings, defaults)
+        make_model(kind, own).close()
+    provenance = {
+        "provider": kind,
+        **({"model": str(own["model"])} if own.get("model") else {}),
+        "prompt": brief["prompt_source"],
+        "history": str(brief["history"]),
+    }
+    return PolicyEntry(name=name, kind=kind, config=own | brief, provenance=provenance), []
+
+
+def brief_of(policy: PolicyEntry) -> Brief:
+    """Of a model. The baselines have none."""
+    return Brief(prompt=policy.config["prompt"], history=policy.config["history"])
+
+
+def connect(policy: PolicyEntry) -> Model:
+    with _about(f"Policy {policy.name}"):
+        return open_model(policy.kind, _own(policy.config), _credentials(policy.name))
+
+
+class Agents:
+    """A runner's policies, by name. Threads may share it."""
+
+    def __init__(self, policies: Sequence[PolicyEntry]) -> None:
+        self.kinds = {policy.name: policy.kind for policy in policies}
+        self.briefs: dict[str, Brief] = {}
+        self.models: dict[str, Model] = {}
+        with ExitStack() as stack:
+            for policy in policies:
+                if policy.kind not in (ORACLE, RANDOM):
+                    self.briefs[policy.name] = brief_of(policy)
+                    self.models[policy.name] = model = connect(policy)
+                    stack.callback(model.close)
+            self._cleanup = stack.pop_all()
+
+    def close(self) -> None:
+        """A request under way fails at once, as does any later one."""
+        self._cleanup.close()
+
+
+def voided(fault: FaultError, recording: Recording | None) -> Outcome:
+    """The outcome of an attempt that a fault cut short. The recording keeps count of what it spent."""
+    if isinstance(fault, ModelUnusableError):
+        return Outcome(
+            recording=recording, void=Void(cause="interrupted", reason=str(fault)), halt=str(fault)
+        )
+    return Outcome(recording=recording, void=Void(cause="fault", reason=str(fault)))
+
+
+def admit_judge(given: str | Mapping[str, Any]) -> dict[str, Any]:
+    """`PROVIDER:MODEL[@URL]`, or `kind` beside a provider's settings, as the whole settings to freeze."""
+    if isinstance(given, str):
+        provider, _, model = given.partition(":")
+        given = {"kind": provider, **split_model(model)}
+    with _about("The judge"):
+        refuse_secrets(given)
+        kind = model_kind(str(given.get("kind")))
+        if kind is None:
+            raise unknown("provider", given.get("kind"), model_kinds())
+        own = merged(registry.defaults("policy", kind), {k: v for k, v in given.items() if k != "kind"})
+        make_model(kind, own).close()
+    return {"kind": kind, **own}
+
+
+def open_judge(given: str | Mapping[str, Any]) -> Model:
+    settings = admit_judge(given)
+    with _about("The judge"):
+        return open_model(settings.pop("kind"), settings, _credentials(JUDGE))
+
+
+def judge_incidentals(key: str) -> tuple[str, ...]:
+    """For `Traits.incidental`, where the protocol keeps its judge under this key."""
+    return tuple(f"{key}.{setting}" for setting in sorted(NOT_DESIGN))
+
+
+def judge_usage(replies: Sequence[Reply]) -> dict[str, float]:
+    """Metrics for a `Recording`, which count against the budget but not as the policy's."""
+    costs = [reply.cost for reply in replies if reply.cost is not None]
+    usage: dict[str, float] = {
+        "judge_input_tokens": sum(reply.input_tokens for reply in replies),
+        "judge_output_tokens": sum(reply.output_tokens for reply in replies),
+    }
+    return (usage | ({"judge_cost": sum(costs)} if costs else {})) if replies else {}
+
+
+@contextmanager
+def lending(credentials: Mapping[str, Credentials]) -> Iterator[None]:
+    """Within this, the policy of each name, or `JUDGE`, is opened with these in place of its variable."""
+    token = _lent.set(credentials)
+    try:
+        yield
+    finally:
+        _lent.reset(token)
+
+
+def _credentials(name: str) -> Credentials:
+    return (_lent.get() or {}).get(name, Credentials())
+
+
+def _own(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in BRIEF_KEYS}
+
+
+@contextmanager
+def _about(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except ProctorError as error:
+        raise ProctorError(f"{subject}: {error}") from None

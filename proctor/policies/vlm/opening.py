@@ -1,0 +1,81 @@
+"""From a model's settings to something that can be asked, whoever registered it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+from pydantic import NonNegativeFloat
+
+from proctor.core import registry
+from proctor.core.chat import Model, Prompt, Reply
+from proctor.core.errors import PolicyFaultError, ProctorError
+from proctor.core.values import Frozen, parse
+from proctor.policies.vlm.kinds import INTERFACE
+
+
+class ModelUnusableError(PolicyFaultError):
+    """Asking again cannot help, as with a bad key. The run ends, and the trial loses no retry."""
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """Held in memory alone."""
+
+    api_key: str = field(default="", repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+class Prices(Frozen):
+    """Of a million tokens, in any one currency."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+@runtime_checkable
+class Connects(Protocol):
+    """A model that needs a key or a library. Making it needs neither, so a study can be planned without."""
+
+    def connect(self, credentials: Credentials) -> None: ...
+
+
+def prices_of(settings: Mapping[str, Any]) -> Prices | None:
+    return None if settings.get("prices") is None else parse(Prices, settings["prices"], "its `prices`")
+
+
+def make_model(kind: str, settings: Mapping[str, Any]) -> Model:
+    """Checks the settings, and touches no server."""
+    factory = registry.factory("policy", kind)
+    if factory is None:
+        raise ProctorError(f"The config of {kind!r} has no {registry.TARGET}. Add one.")
+    prices_of(settings)
+    model: Model = factory({k: value for k, value in settings.items() if k not in (INTERFACE, "prices")})
+    return model
+
+
+def open_model(kind: str, settings: Mapping[str, Any], credentials: Credentials) -> Model:
+    model = make_model(kind, settings)
+    if isinstance(model, Connects):
+        model.connect(credentials)
+    return _Metered(model, prices_of(settings))
+
+
+class _Metered:
+    def __init__(self, model: Model, prices: Prices | None) -> None:
+        self._model, self._prices = model, prices
+        self._closed = False
+
+    def ask(self, prompt: Prompt) -> Reply:
+        if self._closed:
+            raise ModelUnusableError("Proctor was stopped.")
+        reply = self._model.ask(prompt)
+        if self._prices is None:
+            return reply
+        return reply.model_copy(update={"cost": self._prices.of(reply.input_tokens, reply.output_tokens)})
+
+    def close(self) -> None:
+        self._closed = True
+        self._model.close()
