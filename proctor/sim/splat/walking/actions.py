@@ -1,0 +1,35 @@
+"""What a body can be told to do, and what comes of it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, get_args
+
+from proctor.core.travel import Place
+from proctor.sim.splat.walking.places import heading_deg, turned
+
+if TYPE_CHECKING:
+    from proctor.sim.splat.walking.area import Area
+
+Name = Literal["forward", "backward", "step_left", "step_right", "turn_left", "turn_right", "stop"]
+NAMES: tuple[Name, ...] = get_args(Name)
+STEPS_DEG = {"forward": 0, "backward": 180, "step_left": 90, "step_right": -90}
+"""The direction of each step, to the left of the heading."""
+TURNS = {"turn_left": 1, "turn_right": -1}
+
+
+@dataclass(frozen=True)
+class Action:
+    name: Name
+    amount: float = 0
+    """Metres for a step, and degrees for a turn."""
+
+    def __str__(self) -> str:
+        if self.name == "stop":
+            return self.name
+        return f"{self.name} {round(self.amount, 2):g} {'deg' if self.name in TURNS else 'm'}"
+
+
+def carry_out(area: "Area", place: Place, action: Action) -> tuple[Place, bool]:
+    """Where it ends, and whether an obstacle cut it short."""
+    if action.name in STEPS_DEG:
+        return area.advance(place, heading_deg(place) + STEPS_DEG[action.name], action.amount)
+    return turned(place, TURNS.get(action.name, 0) * action.amount), False

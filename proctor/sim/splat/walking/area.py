@@ -1,0 +1,113 @@
+"""Where a body can go: motion with collisions, and shortest routes."""
+
+import heapq
+import math
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.core.travel import Place
+from proctor.sim.splat.scene.ground import Cells, Grid
+from proctor.sim.splat.walking.places import length_m, moved
+from proctor.sim.splat.walking.sightlines import CORNER_GAP, corners_in_reach, free_share
+
+type Point = tuple[float, float]
+
+_STOP_SHORT_M = 0.01
+_START = -1
+
+
+class Area:
+    """The walkable cells as a polygon, within which the middle of a body moves freely. Threads may share it.
+
+    A shortest route bends only at the corners of obstacles, so it is found exactly, at any angle.
+    """
+
+    def __init__(self, grid: Grid, walkable: Cells) -> None:
+        self._cell_m = grid.cell_m
+        self._corner_m = grid.corner_m[0] - grid.cell_m, grid.corner_m[1] - grid.cell_m
+        self._free = np.pad(walkable, 1)
+        self._corners = _corners(self._free)
+        self._onward = cache(lambda corner: self._in_reach(*self._corners[corner].tolist()))
+
+    def holds(self, place: Place) -> bool:
+        (x, y), (rows, columns) = self._point(place), self._free.shape
+        return 0 <= x < columns and 0 <= y < rows and bool(self._free[int(y), int(x)])
+
+    def is_clear(self, start: Place, end: Place) -> bool:
+        """Whether a body can go straight from one to the other."""
+        return self.holds(start) and free_share(self._free, *self._point(start), *self._point(end)) == 1
+
+    def advance(self, start: Place, bearing_deg: float, metres: float) -> tuple[Place, bool]:
+        """Where a straight move ends, and whether it was blocked. The body does not slide or turn."""
+        end = moved(start, bearing_deg, metres)
+        share = free_share(self._free, *self._inside(start), *self._point(end))
+        if share == 1:
+            return end, False
+        end = moved(start, bearing_deg, max(0, share * metres - _STOP_SHORT_M))
+        return end if self.holds(end) else start, True
+
+    def distance_m(self, start: Place, goal: Place) -> float:
+        """By the shortest route."""
+        return length_m(self.route(start, goal))
+
+    def route(self, start: Place, goal: Place) -> tuple[Place, ...]:
+        """The start, each bend and the goal of the shortest route. Bends have no heading."""
+        first, last = self._inside(start), self._inside(goal)
+        if free_share(self._free, *first, *last) == 1:
+            return start, goal
+        bends_m = self._corners[self._bends(first, last), :2] * self._cell_m + self._corner_m
+        return start, *(Place(x_m=x, y_m=y) for x, y in bends_m.tolist()), goal
+
+    def _bends(self, start: Point, goal: Point) -> list[int]:
+        """A* over the corners. Which corners see each other is worked out as it is needed, and kept."""
+        to_goal = np.hypot(*(self._corners[:, :2] - goal).T)
+        sees_goal = set(self._in_reach(*goal)[0].tolist())
+        walked, came_from = np.full(len(to_goal), np.inf), np.full(len(to_goal), _START)
+        queue = [(0.0, 0.0, _START)]
+        while queue:
+            _, so_far, corner = heapq.heappop(queue)
+            if corner in sees_goal:
+                bends = [corner]
+                while came_from[bends[-1]] != _START:
+                    bends.append(int(came_from[bends[-1]]))
+                return bends[::-1]
+            if corner != _START and so_far > walked[corner]:
+                continue
+            others, lengths = self._in_reach(*start) if corner == _START else self._onward(corner)
+            shorter = so_far + lengths < walked[others]
+            others, totals = others[shorter], so_far + lengths[shorter]
+            walked[others], came_from[others] = totals, corner
+            for entry in zip(
+                (totals + to_goal[others]).tolist(), totals.tolist(), others.tolist(), strict=True
+            ):
+                heapq.heappush(queue, entry)
+        raise ValueError("No route joins the two places.")
+
+    def _in_reach(
+        self, x: float, y: float, slant: float = 0.0
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        found = corners_in_reach(self._free, self._corners, x, y, slant)
+        return found, np.hypot(*(self._corners[found, :2] - (x, y)).T)
+
+    def _point(self, place: Place) -> Point:
+        return (place.x_m - self._corner_m[0]) / self._cell_m, (place.y_m - self._corner_m[1]) / self._cell_m
+
+    def _inside(self, place: Place) -> Point:
+        if not self.holds(place):
+            raise ValueError(f"{place} is not walkable.")
+        return self._point(place)
+
+
+def _corners(free: Cells) -> NDArray[np.float64]:
+    """Each point where one blocked cell meets three free ones, set off into the open, and its slant."""
+    around = {(1, 1): free[:-1, :-1], (-1, 1): free[:-1, 1:], (1, -1): free[1:, :-1], (-1, -1): free[1:, 1:]}
+    is_corner = np.sum(list(around.values()), axis=0, dtype=np.uint8) == 3
+    found = []
+    for (east, north), is_free in around.items():
+        rows, columns = np.nonzero(is_corner & ~is_free)
+        # Unequal gaps keep a diagonal between two corners off the grid's points.
+        x, y = columns + 1 + east * CORNER_GAP, rows + 1 + north * CORNER_GAP / math.sqrt(2)
+        found.append(np.c_[x, y, np.full(len(x), east * north)])
+    return np.concatenate(found)

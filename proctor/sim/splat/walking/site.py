@@ -1,0 +1,141 @@
+"""The scene that a setting names, ready to be walked through. Each is loaded once in a process."""
+
+import hashlib
+import threading
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from proctor.core.errors import ProctorError
+from proctor.core.travel import Place
+from proctor.sim.splat.campus.planning import plan_campus
+from proctor.sim.splat.extra import require_splat_extra
+from proctor.sim.splat.rendering import Renderer, open_renderer
+from proctor.sim.splat.scene.folder import RECORD, Scene, load_scene, read_record
+from proctor.sim.splat.scene.frame import Frame
+from proctor.sim.splat.scene.levelling import find_body
+from proctor.sim.splat.scene.overhead import Overhead, look_down
+from proctor.sim.splat.scene.survey import survey
+from proctor.sim.splat.source import CampusSource, source_of
+
+_LOADING = threading.RLock()
+_SITES_KEPT = 3
+
+
+@dataclass(frozen=True)
+class Landmark:
+    name: str
+    looks: str
+    centre: Place
+    radius_m: float
+    """Half its longer side."""
+
+
+class Site:
+    """Threads may share it."""
+
+    def __init__(self, scene: Scene) -> None:
+        from proctor.sim.splat.walking.area import Area
+
+        self.scene = scene
+        self.area = Area(scene.ground.grid, scene.ground.walkable)
+        self._renderer = cache(lambda device: open_renderer(scene.gaussians, device))
+        self._trusted_cells = np.argwhere(scene.ground.trusted)
+
+    def renderer(self, device: str = "cpu") -> Renderer:
+        with _LOADING:
+            return self._renderer(device)
+
+    @cached_property
+    def overhead(self) -> Overhead:
+        return look_down(self.scene.gaussians, self.scene.frame)
+
+    @cached_property
+    def landmarks(self) -> tuple[Landmark, ...]:
+        """Only the embedded campus has any."""
+        source, frame = self.scene.source, self.scene.frame
+        if not isinstance(source, CampusSource):
+            return ()
+        return tuple(
+            Landmark(landmark.name, landmark.looks, Place(x_m=x_m, y_m=y_m), radius * frame.metres_per_unit)
+            for landmark in plan_campus(source.seed).landmarks
+            for x_m, y_m, _ in [frame.to_world((*landmark.centre, 0)).tolist()]
+            for radius in [max(landmark.solids[0].size_m) / 2]
+        )
+
+    @cached_property
+    def across_m(self) -> float:
+        """The longer side of the box around the well-reconstructed ground."""
+        return float(np.ptp(self._trusted_cells, axis=0).max() + 1) * self.scene.ground.grid.cell_m
+
+    def ground_height_m(self, place: Place) -> float:
+        grid = self.scene.ground.grid
+        column, row = np.subtract((place.x_m, place.y_m), grid.corner_m) / grid.cell_m - 0.5
+        heights_m = self.scene.ground.height_m
+        return float(ndimage.map_coordinates(heights_m, [[row], [column]], order=1, mode="nearest")[0])
+
+    def is_trusted(self, place: Place) -> bool:
+        """Whether the ground there is walkable and well reconstructed."""
+        ground = self.scene.ground
+        return bool(ground.trusted[ground.grid.cells((place.x_m, place.y_m))])
+
+    def random_place(self, rng: np.random.Generator) -> Place:
+        """Uniform over the well-reconstructed ground and over headings. It is round to 1 cm and 1 degree."""
+        grid, cell = self.scene.ground.grid, self._trusted_cells[rng.integers(len(self._trusted_cells))]
+        x_m, y_m = ((cell[::-1] + rng.uniform(0.1, 0.9, 2)) * grid.cell_m + grid.corner_m).round(2).tolist()
+        return Place(x_m=x_m, y_m=y_m, heading_deg=int(rng.integers(360)))
+
+
+def open_site(setting: str) -> Site:
+    """`campus`, `campus:SEED`, or a folder that `proctor splat prepare` made."""
+    require_splat_extra()
+    with _LOADING:
+        return _load(_located(setting), fingerprint(setting))
+
+
+def fingerprint(setting: str) -> str:
+    """Changes with the Gaussians, their axes, up, the scale or the ground. It loads none of them."""
+    where = _located(setting)
+    if isinstance(where, CampusSource):
+        return where.fingerprint()
+    record = read_record(where).model_dump_json(exclude={"file", "format_version"})
+    return f"sha256:{hashlib.sha256(record.encode()).hexdigest()}"
+
+
+def _located(setting: str) -> CampusSource | Path:
+    source = source_of(setting)
+    if isinstance(source, CampusSource):
+        return source
+    path = source.path.expanduser().resolve()
+    if path.name == RECORD:
+        return path.parent
+    if path.is_file():
+        raise ProctorError(
+            f"{setting} is a file, and a scene is a folder. Run `proctor splat prepare {setting}`, "
+            "and name the folder that it makes."
+        )
+    return path
+
+
+@lru_cache(_SITES_KEPT)
+def _load(where: CampusSource | Path, _fingerprint: str) -> Site:
+    scene = _surveyed(where) if isinstance(where, CampusSource) else load_scene(where)
+    if not scene.ground.trusted.any():
+        raise ProctorError(
+            f"{where} has no ground that is both walkable and well reconstructed. "
+            "Check its up and its scale against its map.png."
+        )
+    return Site(scene)
+
+
+def _surveyed(source: CampusSource) -> Scene:
+    """As `proctor splat prepare campus` does it: from the Gaussians, and never from the layout."""
+    gaussians = source.load().gaussians
+    frame = Frame.around(find_body(gaussians).points, source.up, across_m=1)
+    frame = frame.model_copy(update={"metres_per_unit": 1.0})
+    found = survey(gaussians, frame)
+    unpainted = np.zeros_like(found.clear)
+    return Scene(source, gaussians, frame, found.ground(unpainted, unpainted))

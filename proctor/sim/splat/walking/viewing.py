@@ -1,0 +1,98 @@
+"""What is seen from a place."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from PIL import Image
+from pydantic import Field, PositiveFloat
+
+from proctor.core.chat import Picture
+from proctor.core.travel import Place
+from proctor.core.values import Frozen
+from proctor.sim.splat.camera import Camera
+from proctor.sim.splat.rendering import View
+from proctor.sim.splat.walking.places import heading_deg
+from proctor.sim.splat.walking.site import Site
+
+type Share = Annotated[float, Field(ge=0, le=1)]
+
+_GLANCE_PX = 32
+_COVERED_ALPHA = 0.5
+
+
+class Optics(Frozen):
+    """A level pinhole camera."""
+
+    width: int = Field(320, ge=16, le=4096)
+    height: int = Field(240, ge=16, le=4096)
+    fov_deg: float = Field(90, ge=10, le=150)
+    """From side to side."""
+    eye_height_m: PositiveFloat = 1.5
+    near_m: PositiveFloat = 0.2
+
+
+class ViewTest(Frozen):
+    """What a well-reconstructed view may hold."""
+
+    ground_within_m: PositiveFloat = 6
+    most_missing: Share = 0.1
+    """Of the pixels that should show the ground within that distance, the share that may show nothing."""
+    close_m: PositiveFloat = 2
+    most_close: Share = 0.2
+    """Of the picture's upper half, the share that may be closer than that: a wall, foliage or floaters."""
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """Threads may share it."""
+
+    site: Site
+    optics: Optics = Optics()  # noqa: RUF009
+    device: str = "cpu"
+
+    def camera(self, place: Place) -> Camera:
+        """In the file's own frame and units, as the renderer wants it."""
+        optics, frame, heading = self.optics, self.site.scene.frame, math.radians(heading_deg(place))
+        eye = frame.to_file((place.x_m, place.y_m, self.site.ground_height_m(place) + optics.eye_height_m))
+        cos, sin = math.cos(heading), math.sin(heading)
+        rotation = np.array([(sin, -cos, 0), (0, 0, -1), (cos, sin, 0)]) @ frame.axes
+        focal_px = optics.width / 2 / math.tan(math.radians(optics.fov_deg) / 2)
+        near = optics.near_m / frame.metres_per_unit
+        return Camera(eye, rotation, focal_px, optics.width, optics.height, near=near)
+
+    def render(self, cameras: Sequence[Camera]) -> list[View]:
+        """Over the scene's own background. Depths are in the file's units, as the cameras are."""
+        return self.site.renderer(self.device).render(cameras, self.site.scene.source.background)
+
+    def views(self, places: Sequence[Place]) -> list[View]:
+        """Depths are in metres."""
+        views = self.render([self.camera(place) for place in places])
+        return [replace(view, depth=view.depth * self.site.scene.frame.metres_per_unit) for view in views]
+
+    def pictures(self, places: Sequence[Place]) -> list[Picture]:
+        return [Picture.of(Image.fromarray(view.pixels())) for view in self.views(places)]
+
+    def is_well_reconstructed(self, place: Place, test: ViewTest = ViewTest()) -> bool:  # noqa: B008
+        """Judged by a small picture of what is near. The CPU draws it, so no plan depends on the device."""
+        if not self.site.is_trusted(place):
+            return False
+        metres_per_unit, camera = self.site.scene.frame.metres_per_unit, self.camera(place)
+        shrink = _GLANCE_PX / camera.width
+        height = max(2, round(camera.height * shrink))
+        far_m = 2 * max(test.ground_within_m, test.close_m, self.optics.near_m)
+        glance = replace(
+            camera,
+            focal_px=camera.focal_px * shrink,
+            width=_GLANCE_PX,
+            height=height,
+            far=far_m / metres_per_unit,
+        )
+        (view,) = self.site.renderer().render([glance])
+        covered = view.alpha > _COVERED_ALPHA
+        falls = (np.arange(height) + 0.5 - height / 2) / glance.focal_px
+        missing = ~covered[falls * test.ground_within_m > self.optics.eye_height_m]
+        close = (covered & (view.depth * metres_per_unit < test.close_m))[falls < 0]
+        return bool(missing.sum() <= test.most_missing * missing.size and close.mean() <= test.most_close)
