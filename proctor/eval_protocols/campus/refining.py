@@ -1,0 +1,74 @@
+"""What follows an episode: Sim. of its last view, and pose optimisation of its stop."""
+
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from proctor.core.chat import Picture
+from proctor.core.travel import Place
+from proctor.core.values import Frozen
+from proctor.sim.splat.alignment import Surroundings, align
+from proctor.sim.splat.similarity import open_embedder, require_similarity_extra, similarity
+from proctor.sim.splat.walking.places import apart_m
+from proctor.sim.splat.walking.viewing import Viewer
+
+_WITHOUT_SIM = "Or leave Sim. out, with protocol.refining.similarity_model=null."
+
+
+class Refining(Frozen):
+    similarity_model: str | None = Field("facebook/dinov2-small", min_length=1)
+    """An id on the Hugging Face Hub, or a folder. With none, Sim. is left out."""
+    optimise_pose: bool = True
+    radius_m: float = Field(6, gt=0, le=20)
+    turn_deg: float = Field(45, gt=0, le=180)
+    """How far pose optimisation may move the stop, and turn it either way."""
+
+    def check(self) -> None:
+        """Says what is missing, and loads nothing."""
+        if self.similarity_model:
+            require_similarity_extra(_WITHOUT_SIM)
+
+    @property
+    def methods(self) -> dict[str, str]:
+        """Rows for the report's provenance."""
+        sim = f"Cosine of the class tokens of {self.similarity_model}: last front view against goal image"
+        pose = f"Photometric, within {self.radius_m:g} m and {self.turn_deg:g}° of the agent's own stop"
+        return {
+            "Sim.": sim if self.similarity_model else "Not measured",
+            "Pose optimisation": pose if self.optimise_pose else "Off",
+        }
+
+
+@dataclass(frozen=True)
+class Refined:
+    place: Place | None
+    """None if pose optimisation is off."""
+    metrics: dict[str, float]
+    """`sim`, `sim_refined` and `refined_moved_m`. What was not measured is absent."""
+
+
+class Refiner:
+    """Threads may share it."""
+
+    def __init__(self, settings: Refining) -> None:
+        """The model loads now, so that a failed download comes before any episode is paid for."""
+        settings.check()
+        self._settings = settings
+        self._embedder = open_embedder(settings.similarity_model) if settings.similarity_model else None
+
+    def refine(self, viewer: Viewer, end: Place, goal: Picture, *, stopped: bool) -> Refined:
+        """An agent that did not stop by itself made no claim to be at the goal, and is left where it is."""
+        settings = self._settings
+        if not settings.optimise_pose:
+            return Refined(None, self._similarities(viewer, goal, sim=end))
+        bounds = {"radius_m": settings.radius_m, "turn_deg": settings.turn_deg}
+        place = align(Surroundings.of(viewer), end, goal, **bounds) if stopped else end
+        metrics = self._similarities(viewer, goal, sim=end, sim_refined=place)
+        return Refined(place, {**metrics, "refined_moved_m": apart_m(end, place)})
+
+    def _similarities(self, viewer: Viewer, goal: Picture, **places: Place) -> dict[str, float]:
+        if not self._embedder:
+            return {}
+        wanted, distinct = self._embedder.embed(goal), list(dict.fromkeys(places.values()))
+        seen = dict(zip(distinct, map(self._embedder.embed, viewer.pictures(distinct)), strict=True))
+        return {metric: similarity(seen[place], wanted) for metric, place in places.items()}

@@ -1,0 +1,127 @@
+"""Pictures at several sizes, and the points in space that a rendered one shows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
+
+from proctor.sim.splat.alignment.surroundings import Floats, Pose, Surroundings, place_of
+
+_BLUR_PX = 0.8
+_SKY_M = 1000.0
+NEAREST_M = 0.3
+_FAINT = 0.005
+"""A change of colour from one pixel to the next that is about as large as JPEG's noise."""
+_PATCH_PX = 7
+
+
+@dataclass(frozen=True)
+class Detail:
+    width_px: int
+    block_px: int
+    """One point is taken from each square of this side."""
+
+
+COARSE, MEDIUM, FINE = Detail(48, 2), Detail(80, 3), Detail(160, 4)
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """A picture made small and smooth. Its `slopes` are rightwards and downwards, per unit forwards."""
+
+    colour: Floats
+    focal_px: Floats
+
+    @classmethod
+    def of(cls, image: Image.Image, focal_px: float, detail: Detail) -> Self:
+        size = detail.width_px, max(detail.block_px, round(detail.width_px * image.height / image.width))
+        small = np.asarray(image.resize(size, Image.Resampling.BILINEAR), np.float64) / 255
+        smooth = ndimage.gaussian_filter(small, _BLUR_PX, mode="nearest", axes=(0, 1))
+        return cls(smooth, focal_px * np.divide(size, image.size))
+
+    @property
+    def size(self) -> NDArray[np.intp]:
+        return np.array(self.colour.shape[1::-1])
+
+    @cached_property
+    def layers(self) -> Floats:
+        """H x W x 3 x RGB: the colour, and its change with each of the two slopes."""
+        down, right = np.gradient(self.colour, axis=(0, 1))
+        return np.stack([self.colour, right * self.focal_px[0], down * self.focal_px[1]], axis=2)
+
+    def sample(self, slopes: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        """The layers at each of ... x 2 slopes, and whether it is in the picture."""
+        last = self.size - 1
+        pixels = slopes * self.focal_px + last / 2
+        inside = (pixels >= 0) & (pixels <= last)
+        pixels = pixels.clip(0, last - 1e-6)
+        corners = pixels.astype(np.intp)
+        shares = (pixels - corners)[..., None, None]
+        across, down = shares[..., 0, :, :], shares[..., 1, :, :]
+        first, flat = corners[..., 1] * self.size[0] + corners[..., 0], self.layers.reshape(-1, 3, 3)
+        upper, lower = (
+            flat.take(left, axis=0) * (1 - across) + flat.take(left + 1, axis=0) * across
+            for left in (first, first + self.size[0])
+        )
+        return upper + down * (lower - upper), inside[..., 0] & inside[..., 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    positions_m: Floats
+    layers: Floats
+    """N x 3 x RGB, as in a `Level`."""
+
+
+class Shot:
+    """One rendered view. Its depth lets it stand in for the views around it."""
+
+    def __init__(self, around: Surroundings, pose: Pose) -> None:
+        view = around.render(place_of(pose))
+        self.pose = pose
+        self._image = Image.fromarray(view.pixels())
+        self._focal_px = around.focal_px
+        self._eye_m = around.eyes_m(pose[:2])
+        depth_m = np.where(view.alpha > 0.5, view.depth.clip(NEAREST_M, _SKY_M), _SKY_M)
+        self._nearness = Image.fromarray((1 / depth_m).astype(np.float32))
+
+    def level(self, detail: Detail) -> Level:
+        return Level.of(self._image, self._focal_px, detail)
+
+    def points(self, detail: Detail) -> Points:
+        """Where the colour changes most in each block, which spreads them over near and far."""
+        level = self.level(detail)
+        rows, columns = _best_of_blocks((level.layers[:, :, 1:] ** 2).sum(axis=(2, 3)), detail.block_px)
+        nearness = np.asarray(self._nearness.resize(level.size.tolist(), Image.Resampling.BOX), np.float64)
+        # An outline moves with the nearer of its two sides.
+        nearest, farthest = ndimage.maximum_filter(nearness, 3), ndimage.minimum_filter(nearness, 3)
+        depth_m = 1 / np.where(nearest > 2 * farthest, nearest, nearness)[rows, columns]
+        right, down = ((np.c_[columns, rows] - (level.size - 1) / 2) / level.focal_px).T
+        cos, sin = np.cos(self.pose[2]), np.sin(self.pose[2])
+        rays = np.c_[cos + right * sin, sin - right * cos, -down]
+        return Points(self._eye_m + rays * depth_m[:, None], level.layers[rows, columns])
+
+
+def agreement(one: Level, other: Level) -> float:
+    """1 for the same picture, and about 0 for unrelated ones.
+
+    Each patch that has any texture counts alike, so that a skyline cannot outvote the ground at one's feet.
+    """
+    first, second = one.layers[:, :, 1:], other.layers[:, :, 1:]
+    shared = ndimage.uniform_filter((2 * first * second).sum(axis=(2, 3)), _PATCH_PX)
+    texture = ndimage.uniform_filter((first**2 + second**2).sum(axis=(2, 3)), _PATCH_PX)
+    total = texture + (_FAINT * one.focal_px[0]) ** 2
+    return float((shared / total).sum() / ((texture / total).sum() + 1))
+
+
+def _best_of_blocks(values: Floats, side: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    high, wide = values.shape[0] // side, values.shape[1] // side
+    blocks = values[: high * side, : wide * side].reshape(high, side, wide, side).swapaxes(1, 2)
+    blocks = blocks.reshape(high, wide, -1)
+    rows, columns = np.divmod(blocks.argmax(axis=2), side) + side * np.indices((high, wide))
+    plain = blocks.max(axis=2) < 1e-4
+    return rows[~plain], columns[~plain]
