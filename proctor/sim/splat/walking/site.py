@@ -105,6 +105,12 @@ def fingerprint(setting: str) -> str:
     return f"sha256:{hashlib.sha256(record.encode()).hexdigest()}"
 
 
+def full_name(setting: str) -> str:
+    """The same scene, from any working folder."""
+    where = _located(setting)
+    return f"campus:{where.seed}" if isinstance(where, CampusSource) else str(where)
+
+
 def _located(setting: str) -> CampusSource | Path:
     source = source_of(setting)
     if isinstance(source, CampusSource):

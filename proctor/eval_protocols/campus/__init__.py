@@ -1,0 +1,1 @@
+"""Navigation and spatial questions in Gaussian-splat scenes, after Lost on Campus."""

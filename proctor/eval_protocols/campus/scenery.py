@@ -1,0 +1,41 @@
+"""The settings that say which scene a study is in, and how it is seen."""
+
+from typing import Self
+
+from pydantic import Field
+
+from proctor.core.errors import ProctorError
+from proctor.core.values import Frozen
+from proctor.sim.splat.rendering import Device, check_device
+from proctor.sim.splat.walking.site import fingerprint, full_name, open_site
+from proctor.sim.splat.walking.viewing import Optics, Viewer, ViewTest
+
+INCIDENTAL = ("scene", "device")
+"""Not design: a scene is known by its fingerprint, so its folder may move, and both devices draw alike."""
+
+
+class SceneSettings(Frozen):
+    scene: str = Field("campus", min_length=1, coerce_numbers_to_str=True)
+    scene_fingerprint: str = ""
+    """Filled in as the plan is frozen."""
+    device: Device = "cpu"
+    optics: Optics = Optics()
+    view_test: ViewTest = ViewTest()
+
+    def pinned(self) -> Self:
+        """As they are to be frozen. A scene that was pinned before is not read, as it may have moved."""
+        known = self.scene_fingerprint or fingerprint(self.scene)
+        return self.model_copy(update={"scene": full_name(self.scene), "scene_fingerprint": known})
+
+    def check(self) -> None:
+        """Quick, as it loads no Gaussians."""
+        if self.scene_fingerprint not in ("", fingerprint(self.scene)):
+            raise ProctorError(
+                f"{self.scene} is not the scene that this study was planned in: its Gaussians, up, scale or "
+                "walkable area differ. Give that scene as protocol.scene, or start a new study."
+            )
+        check_device(self.device)
+
+    def viewer(self) -> Viewer:
+        self.check()
+        return Viewer(open_site(self.scene), self.optics, self.device)
