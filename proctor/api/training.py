@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 
 from proctor.api.auditing import audit_dataset
@@ -14,6 +13,7 @@ from proctor.api.dataset_tools import verify_dataset
 from proctor.api.recipes import resolve_recipe
 from proctor.api.wandb_runs import wandb_run
 from proctor.core.errors import ProctorError
+from proctor.core.extras import require
 from proctor.core.nested import differences, listed
 from proctor.core.words import counted
 from proctor.datasets.tools.source import Dataset
@@ -68,8 +68,7 @@ def train(
         raise ProctorError("`overrides` is a list of strings. Put the string in a list.")
     if limit is not None and limit < 1:
         raise ProctorError("The limit must be at least 1.")
-    if not (find_spec("lerobot") and find_spec("accelerate")):
-        raise ProctorError('LeRobot is not installed. Run `make setup`, or `pip install ".[lerobot]"`.')
+    require("lerobot", "lerobot", "accelerate")
     source, lab = Dataset.open(Path(dataset)), Path(config) if config else None
     root = Path(out or f"outputs/{Path(dataset).resolve().name}-{resolve_recipe(overrides, lab).name}")
     if root.resolve().is_relative_to(source.root.resolve()):

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from proctor.core.errors import ProctorError
+from proctor.core.extras import require
 
 
 @contextmanager
 def wandb_run(project: str, folder: Path, **settings: Any) -> Iterator[Any]:
     """`project` is `[ENTITY/]PROJECT`. Wandb keeps its own files in `folder`, and gets no console or code."""
-    if find_spec("wandb") is None:
-        raise ProctorError('wandb is not installed. Run `make setup`, or `pip install ".[wandb]"`.')
+    require("wandb", "wandb")
     import wandb
 
     entity, _, name = project.rpartition("/")

@@ -31,9 +31,7 @@ class Checkpoint:
     @classmethod
     def find(cls, path: str, revision: str | None) -> Self:
         root = Path(path) if Path(path).exists() else _download(path, revision)
-        folder = next(
-            (root / sub for sub in _FOLDERS_OF_A_TRAINING_RUN if (root / sub / _CONFIG).is_file()), None
-        )
+        folder = weights_folder(root)
         if folder is None:
             raise ProctorError(f"{path} holds no {_CONFIG}. Name a checkpoint's `pretrained_model` folder.")
         if not (folder / _PREPROCESSOR).is_file():
@@ -118,6 +116,11 @@ class Checkpoint:
     @property
     def _images(self) -> dict[str, list[int]]:
         return {key: feature["shape"] for key, feature in self._inputs.items() if feature["type"] == "VISUAL"}
+
+
+def weights_folder(root: Path) -> Path | None:
+    """Within a training run, the one checkpoint that it stands for."""
+    return next((root / sub for sub in _FOLDERS_OF_A_TRAINING_RUN if (root / sub / _CONFIG).is_file()), None)
 
 
 def _download(repo_id: str, revision: str | None) -> Path:

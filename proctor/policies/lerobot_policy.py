@@ -2,13 +2,12 @@
 
 import gc
 from collections.abc import Mapping
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from pydantic import PositiveInt
 
 from proctor.core.arm import Briefing, Chunk, Observation, RigSpec
-from proctor.core.errors import ProctorError
+from proctor.core.extras import require
 from proctor.core.values import Frozen, parse
 from proctor.policies.checkpoint import Checkpoint
 from proctor.policies.training.record import TrainingRecord
@@ -29,8 +28,7 @@ class LeRobotPolicy:
     _model: "Model"
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        if find_spec("lerobot") is None:
-            raise ProctorError('LeRobot is not installed. Run `make setup`, or `pip install ".[lerobot]"`.')
+        require("lerobot", "lerobot")
         self._settings = parse(Settings, settings, "its YAML")
         self._checkpoint = Checkpoint.find(self._settings.path, self._settings.revision)
 

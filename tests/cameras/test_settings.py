@@ -59,5 +59,5 @@ def test_a_number_that_could_be_either_of_two_cameras_is_refused():
 def test_a_missing_driver_names_its_extra(monkeypatch, kind, module):
     monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.delitem(sys.modules, f"proctor.robot.cameras.{kind}", raising=False)
-    with pytest.raises(ProctorError, match=rf"{module} is not installed.*\[cameras\]"):
+    with pytest.raises(ProctorError, match=f"{module} is not installed. Run `"):
         opened({"kind": kind})

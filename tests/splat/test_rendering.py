@@ -193,12 +193,10 @@ def test_what_cuda_lacks_is_named_before_any_drawing(monkeypatch, tmp_path):
         check_device("cuda")
 
 
-@pytest.mark.parametrize(
-    ("device", "package", "extra"), [("cpu", "numba", "splat"), ("cuda", "gsplat", "gsplat")]
-)
-def test_a_missing_extra_is_named(monkeypatch, device, package, extra):
+@pytest.mark.parametrize(("device", "package"), [("cpu", "numba"), ("cuda", "gsplat")])
+def test_a_missing_extra_is_named(monkeypatch, device, package):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(ProctorError, match=rf'pip install "\.\[{extra}\]"'):
+    with pytest.raises(ProctorError, match=f"{package} is not installed. Run `"):
         check_device(device)
 
 

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from typing import Any, Literal
 from uuid import uuid4
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
+from proctor.core.extras import require
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.remote.images import resized
 from proctor.policies.remote.link import Deadline, Description, Link, MismatchError, Request, ServerError
@@ -34,10 +34,7 @@ class ZenohPolicy(RemotePolicy[Settings]):
     settings_type = Settings
 
     def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Link:
-        if find_spec("lerobot") is None or find_spec("zenoh") is None:
-            raise ProctorError(
-                'LeRobot\'s client is not installed. Run `make setup`, or `pip install ".[lerobot]"`.'
-            )
+        require("lerobot", "lerobot", "zenoh")
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,127}", self.settings.deployment or "", re.ASCII):
             raise ProctorError(
                 "It needs the name that its server was given as `deployment`. "

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, NonNegativeInt, PositiveFloat
 
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError, unknown
+from proctor.core.extras import install_command
 from proctor.core.values import Frozen
 
 
@@ -64,7 +65,7 @@ def make_device(role: Role, settings: DriverSettings, spec: RigSpec) -> Any:
     except ImportError as error:
         raise ProctorError(
             f"The {role.name} needs a driver that is not installed ({error}). "
-            'Run `make setup`, or `pip install ".[so101]"`.'
+            f"Run `{install_command('so101')}`."
         ) from error
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from proctor.core.arm import CameraSpec
 from proctor.core.errors import ProctorError
+from proctor.core.extras import missing
 from proctor.robot.cameras.capture import CapturingCamera, Source
 from proctor.robot.cameras.settings import CameraSettings
 
@@ -28,9 +29,7 @@ def _source(where: CameraSettings, camera: CameraSpec, fps: int) -> Source:
 
         return usb_source(where.device, where.format, camera, fps)
     except ModuleNotFoundError as error:
-        raise ProctorError(
-            f'{error.name} is not installed. Run `make setup`, or `pip install ".[cameras]"`.'
-        ) from error
+        raise missing("cameras", str(error.name)) from error
     except ImportError as error:
         cure = " Run `sudo apt-get install libusb-1.0-0`." if "libusb" in str(error) else ""
         raise ProctorError(f"Its driver does not load: {error}.{cure}") from error

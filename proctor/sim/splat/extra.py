@@ -1,11 +1,7 @@
 """The packages that the base install lacks."""
 
-from importlib.util import find_spec
-
-from proctor.core.errors import ProctorError
+from proctor.core.extras import require
 
 
 def require_splat_extra() -> None:
-    for package in ("numba", "gsply", "imagecodecs", "zstandard"):
-        if not find_spec(package):
-            raise ProctorError(f'{package} is not installed. Run `make setup`, or `pip install ".[splat]"`.')
+    require("splat", "numba", "gsply", "imagecodecs", "zstandard")

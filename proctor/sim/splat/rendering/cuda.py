@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from proctor.core.errors import ProctorError
+from proctor.core.extras import require
 from proctor.sim.splat.camera import Camera
 from proctor.sim.splat.gaussians import Gaussians
 from proctor.sim.splat.rendering.views import BLACK, Colour, View
@@ -21,10 +22,7 @@ _OR_CPU = "Or use the device cpu, which needs no GPU."
 
 def require_cuda() -> None:
     """gsplat would only fail at its first picture, with an error about None."""
-    if not (find_spec("gsplat") and find_spec("torch")):
-        raise ProctorError(
-            f'gsplat is not installed. Run `make setup`, or `pip install ".[gsplat]"`. {_OR_CPU}'
-        )
+    require("gsplat", "gsplat", "torch", otherwise=_OR_CPU)
     import torch
 
     if not torch.cuda.is_available():

@@ -1,0 +1,43 @@
+"""Packages that the base install lacks, and the command that adds them to this very install."""
+
+import json
+import shlex
+import sys
+from importlib.metadata import distribution
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from proctor.core.errors import ProctorError
+
+
+def require(extra: str, *modules: str, otherwise: str = "") -> None:
+    """Imports nothing, so it can come before slow work. `otherwise` tells how to do without."""
+    for module in modules:
+        if not find_spec(module):
+            raise missing(extra, module, otherwise)
+
+
+def missing(extra: str, what: str, otherwise: str = "") -> ProctorError:
+    return ProctorError(f"{what} is not installed. Run `{install_command(extra)}`. {otherwise}".strip())
+
+
+def install_command(extra: str) -> str:
+    """It names where Proctor came from, since Proctor is in no registry."""
+    installed = distribution("proctor")
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    by_uv = (installed.read_text("INSTALLER") or "").strip() == "uv"
+    url, wanted = origin.get("url", ""), f"proctor[{extra}]"
+    if origin.get("dir_info", {}).get("editable"):
+        folder = url2pathname(urlsplit(url).path)
+        if sys.prefix == f"{folder}/.venv":
+            return shlex.join(["make", "-C", folder, "setup"])
+        requirement = ["--editable", f"{folder}[{extra}]"]
+    elif commit := origin.get("vcs_info", {}).get("commit_id"):
+        requirement = [f"{wanted} @ git+{url}@{commit}"]
+    else:
+        requirement = [f"{wanted} @ {url}" if url else f"{wanted}=={installed.version}"]
+    pip = [sys.executable, "-m", "pip", "install"]
+    return shlex.join(
+        [*(["uv", "pip", "install", "--python", sys.executable] if by_uv else pip), *requirement]
+    )
