@@ -35,6 +35,8 @@ class Ping(Message):
 class GetStartIndex(Message):
     type: Literal["get_start_index"] = "get_start_index"
     max_index: int | None = None
+    world: str | None = None
+    """Sent by the town's client alone, so that its results cannot pass for Unity's."""
 
 
 class Act(Message):

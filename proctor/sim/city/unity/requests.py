@@ -1,0 +1,41 @@
+"""From a line of Unity's to a request, and from an observation to a sight."""
+
+import base64
+
+from pydantic import ValidationError
+
+from proctor.core.chat import Picture
+from proctor.core.travel import Sight
+from proctor.sim.city import wire
+from proctor.sim.city.actions import FRONT, MAP
+
+
+class BadRequestError(Exception):
+    """Its text is the `error` of the failure reply."""
+
+
+def read_request(line: bytes | None) -> wire.Request:
+    if line is None:
+        raise BadRequestError("line_too_long")
+    try:
+        return wire.REQUEST.validate_json(line.decode(errors="ignore"))
+    except ValidationError as error:
+        kind = error.errors(include_input=False)[0]["type"]
+        raise BadRequestError("unknown_type" if kind.startswith("union_tag") else "invalid_json") from None
+
+
+def sight_of(act: wire.Act, *, show_map: bool) -> Sight:
+    if not act.image_b64:
+        raise BadRequestError("missing_image_b64")
+    encoded = {FRONT: act.image_b64, MAP: act.map_image_b64 if show_map else ""}
+    return Sight(act.place, {name: _png(text) for name, text in encoded.items() if text})
+
+
+def _png(text: str) -> Picture:
+    """Its checksums are checked. Decoding its pixels would take longer than the rest of a step."""
+    try:
+        picture = Picture(base64.b64decode(text, validate=True), "png")
+        picture.image().verify()
+    except Exception:  # Pillow reports damage with half a dozen unrelated types.
+        raise BadRequestError("invalid_image") from None
+    return picture
