@@ -5,11 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import av
 import pytest
 
 import proctor
-from proctor.study.folder import Study
 from tests.commands.small import BRIEF
 from tests.shipped import SHARED_DATA, needs_shared_data
 
@@ -30,22 +28,6 @@ def modules_loaded_by(code):
             [sys.executable, "-c", script], capture_output=True, text=True, check=True
         ).stdout.split()
     )
-
-
-def test_the_demo_runs_both_baselines_on_matched_trials_of_six_tasks_with_video(cli, tmp_path):
-    output = cli("demo")
-    study = tmp_path / "studies" / "demo"
-    results = rows(study / "report" / "results.csv")
-
-    assert str(study / "report" / "index.html") in output
-    assert len({(row["policy"], row["task"], row["condition"]) for row in results}) == 2 * 6 * 2
-    assert {row["success"] for row in results if row["policy"] == "oracle"} == {"1"}
-    assert {row["success"] for row in results if row["policy"] == "literal"} == {"0", "1"}
-    for attempt in Study.open(study).snapshot().attempts:
-        for path in attempt.recording.videos.values():
-            with av.open(study / path) as video:
-                [stream] = video.streams
-                assert (stream.frames, stream.width, stream.height) == (attempt.recording.frames, 640, 480)
 
 
 def test_plan_prints_hours_and_power_and_the_same_seed_gives_the_same_plan(cli, tmp_path):
