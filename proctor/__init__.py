@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from proctor.api.splat_prepare import prepare_splat
     from proctor.api.splat_render import render_splat
     from proctor.api.status import status
+    from proctor.api.town import play_town, write_town_tasks
     from proctor.api.training import train
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "label",
     "merge_datasets",
     "plan",
+    "play_town",
     "prepare_splat",
     "relabel_dataset",
     "render_splat",
@@ -58,6 +60,7 @@ __all__ = [
     "train",
     "trim_dataset",
     "verify_dataset",
+    "write_town_tasks",
 ]
 
 # Imported on first use, so that `proctor --help` loads neither MuJoCo nor matplotlib.
@@ -74,6 +77,7 @@ _MODULES = {
     "label": "labelling",
     "merge_datasets": "dataset_tools",
     "plan": "planning",
+    "play_town": "town",
     "prepare_splat": "splat_prepare",
     "relabel_dataset": "dataset_tools",
     "render_splat": "splat_render",
@@ -84,6 +88,7 @@ _MODULES = {
     "train": "training",
     "trim_dataset": "dataset_tools",
     "verify_dataset": "dataset_tools",
+    "write_town_tasks": "town",
 }
 
 

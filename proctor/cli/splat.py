@@ -42,7 +42,7 @@ def render(
         target=_point("--target", target),
         up=None if up is None else _point("--up", up),
         fov_y=fov_y,
-        size=_size(size),
+        size=parse_size(size),
         out=out,
         device=device.lower(),
         spz_axes=spz_axes,
@@ -103,7 +103,7 @@ def _point(option: str, text: str, form: str = "X,Y,Z") -> tuple[float, ...]:
     raise ProctorError(f"{option} is {text!r}. Give {count} numbers as {form}, such as {example}.")
 
 
-def _size(text: str) -> tuple[int, int]:
+def parse_size(text: str) -> tuple[int, int]:
     if not (sides := re.fullmatch(r"\s*(\d{1,9})\s*[xX,\N{MULTIPLICATION SIGN}]\s*(\d{1,9})\s*", text)):
         raise ProctorError(f"--size is {text!r}. Give the width and height in pixels, such as 640x480.")
     return int(sides[1]), int(sides[2])

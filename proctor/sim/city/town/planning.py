@@ -73,7 +73,7 @@ def _segments(town: Town) -> Iterator[Segment]:
     for path in town.layout.paths:
         for start, end in (path, path[::-1]):
             ends = (town.place(town.layout.junctions[junction]) for junction in (start, end))
-            yield Segment(next(ends), next(ends), f"T_{start}-{end}")
+            yield Segment(next(ends), next(ends), f"{start}-{end}")
 
 
 def _row(rng: np.random.Generator, street: Segment, names: list[str]) -> tuple[Shop, ...]:

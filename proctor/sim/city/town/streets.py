@@ -17,6 +17,10 @@ EDITION = 1
 """Raise it with any change to a seed's town, its pictures or its tasks, so that no study mixes two towns."""
 
 
+def town_name(seed: int) -> str:
+    return f"town-{seed}-edition-{EDITION}"
+
+
 @dataclass(frozen=True)
 class Segment:
     """A street between two junctions, in one direction."""
@@ -71,7 +75,7 @@ class Town:
 
     @property
     def name(self) -> str:
-        return f"town-{self.seed}-edition-{EDITION}"
+        return town_name(self.seed)
 
     def place(self, point: Point) -> complex:
         """Of a point of the layout, whose origin is its middle."""
@@ -85,7 +89,7 @@ class Town:
         return next(other for other in self._leaving[segment.end] if other.end == segment.start)
 
     def exits(self, arrival: Segment) -> list[Segment]:
-        """Every way on from its end, but for the way back. No turn here is so sharp that Unity would drop it."""
+        """Every way on from its end, but for the way back. None is so sharp that Unity would drop it."""
         return [other for other in self._leaving[arrival.end] if other.end != arrival.start]
 
     def exit(self, arrival: Segment, turn_deg: float) -> Segment | None:

@@ -2,6 +2,7 @@
 
 import cmath
 import math
+import threading
 from functools import lru_cache
 
 import numpy as np
@@ -12,13 +13,14 @@ from proctor.sim.city.town.streets import Shop, Town
 from proctor.sim.city.town.walking import Pose, arrival
 from proctor.sim.splat.camera import Camera
 from proctor.sim.splat.campus.building import SKY, build_campus
-from proctor.sim.splat.rendering import Renderer, open_renderer
+from proctor.sim.splat.rendering import Renderer, check_device, open_renderer
 
 ARROW_RED = (255, 0, 0)
 _FOV_Y_DEG, _EYE_M, _NEAR_M = 60, 1.6, 0.3
 _ARROWS_AHEAD_M, _ARROWS_BELOW_M = 4.5, 1.3
 _ARROW_M = np.array([0.5 + 0.2j, 1.3 + 0.2j, 1.3 + 0.55j, 2.1, 1.3 - 0.55j, 1.3 - 0.2j, 0.5 - 0.2j])
 _PHOTO_PX = (640, 480)
+_BUILDING = threading.Lock()
 
 
 def street_view(town: Town, pose: Pose, size: tuple[int, int]) -> Image.Image:
@@ -50,10 +52,13 @@ def _camera(town: Town, place: complex, facing: complex, pitch_deg: float, size:
 
 
 def _drawn(town: Town, camera: Camera) -> Image.Image:
-    return Image.fromarray(_renderer(town.seed).render([camera], SKY)[0].pixels())
+    with _BUILDING:
+        renderer = _renderer(town.seed)
+    return Image.fromarray(renderer.render([camera], SKY)[0].pixels())
 
 
 @lru_cache(maxsize=1)
 def _renderer(seed: int) -> Renderer:
     """It takes seconds and hundreds of megabytes, so it is made once, and only if someone looks."""
+    check_device("cpu")
     return open_renderer(build_campus(plan_town(seed).layout))

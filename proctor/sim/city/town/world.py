@@ -13,29 +13,37 @@ FRAME_PX = (640, 360)
 
 
 class TownWorld:
-    def __init__(self, town: Town, start_index: int, frame_px: tuple[int, int] | None = FRAME_PX) -> None:
+    def __init__(
+        self, town: Town, start_index: int, frame_px: tuple[int, int] | None, *, show_map: bool = True
+    ) -> None:
         """With no frame size nothing is drawn, for an agent that does not look."""
         if not 0 <= start_index < len(town.segments):
             raise ProctorError(
                 f"The town has no start index {start_index}: its last is {len(town.segments) - 1}. "
                 "Run the town's own tasks in it."
             )
-        self._town, self._frame_px = town, frame_px
+        self._town, self._frame_px, self._show_map = town, frame_px, show_map
         self.pose = self._start = Pose(town.segments[start_index])
+
+    @property
+    def segment_path(self) -> str:
+        """It names the town too, so that any runner's results say where they are from."""
+        return f"{self._town.name}/{self.pose.segment.name}"
 
     def reset(self) -> Sight:
         self.pose = self._start
-        return self.sight()
+        return self._sight()
 
     def step(self, move: Move) -> Sight:
         if isinstance(move, Press):
             self.pose = after(self._town, self.pose, move)
-        return self.sight()
+        return self._sight()
 
-    def sight(self) -> Sight:
+    def _sight(self) -> Sight:
         """As from Unity, the pictures are PNG files and there is no heading."""
         pose, pictures = self.pose, {}
         if self._frame_px:
             pictures[FRONT] = Picture.of(street_view(self._town, pose, self._frame_px), "png")
+        if self._frame_px and self._show_map:
             pictures[MAP] = Picture.of(live_map(self._town, pose.place, pose.segment.direction), "png")
         return Sight(Place(x_m=pose.place.real, y_m=pose.place.imag), pictures)

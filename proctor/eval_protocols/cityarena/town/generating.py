@@ -1,0 +1,159 @@
+"""A town's tasks. Each family lists all that it could ask at a difficulty, and a seeded few are taken."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from proctor.core.seeds import stream
+from proctor.core.travel import Place
+from proctor.eval_protocols.cityarena.tasks import FAMILIES, FamilyId, Task
+from proctor.sim.city.town.maps import grid_cell
+from proctor.sim.city.town.planning import OBJECTS, plan_town
+from proctor.sim.city.town.streets import Segment, Shop, Town
+
+type Fields = dict[str, Any]
+type Asker = Callable[[Town, Segment, int], Iterator[Fields]]
+"""What can be asked from a start, at a difficulty from 0 to 2."""
+
+TASKS_PER_FAMILY = 25
+_DIFFICULTIES = ("Easy", "Medium", "Hard")
+_LEFT, _STRAIGHT, _RIGHT = 90, 0, -90
+_ORDERS = {_LEFT: "Turn left at", _STRAIGHT: "Go straight through", _RIGHT: "Turn right at"}
+_DOORS = ("next door", "two doors", "three doors")
+_MOST_COUNTED = 13
+_RADII_TO_A_GOAL = 2
+
+
+@cache
+def generate_tasks(seed: int) -> tuple[Task, ...]:
+    """In running order. Within a family the difficulties take turns, so the first few are a fair sample."""
+    tasks = []
+    for family in FAMILIES:
+        series, asker = _SERIES[family]
+        for number, task in enumerate(_chosen(plan_town(seed), family, asker), series + 1):
+            reference = f"{number}" if "reference" in task.kind.needs else ""
+            map_id = reference if family == "map_navigation" else ""
+            tasks.append(task.model_copy(update={"id": number, "reference": reference, "map_id": map_id}))
+    return tuple(tasks)
+
+
+def _chosen(town: Town, family: FamilyId, asker: Asker) -> list[Task]:
+    """Answers are repeated as seldom as can be, so that no constant guess does well."""
+    rng = stream(
+        "town tasks", town.seed, asker.__name__
+    )  # The two searches for a landmark share their tasks.
+    answers: Counter[str] = Counter()
+    starts: Counter[int] = Counter()
+    chosen = {}
+    for level in range(len(_DIFFICULTIES)):
+        drafts = _drafts(town, family, asker, level)
+        drafts = [drafts[index] for index in rng.permutation(len(drafts))]
+        for position in range(level, TASKS_PER_FAMILY, len(_DIFFICULTIES)):
+            task = chosen[position] = min(drafts, key=lambda d: (answers[d.expected], starts[d.start_index]))
+            drafts.remove(task)
+            answers[task.expected] += 1
+            starts[task.start_index] += 1
+    return [chosen[position] for position in sorted(chosen)]
+
+
+def _drafts(town: Town, family: FamilyId, asker: Asker, level: int) -> list[Task]:
+    nearest_m = _RADII_TO_A_GOAL * (FAMILIES[family].radius_m or 0)
+    drafts = []
+    for index, start in enumerate(town.segments):
+        for fields in asker(town, start, level):
+            if (goal := fields.get("goal")) is not None:
+                if abs(goal - start.start) < nearest_m:
+                    continue
+                fields["goal"] = Place(x_m=round(goal.real, 2), y_m=round(goal.imag, 2))
+            about = {"family": family, "start_index": index, "difficulty": _DIFFICULTIES[level]}
+            drafts.append(Task(id=0, reference="to come", **about, **fields))
+    return drafts
+
+
+def _localization(town: Town, start: Segment, level: int) -> Iterator[Fields]:
+    """From a crossroads; from the edge, looking in; or along the edge, where there is least to see."""
+    crossroads = [len(town.exits(way_in)) == 3 for way_in in (town.reverse(start), start)]
+    if level == [*crossroads, True].index(True):
+        yield {"cell": grid_cell(start.start)}
+
+
+def _landmark(town: Town, start: Segment, level: int) -> Iterator[Fields]:
+    """Nothing says which way to go, so it is on this street or one that meets it. All can be tried."""
+    streets = (
+        [start, town.exit(start, _STRAIGHT)],
+        [town.exit(start, turn) for turn in (_LEFT, _RIGHT)],
+        [town.exit(town.reverse(start), turn) for turn in (_LEFT, _RIGHT)],
+    )
+    for street in filter(None, streets[level]):
+        for shop in town.shops[street.street]:
+            yield {"landmark": shop.name, "goal": shop.stop}
+
+
+def _directions(town: Town, start: Segment, level: int) -> Iterator[Fields]:
+    for turns, route in _routes(town, start, level + 1):
+        orders = [f"{_ORDERS[turn]} the {'next' if n else 'first'} junction." for n, turn in enumerate(turns)]
+        for shop in town.shops[route[-1].street]:
+            stop = f"Stop when you reach {shop.name} on your {route[-1].side_of(shop.front)}."
+            lines = enumerate(["Go straight along this street.", *orders, stop], 1)
+            yield {"directions": "\n".join(f"{n}. {line}" for n, line in lines), "goal": shop.stop}
+
+
+def _relation(town: Town, start: Segment, level: int) -> Iterator[Fields]:
+    """One of the two shops is the last of its row, whose sign cannot be read from the start."""
+    row = town.shops[start.street]
+    furthest: Shop = max(row, key=lambda shop: abs(shop.stop - start.start))
+    for pair in zip(row, row[level + 1 :], strict=False):
+        if furthest in pair:
+            for (anchor, other), side in ((pair, "right"), (pair[::-1], "left")):
+                relation = f"the shop {_DOORS[level]} to the {side} of it, as you face its front"
+                yield {"landmark": anchor.name, "relation": relation, "name": other.name}
+
+
+def _marked_goal(town: Town, start: Segment, level: int) -> Iterator[Fields]:
+    """Each junction is nearer the goal than the last, so that the right route trips no stop rule."""
+    for _, route in _routes(town, start, level + 1):
+        goal = route[-1].at(route[-1].length_m / 2)
+        if all(abs(goal - leg.end) < abs(goal - leg.start) for leg in route[:-1]):
+            yield {"goal": goal}
+
+
+def _count(town: Town, start: Segment, level: int) -> Iterator[Fields]:
+    area, turns = (
+        ("both sides of the street ahead, up to the first junction", ()),
+        ("both sides of the street ahead, straight through the first junction and up to the second", (0,)),
+        ("both sides of the four streets that go round the block to your left", (_LEFT,) * 3),
+    )[level]
+    route = _route(town, start, turns)
+    counts = Counter(kind for leg in route for kind in town.objects[leg.street])
+    for kind in OBJECTS:
+        if 0 < counts[kind] <= _MOST_COUNTED:
+            yield {"area": area, "counted": kind, "count": counts[kind]}
+
+
+def _routes(town: Town, start: Segment, junctions: int) -> Iterator[tuple[tuple[int, ...], list[Segment]]]:
+    for turns in itertools.product(_ORDERS, repeat=junctions):
+        if route := _route(town, start, turns):
+            yield turns, route
+
+
+def _route(town: Town, start: Segment, turns: Sequence[int]) -> list[Segment]:
+    """Empty if one of the turns cannot be made."""
+    route = [start]
+    for turn in turns:
+        if (way := town.exit(route[-1], turn)) is None:
+            return []
+        route.append(way)
+    return route
+
+
+_SERIES: dict[FamilyId, tuple[int, Asker]] = {
+    "localization": (1000, _localization),
+    "landmark_search_language": (2000, _landmark),
+    "landmark_search_image": (3000, _landmark),
+    "counting": (4000, _count),
+    "map_navigation": (5000, _marked_goal),
+    "language_guided_navigation": (7000, _directions),
+    "relational_spatial_reasoning": (8000, _relation),
+}
