@@ -1,0 +1,83 @@
+# Multiple-choice questions about a splat scene. docs/campus-questions.md explains each setting.
+_target_: proctor.eval_protocols.campus.qa.protocol.CampusQuestions
+scene: campus  # or campus:SEED, or a folder that `proctor splat prepare` made
+scene_fingerprint: ""
+device: cpu
+optics: {width: 512, height: 384, fov_deg: 90, eye_height_m: 1.5, near_m: 0.2}
+view_test: {ground_within_m: 6, most_missing: 0.1, close_m: 2, most_close: 0.2}
+
+questions: 120  # for each capability, rounded up to keep the answers balanced
+templates: [which_action, two_actions, next_view, marker_bearing, marker_distance, distance_walked, marker_gap,
+            reach_marker, detour, where_am_i, which_way, view_from_map, frame_order, same_spot]
+
+design:
+  step_m: 1.5
+  turn_deg: 30
+  approach_m: 6
+  option_ratio: 1.6
+  least_distance_m: 2.6
+  least_gap_m: 1
+  least_walk_m: 1.2
+  goal_distances_m: [4, 8]
+  detour_legs_m: [4, 5, 6]
+  detour_margin_m: 0.5
+  map_side_m: 50
+  arrows_apart: 0.2
+  marker_range_m: [3, 10]
+  markers_apart: 0.08
+  markers_apart_m: 2
+  landmark_reach_m: 30
+  parallax_reach_m: 15
+  least_landmarks: 0.04
+  least_shared: 0.02
+  least_difference: 0.04
+  slope_error: 0.15
+  tries: 2000
+
+report:
+  title: Spatial questions
+  attempts: journeys
+  introduction: >-
+    Each multiple-choice question shows views or a map of a Gaussian-splat scene, and is generated from the scene's
+    geometry. A reply that names no one option is wrong.
+  caveats:
+    - >-
+      These scores are not comparable with those of Lost on Campus. Its scenes and questions are unpublished, so
+      the scene, templates, margins and prompts here are different. Only the six capabilities and their chance
+      levels follow it.
+    - The questions share one scene, and the intervals speak of that scene alone.
+  vocabulary:
+    tasks:
+      - {id: action_grounding, title: Action grounding}
+      - {id: spatial_foresight, title: Spatial foresight}
+      - {id: metric_awareness, title: Metric awareness}
+      - {id: goal_directed_planning, title: Goal-directed planning}
+      - {id: ego_allocentric_localization, title: Ego-allocentric localization}
+      - {id: spatio_temporal_consistency, title: Spatio-temporal consistency}
+    conditions: [{id: question, title: Questions}]
+    failure_modes:
+      - {id: wrong_option, title: Wrong option, meaning: The reply chose an option that is not the right one.}
+      - {id: unparseable, title: Unparseable reply, meaning: The reply did not choose exactly one option.}
+  metrics: [{id: success, title: Accuracy, kind: rate}]
+  primary: {condition: question}
+  headline: [question]
+  sections:
+    - kind: tasks
+      id: capabilities
+      title: Accuracy by capability
+      condition: question
+    - kind: metrics
+      id: templates
+      title: Accuracy by template
+      metrics: [success]
+      conditions: [question]
+      by_tag: template
+    - kind: policies
+      id: policy_against_policy
+      title: Policy against policy
+      text: Each pair of policies, on the questions that both were scored on.
+      condition: question
+    - kind: failures
+      id: failure_modes
+      title: Wrong and unparseable answers
+      condition: question

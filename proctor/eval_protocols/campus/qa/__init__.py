@@ -1,0 +1,1 @@
+"""Spatial questions, made from a scene's geometry alone."""

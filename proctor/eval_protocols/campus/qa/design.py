@@ -1,0 +1,45 @@
+"""The sizes and margins of the questions. docs/campus-questions.md explains each."""
+
+from typing import Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from proctor.core.values import Frozen
+from proctor.sim.splat.walking.viewing import Share
+
+
+class Design(Frozen):
+    step_m: PositiveFloat
+    turn_deg: float = Field(gt=0, lt=180)
+    approach_m: PositiveFloat
+    option_ratio: float = Field(ge=1.2)
+    least_distance_m: float = Field(ge=0.5)
+    least_gap_m: float = Field(ge=0.5)
+    least_walk_m: float = Field(ge=0.5)
+    goal_distances_m: tuple[PositiveFloat, PositiveFloat]
+    detour_legs_m: tuple[PositiveFloat, ...] = Field(min_length=1)
+    detour_margin_m: PositiveFloat
+    map_side_m: PositiveFloat
+    arrows_apart: Share
+    marker_range_m: tuple[PositiveFloat, PositiveFloat]
+    markers_apart: Share
+    markers_apart_m: PositiveFloat
+    landmark_reach_m: PositiveFloat
+    parallax_reach_m: PositiveFloat
+    least_landmarks: Share
+    least_shared: Share
+    least_difference: Share
+    slope_error: Share
+    tries: PositiveInt
+
+    @model_validator(mode="after")
+    def _one_option_is_clearly_right(self) -> Self:
+        least_ratio = (1 + self.slope_error) / max(1e-9, 1 - self.slope_error)
+        if self.option_ratio <= least_ratio:
+            raise ValueError(
+                "a slope could make one option look like the next: lower slope_error, or raise option_ratio"
+            )
+        near_m, far_m = self.goal_distances_m
+        if far_m < self.option_ratio * near_m:
+            raise ValueError("the second of goal_distances_m must be at least option_ratio times the first")
+        return self

@@ -1,0 +1,76 @@
+"""Actions as questions word them, and positions relative to a body."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from proctor.core.travel import Place
+from proctor.sim.splat.walking.actions import NAMES, STEPS_DEG, TURNS, Action
+from proctor.sim.splat.walking.places import heading_deg, moved, turned
+
+type Offsets = NDArray[np.complex128]
+"""From a body, in metres: ahead, plus i times to the left."""
+
+_WORDS = {
+    "forward": "walk {:g} m forward",
+    "backward": "walk {:g} m backward",
+    "step_left": "sidestep {:g} m to the left",
+    "step_right": "sidestep {:g} m to the right",
+    "turn_left": "turn left {:g} degrees",
+    "turn_right": "turn right {:g} degrees",
+}
+
+
+def turn(left_deg: float) -> Action:
+    return Action("turn_left" if left_deg > 0 else "turn_right", abs(left_deg))
+
+
+def turns(degrees: float) -> list[Action]:
+    return [turn(degrees), turn(-degrees)]
+
+
+def steps(metres: float) -> list[Action]:
+    """In pairs of opposites."""
+    return [Action(name, metres) for name in NAMES if name in STEPS_DEG]
+
+
+def in_words(actions: Iterable[Action]) -> str:
+    return ", then ".join(_WORDS[action.name].format(action.amount) for action in actions)
+
+
+def route(start: Place, actions: Iterable[Action]) -> list[Place]:
+    """The start and where each action ends, whatever is in the way."""
+    places = [start]
+    for action in actions:
+        here = places[-1]
+        if action.name in TURNS:
+            places.append(rounded(turned(here, TURNS[action.name] * action.amount)))
+        else:
+            places.append(rounded(moved(here, heading_deg(here) + STEPS_DEG[action.name], action.amount)))
+    return places
+
+
+def polar(distance_m: ArrayLike, left_deg: ArrayLike) -> Offsets:
+    return np.asarray(np.asarray(distance_m) * np.exp(1j * np.radians(left_deg)))
+
+
+def points_at(place: Place, offsets: ArrayLike) -> NDArray[np.float64]:
+    """... x 2, east and north."""
+    on_map = np.asarray(offsets) * polar(1, heading_deg(place))
+    return np.stack([place.x_m + on_map.real, place.y_m + on_map.imag], axis=-1)
+
+
+def offsets_from(place: Place, points: NDArray[np.float64]) -> Offsets:
+    on_map = points[..., 0] - place.x_m + 1j * (points[..., 1] - place.y_m)
+    return np.asarray(on_map * polar(1, -heading_deg(place)))
+
+
+def spot_at(place: Place, offset: complex) -> Place:
+    x_m, y_m = points_at(place, offset).tolist()
+    return rounded(Place(x_m=x_m, y_m=y_m))
+
+
+def rounded(place: Place) -> Place:
+    """So that a plan's hash does not turn on the last bit of a sine."""
+    return Place(**{name: round(value, 3) for name, value in place.model_dump(exclude_none=True).items()})

@@ -1,0 +1,136 @@
+"""Spatial questions, as the engine sees them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from pydantic import Field
+
+from proctor.core.errors import ProctorError, unknown
+from proctor.core.values import parse
+from proctor.eval_protocols.agents import Brief, Demand, admit_agent, without_a_rig
+from proctor.eval_protocols.campus.qa.asking import DEFAULT_BRIEF, Examiner, wording
+from proctor.eval_protocols.campus.qa.design import Design
+from proctor.eval_protocols.campus.qa.drawing import draw, size
+from proctor.eval_protocols.campus.qa.paper import counts, set_questions
+from proctor.eval_protocols.campus.qa.questions import Question, caption
+from proctor.eval_protocols.campus.qa.scout import Scout, UnfitError
+from proctor.eval_protocols.campus.qa.templates import TEMPLATES
+from proctor.eval_protocols.campus.scenery import INCIDENTAL, SceneSettings
+from proctor.eval_protocols.config import Component, StudyConfig
+from proctor.eval_protocols.exhibits import Exhibit
+from proctor.eval_protocols.operator import Judge
+from proctor.eval_protocols.protocol import Plan, Traits
+from proctor.study.records import PolicyEntry, Trial
+from proctor.study.report_spec import ReportSpec, TasksSection
+
+_CONDITION = "question"
+_REPLY_CHARACTERS = 600
+
+
+class Settings(SceneSettings):
+    questions: int = Field(ge=1, le=10_000)
+    """For each capability."""
+    templates: tuple[str, ...] = Field(min_length=1)
+    design: Design
+    report: dict[str, Any]
+
+
+class CampusQuestions:
+    traits = Traits(simulated=True, concurrency="threads", incidental=INCIDENTAL)
+
+    def __init__(self, config: StudyConfig) -> None:
+        self._settings = settings = parse(Settings, config.protocol.settings, "protocol").pinned()
+        for name in settings.templates:
+            if name not in TEMPLATES:
+                raise unknown("template", name, TEMPLATES)
+        frozen = Component(name=config.protocol.name, **settings.model_dump(mode="json"))
+        self.config = without_a_rig(config).model_copy(update={"protocol": frozen})
+
+    def report_spec(self) -> ReportSpec:
+        return parse(ReportSpec, self._settings.report, "protocol.report")
+
+    def plan(self) -> Plan:
+        settings, report = self._settings, self.report_spec()
+        scout = Scout(settings.viewer(), settings.view_test, settings.design)
+        trials, unfit = [], []
+        for template, count in counts(settings.templates, settings.questions).items():
+            try:
+                questions = set_questions(scout, template, count, self.config.seed)
+            except UnfitError:
+                unfit.append(template)
+            else:
+                trials += [_trial(template, number, question) for number, question in enumerate(questions)]
+        advice = "Check the scene's scale and its map.png, or ease protocol.design."
+        if not trials:
+            raise ProctorError(f"{settings.scene} has no place where a fair question can be asked. {advice}")
+        left_out = [
+            f"The scene has too few places fit for these templates, which are left out: {', '.join(unfit)}."
+        ]
+        caveats = left_out if unfit else []
+        report = report.model_copy(
+            update={
+                "caveats": (*report.caveats, *caveats),
+                "methods": {"Scene": scout.site.scene.source.name, **report.methods},
+            }
+        )
+        return Plan(trials, _with_chance(report, trials), tuple(f"{note} {advice}" for note in caveats))
+
+    def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
+        entry, notes = admit_agent(name, kind, settings, DEFAULT_BRIEF)
+        if entry.config.get("history"):
+            notes.append(f"Policy {name} has a history, which is unused: each question is asked by itself.")
+        return entry, notes
+
+    def demand(self, trial: Trial, brief: Brief) -> Demand:
+        question, optics = Question.model_validate(trial.setup), self._settings.optics
+        captions = [caption(name) for name, _ in question.figures]
+        return Demand(
+            calls=1,
+            most_calls=1,
+            characters=sum(map(len, [*brief.prompt.values(), *captions, wording(question, optics)])),
+            pictures=tuple(size(figure, optics) for _, figure in question.figures),
+            reply_characters=_REPLY_CHARACTERS,
+        )
+
+    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> Examiner:
+        return Examiner(self._settings.viewer(), policies, record=self.config.record)
+
+    def exhibits(self, trials: Sequence[Trial]) -> Iterator[Exhibit]:
+        viewer = self._settings.viewer()
+        for trial in trials:
+            question = Question.model_validate(trial.setup)
+            fields = {
+                "template": trial.tags["template"],
+                "captions": {name: caption(name) for name, _ in question.figures},
+                "text": wording(question, viewer.optics),
+                "options": question.lettered,
+                "answer": question.answer,
+                "poses": {name: figure.model_dump(mode="json") for name, figure in question.figures},
+            }
+            yield Exhibit(fields, draw(viewer, question))
+
+
+def _trial(template: str, number: int, question: Question) -> Trial:
+    trial_id = f"{template}-{number:04d}"
+    return Trial(
+        id=trial_id,
+        task=TEMPLATES[template].capability,
+        condition=_CONDITION,
+        family=trial_id,
+        instruction=question.text,
+        tags={"template": template, "options": " | ".join(question.options), "answer": question.answer},
+        setup=question.model_dump(mode="json"),
+    )
+
+
+def _with_chance(report: ReportSpec, trials: Sequence[Trial]) -> ReportSpec:
+    chance = {
+        task: fmean(1 / len(trial.setup["options"]) for trial in trials if trial.task == task)
+        for task in dict.fromkeys(trial.task for trial in trials)
+    }
+    sections = tuple(
+        section.model_copy(update={"chance": chance}) if isinstance(section, TasksSection) else section
+        for section in report.sections
+    )
+    return report.model_copy(update={"sections": sections})

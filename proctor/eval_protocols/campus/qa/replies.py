@@ -1,0 +1,64 @@
+"""Which option a reply chose. Its form may vary, but a reply that leaves any doubt chose none."""
+
+import re
+from collections.abc import Mapping
+
+_THOUGHTS = re.compile(r"<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL | re.IGNORECASE)
+_DECORATION = re.compile(r"""\\(?:text|textbf|mathrm|mathbf)\b|\\[()\[\]]|```(?:json)?|[*_`$"“”{}]""")
+_DECLARED = re.compile(
+    r"(?:<answer>|\\boxed|\b(?:answer|(?:correct|right|best|final|my) (?:option|choice))'?"
+    r"(?: ?[:=\uff1a]| (?:is|would be|must be)\b:?| -)|\bI (?:choose|pick|select)\b)"
+    r"\s*(?=(.*?)(?:</answer>|$))",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NOUN = r"(?i:(?:option|choice|picture|image|marker|arrow|letter) )?"
+_LETTER = re.compile(rf"{_NOUN}[(\[']?([A-Za-z])(?![\w-]|'\w)[)\]']?(.*)", re.DOTALL)
+_SECOND_LETTER = re.compile(
+    rf"(?:[\s,/&(]|\b(?:or|and|maybe|perhaps|possibly)\b)+{_NOUN}[A-Z]\b(?!')|.*\bor {_NOUN}\(?[A-Z]\b"
+)
+_NEGATION = re.compile(r"\s*(?:is not|isn't|is wrong|is incorrect|cannot)\b")
+
+
+class UnreadableError(Exception):
+    """Says why, for the report."""
+
+
+def read_choice(reply: str, options: Mapping[str, str]) -> str:
+    """The letter that was declared last as the answer, or else the one that the reply consists of."""
+    text = _DECORATION.sub("", _THOUGHTS.sub("", reply)).strip()
+    if not text:
+        raise UnreadableError("The reply is empty.")
+    if declared := _DECLARED.findall(text):
+        chosen = _stated(declared[-1], options, declared=True)
+    else:
+        lines = [line.strip(" #->") for line in text.splitlines() if line.strip()]
+        stated = [_stated(line, options, declared=False) for line in lines]
+        # A list of the options states several, and a letter in the midst of reasoning is no conclusion.
+        chosen = (stated[0] or stated[-1]) if len(set(filter(None, stated))) == 1 else ""
+    if not chosen:
+        raise UnreadableError("The reply does not give one option as its answer.")
+    if chosen not in options:
+        raise UnreadableError(f"The reply chose {chosen}, which is not an option.")
+    return chosen
+
+
+def _stated(text: str, options: Mapping[str, str], *, declared: bool) -> str:
+    by_words = {_plain(words): letter for letter, words in options.items()}
+    if _plain(text) in by_words:
+        return by_words[_plain(text)]
+    found = _LETTER.fullmatch(text.strip(" :"))
+    if not found:
+        return ""
+    letter, rest = found[1].upper(), found[2]
+    if _plain(rest) in by_words:
+        return letter if by_words[_plain(rest)] == letter else ""
+    if not _plain(rest):
+        return "" if "?" in rest else letter
+    # Only a declared capital may run on into a sentence, and "A" or "I" may be that sentence's first word.
+    is_word = letter in "AI" and text.startswith(letter) and re.match(r" (?!because|since|as\b)[a-z]", rest)
+    doubtful = is_word or found[1].islower() or _SECOND_LETTER.match(rest) or _NEGATION.match(rest)
+    return letter if declared and not doubtful else ""
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"\d+(?:\.\d+)?|[^\W\d]+", text.casefold()))

@@ -1,0 +1,68 @@
+"""Spatio-temporal consistency: keeping track of a scene from one frame to the next."""
+
+from itertools import permutations
+
+import numpy as np
+
+from proctor.core.travel import Place
+from proctor.eval_protocols.campus.qa.moves import offsets_from, points_at, route, spot_at, steps, turns
+from proctor.eval_protocols.campus.qa.questions import Figure, Mark, Version, frames
+from proctor.eval_protocols.campus.qa.scout import Scout, first, require
+from proctor.sim.splat.walking.actions import Action
+from proctor.sim.splat.walking.places import turned
+
+
+def frame_order(scout: Scout, rng: np.random.Generator) -> list[Version]:
+    """The head turns at random, so the frames that look most alike need not be neighbours in time."""
+    design = scout.design
+    start, *later = route(scout.site.random_place(rng), [Action("forward", design.step_m)] * 3)
+    later = [turned(place, round(design.turn_deg * rng.uniform(-0.5, 0.5))) for place in later]
+    scout.walk([start, *later])
+    glances = [scout.look(start)]
+    for place in later:
+        glances.append(scout.follow(glances[-1], place))
+    scout.tell_apart(glances)
+    text = (
+        "From the start you walked straight forward, looking a little to either side. "
+        "The three frames are shuffled. In what order did you see them?"
+    )
+    versions = []
+    for order in rng.permutation(list(permutations(range(3))))[:4]:
+        shown = {"start": Figure(place=start), **frames([later[when] for when in np.argsort(order)])}
+        option = ", then ".join(f"frame {index + 1}" for index in order).capitalize()
+        versions.append(Version(option, text, shown))
+    return versions
+
+
+def same_spot(scout: Scout, rng: np.random.Generator) -> list[Version]:
+    plan = steps(scout.design.step_m)[rng.integers(4)], turns(scout.design.turn_deg)[rng.integers(2)]
+    start, between, end = route(scout.site.random_place(rng), plan)
+    scout.walk([start, between])
+    spots = _spots_seen_twice(scout, rng, start, end)
+    scout.show(before := scout.look(start), spots)
+    scout.show(scout.follow(scout.follow(before, between), end), spots)
+    text = (
+        "The dot in frame 1 marks a spot on the ground. You then moved, seeing frames 2 and 3. "
+        "Which marker in frame 3 is on that same spot?"
+    )
+    shown = frames([start, between, end])
+    return [
+        Version(spot, text, shown | {"frame-1": Figure(place=start, marks=(Mark(place=spot),))})
+        for spot in spots
+    ]
+
+
+def _spots_seen_twice(scout: Scout, rng: np.random.Generator, start: Place, end: Place) -> list[Place]:
+    from_start = scout.spots_ahead(rng)
+    from_end = offsets_from(end, points_at(start, from_start))
+    fit = scout.open_ground(start, from_start) & scout.open_ground(end, from_end)
+    was, now = scout.geometry.in_picture(start, from_start), scout.geometry.in_picture(end, from_end)
+    chosen: list[int] = []
+    for _ in range(4):
+        chosen.append(index := first(np.arange(len(fit)), fit))
+        fit &= abs(from_end - from_end[index]) >= scout.design.markers_apart_m
+        fit &= abs(now - now[index]) >= scout.design.markers_apart
+    # Picking the marker nearest to where the dot was in the picture must do no better than chance.
+    nearest = abs(was[chosen, None] - now[chosen]).argmin(axis=1)
+    require((nearest == np.arange(4)).sum() == 1)
+    return [spot_at(start, from_start[index]) for index in chosen]

@@ -1,0 +1,52 @@
+"""Spatial foresight: what an action will bring about."""
+
+import numpy as np
+
+from proctor.eval_protocols.campus.qa.moves import in_words, polar, route, spot_at, steps, turn, turns
+from proctor.eval_protocols.campus.qa.questions import Figure, Version, marked_view
+from proctor.eval_protocols.campus.qa.scout import Scout, require
+from proctor.sim.splat.walking.actions import Action
+
+_QUARTERS_DEG = {
+    "Ahead of you, to the left": 45,
+    "Ahead of you, to the right": -45,
+    "Behind you, to the left": 135,
+    "Behind you, to the right": -135,
+}
+_OFF_DIAGONAL_DEG = 10
+
+
+def next_view(scout: Scout, rng: np.random.Generator) -> list[Version]:
+    """Two opposite steps, each with either turn: every outcome is as far from the start as the others."""
+    start, first = scout.site.random_place(rng), 2 * int(rng.integers(2))
+    opposites = steps(scout.design.step_m)[first : first + 2]
+    plans = [(step, swing) for step in opposites for swing in turns(scout.design.turn_deg)]
+    routes = [route(start, plan) for plan in plans]
+    for places in routes:
+        scout.walk(places)
+    scout.branch_out([(start, places[-1]) for places in routes])
+    return [
+        Version(
+            Figure(place=places[-1]),
+            f"From this view, you {in_words(plan)}. Which picture shows what you will see?",
+            marked_view(start),
+        )
+        for plan, places in zip(plans, routes, strict=True)
+    ]
+
+
+def marker_bearing(scout: Scout, rng: np.random.Generator) -> list[Version]:
+    start, ahead_m = scout.site.random_place(rng), scout.design.approach_m
+    left_deg = float(rng.choice([90, -90, 180]))
+    plan = Action("forward", ahead_m), turn(left_deg)
+    scout.walk(route(start, plan))
+    bearings_deg = np.add([*_QUARTERS_DEG.values()], rng.uniform(-1, 1, 4) * _OFF_DIAGONAL_DEG)
+    offsets = ahead_m + polar(ahead_m / 2, left_deg + bearings_deg)
+    require(scout.open_ground(start, offsets).all())
+    spots = [spot_at(start, offset) for offset in offsets]
+    scout.show(scout.look(start), spots)
+    text = f"The dot marks a spot on the ground. You {in_words(plan)}. Where will the spot be?"
+    return [
+        Version(quarter, text, marked_view(start, spot))
+        for quarter, spot in zip(_QUARTERS_DEG, spots, strict=True)
+    ]

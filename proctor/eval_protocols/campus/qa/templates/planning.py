@@ -1,0 +1,82 @@
+"""Goal-directed planning: which actions lead to a goal."""
+
+import math
+from itertools import product
+
+import numpy as np
+
+from proctor.core.travel import Place
+from proctor.eval_protocols.campus.qa.moves import in_words, points_at, polar, route, spot_at, turn
+from proctor.eval_protocols.campus.qa.questions import Figure, Mark, Version, marked_view
+from proctor.eval_protocols.campus.qa.scout import Scout, UnfitError, first
+from proctor.sim.splat.walking.actions import Action
+
+_TURNS_DEG = np.array([30, 45, 60, 90, -30, -45, -60, -90])
+_GOAL_BEARING_DEG, _GOAL_SLACK_DEG = 25, 10
+_GOAL_SLACK = 0.12
+_PLANS_DRAWN = 1000
+_SWERVES_DEG = 30, 45
+_STARTS_DRAWN = 100
+
+
+def reach_marker(scout: Scout, rng: np.random.Generator) -> list[Version]:
+    """The plans end near and far, to the left and to the right. A plan's first turn may be either way."""
+    start, longest_m = scout.site.random_place(rng), math.ceil(max(scout.design.goal_distances_m))
+    swings_deg = rng.choice(_TURNS_DEG, (_PLANS_DRAWN, 2))
+    legs_m = rng.integers(1, longest_m, (_PLANS_DRAWN, 2), endpoint=True)
+    ends = polar(legs_m, swings_deg.cumsum(axis=1)).sum(axis=1)
+    text = "The dot marks your goal, on the ground. Which plan ends there?"
+    versions, goals = [], []
+    for metres, side in product(scout.design.goal_distances_m, (1, -1)):
+        fit = abs(abs(ends) / metres - 1) <= _GOAL_SLACK
+        fit &= abs(np.angle(ends, deg=True) - side * _GOAL_BEARING_DEG) <= _GOAL_SLACK_DEG
+        chosen = first(np.flatnonzero(fit), scout.open_ground(start, ends[fit]))
+        plan = _two_legs(swings_deg[chosen].tolist(), legs_m[chosen].tolist())
+        scout.walk(route(start, plan))
+        goals.append(spot_at(start, ends[chosen]))
+        versions.append(Version(in_words(plan).capitalize(), text, marked_view(start, goals[-1])))
+    scout.show(scout.look(start), goals)
+    return versions
+
+
+def detour(scout: Scout, rng: np.random.Generator) -> list[Version]:
+    """Two plans end at the goal, as mirror images, and one of those is blocked. The others end far away."""
+    leg_m, swerve_deg = float(rng.choice(scout.design.detour_legs_m)), int(rng.choice(_SWERVES_DEG))
+    text = (
+        "You stand where the arrow on the map begins, facing along it. The dot is your goal. "
+        "Which plan reaches the goal without entering a hatched area?"
+    )
+    versions = []
+    for bearing_deg, side in product(rng.choice([0, 90, -90], 2, replace=False).tolist(), (1, -1)):
+        start = _beside_an_obstacle(scout, rng, leg_m, bearing_deg, side * swerve_deg)
+        plan = _two_legs([bearing_deg + side * swerve_deg, -2 * side * swerve_deg], [leg_m, leg_m])
+        marks = Mark(place=start), Mark(place=spot_at(route(start, plan)[-1], 0))
+        chart = Figure(kind="map", place=spot_at(start, 0), side_m=4.5 * leg_m, obstacles=True, marks=marks)
+        versions.append(Version(in_words(plan).capitalize(), text, {"map": chart}))
+    return versions
+
+
+def _two_legs(swings_deg: list[float], legs_m: list[float]) -> list[Action]:
+    return [
+        action
+        for left_deg, metres in zip(swings_deg, legs_m, strict=True)
+        for action in (turn(left_deg), Action("forward", metres))
+    ]
+
+
+def _beside_an_obstacle(
+    scout: Scout, rng: np.random.Generator, leg_m: float, bearing_deg: float, swerve_deg: float
+) -> Place:
+    """A start from which this swerve is well clear, and the opposite one runs well into an obstacle."""
+    along = np.linspace(0, leg_m, round(leg_m * 10))
+    ways = [
+        np.r_[polar(along, out_deg), polar(leg_m, out_deg) + polar(along, 2 * bearing_deg - out_deg)]
+        for out_deg in (bearing_deg + swerve_deg, bearing_deg - swerve_deg)
+    ]
+    margin_m = scout.design.detour_margin_m
+    for _ in range(_STARTS_DRAWN):
+        start = scout.site.random_place(rng)
+        clear_m, blocked_m = scout.geometry.clearance_m(points_at(start, ways)).min(axis=1)
+        if clear_m >= margin_m and blocked_m <= -margin_m:
+            return start
+    raise UnfitError
