@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from proctor.core.chat import Picture
+from proctor.core.extras import require
 from proctor.core.travel import Place
 from proctor.core.values import Frozen
 from proctor.sim.splat.alignment import Surroundings, align
-from proctor.sim.splat.similarity import open_embedder, require_similarity_extra, similarity
+from proctor.sim.splat.similarity import open_embedder, similarity
 from proctor.sim.splat.walking.places import apart_m
 from proctor.sim.splat.walking.viewing import Viewer
 
@@ -20,13 +21,13 @@ class Refining(Frozen):
     """An id on the Hugging Face Hub, or a folder. With none, Sim. is left out."""
     optimise_pose: bool = True
     radius_m: float = Field(6, gt=0, le=20)
-    turn_deg: float = Field(45, gt=0, le=180)
+    turn_deg: float = Field(45, gt=0, le=90)
     """How far pose optimisation may move the stop, and turn it either way."""
 
     def check(self) -> None:
         """Says what is missing, and loads nothing."""
         if self.similarity_model:
-            require_similarity_extra(_WITHOUT_SIM)
+            require("similarity", "torch", "transformers", otherwise=_WITHOUT_SIM)
 
     @property
     def methods(self) -> dict[str, str]:

@@ -1,8 +1,9 @@
-"""Sim.: how alike two pictures are to DINOv2."""
+"""Sim.: how alike two pictures are to DINOv2. It needs the extra `similarity`."""
 
+import os
 import threading
 from functools import cache
-from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,42 +11,23 @@ from numpy.typing import NDArray
 from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
 
+_KINDS = ("dinov2", "dinov2_with_registers")
 _LOADING = threading.Lock()
-
-
-def require_similarity_extra(otherwise: str) -> None:
-    """`otherwise` says how to go without Sim."""
-    for package in ("torch", "transformers"):
-        if not find_spec(package):
-            raise ProctorError(
-                f'Sim. needs {package}. Run `make setup`, or `pip install ".[similarity]"`. {otherwise}'
-            )
 
 
 class Embedder:
     """Threads may share it. It stays on the CPU, so that Sim. does not depend on the machine's GPU."""
 
     def __init__(self, model: str) -> None:
-        import transformers
+        from safetensors import SafetensorError
 
-        transformers.logging.disable_progress_bar()
         try:
-            kind = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False).model_type
-            if not kind.startswith("dino"):
-                raise ProctorError(
-                    f"{model} is a {kind} model. Sim. needs a DINO, such as facebook/dinov2-small."
-                )
-            # Torchvision resizes a little differently, and is not always installed.
-            self._prepare = transformers.AutoImageProcessor.from_pretrained(
-                model, backend="pil", trust_remote_code=False
-            )
-            self._network = transformers.AutoModel.from_pretrained(
-                model, dtype="float32", use_safetensors=True, trust_remote_code=False
-            )
-        except (OSError, ValueError) as error:
+            self._prepare, self._network = _load(os.path.expanduser(model))  # noqa: PTH111
+        except (OSError, ValueError, SafetensorError) as error:
             raise ProctorError(
                 f"Cannot load {model} for Sim.: {str(error).splitlines()[0]}\n"
-                "Give a model's id on the Hugging Face Hub, or a folder that holds one."
+                "Give the id of a DINOv2 on the Hugging Face Hub, such as facebook/dinov2-small, "
+                "or a folder that holds one."
             ) from None
         self._lock = threading.Lock()
 
@@ -55,7 +37,7 @@ class Embedder:
 
         with self._lock, torch.inference_mode():
             inputs = self._prepare(images=picture.image().convert("RGB"), return_tensors="pt")
-            token = np.asarray(self._network(**inputs).last_hidden_state[0, 0].numpy(), np.float64)
+            token = np.asarray(self._network(**inputs).pooler_output[0].numpy(), np.float64)
         return token / np.linalg.norm(token)
 
 
@@ -67,7 +49,25 @@ def similarity(first: NDArray[np.float64], second: NDArray[np.float64]) -> float
 def open_embedder(model: str) -> Embedder:
     """Loaded once in a process."""
     with _LOADING:
-        return _loaded(model)
+        return _opened(model)
 
 
-_loaded = cache(Embedder)
+_opened = cache(Embedder)
+
+
+def _load(model: str) -> tuple[Any, Any]:
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False)
+    if config.model_type not in _KINDS:
+        raise ValueError(f"It is a {config.model_type} model.")
+    network, found = transformers.AutoModel.from_pretrained(
+        model, dtype="float32", use_safetensors=True, trust_remote_code=False, output_loading_info=True
+    )
+    # Transformers would fill the gaps with random numbers, and only warn.
+    if missing := found["missing_keys"]:
+        raise ValueError(f"Its weights lack {min(missing)}.")
+    # Torchvision resizes a little differently, and is not always installed.
+    prepare = transformers.AutoImageProcessor.from_pretrained(model, backend="pil", trust_remote_code=False)
+    return prepare, network

@@ -21,16 +21,21 @@ __all__ = ["Surroundings", "align"]
 
 type Goal = Mapping[Detail, Level]
 
-MOST_RENDERS = 16
+MOST_RENDERS = 24
+_SEARCHES = 2
 _CANDIDATES = 12
 _FOLLOWED = 4
+_VOTING_SHARE = 0.6
+"""Of the points. A plain wall or hedge would match itself at every pose, and outvote the rest."""
 _SAME_POSE = np.array([0.25, 0.25, 0.05])
+_NOISE = np.array([0.02, 0.02, 0.005])
+"""A stop that is as good as this is kept, or a perfect agent would be reported as made worse."""
 _LEAST_PROGRESS = 0.02
-_SAME_VIEW = 0.9
+_RELATED_VIEW, _SAME_VIEW = 0.12, 0.9
 
 
 def align(around: Surroundings, stop: Place, picture: Picture, *, radius_m: float, turn_deg: float) -> Place:
-    """The place within those bounds whose view is the picture. If none is found, `stop` itself."""
+    """The place within those bounds from which the same camera took the picture. Failing that, `stop`."""
     image = picture.image().convert("RGB")
     goal = {detail: Level.of(image, around.focal_px, detail) for detail in (COARSE, MEDIUM, FINE)}
     reach = Reach(around.ground, pose_of(stop), radius_m, np.radians(turn_deg))
@@ -38,21 +43,32 @@ def align(around: Surroundings, stop: Place, picture: Picture, *, radius_m: floa
         if agreed > _SAME_VIEW:
             poses, _ = descend(shot.points(FINE), goal[FINE], around, shot.pose[None], steps=3)
             pose = reach.admit(poses[0])
-            return stop if pose is None else place_of(pose)
+            return stop if pose is None or (abs(pose - reach.start) < _NOISE).all() else place_of(pose)
     return stop
 
 
 def _shots(around: Surroundings, goal: Goal, reach: Reach) -> Iterator[tuple[Shot, float]]:
     """Views that may be the goal image, the likeliest first, and how well each agrees with it."""
-    first = Shot(around, reach.start)
-    yield first, agreement(first.level(FINE), goal[FINE])
-    for pose in _candidates(around, goal, reach, first):
-        yield from _follow(around, goal, pose)
+    vantage = Shot(around, reach.start)
+    yield vantage, agreement(vantage.level(FINE), goal[FINE])
+    for _ in range(_SEARCHES):
+        best, most = None, _RELATED_VIEW
+        for pose in _candidates(around, goal, reach, vantage):
+            for shot, agreed in _follow(around, goal, pose):
+                yield shot, agreed
+                if agreed > most:
+                    best, most = shot, agreed
+        if best is None:
+            return
+        # Nearer the goal, less is hidden and an error of depth matters less.
+        vantage = best
 
 
 def _candidates(around: Surroundings, goal: Goal, reach: Reach, shot: Shot) -> list[Pose]:
     points, eyes_m = shot.points(COARSE), around.eyes_m(reach.places_m)
-    poses = likely_poses(points, goal[COARSE], eyes_m, reach.start[2], reach.turn_rad, _CANDIDATES)
+    poses = likely_poses(
+        points.sharpest(_VOTING_SHARE), goal[COARSE], eyes_m, reach.start[2], reach.turn_rad, _CANDIDATES
+    )
     if not len(poses):
         return []
     poses, _ = descend(points, goal[COARSE], around, poses, steps=5)
@@ -70,7 +86,7 @@ def _distinct(poses: Floats) -> list[Pose]:
 
 def _follow(around: Surroundings, goal: Goal, pose: Pose) -> Iterator[tuple[Shot, float]]:
     """Render and descend by turns, for as long as it helps."""
-    best = -np.inf
+    best = _RELATED_VIEW - _LEAST_PROGRESS
     while True:
         shot = Shot(around, pose)
         agreed = agreement(shot.level(FINE), goal[FINE])

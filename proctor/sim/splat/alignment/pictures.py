@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from proctor.core.chat import Picture
 from proctor.sim.splat.alignment.surroundings import Floats, Pose, Surroundings, place_of
 
 _BLUR_PX = 0.8
@@ -38,7 +39,8 @@ class Level:
 
     @classmethod
     def of(cls, image: Image.Image, focal_px: float, detail: Detail) -> Self:
-        size = detail.width_px, max(detail.block_px, round(detail.width_px * image.height / image.width))
+        width = min(detail.width_px, image.width)
+        size = width, max(detail.block_px, round(width * image.height / image.width))
         small = np.asarray(image.resize(size, Image.Resampling.BILINEAR), np.float64) / 255
         smooth = ndimage.gaussian_filter(small, _BLUR_PX, mode="nearest", axes=(0, 1))
         return cls(smooth, focal_px * np.divide(size, image.size))
@@ -76,6 +78,11 @@ class Points:
     layers: Floats
     """N x 3 x RGB, as in a `Level`."""
 
+    def sharpest(self, share: float) -> Self:
+        order = np.argsort(-_contrast(self.layers), kind="stable")
+        kept = order[: round(share * len(order))]
+        return type(self)(self.positions_m[kept], self.layers[kept])
+
 
 class Shot:
     """One rendered view. Its depth lets it stand in for the views around it."""
@@ -83,7 +90,8 @@ class Shot:
     def __init__(self, around: Surroundings, pose: Pose) -> None:
         view = around.render(place_of(pose))
         self.pose = pose
-        self._image = Image.fromarray(view.pixels())
+        # As a JPEG, like the goal image, whose colours bleed enough to matter in a small picture.
+        self._image = Picture.of(Image.fromarray(view.pixels())).image()
         self._focal_px = around.focal_px
         self._eye_m = around.eyes_m(pose[:2])
         depth_m = np.where(view.alpha > 0.5, view.depth.clip(NEAREST_M, _SKY_M), _SKY_M)
@@ -95,7 +103,7 @@ class Shot:
     def points(self, detail: Detail) -> Points:
         """Where the colour changes most in each block, which spreads them over near and far."""
         level = self.level(detail)
-        rows, columns = _best_of_blocks((level.layers[:, :, 1:] ** 2).sum(axis=(2, 3)), detail.block_px)
+        rows, columns = _best_of_blocks(_contrast(level.layers), detail.block_px)
         nearness = np.asarray(self._nearness.resize(level.size.tolist(), Image.Resampling.BOX), np.float64)
         # An outline moves with the nearer of its two sides.
         nearest, farthest = ndimage.maximum_filter(nearness, 3), ndimage.minimum_filter(nearness, 3)
@@ -111,11 +119,14 @@ def agreement(one: Level, other: Level) -> float:
 
     Each patch that has any texture counts alike, so that a skyline cannot outvote the ground at one's feet.
     """
-    first, second = one.layers[:, :, 1:], other.layers[:, :, 1:]
-    shared = ndimage.uniform_filter((2 * first * second).sum(axis=(2, 3)), _PATCH_PX)
-    texture = ndimage.uniform_filter((first**2 + second**2).sum(axis=(2, 3)), _PATCH_PX)
+    texture = ndimage.uniform_filter(_contrast(one.layers) + _contrast(other.layers), _PATCH_PX)
+    shared = texture - ndimage.uniform_filter(_contrast(one.layers - other.layers), _PATCH_PX)
     total = texture + (_FAINT * one.focal_px[0]) ** 2
     return float((shared / total).sum() / ((texture / total).sum() + 1))
+
+
+def _contrast(layers: Floats) -> Floats:
+    return np.asarray((layers[..., 1:, :] ** 2).sum(axis=(-2, -1)))
 
 
 def _best_of_blocks(values: Floats, side: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
