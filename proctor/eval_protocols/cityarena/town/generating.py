@@ -4,18 +4,18 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from proctor.core.seeds import stream
 from proctor.core.travel import Place
 from proctor.eval_protocols.cityarena.tasks import FAMILIES, FamilyId, Task
 from proctor.sim.city.town.maps import grid_cell
 from proctor.sim.city.town.planning import OBJECTS, plan_town
-from proctor.sim.city.town.streets import Segment, Shop, Town
+from proctor.sim.city.town.streets import Segment, Town
 
 type Fields = dict[str, Any]
 type Asker = Callable[[Town, Segment, int], Iterator[Fields]]
-"""What can be asked from a start, at a difficulty from 0 to 2."""
+"""What can be asked from a start, at a difficulty from 0 to 2: fields of a task, and the `way` to a goal."""
 
 TASKS_PER_FAMILY = 25
 _DIFFICULTIES = ("Easy", "Medium", "Hard")
@@ -39,37 +39,41 @@ def generate_tasks(seed: int) -> tuple[Task, ...]:
     return tuple(tasks)
 
 
+class _Draft(NamedTuple):
+    task: Task
+    traits: tuple[tuple[str, object], ...]
+    """What should vary from task to task, the most important first."""
+
+
 def _chosen(town: Town, family: FamilyId, asker: Asker) -> list[Task]:
-    """Answers are repeated as seldom as can be, so that no constant guess does well."""
-    rng = stream(
-        "town tasks", town.seed, asker.__name__
-    )  # The two searches for a landmark share their tasks.
-    answers: Counter[str] = Counter()
-    starts: Counter[int] = Counter()
+    """Answers, then ways to the goal, then starts are repeated as seldom as can be, to defeat guessing."""
+    # The two searches for a landmark have the same starts and goals, as in the real benchmark.
+    rng = stream("town tasks", town.seed, family.removesuffix("_language").removesuffix("_image"))
+    uses: Counter[tuple[str, object]] = Counter()
     chosen = {}
     for level in range(len(_DIFFICULTIES)):
-        drafts = _drafts(town, family, asker, level)
+        drafts = list(_drafts(town, family, asker, level))
         drafts = [drafts[index] for index in rng.permutation(len(drafts))]
         for position in range(level, TASKS_PER_FAMILY, len(_DIFFICULTIES)):
-            task = chosen[position] = min(drafts, key=lambda d: (answers[d.expected], starts[d.start_index]))
-            drafts.remove(task)
-            answers[task.expected] += 1
-            starts[task.start_index] += 1
+            draft = min(drafts, key=lambda draft: [uses[trait] for trait in draft.traits])
+            drafts.remove(draft)
+            uses.update(draft.traits)
+            chosen[position] = draft.task
     return [chosen[position] for position in sorted(chosen)]
 
 
-def _drafts(town: Town, family: FamilyId, asker: Asker, level: int) -> list[Task]:
+def _drafts(town: Town, family: FamilyId, asker: Asker, level: int) -> Iterator[_Draft]:
     nearest_m = _RADII_TO_A_GOAL * (FAMILIES[family].radius_m or 0)
-    drafts = []
     for index, start in enumerate(town.segments):
         for fields in asker(town, start, level):
+            way = fields.pop("way", None)
             if (goal := fields.get("goal")) is not None:
                 if abs(goal - start.start) < nearest_m:
                     continue
                 fields["goal"] = Place(x_m=round(goal.real, 2), y_m=round(goal.imag, 2))
-            about = {"family": family, "start_index": index, "difficulty": _DIFFICULTIES[level]}
-            drafts.append(Task(id=0, reference="to come", **about, **fields))
-    return drafts
+            fields |= {"family": family, "start_index": index, "difficulty": _DIFFICULTIES[level]}
+            task = Task(id=0, reference="numbered later", **fields)
+            yield _Draft(task, (("answer", task.expected), ("way", (level, way)), ("start", index)))
 
 
 def _localization(town: Town, start: Segment, level: int) -> Iterator[Fields]:
@@ -86,9 +90,9 @@ def _landmark(town: Town, start: Segment, level: int) -> Iterator[Fields]:
         [town.exit(start, turn) for turn in (_LEFT, _RIGHT)],
         [town.exit(town.reverse(start), turn) for turn in (_LEFT, _RIGHT)],
     )
-    for street in filter(None, streets[level]):
-        for shop in town.shops[street.street]:
-            yield {"landmark": shop.name, "goal": shop.stop}
+    for way, street in enumerate(streets[level]):
+        for shop in town.shops[street.street] if street else ():
+            yield {"landmark": shop.name, "goal": shop.stop, "way": way}
 
 
 def _directions(town: Town, start: Segment, level: int) -> Iterator[Fields]:
@@ -97,26 +101,26 @@ def _directions(town: Town, start: Segment, level: int) -> Iterator[Fields]:
         for shop in town.shops[route[-1].street]:
             stop = f"Stop when you reach {shop.name} on your {route[-1].side_of(shop.front)}."
             lines = enumerate(["Go straight along this street.", *orders, stop], 1)
-            yield {"directions": "\n".join(f"{n}. {line}" for n, line in lines), "goal": shop.stop}
+            text = "\n".join(f"{number}. {line}" for number, line in lines)
+            yield {"directions": text, "goal": shop.stop, "way": turns}
 
 
 def _relation(town: Town, start: Segment, level: int) -> Iterator[Fields]:
-    """One of the two shops is the last of its row, whose sign cannot be read from the start."""
+    """The answer is in the far half of its row, where a sign is too small to read from the start."""
     row = town.shops[start.street]
-    furthest: Shop = max(row, key=lambda shop: abs(shop.stop - start.start))
     for pair in zip(row, row[level + 1 :], strict=False):
-        if furthest in pair:
-            for (anchor, other), side in ((pair, "right"), (pair[::-1], "left")):
+        for (anchor, other), side in ((pair, "right"), (pair[::-1], "left")):
+            if abs(other.stop - start.start) > start.length_m / 2:
                 relation = f"the shop {_DOORS[level]} to the {side} of it, as you face its front"
                 yield {"landmark": anchor.name, "relation": relation, "name": other.name}
 
 
 def _marked_goal(town: Town, start: Segment, level: int) -> Iterator[Fields]:
     """Each junction is nearer the goal than the last, so that the right route trips no stop rule."""
-    for _, route in _routes(town, start, level + 1):
+    for turns, route in _routes(town, start, level + 1):
         goal = route[-1].at(route[-1].length_m / 2)
         if all(abs(goal - leg.end) < abs(goal - leg.start) for leg in route[:-1]):
-            yield {"goal": goal}
+            yield {"goal": goal, "way": turns}
 
 
 def _count(town: Town, start: Segment, level: int) -> Iterator[Fields]:
