@@ -44,10 +44,12 @@ def read_yaml(path: Path) -> object:
         raise ProctorError(f"{path} is not valid YAML. Correct it here:\n{error}") from None
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+def write_csv(
+    path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], line_end: str = "\n"
+) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe. None is an empty cell."""
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    writer = csv.writer(text, lineterminator=line_end)
     for row in (header, *rows):
         writer.writerow(
             f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row
