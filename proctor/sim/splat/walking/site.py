@@ -43,15 +43,17 @@ class Site:
         self.scene = scene
         self.area = Area(scene.ground.grid, scene.ground.walkable)
         self._renderer = cache(lambda device: open_renderer(scene.gaussians, device))
+        self._overhead = cache(lambda: look_down(scene.gaussians, scene.frame))
         self._trusted_cells = np.argwhere(scene.ground.trusted)
 
     def renderer(self, device: str = "cpu") -> Renderer:
         with _LOADING:
             return self._renderer(device)
 
-    @cached_property
+    @property
     def overhead(self) -> Overhead:
-        return look_down(self.scene.gaussians, self.scene.frame)
+        with _LOADING:
+            return self._overhead()
 
     @cached_property
     def landmarks(self) -> tuple[Landmark, ...]:

@@ -1,0 +1,1 @@
+"""`protocol=campus_nav`: walk to where a picture was taken, and stop there."""

@@ -1,0 +1,99 @@
+"""Starts and goals that fit a scene, and that show it where it is well reconstructed."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from proctor.core.errors import ProctorError
+from proctor.core.seeds import stream
+from proctor.core.travel import Place
+from proctor.core.values import Frozen
+from proctor.eval_protocols.campus.nav.settings import SHORTEST_CASE_M, Cases
+from proctor.sim.splat.walking.places import apart_m, bearing_deg, moved
+from proctor.sim.splat.walking.site import Site
+from proctor.sim.splat.walking.viewing import Viewer, ViewTest
+
+_PAIRS_TO_MEASURE = 100
+_LONG_ROUTE_QUANTILE = 0.9
+_TRIES = 5000
+
+
+class Case(Frozen):
+    start: Place
+    goal: Place
+    shortest_m: float
+
+
+@dataclass(frozen=True)
+class CaseMaker:
+    viewer: Viewer
+    settings: Cases
+    view_test: ViewTest
+    long_route_m: float
+    """Few pairs of places in the scene are further apart, and no case is."""
+
+    @classmethod
+    def fitted(cls, viewer: Viewer, settings: Cases, view_test: ViewTest) -> Self:
+        long_route_m = _long_route_m(viewer.site)
+        if long_route_m < SHORTEST_CASE_M + 1:
+            raise ProctorError(
+                f"The scene is too small: few of its routes are over {long_route_m:g} m, and navigation "
+                f"needs {SHORTEST_CASE_M + 1:g} m. Check its scale and its walkable area on its map.png."
+            )
+        return cls(viewer, settings, view_test, long_route_m)
+
+    def lengths_m(self, *, matched: bool) -> tuple[float, float]:
+        """As asked for, or shortened to fit the scene."""
+        shortest_m, longest_m = self.settings.matched_route_m if matched else self.settings.route_m
+        if longest_m <= self.long_route_m:
+            return shortest_m, longest_m
+        return max(SHORTEST_CASE_M, min(shortest_m, self.long_route_m / 2)), self.long_route_m
+
+    def numbered(self, seed: int, number: int, *, matched: bool) -> Case:
+        """The same however many others there are."""
+        return self.draw(stream(seed, "matched case" if matched else "case", number), matched=matched)
+
+    def draw(self, rng: np.random.Generator, *, matched: bool = False) -> Case:
+        shortest_m, longest_m = self.lengths_m(matched=matched)
+        for _ in range(_TRIES):
+            case = self._propose(rng, rng.uniform(shortest_m, longest_m))
+            if case and shortest_m <= case.shortest_m <= longest_m and self._looks_right(case):
+                return case
+        raise ProctorError(
+            f"{_TRIES:,} tries found no start and goal, {shortest_m:g} to {longest_m:g} m apart, with well "
+            "reconstructed views. Check the scene's map.png, or relax protocol.view_test and "
+            "protocol.cases.goal_view_test."
+        )
+
+    def _propose(self, rng: np.random.Generator, straight_m: float) -> Case | None:
+        site, settings = self.viewer.site, self.settings
+        start = site.random_place(rng)
+        goal = _facing(moved(start, rng.uniform(0, 360), straight_m), 0)
+        if not site.is_trusted(goal) or apart_m(start, goal) < SHORTEST_CASE_M:
+            return None
+        onward_deg, (first, last) = bearing_deg(start, goal), rng.uniform(-1, 1, 2)
+        return Case(
+            start=_facing(start, onward_deg + first * settings.start_faces_within_deg),
+            goal=_facing(goal, onward_deg + last * settings.goal_faces_within_deg),
+            shortest_m=round(site.area.distance_m(start, goal), 3),
+        )
+
+    def _looks_right(self, case: Case) -> bool:
+        tests = (
+            (case.goal, self.settings.goal_view_test),
+            (case.goal, self.view_test),
+            (case.start, self.view_test),
+        )
+        return all(self.viewer.is_well_reconstructed(place, test) for place, test in tests)
+
+
+def _long_route_m(site: Site) -> float:
+    rng = stream("long routes")
+    pairs = ((site.random_place(rng), site.random_place(rng)) for _ in range(_PAIRS_TO_MEASURE))
+    return float(np.quantile([site.area.distance_m(*pair) for pair in pairs], _LONG_ROUTE_QUANTILE).round())
+
+
+def _facing(place: Place, heading_deg: float) -> Place:
+    """Rounded, so that a plan does not turn on the last bit of a sine."""
+    return Place(x_m=round(place.x_m, 2), y_m=round(place.y_m, 2), heading_deg=round(heading_deg) % 360)

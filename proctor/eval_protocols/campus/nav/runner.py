@@ -1,0 +1,96 @@
+"""Runs and judges attempts at navigation. Threads share it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from proctor.core.errors import FaultError, ProctorError
+from proctor.core.travel import Place
+from proctor.eval_protocols.agents import ORACLE, Agents, voided
+from proctor.eval_protocols.campus.nav.baselines import Scripted, along, at_random
+from proctor.eval_protocols.campus.nav.cases import Case
+from proctor.eval_protocols.campus.nav.measures import Referee, failure_mode
+from proctor.eval_protocols.campus.nav.navigator import Episode, Navigator
+from proctor.eval_protocols.campus.nav.pictures import CasePictures
+from proctor.eval_protocols.campus.nav.settings import NEAR_M, WIDE_M, NavSettings
+from proctor.eval_protocols.campus.nav.walk import Allowance, Move, Walk
+from proctor.eval_protocols.campus.refining import Refiner
+from proctor.eval_protocols.protocol import Job, Outcome
+from proctor.eval_protocols.travelling import Agent, Log, travel
+from proctor.sim.splat.walking.places import length_m
+from proctor.sim.splat.walking.site import Site
+from proctor.study.records import PolicyEntry, Trial, Verdict
+
+_SAME_LENGTH_M = 0.01
+
+
+class NavRunner:
+    def __init__(self, settings: NavSettings, policies: Sequence[PolicyEntry], *, record: bool) -> None:
+        self._settings, self._record = settings, record
+        settings.check()
+        # Models come before the slow parts, so that a missing key is told at once.
+        self._agents = Agents(policies)
+        try:
+            self._viewer, self._refiner = settings.viewer(), Refiner(settings.refining)
+        except BaseException:
+            self.close()
+            raise
+
+    def attempt(self, job: Job) -> Outcome:
+        settings, site = self._settings, self._viewer.site
+        route = planned_route(site, job.trial)
+        pictures = CasePictures(self._viewer, settings, job.trial.condition, route)
+        is_seen = self._record or job.policy in self._agents.models
+        given = pictures.given if is_seen else {}
+        walk = Walk(site.area, route[0], pictures.at if is_seen else lambda place: {})
+        episode = Episode(settings, job.trial, given, walk, Allowance(settings.actions, settings.limits))
+        log, about = Log(keep_pictures=self._record), {"goal": route[-1], "shortest": route}
+        try:
+            travel(walk, self._agent(job, route, episode), episode.allowance, log)
+        except FaultError as fault:
+            return voided(fault, log.save(job.trace_path, {}, given, radii_m=(NEAR_M, WIDE_M), **about))
+        referee = Referee(site.area, route[-1], settings.judging)
+        metrics = referee.measure(walk)
+        mode, success = failure_mode(walk, metrics), bool(metrics.pop("success"))
+        refined, after = self._refine(walk, pictures, referee)
+        return Outcome(
+            recording=log.save(
+                job.trace_path, metrics | after, given, radii_m=(NEAR_M, WIDE_M), refined=refined, **about
+            ),
+            verdict=Verdict(success=success, author="geometry", author_kind="simulator", failure_mode=mode),
+        )
+
+    def close(self) -> None:
+        self._agents.close()
+
+    def _agent(self, job: Job, route: tuple[Place, ...], episode: Episode) -> Agent[Move]:
+        agents, actions = self._agents, self._settings.actions
+        if job.policy in agents.models:
+            return Navigator(agents.models[job.policy], agents.briefs[job.policy], episode)
+        if agents.kinds[job.policy] == ORACLE:
+            return Scripted(along(route, actions), actions)
+        return Scripted(at_random(np.random.default_rng(job.seed), actions), actions)
+
+    def _refine(
+        self, walk: Walk, pictures: CasePictures, referee: Referee
+    ) -> tuple[Place | None, dict[str, float]]:
+        refining = self._settings.refining
+        if not (refining.similarity_model or refining.optimise_pose):
+            return None, {}
+        refined = self._refiner.refine(self._viewer, walk.place, pictures.goal, stopped=walk.stopped)
+        return refined.place, refined.metrics | (
+            referee.measure_refined(walk, refined.place) if refined.place else {}
+        )
+
+
+def planned_route(site: Site, trial: Trial) -> tuple[Place, ...]:
+    """The embedded campus's ground is derived anew in each process, so it is checked against the plan."""
+    case = Case.model_validate(trial.setup)
+    if site.area.holds(case.start) and site.area.holds(case.goal):
+        route = site.area.route(case.start, case.goal)
+        if abs(length_m(route) - case.shortest_m) < _SAME_LENGTH_M:
+            return route
+    raise ProctorError(
+        f"The scene's walkable area has changed since {trial.id} was planned. "
+        "Go back to the release of Proctor that study.yaml names, or start a new study."
+    )

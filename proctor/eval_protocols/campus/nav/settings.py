@@ -1,0 +1,105 @@
+"""The choices behind navigation. Their defaults are in configs/protocol/campus_nav.yaml."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from proctor.core.values import Frozen
+from proctor.eval_protocols.campus.refining import Refining
+from proctor.eval_protocols.campus.scenery import SceneSettings
+from proctor.sim.splat.walking.actions import TURNS, Action, Name
+from proctor.sim.splat.walking.viewing import ViewTest
+from proctor.study.vocabulary import Vocabulary
+
+NEAR_M, WIDE_M = 2.5, 5.0
+"""The two radii of success, which the paper does publish."""
+SHORTEST_CASE_M = WIDE_M + 1
+"""So that stopping at once succeeds at neither."""
+GENERAL, IMAGE, LANGUAGE, BIRDS_EYE, ROUTE_MAP = "image_goal", "image", "language", "birds_eye", "route_map"
+_MOST_CASES = 100_000
+
+
+def _usable(route_m: tuple[float, float]) -> tuple[float, float]:
+    if not SHORTEST_CASE_M <= route_m[0] <= route_m[1] - 1:
+        raise ValueError(f"give [SHORTEST, LONGEST], from {SHORTEST_CASE_M:g} m and at least 1 m apart")
+    return route_m
+
+
+type Lengths = Annotated[tuple[float, float], AfterValidator(_usable)]
+type Angle = Annotated[float, Field(gt=0, le=180)]
+
+
+class Cases(Frozen):
+    count: int = Field(ge=0, le=_MOST_CASES)
+    route_m: Lengths
+    matched: int = Field(ge=0, le=_MOST_CASES)
+    matched_route_m: Lengths
+    start_faces_within_deg: Angle
+    goal_faces_within_deg: Angle
+    goal_view_test: ViewTest
+
+    @model_validator(mode="after")
+    def _are_some(self) -> Self:
+        if not self.count + self.matched:
+            raise ValueError("count and matched are both 0, which leaves nothing to run")
+        return self
+
+
+class Actions(Frozen):
+    names: tuple[Name, ...]
+    step_m: float = Field(ge=0.01)
+    turn_deg: float = Field(ge=1)
+    longest_step_m: float = Field(le=100)
+    widest_turn_deg: Angle
+    per_call: PositiveInt
+
+    @model_validator(mode="after")
+    def _can_reach_a_goal(self) -> Self:
+        if not {"forward", *TURNS, "stop"} <= set(self.names) or len(set(self.names)) < len(self.names):
+            raise ValueError("names must hold forward, turn_left, turn_right and stop, and none twice")
+        if self.step_m > self.longest_step_m or self.turn_deg > self.widest_turn_deg:
+            raise ValueError("step_m and turn_deg may not exceed longest_step_m and widest_turn_deg")
+        return self
+
+    def usual(self, name: Name) -> Action:
+        return Action(name, 0 if name == "stop" else self.turn_deg if name in TURNS else self.step_m)
+
+    def most(self, name: Name) -> float:
+        return self.widest_turn_deg if name in TURNS else self.longest_step_m
+
+
+class Limits(Frozen):
+    calls: PositiveInt
+    actions: PositiveInt
+
+
+class Judging(Frozen):
+    distance: Literal["walking", "straight"]
+    heading_within_deg: Angle
+
+
+class Language(Frozen):
+    straight_within_m: NonNegativeFloat
+    round_m: PositiveFloat
+    round_deg: Angle
+    landmarks_within_m: NonNegativeFloat
+
+
+class Maps(Frozen):
+    side_px: int = Field(ge=64, le=4096)
+    margin_m: PositiveFloat
+    agent: Literal["start", "current", "none"]
+
+
+class NavSettings(SceneSettings):
+    side_views_deg: Angle
+    tell_collisions: bool
+    cases: Cases
+    actions: Actions
+    limits: Limits
+    judging: Judging
+    language: Language
+    maps: Maps
+    refining: Refining
+    vocabulary: Vocabulary
+    report: dict[str, Any]

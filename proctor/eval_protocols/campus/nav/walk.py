@@ -1,0 +1,81 @@
+"""One episode's world, and the limits that end it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from proctor.core.chat import Picture
+from proctor.core.travel import Place, Sight
+from proctor.eval_protocols.campus.nav.settings import Actions, Limits
+from proctor.eval_protocols.travelling import Decision
+from proctor.sim.splat.walking.actions import Action, carry_out
+from proctor.sim.splat.walking.places import apart_m
+
+if TYPE_CHECKING:
+    from proctor.sim.splat.walking.area import Area
+
+type Move = tuple[Action, ...]
+
+STOPPED, OUT_OF_CALLS, OUT_OF_ACTIONS = "stopped", "out of calls", "out of actions"
+
+
+@dataclass(frozen=True)
+class Done:
+    action: Action
+    end: Place
+    walked_m: float
+    blocked: bool
+
+
+class Walk:
+    def __init__(self, area: "Area", start: Place, look: Callable[[Place], Mapping[str, Picture]]) -> None:
+        self.start = self.place = start
+        self.calls: list[tuple[Done, ...]] = []
+        self._area, self._look = area, look
+        self._pictures: Mapping[str, Picture] = {}
+
+    @property
+    def done(self) -> list[Done]:
+        return [done for call in self.calls for done in call]
+
+    @property
+    def stopped(self) -> bool:
+        return any(done.action.name == "stop" for call in self.calls[-1:] for done in call)
+
+    def reset(self) -> Sight:
+        self.place, self.calls, self._pictures = self.start, [], self._look(self.start)
+        return Sight(self.place, self._pictures)
+
+    def step(self, move: Move) -> Sight:
+        before = self.place
+        self.calls.append(tuple(self._carry_out(action) for action in move))
+        if self.place != before:
+            self._pictures = self._look(self.place)
+        return Sight(self.place, self._pictures, tuple(done.end for done in self.calls[-1]))
+
+    def _carry_out(self, action: Action) -> Done:
+        before = self.place
+        self.place, blocked = carry_out(self._area, before, action)
+        return Done(action, self.place, apart_m(before, self.place), blocked)
+
+
+class Allowance:
+    """The rules, which are the same for models and baselines. A stop counts as an action."""
+
+    def __init__(self, actions: Actions, limits: Limits) -> None:
+        self._actions = actions
+        self.calls_left, self.actions_left = limits.calls, limits.actions
+
+    def enforce(self, sight: Sight, decision: Decision[Move]) -> Decision[Move]:
+        move: list[Action] = []
+        ending = ""
+        for action in decision.move[: min(self._actions.per_call, self.actions_left)]:
+            move.append(replace(action, amount=min(action.amount, self._actions.most(action.name))))
+            if action.name == "stop":
+                ending = STOPPED
+                break
+        self.calls_left -= 1
+        self.actions_left -= len(move)
+        if not ending and not (self.calls_left and self.actions_left):
+            ending = OUT_OF_CALLS if self.actions_left else OUT_OF_ACTIONS
+        return replace(decision, move=tuple(move), actions=tuple(map(str, move)), ending=ending)
