@@ -99,7 +99,9 @@ class Study:
         with self._store() as store, store.transaction():
             frozen = store.manifest()
             snapshot = store.snapshot(self.manifest, store.trials())
-        if self.manifest.origin == "planned" and plan_hash(snapshot.trials) != self.manifest.plan_hash:
+        added = {id_ for a in snapshot.amendments if a.kind == "add_trials" for id_ in a.subject.split()}
+        planned = (trial for trial in snapshot.trials if trial.id not in added)
+        if self.manifest.origin == "planned" and plan_hash(planned) != self.manifest.plan_hash:
             raise ProctorError(
                 f"The plan in {self.root / _STORE} is not the one frozen in {_MANIFEST}. "
                 "Restore both files from the same copy of the study."

@@ -94,8 +94,11 @@ class Recording(Frozen):
 
 
 class Amendment(Frozen):
-    kind: Literal["add_policy", "withdraw_policy", "withdraw_task", "withdraw_object", "unblind"]
+    kind: Literal[
+        "add_policy", "add_trials", "withdraw_policy", "withdraw_task", "withdraw_object", "unblind"
+    ]
     subject: str = ""
+    """A name or, for added trials, their ids with spaces between."""
     reason: str = ""
     at: str = ""
     """UTC, in ISO 8601. The store sets it."""
