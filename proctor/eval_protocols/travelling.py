@@ -1,18 +1,24 @@
 """The loop that every navigation benchmark runs, and the log that it keeps."""
 
+import io
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from PIL import Image
 
 from proctor.core.chat import Exchange, Picture
 from proctor.core.travel import Sight, World
 from proctor.datasets.traces import write_trace
 from proctor.study.journey import JOURNEY, PICTURES, Journey, Part, Step
 from proctor.study.records import Recording
+
+_LARGEST_KEPT_BYTES = 128 * 2**10
+_REDUCED_SIDE_PX, _REDUCED_QUALITY = 800, 75
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,10 @@ class Rules[Move](Protocol):
 
 
 class Log:
-    """Kept even when a fault ends the attempt, since its tokens were paid for."""
+    """Kept even when a fault ends the attempt, since its tokens were paid for.
+
+    Of a large picture it keeps a reduced copy, which is made while the agent and the world go on.
+    """
 
     def __init__(self, *, keep_pictures: bool) -> None:
         self.steps: list[Step] = []
@@ -50,6 +59,8 @@ class Log:
         self.last: Sight | None = None
         self._keep_pictures = keep_pictures
         self._pictures: dict[str, Picture] = {}
+        self._reduced: dict[str, Future[bytes]] = {}
+        self._reducer = ThreadPoolExecutor(1, "reducer")
         self._began_s = time.monotonic()
 
     def add(self, sight: Sight, decision: Decision[Any], after: Sight | None = None) -> None:
@@ -78,7 +89,10 @@ class Log:
             given=self._named(given),
             **about,
         )
-        files = {f"{PICTURES}/{name}": picture.data for name, picture in self._pictures.items()}
+        self._reducer.shutdown()
+        kept = {name: picture.data for name, picture in self._pictures.items()}
+        kept |= {name: data for name, copy in self._reduced.items() if (data := copy.result())}
+        files = {f"{PICTURES}/{name}": data for name, data in kept.items()}
         files[JOURNEY] = journey.model_dump_json(exclude_defaults=True).encode()
         write_trace(path, {name: np.frombuffer(data, np.uint8) for name, data in files.items()}, {})
         return Recording(
@@ -113,9 +127,27 @@ class Log:
         return {view: self._kept(picture) for view, picture in pictures.items()}
 
     def _kept(self, picture: Picture) -> str:
-        if self._keep_pictures:
+        if not self._keep_pictures:
+            return picture.name
+        if len(picture.data) <= _LARGEST_KEPT_BYTES:
             self._pictures[picture.name] = picture
-        return picture.name
+            return picture.name
+        name = f"{picture.name.partition('.')[0]}.jpeg"
+        if name not in self._reduced:
+            self._reduced[name] = self._reducer.submit(_reduced, picture)
+        return name
+
+
+def _reduced(picture: Picture) -> bytes:
+    """Empty if the picture is damaged, which must not cost the attempt."""
+    file = io.BytesIO()
+    try:
+        image = picture.image().convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return b""
+    image.thumbnail((_REDUCED_SIDE_PX, _REDUCED_SIDE_PX), Image.Resampling.BILINEAR)
+    image.save(file, "jpeg", quality=_REDUCED_QUALITY)
+    return file.getvalue()
 
 
 def travel[Move](world: World[Move], agent: Agent[Move], rules: Rules[Move], log: Log) -> None:

@@ -5,6 +5,8 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeInt, model_validator
 
+from proctor.core.errors import unknown
+from proctor.core.sheets import spelling_key
 from proctor.core.travel import Place
 from proctor.core.values import Frozen
 from proctor.study.records import Trial
@@ -150,6 +152,14 @@ class Task(Frozen):
     @classmethod
     def of(cls, trial: Trial) -> Self:
         return cls.model_validate(trial.setup)
+
+
+def family_named(name: str) -> Family:
+    """By its id, its title or its type name, in any case."""
+    for family in FAMILIES.values():
+        if spelling_key(name) in (spelling_key(family.id), spelling_key(family.title)):
+            return family
+    raise unknown("family of tasks", name, FAMILIES)
 
 
 def _short(number: float) -> str:

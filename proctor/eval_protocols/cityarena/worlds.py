@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from proctor.core.chat import Picture
 from proctor.core.travel import Sight, World
@@ -34,14 +34,19 @@ class Source(Protocol):
 
 
 class Venue(Protocol):
-    def enter(self, task: Task) -> AbstractContextManager[World[Move]]:
-        """One episode."""
+    def enter(self, task: Task, *, drawn: bool) -> AbstractContextManager[World[Move]]:
+        """One episode. Unless `drawn`, nobody will look at its sights."""
 
     def close(self) -> None: ...
 
 
+@runtime_checkable
 class KnownCity(Source, Venue, Protocol):
     """A city whose every street Proctor knows. Making one is cheap, and threads may share it."""
+
+    @property
+    def name(self) -> str:
+        """As it calls itself over the wire."""
 
     def map(self) -> tuple[Map, Picture]: ...
 

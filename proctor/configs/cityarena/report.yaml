@@ -1,0 +1,125 @@
+# `world` stands for the study's one condition. Its world, caveats and map are added when it is planned.
+report:
+  title: 360CityArena
+  attempts: journeys
+  introduction: >-
+    An agent walks through a city to find a place, follow directions or a map, count things, name a neighbouring
+    shop or work out where it began. Counting earns partial credit, and every other task is right or wrong.
+  vocabulary:
+    failure_modes:
+      - {id: wrong_answer, title: Wrong answer or place, meaning: "The agent answered, and was not right."}
+      - {id: step_limit, title: Out of steps, meaning: Its last step was not an answer.}
+      - {id: stagnation, title: Stuck, meaning: It repeated one action on one spot until it was stopped.}
+      - {id: away_from_goal, title: Walked away from the goal, meaning: Each of several steps in a row led further from the goal.}
+      - {id: unusable_replies, title: No usable reply, meaning: Too many replies in a row were not the JSON asked for.}
+      - {id: validation_error, title: Answer not checked, meaning: "The answer was not a JSON string, or upstream's judge failed."}
+      - {id: unjudged, title: Not judged, meaning: "The judge failed, and the answer awaits rescoring."}
+  metrics:
+    - id: official_score
+      title: Official score
+      meaning: The mean evaluation_score over the scheduled tasks, where one with no result counts 0.
+      kind: bounded
+      unit: "%"
+      of: evaluation_score
+      unfinished_as_zero: true
+    - id: scored_success
+      title: Official success
+      meaning: The share of the scheduled tasks that ended in a right answer. A count must be exact.
+      kind: rate
+      of: success
+      unfinished_as_zero: true
+    - id: corrected_score
+      title: Corrected score
+      meaning: >-
+        The same episodes, scored on the first answer that the agent meant, however it was written. Tasks lost
+        to a fault or to the judge are left out, and a repeated task counts once.
+      kind: bounded
+      unit: "%"
+    - {id: corrected_success, title: Corrected success, kind: rate}
+    - {id: evaluation_score, title: Score of finished tasks, kind: bounded, unit: "%"}
+    - {id: steps, title: Steps, kind: unbounded, better: neither}
+    - {id: distance_to_goal_m, title: Distance to the goal, kind: unbounded, unit: m, better: lower}
+  primary: {condition: world, metric: official_score}
+  headline: [world]
+  headline_metrics: [official_score, scored_success, corrected_score]
+  sections:
+    - kind: tasks
+      id: families
+      title: Score by family
+      text: Counting is scored by its mean relative accuracy, and the other families by success.
+      condition: world
+      metric: official_score
+    - kind: metrics
+      id: scores
+      title: Scores by family and difficulty
+      metrics: [official_score, scored_success, corrected_score, steps, distance_to_goal_m]
+      conditions: [world]
+      by_task: true
+      by_tag: difficulty
+    - kind: policies
+      id: model_against_model
+      title: Model against model
+      text: Each pair of agents, task for task.
+      condition: world
+      metrics: [official_score, corrected_score]
+    - kind: changes
+      id: correction
+      title: What the correction changes
+      text: >-
+        On the tasks that have both scores. It cannot tell what an agent would have done after a move that was
+        rejected, or had it not been stopped on a detour. To find out, run with protocol.rules=corrected.
+      conditions: [world]
+      changes:
+        - {id: corrected_minus_official, title: Corrected minus official, first: corrected_score, second: evaluation_score}
+    - kind: flags
+      id: flags
+      title: Faults of the benchmark
+      text: The tasks on which a known fault may have changed the score.
+      flags:
+        - id: goal_outside_world
+          title: Goal outside the world
+          meaning: The task cannot be won. The corrected score uses the goal converted from an older unit, which is an inference.
+        - id: repeated_task
+          title: Repeat of another task
+          meaning: It counts twice officially, and once in the corrected score.
+        - id: answer_not_text
+          title: Answer not a string
+          meaning: A JSON number or null scores 0 officially. The corrected score reads it.
+        - id: answer_misread
+          title: Answer in another form
+          meaning: A comma in a cell or a word beside a count scores 0 officially. The corrected score reads it.
+        - id: reply_rejected
+          title: Readable reply rejected
+          meaning: A token in lower case, an untagged fence or prose round the JSON. A rejected answer is corrected, but a rejected move cannot be.
+        - id: answer_overridden
+          title: Answer overridden
+          meaning: AWAY_FROM_GOAL fired as the agent answered. The corrected score takes the answer.
+        - id: stopped_on_detour
+          title: Stopped while walking away
+          meaning: AWAY_FROM_GOAL ended the task, perhaps on a necessary detour. This cannot be corrected.
+        - id: away_count_reset
+          title: Spared by standing still
+          meaning: AWAY_FROM_GOAL would have fired, had a step on the spot not reset its count. Both scores stand.
+        - id: judge_needed_more
+          title: Judge needed more
+          meaning: Its verdict took a retry or over 64 tokens, where upstream might have scored 0. Both scores use the verdict.
+        - id: judge_blind_upstream
+          title: Anthropic judge
+          meaning: Upstream never shows such a judge the answers. Here it saw them, and both scores use its verdict.
+        - id: unjudged
+          title: Not judged
+          meaning: The judge failed. Until it is rescored the answer counts 0 officially, and is left out of the corrected score.
+        - id: timed_out
+          title: World timed out
+          meaning: The attempt is void and is run again. Out of retries, the task counts 0 officially, and is left out of the corrected score.
+        - id: missing_reference
+          title: Reference image missing
+          meaning: The model was not shown the image that the task is about. This cannot be corrected.
+    - kind: failures
+      id: endings
+      title: How the tasks were failed
+      condition: world
+    - kind: routes
+      id: routes
+      title: Routes
+      condition: world

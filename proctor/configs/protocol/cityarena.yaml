@@ -1,0 +1,34 @@
+# 360CityArena, in its Unity project or in the embedded town. docs/cityarena.md explains every setting.
+defaults:
+  - /cityarena/report@_here_
+  - _self_
+
+_target_: proctor.eval_protocols.cityarena.protocol.CityArena
+world: town       # or unity
+tasks: null       # for unity: a folder of CSVs, a copy of the Hub dataset, `hub`, or `town`
+assets: null      # the folder of reference images; null is `assets` beside the tasks
+hub:
+  repo: hal-utokyo/360CityArena
+  config: default
+  split: test
+  revision: 7437162201e79781a6553c5e201b310520d09463
+ids: []           # with neither ids nor families, every task
+families: []
+rules: official   # or corrected
+limits:
+  steps: 50
+  stagnation: 20
+  away_from_goal: 5
+  location_epsilon_m: 0.05
+  unusable_replies: 10   # in a row
+repeat_history: false    # true sends it two or three times, as upstream does
+judge: null       # PROVIDER:MODEL, or a policy's YAML file
+judge_prompt: null
+town: {tasks_per_family: 25, width: 640, height: 360}
+unity:            # docs/unity.md has more, each added with a +
+  host: 127.0.0.1
+  port: 8765
+  manage: false
+  activity_timeout_s: 120
+  idle_timeout_s: 240
+read: null        # filled from the tasks' files

@@ -1,0 +1,110 @@
+"""Tasks from the Hugging Face dataset, or from a copy of it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from proctor.core.errors import ProctorError
+from proctor.core.extras import require
+from proctor.core.values import Frozen, parse
+from proctor.eval_protocols.cityarena.tasks import Task, family_named
+
+_REQUIRED = ("task_id", "task_type", "prompt", "initial_index", "answer")
+_PAIR = re.compile(r"x\s*:\s*(-?[\d.]+)[\s,]+y\s*:\s*(-?[\d.]+)", re.IGNORECASE)
+_TEXTS = {
+    "text": "prompt",
+    "difficulty": "difficulty",
+    "landmark": "goal_landmark",
+    "directions": "directions",
+    "relation": "relation",
+    "counted": "counting_object",
+    "area": "counting_range",
+    "map_id": "map_id",
+}
+
+
+class Hub(Frozen):
+    repo: str
+    config: str
+    split: str
+    revision: Annotated[str, BeforeValidator(str)]
+
+
+def download(hub: Hub) -> Path:
+    require("hub", "huggingface_hub", otherwise="Or name a copy of the dataset with protocol.tasks=FOLDER.")
+    import httpx
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(
+            snapshot_download(
+                hub.repo, repo_type="dataset", revision=hub.revision, allow_patterns="*.parquet"
+            )
+        )
+    except (OSError, ValueError, httpx.HTTPError) as error:
+        raise ProctorError(
+            f"Cannot fetch the dataset {hub.repo} at {hub.revision}: {str(error).strip().splitlines()[0]}\n"
+            "If it is private, log in with `hf auth login`. Or name a local copy with protocol.tasks=FOLDER."
+        ) from None
+
+
+def parquet_files(copy: Path, hub: Hub) -> list[Path]:
+    """Those of the config and the split, in the layouts that `datasets` writes."""
+    if copy.is_file():
+        return [copy] if copy.suffix == ".parquet" else []
+    files = sorted(path for depth in range(3) for path in copy.glob("*/" * depth + "*.parquet"))
+    folders = {hub.config, *(("data", hub.split, "") if hub.config == "default" else ())}
+    return [
+        path
+        for path in files
+        if "".join(path.relative_to(copy).parent.parts[:1]) in folders
+        and hub.split in (path.parent.name, re.split(r"[-.]", path.name)[0])
+    ]
+
+
+def read_rows(files: list[Path]) -> Iterator[tuple[Task, str, bytes | None]]:
+    """Each task, where it was found, and the reference image that its row holds."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    for path in files:
+        try:
+            table = pq.read_table(path)
+        except (OSError, pa.ArrowException) as error:
+            raise ProctorError(f"Cannot read {path}: {error}\nFetch the dataset again.") from None
+        if missing := [column for column in _REQUIRED if column not in table.column_names]:
+            raise ProctorError(f"{path} has no column {missing[0]}. It needs: {', '.join(_REQUIRED)}.")
+        for number, row in enumerate(table.to_pylist(), 1):
+            where, image = f"{path}, row {number}", row.get("reference_image")
+            yield _task(row, where), where, image.get("bytes") if isinstance(image, dict) else None
+
+
+def _task(row: dict[str, Any], where: str) -> Task:
+    def text(column: str) -> str:
+        return "" if row.get(column) is None else str(row[column]).strip()
+
+    if empty := [column for column in _REQUIRED if not text(column)]:
+        raise ProctorError(f"{where}: {empty[0]} is empty. Fill it in, or use another revision.")
+    family, answer = family_named(text("task_type")), text("answer")
+    fields: dict[str, Any] = {field: text(column) for field, column in _TEXTS.items()}
+    fields |= {"id": row["task_id"], "family": family.id, "start_index": row["initial_index"]}
+    pair = _PAIR.fullmatch(answer)
+    if "goal" in family.needs:
+        fields["goal"] = {"x_m": pair[1], "y_m": pair[2]} if pair else answer
+    elif "cell" in family.needs:
+        fields["cell"] = pair.groups() if pair else answer
+    else:
+        fields["count" if "count" in family.needs else "name"] = answer
+    if "reference" in family.needs:
+        fields["reference"] = _within_assets(text("reference_image_path") or f"{row['task_id']}.png", where)
+    return parse(Task, fields, where)
+
+
+def _within_assets(path: str, where: str) -> str:
+    relative = PurePosixPath(path.removeprefix("benchmark/").removeprefix("assets/"))
+    if relative.is_absolute() or ".." in relative.parts:
+        raise ProctorError(f"{where}: the image {path!r} lies outside the assets. Use another revision.")
+    return str(relative)

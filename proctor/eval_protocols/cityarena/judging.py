@@ -1,0 +1,96 @@
+"""Whether a name is the right one: by a model's judgement, or with no model letter for letter."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from proctor.core.chat import Prompt, Reply, Turn
+from proctor.core.errors import FaultError
+from proctor.core.sheets import spelling_key
+from proctor.eval_protocols.agents import open_judge
+from proctor.eval_protocols.cityarena.prompts import filled
+from proctor.policies.vlm.opening import ModelUnusableError
+
+UNJUDGED = "unjudged"
+
+_VERDICT = re.compile(r"is_correct\s*:\s*(true|false)", re.IGNORECASE)
+_TRIES = 3
+_UPSTREAM_TOKEN_LIMIT = 64
+
+
+@dataclass(frozen=True)
+class Ruling:
+    correct: bool | None
+    """None if the judge failed."""
+    message: str
+    replies: tuple[Reply, ...] = ()
+    flags: tuple[str, ...] = ()
+
+
+class NameJudge(Protocol):
+    name: str
+    is_model: bool
+    broken: str
+    """Why asking again cannot help, once that is so."""
+
+    def rule(self, answer: str, expected: str) -> Ruling:
+        """Never raises for a fault of the judge, which must not cost the episode."""
+
+    def close(self) -> None: ...
+
+
+class ExactJudge:
+    """For invented names, which have no other spelling. Real names it leaves to a later rescoring."""
+
+    name, is_model, broken = "exact name", False, ""
+
+    def __init__(self, *, names_are_real: bool) -> None:
+        self._names_are_real = names_are_real
+
+    def rule(self, answer: str, expected: str) -> Ruling:
+        if self._names_are_real:
+            return Ruling(None, "No judge was named.", flags=(UNJUDGED,))
+        same = spelling_key(answer) == spelling_key(expected)
+        return Ruling(same, f"Matched exactly, the answer is {'' if same else 'not '}{expected}.")
+
+    def close(self) -> None:
+        pass
+
+
+class ModelJudge:
+    is_model = True
+
+    def __init__(self, settings: Mapping[str, Any], prompt: Mapping[str, str]) -> None:
+        self.name, self.broken = judge_name(settings), ""
+        self._model, self._prompt = open_judge(settings), prompt
+        self._flags = ("judge_blind_upstream",) if settings["kind"] == "anthropic" else ()
+
+    def rule(self, answer: str, expected: str) -> Ruling:
+        answers = filled(self._prompt["answers"], {"answer": answer, "expected": expected})
+        turns = (Turn("user", (answers,)), Turn("user", (self._prompt["verdict"],)))
+        replies: list[Reply] = []
+        for tries in range(_TRIES):
+            try:
+                replies.append(reply := self._model.ask(Prompt(self._prompt["system"], turns)))
+            except FaultError as fault:
+                problem = str(fault)
+                if isinstance(fault, ModelUnusableError):
+                    self.broken = problem
+                    break
+                continue
+            if verdict := _VERDICT.search(reply.text):
+                correct = verdict[1].lower() == "true"
+                helped = tries or reply.failed_requests or reply.output_tokens > _UPSTREAM_TOKEN_LIMIT
+                message = f"The judge finds that the answer is {'' if correct else 'not '}{expected}."
+                flags = (*self._flags, *(["judge_needed_more"] if helped else []))
+                return Ruling(correct, message, tuple(replies), flags)
+            problem = f"It gave no verdict, but {reply.text[:80]!r}."
+        return Ruling(None, f"The judge failed. {problem}", tuple(replies), (UNJUDGED,))
+
+    def close(self) -> None:
+        self._model.close()
+
+
+def judge_name(settings: Mapping[str, Any]) -> str:
+    return f"{settings['kind']}:{settings.get('model', '')}".rstrip(":")

@@ -1,0 +1,64 @@
+"""The wording of a task, and of each request to a model."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib import resources
+from pathlib import Path
+
+from proctor.core import registry
+from proctor.core.errors import ProctorError
+from proctor.core.files import read_yaml
+from proctor.eval_protocols.briefs import Brief
+from proctor.eval_protocols.cityarena.tasks import FAMILIES, Task
+
+_HISTORY_STEPS = 5
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+@cache
+def shipped(name: str) -> Brief:
+    path = Path(str(resources.files(registry.BUILT_IN))) / "cityarena" / f"{name}.yaml"
+    return Brief.model_validate({"prompt": read_yaml(path)})
+
+
+def default_brief(*, tasks_are_worded: bool) -> Brief:
+    """Tasks that come with their own text keep it."""
+    worded: dict[str, str] = dict.fromkeys(FAMILIES, "{text}") if tasks_are_worded else {}
+    return Brief(prompt=shipped("prompts").prompt | worded, history=_HISTORY_STEPS)
+
+
+def filled(template: str, values: Mapping[str, str]) -> str:
+    """In one pass, so that other braces, and any in the values, stay as they are."""
+    return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
+
+
+def task_text(brief: Brief, task: Task, step_limit: int) -> str:
+    return filled(brief.prompt[task.family], {**task.words, "text": task.text, "steps": str(step_limit)})
+
+
+def system_text(brief: Brief, task: Task, step_limit: int) -> str:
+    general = filled(brief.prompt["system"], {"steps": str(step_limit)})
+    return f"{general}\n\n{task_text(brief, task, step_limit)}"
+
+
+def require_placeholders(parts: Mapping[str, str], part: str, names: Iterable[str], owner: str) -> None:
+    for name in names:
+        if f"{{{name}}}" not in parts[part]:
+            raise ProctorError(f"{owner}: the `{part}` part of the prompt lacks {{{name}}}. Put it in.")
+
+
+def check_brief(brief: Brief, tasks: Iterable[Task], owner: str) -> None:
+    """A prompt that leaves out what a task asks for would score 0, and look like a weak model."""
+    if brief.history:
+        require_placeholders(brief.prompt, "history", ["history"], owner)
+    for task in tasks:
+        used, values = _PLACEHOLDER.findall(brief.prompt[task.family]), {**task.words, "text": task.text}
+        if "text" not in used:
+            require_placeholders(brief.prompt, task.family, task.words, owner)
+        if empty := [name for name in used if values.get(name) == ""]:
+            offered = ", ".join(f"{{{name}}}" for name, value in values.items() if value) or "no placeholder"
+            raise ProctorError(
+                f"{owner}: the `{task.family}` part of the prompt has {{{empty[0]}}}, which task {task.id} "
+                f"lacks. Use {offered}."
+            )

@@ -1,0 +1,99 @@
+"""Reading a model's reply: as strictly as upstream does, or as a person would."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal, NoReturn
+
+from proctor.sim.city.actions import ACTIONS, Action
+
+_FENCE = re.compile(r"```json\b(.*?)```", re.IGNORECASE | re.DOTALL)
+_OBJECT_START = re.compile(r'\{\s*"')
+_MOST_OBJECTS_TRIED = 100
+_UNREADABLE = (ValueError, ArithmeticError, RecursionError)
+
+type ErrorType = Literal["", "parse_error", "invalid_action"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    action: Action | None = None
+    """None if the reply cannot be used."""
+    thought: str = ""
+    memory: str = ""
+    answer: str = ""
+    answer_is_text: bool = True
+    error_type: ErrorType = ""
+    error: str = ""
+
+
+def read_strictly(text: str) -> Reading:
+    """The first block fenced as `json`, or else the whole text, must be one object with an exact token."""
+    try:
+        fields = _fields(text)
+    except _UNREADABLE as error:
+        return Reading(error_type="parse_error", error=f"The reply is not a JSON object: {error}")
+    return _reading(fields, fields.get("action"))
+
+
+def read_leniently(text: str) -> Reading:
+    """Also takes any fence, prose around the object, and a token that is padded or in lower case."""
+    strict = read_strictly(text)
+    if strict.action:
+        return strict
+    # A model that drafts its reply means the last version.
+    for fields in reversed(list(_objects(text))):
+        reading = _reading(fields, _text(fields.get("action")).strip().upper())
+        if reading.action:
+            return reading
+    return strict
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _decoder(*, strict: bool) -> json.JSONDecoder:
+    return json.JSONDecoder(parse_float=Decimal, parse_int=Decimal, parse_constant=_refuse, strict=strict)
+
+
+def _fields(text: str) -> dict[str, Any]:
+    fenced = _FENCE.search(text)
+    fields = _decoder(strict=True).decode((fenced[1] if fenced else text).strip())
+    if not isinstance(fields, dict):
+        raise ValueError("it is another kind of value")
+    return fields
+
+
+def _objects(text: str) -> Iterator[dict[str, Any]]:
+    decoder, position = _decoder(strict=False), 0
+    for _ in range(_MOST_OBJECTS_TRIED):
+        if not (start := _OBJECT_START.search(text, position)):
+            return
+        position = start.end()
+        with suppress(*_UNREADABLE):
+            fields, position = decoder.raw_decode(text, start.start())
+            yield fields
+
+
+def _reading(fields: dict[str, Any], action: Any) -> Reading:
+    # The memory is taken even from a reply whose action is invalid.
+    memory, answer = _text(fields.get("memory")), fields.get("answer", "")
+    if action not in ACTIONS:
+        said = f"{action[:40]!r} is not an action" if isinstance(action, str) else "The reply names no action"
+        return Reading(memory=memory, error_type="invalid_action", error=f"{said}.")
+    return Reading(
+        action,
+        thought=_text(fields.get("thought")),
+        memory=memory,
+        answer=str(answer) if isinstance(answer, Decimal) else _text(answer).strip(),
+        answer_is_text=isinstance(answer, str),
+    )
+
+
+def _text(value: object) -> str:
+    # JSON can spell half of a surrogate pair, which could be neither stored nor sent.
+    return value.encode(errors="replace").decode() if isinstance(value, str) else ""

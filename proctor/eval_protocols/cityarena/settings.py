@@ -1,0 +1,94 @@
+"""The settings of `protocol=cityarena`, and what is read from the files that they name."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from proctor.core.files import read_yaml
+from proctor.core.values import Frozen
+from proctor.eval_protocols.agents import admit_judge
+from proctor.eval_protocols.briefs import frozen_brief
+from proctor.eval_protocols.cityarena.catalogue import HUB, Contents
+from proctor.eval_protocols.cityarena.hub import Hub
+from proctor.eval_protocols.cityarena.prompts import require_placeholders, shipped
+from proctor.eval_protocols.cityarena.rules import Limits
+from proctor.sim.city.unity import UnitySettings
+
+TOWN = "town"
+INCIDENTAL = ("tasks", "assets", "judge", "unity")
+
+_OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+
+
+class Settings(Frozen):
+    world: Literal["town", "unity"]
+    tasks: str | None
+    assets: Path | None
+    hub: Hub
+    ids: Annotated[tuple[int | str, ...], _OneOrMore]
+    families: Annotated[tuple[str, ...], _OneOrMore]
+    rules: Literal["official", "corrected"]
+    limits: Limits
+    repeat_history: bool
+    judge: str | dict[str, Any] | None
+    judge_prompt: Path | dict[str, Any] | None
+    town: dict[str, Any]
+    unity: UnitySettings
+    read: Contents | None
+    report: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _the_town_has_its_own_tasks(self) -> Self:
+        if self.world == TOWN and self.tasks not in (None, TOWN):
+            raise ValueError("the town makes its own tasks: add protocol.world=unity, or drop protocol.tasks")
+        return self
+
+    @property
+    def corrected(self) -> bool:
+        return self.rules == "corrected"
+
+    @property
+    def has_town_tasks(self) -> bool:
+        return TOWN in (self.world, self.tasks)
+
+    @property
+    def in_town(self) -> bool:
+        """Also when its tasks were written to a folder, and it is reached over the wire."""
+        return self.has_town_tasks or bool(self.read and self.read.world)
+
+    @property
+    def condition(self) -> str:
+        """So that results of different worlds or rules are never taken for each other."""
+        return (TOWN if self.in_town else "unity") + ("_corrected" if self.corrected else "")
+
+    @property
+    def judges_brief(self) -> dict[str, Any]:
+        """Its `prompt`, and the `prompt_source` that names it."""
+        given = self.judge_prompt
+        brief = frozen_brief(
+            {"prompt_file": given} if isinstance(given, Path) else given or {}, shipped("judge")
+        )
+        require_placeholders(brief["prompt"], "answers", ("expected", "answer"), "The judge")
+        return {key: brief[key] for key in ("prompt", "prompt_source")}
+
+    def resolved(self) -> Self:
+        """With nothing left that depends on the working folder."""
+        is_path = self.tasks not in (None, TOWN, HUB)
+        return self.model_copy(
+            update={
+                "tasks": str(Path(str(self.tasks)).expanduser().resolve()) if is_path else self.tasks,
+                "assets": self.assets and self.assets.expanduser().resolve(),
+                "judge": judge_settings(self.judge) if self.judge else None,
+                "judge_prompt": self.judges_brief,
+            }
+        )
+
+
+def judge_settings(given: str | Mapping[str, Any]) -> dict[str, Any]:
+    """From `PROVIDER:MODEL`, a YAML file's path, or what such a file holds."""
+    if isinstance(given, str) and given.lower().endswith((".yaml", ".yml")):
+        written = read_yaml(Path(given).expanduser())
+        given = written if isinstance(written, dict) else {}
+    return admit_judge(given)

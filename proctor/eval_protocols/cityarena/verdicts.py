@@ -1,0 +1,149 @@
+"""From an account to a verdict: the official score, the corrected one, and the flags between them."""
+
+from dataclasses import dataclass
+
+from proctor.core.travel import Place
+from proctor.eval_protocols.agents import judge_usage
+from proctor.eval_protocols.cityarena.account import ANSWER, Account, Answer
+from proctor.eval_protocols.cityarena.judging import UNJUDGED, NameJudge, Ruling
+from proctor.eval_protocols.cityarena.tasks import Task
+from proctor.eval_protocols.cityarena.validators import distance_m, read_cell, read_count, relative_accuracy
+from proctor.study.records import Verdict
+
+VALIDATOR = "validator"
+VALIDATION_ERROR, WRONG_ANSWER = "validation_error", "wrong_answer"
+
+
+@dataclass(frozen=True)
+class Mark:
+    score: float
+    correct: bool | None
+    """None if the answer could not be checked."""
+    message: str
+    distance_m: float | None = None
+    failure_mode: str = WRONG_ANSWER
+
+
+def verdict_on(task: Task, account: Account, judge: NameJudge, *, corrected_rules: bool) -> Verdict:
+    rulings = _rulings(task, account, judge, corrected_rules=corrected_rules)
+    if account.answer:
+        official = _mark(task, account.answer, rulings, lenient=corrected_rules)
+    else:
+        official = _unanswered(task, account, lenient=corrected_rules)
+    meant = account.first_answer
+    corrected = _mark(task, meant, rulings, lenient=True) if meant else Mark(0, False, "")
+    metrics = _metrics(official) | judge_usage(
+        [reply for ruling in rulings.values() for reply in ruling.replies]
+    )
+    # A repeat counts once, and an answer that the judge failed on is unknown, not wrong.
+    if task.repeat_of is None and corrected.correct is not None:
+        metrics |= {"corrected_score": corrected.score, "corrected_success": corrected.correct}
+    flags = {*account.flags, *(flag for ruling in rulings.values() for flag in ruling.flags)}
+    if not corrected_rules:
+        flags |= _answer_flags(task, account)
+    if task.repaired_goal:
+        flags.add("goal_outside_world")
+    if task.repeat_of is not None:
+        flags.add("repeated_task")
+    by_model = bool(rulings) and judge.is_model
+    success = account.status == ANSWER and bool(official.correct)
+    return Verdict(
+        success=success,
+        author=judge.name if rulings else VALIDATOR,
+        author_kind="model" if by_model else "simulator",
+        failure_mode="" if success else official.failure_mode,
+        flags=tuple(sorted(flags)),
+        note=official.message,
+        metrics=metrics,
+    )
+
+
+def imported_verdict(
+    account: Account,
+    *,
+    score: float,
+    is_correct: bool | None,
+    distance_m: float | None = None,
+    author: str = VALIDATOR,
+    note: str = "",
+) -> Verdict:
+    """For a task that was scored elsewhere, and whose replies are not there to be corrected."""
+    answered = account.status == ANSWER
+    unchecked = is_correct is None or account.last_error_type == VALIDATION_ERROR
+    mode = (VALIDATION_ERROR if unchecked else WRONG_ANSWER) if answered else account.status.lower()
+    success = answered and bool(is_correct)
+    return Verdict(
+        success=success,
+        author=author,
+        author_kind="simulator" if author == VALIDATOR else "model",
+        failure_mode="" if success else mode,
+        note=note,
+        metrics=_metrics(Mark(score if answered else 0, is_correct, note, distance_m)),
+    )
+
+
+def _rulings(task: Task, account: Account, judge: NameJudge, *, corrected_rules: bool) -> dict[str, Ruling]:
+    """One for each distinct answer, so that both scores rest on the same ruling."""
+    if task.kind.metric != "fuzzy_match":
+        return {}
+    readable = account.answer if account.answer and (account.answer.is_text or corrected_rules) else None
+    texts = dict.fromkeys(answer.text for answer in (readable, account.first_answer) if answer)
+    return {text: judge.rule(text, task.name) for text in texts}
+
+
+def _mark(task: Task, answer: Answer, rulings: dict[str, Ruling], *, lenient: bool) -> Mark:
+    if not (answer.is_text or lenient):
+        return Mark(0, None, "The answer is not a JSON string.", failure_mode=VALIDATION_ERROR)
+    if task.goal:
+        return _arrival(task, answer.place, lenient=lenient)
+    if task.cell:
+        cell = read_cell(answer.text, lenient=lenient)
+        said = "The answer is x:{} y:{}".format(*cell) if cell else "The answer is not a cell as in x:1 y:2"
+        return Mark(float(cell == task.cell), cell == task.cell, f"{said}, and the start is {task.expected}.")
+    if task.count is not None:
+        count = read_count(answer.text, lenient=lenient)
+        if count is None:
+            return Mark(0, False, f"The answer is not a number, and the count is {task.count}.")
+        said = f"The answer is {count}, and the count is {task.count}."
+        return Mark(relative_accuracy(count, task.count), count == task.count, said)
+    ruling = rulings[answer.text]
+    mode = UNJUDGED if ruling.correct is None else WRONG_ANSWER
+    return Mark(float(bool(ruling.correct)), ruling.correct, ruling.message, failure_mode=mode)
+
+
+def _arrival(task: Task, place: Place | None, *, lenient: bool) -> Mark:
+    goal, radius_m = (lenient and task.repaired_goal) or task.goal, task.kind.radius_m
+    if not (place and goal and radius_m):
+        return Mark(0, False, "The world gave no position.")
+    away_m = distance_m(place, goal)
+    said = f"The goal is {away_m:.2f} m away, and must be under {radius_m:g} m."
+    return Mark(float(away_m < radius_m), away_m < radius_m, said, away_m)
+
+
+def _unanswered(task: Task, account: Account, *, lenient: bool) -> Mark:
+    """The last position is still checked, though it earns nothing."""
+    mode = account.status.lower()
+    if not (task.goal and account.place):
+        return Mark(0, None, account.detail, failure_mode=mode)
+    there = _arrival(task, account.place, lenient=lenient)
+    return Mark(0, there.correct, f"No answer counted. {there.message}", there.distance_m, mode)
+
+
+def _answer_flags(task: Task, account: Account) -> set[str]:
+    answer = account.answer
+    if answer is None:
+        return set()
+    if not answer.is_text:
+        return {"answer_not_text"}
+    read = read_cell if task.cell else read_count if task.count is not None else None
+    misread = read and read(answer.text, lenient=False) != read(answer.text, lenient=True)
+    return {"answer_misread"} if misread else set()
+
+
+def _metrics(mark: Mark) -> dict[str, float]:
+    found = {
+        "evaluation_score": mark.score,
+        "is_correct": mark.correct,
+        "distance_to_goal_m": mark.distance_m,
+    }
+    return {name: float(value) for name, value in found.items() if value is not None}
