@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
+from proctor.api.estimates import Estimate, estimates
+from proctor.api.policy_specs import PolicyRequest
 from proctor.api.session import open_session
+from proctor.eval_protocols.config import NO_RIG
 from proctor.eval_protocols.schedule import schedule
 from proctor.scoring.power import detectable_difference
 
@@ -22,17 +25,19 @@ class PlanSummary:
     families: int
     policies: tuple[str, ...]
     robot_hours: float
-    """If every attempt runs to its time limit; for two policies while none has been named."""
+    """If every attempt runs to its time limit; for two policies while none is named. 0 with no robot."""
     detectable_difference: float | None
     """In success rate, on the primary outcome. None when the study is too small to show any."""
     power: str
     """That figure and its assumptions, in words."""
     notes: tuple[str, ...]
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """The calls, tokens and cost of each policy that is a vision-language model."""
 
 
 def plan(
     study: str | Path,
-    policies: Sequence[str] = (),
+    policies: Sequence[str | PolicyRequest] = (),
     overrides: Sequence[str] = (),
     *,
     config: str | Path | None = None,
@@ -46,6 +51,7 @@ def plan(
     trials, names = snapshot.active_trials, tuple(policy.name for policy in snapshot.active_policies)
     order = schedule(trials, names or _POLICIES_ASSUMED, settings.seed, settings.block_size)
     scenes_built = sum(1 for _ in groupby(trial.family or trial.id for _, trial in order))
+    robot_s = len(order) * traits.attempt_s + scenes_built * traits.scene_setup_s
     power = detectable_difference(trials, snapshot.manifest.report, len(names or _POLICIES_ASSUMED))
     return PlanSummary(
         path=session.study.root / "plan.csv",
@@ -53,8 +59,9 @@ def plan(
         trials=dict(Counter((trial.task, trial.condition) for trial in trials)),
         families=len({trial.family or trial.id for trial in trials}),
         policies=names,
-        robot_hours=(len(order) * traits.attempt_s + scenes_built * traits.scene_setup_s) / 3600,
+        robot_hours=0 if settings.rig.name == NO_RIG else robot_s / 3600,
         detectable_difference=power.difference,
         power=power.description,
         notes=tuple(session.notes),
+        estimates=estimates(session.protocol, session.policies, trials),
     )

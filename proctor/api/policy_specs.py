@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from proctor.core.errors import ProctorError, unknown
 from proctor.core.files import read_yaml
 from proctor.core.nested import merged
 from proctor.policies.remote.address import ServerAddress
+from proctor.policies.vlm.kinds import model_kind, model_settings
 
 _SERVERS = ("openpi", "groot", "vla0", "zenoh")
 _NAME = re.compile(r"\w[^:/]*")
@@ -34,6 +35,13 @@ def is_served(kind: str) -> bool:
     return kind in _SERVERS
 
 
+def model_request(name: str, provider: str, settings: Mapping[str, Any]) -> PolicyRequest:
+    """With no name, `HuggingFaceTB/SmolVLM` is called `SmolVLM` and `llava:7b` is `llava-7b`."""
+    kind, whole = model_settings(provider, settings)
+    fallback = str(whole.get("model") or "").rstrip("/").rpartition("/")[2].replace(":", "-")
+    return PolicyRequest(name or fallback or kind, bool(name), kind, whole)
+
+
 def parse_policy(text: str) -> PolicyRequest:
     name, equals, spec = text.partition("=")
     if not equals or not _NAME.fullmatch(name):
@@ -43,6 +51,10 @@ def parse_policy(text: str) -> PolicyRequest:
         kind, changes = _read_policy_file(Path(spec))
         own_name = "" if (written := changes.pop("name", None)) is None else str(written)
         name, fallback = name or own_name, Path(spec).stem
+        if model_kind(kind):
+            return replace(model_request(name or fallback, kind, changes), named_by_user=bool(name))
+    elif model_kind(kind):
+        return model_request(name, kind, {"model": location} if location else {})
     elif is_served(kind.lower()):
         kind = kind.lower()
         changes = _split_address(kind, location)
@@ -81,7 +93,7 @@ def _read_policy_file(path: Path) -> tuple[str, dict[str, Any]]:
         raise ProctorError(
             f"{path} does not say what kind of policy it is. Add `kind:` with one of: {kinds}."
         )
-    for key in sorted(settings.keys() & {"privileged", "serves"}):
+    for key in sorted(settings.keys() & {"privileged", "serves", "prompt_source"}):
         raise ProctorError(f"{path} sets `{key}`, which Proctor works out for itself. Remove it.")
     kind = str(settings.pop("kind"))
     kind = kind if kind in registry.registered("policy") else kind.lower()
@@ -89,6 +101,8 @@ def _read_policy_file(path: Path) -> tuple[str, dict[str, Any]]:
         settings |= _split_address(kind, settings["address"].removeprefix(f"{kind}:"))
     if settings.get("path") is not None:
         settings["path"] = _located(str(settings["path"]), path.parent)
+    if settings.get("prompt_file") is not None:
+        settings["prompt_file"] = str(path.parent / Path(str(settings["prompt_file"])).expanduser())
     return kind, settings
 
 

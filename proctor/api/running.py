@@ -1,19 +1,21 @@
 """`proctor run`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from pathlib import Path
 
 from proctor.api.blind_start import naming_no_policy
+from proctor.api.policy_specs import PolicyRequest
 from proctor.api.session import Session, open_session
 from proctor.api.status import Status, status
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
+from proctor.eval_protocols.config import NO_RIG
 from proctor.eval_protocols.engine import Engine, Progress
 from proctor.eval_protocols.operator import Judge
 from proctor.eval_protocols.protocol import Runner
 from proctor.eval_protocols.sitting import Sitting
-from proctor.eval_protocols.workers import InProcess, Processes, Workers
+from proctor.eval_protocols.workers import InProcess, Processes, Threads, Workers
 from proctor.robot.live import LEFT_HOLDING
 from proctor.study.records import PolicyEntry
 
@@ -25,7 +27,7 @@ def _print_notice(progress: Progress) -> None:
 
 def run(
     study: str | Path,
-    policies: Sequence[str] = (),
+    policies: Sequence[str | PolicyRequest] = (),
     overrides: Sequence[str] = (),
     *,
     config: str | Path | None = None,
@@ -40,6 +42,7 @@ def run(
     """Plan the study if it is new, as `plan` does, then run what remains of it.
 
     `limit` stops after that many attempts, and `pilot` runs only the protocol's pilot conditions.
+    `workers` attempts run at once: in processes on the twin, and on threads where models are asked.
     A study with `judge=operator` is run from a page served at `host` and `port`. Its address is given to
     `on_progress` as a notice, or else printed. A `judge` takes the page's place: on a live rig it is an
     `Operator`, who also builds the scenes and can stop the arm.
@@ -52,7 +55,10 @@ def run(
         )
     settings, traits = session.protocol.config, session.protocol.traits
     if workers > 1 and (traits.concurrency == "serial" or settings.judge == "operator"):
-        raise ProctorError("A real rig or a person judging takes one attempt at a time. Drop --workers.")
+        raise ProctorError(
+            f"{'This world' if settings.rig.name == NO_RIG else 'A real rig or a person judging'} "
+            "takes one attempt at a time. Drop --workers."
+        )
     in_a_browser = settings.judge == "operator" and judge is None
     show = on_progress or (_print_notice if in_a_browser else lambda progress: None)
     for note in _notes(session, pilot):
@@ -78,6 +84,9 @@ def _notes(session: Session, pilot: bool) -> Iterator[str]:
         )
     left = {trial for _, trial in snapshot.remaining}
     if pilot and not any(trial.id in left and trial.condition in conditions for trial in snapshot.trials):
+        if not conditions:
+            yield "This protocol has no pilot. Try it on a few attempts with --limit N."
+            return
         yield f"The pilot is the {' and '.join(conditions)} trials, and this plan has none to run."
 
 
@@ -127,12 +136,21 @@ def _run_without_a_page(
         if queue and limit != 0:
             waiting = {policy for policy, _ in queue}
             entries = [policy for policy in session.policies if policy.name in waiting]
-            pool: Workers = (
-                InProcess(_open_runner(session, entries, judge))
-                if workers == 1
-                else Processes(protocol.config, entries, workers)
-            )
-            with closing(pool):
-                engine.run(queue, pool, limit, show)
+            with ExitStack() as stack:
+                pool = _open_workers(session, entries, workers, judge)
+                if isinstance(pool, Threads):
+                    stack.callback(engine.settle)
+                stack.callback(pool.close)
+                engine.run(queue, session.policies, pool, limit, show)
         if judge and study.snapshot().awaiting_finish:
             store.finish(author="")  # A study begun in the browser, where this judge has nothing to undo.
+
+
+def _open_workers(
+    session: Session, policies: Sequence[PolicyEntry], count: int, judge: Judge | None
+) -> Workers:
+    if session.protocol.traits.concurrency == "threads":
+        return Threads(_open_runner(session, policies, judge), count)
+    if count == 1:
+        return InProcess(_open_runner(session, policies, judge))
+    return Processes(session.protocol.config, policies, count)

@@ -10,8 +10,12 @@ from proctor.api.servers import greet_servers
 from proctor.api.settings import resolve
 from proctor.core.errors import ProctorError
 from proctor.core.nested import differences, listed
+from proctor.eval_protocols.budget import judge_settings, refuse_a_budget_without_prices
+from proctor.eval_protocols.config import NO_RIG
 from proctor.eval_protocols.protocol import EvalProtocol, open_protocol
 from proctor.policies.remote.settings import NOT_DESIGN
+from proctor.policies.vlm import kinds
+from proctor.policies.vlm.access import refuse_a_stored_key
 from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
 from proctor.study.records import Amendment, PolicyEntry
@@ -27,21 +31,31 @@ class Session:
 
 
 def open_session(
-    root: Path, policies: Sequence[str], overrides: Sequence[str], config_file: Path | None, *, to_run: bool
+    root: Path,
+    policies: Sequence[str | PolicyRequest],
+    overrides: Sequence[str],
+    config_file: Path | None,
+    *,
+    to_run: bool,
 ) -> Session:
     if isinstance(policies, str) or isinstance(overrides, str):
         raise ProctorError("`policies` and `overrides` are lists of strings. Put the string in a list.")
-    requests = named_apart([parse_policy(policy) for policy in policies])
+    requests = named_apart(
+        [parse_policy(policy) if isinstance(policy, str) else policy for policy in policies]
+    )
     existing = Study.open(root) if Study.exists(root) else None
     if existing and existing.manifest.origin == "imported":
         raise ProctorError(f"{root} holds imported results and has no plan to run. Use a new folder.")
     protocol = open_protocol(resolve(overrides, config_file, existing.manifest.config if existing else None))
     if existing:
         _refuse_a_changed_design(existing, protocol)
-    session = _resume(existing, protocol, requests) if existing else None
+    if existing and to_run and not config_file and not any("protocol.judge" in text for text in overrides):
+        refuse_a_stored_key("The judge", judge_settings(protocol.config), "Give protocol.judge again")
+    session = _resume(existing, protocol, requests, to_run=to_run) if existing else None
     if to_run and not (session.policies if session else requests):
+        example = "openai:MODEL" if protocol.config.rig.name == NO_RIG else "lerobot:PATH"
         raise ProctorError(
-            "There is no policy to run. Name one, as in `--policy oracle` or `--policy lerobot:PATH`."
+            f"There is no policy to run. Name one, as in `--policy oracle` or `--policy {example}`."
         )
     session = session or _freeze(root, protocol, requests)
     if not to_run:
@@ -53,6 +67,7 @@ def _freeze(root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest
     _refuse_twins([request.name for request in requests])
     admitted = [protocol.admit(request.name, request.kind, request.settings) for request in requests]
     entries, notes = [entry for entry, _ in admitted], [note for _, notes in admitted for note in notes]
+    refuse_a_budget_without_prices(protocol.config, entries)
     plan, config = protocol.plan(), protocol.config
     manifest = Manifest(
         origin="planned",
@@ -83,7 +98,9 @@ def _refuse_a_changed_design(study: Study, protocol: EvalProtocol) -> None:
         )
 
 
-def _resume(study: Study, protocol: EvalProtocol, requests: Sequence[PolicyRequest]) -> Session:
+def _resume(
+    study: Study, protocol: EvalProtocol, requests: Sequence[PolicyRequest], *, to_run: bool
+) -> Session:
     snapshot = study.snapshot()
     stored = {policy.name: policy for policy in snapshot.policies}
     asked: dict[str, PolicyEntry] = {}
@@ -110,12 +127,15 @@ def _resume(study: Study, protocol: EvalProtocol, requests: Sequence[PolicyReque
                 f"Policy {name} is not the one that this study began with:\n{listed(changed)}\n"
                 "Restore it, or add it under a new name with --policy NAME=SPEC."
             )
-        if is_served(entry.kind) and (was := stored[name].config["address"]) != entry.config["address"]:
+        if to_run and name not in asked:
+            refuse_a_stored_key(f"Policy {name}", entry.config, "Give its --policy again")
+        if (was := _address(stored[name])) != _address(entry):
             notes.append(
-                f"Policy {name} is taken to have moved from {was} to {entry.config['address']}. "
+                f"Policy {name} is taken to have moved from {was} to {_address(entry)}. "
                 "If that is another model, stop, and name it with --policy NAME=SPEC."
             )
     added = [entry for name, entry in asked.items() if name not in stored]
+    refuse_a_budget_without_prices(protocol.config, [*current.values(), *added])
     if added:
         _refuse_twins([*stored, *(entry.name for entry in added)])
         with study.writing() as store, store.transaction():
@@ -128,7 +148,11 @@ def _resume(study: Study, protocol: EvalProtocol, requests: Sequence[PolicyReque
 
 def _is_surely(known: PolicyEntry, entry: PolicyEntry) -> bool:
     """Two servers with the same settings can hold different models, so only a name says that one moved."""
-    return _identity(known) == _identity(entry) and known.config.get("address") == entry.config.get("address")
+    return _identity(known) == _identity(entry) and _address(known) == _address(entry)
+
+
+def _address(policy: PolicyEntry) -> str:
+    return str(policy.config.get("address") or policy.config.get("base_url") or "its usual address")
 
 
 def _identity(policy: PolicyEntry) -> dict[str, Any]:
@@ -136,6 +160,8 @@ def _identity(policy: PolicyEntry) -> dict[str, Any]:
     incidental = {"device", "path", "revision"} if policy.fingerprint else {"device"}
     if is_served(policy.kind):
         incidental = set(NOT_DESIGN)
+    elif kinds.model_kind(policy.kind):
+        incidental = set(kinds.NOT_DESIGN)
     design = {key: value for key, value in policy.config.items() if key not in incidental}
     return {"kind": policy.kind, "fingerprint": policy.fingerprint, **design}
 

@@ -1,11 +1,12 @@
 """`proctor status`."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from proctor.study.folder import Study
 from proctor.study.snapshot import Snapshot
+from proctor.study.spend import Spend
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Status:
     """Empty while the study is blind: watching these counts move would tell whose attempt it was."""
     skipped: dict[str, str]
     """Each scene that could not be built, with the operator's reason."""
+    spend: dict[str, Spend] = field(default_factory=dict)
+    """By each policy that asked a model, and by `the judge`. Void attempts count."""
 
 
 def status(study: str | Path) -> Status:
@@ -39,7 +42,16 @@ def status(study: str | Path) -> Status:
         by_task=_tallies(snapshot, {trial.id: trial.task for trial in snapshot.trials}, side=1),
         by_policy={} if snapshot.blind else by_policy,
         skipped={skip.scene: skip.reason for skip in snapshot.skips},
+        spend={} if snapshot.blind else _spend(snapshot),
     )
+
+
+def _spend(snapshot: Snapshot) -> dict[str, Spend]:
+    totals: dict[str, Spend] = defaultdict(Spend, {policy.name: Spend() for policy in snapshot.policies})
+    for attempt in snapshot.attempts:
+        totals[attempt.policy] += Spend.of(attempt.recording)
+        totals["the judge"] += Spend.of(attempt.recording, "judge_")
+    return {name: spend for name, spend in totals.items() if spend.tokens}
 
 
 def _slots(snapshot: Snapshot) -> list[list[tuple[str, str]]]:

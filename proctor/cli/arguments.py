@@ -26,7 +26,8 @@ Policies = Annotated[
         "--policy",
         metavar="[NAME=]SPEC",
         help="oracle, literal, still, lerobot:PATH_OR_HUB_ID, a server such as openpi://HOST:PORT, "
-        "or a YAML file. Repeat it for each policy.",
+        "random, PROVIDER:MODEL[@URL] for a vision-language model, or a YAML file. "
+        "Repeat it for each policy.",
     ),
 ]
 Port = Annotated[int, typer.Option(metavar="N", help="The page's port. 0 takes any free one.")]

@@ -8,6 +8,8 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
+from proctor.core.words import money
+
 if TYPE_CHECKING:
     from proctor.api.status import Status
     from proctor.eval_protocols.engine import Progress
@@ -40,6 +42,14 @@ def show_status(status: "Status") -> None:
     for title, tallies in (("Task", status.by_task | {"all": status.total}), ("Policy", status.by_policy)):
         if tallies:
             show_table((title, *columns), ((name, *vars(tally).values()) for name, tally in tallies.items()))
+    if status.spend:
+        show_table(
+            ("Spent by", "Tokens in", "Tokens out", "Cost"),
+            (
+                (name, f"{s.input_tokens:,}", f"{s.output_tokens:,}", money(s.cost))
+                for name, s in status.spend.items()
+            ),
+        )
     for scene, reason in status.skipped.items():
         say(f"Skipped scene {scene}: {reason}")
     if status.complete:

@@ -1,5 +1,11 @@
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
 import proctor
 from proctor.cli.arguments import ConfigFile, Overrides, Policies, StudyFolder
+
+if TYPE_CHECKING:
+    from proctor.api.estimates import Estimate
 
 
 def plan(
@@ -20,7 +26,40 @@ def plan(
     for note in summary.notes:
         say(note)
     who = ", ".join(summary.policies) or "two policies (none is named yet)"
-    say(f"{sum(summary.trials.values())} trials in {summary.families} scene families.")
-    say(f"Up to {summary.robot_hours:.1f} robot hours, resets included, for {who}.")
+    trials = sum(summary.trials.values())
+    if summary.robot_hours:
+        say(f"{trials} trials in {summary.families} scene families.")
+        say(f"Up to {summary.robot_hours:.1f} robot hours, resets included, for {who}.")
+    else:
+        say(f"{trials} trials in {summary.families} families, for {who}.")
+    if summary.estimates:
+        _show_estimates(summary.estimates)
     say(summary.power)
     say(f"Plan {summary.plan_hash[:12]} is frozen: {summary.path}")
+
+
+def _show_estimates(estimates: Mapping[str, "Estimate"]) -> None:
+    from proctor.api.estimates import CHARACTERS_PER_TOKEN
+    from proctor.cli.output import say, show_table
+    from proctor.core.words import money
+
+    rows = (
+        [
+            name,
+            *(f"{number:,}" for number in (e.calls, e.input_tokens, e.output_tokens)),
+            money(e.cost),
+            f"{e.most_tokens:,}",
+            money(e.most_cost),
+        ]
+        for name, e in estimates.items()
+    )
+    show_table(
+        ["Estimate", "Calls", "Tokens in", "Tokens out", "Cost", "Tokens at limits", "Cost at limits"], rows
+    )
+    say(
+        f"Text is counted at {CHARACTERS_PER_TOKEN} characters a token, and pictures by the provider's rule. "
+        "The first figures are for a model that does well, and the last two if every attempt uses all its "
+        "calls. Hidden reasoning and a judge are extra: measure them with `proctor run --limit N`."
+    )
+    if any(estimate.cost is None for estimate in estimates.values()):
+        say("For a cost, add `prices: {input: X, output: Y}`, of a million tokens, to the policy's YAML.")

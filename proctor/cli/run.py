@@ -13,7 +13,7 @@ def run(
     policy: Policies = None,
     config: ConfigFile = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Stop after N attempts.")] = None,
-    workers: Annotated[int, typer.Option(metavar="N", help="Simulate in N processes.")] = 1,
+    workers: Annotated[int, typer.Option(metavar="N", help="Run N attempts at once.")] = 1,
     pilot: Annotated[
         bool, typer.Option("--pilot", help="Run only the pilot: Spa-Bench's ID trials.")
     ] = False,

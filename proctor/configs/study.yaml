@@ -15,3 +15,6 @@ runtime:
   equal_wait: true        # make every reset as long as the slowest swap; always so when a person judges
   max_faults_in_a_row: 5
   page_silence_s: 1.5     # the arm holds once the operator's page has been silent for this long
+  budget:                 # what models may use over all runs of the study; null is no limit
+    tokens: null
+    cost: null            # in the currency of the policies' prices

@@ -4,17 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from proctor.core import registry
 from proctor.core.chat import Model, Reply
-from proctor.core.errors import FaultError, ProctorError, unknown
-from proctor.core.nested import merged
+from proctor.core.errors import FaultError, ProctorError
+from proctor.core.files import read_yaml
 from proctor.eval_protocols.briefs import BRIEF_KEYS, frozen_brief
 from proctor.eval_protocols.briefs import Brief as Brief
 from proctor.eval_protocols.config import NO_RIG, Component, StudyConfig
 from proctor.eval_protocols.protocol import Outcome
-from proctor.policies.vlm.kinds import NOT_DESIGN, model_kind, model_kinds, refuse_secrets, split_model
+from proctor.policies.vlm.kinds import NOT_DESIGN, model_kind, model_kinds, model_settings
 from proctor.policies.vlm.opening import Credentials as Credentials
 from proctor.policies.vlm.opening import ModelUnusableError, make_model, open_model
 from proctor.study.records import PolicyEntry, Recording, Trial, Void
@@ -69,8 +70,8 @@ def admit_agent(
                 "It drives an arm, and this protocol evaluates vision-language models. Use oracle, random "
                 f"or PROVIDER:MODEL, where the provider is one of: {', '.join(model_kinds())}."
             )
-        refuse_secrets(settings)
-        own, brief = _own(settings), frozen_brief(settings, defaults)
+        kind, settings = model_settings(kind, settings)
+        own, brief = own_settings(settings), frozen_brief(settings, defaults)
         make_model(kind, own).close()
     provenance = {
         "provider": kind,
@@ -88,7 +89,7 @@ def brief_of(policy: PolicyEntry) -> Brief:
 
 def connect(policy: PolicyEntry) -> Model:
     with _about(f"Policy {policy.name}"):
-        return open_model(policy.kind, _own(policy.config), _credentials(policy.name))
+        return open_model(policy.kind, own_settings(policy.config), _credentials(policy.name))
 
 
 class Agents:
@@ -121,16 +122,17 @@ def voided(fault: FaultError, recording: Recording | None) -> Outcome:
 
 
 def admit_judge(given: str | Mapping[str, Any]) -> dict[str, Any]:
-    """`PROVIDER:MODEL[@URL]`, or `kind` beside a provider's settings, as the whole settings to freeze."""
-    if isinstance(given, str):
-        provider, _, model = given.partition(":")
-        given = {"kind": provider, **split_model(model)}
+    """`PROVIDER:MODEL[@URL]`, or `kind` and a provider's settings, here or in a YAML file, made whole."""
     with _about("The judge"):
-        refuse_secrets(given)
-        kind = model_kind(str(given.get("kind")))
-        if kind is None:
-            raise unknown("provider", given.get("kind"), model_kinds())
-        own = merged(registry.defaults("policy", kind), {k: v for k, v in given.items() if k != "kind"})
+        written: object = given
+        if isinstance(given, str):
+            provider, _, model = given.partition(":")
+            in_a_file = not model and given.lower().endswith((".yaml", ".yml"))
+            written = read_yaml(Path(given)) if in_a_file else {"kind": provider, "model": model}
+        if not isinstance(written, Mapping) or "kind" not in written:
+            raise ProctorError(f"It has no `kind`. Add one of: {', '.join(model_kinds())}.")
+        changes = {key: value for key, value in written.items() if key not in ("kind", "name")}
+        kind, own = model_settings(str(written["kind"]), changes)
         make_model(kind, own).close()
     return {"kind": kind, **own}
 
@@ -170,7 +172,8 @@ def _credentials(name: str) -> Credentials:
     return (_lent.get() or {}).get(name, Credentials())
 
 
-def _own(settings: Mapping[str, Any]) -> dict[str, Any]:
+def own_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are the provider's business."""
     return {key: value for key, value in settings.items() if key not in BRIEF_KEYS}
 
 

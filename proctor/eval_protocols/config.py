@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from proctor.core.values import Frozen
 
@@ -22,11 +22,19 @@ class Component(Frozen):
         return dict(self.model_extra or {})
 
 
+class Budget(Frozen):
+    """For the whole study: every run of it, every policy and the judge."""
+
+    tokens: NonNegativeInt | None = None
+    cost: NonNegativeFloat | None = None
+
+
 class Runtime(Frozen):
     hold_one_policy: bool
     equal_wait: bool
     max_faults_in_a_row: PositiveInt
     page_silence_s: PositiveFloat = 1.5
+    budget: Budget = Budget()
 
 
 class StudyConfig(Frozen):

@@ -5,14 +5,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from proctor.core.errors import ProctorError
-from proctor.eval_protocols.config import StudyConfig
+from proctor.eval_protocols.budget import Purse, refuse_an_uncounted_spend
+from proctor.eval_protocols.config import NO_RIG, Budget, StudyConfig
 from proctor.eval_protocols.operator import Judge
 from proctor.eval_protocols.protocol import Job, Outcome, Traits
 from proctor.eval_protocols.schedule import schedule
 from proctor.eval_protocols.staging import Committer
 from proctor.eval_protocols.workers import Workers
 from proctor.study.folder import Study
-from proctor.study.records import Recording, Trial, Void
+from proctor.study.records import PolicyEntry, Recording, Trial, Void
 from proctor.study.snapshot import Slot
 from proctor.study.store import Store
 
@@ -29,8 +30,9 @@ class Progress:
 class FaultStreaks:
     """A dead rig or server would otherwise use up the retries of every trial."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, *, has_rig: bool = True) -> None:
         self._limit = limit
+        self._suspects = "the rig and the policies" if has_rig else "what failed"
         self._in_a_row: Counter[str] = Counter()
 
     def stop_if_broken(self, policy: str, void: Void | None, reason: str) -> None:
@@ -41,7 +43,7 @@ class FaultStreaks:
         if self._in_a_row[policy] >= self._limit:
             raise ProctorError(
                 f"Stopped after {self._in_a_row[policy]} faults in a row. {reason} "
-                "Check the rig and the policies, then run the same command to resume."
+                f"Check {self._suspects}, then run the same command to resume."
             )
 
 
@@ -56,19 +58,25 @@ def void_notice(job: Job, *, retry: bool) -> str:
     return f"Attempt {job.attempt} is void, and {job.trial.id} {fate}."
 
 
+def _take[Item](items: deque[Item], place: int) -> Item:
+    item = items[place]
+    del items[place]
+    return item
+
+
 class Engine:
     """Made by the holder of the study's write lock. Making it mends whatever a killed run left."""
 
     def __init__(
         self, study: Study, store: Store, config: StudyConfig, traits: Traits, judge: Judge | None
     ) -> None:
-        self._store, self._config, self._judge = store, config, judge
+        self._study, self._store, self._config, self._judge = study, store, config, judge
         self._committer = Committer(study, store, traits)
         self._committer.recover(study.snapshot())
         self._judge_what_was_recorded(study)
         self._before = study.snapshot()
         self._retries_used: Counter[Slot] = self._before.retries_used.copy()
-        self._faults = FaultStreaks(config.runtime.max_faults_in_a_row)
+        self._faults = FaultStreaks(config.runtime.max_faults_in_a_row, has_rig=config.rig.name != NO_RIG)
 
     def queue(self, policies: Sequence[str], conditions: Collection[str] | None) -> deque[tuple[str, Trial]]:
         """What remains, in the order that an uninterrupted run would have taken."""
@@ -84,11 +92,14 @@ class Engine:
     def run(
         self,
         queue: deque[tuple[str, Trial]],
+        policies: Sequence[PolicyEntry],
         workers: Workers,
         limit: int | None,
         show: Callable[[Progress], None],
     ) -> None:
         under_way: deque[tuple[Job, Callable[[], Outcome]]] = deque()
+        has_budget = self._config.runtime.budget != Budget()
+        purse = Purse(self._config, policies, self._before) if has_budget else None
         done = 0
 
         def total() -> int:
@@ -98,20 +109,36 @@ class Engine:
         show(Progress(done, total()))
         while done < total():
             while queue and len(under_way) < workers.capacity and done + len(under_way) < total():
-                job = self._committer.start(*queue.popleft())
+                place = purse.next_allowed(queue, [job.policy for job, _ in under_way]) if purse else 0
+                if place is None:
+                    break
+                job = self._committer.start(*_take(queue, place))
                 under_way.append((job, workers.submit(job)))
-            job, wait = under_way.popleft()
+            if purse and not under_way:
+                show(Progress(done, done, purse.why_it_stopped(self._study.snapshot())))
+                return
+            job, wait = _take(under_way, workers.next_to_commit([job for job, _ in under_way]))
             outcome = self._committer.commit(job, wait())
             void = outcome.void
             if outcome.recording and not outcome.verdict and not void:
                 void = self._ask_the_judge(job.attempt, job.trial, outcome.recording)
             reason = reason_to_show(void, outcome, blind=self._before.blind) if void else ""
-            notice = f"{self._requeue(job, void, queue)} {reason}" if void else ""
+            notice = ""
+            if void:
+                fate = self._requeue(job, void, queue)
+                notice = fate if reason == outcome.halt else f"{fate} {reason}"
             done += 1
             show(Progress(done, total(), notice))
             if outcome.halt:
                 raise ProctorError(outcome.halt)
             self._faults.stop_if_broken(job.policy, void, reason)
+            if purse:
+                purse.charge(job.policy, outcome.recording, finished=void is None)
+                refuse_an_uncounted_spend(job.policy, outcome.recording)
+
+    def settle(self) -> None:
+        """Commit what the workers staged after the run had ended."""
+        self._committer.recover(self._study.snapshot())
 
     def _judge_what_was_recorded(self, study: Study) -> None:
         snapshot = study.snapshot()

@@ -1,8 +1,9 @@
-"""Where attempts run: in the driver's process, or in several of their own."""
+"""Where attempts run: in the driver's process, on its threads, or in processes of their own."""
 
 import signal
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 from typing import Protocol
@@ -13,6 +14,8 @@ from proctor.eval_protocols.protocol import Job, Outcome, Runner, open_protocol
 from proctor.eval_protocols.staging import stage
 from proctor.study.records import PolicyEntry, Void
 
+_GRACE_S = 3
+
 
 class Workers(Protocol):
     @property
@@ -22,10 +25,14 @@ class Workers(Protocol):
     def submit(self, job: Job) -> Callable[[], Outcome]:
         """Returns the call that waits for the outcome."""
 
+    def next_to_commit(self, jobs: Sequence[Job]) -> int:
+        """Which of those under way. It may wait."""
+        return 0
+
     def close(self) -> None: ...
 
 
-class InProcess:
+class InProcess(Workers):
     capacity = 1
 
     def __init__(self, runner: Runner) -> None:
@@ -38,13 +45,53 @@ class InProcess:
         self._runner.close()
 
 
-class Processes:
+class Threads(Workers):
+    """For attempts that mostly wait on a server. Each is committed as it ends, since their lengths differ."""
+
+    def __init__(self, runner: Runner, count: int) -> None:
+        self._runner, self._count = runner, count
+        self._futures: dict[int, Future[Outcome]] = {}
+
+    @property
+    def capacity(self) -> int:
+        return self._count
+
+    def submit(self, job: Job) -> Callable[[], Outcome]:
+        future = self._futures[job.attempt] = Future()
+
+        def attempt() -> None:
+            try:
+                future.set_result(stage(self._runner, job))
+            except BaseException as error:
+                future.set_exception(error)
+
+        # Python would wait for an executor's threads at exit, however long Ctrl-C had been held down.
+        threading.Thread(target=attempt, daemon=True).start()
+        return lambda: self._futures.pop(job.attempt).result()
+
+    def next_to_commit(self, jobs: Sequence[Job]) -> int:
+        futures = [self._futures[job.attempt] for job in jobs]
+        # With no timeout, a signal that another thread received would go unnoticed.
+        while not (done := wait(futures, 0.2, FIRST_COMPLETED).done):
+            pass
+        return min(map(futures.index, done))
+
+    def close(self) -> None:
+        """Closing the runner fails its requests, and the attempts then stage what they have spent."""
+        self._runner.close()
+        wait(self._futures.values(), _GRACE_S)
+
+
+class Processes(Workers):
     def __init__(self, config: StudyConfig, policies: Sequence[PolicyEntry], count: int) -> None:
-        # Outcomes are committed in order, so spare jobs keep workers busy behind a long attempt.
-        self.capacity = 3 * count
         self._count = count
         self._study = (config, policies)
         self._pool = self._new_pool()
+
+    @property
+    def capacity(self) -> int:
+        # Outcomes are committed in order, so spare jobs keep workers busy behind a long attempt.
+        return 3 * self._count
 
     def submit(self, job: Job) -> Callable[[], Outcome]:
         try:

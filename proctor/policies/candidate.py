@@ -12,6 +12,7 @@ from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
 from proctor.core.values import parse
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.training.record import TrainingRecord
+from proctor.policies.vlm.kinds import model_kind
 
 
 @runtime_checkable
@@ -71,6 +72,10 @@ class Candidate:
     @classmethod
     def build(cls, name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec) -> Self:
         with _about(name):
+            if kind == "random" or model_kind(kind):
+                raise ProctorError(
+                    "It cannot drive an arm. Evaluate it with protocol=campus_nav, campus_qa or cityarena."
+                )
             config = parse(ArmPolicyConfig, settings, "its YAML")
             factory = registry.factory("policy", kind)
             if factory is None:

@@ -1,20 +1,25 @@
 """`proctor doctor`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from proctor.api.doctor import arm, disk, streams
+from proctor.api.doctor import agents, arm, disk, streams
 from proctor.api.doctor.findings import Checkup, Finding, contained
 from proctor.api.doctor.policies import PolicyChecks
+from proctor.api.policy_specs import parse_policy
 from proctor.api.settings import resolve
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
 from proctor.core.nested import differences
 from proctor.core.values import parse
-from proctor.eval_protocols.config import StudyConfig
+from proctor.eval_protocols.config import NO_RIG, StudyConfig
+from proctor.eval_protocols.protocol import EvalProtocol, open_protocol
 from proctor.robot.arms.config import ARM, LEADER
 from proctor.robot.direct import DirectSettings
 from proctor.study.folder import Study
+from proctor.study.snapshot import Snapshot
 
 
 def doctor(
@@ -31,12 +36,15 @@ def doctor(
     The rig is `so101` unless `overrides`, `config` or an existing `study` choose another. A checkpoint that
     declares no units gets a policy YAML to confirm, in the folder `drafts`.
     Frames are counted for `listen_s` seconds.
+    Where the protocol has no rig, each vision-language model is asked one short question.
     """
     if isinstance(policies, str) or isinstance(overrides, str):
         raise ProctorError("`policies` and `overrides` are lists of strings. Put the string in a list.")
     folder = Path(study or ".")
     snapshot = Study.open(folder).snapshot() if study and Study.exists(folder) else None
     frozen = snapshot.manifest.config if snapshot else None
+    if protocol := _protocol_without_a_rig(overrides, Path(config) if config else None, frozen):
+        return Checkup(tuple(_check_without_a_rig(protocol, policies, snapshot, folder)))
     base = frozen or resolve(["rig=so101"]).model_dump(mode="json")
     settings = resolve(overrides, Path(config) if config else None, base)
     spec = parse(RigSpec, settings.rig.settings.get("spec"), "rig.spec")
@@ -53,8 +61,37 @@ def doctor(
     return Checkup(tuple(findings))
 
 
-def _check_design(frozen: StudyConfig, now: StudyConfig) -> Iterator[Finding]:
-    if changed := list(differences(frozen.design(), now.design())):
+def _protocol_without_a_rig(
+    overrides: Sequence[str], config: Path | None, frozen: Mapping[str, Any] | None
+) -> EvalProtocol | None:
+    if frozen:
+        has_rig = frozen.get("rig", {}).get("name") != NO_RIG
+        return None if has_rig else open_protocol(resolve(overrides, config, frozen))
+    # An arm's protocol may refuse the twin, which stands in here. The checks of the real rig will tell.
+    with suppress(ProctorError):
+        protocol = open_protocol(resolve(overrides, config))
+        if protocol.config.rig.name == NO_RIG:
+            return protocol
+    return None
+
+
+def _check_without_a_rig(
+    protocol: EvalProtocol, policies: Sequence[str], snapshot: Snapshot | None, folder: Path
+) -> Iterator[Finding]:
+    if snapshot:
+        frozen = open_protocol(resolve(frozen=snapshot.manifest.config)).config
+        yield from _check_design(frozen, protocol.config, protocol.traits.incidental)
+    requests = {request.name: request for request in map(parse_policy, policies)}
+    for name, request in requests.items():
+        yield from contained(f"policy {name}", agents.check(protocol, request))
+    for entry in snapshot.active_policies if snapshot else ():
+        if entry.name not in requests and entry.kind != "imported":
+            yield from contained(f"policy {entry.name}", agents.check_stored(protocol, entry))
+    yield from contained("disk", disk.check(folder, protocol.config, snapshot, len(policies)))
+
+
+def _check_design(frozen: StudyConfig, now: StudyConfig, incidental: Sequence[str] = ()) -> Iterator[Finding]:
+    if changed := list(differences(frozen.design(incidental), now.design(incidental))):
         text = f"Its plan is frozen, and these settings would change it: {'; '.join(changed[:5])}."
         yield Finding("study", "problem", text, "Leave them out, or start a new study in another folder.")
 

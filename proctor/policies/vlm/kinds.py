@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from proctor.core import registry
-from proctor.core.errors import ProctorError
+from proctor.core.errors import ProctorError, unknown
+from proctor.core.nested import merged
 
 INTERFACE = "interface"
 """The key of a registered policy that says `chat` if its factory makes a `core.chat.Model`."""
@@ -14,6 +15,7 @@ NOT_DESIGN = frozenset(
     {
         "base_url",
         "api_key_env",
+        "api_version",
         "timeout_s",
         "retries",
         "longest_wait_s",
@@ -50,10 +52,18 @@ def model_kinds() -> list[str]:
     return sorted(kind for kind in registry.registered("policy") if model_kind(kind))
 
 
-def split_model(text: str) -> dict[str, Any]:
-    """`MODEL` or `MODEL@URL`, as settings. A model's own name may hold `/`, `:` and `@`."""
-    model, *url = _BEFORE_A_URL.split(text.strip(), maxsplit=1)
-    return {"model": model} | ({"base_url": url[0]} if url else {})
+def model_settings(provider: str, given: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The kind and its whole settings. The model may be `MODEL@URL`, whose name may hold `/`, `:` or `@`."""
+    kind = model_kind(provider)
+    if kind is None:
+        raise unknown("provider", provider, model_kinds())
+    settings = merged(registry.defaults("policy", kind), given)
+    del settings[INTERFACE]
+    if isinstance(settings.get("model"), str):
+        settings["model"], *url = _BEFORE_A_URL.split(settings["model"].strip(), maxsplit=1)
+        settings |= {"base_url": url[0]} if url else {}
+    refuse_secrets(settings)
+    return kind, settings
 
 
 def refuse_secrets(settings: Mapping[str, Any]) -> None:
@@ -73,6 +83,6 @@ def refuse_secrets(settings: Mapping[str, Any]) -> None:
     url = re.sub(r"\?api-version=[\w.-]+$", "", str(settings.get("base_url") or ""))
     if re.search(r"[@?#]", url) or "://" in str(settings.get("model")):
         raise ProctorError(
-            "A server's address goes after the model, as in MODEL@http://HOST:PORT/v1, or in `base_url`. It is "
-            "stored with the study, so it may hold no password or query. Name a key with `api_key_env`."
+            "A server's address goes after the model, as in MODEL@http://HOST:PORT/v1, or in `base_url`. "
+            "It is stored with the study, so it may hold no password or query. Name a key with `api_key_env`."
         )

@@ -10,7 +10,8 @@ from proctor.core import registry
 from proctor.core.chat import Model, Prompt, Reply
 from proctor.core.errors import PolicyFaultError, ProctorError
 from proctor.core.values import Frozen, parse
-from proctor.policies.vlm.kinds import INTERFACE
+
+STOPPED = "Proctor was stopped."
 
 
 class ModelUnusableError(PolicyFaultError):
@@ -42,6 +43,11 @@ class Connects(Protocol):
     def connect(self, credentials: Credentials) -> None: ...
 
 
+@runtime_checkable
+class PricesPictures(Protocol):
+    def picture_tokens(self, width: int, height: int) -> float: ...
+
+
 def prices_of(settings: Mapping[str, Any]) -> Prices | None:
     return None if settings.get("prices") is None else parse(Prices, settings["prices"], "its `prices`")
 
@@ -52,7 +58,7 @@ def make_model(kind: str, settings: Mapping[str, Any]) -> Model:
     if factory is None:
         raise ProctorError(f"The config of {kind!r} has no {registry.TARGET}. Add one.")
     prices_of(settings)
-    model: Model = factory({k: value for k, value in settings.items() if k not in (INTERFACE, "prices")})
+    model: Model = factory({key: value for key, value in settings.items() if key != "prices"})
     return model
 
 
@@ -70,7 +76,7 @@ class _Metered:
 
     def ask(self, prompt: Prompt) -> Reply:
         if self._closed:
-            raise ModelUnusableError("Proctor was stopped.")
+            raise ModelUnusableError(STOPPED)
         reply = self._model.ask(prompt)
         if self._prices is None:
             return reply

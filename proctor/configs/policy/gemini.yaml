@@ -1,0 +1,8 @@
+# Google: `gemini:MODEL`, with GOOGLE_API_KEY or GEMINI_API_KEY.
+_target_: proctor.policies.vlm.providers.gemini
+interface: chat
+model: null
+max_tokens: 8192
+timeout_s: 150
+retries: 6
+longest_wait_s: 120

@@ -1,0 +1,143 @@
+"""Where a model is reached, and which key may go there."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from proctor.core.errors import ProctorError
+from proctor.policies.vlm.kinds import refuse_secrets
+from proctor.policies.vlm.opening import Credentials
+from proctor.policies.vlm.settings import ModelSettings, Provider
+
+
+@dataclass(frozen=True)
+class _Customs:
+    url: str = ""
+    url_variable: str = ""
+    """Its SDK's own. Ignoring it would send a proxy's key to the provider."""
+    key_variables: tuple[str, ...] = ()
+    key_header: str = "authorization"
+
+
+_CUSTOMS: dict[Provider, _Customs] = {
+    "openai": _Customs("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)),
+    "azure": _Customs("", "AZURE_OPENAI_ENDPOINT", ("AZURE_OPENAI_API_KEY",), "api-key"),
+    "anthropic": _Customs(
+        "https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), "x-api-key"
+    ),
+    "gemini": _Customs(
+        "https://generativelanguage.googleapis.com",
+        "GOOGLE_GEMINI_BASE_URL",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY", "GOOGLE_GENAI_API_KEY"),
+        "x-goog-api-key",
+    ),
+    "openai-compatible": _Customs(),
+}
+_AZURE_ORIGIN = re.compile(r"https://[\w-]+\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_MASKED_KEY = re.compile(r"[\w-]+\*{3,}[\w-]*")
+
+
+@dataclass(frozen=True)
+class Access:
+    url: str
+    is_providers_own: bool
+    headers: Mapping[str, str] = field(repr=False)
+    """All that is secret."""
+    about_the_key: str
+    """What to say if the server turns the request away."""
+
+    @property
+    def origin(self) -> str:
+        return origin_of(self.url)
+
+    def scrubbed(self, error: str) -> str:
+        """Providers quote a key that they refuse, whole or with its middle starred out."""
+        return _MASKED_KEY.sub("[key]", self.without_secrets(error, shortest=4))
+
+    def without_secrets(self, text: str, *, shortest: int) -> str:
+        secrets = {word for value in self.headers.values() for word in value.removeprefix("Bearer ").split()}
+        for secret in sorted(secrets, key=len, reverse=True):
+            text = text.replace(secret, "[key]") if len(secret) >= shortest else text
+        return text
+
+
+def checked_url(text: str) -> str:
+    """As people paste it: with no scheme, or with the endpoint's own path."""
+    url = text.strip() if "://" in text else f"http://{text.strip()}"
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or re.search(r"\s", url):
+        raise ProctorError("Its `base_url` is not a web address. Write it like http://127.0.0.1:8000/v1.")
+    return re.sub(r"(/chat/completions)?/*(?=\?|$)", "", url)
+
+
+def origin_of(url: str) -> str:
+    parts = urlsplit(checked_url(url))
+    return f"{parts.scheme}://{parts.netloc.lower()}".removesuffix(
+        ":443" if parts.scheme == "https" else ":80"
+    )
+
+
+def find_access(provider: Provider, settings: ModelSettings, lent: Credentials) -> Access:
+    customs = _CUSTOMS[provider]
+    given = settings.base_url or _variable(customs.url_variable) or customs.url
+    if not given:
+        raise ProctorError(f"It has no address. Set {customs.url_variable}, or `base_url` in its YAML.")
+    refuse_secrets({"base_url": given})
+    url = checked_url(given)
+    own = _is_providers_own(provider, origin_of(url))
+    key, about = _key(customs, settings, lent, own)
+    extra = {name.lower(): str(value).strip() for name, value in lent.headers.items()}
+    if key and extra.keys().isdisjoint({"authorization", customs.key_header}):
+        extra[customs.key_header] = f"Bearer {key}" if customs.key_header == "authorization" else key
+    for name, value in extra.items():
+        if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+            raise ProctorError("Its key or one of its headers is not printable ASCII. Copy it again.")
+    return Access(url, own, extra, about)
+
+
+def refuse_a_stored_key(subject: str, settings: Mapping[str, Any], cure: str) -> None:
+    """A study may come from elsewhere, so its word alone sends only Proctor's variables off this machine."""
+    variable, url = settings.get("api_key_env"), settings.get("base_url")
+    if not variable or not url or variable.startswith("PROCTOR_"):
+        return
+    if urlsplit(checked_url(url)).hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise ProctorError(
+            f"{subject} would send {variable} to {origin_of(url)}, and only the study's own files say so. "
+            f"{cure} to confirm it. A variable whose name starts with PROCTOR_ needs no confirming."
+        )
+
+
+def _is_providers_own(provider: Provider, origin: str) -> bool:
+    customs = _CUSTOMS[provider]
+    if provider != "azure":
+        return bool(customs.url) and origin == origin_of(customs.url)
+    # Each customer has a host of their own, and the variable says which one the key is for.
+    endpoint = _variable(customs.url_variable)
+    return origin == origin_of(endpoint) if endpoint else bool(_AZURE_ORIGIN.fullmatch(origin))
+
+
+def _key(customs: _Customs, settings: ModelSettings, lent: Credentials, own: bool) -> tuple[str, str]:
+    if lent.api_key or any(name.lower() in ("authorization", customs.key_header) for name in lent.headers):
+        return lent.api_key.strip(), "Check the key that was given for it."
+    variables = (settings.api_key_env,) if settings.api_key_env else customs.key_variables if own else ()
+    for variable in variables:
+        if key := _variable(variable):
+            return key, f"Check the key in {variable}."
+    if variables:
+        raise ProctorError(f"It has no key. Set {variables[0]}.")
+    return "", (
+        "No key was sent, since a provider's key goes only to that provider's own address. "
+        "Name the variable that holds this server's key as `api_key_env`, in the policy's YAML."
+    )
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()

@@ -1,0 +1,107 @@
+"""Each provider's SDK under pydantic-ai, with its retries off and no knowledge of the key."""
+
+import os
+from typing import Any, cast
+from urllib.parse import quote, urlsplit
+
+import httpx2
+from pydantic_ai.models import Model
+
+from proctor.policies.vlm.access import Access, origin_of
+from proctor.policies.vlm.settings import ModelSettings, Provider
+
+_NO_KEY = "unset"
+# The SDKs add keys, accounts and whole headers from the environment, so only these are let through.
+_HARMLESS_HEADERS = frozenset(
+    "host accept accept-encoding connection content-type content-length user-agent "  # noqa: SIM905
+    "anthropic-version anthropic-beta".split()
+)
+_ACCOUNT_HEADERS = frozenset({"openai-organization", "openai-project"})
+
+
+def http_client(provider: Provider, access: Access) -> httpx2.AsyncClient:
+    at_openai = provider == "openai" and access.is_providers_own
+    allowed = _HARMLESS_HEADERS | _ACCOUNT_HEADERS if at_openai else _HARMLESS_HEADERS
+
+    async def sign(request: httpx2.Request) -> None:
+        for name in request.headers.keys() - allowed:
+            del request.headers[name]
+        if origin_of(str(request.url)) == access.origin:
+            request.headers.update(access.headers)
+
+    # The number of threads limits the connections, and the caller keeps the time.
+    return httpx2.AsyncClient(
+        event_hooks={"request": [sign]}, limits=httpx2.Limits(max_connections=None), timeout=None
+    )
+
+
+def sdk_model(provider: Provider, settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:
+    build = {
+        "openai": _openai,
+        "openai-compatible": _compatible,
+        "azure": _azure,
+        "anthropic": _anthropic,
+        "gemini": _gemini,
+    }
+    return build[provider](settings, url, http)
+
+
+def _openai_client(url: str, http: httpx2.AsyncClient, **options: Any) -> Any:
+    from openai import AsyncOpenAI
+
+    return AsyncOpenAI(api_key=_NO_KEY, base_url=url, http_client=http, max_retries=0, **options)
+
+
+def _openai(settings: ModelSettings, url: str, http: httpx2.AsyncClient, **options: Any) -> Model:
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    client = _openai_client(url if urlsplit(url).path else f"{url}/v1", http)
+    return OpenAIChatModel(settings.model, provider=OpenAIProvider(openai_client=client), **options)
+
+
+def _compatible(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:
+    # Ollama and `transformers serve` ignore `max_completion_tokens`, and every server knows `max_tokens`.
+    return _openai(settings, url, http, profile={"openai_chat_supports_max_completion_tokens": False})
+
+
+def _azure(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:
+    """With no version it is Azure's v1 API. An address that names a deployment or a version keeps it."""
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.azure import AzureProvider
+
+    url, _, version = url.partition("?api-version=")
+    in_environment = os.environ.get("AZURE_OPENAI_API_VERSION") or os.environ.get("OPENAI_API_VERSION")
+    version = "" if url.endswith("/v1") else version or settings.api_version or in_environment or ""
+    if not url.endswith("/v1") and "/deployments/" not in url:
+        path = f"deployments/{quote(settings.model, safe='')}" if version else "v1"
+        url = f"{url.removesuffix('/openai')}/openai/{path}"
+    client = _openai_client(url, http, default_query={"api-version": version} if version else None)
+    return OpenAIChatModel(settings.model, provider=AzureProvider(openai_client=client))
+
+
+def _anthropic(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    client = AsyncAnthropic(
+        api_key=_NO_KEY, base_url=url.removesuffix("/v1"), http_client=http, max_retries=0
+    )
+    return AnthropicModel(settings.model, provider=AnthropicProvider(anthropic_client=client))
+
+
+def _gemini(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:
+    from google.genai import Client
+    from google.genai.types import HttpOptions, HttpRetryOptions
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    options = HttpOptions(
+        base_url=url.removesuffix("/v1beta"),
+        api_version="v1beta",
+        httpx_async_client=cast(Any, http),
+        retry_options=HttpRetryOptions(attempts=1),
+    )
+    client = Client(vertexai=False, api_key=_NO_KEY, http_options=options)
+    return GoogleModel(settings.model, provider=GoogleProvider(client=client))

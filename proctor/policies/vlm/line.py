@@ -1,0 +1,149 @@
+"""One request to a provider, and whose fault it is if no answer comes."""
+
+import asyncio
+import re
+import threading
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Future
+from typing import Any, cast
+
+from pydantic_ai import exceptions as errors
+from pydantic_ai import messages
+from pydantic_ai.direct import model_request
+
+from proctor.core.chat import Prompt, Reply
+from proctor.policies.vlm.access import Access
+from proctor.policies.vlm.clients import http_client, sdk_model
+from proctor.policies.vlm.failures import Cause, RequestError
+from proctor.policies.vlm.settings import ModelSettings, Provider
+
+_REFUSAL_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
+_CAUSES: dict[type[Exception], Cause] = {
+    errors.ModelQuotaExceededError: "quota",
+    errors.ModelAuthenticationError: "key",
+    errors.ModelNotFoundError: "model",
+    errors.ModelContextWindowExceededError: "too long",
+    errors.ModelRateLimitError: "busy",
+    errors.ModelOverloadedError: "busy",
+    errors.ModelTimeoutError: "passing",
+    errors.ModelConnectionError: "unreachable",
+    errors.ModelInvalidResponseError: "garbled",
+    errors.UserError: "rejected",
+}
+_STATUSES: dict[int, Cause] = {
+    401: "key",
+    402: "quota",
+    403: "key",
+    404: "model",
+    408: "passing",
+    409: "passing",
+    413: "too long",
+    429: "busy",
+}
+
+
+class Line:
+    """The SDKs' clients belong to one event loop, so it has a thread to which all others hand requests."""
+
+    def __init__(self, provider: Provider, settings: ModelSettings, access: Access) -> None:
+        self._settings = settings
+        self._http = http_client(provider, access)
+        self._model = sdk_model(provider, settings, access.url, self._http)
+        self._loop = asyncio.new_event_loop()
+        self._lock, self._closed = threading.Lock(), False
+        self._under_way: set[Future[Reply]] = set()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def request(self, prompt: Prompt) -> Reply:
+        """Raises `RequestError`, or `CancelledError` once the line is closed."""
+        with self._lock:
+            if self._closed:
+                raise CancelledError
+            future = asyncio.run_coroutine_threadsafe(self._request(prompt), self._loop)
+            self._under_way = {other for other in self._under_way if not other.done()} | {future}
+        return future.result()
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                for future in self._under_way:
+                    future.cancel()
+                self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.get_loop().run_forever()
+            runner.run(self._http.aclose())
+
+    async def _request(self, prompt: Prompt) -> Reply:
+        options = self._settings.model_dump(
+            include={"max_tokens", "temperature", "thinking", "extra_body"}, exclude_none=True
+        )
+        # The SDKs' own timeouts apply to each read, so a server that drips bytes would outlast them.
+        limit_s = self._settings.timeout_s
+        try:
+            async with asyncio.timeout(limit_s):
+                response = await model_request(
+                    self._model,
+                    list(_messages(prompt)),
+                    model_settings=cast(Any, options | {"timeout": limit_s + 1}),
+                    instrument=False,
+                )
+        except TimeoutError:
+            raise RequestError("passing", f"No reply came within `timeout_s`, {limit_s:g} s") from None
+        except Exception as error:  # Whatever an SDK makes of a strange reply, its text may hold the key.
+            if getattr(error, "provider_error_code", None) in _REFUSAL_CODES:
+                return Reply(text="", finish_reason="content_filter")
+            raise _failure(error) from None
+        details = response.provider_details or {}
+        return Reply(
+            text=response.text or str(details.get("refusal") or ""),
+            input_tokens=response.usage.input_tokens,
+            output_tokens=response.usage.output_tokens,
+            finish_reason=response.finish_reason or "",
+            model=response.model_name or "",
+        )
+
+
+def _messages(prompt: Prompt) -> Iterator[messages.ModelMessage]:
+    """Empty text is left out, as Anthropic and Gemini refuse it."""
+    if prompt.system.strip():
+        yield messages.ModelRequest([messages.SystemPromptPart(prompt.system)])
+    for turn in prompt.turns:
+        parts = [part for part in turn.parts if not isinstance(part, str) or part.strip()]
+        if turn.role == "assistant":
+            text = "\n".join(part for part in parts if isinstance(part, str))
+            # Some chat templates insist that the turns alternate.
+            yield messages.ModelResponse([messages.TextPart(text or "(no reply)")])
+        elif parts:
+            content = [
+                part
+                if isinstance(part, str)
+                else messages.BinaryContent(part.data, media_type=f"image/{part.kind}")
+                for part in parts
+            ]
+            yield messages.ModelRequest([messages.UserPromptPart(content)])
+
+
+def _failure(error: Exception) -> RequestError:
+    cause = next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), None)
+    if not isinstance(error, errors.ModelHTTPError):
+        return RequestError(cause or "passing", str(error) or type(error).__name__)
+    status = error.status_code
+    cause = cause or _STATUSES.get(status, "passing" if status >= 500 else "rejected")
+    return RequestError(cause, f"HTTP {status}: {_words(error.body)}", _wait_asked_s(error))
+
+
+def _words(body: object) -> str:
+    while isinstance(body, dict) and (
+        inner := body.get("error") or body.get("message") or body.get("detail")
+    ):
+        body = inner
+    return str(body or "no reason given")
+
+
+def _wait_asked_s(error: errors.ModelHTTPError) -> float | None:
+    """pydantic-ai reads whole seconds, dates and milliseconds, but some servers send a fraction."""
+    header = (error.headers or {}).get("retry-after", "")
+    return float(header) if re.fullmatch(r"\d+\.\d+", header) else error.retry_after
