@@ -55,8 +55,12 @@ def _log(project: str, studies: Sequence[Study], written: Report) -> None:
 
         tables = {sheet: pd.read_csv(folder / f"{sheet}.csv", **_AS_WRITTEN) for sheet in _SPREADSHEETS}
         summary = tables["summary"]
-        totals = summary[(summary["task"] == ALL_TASKS) & (summary["metric"] == "success")]
+        headline = ["success", *studies[0].manifest.report.headline_metrics]
+        totals = summary[(summary["task"] == ALL_TASKS) & summary["metric"].isin(headline)]
         for row in totals.to_dict("records"):
             prefix = f"{row['policy']}/{row['condition']}"
-            run.summary.update({f"{prefix}/{key}": row[column] for key, column in _FIGURES.items()})
+            if row["metric"] == "success":
+                run.summary.update({f"{prefix}/{key}": row[column] for key, column in _FIGURES.items()})
+            else:
+                run.summary.update({f"{prefix}/{row['metric']}": row["value"]})
         run.log({sheet: Table(dataframe=table) for sheet, table in tables.items()})

@@ -1,20 +1,25 @@
-"""Every rate and paired difference that a report can ask for, each with the outcomes behind it."""
+"""Every rate, mean and paired difference that a report can ask for, each with the outcomes behind it."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
+import numpy as np
+
 from proctor.core.errors import ProctorError
 from proctor.scoring.entrants import Entrant, Outcome, Source
-from proctor.scoring.intervals import Bounds, wilson
-from proctor.scoring.paired import Difference, compare
+from proctor.scoring.intervals import Bounds, effective_size, wilson
+from proctor.scoring.means import compare_means, is_binary, mean_interval
+from proctor.scoring.paired import Difference
+from proctor.study.measures import SUCCESS, Change, Metric
 from proctor.study.report_spec import ALL_TASKS, Comparison, ReportSpec
 from proctor.study.vocabulary import titles
 
 type Group = tuple[Outcome, ...]
 """What is counted as one: a lone outcome, a pair, or the members of a family."""
+type _Values = dict[Outcome, float]
 
 
 @dataclass(frozen=True)
@@ -32,19 +37,53 @@ class Rate:
 
     @property
     def bounds(self) -> Bounds:
-        return wilson(self.k, self.n)
+        if not self.groups[0][0].source.has_journeys:  # An arm's rates are as their papers publish them.
+            return wilson(self.k, self.n)
+        size = effective_size(np.unique([group[0].family for group in self.groups], return_counts=True)[1])
+        return wilson(size * self.value, size)
+
+
+@dataclass(frozen=True)
+class Mean:
+    metric: Metric
+    groups: tuple[Group, ...]
+    value: float
+    bounds: Bounds
+    """Infinite where the data allow no interval."""
+    k: int | None
+    """How many are 1, if the value is that number over `n`."""
+
+    @property
+    def n(self) -> int:
+        return len(self.groups)
 
 
 @dataclass(frozen=True)
 class Contrast:
     pairs: tuple[Group, ...]
     difference: Difference
+    metric: Metric
+    sides: tuple[float, float]
+    """Each one's mean over these very pairs."""
 
 
 def success_rate(groups: Iterable[Group]) -> Rate | None:
     """A group succeeds when all its members do. None when there is nothing to count."""
     counted = tuple(groups)
     return Rate(sum(all(o.success for o in group) for group in counted), counted) if counted else None
+
+
+def mean_of(metric: Metric, measured: _Values, weights: Sequence[float] = ()) -> Mean | None:
+    if not measured:
+        return None
+    values, groups = np.array(list(measured.values())), tuple((outcome,) for outcome in measured)
+    if metric.id == SUCCESS.id and not weights:
+        rate = Rate(int(values.sum()), groups)
+        return Mean(metric, groups, rate.value, rate.bounds, rate.k)
+    shares = np.array(weights) if weights else np.ones(len(values))
+    bounds = mean_interval(values, [outcome.family for outcome in measured], shares, metric)
+    k = int(values.sum()) if is_binary(values, metric) and not weights else None
+    return Mean(metric, groups, float(np.average(values, weights=shares)), bounds, k)
 
 
 def mode_shares(outcomes: Iterable[Outcome]) -> dict[str, Rate]:
@@ -79,6 +118,7 @@ class Analysis:
                 "Rename the task, and plan or import it into a new study."
             )
         self._outcomes: dict[tuple[Entrant, str], list[Outcome]] = {}
+        self._measured: dict[tuple[Entrant, Metric, str], _Values] = {}
         self._shared = {(a, b): a.shared_trials(b) for a in sources for b in sources}
 
     @cached_property
@@ -108,7 +148,7 @@ class Analysis:
 
     def outcomes(self, entrant: Entrant, condition: str, task: str = ALL_TASKS) -> list[Outcome]:
         if (entrant, condition) not in self._outcomes:
-            self._outcomes[entrant, condition] = self._select(entrant, condition)
+            self._outcomes[entrant, condition] = self._select(entrant, condition, entrant.outcomes)
         tasks = set(self.members(task))
         return [outcome for outcome in self._outcomes[entrant, condition] if outcome.trial.task in tasks]
 
@@ -124,26 +164,62 @@ class Analysis:
         whole = (names for names in sets.values() if len(names) > 1 and all(n in scored for n in names))
         return success_rate(tuple(scored[name] for name in names) for names in whole)
 
-    def within(self, entrant: Entrant, comparison: Comparison, task: str = ALL_TASKS) -> Contrast | None:
-        scored, tasks = entrant.outcomes, self.members(task)
-        return _contrast(
+    def measured(self, entrant: Entrant, metric: Metric, condition: str, task: str = ALL_TASKS) -> _Values:
+        """The outcomes that have a value of the metric, each with that value."""
+        if (key := (entrant, metric, condition)) not in self._measured:
+            chosen = self._select(entrant, condition, _counted(entrant, metric))
+            self._measured[key] = {o: value for o in chosen if (value := o.value(metric)) is not None}
+        tasks = set(self.members(task))
+        return {o: value for o, value in self._measured[key].items() if o.trial.task in tasks}
+
+    def mean(self, entrant: Entrant, metric: Metric, condition: str, task: str = ALL_TASKS) -> Mean | None:
+        return mean_of(metric, self.measured(entrant, metric, condition, task))
+
+    def means_by_tag(self, entrant: Entrant, metric: Metric, condition: str, tag: str) -> dict[str, Mean]:
+        groups: dict[str, _Values] = defaultdict(dict)
+        for outcome, value in self.measured(entrant, metric, condition).items():
+            groups[outcome.trial.tags.get(tag, "")][outcome] = value
+        return {name: mean for name, values in groups.items() if name and (mean := mean_of(metric, values))}
+
+    def mean_of_tasks(self, entrant: Entrant, metric: Metric, condition: str) -> Mean | None:
+        """Every task weighs the same, so there is none until every task has a result."""
+        values = self.measured(entrant, metric, condition)
+        sizes = Counter(outcome.trial.task for outcome in values)
+        if not sizes.keys() >= set(self.tasks_with(condition)) - entrant.source.snapshot.withdrawn("task"):
+            return None
+        return mean_of(metric, values, [1 / sizes[outcome.trial.task] for outcome in values])
+
+    def within(
+        self, entrant: Entrant, comparison: Comparison, task: str = ALL_TASKS, metric: Metric = SUCCESS
+    ) -> Contrast | None:
+        scored, tasks = _counted(entrant, metric), self.members(task)
+        pairs = (
             (scored[first.id], scored[second.id])
             for first, second in entrant.source.design.pairs(comparison)
             if first.task in tasks and first.id in scored and second.id in scored
         )
+        return _contrast(metric, ((pair, pair[0].value(metric), pair[1].value(metric)) for pair in pairs))
 
     def between(
-        self, first: Entrant, second: Entrant, condition: str, task: str = ALL_TASKS
+        self, first: Entrant, second: Entrant, condition: str, task: str = ALL_TASKS, metric: Metric = SUCCESS
     ) -> Contrast | None:
         shared = self._shared[first.source, second.source]
-        theirs = {o.trial.id: o for o in self.outcomes(second, condition, task) if o.trial.id in shared}
-        ours = self.outcomes(first, condition, task)
+        ours, theirs = (self.measured(entrant, metric, condition, task) for entrant in (first, second))
+        partners = {o.trial.id: o for o in theirs if o.trial.id in shared}
         return _contrast(
-            (outcome, theirs[outcome.trial.id]) for outcome in ours if outcome.trial.id in theirs
+            metric,
+            (((o, p), value, theirs[p]) for o, value in ours.items() if (p := partners.get(o.trial.id))),
         )
 
-    def _select(self, entrant: Entrant, condition: str) -> list[Outcome]:
-        design, scored = entrant.source.design, entrant.outcomes
+    def change(
+        self, entrant: Entrant, change: Change, condition: str, task: str = ALL_TASKS
+    ) -> Contrast | None:
+        metrics = self.spec.metric(change.first), self.spec.metric(change.second)
+        first, second = (self.measured(entrant, metric, condition, task) for metric in metrics)
+        return _contrast(metrics[0], (((o,), value, second.get(o)) for o, value in first.items()))
+
+    def _select(self, entrant: Entrant, condition: str, scored: Mapping[str, Outcome]) -> list[Outcome]:
+        design = entrant.source.design
         unpaired: set[str] = set()
         for subset in self.spec.subsets:
             if subset.id == condition:  # A subset is one side of some pairs, and a broken pair has no sides.
@@ -152,14 +228,18 @@ class Analysis:
         return [scored[t.id] for t in design.select(condition) if t.id in scored and t.id not in unpaired]
 
 
-def _contrast(found: Iterable[Group]) -> Contrast | None:
-    if not (pairs := tuple(found)):
+def _counted(entrant: Entrant, metric: Metric) -> dict[str, Outcome]:
+    return entrant.scheduled if metric.unfinished_as_zero else entrant.outcomes
+
+
+def _contrast(metric: Metric, found: Iterable[tuple[Group, float | None, float | None]]) -> Contrast | None:
+    """Of the pairs that have a value on both sides."""
+    if not (whole := [entry for entry in found if entry[1] is not None and entry[2] is not None]):
         return None
-    families = pairs[0][0].source.design.families
+    pairs, *sides = zip(*whole, strict=True)
+    first, second = np.array(sides)
     tasks: dict[str, int] = {}
-    difference = compare(
-        [first.success - second.success for first, second in pairs],
-        [families[first.trial.id] for first, _ in pairs],
-        [tasks.setdefault(first.trial.task, len(tasks)) for first, _ in pairs],
-    )
-    return Contrast(pairs, difference)
+    families = [pair[0].family for pair in pairs]
+    strata = [tasks.setdefault(pair[0].trial.task, len(tasks)) for pair in pairs]
+    difference = compare_means(first, second, families, strata, metric)
+    return Contrast(pairs, difference, metric, (float(first.mean()), float(second.mean())))

@@ -10,6 +10,7 @@ from proctor.core.errors import ProctorError
 from proctor.scoring.design import Design
 from proctor.study.folder import Study
 from proctor.study.labels import Panel, panels
+from proctor.study.measures import SUCCESS, Map, Metric
 from proctor.study.origins import was_imported, was_simulated
 from proctor.study.records import Attempt, PolicyEntry, Trial
 from proctor.study.snapshot import Snapshot
@@ -26,6 +27,10 @@ class Source:
     @cached_property
     def design(self) -> Design:
         return Design(self.snapshot.trials, self.snapshot.manifest.report)
+
+    @property
+    def has_journeys(self) -> bool:
+        return self.snapshot.manifest.report.attempts == "journeys"
 
     @cached_property
     def panels(self) -> dict[int, Panel]:
@@ -67,6 +72,29 @@ class Outcome:
         verdict = self.attempt.verdict
         return self.attempt.void is None and verdict is not None and verdict.success
 
+    @property
+    def family(self) -> int:
+        return self.source.design.families[self.trial.id]
+
+    @property
+    def map(self) -> Map | None:
+        maps = self.source.snapshot.manifest.report.maps
+        return next((m for m in maps if len(maps) == 1 or m.id == self.trial.tags.get("map")), None)
+
+    def stored(self, name: str) -> float | None:
+        """A judged metric outranks a measured one."""
+        verdict, recording = self.attempt.verdict, self.attempt.recording
+        if verdict and name in verdict.metrics:
+            return verdict.metrics[name]
+        return recording.metrics.get(name) if recording else None
+
+    def value(self, metric: Metric) -> float | None:
+        """None where it was not measured. With no result, it is the worst that it could have been."""
+        if not self.attempt.scored:
+            return metric.worst
+        name = metric.of or metric.id
+        return float(self.success) if name == SUCCESS.id else self.stored(name)
+
 
 @dataclass(frozen=True, eq=False)
 class Entrant:
@@ -89,6 +117,16 @@ class Entrant:
         spent = self.source.snapshot.out_of_retries
         return {
             o.trial.id: o for o in self.attempts if o.attempt.void and (self.policy.name, o.trial.id) in spent
+        }
+
+    @cached_property
+    def scheduled(self) -> dict[str, Outcome]:
+        """Every trial that it was to run. One that is still to be scored has an empty attempt, numbered 0."""
+        known = self.lost | self.outcomes
+        return known | {
+            trial.id: Outcome(self.name, trial, Attempt(0, self.policy.name, trial.id, ""), self.source)
+            for trial in self.source.snapshot.active_trials
+            if trial.id not in known
         }
 
     def with_lost_as_failed(self) -> Self:
@@ -140,11 +178,14 @@ def _told_apart(names: list[str], qualifiers: list[str]) -> list[str]:
 
 
 def _require_same_analysis(first: Study, other: Study) -> None:
-    for part in ("primary", "comparisons", "subsets", "task_groups"):
+    for part in ("primary", "comparisons", "subsets", "task_groups", "attempts", "metrics"):
         ours, theirs = (
-            study.manifest.report.model_dump(include={part}, exclude={part: {"__all__": {"title"}}})
+            study.manifest.report.model_dump(exclude={part: {"__all__": {"title", "meaning"}}})[part]
             for study in (first, other)
         )
+        if part == "metrics":  # Either may measure more than the other.
+            shared = {metric["id"] for metric in ours} & {metric["id"] for metric in theirs}
+            ours, theirs = ({m["id"]: m for m in side if m["id"] in shared} for side in (ours, theirs))
         if ours != theirs:
             raise ProctorError(
                 f"{first.root} and {other.root} cannot share a report: they plan different analyses "

@@ -13,7 +13,12 @@ ALPHA = 0.05
 _Z = 1.96  # Exactly, as the published Spa-Bench tables have it.
 
 
-def wilson(k: int, n: int) -> Bounds:
+def effective_size(sizes: NDArray[np.float64] | Integers) -> float:
+    """How many independent trials these families are worth, if each succeeds or fails as one."""
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
+
+
+def wilson(k: float, n: float) -> Bounds:
     rate, shrink = k / n, 1 + _Z**2 / n
     centre = (rate + _Z**2 / (2 * n)) / shrink
     half_width = _Z * math.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2)) / shrink

@@ -11,7 +11,7 @@ from scipy.special import gammaln
 
 from proctor.scoring.intervals import ALPHA, Integers, adjusted_family_t, stratified_bootstrap
 
-type Method = Literal["stratified_bootstrap", "adjusted_family_t"]
+type Method = Literal["stratified_bootstrap", "adjusted_family_t", "family_beta", "family_beta_open"]
 
 # Below these the bootstrap covers too little; benchmarks/calibration.py shows by how much.
 _BOOTSTRAP_PAIRS_PER_TASK = 20

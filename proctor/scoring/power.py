@@ -33,6 +33,12 @@ def detectable_difference(trials: Sequence[Trial], spec: ReportSpec, policies: i
         return Detectable(
             None, "This plan has no trials of a primary outcome, so its report will only describe."
         )
+    metric = spec.metric(spec.primary.metric)
+    if metric.kind == "unbounded":
+        return Detectable(
+            None,
+            f"What this plan can detect depends on how widely {metric.title} varies, which is not known.",
+        )
     planned = [c for c in spec.comparisons if c.id in spec.primary.comparisons and design.pairs(c)]
     tests = math.comb(policies, 2) + policies * len(planned)
     if policies > 1:
@@ -51,16 +57,17 @@ def detectable_difference(trials: Sequence[Trial], spec: ReportSpec, policies: i
         needed = math.floor(math.log2(2 / level)) + 1
         return Detectable(
             None,
-            f"This study is too small to detect any difference {subject}: that takes at least {needed} scene "
-            f"families of similar size, and it has {len(sizes)}.",
+            f"This study is too small to detect any difference {subject}: that takes at least {needed} "
+            f"{spec.families} of similar size, and it has {len(sizes)}.",
         )
     points = _smallest_detected_points(sizes, level)
+    extremes = f"{metric.title} only ever at one end of its range, " if metric.kind == "bounded" else ""
     return Detectable(
         points / 100,
-        f"With {sizes.sum()} pairs in {len(sizes)} scene families, this study can detect a difference of "
-        f"{points} percentage points {subject} ({POWER:.0%} power at a Holm level of {level:.2g}). "
-        "That assumes rates either side of 50%, no help from pairing, and families that succeed or fail "
-        "as one.",
+        f"With {sizes.sum()} pairs in {len(sizes)} {spec.families}, this study can detect a "
+        f"difference of {points} percentage points {subject} ({POWER:.0%} power at a Holm level of "
+        f"{level:.2g}). That assumes {extremes}rates either side of 50%, no help from pairing, "
+        "and families that succeed or fail as one.",
     )
 
 

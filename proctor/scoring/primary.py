@@ -1,5 +1,6 @@
 """The planned tests on the primary outcome: the only ones that conclusions rest on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from proctor.scoring.analysis import Analysis, Contrast
@@ -21,15 +22,25 @@ class PlannedTest:
         return self.p_adjusted is not None and self.contrast.difference.established(self.p_adjusted)
 
 
+def has_a_worst(tests: Sequence[PlannedTest]) -> bool:
+    """Whether a lost trial can be counted as a failure in these tests."""
+    return all(test.contrast.metric.worst is not None for test in tests)
+
+
 def planned_tests(analysis: Analysis) -> list[PlannedTest]:
     """Every pair of policies, then each policy's planned comparisons, corrected together."""
     primary = analysis.spec.primary
     if primary is None:
         return []
     comparisons = [c for c in analysis.spec.comparisons if c.id in primary.comparisons]
+    metric = analysis.spec.metric(primary.metric)
     candidates: list[tuple[Entrant, Entrant | Comparison, Contrast | None]] = [
-        *((a, b, analysis.between(a, b, primary.condition)) for a, b in analysis.rivals),
-        *((entrant, c, analysis.within(entrant, c)) for c in comparisons for entrant in analysis.entrants),
+        *((a, b, analysis.between(a, b, primary.condition, metric=metric)) for a, b in analysis.rivals),
+        *(
+            (entrant, c, analysis.within(entrant, c, metric=metric))
+            for c in comparisons
+            for entrant in analysis.entrants
+        ),
     ]
     found = [(entrant, against, contrast) for entrant, against, contrast in candidates if contrast]
     # A withdrawn policy's tests stay in the correction, so that withdrawing it cannot buy significance.

@@ -82,6 +82,16 @@ def read_pictures(path: Path) -> dict[str, Picture]:
         }
 
 
+def picture_spans(path: Path) -> dict[str, tuple[int, int]]:
+    """Where in the file each picture's bytes begin and how many they are, for a reader without HDF5."""
+    with _opened(path) as file:
+        if PICTURES not in file:
+            return {}
+        group = file[PICTURES].id
+        stored = {name.decode(): h5py.h5d.open(group, name) for name in group}
+        return {name: (data.get_offset(), data.get_storage_size()) for name, data in stored.items()}
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
     try:
@@ -89,5 +99,5 @@ def _opened(path: Path) -> Iterator[h5py.File]:
             if file.attrs["format_version"] > FORMAT_VERSION:
                 raise ProctorError(f"{path} was written by a later Proctor. Upgrade Proctor to open it.")
             yield file
-    except (OSError, KeyError, ValueError):
+    except (OSError, KeyError, ValueError, RuntimeError):
         raise ProctorError(f"{path} is missing or damaged. Restore it from a copy of the study.") from None

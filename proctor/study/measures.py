@@ -24,6 +24,15 @@ class Metric(Frozen):
     unfinished_as_zero: bool = False
     """Every scheduled trial counts, and one with no result counts 0."""
 
+    @property
+    def worst(self) -> float | None:
+        """What a trial counts as when it is failed for having no result."""
+        if self.unfinished_as_zero:
+            return 0.0
+        if self.kind == "unbounded" or self.better == "neither":
+            return None
+        return self.limits[self.better == "lower"]
+
     @model_validator(mode="after")
     def _limits_are_usable(self) -> Self:
         low, high = self.limits

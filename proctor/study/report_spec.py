@@ -196,6 +196,11 @@ class ReportSpec(Frozen):
             s.id: s.title for s in self.subsets
         }
 
+    @property
+    def families(self) -> str:
+        """What to call them."""
+        return "scene families" if self.attempts == "rollouts" else "independent cases"
+
     def metric(self, name: str) -> Metric:
         """`success` needs no definition, and one gives it another title."""
         return next(metric for metric in (*self.metrics, SUCCESS) if metric.id == name)

@@ -20,7 +20,8 @@ from benchmarks.calibration import (
 )
 from proctor.scoring.intervals import adjusted_family_t, stratified_bootstrap, wilson
 from proctor.scoring.paired import compare, holm, sign_flip_p
-from proctor.scoring.report.wording import p_value, percent, points
+from proctor.scoring.report.wording import p_value, percent, signed
+from proctor.study.measures import SUCCESS
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 
@@ -45,7 +46,7 @@ def test_printing_rounds_ties_to_even():
         "0.2",
         "0.4",
     ]
-    assert [points(x) for x in (0.4, -0.4, -0.0001)] == ["+40.0", "\N{MINUS SIGN}40.0", "0.0"]
+    assert [signed(x, SUCCESS) for x in (0.4, -0.4, -0.0001)] == ["+40.0", "\N{MINUS SIGN}40.0", "0.0"]
     assert [p_value(p) for p in (0.0004, 0.0497, 0.3)] == ["< 0.001", "0.0497", "0.300"]
 
 

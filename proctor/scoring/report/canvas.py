@@ -4,7 +4,9 @@ Sizes follow from the content, so eight policies get more room than one. It also
 automatic layout, which would be most of a report's time.
 """
 
+import base64
 import io
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,21 +16,30 @@ from typing import Any
 import matplotlib.style
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.image import BboxImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
-from matplotlib.transforms import Affine2D
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
+from PIL import Image
 
-type Segment = tuple[tuple[float, float], tuple[float, float]]
+type Spot = tuple[float, float]
+type Segment = tuple[Spot, Spot]
 
 WIDTH_PT = 504  # Both columns of a conference paper.
 _FONT_PT = 8
 CHARACTER_PT = 4.8
-INK, GREY = "#1c2430", "#5d6775"
+INK, GREY, GRID = "#1c2430", "#5d6775", "#d5dae0"
+# Okabe and Ito's palette, which survives colour blindness.
+_POLICY_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7f7f7f")
+_POLICY_SHAPES = "osD^vPX<>"
+_PICTURE_DPI = 216
 _STYLE = {
     "font.size": _FONT_PT,
     "font.family": ["STIXGeneral", "DejaVu Sans"],  # Like a paper's Times, and much the quicker to embed.
     "text.color": INK,
     "text.parse_math": False,  # A dollar sign in a policy's name is only that.
+    "image.composite_image": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "proctor",
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
@@ -50,6 +61,18 @@ def wrapped(text: str, width_pt: float, lines: int = 2) -> str:
     if len(rows) > lines:
         rows[lines - 1 :] = [f"{rows[lines - 1][:half]}…{' '.join(text.split())[-half:]}"]
     return "\n".join(rows)
+
+
+def look(series: int) -> tuple[str, str]:
+    if series < 0:
+        return "o", INK
+    return _POLICY_SHAPES[series % len(_POLICY_SHAPES)], _POLICY_COLOURS[series % len(_POLICY_COLOURS)]
+
+
+def ticks(low: float, high: float) -> list[float]:
+    """A few round numbers, from `low` or below to `high` or above."""
+    found = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high if high - low > 1e-6 else low + 1)
+    return [round(float(tick), 9) + 0.0 for tick in found]
 
 
 class Canvas:
@@ -76,10 +99,22 @@ class Canvas:
             LineCollection(segments, colors=colour, linewidths=width, transform=self._points)
         )
 
-    def marker(self, x: float, y: float, shape: str, colour: str, link: str | None = None) -> None:
+    def path(self, spots: Sequence[Spot], colour: str, width: float, **style: Any) -> None:
+        xs, ys = zip(*spots, strict=True)
+        self._figure.add_artist(
+            Line2D(xs, ys, color=colour, linewidth=width, transform=self._points, **style)
+        )
+
+    def picture(self, image: Image.Image, x: float, y: float, side: float) -> None:
+        place = TransformedBbox(Bbox([[x, y + side], [x + side, y]]), self._points)
+        self._figure.add_artist(BboxImage(place, data=image))
+
+    def marker(
+        self, x: float, y: float, shape: str, colour: str, link: str | None = None, size: float = 5.5
+    ) -> None:
         style: dict[str, Any] = {
             "marker": shape,
-            "markersize": 5.5,
+            "markersize": size,
             "markeredgecolor": "white",
             "markeredgewidth": 0.4,
         }
@@ -97,12 +132,35 @@ class Canvas:
         self._from_top.scale(1 / 72, -1 / 72).translate(0, height_pt / 72)
 
     def pdf(self) -> bytes:
-        self._figure.savefig(file := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+        self._figure.savefig(
+            file := io.BytesIO(), format="pdf", dpi=_PICTURE_DPI, metadata={"CreationDate": None}
+        )
         return file.getvalue()
 
     def svg(self) -> str:
         """The element alone, to be placed in a page."""
-        self._figure.savefig(
-            file := io.StringIO(), format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
-        return file.getvalue()[file.getvalue().index("<svg") :]
+        unstated = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        self._figure.savefig(file := io.StringIO(), format="svg", dpi=_PICTURE_DPI, metadata=unstated)
+        element = file.getvalue()[file.getvalue().index("<svg") :]
+        return re.sub(r'<image xlink:href="data:image/png;base64,([^"]*)"', _as_jpeg, element)
+
+
+def _as_jpeg(png: re.Match[str]) -> str:
+    """A tenth of the size, for a map."""
+    with Image.open(io.BytesIO(base64.b64decode(png[1]))) as image:
+        image.convert("RGB").save(file := io.BytesIO(), "jpeg", quality=80)
+    return f'<image xlink:href="data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"'
+
+
+def legend(canvas: Canvas, labels: Sequence[str], left: float) -> list[tuple[int, float, float]]:
+    """Write the labels in flowing lines, and return each one's number with the place for its key."""
+    keys: list[tuple[int, float, float]] = []
+    x, y = left + 4, 7.0
+    for number, label in enumerate(wrapped(label, WIDTH_PT - left - 30, 1) for label in labels):
+        needed = CHARACTER_PT * len(label) + 22
+        if x + needed > WIDTH_PT and keys:
+            x, y = left + 4, y + 12
+        canvas.text(x + 7, y, label)
+        keys.append((number, x, y))
+        x += needed
+    return keys

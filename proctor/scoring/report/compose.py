@@ -9,14 +9,20 @@ from proctor.scoring.primary import PlannedTest
 from proctor.scoring.report.conclusions import caveats, findings
 from proctor.scoring.report.contrasts import paired_blocks, planned_blocks, policies_blocks, rivals_table
 from proctor.scoring.report.departures import departures_section
+from proctor.scoring.report.differences import changes_blocks, matched_blocks, rivals_blocks
 from proctor.scoring.report.document import Block, Document, Section, Table
 from proctor.scoring.report.failures import failures_blocks
+from proctor.scoring.report.flags import flags_blocks
 from proctor.scoring.report.matrices import matrices_blocks
+from proctor.scoring.report.metrics import metrics_blocks, tasks_blocks
 from proctor.scoring.report.provenance import provenance_section
 from proctor.scoring.report.raters import raters_section, unsettled_caveat
 from proctor.scoring.report.rates import consistency_blocks, rates_blocks
+from proctor.scoring.report.routes import routes_blocks
+from proctor.scoring.report.spend import spend_section
 from proctor.scoring.report.wording import listed
 from proctor.study import report_spec as spec
+from proctor.study.measures import SUCCESS
 from proctor.study.origins import was_imported
 
 _MOST_HEADLINE_CONDITIONS = 6
@@ -25,7 +31,7 @@ _MOST_HEADLINE_CONDITIONS = 6
 def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
     own = [Section(s.id, s.title, s.text, _blocks(analysis, s)) for s in analysis.spec.sections]
     sections = [_overview(analysis), _planned(analysis, tests), *own]
-    sections += [raters_section(analysis), _everything(analysis, own)]
+    sections += [spend_section(analysis), raters_section(analysis), _everything(analysis, own)]
     scored = sum(len(entrant.outcomes) for entrant in analysis.entrants)
     sizes = [
         counted(len(analysis.entrants), "policy", "policies"),
@@ -42,6 +48,7 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
         " · ".join(sizes),
         [badge for badge, applies in badges.items() if applies],
         analysis.spec.introduction,
+        list(dict.fromkeys(c for s in analysis.sources for c in s.snapshot.manifest.report.caveats)),
         findings(analysis, tests),
         [*caveats(analysis, tests), *unsettled_caveat(analysis)],
         [*(s for s in sections if s.blocks), departures_section(analysis), provenance_section(analysis)],
@@ -62,6 +69,10 @@ def _blocks(analysis: Analysis, section: spec.SectionSpec) -> list[Block]:
     match section:
         case spec.RatesSection():
             return rates_blocks(analysis, section)
+        case spec.PairedSection() if section.metrics != (SUCCESS.id,):
+            return matched_blocks(analysis, section)
+        case spec.PoliciesSection() if section.metrics != (SUCCESS.id,):
+            return rivals_blocks(analysis, section)
         case spec.PairedSection():
             return paired_blocks(analysis, section)
         case spec.PoliciesSection():
@@ -72,10 +83,25 @@ def _blocks(analysis: Analysis, section: spec.SectionSpec) -> list[Block]:
             return failures_blocks(analysis, section)
         case spec.MatricesSection():
             return matrices_blocks(analysis, section)
+        case spec.MetricsSection():
+            return metrics_blocks(analysis, section)
+        case spec.TasksSection():
+            return tasks_blocks(analysis, section)
+        case spec.ChangesSection():
+            return changes_blocks(analysis, section)
+        case spec.FlagsSection():
+            return flags_blocks(analysis, section)
+        case spec.RoutesSection():
+            return routes_blocks(analysis, section)
 
 
 def _overview(analysis: Analysis) -> Section:
-    conditions = headline_conditions(analysis)
+    conditions, metrics = headline_conditions(analysis), analysis.spec.headline_metrics
+    if metrics != (SUCCESS.id,):
+        means = spec.MetricsSection(
+            kind="metrics", id="overview", title="Over all tasks", conditions=conditions, metrics=metrics
+        )
+        return Section(means.id, "Overview", "", metrics_blocks(analysis, means))
     section = spec.RatesSection(
         kind="rates", id="overview", title="Success over all tasks", conditions=conditions
     )

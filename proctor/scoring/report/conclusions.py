@@ -1,5 +1,6 @@
 """What the report concludes, and what a reader must know before believing it, in plain sentences."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -7,11 +8,14 @@ from proctor.core.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.entrants import Entrant
 from proctor.scoring.intervals import ALPHA
-from proctor.scoring.primary import PlannedTest, planned_tests
+from proctor.scoring.primary import PlannedTest, has_a_worst, planned_tests
 from proctor.scoring.report.conduct import conduct
-from proctor.scoring.report.contrasts import label_of
+from proctor.scoring.report.contrasts import label_of, primary_outcome
 from proctor.scoring.report.document import Evidence, Finding
-from proctor.scoring.report.wording import listed, p_value, percent, points
+from proctor.scoring.report.spend import unparseable_caveat
+from proctor.scoring.report.wording import gap, listed, listed_with, p_value, signed
+from proctor.study.measures import SUCCESS
+from proctor.study.report_spec import Primary, ReportSpec
 
 _MOST_TESTS_SPELT_OUT = 10
 
@@ -20,11 +24,10 @@ def findings(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Finding]:
     decided = sorted((t for t in tests if t.p_adjusted is not None), key=lambda t: not t.established)
     if not decided or analysis.spec.primary is None:
         return [Finding(_why_no_conclusion(analysis))]
-    titles = analysis.spec.condition_titles
-    outcome = titles[analysis.spec.primary.condition]
+    spec, primary = analysis.spec, analysis.spec.primary
     if len(decided) > _MOST_TESTS_SPELT_OUT:
-        return [Finding(text) for text in _digest(decided, outcome, titles)]
-    return [_spelt_out(test, outcome, titles) for test in decided]
+        return [Finding(text) for text in _digest(decided, spec, primary)]
+    return [_spelt_out(test, spec, primary) for test in decided]
 
 
 def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
@@ -39,6 +42,7 @@ def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
         )
     if withdrawn := [entrant.name for entrant in analysis.entrants if entrant.withdrawn]:
         sentences.append(f"No conclusion is drawn about a withdrawn policy: {listed(withdrawn)}.")
+    sentences += [*_about_prompts(analysis), *unparseable_caveat(analysis), *_about_zeros(analysis)]
     return [*sentences, *_about_lost_trials(analysis, tests), *_about_combining(analysis)]
 
 
@@ -52,69 +56,111 @@ def _why_no_conclusion(analysis: Analysis) -> str:
     if (primary := analysis.spec.primary) is None:
         return "No primary outcome was planned, so everything here is descriptive."
     outcome = analysis.spec.condition_titles[primary.condition]
-    if any(analysis.rate(entrant, primary.condition) for entrant in analysis.entrants):
+    metric = analysis.spec.metric(primary.metric)
+    if any(analysis.measured(entrant, metric, primary.condition) for entrant in analysis.entrants):
         lack = "there is no other policy or matched trial to test it against"
     else:
         lack = f"there are no {outcome} results"
-    return f"The primary outcome is {outcome} success, but {lack}, so everything here is descriptive."
+    planned = primary_outcome(analysis.spec, primary)
+    return f"The primary outcome is {planned}, but {lack}, so everything here is descriptive."
+
+
+def _ground(spec: ReportSpec, primary: Primary) -> tuple[str, str]:
+    """What policies are compared on, and the words that name the metric where it needs naming."""
+    if primary.metric == SUCCESS.id and spec.attempts == "rollouts":
+        return f"{spec.condition_titles[primary.condition]} trials", ""
+    return primary_outcome(spec, primary), f" in {spec.metric(primary.metric).title}"
+
+
+def _first_is_better(test: PlannedTest) -> bool:
+    value = test.contrast.difference.value
+    return value <= 0 if test.contrast.metric.better == "lower" else value >= 0
 
 
 def _sides(test: PlannedTest, titles: dict[str, str]) -> tuple[str, str]:
-    """The names of the two things compared, the more successful first."""
+    """The names of the two things compared, the better first."""
     if isinstance(test.against, Entrant):
         first, second = test.entrant.name, test.against.name
     else:
         first, second = titles[test.against.first], titles[test.against.second]
-    return (first, second) if test.contrast.difference.value >= 0 else (second, first)
+    return (first, second) if _first_is_better(test) else (second, first)
 
 
-def _spelt_out(test: PlannedTest, outcome: str, titles: dict[str, str]) -> Finding:
-    name, (ahead, behind) = test.entrant.name, _sides(test, titles)
-    gap = f"{percent(test.contrast.difference.value)} points"
+def _spelt_out(test: PlannedTest, spec: ReportSpec, primary: Primary) -> Finding:
+    name, (ahead, behind) = test.entrant.name, _sides(test, spec.condition_titles)
+    (outcome, measure), metric = _ground(spec, primary), test.contrast.metric
+    size = gap(test.contrast.difference.value, metric)
     match test.established, isinstance(test.against, Entrant):
         case True, True:
-            text = f"{ahead} beat {behind} on {outcome} trials, by {gap}."
+            text = f"{ahead} beat {behind} on {outcome}, by {size}."
         case True, False:
-            text = f"{name} did better on {ahead} than on matched {behind} trials, by {gap}."
+            text = f"{name} did better on {ahead} than on matched {behind} trials, by {size}{measure}."
         case False, True:
-            text = f"The data cannot tell {ahead} and {behind} apart on {outcome} trials."
+            text = f"The data cannot tell {ahead} and {behind} apart on {outcome}."
         case _:
-            text = f"The data cannot tell {name}'s {ahead} and matched {behind} trials apart."
-    return Finding(text, _support(test), Evidence(label_of(test), test.contrast.pairs))
+            text = f"The data cannot tell {name}'s {ahead} and matched {behind} trials apart{measure}."
+    return Finding(
+        text, _support(test, spec), Evidence(label_of(test), test.contrast.pairs, listed_with(metric))
+    )
 
 
-def _support(test: PlannedTest) -> str:
+def _support(test: PlannedTest, spec: ReportSpec) -> str:
     found, p = test.contrast.difference, p_value(test.p_adjusted or 0.0)
     low, high = (found.low, found.high) if found.value >= 0 else (-found.high, -found.low)
-    text = f"95% interval {points(low)} to {points(high)}; Holm p {p if p.startswith('<') else '= ' + p}."
+    metric, interval = test.contrast.metric, "too few cases for an interval"
+    if math.isfinite(low):
+        interval = f"95% interval {signed(low, metric)} to {signed(high, metric)}"
+    text = f"{interval}; Holm p {p if p.startswith('<') else '= ' + p}."
     if test.established:
         return text
-    text = f"Difference {points(abs(found.value))} points, {text}"
+    sign = "+" if signed(abs(found.value), metric).startswith("+") else ""
+    text = f"Difference {sign}{gap(found.value, metric)}, {text}"
     if 2 * 0.5**found.families >= ALPHA:
-        return f"{text} There are too few scene families for any result to be significant."
+        return f"{text} There are too few {spec.families} for any result to be significant."
     return text if low <= 0 <= high else f"{text} Unlike p, the interval ignores the number of tests."
 
 
-def _digest(tests: Sequence[PlannedTest], outcome: str, titles: dict[str, str]) -> Iterator[str]:
+def _digest(tests: Sequence[PlannedTest], spec: ReportSpec, primary: Primary) -> Iterator[str]:
+    titles, (outcome, measure) = spec.condition_titles, _ground(spec, primary)
     beaten, gaps, undecided = (defaultdict[str, list[str]](list) for _ in range(3))
     for test in tests:
         ahead, behind = _sides(test, titles)
         if isinstance(test.against, Entrant):
             (beaten if test.established else undecided)[ahead].append(behind)
         elif test.established:
-            gaps[f"Did better on {ahead} than on matched {behind} trials"].append(test.entrant.name)
+            gaps[f"Did better on {ahead} than on matched {behind} trials{measure}"].append(test.entrant.name)
         else:
             first, second = titles[test.against.first], titles[test.against.second]
-            gaps[f"The data cannot tell {first} and matched {second} trials apart for"].append(
+            gaps[f"The data cannot tell {first} and matched {second} trials apart{measure} for"].append(
                 test.entrant.name
             )
     for winner, losers in sorted(beaten.items(), key=lambda entry: -len(entry[1])):
-        yield f"{winner} beat {listed(losers)} on {outcome} trials."
+        yield f"{winner} beat {listed(losers)} on {outcome}."
     if undecided:
         pairs = "; ".join(f"{policy} from {listed(others)}" for policy, others in undecided.items())
-        yield f"On {outcome} trials the data cannot tell {pairs}."
+        yield f"On {outcome} the data cannot tell {pairs}."
     for finding, policies in gaps.items():
         yield f"{finding}: {listed(policies)}."
+
+
+def _about_prompts(analysis: Analysis) -> Iterator[str]:
+    users = defaultdict(list)
+    for entrant in analysis.entrants:
+        if prompt := entrant.policy.provenance.get("prompt"):
+            users[prompt].append(entrant.name)
+    if users:
+        yield f"Prompts: {'; '.join(f'{prompt} for {listed(names)}' for prompt, names in users.items())}."
+
+
+def _about_zeros(analysis: Analysis) -> Iterator[str]:
+    if not (titles := [metric.title for metric in analysis.spec.metrics if metric.unfinished_as_zero]):
+        return
+    if shares := [
+        f"{missing:,} of {len(entrant.scheduled):,} for {entrant.name}"
+        for entrant in analysis.entrants
+        if (missing := len(entrant.scheduled) - len(entrant.outcomes))
+    ]:
+        yield f"In {listed(titles)}, a trial with no result counts 0. That is {listed(shares)}."
 
 
 def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iterator[str]:
@@ -122,6 +168,11 @@ def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iter
         return
     lost = counted(sum(len(entrant.lost) for entrant in analysis.entrants), "trial")
     text = f"Left out for running out of retries: {lost}, with the other side of each pair."
+    if any(metric.unfinished_as_zero for metric in analysis.spec.metrics):
+        text = f"Left out of every other figure for running out of retries: {lost}."
+    if not has_a_worst(tests):
+        yield text
+        return
     before, after = (
         {(label_of(test), test.contrast.difference.value > 0) for test in found if test.established}
         for found in (tests, planned_tests(analysis.lost_as_failed))
@@ -136,14 +187,15 @@ def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iter
 def _about_combining(analysis: Analysis) -> Iterator[str]:
     apart = {(a.source, b.source): None for a, b in analysis.rivals if a.source is not b.source}
     for first, second in apart:
+        rig = "world" if first.has_journeys else "rig"
         if shared := first.shared_trials(second):
             yield (
                 f"{first.name} and {second.name} are paired on the {counted(len(shared), 'trial')} that both "
-                "list. They were run separately, so a change of rig, judge or day would look like a "
+                f"list. They were run separately, so a change of {rig}, judge or day would look like a "
                 "difference between policies."
             )
         else:
             yield (
                 f"{first.name} and {second.name} have no trial that is known to be the same, on the same "
-                "kind of rig. Their policies are shown side by side and not tested against each other."
+                f"kind of {rig}. Their policies are shown side by side and not tested against each other."
             )

@@ -10,24 +10,28 @@ from proctor.study.origins import GUARD, judge_of, was_imported
 from proctor.study.snapshot import Snapshot
 
 _JUDGES = {"person": "a person", "simulator": "the simulator", "model": "a model"}
+_JUDGES_OF_JOURNEYS = _JUDGES | {"simulator": "the protocol's rules"}
 
 
 def conduct(source: Source) -> Iterator[str]:
     snapshot = source.snapshot
     yield from _world(source)
     yield from _imports(source)
-    yield from _judges(snapshot)
+    yield from _judges(snapshot, _JUDGES_OF_JOURNEYS if source.has_journeys else _JUDGES)
     yield from _blinding(snapshot)
     if late := _added_late(snapshot):
+        changing = "world, judge or provider" if source.has_journeys else "rig, judge or day"
         yield (
             f"Added after trials had begun, and so not interleaved with those: {listed(late)}. "
-            "A change of rig, judge or day would look like a difference between policies."
+            f"A change of {changing} would look like a difference between policies."
         )
     if withdrawn := sorted(snapshot.withdrawn("task") | snapshot.withdrawn("object")):
         yield f"Withdrawn after the plan was frozen: {listed(withdrawn)}."
     if snapshot.skips:
         scenes, trials = counted(len(snapshot.skips), "scene"), counted(len(snapshot.skipped), "trial")
         yield f"The operator could not build {scenes}, and skipped {trials} there for every policy."
+    if any(change.kind == "add_trials" for change in snapshot.amendments):
+        yield "Trials were added after the plan was frozen. Adding them until a test passes inflates it."
     if unplaced := sum(not trial.family for trial in snapshot.trials):
         scope = "The results have" if unplaced == len(snapshot.trials) else f"{unplaced:,} of the trials have"
         yield (
@@ -41,7 +45,10 @@ def _world(source: Source) -> Iterator[str]:
         whose = "These results"
         if source.simulated_policies != {policy for policy, _ in source.snapshot.scored}:
             whose = f"The results of {listed(sorted(source.simulated_policies))}"
-        yield f"{whose} come from a simulator, not from a physical robot."
+        if source.has_journeys:
+            yield f"{whose} come from a simulated world, not from a robot in the real one."
+        else:
+            yield f"{whose} come from a simulator, not from a physical robot."
 
 
 def _imports(source: Source) -> Iterator[str]:
@@ -57,10 +64,10 @@ def _imports(source: Source) -> Iterator[str]:
             yield "The plan names a simulated rig, but the imported results do not say where they were run."
 
 
-def _judges(snapshot: Snapshot) -> Iterator[str]:
+def _judges(snapshot: Snapshot, names: dict[str, str]) -> Iterator[str]:
     judges = Counter(judge_of(attempt.verdict) for attempt in snapshot.scored.values() if attempt.verdict)
     if shares := [
-        _JUDGES[kind] + (f" ({count:,})" if len(judges) > 1 else "")
+        names[kind] + (f" ({count:,})" if len(judges) > 1 else "")
         for kind, count in judges.items()
         if kind != GUARD
     ]:

@@ -12,11 +12,21 @@ from proctor.scoring.report.wording import (
     BLANK,
     DESCRIPTIVE_NOTE,
     METHOD_NOTE,
+    METRIC_METHOD_NOTE,
     difference_cell,
+    listed_with,
     p_value,
     rate_cell,
 )
-from proctor.study.report_spec import ALL_TASKS, Comparison, PairedSection, PoliciesSection
+from proctor.study.measures import SUCCESS
+from proctor.study.report_spec import (
+    ALL_TASKS,
+    Comparison,
+    PairedSection,
+    PoliciesSection,
+    Primary,
+    ReportSpec,
+)
 
 _QUADRANTS = {
     (True, True): "Both",
@@ -68,11 +78,12 @@ def rivals_table(
 def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Block]:
     if not tests or analysis.spec.primary is None:
         return []
-    rows, points = [], []
+    rows, points, metric = [], [], tests[0].contrast.metric
+    of_success = metric.id == SUCCESS.id
     for test in tests:
         found, label = test.contrast.difference, label_of(test)
         if isinstance(test.against, Entrant):
-            heading, short = f"{analysis.conditions[analysis.spec.primary.condition]} success", label
+            heading, short = primary_outcome(analysis.spec, analysis.spec.primary), label
         else:
             heading, short = test.against.title, test.entrant.name
         adjusted = BLANK if test.p_adjusted is None else Cell(p_value(test.p_adjusted))
@@ -83,11 +94,19 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
         points.append(_point(test.contrast, label, -1, label))
     caption = "The planned differences, with 95% intervals that are not corrected for their number."
     header = ["", "Difference", "Pairs", "p", "Holm p", "Conclusion"]
+    title = "Planned tests" if of_success else f"Planned tests of {metric.title}"
     labels = {point.row: False for point in points}
     return [
-        IntervalFigure("planned_tests", caption, [("", points)], labels, [], differences=True),
-        Table("planned_tests", "Planned tests", header, rows, METHOD_NOTE),
+        IntervalFigure("planned_tests", caption, [("", points)], labels, [], True, listed_with(metric)),
+        Table("planned_tests", title, header, rows, METHOD_NOTE if of_success else METRIC_METHOD_NOTE),
     ]
+
+
+def primary_outcome(spec: ReportSpec, primary: Primary) -> str:
+    condition = spec.condition_titles[primary.condition]
+    if primary.metric == SUCCESS.id and spec.attempts == "rollouts":
+        return f"{condition} success"
+    return f"{spec.metric(primary.metric).title} ({condition})"
 
 
 def label_of(test: PlannedTest) -> str:
@@ -119,7 +138,8 @@ def _matched(
 
 def _point(contrast: Contrast, row: str, series: int, title: str) -> Point:
     found = contrast.difference
-    return Point(row, series, found.value, found.low, found.high, Evidence(title, contrast.pairs))
+    evidence = Evidence(title, contrast.pairs, listed_with(contrast.metric))
+    return Point(row, series, found.value, found.low, found.high, evidence)
 
 
 def _header(*sides: str) -> list[str]:

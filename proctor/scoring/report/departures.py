@@ -8,7 +8,7 @@ from itertools import compress
 from proctor.core.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.entrants import Entrant, Outcome, Source
-from proctor.scoring.primary import planned_tests
+from proctor.scoring.primary import has_a_worst, planned_tests
 from proctor.scoring.report.contrasts import planned_blocks
 from proctor.scoring.report.document import Block, Cell, Evidence, Row, Section, Table
 from proctor.scoring.report.rates import rates_blocks
@@ -19,6 +19,7 @@ from proctor.study.report_spec import RatesSection
 
 _AMENDMENTS = {
     "add_policy": "Policy added",
+    "add_trials": "Trials added",
     "withdraw_policy": "Policy withdrawn",
     "withdraw_task": "Task withdrawn",
     "withdraw_object": "Object withdrawn",
@@ -114,7 +115,10 @@ def _accounts(analysis: Analysis) -> Table:
     note = f"Zero for every policy: {', '.join(row.cells[0].text.lower() for row in empty)}." if empty else ""
     imported = [was_imported(o.attempt) for entrant in analysis.entrants for o in entrant.attempts]
     if any(imported):
-        unknown = "Imported results bring no record of voids, frames or the guard's interventions."
+        lacking = (
+            "voids" if analysis.sources[0].has_journeys else "voids, frames or the guard's interventions"
+        )
+        unknown = f"Imported results bring no record of {lacking}."
         note = unknown if all(imported) else f"{note} {unknown}".strip()
     header = ["", *(entrant.name for entrant in analysis.entrants)]
     return Table("departures", "Trials and attempts", header, [row for row in rows if row not in empty], note)
@@ -137,17 +141,20 @@ def _account(analysis: Analysis, entrant: Entrant) -> Iterator[tuple[str, Cell]]
     yield "Withdrawn unscored", Cell(f"{withdrawn:,}")
     yield attempts("Out of retries", entrant.lost.values())
     yield attempts("Awaiting a verdict", (o for o in made if not o.attempt.void and not o.attempt.verdict))
+    on_an_arm = not entrant.source.has_journeys
     for cause, label in _VOIDS.items():
-        yield attempts(label, (o for o in made if o.attempt.void and o.attempt.void.cause == cause))
+        if on_an_arm or cause != "operator":
+            yield attempts(label, (o for o in made if o.attempt.void and o.attempt.void.cause == cause))
     yield attempts("Imported", (o for o in made if was_imported(o.attempt)))
     unsafe = (o for o in made if o.attempt.verdict and judge_of(o.attempt.verdict) == GUARD)
-    yield attempts("Failed for an unsafe action", unsafe)
+    if on_an_arm:
+        yield attempts("Failed for an unsafe action", unsafe)
     yield attempts("Re-scored", (o for o in made if o.attempt.id in snapshot.overturned))
     if any(source.snapshot.manifest.judged_blind for source in analysis.sources):
         yield "Skipped with their scene", Cell(f"{skipped:,}")
         for label, applies in _AT_THE_TABLE.items():
             yield attempts(label, (o for o in entrant.outcomes.values() if applies(o.attempt)))
-    for field, (label, unit) in _IRREGULAR_RECORDINGS.items():
+    for field, (label, unit) in _IRREGULAR_RECORDINGS.items() if on_an_arm else ():
         counts = [getattr(o.attempt.recording, field) if o.attempt.recording else 0 for o in made]
         yield attempts(label, compress(made, counts), f"({counted(sum(counts), unit)})")
 
@@ -179,7 +186,11 @@ def _lost_as_failed(analysis: Analysis) -> list[Block]:
         )
     ]
     section = RatesSection(kind="rates", id="lost_as_failed", title="Success", conditions=tuple(affected))
-    blocks = [*rates_blocks(pessimistic, section), *planned_blocks(pessimistic, planned_tests(pessimistic))]
+    tests = planned_tests(pessimistic)
+    blocks = [
+        *rates_blocks(pessimistic, section),
+        *planned_blocks(pessimistic, tests if has_a_worst(tests) else ()),
+    ]
     return [
         replace(
             table,

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from proctor.scoring.analysis import Group
+from proctor.scoring.entrants import Outcome
+from proctor.study.journey import Journey
+from proctor.study.measures import Metric
 
 
 @dataclass(frozen=True)
@@ -12,6 +15,8 @@ class Evidence:
 
     title: str
     groups: tuple[Group, ...]
+    metrics: tuple[Metric, ...] = ()
+    """Those whose values are listed with each attempt."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,40 @@ class IntervalFigure:
     """Their labels from the top down, each with whether it is a total."""
     policies: Sequence[str]
     differences: bool = False
+    metrics: Sequence[Metric] = ()
+    """Each panel's own. With none, all show success on one scale."""
+
+
+@dataclass(frozen=True)
+class RadarFigure:
+    """A spoke for each task, and a ring of points for each policy. A point's row is its spoke."""
+
+    name: str
+    caption: str
+    metric: Metric
+    spokes: Sequence[str]
+    points: Sequence[Point]
+    policies: Sequence[str]
+    chance: Sequence[float]
+    """For every spoke, or empty."""
+
+
+@dataclass(frozen=True)
+class Route:
+    series: int
+    outcome: Outcome
+    journey: Journey
+
+
+@dataclass(frozen=True)
+class RoutesFigure:
+    name: str
+    caption: str
+    panels: Sequence[tuple[str, Sequence[Route]]]
+    """The routes of a panel lie on the same map."""
+    policies: Sequence[str]
+    close_up: bool
+    """Each panel is one trial with every policy. Otherwise it is one policy with many trials."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +141,7 @@ class Finding:
     evidence: Evidence | None = None
 
 
-type Figure = IntervalFigure | ShareFigure | MatrixFigure
+type Figure = IntervalFigure | ShareFigure | MatrixFigure | RadarFigure | RoutesFigure
 type Block = str | Table | Figure
 
 
@@ -120,6 +159,8 @@ class Document:
     subtitle: str
     badges: Sequence[str]
     introduction: str
+    warnings: Sequence[str]
+    """The protocol's own caveats."""
     findings: Sequence[Finding]
     caveats: Sequence[str]
     sections: Sequence[Section]

@@ -1,31 +1,40 @@
-"""The three kinds of figure. Colour is never the only cue: shapes, order and numbers repeat it."""
+"""Intervals, shares and matrices. Colour is never the only cue: shapes, order and numbers repeat it."""
 
 import math
-from collections.abc import Callable, Sequence
-from itertools import batched
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import batched, repeat
 
-from proctor.scoring.report.canvas import CHARACTER_PT, GREY, INK, WIDTH_PT, Canvas, wrapped
+from proctor.scoring.report.canvas import (
+    CHARACTER_PT,
+    GREY,
+    GRID,
+    WIDTH_PT,
+    Canvas,
+    legend,
+    look,
+    ticks,
+    wrapped,
+)
+from proctor.scoring.report.charts import Linker, draw_radar, draw_routes
 from proctor.scoring.report.document import (
-    Evidence,
     Figure,
     IntervalFigure,
     MatrixFigure,
     Point,
+    RadarFigure,
+    RoutesFigure,
     ShareFigure,
     Table,
 )
-from proctor.scoring.report.wording import MINUS
+from proctor.scoring.report.wording import MINUS, in_percent
+from proctor.study.measures import SUCCESS, Metric
 
-type Linker = Callable[[Evidence], str]
-
-# Okabe and Ito's palette for policies, and Paul Tol's for failure modes: both survive colour blindness.
-_POLICY_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7f7f7f")
-_POLICY_SHAPES = "osD^vPX<>"
+# Paul Tol's palette, which survives colour blindness.
 _MODE_COLOURS = (
     *("#332288", "#88ccee", "#ddcc77", "#117733", "#cc6677", "#44aa99", "#882255"),
     *("#999933", "#aa4499", "#ee8866", "#555555", "#aaaaaa", "#6699cc"),
 )
-_BAND, _GRID, _UNLABELLED = "#f3f5f7", "#d5dae0", "#dddddd"
+_BAND, _UNLABELLED = "#f3f5f7", "#dddddd"
 _PANELS_ACROSS = 3
 _GAP_PT, _SERIES_PT, _MOST_LABEL_PT, _COLUMN_TITLE_PT = 22, 6.5, 200, 30
 
@@ -47,6 +56,10 @@ def draw(figure: Figure, link: Linker, footnote: str) -> Canvas:
             _draw_shares(canvas, figure, link)
         case MatrixFigure():
             _draw_matrices(canvas, figure)
+        case RadarFigure():
+            draw_radar(canvas, figure, link)
+        case RoutesFigure():
+            draw_routes(canvas, figure, link)
     return canvas
 
 
@@ -54,40 +67,67 @@ def _draw_intervals(canvas: Canvas, figure: IntervalFigure, link: Linker) -> Non
     everything = [point for _, points in figure.panels for point in points]
     series = sorted({point.series for point in everything})
     left, top = _label_width([point.row for point in everything]), 4.0
-    for number, x, y in _legend(canvas, [figure.policies[s] for s in series if s >= 0], left):
-        canvas.marker(x, y, *_look(series[number]))
+    for number, x, y in legend(canvas, [figure.policies[s] for s in series if s >= 0], left):
+        canvas.marker(x, y, *look(series[number]))
         top = y + 10
-    ticks = _difference_ticks(everything) if figure.differences else [0, 25, 50, 75, 100]
-    across = min(_PANELS_ACROSS, len(figure.panels))
+    scales = iter(_scales(figure, everything))
+    across = 2 if len(figure.metrics) == 4 else min(_PANELS_ACROSS, len(figure.panels))
     width = (WIDTH_PT - left) / across - _GAP_PT
     labels = {point.row: wrapped(point.row, left - 12, 4) for point in everything}
     pitch = max(
         20, _SERIES_PT * len(series) + 8, *(10 * len(text.splitlines()) + 3 for text in labels.values())
     )
     for band in batched(figure.panels, across):
-        top += 16 if any(title for title, _ in band) else 0
+        titles = [wrapped(title, width + _GAP_PT, 2 if figure.metrics else 1) for title, _ in band]
+        title_pt = 10 * max(len(title.splitlines()) for title in titles)
+        top += title_pt + 6 if title_pt else 0
         used = {point.row for _, points in band for point in points}
         totals = {row: total for row, total in figure.rows.items() if row in used}
         middles = {row: top + (number + 0.5) * pitch for number, row in enumerate(totals)}
         for row, y in middles.items():
             canvas.text(left - 8, y, labels[row], "right", weight="bold" if totals[row] else "normal")
-        for number, (title, points) in enumerate(band):
+        for number, (_, points) in enumerate(band):
             start = left + number * (width + _GAP_PT) + 5
-            canvas.text(
-                start + width / 2, top - 9, wrapped(title, width + _GAP_PT, 1), "center", weight="bold"
-            )
+            canvas.text(start + width / 2, top - 4 - title_pt / 2, titles[number], "center", weight="bold")
             for y in list(middles.values())[::2]:
                 canvas.box(start - 5, y - pitch / 2, width + 10, pitch, _BAND)
-            place = _axis(canvas, ticks, start, width, top, top + pitch * len(totals))
+            place = _axis(canvas, next(scales), start, width, top, top + pitch * len(totals))
             for point in points:
                 y = middles[point.row] + _SERIES_PT * (series.index(point.series) - (len(series) - 1) / 2)
-                shape, colour = _look(point.series)
-                canvas.lines([((place(100 * point.low), y), (place(100 * point.high), y))], colour, 1.2)
-                canvas.marker(place(100 * point.value), y, shape, colour, link(point.evidence))
+                shape, colour = look(point.series)
+                if math.isfinite(point.low):
+                    canvas.lines([((place(point.low), y), (place(point.high), y))], colour, 1.2)
+                canvas.marker(place(point.value), y, shape, colour, link(point.evidence))
         top += pitch * len(totals) + 16
-    unit = "Difference in success (percentage points)" if figure.differences else "Success (%)"
+    if figure.metrics and figure.panels[0][0]:  # Each panel's title names its metric.
+        canvas.finish(top)
+        return
+    unit = _unit(figure.metrics[0] if figure.metrics else SUCCESS, figure.differences)
     canvas.text((left + WIDTH_PT - 12) / 2, top + 5, unit, "center", color=GREY)
     canvas.finish(top + 13)
+
+
+def _unit(metric: Metric, differences: bool) -> str:
+    unit = ("percentage points" if differences else "%") if in_percent(metric) else metric.unit
+    name = (
+        f"Difference in {'success' if metric == SUCCESS else metric.title}" if differences else metric.title
+    )
+    return f"{name} ({unit})" if unit else name
+
+
+def _scales(figure: IntervalFigure, everything: Sequence[Point]) -> Iterator[dict[float, str]]:
+    """Each panel's ticks, with their labels."""
+    if not figure.metrics:
+        marks = _difference_ticks(everything) if figure.differences else [0, 25, 50, 75, 100]
+        yield from repeat({mark / 100: str(mark) for mark in marks})
+    for (title, points), metric in zip(figure.panels, figure.metrics, strict=True):
+        values = [v for point in points for v in (point.value, point.low, point.high) if math.isfinite(v)]
+        if metric.kind != "unbounded" and not figure.differences:
+            values.append(metric.limits[1])
+        factor, unit = (
+            (100, "%" if title and not figure.differences else "") if in_percent(metric) else (1, "")
+        )
+        yield {tick: f"{factor * tick:g}{unit}" for tick in ticks(min(0, *values), max(0, *values))}
 
 
 def _draw_shares(canvas: Canvas, figure: ShareFigure, link: Linker) -> None:
@@ -97,7 +137,7 @@ def _draw_shares(canvas: Canvas, figure: ShareFigure, link: Linker) -> None:
         _MODE_COLOURS[place % len(_MODE_COLOURS)] if place >= 0 else _UNLABELLED for place in figure.colours
     ]
     top, heading, width = 0.0, "", WIDTH_PT - left - 44
-    for number, x, y in _legend(canvas, figure.table.header[2:], left):
+    for number, x, y in legend(canvas, figure.table.header[2:], left):
         canvas.box(x - 4, y - 4, 8, 8, colours[number])
         top = y + 6
     for row in rows:
@@ -172,33 +212,13 @@ def _draw_matrix(canvas: Canvas, panel: Table, left: float, top: float, cell_wid
         for number, row in enumerate(panel.rows):
             cell, y = row.cells[column + 1], top + 20 * number
             fill, ink = ("white", GREY) if cell.rate is None else shade(cell.rate)
-            edge = (_POLICY_COLOURS[1], 1.8) if cell.status == "withheld" else (_GRID, 0.4)
+            edge = (look(1)[1], 1.8) if cell.status == "withheld" else (GRID, 0.4)
             canvas.box(x + 1.5, y + 1.5, cell_width - 3, 17, fill, edgecolor=edge[0], linewidth=edge[1])
             canvas.text(x + cell_width / 2, y + 10, cell.text, "center", color=ink)
 
 
-def _look(series: int) -> tuple[str, str]:
-    if series < 0:
-        return "o", INK
-    return _POLICY_SHAPES[series % len(_POLICY_SHAPES)], _POLICY_COLOURS[series % len(_POLICY_COLOURS)]
-
-
 def _label_width(labels: Sequence[str]) -> float:
     return min(_MOST_LABEL_PT, CHARACTER_PT * max(map(len, labels)) + 14)
-
-
-def _legend(canvas: Canvas, labels: Sequence[str], left: float) -> list[tuple[int, float, float]]:
-    """Write the labels in flowing lines, and return each one's number with the place for its key."""
-    keys: list[tuple[int, float, float]] = []
-    x, y = left + 4, 7.0
-    for number, label in enumerate(wrapped(label, WIDTH_PT - left - 30, 1) for label in labels):
-        needed = CHARACTER_PT * len(label) + 22
-        if x + needed > WIDTH_PT and keys:
-            x, y = left + 4, y + 12
-        canvas.text(x + 7, y, label)
-        keys.append((number, x, y))
-        x += needed
-    return keys
 
 
 def _difference_ticks(points: Sequence[Point]) -> list[int]:
@@ -208,15 +228,17 @@ def _difference_ticks(points: Sequence[Point]) -> list[int]:
 
 
 def _axis(
-    canvas: Canvas, ticks: Sequence[int], left: float, width: float, top: float, bottom: float
+    canvas: Canvas, labels: Mapping[float, str], left: float, width: float, top: float, bottom: float
 ) -> Callable[[float], float]:
     """Draw a panel's grid, and return the function from a value to its place."""
 
-    def place(value: float) -> float:
-        return left + width * (value - ticks[0]) / (ticks[-1] - ticks[0])
+    low, high = min(labels), max(labels)
 
-    canvas.lines([((place(tick), top), (place(tick), bottom)) for tick in ticks], _GRID, 0.5)
-    canvas.lines([((place(0), top), (place(0), bottom))], GREY, 0.8 if ticks[0] else 0.5)
-    for tick in ticks:
-        canvas.text(place(tick), bottom + 7, str(tick).replace("-", MINUS), "center", color=GREY, size=7)
+    def place(value: float) -> float:
+        return left + width * (value - low) / (high - low)
+
+    canvas.lines([((place(tick), top), (place(tick), bottom)) for tick in labels], GRID, 0.5)
+    canvas.lines([((place(0), top), (place(0), bottom))], GREY, 0.8 if low else 0.5)
+    for tick, label in labels.items():
+        canvas.text(place(tick), bottom + 7, label.replace("-", MINUS), "center", color=GREY, size=7)
     return place

@@ -21,6 +21,8 @@ _SPECIAL = {
     "|": r"\textbar{}",
     MINUS: "$-$",
     "\N{EN DASH}": "--",
+    "\N{UPWARDS ARROW}": r"$\uparrow$",
+    "\N{DOWNWARDS ARROW}": r"$\downarrow$",
 }
 # Policies are called such things as π0.5, and pdfLaTeX reads no Greek.
 _SPECIAL |= {

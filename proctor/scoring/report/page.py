@@ -1,17 +1,19 @@
-"""index.html: one file that needs no network, in which every number leads to its trials."""
+"""index.html: a page that needs no server or network, in which every number leads to its trials."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from proctor.scoring.analysis import Analysis
+from proctor.scoring.analysis import Analysis, Group
 from proctor.scoring.entrants import Outcome
 from proctor.scoring.report.document import Document, Evidence
 from proctor.scoring.report.figures import shade
-from proctor.scoring.report.wording import judge_name
+from proctor.scoring.report.replays import FOLDER, Replays
+from proctor.scoring.report.wording import in_percent, judge_name
+from proctor.study.measures import Metric
 
 
 class TrialBrowser:
@@ -22,62 +24,60 @@ class TrialBrowser:
         self._roots = {
             s: Path(os.path.relpath(s.study.root.resolve(), folder.resolve())) for s in analysis.sources
         }
-        self._numbers = {(o.source, o.attempt.id): n for n, o in enumerate(self._attempts)}
         self._links: dict[Evidence, int] = {}
 
     def link(self, evidence: Evidence) -> str:
         return f"#trials-{self._links.setdefault(evidence, len(self._links))}"
 
-    def data(self) -> dict[str, object]:
+    def data(self, replays: Replays) -> dict[str, object]:
         """Call this once every link has been made."""
-        trials = {(o.source, o.trial.id): o.trial for o in self._attempts}
+        attempts: dict[Outcome, int] = {}
+        lists: dict[tuple[Group, ...], int] = {}  # Many numbers count the same attempts.
+        metrics = {m: n for n, m in enumerate(dict.fromkeys(m for e in self._links for m in e.metrics))}
+        links = [
+            [found.title, lists.setdefault(found.groups, len(lists)), [metrics[m] for m in found.metrics]]
+            for found in self._links
+        ]
+        members = [
+            [[attempts.setdefault(o, len(attempts)) for o in group] for group in found] for found in lists
+        ]
+        trials = {(o.source, o.trial.id): o for o in attempts}
         numbers = {key: number for number, key in enumerate(trials)}
         return {
-            "trials": [
-                {
-                    "id": trial.id,
-                    "task": self._analysis.tasks[trial.task],
-                    "condition": self._analysis.conditions[trial.condition],
-                    "instruction": trial.instruction,
-                    "facts": list(({"family": trial.family} | trial.tags).items()),
-                }
-                for trial in trials.values()
-            ],
+            "links": links,
+            "lists": members,
+            "metrics": [_column(metric, attempts) for metric in metrics],
+            "trials": [self._trial(outcome) for outcome in trials.values()],
             "attempts": [
-                {"trial": numbers[o.source, o.trial.id], **self._describe(o)} for o in self._attempts
+                {"trial": numbers[o.source, o.trial.id], **self._describe(o), **_replay(o, replays)}
+                for o in attempts
             ],
-            "links": [
-                [
-                    found.title,
-                    [[self._numbers[o.source, o.attempt.id] for o in group] for group in found.groups],
-                ]
-                for found in self._links
-            ],
+            "maps": {o.map.picture: o.map.model_dump() for o in trials.values() if o.map},
+            "replays": FOLDER if self._analysis.sources[0].has_journeys else "",
         }
 
-    @property
-    def _attempts(self) -> list[Outcome]:
-        return [outcome for entrant in self._analysis.entrants for outcome in entrant.attempts]
+    def _trial(self, outcome: Outcome) -> dict[str, object]:
+        trial = outcome.trial
+        return {
+            "id": trial.id,
+            "task": self._analysis.tasks[trial.task],
+            "condition": self._analysis.conditions[trial.condition],
+            "instruction": trial.instruction,
+            "facts": list(({"family": trial.family} | trial.tags).items()),
+            **({"map": outcome.map.picture} if outcome.map else {}),
+        }
 
     def _describe(self, outcome: Outcome) -> dict[str, object]:
         attempt, modes = outcome.attempt, self._analysis.failure_modes
         verdict, recording = attempt.verdict, attempt.recording
-        result = (
-            "void"
-            if attempt.void
-            else "unjudged"
-            if verdict is None
-            else "success"
-            if verdict.success
-            else "failure"
-        )
-        facts: dict[str, object] = {"attempt": attempt.id}
+        facts: dict[str, object] = {"attempt": attempt.id or None}
         if verdict:
             facts |= {"judge": judge_name(verdict), "note": verdict.note}
-            facts |= {
-                "also seen": ", ".join(verdict.flags),
-                **{k: f"{v:.4g}" for k, v in verdict.metrics.items()},
-            }
+            if outcome.source.has_journeys:  # Its metrics are stored once, as columns.
+                facts["flags"] = ", ".join(verdict.flags)
+            else:
+                facts["also seen"] = ", ".join(verdict.flags)
+                facts |= {name: f"{value:.4g}" for name, value in verdict.metrics.items()}
         if attempt.label:
             facts |= {
                 "labelled by": f"{attempt.label.author} ({attempt.label.author_kind})",
@@ -94,7 +94,7 @@ class TrialBrowser:
         videos = recording.videos if recording else {}
         described = {
             "policy": outcome.policy,
-            "result": result,
+            "result": _result(outcome),
             "why": attempt.void.reason if attempt.void else modes.get(attempt.failure_mode, ""),
             "facts": [(name, value) for name, value in facts.items() if value not in ("", None)],
             "videos": [
@@ -105,7 +105,39 @@ class TrialBrowser:
         return {name: value for name, value in described.items() if value}
 
 
-def render_page(document: Document, drawings: Mapping[str, str], browser: TrialBrowser) -> str:
+def _result(outcome: Outcome) -> str:
+    attempt = outcome.attempt
+    if attempt.void:
+        return "void"
+    if attempt.verdict is None:
+        return "unjudged" if attempt.id else "unrun"
+    return "success" if outcome.success else "failure"
+
+
+def _column(metric: Metric, attempts: Iterable[Outcome]) -> dict[str, object]:
+    factor, unit = (100, "%") if in_percent(metric) and metric.kind != "rate" else (1, metric.unit.strip("%"))
+    values = (
+        o.value(metric) if o.attempt.scored or metric.unfinished_as_zero else o.stored(metric.id)
+        for o in attempts
+    )
+    rounded = (None if v is None else round(factor * v, 4 if abs(factor * v) < 1 else 2) for v in values)
+    return {
+        "title": metric.title,
+        "unit": unit,
+        "binary": metric.kind == "rate",
+        "values": [int(value) if value is not None and value.is_integer() else value for value in rounded],
+    }
+
+
+def _replay(outcome: Outcome, replays: Replays) -> dict[str, object]:
+    if outcome not in replays.keys:
+        return {"unreadable": 1} if outcome in replays.unreadable else {}
+    return {"replay": replays.keys[outcome], **({"copied": 1} if outcome in replays.with_pictures else {})}
+
+
+def render_page(
+    document: Document, drawings: Mapping[str, str], browser: TrialBrowser, replays: Replays
+) -> str:
     """`drawings` holds each figure's SVG by name."""
     environment = Environment(
         loader=PackageLoader("proctor.scoring.report"),
@@ -117,4 +149,4 @@ def render_page(document: Document, drawings: Mapping[str, str], browser: TrialB
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {"browser": browser, "drawings": drawings, "shade": shade}
     environment.filters["kind"] = lambda block: type(block).__name__
-    return environment.get_template("page.html").render(document=document)
+    return environment.get_template("page.html").render(document=document, replays=replays)

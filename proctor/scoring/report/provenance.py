@@ -23,6 +23,16 @@ _METHODS = (
     "Holm-corrected p below 0.05 among the planned tests, and an interval that excludes zero. "
     "“Cannot tell” does not mean “equal”: the interval shows how large a difference is still plausible.",
 )
+_METHODS_OF_JOURNEYS = (
+    "Trials that share a case form a family, and every interval allows for a family's trials going together. "
+    "A rate has a 95% Wilson interval. A mean has a beta interval that allows for values that the sample has "
+    "not yet shown: out to the metric's limits or, if it has none, to half the observed range beyond each "
+    "end. A metric is averaged over the attempts that have it, and each figure gives its own count.",
+    "A difference uses only pairs with a value on both sides. Between rates its interval is the "
+    "task-stratified paired bootstrap or an adjusted t over families, and between means the beta interval. "
+    "Each is extended to zero if the test does not reject.",
+    _METHODS[-1].replace("scene family's summed difference, exactly", "family's summed difference"),
+)
 
 
 def provenance_section(analysis: Analysis) -> Section:
@@ -33,17 +43,9 @@ def provenance_section(analysis: Analysis) -> Section:
         for name, value in _facts(source).items()
         if value
     ]
-    policies = [
-        Row(
-            [
-                Cell(e.name),
-                Cell(e.policy.kind),
-                Cell("yes" if e.policy.privileged else "no"),
-                Cell(e.policy.fingerprint or _served_weights(e) or "none"),
-            ]
-        )
-        for e in analysis.entrants
-    ]
+    journeys = analysis.sources[0].has_journeys
+    header = ["Policy", "Kind", "Privileged", *([] if journeys else ["Fingerprint of weights"])]
+    policies = [Row([Cell(text) for text in _about(e)[: len(header)]]) for e in analysis.entrants]
     training = [
         Row([Cell(name), Cell(value)], heading=entrant.name)
         for entrant in analysis.entrants
@@ -51,11 +53,24 @@ def provenance_section(analysis: Analysis) -> Section:
     ]
     tables = [
         Table("", "Study", [], facts, labels=2),
-        Table("", "Policies", ["Policy", "Kind", "Privileged", "Fingerprint of weights"], policies, labels=4),
-        Table("", "Training, as each checkpoint records it", [], training, labels=2),
+        Table("", "Policies", header, policies, labels=4),
+        Table(
+            "",
+            "Models and prompts" if journeys else "Training, as each checkpoint records it",
+            [],
+            training,
+            labels=2,
+        ),
     ]
-    blocks: list[Block] = [*_METHODS, *(table for table in tables if table.rows)]
+    blocks: list[Block] = [*(_METHODS_OF_JOURNEYS if journeys else _METHODS)]
+    blocks += [table for table in tables if table.rows]
     return Section("provenance", "Methods and provenance", "", blocks)
+
+
+def _about(entrant: Entrant) -> list[str]:
+    policy = entrant.policy
+    weights = policy.fingerprint or _served_weights(entrant) or "none"
+    return [entrant.name, policy.kind, "yes" if policy.privileged else "no", weights]
 
 
 def _served_weights(entrant: Entrant) -> str:
@@ -85,6 +100,7 @@ def _facts(source: Source) -> dict[str, str]:
         "Origin": f"{manifest.origin} at {manifest.created_at}",
         "Attempts started": f"{started[0]} to {started[-1]}" if started else "",
         "World": _tally(worlds),
+        **manifest.report.methods,
         "Verdicts by": _tally(judges),
         "Later labels by": _tally(labellers),
         "Plan hash": manifest.plan_hash,

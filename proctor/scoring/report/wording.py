@@ -1,10 +1,14 @@
 """Numbers and lists as the report prints them."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from decimal import ROUND_HALF_EVEN, Decimal
 
-from proctor.scoring.analysis import Contrast, Rate
+from proctor.scoring.analysis import Contrast, Mean, Rate
+from proctor.scoring.entrants import Outcome
+from proctor.scoring.means import FEWEST_UNBOUNDED_FAMILIES
 from proctor.scoring.report.document import Cell, Evidence
+from proctor.study.measures import SUCCESS, Metric
 from proctor.study.origins import GUARD, judge_of
 from proctor.study.records import Verdict
 
@@ -15,7 +19,20 @@ METHOD_NOTE = (
     "Differences are in percentage points, with a 95% interval: [b] task-stratified paired bootstrap, "
     "[t] adjusted family-level t. p is from the exact family-level sign-flip test."
 )
-DESCRIPTIVE_NOTE = f"{METHOD_NOTE} Descriptive: p is not corrected for the number of comparisons."
+UNCORRECTED_NOTE = "Descriptive: p is not corrected for the number of comparisons."
+DESCRIPTIVE_NOTE = f"{METHOD_NOTE} {UNCORRECTED_NOTE}"
+NO_INTERVAL = "no interval"
+NO_INTERVAL_NOTE = (
+    f"A metric without limits gets an interval from {FEWEST_UNBOUNDED_FAMILIES} independent cases on, "
+    "and only if its values vary."
+)
+METRIC_METHOD_NOTE = (
+    "Differences are in each metric's unit, or in percentage points, with a 95% interval: [b] "
+    "task-stratified paired bootstrap, [t] adjusted family-level t, "
+    "[\N{GREEK SMALL LETTER BETA}] family-level beta interval. p is from the family-level sign-flip test."
+)
+_METHOD_MARKS = {"stratified_bootstrap": "b", "adjusted_family_t": "t"}
+_ARROWS = {"higher": " \N{UPWARDS ARROW}", "lower": " \N{DOWNWARDS ARROW}", "neither": ""}
 
 
 def percent(fraction: float) -> str:
@@ -23,9 +40,34 @@ def percent(fraction: float) -> str:
     return str(abs(Decimal(f"{100 * fraction:.9f}")).quantize(Decimal("0.1"), ROUND_HALF_EVEN))
 
 
-def points(difference: float) -> str:
-    size = percent(difference)
-    return size if size == "0.0" else ("+" if difference > 0 else MINUS) + size
+def in_percent(metric: Metric) -> bool:
+    return metric.kind == "rate" or metric.unit == "%"
+
+
+def amount(value: float, metric: Metric) -> str:
+    """Without its unit."""
+    decimals = 3 if metric.kind == "bounded" else 2 if abs(value) < 100 else 0
+    size = percent(value) if in_percent(metric) else f"{abs(value):,.{decimals}f}"
+    return MINUS + size if value < 0 and size.strip("0.") else size
+
+
+def signed(difference: float, metric: Metric) -> str:
+    size = amount(difference, metric)
+    return f"+{size}" if difference > 0 and size.strip("0.") else size
+
+
+def gap(difference: float, metric: Metric) -> str:
+    """Its size with its unit, for a sentence."""
+    return f"{amount(abs(difference), metric)} {'points' if in_percent(metric) else metric.unit}".strip()
+
+
+def figure_of(value: float, metric: Metric) -> str:
+    return amount(value, metric) + ("%" if in_percent(metric) else "")
+
+
+def column_title(metric: Metric) -> str:
+    unit = f" ({metric.unit})" if metric.unit and not in_percent(metric) else ""
+    return metric.title + unit + _ARROWS[metric.better]
 
 
 def p_value(p: float) -> str:
@@ -54,10 +96,42 @@ def rate_cell(rate: Rate | None, *subject: str) -> Cell:
     return Cell(f"{percent(rate.value)}%", details, Evidence(" · ".join(subject), rate.groups))
 
 
+def count_cell(outcomes: Sequence[Outcome], *subject: str) -> Cell:
+    evidence = Evidence(" · ".join(subject), tuple((outcome,) for outcome in outcomes))
+    return Cell(f"{len(outcomes):,}", evidence=evidence if outcomes else None)
+
+
+def mean_interval(mean: Mean) -> str:
+    if math.isinf(mean.bounds[0]):
+        return NO_INTERVAL
+    joint = " to " if mean.bounds[0] < 0 else "\N{EN DASH}"
+    return joint.join(amount(bound, mean.metric) for bound in mean.bounds)
+
+
+def mean_cell(mean: Mean | None, *subject: str) -> Cell:
+    if mean is None:
+        return BLANK
+    size = f"n = {mean.n:,}" if mean.k is None else f"{mean.k}/{mean.n}"
+    details = (size, f"({mean_interval(mean)})")
+    return Cell(figure_of(mean.value, mean.metric), details, mean_evidence(mean, *subject))
+
+
+def mean_evidence(mean: Mean, *subject: str) -> Evidence:
+    return Evidence(" · ".join((*subject, mean.metric.title)), mean.groups, listed_with(mean.metric))
+
+
+def listed_with(metric: Metric) -> tuple[Metric, ...]:
+    """Every list of attempts shows success already."""
+    return () if metric.id == SUCCESS.id else (metric,)
+
+
 def difference_cell(contrast: Contrast | None, *subject: str) -> Cell:
     if contrast is None:
         return BLANK
-    found = contrast.difference
-    method = "b" if found.method == "stratified_bootstrap" else "t"
-    interval = f"{points(found.low)} to {points(found.high)} [{method}]"
-    return Cell(points(found.value), (interval,), Evidence(" · ".join(subject), contrast.pairs))
+    found, metric = contrast.difference, contrast.metric
+    interval = NO_INTERVAL
+    if math.isfinite(found.low):
+        mark = _METHOD_MARKS.get(found.method, "\N{GREEK SMALL LETTER BETA}")
+        interval = f"{signed(found.low, metric)} to {signed(found.high, metric)} [{mark}]"
+    evidence = Evidence(" · ".join(subject), contrast.pairs, listed_with(metric))
+    return Cell(signed(found.value, metric), (interval,), evidence)

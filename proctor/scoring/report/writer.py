@@ -1,11 +1,13 @@
 """Writing a report's folder."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from proctor.core import durable
 from proctor.core.errors import ProctorError
+from proctor.core.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.entrants import gather_entrants, read_sources
 from proctor.scoring.primary import planned_tests
@@ -15,9 +17,11 @@ from proctor.scoring.report.document import Document, MatrixFigure, Table
 from proctor.scoring.report.figures import draw
 from proctor.scoring.report.latex import latex_table, matrix_table
 from proctor.scoring.report.page import TrialBrowser, render_page
+from proctor.scoring.report.replays import FOLDER, write_replays
 from proctor.scoring.report.spreadsheets import write_spreadsheets
-from proctor.scoring.report.wording import listed, percent, rate_interval
+from proctor.scoring.report.wording import figure_of, listed, mean_interval, percent, rate_interval
 from proctor.study.folder import Study
+from proctor.study.measures import SUCCESS
 
 _MARKER = ".proctor-report"
 _SHEETS = ("results.csv", "summary.csv", "comparisons.csv", "ratings.csv")
@@ -48,9 +52,14 @@ def write_report(studies: Sequence[Study], folder: Path) -> Report:
     document = compose(analysis, tests)
     browser = TrialBrowser(analysis, folder)
     files, drawings = _figures_and_tables(analysis, document, browser)
-    page = render_page(document, drawings, browser)
     try:
         _clear(folder)
+        replays = write_replays([o for entrant in analysis.entrants for o in entrant.attempts], folder)
+        if replays.unreadable:
+            lost = counted(len(replays.unreadable), "attempt")
+            caveat = f"Missing or damaged traces leave {lost} without a replay. No number depends on a trace."
+            document = replace(document, caveats=[*document.caveats, caveat])
+        page = render_page(document, drawings, browser, replays)
         for name, content in files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
@@ -88,6 +97,8 @@ def _notice(analysis: Analysis) -> str:
     simulated = [e.name for e in analysis.entrants if e.policy.name in e.source.simulated_policies]
     privileged = [entrant.name for entrant in analysis.entrants if entrant.policy.privileged]
     notices = [] if analysis.complete else ["Interim results."]
+    if stated := analysis.spec.caveats:
+        notices.append(stated[0])
     if simulated:
         notices.append(
             "In simulation."
@@ -102,9 +113,9 @@ def _notice(analysis: Analysis) -> str:
 def _clear(folder: Path) -> None:
     """Remove an earlier report, but never files of the same names that Proctor did not write."""
     earlier = [path for pattern in _OURS for path in folder.glob(pattern)]
-    if earlier and not (folder / _MARKER).exists():
+    if not (folder / _MARKER).exists() and (foreign := [*earlier, *folder.glob(f"{FOLDER}/*")]):
         raise ProctorError(
-            f"{folder} holds {earlier[0].relative_to(folder)}, which a report would replace, but Proctor "
+            f"{folder} holds {foreign[0].relative_to(folder)}, which a report would replace, but Proctor "
             "has never written a report there. Move that file, or choose another folder."
         )
     folder.mkdir(parents=True, exist_ok=True)
@@ -115,6 +126,11 @@ def _clear(folder: Path) -> None:
 
 def _headline(analysis: Analysis, document: Document) -> Headline:
     conditions = headline_conditions(analysis)
+    findings = (f"{finding.text} {finding.support}".strip() for finding in document.findings)
+    conclusions = (*findings, *document.warnings, *document.caveats)
+    if analysis.spec.headline_metrics != (SUCCESS.id,):
+        header = ("Policy", "Condition", "Metric", "Trials", "Value", "95% interval")
+        return Headline(header, tuple(_headline_means(analysis, conditions)), conclusions)
     rows = tuple(
         (
             entrant.name,
@@ -127,8 +143,19 @@ def _headline(analysis: Analysis, document: Document) -> Headline:
         for name in conditions
         if (rate := analysis.rate(entrant, name))
     )
-    conclusions = (
-        *(f"{finding.text} {finding.support}".strip() for finding in document.findings),
-        *document.caveats,
-    )
     return Headline(("Policy", "Condition", "Successes", "Rate", "95% interval"), rows, conclusions)
+
+
+def _headline_means(analysis: Analysis, conditions: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    metrics = map(analysis.spec.metric, analysis.spec.headline_metrics)
+    for entrant, name, metric in product(analysis.entrants, conditions, metrics):
+        if mean := analysis.mean(entrant, metric, name):
+            value = f"{figure_of(mean.value, metric)} {metric.unit.strip('%')}".strip()
+            yield (
+                entrant.name,
+                analysis.conditions[name],
+                metric.title,
+                str(mean.n),
+                value,
+                mean_interval(mean),
+            )

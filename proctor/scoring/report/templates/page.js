@@ -1,7 +1,7 @@
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
 const dialog = document.querySelector("dialog");
-const filter = dialog.querySelector("select");
+const [filter, order] = dialog.querySelectorAll("select");
 const list = document.getElementById("browser-list");
 
 // Children are appended as nodes or as text, never parsed as markup.
@@ -11,12 +11,24 @@ function element(tag, properties, ...children) {
   return node;
 }
 
-function summary(attempt) {
+function terms(facts) {
+  return element("dl", {}, ...facts.filter(([, value]) => value !== "")
+    .flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, String(value))]));
+}
+
+function measured(number, metrics) {
+  return metrics.filter(({ values }) => values[number] !== null).map(({ title, unit, binary, values }) =>
+    [title, binary ? (values[number] ? "yes" : "no") : values[number] + (unit.length && unit !== "%" ? " " : "") + unit]);
+}
+
+function summary(number, metrics) {
+  const attempt = data.attempts[number];
   const trial = data.trials[attempt.trial];
   return element("span", { className: "attempt" },
     element("span", { className: `result ${attempt.result}` }, attempt.result),
     element("span", {},
       element("b", {}, trial.instruction || trial.id),
+      element("span", { className: "value" }, measured(number, metrics).map((fact) => fact.join(": ")).join(" · ")),
       element("small", {}, [attempt.policy, trial.task, trial.condition, attempt.why].filter(Boolean).join(" · "))));
 }
 
@@ -28,29 +40,44 @@ function film([camera, source]) {
   return element("figure", {}, video, caption);
 }
 
-function particulars(attempt) {
-  const trial = data.trials[attempt.trial];
-  const facts = [["trial", trial.id], ...trial.facts, ...attempt.facts].filter(([, value]) => value !== "");
-  return element("div", {},
-    attempt.videos ? element("div", { className: "films" }, ...attempt.videos.map(film))
-      : element("p", { className: "note" }, "No video was recorded."),
-    element("dl", {}, ...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, String(value))])));
+function recording(attempt, trial) {
+  if (attempt.videos) return element("div", { className: "films" }, ...attempt.videos.map(film));
+  if (attempt.replay) return replay(attempt, data.maps[trial.map]);
+  const absence = attempt.unreadable ? "Its trace is missing or damaged, so there is no replay."
+    : data.replays ? "No steps were recorded." : "No video was recorded.";
+  return element("p", { className: "note" }, absence);
 }
 
-// Videos exist only while their row is open, so a list of thousands loads none.
-function row(attempts, open) {
+function particulars(number) {
+  const attempt = data.attempts[number];
+  const trial = data.trials[attempt.trial];
+  const facts = [["trial", trial.id], ...trial.facts, ...attempt.facts ?? [], ...measured(number, data.metrics)];
+  return element("div", { className: "particulars" }, recording(attempt, trial), terms(facts));
+}
+
+// Videos and replays exist only while their row is open, so a list of thousands loads none.
+function row(numbers, metrics, open) {
+  const attempts = numbers.map((number) => data.attempts[number]);
+  const verb = attempts.some(({ videos }) => videos) ? "Watch" : attempts.some(({ replay }) => replay) ? "Replay" : "Details";
   const body = element("div", { className: "sides" });
-  const opener = element("span", { className: "opener" }, attempts.some((attempt) => attempt.videos) ? "Watch" : "Details");
-  const heading = element("summary", {}, element("span", { className: "sides" }, ...attempts.map(summary)), opener);
+  const opener = element("span", { className: "opener" }, verb);
+  const heading = element("summary", {}, element("span", { className: "sides" }, ...numbers.map((number) => summary(number, metrics))), opener);
   const node = element("details", { open }, heading, body);
   node.dataset.results = attempts.map((attempt) => attempt.result).join(" / ");
-  node.ontoggle = () => body.replaceChildren(...(node.open ? attempts.map(particulars) : []));
+  // One value, or the difference of two.
+  const [first, second = 0] = numbers.flatMap((number) => metrics.map(({ values }) => values[number]));
+  node.rank = first - second;
+  node.ontoggle = () => body.replaceChildren(...(node.open ? numbers.map(particulars) : []));
   return node;
 }
 
 function show(number) {
-  const [title, groups] = data.links[number];
-  const rows = groups.map((group) => row(group.map((index) => data.attempts[index]), groups.length === 1));
+  const [title, members, columns] = data.links[number];
+  const groups = data.lists[members];
+  const metrics = columns.map((column) => data.metrics[column]);
+  const rows = groups.map((group) => row(group, metrics, groups.length === 1));
+  Object.assign(order, { value: "0", hidden: !metrics.length });
+  order.onchange = () => list.replaceChildren(...rows.toSorted((a, b) => order.value * (a.rank - b.rank)));
   const counts = new Map();
   list.replaceChildren();
   for (const node of rows) {

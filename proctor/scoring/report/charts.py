@@ -1,0 +1,196 @@
+"""Figures drawn in a plane: the radar chart, and routes on a map."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import batched
+
+from PIL import Image
+
+from proctor.core.travel import Place
+from proctor.scoring.entrants import Outcome
+from proctor.scoring.report.canvas import (
+    GREY,
+    GRID,
+    INK,
+    WIDTH_PT,
+    Canvas,
+    Spot,
+    legend,
+    look,
+    ticks,
+    wrapped,
+)
+from proctor.scoring.report.document import Evidence, RadarFigure, Route, RoutesFigure
+from proctor.scoring.report.wording import in_percent
+
+type Linker = Callable[[Evidence], str]
+
+_RADIUS_PT, _SPOKE_LABEL_PT = 105, 125
+_GAP_PT, _LEAST_SPAN_M, _MARGIN = 8, 10, 1.15
+_PIXELS_PER_PT, _FADE = 3, 0.35
+_SUCCESS, _FAILURE = look(0)[1], look(1)[1]
+
+
+def draw_radar(canvas: Canvas, figure: RadarFigure, link: Linker) -> None:
+    low, high = figure.metric.limits
+    series = sorted({point.series for point in figure.points})
+    names = [figure.policies[number] for number in series] + (["Chance"] if figure.chance else [])
+    keys = legend(canvas, names, 20)
+    middle = keys[-1][2] + 36 + _RADIUS_PT
+
+    def spot(spoke: int, value: float) -> Spot:
+        angle, radius = math.tau * spoke / len(figure.spokes), _RADIUS_PT * (value - low) / (high - low)
+        return WIDTH_PT / 2 + radius * math.sin(angle), middle - radius * math.cos(angle)
+
+    def ring(values: Sequence[float]) -> list[Spot]:
+        return [spot(spoke, value) for spoke, value in enumerate([*values, values[0]])]
+
+    for level in (low + (high - low) * quarter / 4 for quarter in range(1, 5)):
+        canvas.path(ring([level] * len(figure.spokes)), GRID, 0.6)
+        label = f"{100 * level:g}%" if in_percent(figure.metric) else f"{level:g}"
+        canvas.text(WIDTH_PT / 2 + 4, spot(0, level)[1] + 7, label, color=GREY, size=6.5)
+    for spoke, title in enumerate(figure.spokes):
+        canvas.path([spot(spoke, low), spot(spoke, high)], GRID, 0.6)
+        x, y = spot(spoke, high + 0.12 * (high - low))
+        side = "center" if abs(x - WIDTH_PT / 2) < 1 else "left" if x > WIDTH_PT / 2 else "right"
+        canvas.text(x, y, wrapped(title, _SPOKE_LABEL_PT), side)
+    if figure.chance:
+        canvas.path(ring(figure.chance), GREY, 1, linestyle="--")
+        canvas.path([(keys[-1][1] - 7, keys[-1][2]), (keys[-1][1] + 4, keys[-1][2])], GREY, 1, linestyle="--")
+    for number, (_, *key) in zip(series, keys, strict=False):
+        points = {point.row: point for point in figure.points if point.series == number}
+        shape, colour = look(number)
+        canvas.marker(key[0], key[1], shape, colour)
+        # A task with no result leaves a gap in the ring.
+        canvas.path(ring([points[s].value if s in points else math.nan for s in figure.spokes]), colour, 1.3)
+        for title, point in points.items():
+            canvas.marker(*spot(figure.spokes.index(title), point.value), shape, colour, link(point.evidence))
+    canvas.finish(middle + _RADIUS_PT + 26)
+
+
+@dataclass(frozen=True)
+class _View:
+    """A square of the world, and the square of the figure that shows it."""
+
+    west_m: float
+    north_m: float
+    span_m: float
+    left: float
+    top: float
+    side: float
+
+    def spot(self, place: Place) -> Spot:
+        scale = self.side / self.span_m
+        return self.left + scale * (place.x_m - self.west_m), self.top + scale * (self.north_m - place.y_m)
+
+
+def draw_routes(canvas: Canvas, figure: RoutesFigure, link: Linker) -> None:
+    everyone = [route for _, routes in figure.panels for route in routes]
+    top = _routes_key(canvas, figure, everyone)
+    across = 2 if len(figure.panels) in (1, 2, 4) else 3
+    side = (WIDTH_PT - 2 - _GAP_PT * (across - 1)) / across
+    for band in batched(figure.panels, across):
+        top += 16
+        for number, (title, routes) in enumerate(band):
+            left, first = 1 + number * (side + _GAP_PT), routes[0].outcome
+            framed = routes if figure.close_up else [r for r in everyone if r.outcome.map == first.map]
+            view = _View(*_square(framed), left, top, side)
+            canvas.text(left + side / 2, top - 7, wrapped(title, side, 1), "center", weight="bold")
+            _draw_ground(canvas, view, first)
+            if figure.close_up:
+                _draw_task(canvas, view, routes[0])
+            for route in routes:
+                _draw_route(canvas, view, route, link, figure.close_up)
+        top += side + 2
+    canvas.finish(top + 2)
+
+
+def _routes_key(canvas: Canvas, figure: RoutesFigure, routes: Sequence[Route]) -> float:
+    keys = [("Start", ".", INK)]
+    if figure.close_up:
+        keys += [(figure.policies[series], *look(series)) for series in sorted({r.series for r in routes})]
+    else:
+        keys += [("Succeeded here", "o", _SUCCESS), ("Failed here", "X", _FAILURE)]
+    if figure.close_up and any(route.journey.goal for route in routes):
+        keys.append(("Goal and its radius", "*", INK))
+    if figure.close_up and any(route.journey.refined for route in routes):
+        keys.append(("Refined pose", "P", GREY))
+    if figure.close_up and any(route.journey.shortest for route in routes):
+        keys.append(("Shortest route", "", INK))
+    places = legend(canvas, [label for label, *_ in keys], 4)
+    for (_, shape, colour), (_, x, y) in zip(keys, places, strict=True):
+        if shape:
+            canvas.marker(x, y, shape, colour, size=9 if shape in "*." else 5.5)
+        else:
+            canvas.path([(x - 7, y), (x + 4, y)], colour, 0.8, linestyle="--")
+    return places[-1][2] + 6
+
+
+def _square(routes: Sequence[Route]) -> tuple[float, float, float]:
+    """The west and north edges and the side of a square that holds all that is drawn."""
+    xs, ys = [], []
+    for journey in (route.journey for route in routes):
+        reaches = [(place, 0.0) for place in (*journey.route, *journey.shortest, journey.refined)]
+        for place, reach in (*reaches, (journey.goal, max(journey.radii_m, default=0))):
+            if place:
+                xs += [place.x_m - reach, place.x_m + reach]
+                ys += [place.y_m - reach, place.y_m + reach]
+    span = _MARGIN * max(_LEAST_SPAN_M, max(xs) - min(xs), max(ys) - min(ys))
+    return (min(xs) + max(xs) - span) / 2, (min(ys) + max(ys) + span) / 2, span
+
+
+def _draw_ground(canvas: Canvas, view: _View, outcome: Outcome) -> None:
+    left, top, side = view.left, view.top, view.side
+    step = ticks(0, view.span_m)[1]
+    pitch = side * step / view.span_m
+    if picture := _map_picture(view, outcome):
+        canvas.picture(picture, left, top, side)
+    else:
+        for offset in (pitch * number for number in range(1, math.ceil(side / pitch))):
+            across = ((left, top + offset), (left + side, top + offset))
+            canvas.lines([across, ((left + offset, top), (left + offset, top + side))], GRID, 0.4)
+    canvas.box(left, top, side, side, "none", edgecolor=GREY, linewidth=0.5)
+    canvas.path([(left + 5, top + side - 5), (left + 5 + pitch, top + side - 5)], INK, 1.2)
+    canvas.text(left + 5, top + side - 11, f"{step:g} m", size=6.5)
+
+
+def _map_picture(view: _View, outcome: Outcome) -> Image.Image | None:
+    """Faded, so that routes stand out. None where the study has no map, or has lost it."""
+    if (shown := outcome.map) is None:
+        return None
+    try:
+        with Image.open(outcome.source.study.map_path(shown), formats=["png", "jpeg"]) as file:
+            whole = file.convert("RGB")
+    except OSError:
+        return None
+    per_m = whole.width / (shown.east_m - shown.west_m), whole.height / (shown.north_m - shown.south_m)
+    x, y = per_m[0] * (view.west_m - shown.west_m), per_m[1] * (shown.north_m - view.north_m)
+    box = (x, y, x + per_m[0] * view.span_m, y + per_m[1] * view.span_m)
+    size = (round(_PIXELS_PER_PT * view.side),) * 2
+    part = whole.transform(size, Image.Transform.EXTENT, box, Image.Resampling.BILINEAR, fillcolor="white")
+    return Image.blend(part, Image.new("RGB", part.size, "white"), _FADE)
+
+
+def _draw_task(canvas: Canvas, view: _View, route: Route) -> None:
+    journey = route.journey
+    if journey.shortest:
+        canvas.path([view.spot(place) for place in journey.shortest], INK, 0.8, linestyle="--", zorder=2.5)
+    if journey.goal:
+        x, y = view.spot(journey.goal)
+        for radius in (radius_m * view.side / view.span_m for radius_m in journey.radii_m):
+            angles = (math.tau * step / 48 for step in range(49))
+            canvas.path([(x + radius * math.cos(a), y + radius * math.sin(a)) for a in angles], INK, 0.5)
+        canvas.marker(x, y, "*", INK, size=11)
+
+
+def _draw_route(canvas: Canvas, view: _View, route: Route, link: Linker, close_up: bool) -> None:
+    outcome, spots = route.outcome, [view.spot(place) for place in route.journey.route]
+    by_result = ("o", _SUCCESS) if outcome.success else ("X", _FAILURE)
+    shape, colour = look(route.series) if close_up else by_result
+    canvas.path(spots, colour, 1.2 if close_up else 0.8)
+    canvas.marker(*spots[0], ".", INK, size=9 if close_up else 5)
+    if close_up and route.journey.refined:
+        canvas.marker(*view.spot(route.journey.refined), "P", GREY)
+    replay = link(Evidence(f"{outcome.policy} · {outcome.trial.id}", ((outcome,),)))
+    canvas.marker(*spots[-1], shape, colour, replay, size=5.5 if close_up else 4.5)

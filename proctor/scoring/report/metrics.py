@@ -1,0 +1,147 @@
+"""Sections of means: metric by metric, and task by task."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import batched, product
+from statistics import fmean
+
+from proctor.scoring.analysis import Analysis, Mean
+from proctor.scoring.report.document import Block, Cell, IntervalFigure, Point, RadarFigure, Row, Table
+from proctor.scoring.report.wording import (
+    BLANK,
+    NO_INTERVAL_NOTE,
+    column_title,
+    figure_of,
+    mean_cell,
+    mean_evidence,
+)
+from proctor.study.measures import Metric
+from proctor.study.report_spec import ALL_TASKS, MetricsSection, TasksSection
+
+type _Means = Mapping[tuple[str, str], Mapping[Metric, Mean | None]]
+"""By a row's heading and label."""
+
+_MOST_COLUMNS, _MOST_UNFOLDED_ROWS, _FEWEST_SPOKES = 6, 30, 3
+
+
+def metrics_blocks(analysis: Analysis, section: MetricsSection) -> list[Block]:
+    conditions = {
+        name: analysis.conditions[name] for name in section.conditions if name in analysis.conditions
+    }
+    wanted = [analysis.spec.metric(name) for name in section.metrics]
+    totals = {
+        (title, entrant.name): {metric: analysis.mean(entrant, metric, name) for metric in wanted}
+        for name, title in conditions.items()
+        for entrant in analysis.entrants
+    }
+    if not (metrics := [metric for metric in wanted if any(row[metric] for row in totals.values())]):
+        return []
+    blocks: list[Block] = [*_tables(section.id, section.title, "Policy", metrics, totals)]
+    if section.by_tag:
+        tagged = dict(_by_tag(analysis, conditions, metrics, section.by_tag))
+        caption, label = f"By {section.by_tag}", section.by_tag.capitalize()
+        return [*blocks, *_tables(f"{section.id}_by_tag", caption, label, metrics, tagged)]
+    if section.by_task:
+        by_task = dict(_by_task(analysis, conditions, metrics))
+        blocks += _tables(f"{section.id}_by_task", "By task", "Task", metrics, by_task)
+    policies = [entrant.name for entrant in analysis.entrants]
+    panels = [
+        (
+            column_title(metric),
+            [
+                _point(mean, title, policies.index(policy), policy, title)
+                for (title, policy), row in totals.items()
+                if (mean := row[metric])
+            ],
+        )
+        for metric in metrics
+    ]
+    caption, rows = f"{section.title}, with 95% intervals.", dict.fromkeys(conditions.values(), False)
+    return [IntervalFigure(section.id, caption, panels, rows, policies, metrics=metrics), *blocks]
+
+
+def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
+    metric = analysis.spec.metric(section.metric)
+    tasks = {task: analysis.tasks[task] for task in analysis.tasks_with(section.condition)}
+    rows, points, shown = [], [], []
+    for series, entrant in enumerate(analysis.entrants):
+        means = {title: analysis.mean(entrant, metric, section.condition, t) for t, title in tasks.items()}
+        points += [_point(mean, title, series, entrant.name, title) for title, mean in means.items() if mean]
+        columns = [*means.items(), ("Mean", analysis.mean_of_tasks(entrant, metric, section.condition))]
+        rows.append(Row([Cell(entrant.name), *(mean_cell(m, entrant.name, title) for title, m in columns)]))
+        shown += [mean for _, mean in columns]
+    if not points:
+        return []
+    chance = [section.chance[task] for task in tasks] if section.chance.keys() >= tasks.keys() else []
+    if section.chance:
+        levels = [*map(section.chance.get, tasks), fmean(chance) if chance else None]
+        cells = [BLANK if level is None else Cell(figure_of(level, metric)) for level in levels]
+        rows.insert(0, Row([Cell("Chance"), *cells]))
+    note = f"{_note([metric], shown)} The mean weighs every task the same, and waits until each has a result."
+    table = Table(section.id, f"{metric.title} by task", ["", *tasks.values(), "Mean"], rows, note)
+    policies, spokes = [entrant.name for entrant in analysis.entrants], list(tasks.values())
+    caption = f"{metric.title} by task, with 95% intervals."
+    labels = dict.fromkeys(spokes, False)
+    blocks: list[Block] = [
+        table,
+        IntervalFigure(
+            f"{section.id}_intervals", caption, [("", points)], labels, policies, metrics=[metric]
+        ),
+    ]
+    if len(tasks) >= _FEWEST_SPOKES and metric.kind != "unbounded":
+        caption = f"{metric.title} by task."
+        blocks.insert(0, RadarFigure(section.id, caption, metric, spokes, points, policies, chance))
+    return blocks
+
+
+def _by_task(
+    analysis: Analysis, conditions: Mapping[str, str], metrics: Sequence[Metric]
+) -> Iterator[tuple[tuple[str, str], Mapping[Metric, Mean | None]]]:
+    for entrant, (name, title) in product(analysis.entrants, conditions.items()):
+        heading = f"{entrant.name} · {title}" if len(conditions) > 1 else entrant.name
+        for task in analysis.tasks_with(name) if len(analysis.members(ALL_TASKS)) > 1 else ():
+            yield (heading, analysis.tasks[task]), {m: analysis.mean(entrant, m, name, task) for m in metrics}
+
+
+def _by_tag(
+    analysis: Analysis, conditions: Mapping[str, str], metrics: Sequence[Metric], tag: str
+) -> Iterator[tuple[tuple[str, str], Mapping[Metric, Mean | None]]]:
+    values = dict.fromkeys(t.tags.get(tag, "") for source in analysis.sources for t in source.snapshot.trials)
+    for entrant, (name, title) in product(analysis.entrants, conditions.items()):
+        heading = f"{entrant.name} · {title}" if len(conditions) > 1 else entrant.name
+        found = {metric: analysis.means_by_tag(entrant, metric, name, tag) for metric in metrics}
+        for value in values:
+            yield (heading, value), {metric: means.get(value) for metric, means in found.items()}
+
+
+def _tables(name: str, caption: str, label: str, metrics: Sequence[Metric], means: _Means) -> Iterator[Table]:
+    """Many metrics are shared evenly among tables that fit a page."""
+    parts = math.ceil(len(metrics) / _MOST_COLUMNS)
+    for number, columns in enumerate(batched(metrics, math.ceil(len(metrics) / parts)), start=1):
+        rows = [
+            Row([Cell(subject[1]), *(mean_cell(row[m], *subject) for m in columns)], heading=subject[0])
+            for subject, row in means.items()
+            if any(row[metric] for metric in columns)
+        ]
+        if rows:
+            yield Table(
+                f"{name}_{number}" if parts > 1 else name,
+                f"{caption} ({number} of {parts})" if parts > 1 else caption,
+                [label, *map(column_title, columns)],
+                rows,
+                _note(columns, (row[metric] for row in means.values() for metric in columns)),
+                folded=len(rows) > _MOST_UNFOLDED_ROWS,
+            )
+
+
+def _note(metrics: Sequence[Metric], means: Iterable[Mean | None]) -> str:
+    sentences = ["Each figure is followed by the trials that it counts, and its 95% interval."]
+    if any(mean and math.isinf(mean.bounds[0]) for mean in means):
+        sentences.append(NO_INTERVAL_NOTE)
+    if zeroed := [metric.title for metric in metrics if metric.unfinished_as_zero]:
+        sentences.append(f"A scheduled trial with no result counts 0 in: {', '.join(zeroed)}.")
+    return " ".join([*sentences, *(f"{m.title}: {m.meaning}" for m in metrics if m.meaning)])
+
+
+def _point(mean: Mean, row: str, series: int, *subject: str) -> Point:
+    return Point(row, series, mean.value, *mean.bounds, mean_evidence(mean, *subject))

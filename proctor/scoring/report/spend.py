@@ -1,0 +1,81 @@
+"""The section on what models replied and what that cost."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from math import fsum
+
+from proctor.scoring.analysis import Analysis
+from proctor.scoring.entrants import Entrant, Outcome
+from proctor.scoring.report.document import Cell, Evidence, Row, Section, Table
+from proctor.scoring.report.wording import BLANK, count_cell, listed, percent
+from proctor.study.measures import Metric
+
+_USAGE = {
+    name: Metric(id=name, title=title, kind="unbounded", better="neither")
+    for name, title in {
+        "replies": "Replies",
+        "unparseable": "Unparseable",
+        "input_tokens": "Input tokens",
+        "output_tokens": "Output tokens",
+        "cost": "Cost",
+        "judge_input_tokens": "Judge's input tokens",
+        "judge_output_tokens": "Judge's output tokens",
+        "judge_cost": "Judge's cost",
+    }.items()
+}
+
+
+@dataclass(frozen=True)
+class Spend:
+    attempts: list[Outcome]
+    """Those in which a model replied, as the policy or as its judge."""
+    totals: dict[str, float]
+    """Of what any of them stored."""
+
+
+def spend_of(attempts: Iterable[Outcome]) -> Spend:
+    spent = [outcome for outcome in attempts if any(map(outcome.stored, _USAGE))]
+    values = {name: [v for o in spent if (v := o.stored(name)) is not None] for name in _USAGE}
+    return Spend(spent, {name: fsum(found) for name, found in values.items() if found})
+
+
+def spend_section(analysis: Analysis) -> Section:
+    stored = {name for entrant in analysis.entrants for name in spend_of(entrant.attempts).totals}
+    columns = [metric for name, metric in _USAGE.items() if name in stored or not name.startswith("judge")]
+    rows = [row for entrant in analysis.entrants for row in _rows(entrant, columns)]
+    note = (
+        "Totals over every attempt, void ones included: they were paid for. An unparseable reply is the "
+        "model's failure and voids nothing. Cost is in the currency of the policy's prices, where it has any."
+    )
+    header = ["Policy", "Attempts", *(metric.title for metric in columns)]
+    table = Table("spend", "Replies, tokens and cost", header, rows, note)
+    return Section("spend", "Replies and spend", "", [table] if rows else [])
+
+
+def unparseable_caveat(analysis: Analysis) -> Iterator[str]:
+    totals = {entrant.name: spend_of(entrant.attempts).totals for entrant in analysis.entrants}
+    if shares := [
+        f"{found['unparseable']:,.0f} of {found['replies']:,.0f} from {name}"
+        for name, found in totals.items()
+        if found.get("unparseable") and "replies" in found
+    ]:
+        yield f"Replies that could not be parsed count against the model: {listed(shares)}."
+
+
+def _rows(entrant: Entrant, columns: Sequence[Metric]) -> Iterator[Row]:
+    voids = (outcome for outcome in entrant.attempts if outcome.attempt.void)
+    for label, attempts in ((entrant.name, entrant.attempts), (f"{entrant.name}, in voids alone", voids)):
+        if (spend := spend_of(attempts)).attempts:
+            totals = (_total(spend, metric, label) for metric in columns)
+            yield Row([Cell(label), count_cell(spend.attempts, label, "with a reply"), *totals])
+
+
+def _total(spend: Spend, metric: Metric, label: str) -> Cell:
+    if (total := spend.totals.get(metric.id)) is None:
+        return BLANK
+    groups = tuple((outcome,) for outcome in spend.attempts if outcome.stored(metric.id))
+    evidence = Evidence(f"{label} · {metric.title}", groups, (metric,)) if groups else None
+    decimals = 0 if not metric.id.endswith("cost") else 2 if total >= 1 else 4
+    replies = spend.totals.get("replies")
+    share = (f"({percent(total / replies)}%)",) if metric.id == "unparseable" and replies else ()
+    return Cell(f"{total:,.{decimals}f}", share, evidence)

@@ -1,0 +1,110 @@
+"use strict";
+// A route on its map. The drawing's units are metres, with y negated so that north is up.
+const LEAST_SPAN_M = 10;
+
+function shape(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+const spots = (places) => places.map(({ x_m, y_m }) => `${x_m},${-y_m}`).join(" ");
+
+// Every place that the agent had been in when it took a step. One past the last step is the whole route.
+function walked(journey, step) {
+  const before = journey.steps.slice(0, step).flatMap(({ place, via = [] }) => [place, ...via]);
+  return [...before, step < journey.steps.length ? journey.steps[step].place : journey.last_place].filter(Boolean);
+}
+
+function square(places) {
+  const [xs, ys] = [places.map(({ x_m }) => x_m), places.map(({ y_m }) => -y_m)];
+  const [west, east, top, bottom] = [Math.min(...xs), Math.max(...xs), Math.min(...ys), Math.max(...ys)];
+  const span = 1.2 * Math.max(LEAST_SPAN_M, east - west, bottom - top);
+  return [(west + east - span) / 2, (top + bottom - span) / 2, span];
+}
+
+function ground([left, top, span], map) {
+  const decade = 10 ** Math.floor(Math.log10(span / 4));
+  const pitch = [5, 2, 1].map((times) => times * decade).find((metres) => metres <= span / 4);
+  const lines = [];
+  for (let along = 0; along <= span + pitch; along += pitch) {
+    const [x, y] = [left, top].map((edge) => Math.floor(edge / pitch) * pitch + along);
+    lines.push(`M${x},${top}v${span}M${left},${y}h${span}`);
+  }
+  const layers = [shape("path", { class: "grid", d: lines.join("") })];
+  if (map) {
+    const picture = shape("image", {
+      href: `${data.replays}/${map.picture}`, preserveAspectRatio: "none",
+      x: map.west_m, y: -map.north_m, width: map.east_m - map.west_m, height: map.north_m - map.south_m,
+    });
+    picture.onload = () => layers[0].remove();
+    picture.onerror = () => picture.remove();
+    layers.push(picture);
+  }
+  const corner = `translate(${left + span / 30} ${top + span - span / 30}) scale(${span / 100})`;
+  return [...layers, shape("g", { class: "scale", transform: corner },
+    shape("path", { d: `M0,0h${100 * pitch / span}` }), shape("text", { y: -1.5 }, `${pitch} m`))];
+}
+
+const MARKS = {
+  start: "M-1.3,0a1.3,1.3 0 1 0 2.6,0a1.3,1.3 0 1 0 -2.6,0",
+  goal: "M0,-3L.8,-1L2.9,-.9L1.2,.5L1.8,2.5L0,1.3L-1.8,2.5L-1.2,.5L-2.9,-.9L-.8,-1Z",
+  end: "M-1.3,-1.3h2.6v2.6h-2.6Z",
+  refined: "M0,-2L2,0L0,2L-2,0Z",
+  agent: "M3.2,0L-2,2.2L-.8,0L-2,-2.2Z",
+};
+
+function mark(kind, place, span) {
+  const pointed = kind === "agent" && typeof place.heading_deg === "number";
+  const transform = `translate(${spots([place])}) scale(${span / 100}) rotate(${pointed ? -place.heading_deg : 0})`;
+  return shape("path", { class: kind, transform, d: kind === "agent" && !pointed ? MARKS.start : MARKS[kind] });
+}
+
+function key(kinds) {
+  const names = { start: "start", goal: "goal", end: "end", refined: "refined pose", agent: "now", shortest: "shortest route" };
+  return kinds.map((kind) => element("span", {},
+    shape("svg", { viewBox: "-3.5 -3.5 7 7" }, shape("path", { class: kind, d: MARKS[kind] ?? "M-4,0h8" })), names[kind]));
+}
+
+// Returns the figure, and the function that moves it to a step.
+function routeFigure(journey, map) {
+  const route = walked(journey, journey.steps.length);
+  const { goal, refined, shortest = [], radii_m = [] } = journey;
+  const marks = Object.entries({ goal, start: route[0], end: route.at(-1), refined }).filter(([, place]) => place);
+  const reach = Math.max(0, ...radii_m);
+  const around = goal ? [-reach, reach].map((by) => ({ x_m: goal.x_m + by, y_m: goal.y_m + by })) : [];
+  const near = square([...route, ...shortest, ...around, ...marks.map(([, place]) => place)]);
+  const far = map && square([{ x_m: map.west_m, y_m: map.south_m }, { x_m: map.east_m, y_m: map.north_m }]);
+  const drawing = shape("svg", { class: "route", role: "img", "aria-label": "The route" });
+  const progress = shape("g", {});
+  const whole = element("input", { type: "checkbox" });
+  const view = () => (whole.checked ? far : near);
+  let now = 0;
+
+  function moveTo(step) {
+    now = step;
+    const past = walked(journey, step);
+    const agent = past.length ? [mark("agent", past.at(-1), view()[2])] : [];
+    progress.replaceChildren(shape("polyline", { class: "past", points: spots(past) }), ...agent);
+  }
+
+  function draw() {
+    const [left, top, span] = view();
+    drawing.setAttribute("viewBox", `${left} ${top} ${span} ${span}`);
+    drawing.replaceChildren(...ground(view(), map),
+      ...(goal ? radii_m : []).map((r) => shape("circle", { class: "radius", cx: goal.x_m, cy: -goal.y_m, r })),
+      shape("polyline", { class: "ahead", points: spots(route) }),
+      shape("polyline", { class: "shortest", points: spots(shortest) }),
+      ...marks.map(([kind, place]) => mark(kind, place, span)), progress);
+    moveTo(now);
+  }
+
+  whole.onchange = draw;
+  draw();
+  const caption = element("figcaption", {},
+    ...key([...marks.map(([kind]) => kind), "agent", ...shortest.length ? ["shortest"] : []]),
+    ...goal && reach ? [element("span", {}, `circles: ${radii_m.join(" and ")} m`)] : [],
+    ...map ? [element("label", {}, whole, "whole map")] : []);
+  return [element("figure", { className: "map" }, drawing, caption), moveTo];
+}
