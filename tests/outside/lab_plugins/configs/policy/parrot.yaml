@@ -1,0 +1,4 @@
+_target_: lab_plugins.quiz.Parrot
+interface: chat
+model: "yes"
+tokens: 50

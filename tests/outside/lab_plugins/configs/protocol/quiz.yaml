@@ -1,0 +1,3 @@
+_target_: lab_plugins.quiz.Quiz
+families: 4
+port: 1
