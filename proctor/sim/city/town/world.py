@@ -13,6 +13,8 @@ FRAME_PX = (640, 360)
 
 
 class TownWorld:
+    _sight: Sight
+
     def __init__(
         self, town: Town, start_index: int, frame_px: tuple[int, int] | None, *, show_map: bool = True
     ) -> None:
@@ -32,14 +34,16 @@ class TownWorld:
 
     def reset(self) -> Sight:
         self.pose = self._start
-        return self._sight()
+        self._sight = self._look()
+        return self._sight
 
     def step(self, move: Move) -> Sight:
-        if isinstance(move, Press):
-            self.pose = after(self._town, self.pose, move)
-        return self._sight()
+        if isinstance(move, Press) and (pose := after(self._town, self.pose, move)) != self.pose:
+            self.pose = pose
+            self._sight = self._look()
+        return self._sight
 
-    def _sight(self) -> Sight:
+    def _look(self) -> Sight:
         """As from Unity, the pictures are PNG files and there is no heading."""
         pose, pictures = self.pose, {}
         if self._frame_px:
