@@ -1,5 +1,6 @@
 """`proctor run`."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,7 +18,8 @@ from proctor.eval_protocols.protocol import Runner
 from proctor.eval_protocols.sitting import Sitting
 from proctor.eval_protocols.workers import InProcess, Processes, Threads, Workers
 from proctor.robot.live import LEFT_HOLDING
-from proctor.study.records import PolicyEntry
+from proctor.study.records import PolicyEntry, Trial
+from proctor.study.snapshot import Slot
 
 
 def _print_notice(progress: Progress) -> None:
@@ -133,17 +135,44 @@ def _run_without_a_page(
     with study.writing() as store:
         engine = Engine(study, store, protocol.config, protocol.traits, judge)
         queue = engine.queue([policy.name for policy in session.policies], conditions)
-        if queue and limit != 0:
-            waiting = {policy for policy, _ in queue}
-            entries = [policy for policy in session.policies if policy.name in waiting]
-            with ExitStack() as stack:
-                pool = _open_workers(session, entries, workers, judge)
-                if isinstance(pool, Threads):
-                    stack.callback(engine.settle)
-                stack.callback(pool.close)
-                engine.run(queue, session.policies, pool, limit, show)
+        _work_through(session, engine, queue, limit, workers, judge, show)
         if judge and study.snapshot().awaiting_finish:
             store.finish(author="")  # A study begun in the browser, where this judge has nothing to undo.
+
+
+def run_slots(session: Session, slots: Sequence[Slot], show: Callable[[Progress], None]) -> None:
+    """Those of these that have no score, one at a time in this order, even if they are out of retries."""
+    study, protocol = session.study, session.protocol
+    with study.writing() as store:
+        engine = Engine(study, store, protocol.config, protocol.traits, None)
+        snapshot = study.snapshot()
+        trials = {trial.id: trial for trial in snapshot.trials}
+        queue = deque(
+            (policy, trials[trial]) for policy, trial in slots if (policy, trial) not in snapshot.scored
+        )
+        _work_through(session, engine, queue, None, 1, None, show)
+
+
+def _work_through(
+    session: Session,
+    engine: Engine,
+    queue: deque[tuple[str, Trial]],
+    limit: int | None,
+    workers: int,
+    judge: Judge | None,
+    show: Callable[[Progress], None],
+) -> None:
+    if not queue or limit == 0:
+        return
+    waiting = {policy for policy, _ in queue}
+    pool = _open_workers(
+        session, [policy for policy in session.policies if policy.name in waiting], workers, judge
+    )
+    with ExitStack() as stack:
+        if isinstance(pool, Threads):
+            stack.callback(engine.settle)
+        stack.callback(pool.close)
+        engine.run(queue, session.policies, pool, limit, show)
 
 
 def _open_workers(
