@@ -75,7 +75,11 @@ def test_a_stop_that_is_far_or_faces_away_is_left_as_it_is(viewer, pair):
 
 
 def test_a_perfect_stop_is_left_as_it_is(viewer, pair):
-    assert aligned(viewer, pair[0], pair[0]) == pair[0]
+    goal, _ = pair
+    assert aligned(viewer, goal, goal) == goal
+    end = aligned(viewer, goal, turned(goal, -30))
+    assert apart_m(end, goal) == 0
+    assert abs(turn_deg(end.heading_deg, goal.heading_deg)) < 0.1
 
 
 def test_the_same_stop_comes_to_the_same_place(viewer, pair):

@@ -16,6 +16,7 @@ from proctor.sim.splat.alignment.pictures import COARSE, FINE, MEDIUM, Detail, L
 from proctor.sim.splat.alignment.reach import Reach
 from proctor.sim.splat.alignment.search import likely_poses
 from proctor.sim.splat.alignment.surroundings import Floats, Pose, Surroundings, place_of, pose_of
+from proctor.sim.splat.walking import places
 
 __all__ = ["Surroundings", "align"]
 
@@ -28,8 +29,7 @@ _FOLLOWED = 4
 _VOTING_SHARE = 0.6
 """Of the points. A plain wall or hedge would match itself at every pose, and outvote the rest."""
 _SAME_POSE = np.array([0.25, 0.25, 0.05])
-_NOISE = np.array([0.02, 0.02, 0.005])
-"""A stop that is as good as this is kept, or a perfect agent would be reported as made worse."""
+_NOISE_M, _NOISE_DEG = 0.02, 0.3
 _LEAST_PROGRESS = 0.02
 _RELATED_VIEW, _SAME_VIEW = 0.12, 0.9
 
@@ -43,8 +43,16 @@ def align(around: Surroundings, stop: Place, picture: Picture, *, radius_m: floa
         if agreed > _SAME_VIEW:
             poses, _ = descend(shot.points(FINE), goal[FINE], around, shot.pose[None], steps=3)
             pose = reach.admit(poses[0])
-            return stop if pose is None or (abs(pose - reach.start) < _NOISE).all() else place_of(pose)
+            return stop if pose is None else _beyond_noise(stop, place_of(pose))
     return stop
+
+
+def _beyond_noise(stop: Place, found: Place) -> Place:
+    """An agent that stopped exactly at the goal would otherwise be reported as made worse."""
+    if places.apart_m(stop, found) > _NOISE_M:
+        return found
+    left_deg = places.turn_deg(places.heading_deg(stop), places.heading_deg(found))
+    return places.turned(stop, left_deg) if abs(left_deg) > _NOISE_DEG else stop
 
 
 def _shots(around: Surroundings, goal: Goal, reach: Reach) -> Iterator[tuple[Shot, float]]:

@@ -13,8 +13,7 @@ from proctor.core.chat import Picture
 from proctor.sim.splat.alignment.surroundings import Floats, Pose, Surroundings, place_of
 
 _BLUR_PX = 0.8
-_SKY_M = 1000.0
-NEAREST_M = 0.3
+NEAREST_M, _SKY_M = 0.3, 1000.0
 _FAINT = 0.005
 """A change of colour from one pixel to the next that is about as large as JPEG's noise."""
 _PATCH_PX = 7
@@ -32,7 +31,7 @@ COARSE, MEDIUM, FINE = Detail(48, 2), Detail(80, 3), Detail(160, 4)
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """A picture made small and smooth. Its `slopes` are rightwards and downwards, per unit forwards."""
+    """A picture made small and smooth. A ray's slopes are how far it goes right and down, per unit ahead."""
 
     colour: Floats
     focal_px: Floats
@@ -131,8 +130,8 @@ def _contrast(layers: Floats) -> Floats:
 
 def _best_of_blocks(values: Floats, side: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     high, wide = values.shape[0] // side, values.shape[1] // side
-    blocks = values[: high * side, : wide * side].reshape(high, side, wide, side).swapaxes(1, 2)
-    blocks = blocks.reshape(high, wide, -1)
+    squares = values[: high * side, : wide * side].reshape(high, side, wide, side).swapaxes(1, 2)
+    blocks = squares.reshape(high, wide, -1)
     rows, columns = np.divmod(blocks.argmax(axis=2), side) + side * np.indices((high, wide))
     plain = blocks.max(axis=2) < 1e-4
     return rows[~plain], columns[~plain]

@@ -13,6 +13,9 @@ from proctor.sim.splat.alignment.surroundings import Floats
 
 _COLOUR_TOLERANCE = 0.05
 _EDGE_WEIGHT = 2.0
+_HIDDEN_SHARE = 0.3
+"""Of the points, at the true pose. It limits how much one that does not match can count against it."""
+_VOTES_PER_NAT = 16
 _PLACES_AT_ONCE = 64
 _APART_M = 0.7
 _APART_RAD = 0.1
@@ -53,10 +56,11 @@ def _votes(points: Points, goal: Level, step_rad: float) -> NDArray[np.int8]:
     scale = np.array([1, *(_EDGE_WEIGHT / goal.focal_px)])[:, None] / _COLOUR_TOLERANCE
     ours, theirs = ((each * scale).reshape(-1, 9).astype(np.float32) for each in (points.layers, layers))
     distances = (ours**2).sum(axis=1)[:, None] + (theirs**2).sum(axis=1) - 2 * ours @ theirs.T
+    # The floor keeps the odds under 500, and so a vote within a byte.
     likeness = (1 / (1 + distances) ** 2 + 0.002).reshape(len(ours), *inside.shape)
     chance = likeness[:, inside].mean(axis=1)[:, None, None]
-    votes: NDArray[np.int8] = np.rint(16 * np.log(0.3 + 0.7 * likeness / chance) * inside).astype(np.int8)
-    return votes
+    odds = _HIDDEN_SHARE + (1 - _HIDDEN_SHARE) * likeness / chance
+    return np.asarray(np.rint(_VOTES_PER_NAT * np.log(odds) * inside), np.int8)
 
 
 def _peaks(scores: NDArray[np.int32], places_m: Floats, headings_rad: Floats, count: int) -> Floats:
