@@ -11,6 +11,7 @@ from proctor.core.errors import ProctorError
 if TYPE_CHECKING:
     from proctor.api.amending import amend
     from proctor.api.auditing import audit_dataset
+    from proctor.api.cityarena import rescore_cityarena, run_cityarena
     from proctor.api.collecting import collect
     from proctor.api.dataset_tools import (
         export_hdf5,
@@ -54,8 +55,10 @@ __all__ = [
     "relabel_dataset",
     "render_splat",
     "report",
+    "rescore_cityarena",
     "ros_node",
     "run",
+    "run_cityarena",
     "status",
     "train",
     "trim_dataset",
@@ -82,8 +85,10 @@ _MODULES = {
     "relabel_dataset": "dataset_tools",
     "render_splat": "splat_render",
     "report": "reporting",
+    "rescore_cityarena": "cityarena",
     "ros_node": "ros",
     "run": "running",
+    "run_cityarena": "cityarena",
     "status": "status",
     "train": "training",
     "trim_dataset": "dataset_tools",

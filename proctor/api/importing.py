@@ -6,6 +6,8 @@ from proctor.api.settings import resolve
 from proctor.core.errors import ProctorError
 from proctor.datasets.clips import JOINTS, Clips, read_clips
 from proctor.datasets.tools.source import Dataset
+from proctor.eval_protocols.cityarena.upstream.importing import import_rows
+from proctor.eval_protocols.cityarena.upstream.reading import results_sheets
 from proctor.eval_protocols.protocol import open_protocol
 from proctor.scoring.importing import ImportSummary, Rollout, import_files
 from proctor.study.folder import Study
@@ -19,8 +21,17 @@ def import_results(
 
     `policy` and `task` stand in for columns that a file lacks. A new study reads them as Spa-Bench results.
     One of `files` may be the folder of a LeRobot v3.0 dataset of that policy's rollouts, to be labelled.
+    A results.csv of 360CityArena is known by its columns, and makes a study of that benchmark.
     """
     root, paths = Path(study), [Path(file) for file in files]
+    tables = [results_sheets(path) if path.is_file() else [] for path in paths]
+    if any(tables):
+        if task or not all(tables):
+            raise ProctorError(
+                "Import 360CityArena's results by themselves, with no other file and no --task."
+            )
+        city = open_protocol(resolve(["protocol=cityarena", "protocol.world=unity"]))
+        return import_rows(root, [sheet for found in tables for sheet in found], city.report_spec(), policy)
     spec = Study.open(root).manifest.report if Study.exists(root) else open_protocol(resolve()).report_spec()
     sheets, folders = [path for path in paths if not path.is_dir()], [path for path in paths if path.is_dir()]
     if len(folders) > 1:

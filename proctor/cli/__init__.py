@@ -8,6 +8,7 @@ import typer
 
 from proctor.cli import (
     amend,
+    cityarena,
     collect,
     dataset,
     demo,
@@ -50,6 +51,7 @@ for name, command in _COMMANDS.items():
     app.command(name)(command)
 app.add_typer(dataset.app, name="dataset")
 app.add_typer(splat.app, name="splat")
+app.add_typer(cityarena.app, name="cityarena")
 app.add_typer(ros.app, name="ros")
 
 

@@ -76,7 +76,7 @@ class Play:
         self._sent: _Sent | None = None
         self._fault = ""
         self._first_number = 0
-        self._under_way = False
+        self._sights = 0
         self._leftover_ended = False
         self._mishaps_in_a_row = 0
 
@@ -117,7 +117,7 @@ class Play:
         with self._changed:
             if self.over:
                 return None
-            if self._under_way:
+            if self._sights:
                 self._fail("Unity's Play mode was restarted in the middle of the task.")
                 self.connection = None
                 return None
@@ -174,7 +174,11 @@ class Play:
             self._note_mishap("a broken connection")
         elif self._awaiting_sight:
             self._sight, self._awaiting_sight, self.segment_path = sight, False, segment_path
-            self._under_way, self._mishaps_in_a_row = True, 0
+            self._sights, self._mishaps_in_a_row = self._sights + 1, 0
+            every = self._settings.progress_interval
+            level = logging.INFO if every and self._sights % every == 0 else logging.DEBUG
+            where = sight.place and f"({sight.place.x_m:.2f},{sight.place.y_m:.2f})"
+            log.log(level, "progress act_request=%d pos=%s path=%r", self._sights, where, segment_path)
 
     def _was_lost(self, sent: _Sent, sight: Sight) -> bool:
         too_soon = time.monotonic() - sent.at_s < self._settings.step_gap_s

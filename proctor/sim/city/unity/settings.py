@@ -1,6 +1,6 @@
 """Where Unity is and how long to wait for it. None of this is part of a study's design."""
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from proctor.core.values import Frozen
 from proctor.sim.city import wire
@@ -22,6 +22,8 @@ class UnitySettings(Frozen):
     max_line_bytes: PositiveInt = 32 * 2**20
     max_bad_lines: PositiveInt = 30
     """In a row."""
+    progress_interval: NonNegativeInt = 10
+    """One observation in so many is logged. 0 logs none."""
 
     manage: bool = False
     """Enter and leave Play mode through the Editor. Otherwise a person presses Play for each task."""

@@ -1,0 +1,150 @@
+"""`proctor cityarena run` and `proctor cityarena rescore`."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from proctor.api.cityarena_logs import TaskLog, run_log
+from proctor.api.cityarena_models import credentials_for, judge_of
+from proctor.api.cityarena_options import JudgeOptions, Options, completed, read_options
+from proctor.api.cityarena_study import Opened, open_run
+from proctor.api.running import run_slots
+from proctor.core.errors import FaultError, ProctorError
+from proctor.core.words import counted
+from proctor.eval_protocols.agents import JUDGE, lending
+from proctor.eval_protocols.cityarena.judging import UNJUDGED
+from proctor.eval_protocols.cityarena.rescoring import Rescored, rescore
+from proctor.eval_protocols.cityarena.upstream import results
+from proctor.eval_protocols.cityarena.upstream.debug import write_debug
+from proctor.eval_protocols.cityarena.upstream.launches import Launches
+from proctor.eval_protocols.cityarena.upstream.metadata import Inputs, Metadata, RunStatus
+from proctor.eval_protocols.cityarena.upstream.summary import Tally, summary_lines
+from proctor.eval_protocols.engine import Progress
+from proctor.study.folder import Study
+from proctor.study.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CityRun:
+    folder: Path
+    """Also a study."""
+    official_score: float
+    """The mean `evaluation_score` of the selected tasks, where one with no result counts 0."""
+    scored_success: float
+    """The share of them that were answered correctly."""
+    error: str
+    """Why the run failed. Empty if it completed, whatever its scores."""
+
+
+def run_cityarena(overrides: Sequence[str] = (), **options: Any) -> CityRun:
+    """Run 360CityArena's tasks in its Unity project, as its own runner does, or resume such a run.
+
+    The options are the flags of `proctor cityarena run`, as in `task_id="5001-5010"`, and read the same
+    environment variables. A mistake in them raises `ProctorError`. The events and summary are printed.
+    """
+    chosen, now = read_options(options), datetime.now()
+    opened = open_run(chosen, overrides, now)
+    with run_log(chosen, opened.session.study.root) as task_log, lending(opened.credentials):
+        return _Run(opened, chosen, task_log).carry_out()
+
+
+def rescore_cityarena(study: str | Path, *, everything: bool = False, **judge: Any) -> Rescored:
+    """Judge the relational answers that a judge failed on, or all of them, with no Unity and no agent.
+
+    `validation_model`, `validation_provider` and `validation_pretrained` name a judge other than the study's.
+    """
+    opened, options = Study.open(Path(study)), completed(JudgeOptions, judge)
+    if bool(options.validation_model) != bool(options.validation_provider):
+        raise ProctorError("Give both --validation-model and --validation-provider, or neither.")
+    other = judge_of(options)
+    own = opened.manifest.config.get("protocol", {}).get("judge")
+    keys = other.credentials if other else credentials_for(own)
+    try:
+        with lending({JUDGE: keys}):
+            return rescore(opened, other and {"kind": other.kind, **other.settings}, everything)
+    finally:
+        # Another writer keeps results.csv up to date itself.
+        if (launches := Launches.read(opened.root)).launches:
+            with suppress(ProctorError), opened.writing():
+                results.write_results(opened.root, opened.snapshot(), launches)
+
+
+class _Run:
+    def __init__(self, opened: Opened, options: Options, task_log: TaskLog) -> None:
+        self._opened, self._options, self._task_log = opened, options, task_log
+        self._study, self._policy = opened.session.study, opened.launch.policy
+        self._rows: dict[str, results.Row] = {}
+        with self._study.writing():
+            self._launches = Launches.read(self._study.root).add(self._study.root, opened.launch)
+        self._last_told = opened.launch.first_attempt - 1
+
+    def carry_out(self) -> CityRun:
+        opened, options = self._opened, self._options
+        [entry] = [policy for policy in opened.session.policies if policy.name == self._policy]
+        settings = opened.session.protocol.config.protocol.settings
+        inputs = Inputs(settings, entry.config["prompt"], options.checkout, options.unity_project)
+        metadata = Metadata(self._study.root, self._launches, inputs, appending=options.append_results)
+        metadata.write("running")
+        log.info("run_started output_dir=%s task_count=%d", self._study.root, len(opened.trials))
+        for note in opened.notes:
+            log.warning("%s", note)
+        status: RunStatus = "failed"
+        error = ""
+        try:
+            run_slots(opened.session, [(self._policy, trial.id) for trial in opened.trials], self._show)
+            status = "completed"
+        except (ProctorError, FaultError, OSError) as failure:
+            error = str(failure)
+            log.error("%s", error, extra={"on_console": False})
+        except KeyboardInterrupt:
+            status = "interrupted"
+            raise
+        finally:
+            metadata.write(status)
+            self._summarise(status)
+        tally = Tally(opened.trials, self._rows)
+        return CityRun(self._study.root, tally.score, tally.count("scored_success") / tally.scheduled, error)
+
+    def _show(self, progress: Progress) -> None:
+        """Called before the first attempt, and after each is stored."""
+        snapshot = self._write_rows()
+        if progress.notice:
+            log.warning("%s", progress.notice)
+        for attempt in snapshot.attempts[self._last_told :]:
+            self._last_told = attempt.id
+            if attempt.scored:
+                row = self._rows[attempt.trial]
+                outcome = " ".join(f"{key}={row[key]}" for key in ("status", "steps", "evaluation_score"))
+                log.info("[%d/%d] Task %s finished %s", progress.done, progress.total, attempt.trial, outcome)
+            lines = self._task_log.take()
+            if self._options.save_debug_artifacts:
+                write_debug(self._study.root, attempt, Path(self._options.log_file).name, lines)
+
+    def _write_rows(self) -> Snapshot:
+        snapshot = self._study.snapshot()
+        rows = results.write_results(self._study.root, snapshot, self._launches)
+        self._rows = {trial: row for (policy, trial), row in rows.items() if policy == self._policy}
+        return snapshot
+
+    def _summarise(self, status: RunStatus) -> None:
+        snapshot, folder = self._write_rows(), self._study.root
+        log.info("run_finished run_id=%s status=%s", folder.name, status)
+        for line in summary_lines(folder / results.FILE, self._opened.trials, snapshot.trials, self._rows):
+            print(line, flush=True)
+            log.info("%s", line, extra={"on_console": False})
+        unfinished = [t for t in self._opened.trials if (self._policy, t.id) not in snapshot.scored]
+        if unfinished:
+            left = counted(len(unfinished), "task")
+            print(f"With no result, so counted as 0: {left}. To resume, add --run-id {folder.name}.")
+        verdicts = (attempt.verdict for attempt in snapshot.scored.values())
+        if unjudged := sum(bool(verdict and UNJUDGED in verdict.flags) for verdict in verdicts):
+            print(
+                f"The judge failed on {counted(unjudged, 'answer')}. Run: proctor cityarena rescore {folder}"
+            )
+        print(f"For intervals, corrected scores and replays, run: proctor report {folder}", flush=True)

@@ -1,0 +1,107 @@
+"""From upstream's flags and variables to a model's settings, and to a key that goes to it alone."""
+
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from proctor.api.cityarena_options import JudgeOptions, Options, variable
+from proctor.core.errors import ProctorError, unknown
+from proctor.eval_protocols.agents import Credentials
+from proctor.policies.vlm.kinds import model_kind, model_kinds
+
+log = logging.getLogger(__name__)
+
+_COMPATIBLE, _AZURE = "openai-compatible", "azure"
+_OWN_KEYS = {
+    "openai": ("OPENAI_API_KEY",),
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "gemini": ("GOOGLE_API_KEY", "GEMINI_API_KEY", "GOOGLE_GENAI_API_KEY"),
+    _AZURE: ("AZURE_OPENAI_API_KEY",),
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    kind: str
+    settings: dict[str, Any]
+    credentials: Credentials
+
+
+def agent_of(options: Options) -> Endpoint:
+    kind = _kind(options.provider)
+    if kind not in (_COMPATIBLE, _AZURE) and (options.api_base or options.extra_headers):
+        log.warning("As upstream, %s ignores --api-base and --extra-headers.", kind)
+    beside = _kind(options.validation_provider) if options.validation_provider else ""
+    own = _Given(options.api_base, options.api_key, options.extra_headers)
+    found = _endpoint(kind, options.model, options.pretrained, own, beside)
+    sampling = {"max_tokens": options.max_tokens, "temperature": options.temperature}
+    prompt = {"prompt_file": str(options.prompt_file.resolve())} if options.prompt_file else {}
+    return Endpoint(kind, found.settings | sampling | prompt, found.credentials)
+
+
+def judge_of(options: JudgeOptions) -> Endpoint | None:
+    """It has the agent's flags only where it has no server of its own, and is of the same provider."""
+    if not (options.validation_model and options.validation_provider):
+        return None
+    kind, given, beside = _kind(options.validation_provider), _Given(), ""
+    if isinstance(options, Options):
+        beside = _kind(options.provider)
+        own_server = variable("LLM_API_BASE", *(("AZURE_OPENAI_ENDPOINT",) if kind == _AZURE else ()))
+        elsewhere = kind in (_COMPATIBLE, _AZURE) and own_server and options.api_base not in ("", own_server)
+        if kind == beside and not elsewhere:
+            given = _Given(options.api_base, options.api_key, options.extra_headers)
+    return _endpoint(kind, options.validation_model, options.validation_pretrained, given, beside)
+
+
+def credentials_for(judge: Mapping[str, Any] | None) -> Credentials:
+    """For a study's own judge. A study can name any address, so only LLM_API_BASE's is lent a key."""
+    if not judge or judge["kind"] != _COMPATIBLE or judge.get("base_url") != variable("LLM_API_BASE"):
+        return Credentials()
+    return _endpoint(judge["kind"], judge["model"], "", _Given(), "").credentials
+
+
+@dataclass(frozen=True)
+class _Given:
+    base: str = ""
+    key: str = ""
+    headers: str = ""
+
+
+def _kind(provider: str) -> str:
+    if kind := model_kind(provider):
+        return kind
+    raise unknown("provider", provider, model_kinds())
+
+
+def _endpoint(kind: str, model: str, pretrained: str, given: _Given, beside: str) -> Endpoint:
+    """`beside` is the provider of the run's other model."""
+    settings: dict[str, Any] = {"model": model, "base_url": None, "api_version": None}
+    if timeout := variable("LLM_TIMEOUT"):
+        settings["timeout_s"] = timeout
+    key = given.key or variable(*_OWN_KEYS.get(kind, ()))
+    if kind not in (_COMPATIBLE, _AZURE):
+        return Endpoint(kind, settings, Credentials(key))
+
+    # The LLM_ variables describe one server. With Azure beside a compatible server, they are the latter's.
+    def shared(name: str) -> str:
+        return "" if (kind, beside) == (_AZURE, _COMPATIBLE) else variable(name)
+
+    settings |= {"model": pretrained or model, "base_url": given.base or shared("LLM_API_BASE") or None}
+    if kind == _AZURE:
+        settings["model"] = pretrained or variable("AZURE_OPENAI_DEPLOYMENT") or model
+        version = variable("AZURE_OPENAI_API_VERSION", "OPENAI_API_VERSION", "LLM_API_VERSION")
+        settings["api_version"] = version or None
+    elif not settings["base_url"]:
+        raise ProctorError(f"{model} has no server. Give its address with --api-base, or in LLM_API_BASE.")
+    headers = _headers(given.headers or shared("LLM_EXTRA_HEADERS"))
+    return Endpoint(kind, settings, Credentials(key or shared("LLM_API_KEY"), headers))
+
+
+def _headers(text: str) -> dict[str, str]:
+    try:
+        return {name: str(value) for name, value in json.loads(text or "{}").items()}
+    except (ValueError, AttributeError):
+        log.warning("The extra headers are not a JSON object, and are ignored.")
+        return {}

@@ -1,0 +1,241 @@
+"""The options of 360CityArena's own runner, and the environment variables that stand in for them."""
+
+import os
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from proctor.core.errors import ProctorError
+from proctor.core.values import Frozen, parse
+
+
+class Flag(NamedTuple):
+    help: str
+    variables: tuple[str, ...] = ()
+
+
+def _texts(given: object) -> object:
+    items = [given] if isinstance(given, str | int) else given
+    return [str(item) for item in items] if isinstance(items, list | tuple | range) else items
+
+
+def _level(given: object) -> object:
+    return given.upper() if isinstance(given, str) else given
+
+
+Many = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+Level = Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], BeforeValidator(_level)]
+Seconds = NonNegativeFloat
+
+
+class JudgeOptions(Frozen):
+    validation_model: Annotated[str, Flag("The judge of relational tasks.", ("LLM_VALIDATION_MODEL",))] = ""
+    validation_provider: Annotated[str, Flag("The judge's provider.", ("LLM_VALIDATION_PROVIDER",))] = ""
+    validation_pretrained: Annotated[
+        str, Flag("The judge's name on its server.", ("LLM_VALIDATION_PRETRAINED",))
+    ] = ""
+
+
+class Options(JudgeOptions):
+    model: Annotated[str, Flag("The model to evaluate.", ("MODEL_NAME", "LLM_MODEL"))] = ""
+    provider: Annotated[
+        str, Flag("openai, azure, anthropic, gemini or openai-compatible.", ("PROVIDER", "LLM_PROVIDER"))
+    ] = ""
+    pretrained: Annotated[
+        str, Flag("Its name on a compatible server, or its Azure deployment.", ("LLM_PRETRAINED",))
+    ] = ""
+    api_key: Annotated[str, Flag("In place of the provider's own variable.", ("EFFECTIVE_API_KEY",))] = Field(
+        "", repr=False
+    )
+    api_base: Annotated[str, Flag("Of a compatible server or of Azure. Otherwise LLM_API_BASE.")] = ""
+    extra_headers: Annotated[str, Flag("For that server, as JSON. Otherwise LLM_EXTRA_HEADERS.")] = Field(
+        "", repr=False
+    )
+    organization: Annotated[str, Flag("Has no effect.", ("OPENAI_ORG",))] = ""
+    max_tokens: Annotated[PositiveInt, Flag("Of a reply.", ("LLM_MAX_TOKENS",))] = 8192
+    temperature: Annotated[NonNegativeFloat | None, Flag("Not sent unless given.", ("LLM_TEMPERATURE",))] = (
+        None
+    )
+    prompt_file: Annotated[Path | None, Flag("Prompts to use in place of Proctor's own.")] = None
+
+    tasks: Annotated[Path | None, Flag("The tasks' folder, `hub` or `town`. Otherwise the checkout's.")] = (
+        None
+    )
+    assets: Annotated[Path | None, Flag("The reference images, if they are not beside the tasks.")] = None
+    task_id: Annotated[Many, Flag("Ids and ranges, as in 5001,5003-5010. Repeatable.")] = ()
+    task_type: Annotated[Many, Flag("Families, as in Counting,MapNavigation. Repeatable.")] = ()
+    all: Annotated[bool, Flag("Every task.")] = False
+
+    output_root: Annotated[Path, Flag("Where the run's folder goes.", ("OUTPUT_ROOT",))] = Path("outputs")
+    run_id: Annotated[str, Flag("The folder's name. Give it again to resume.", ("RUN_ID",))] = ""
+    experiment_id: Annotated[str, Flag("A label, and the start of a made-up run id.", ("EXPERIMENT_ID",))] = (
+        ""
+    )
+    append_results: Annotated[bool, Flag("Add tasks or a model to a run.", ("APPEND_RESULTS",))] = False
+    save_debug_artifacts: Annotated[
+        bool, Flag("Unpack each task's steps into debug/.", ("SAVE_DEBUG_ARTIFACTS",))
+    ] = False
+    log_file: Annotated[str, Flag("The name of each task's log in debug/.")] = "agent_server.log"
+    log_level: Annotated[Level, Flag("DEBUG, INFO, WARNING or ERROR.")] = "INFO"
+    runner_log_file: Annotated[Path | None, Flag("Log here, not to the console.", ("RUNNER_LOG_FILE",))] = (
+        None
+    )
+    progress_log_interval: Annotated[
+        NonNegativeInt, Flag("Log one observation in so many. 0 is off.", ("PROGRESS_LOG_INTERVAL",))
+    ] = 10
+    stop_on_error: Annotated[bool, Flag("Stop at the first fault.")] = False
+    max_consecutive_errors: Annotated[
+        NonNegativeInt, Flag("Stop after so many faults in a row. 0 is off.", ("MAX_CONSECUTIVE_ERRORS",))
+    ] = 0
+
+    host: Annotated[str, Flag("Where to listen for Unity.")] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535), Flag("Unity dials the default. 0 takes any free one.")] = 8765
+    manage_unity: Annotated[bool, Flag("Enter and leave Play mode, and start the Editor if need be.")] = False
+    unity_quit: Annotated[bool, Flag("Quit an Editor that this run started.")] = False
+    unity_url: Annotated[str, Flag("The Editor's endpoint.", ("UNITY_URL",))] = "http://127.0.0.1:5005"
+    unity_path: Annotated[Path | None, Flag("The Editor's program.", ("UNITY_EDITOR_PATH",))] = None
+    unity_project_path: Annotated[
+        Path | None, Flag("Otherwise the checkout's unity/.", ("UNITY_PROJECT_PATH",))
+    ] = None
+    unity_start_arg: Annotated[
+        Many, Flag("For the Editor, as in --unity-start-arg=-logFile. Repeatable.")
+    ] = ()
+    unity_startup_delay: Annotated[Seconds, Flag("Seconds after starting the Editor.")] = 8
+    unity_request_timeout: Annotated[PositiveFloat, Flag("Seconds for /play or /stop to be answered.")] = 5
+    unity_max_attempts: Annotated[PositiveInt, Flag("At each /play or /stop.")] = 10
+    unity_retry_base_delay: Annotated[
+        Seconds, Flag("Seconds before the second attempt. It then doubles.")
+    ] = 2
+    unity_retry_max_delay: Annotated[Seconds, Flag("Seconds at which the doubling ends.")] = 15
+    unity_activity_timeout: Annotated[Seconds, Flag("Seconds for a first observation. 0 is off.")] = 120
+    unity_idle_timeout: Annotated[Seconds, Flag("Seconds for each later one. 0 is off.")] = 240
+    server_ready_timeout: Annotated[Seconds, Flag("Has no effect.", ("SERVER_READY_TIMEOUT",))] = 10
+    post_stop_delay: Annotated[Seconds, Flag("Seconds after /stop.", ("POST_STOP_DELAY",))] = 1.5
+    restart_delay: Annotated[Seconds, Flag("Further seconds before the next /play.", ("RESTART_DELAY",))] = 3
+
+    @property
+    def checkout(self) -> Path | None:
+        """Of the benchmark: the one that holds the tasks, or else the one that the command is run in."""
+        return (self.tasks and self.tasks.exists() and _checkout_around(self.tasks)) or _checkout_around(
+            Path()
+        )
+
+    @property
+    def unity_project(self) -> Path:
+        return (self.unity_project_path or (self.checkout or Path()) / "unity").resolve()
+
+    def run_folder(self, now: datetime) -> Path:
+        stem = self.experiment_id.strip() or "run"
+        run_id = re.sub(r"[^\w.-]", "_", self.run_id.strip() or f"{stem}_{now:%Y%m%d_%H%M%S_%f}")
+        if not run_id.strip("."):
+            raise ProctorError(f"The run id {run_id!r} names no folder of its own. Choose another.")
+        return ((_checkout_around(Path()) or Path()) / self.output_root.expanduser()).resolve() / run_id
+
+    def config(self, *, resuming: bool) -> dict[str, Any]:
+        """The study's settings, but for the selection and the judge."""
+        faults = 1 if self.stop_on_error else self.max_consecutive_errors or _NEVER
+        protocol = {
+            "name": "cityarena",
+            "world": "unity",
+            "repeat_history": True,
+            **self._sources(),
+            "limits": _from_environment(_LIMITS),
+            "hub": _from_environment(_DATASET),
+            "unity": self._unity() | {"stop_first": resuming},
+        }
+        return {"protocol": protocol, "runtime": {"max_faults_in_a_row": faults}}
+
+    def _sources(self) -> dict[str, str | None]:
+        own = self.checkout / "benchmark" if self.checkout else None
+        if self.tasks:
+            tasks = str(self.tasks) if str(self.tasks) in ("hub", "town") else str(self.tasks.resolve())
+        elif own:
+            tasks = str(own / "tasks") if any(own.glob("tasks/*.csv")) else "hub"
+        else:
+            raise ProctorError(
+                "There are no tasks here. Run this in a checkout of 360CityArena, or name their folder with "
+                "--tasks DIR."
+            )
+        assets = self.assets or (
+            own / "assets" if own and (own / "assets").is_dir() and tasks == "hub" else None
+        )
+        return {"tasks": tasks, "assets": str(assets.resolve()) if assets else None}
+
+    def _unity(self) -> dict[str, Any]:
+        return {
+            "host": self.host,
+            "port": self.port,
+            "activity_timeout_s": self.unity_activity_timeout,
+            "idle_timeout_s": self.unity_idle_timeout,
+            "progress_interval": self.progress_log_interval,
+            "manage": self.manage_unity,
+            "url": self.unity_url,
+            "editor": str(self.unity_path) if self.unity_path else None,
+            "project": str(self.unity_project),
+            "editor_arguments": self.unity_start_arg,
+            "quit_editor": self.unity_quit,
+            "startup_delay_s": self.unity_startup_delay,
+            "request_timeout_s": self.unity_request_timeout,
+            "max_attempts": self.unity_max_attempts,
+            "retry_base_delay_s": self.unity_retry_base_delay,
+            "retry_max_delay_s": self.unity_retry_max_delay,
+            "post_stop_delay_s": self.post_stop_delay,
+            "restart_delay_s": self.restart_delay,
+        }
+
+
+_NEVER = 10**9
+_LIMITS = {
+    "location_epsilon_m": "LOCATION_EPSILON",
+    "stagnation": "LOCATION_STAGNANT_LIMIT",
+    "away_from_goal": "GOAL_AWAY_CONSECUTIVE_LIMIT",
+}
+_DATASET = {key: f"CITYARENA_DATASET_{key.upper()}" for key in ("repo", "config", "split", "revision")}
+
+
+def flags(model: type[JudgeOptions]) -> dict[str, Flag]:
+    return {
+        name: next(note for note in field.metadata if isinstance(note, Flag))
+        for name, field in model.model_fields.items()
+    }
+
+
+def variable(*names: str) -> str:
+    """The first of them that is set."""
+    return next((text for name in names if (text := os.environ.get(name, "").strip())), "")
+
+
+def completed[Model: JudgeOptions](model: type[Model], given: Mapping[str, Any]) -> Model:
+    """What was given, over what the environment says, over the defaults."""
+    inherited = {name: text for name, flag in flags(model).items() if (text := variable(*flag.variables))}
+    return parse(model, inherited | dict(given), "the options or their environment variables")
+
+
+def read_options(given: Mapping[str, Any]) -> Options:
+    options = completed(Options, given)
+    for name in ("model", "provider"):
+        if not getattr(options, name).strip():
+            raise ProctorError(f"Give --{name}, or set {flags(Options)[name].variables[0]}.")
+    if options.all or _items(options.task_id + options.task_type):
+        selection = {"task_id": _items(options.task_id), "task_type": _items(options.task_type)}
+    elif not (selection := {"task_id": (), "task_type": _items((variable("TASK_TYPES"),))})["task_type"]:
+        raise ProctorError("No task is selected. Give --task-id, --task-type or --all.")
+    return options.model_copy(update={"task_id": (), "task_type": ()} if options.all else selection)
+
+
+def _items(lists: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(item.strip() for text in lists for item in text.split(",") if item.strip())
+
+
+def _from_environment(names: Mapping[str, str]) -> dict[str, str]:
+    return {key: text for key, name in names.items() if (text := variable(name))}
+
+
+def _checkout_around(place: Path) -> Path | None:
+    folders = (place.resolve(), *place.resolve().parents)
+    marks = ("benchmark/tasks", "benchmark/manifests")
+    return next((folder for folder in folders if any((folder / mark).is_dir() for mark in marks)), None)

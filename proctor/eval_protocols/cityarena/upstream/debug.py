@@ -1,0 +1,88 @@
+"""The files of `--save-debug-artifacts`: an attempt's trace, unpacked as upstream lays it out."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from proctor.eval_protocols.cityarena.account import STAGNATION, Account
+from proctor.eval_protocols.cityarena.replies import Reading, read_strictly
+from proctor.eval_protocols.cityarena.upstream.results import debug_folder
+from proctor.study.journey import Journey, Step, read_journey, read_pictures, trace_path
+from proctor.study.records import Attempt
+
+
+def write_debug(root: Path, attempt: Attempt, log_name: str, log_text: str) -> None:
+    """It replaces the files of the task's earlier attempts, whose traces remain."""
+    folder, trace = root / debug_folder(attempt.trial), trace_path(root, attempt.id)
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "images").mkdir(parents=True)
+    (folder / log_name).write_text(log_text, encoding="utf-8")
+    if not trace.exists():
+        return
+    journey, pictures = read_journey(trace), read_pictures(trace)
+    readings = [read_strictly(step.reply.text) if step.reply else Reading() for step in journey.steps]
+    files = {}
+    for name, picture in _picture_names(journey):
+        if picture in pictures:
+            files[picture] = f"images/{name}{Path(picture).suffix}"
+            (folder / files[picture]).write_bytes(pictures[picture].data)
+    numbered = list(enumerate(zip(journey.steps, readings, strict=True), 1))
+    _write_lines(folder / "steps.jsonl", (_step(attempt, number, *pair) for number, pair in numbered))
+    _write_lines(folder / "context.jsonl", (_context(number, step, files) for number, (step, _) in numbered))
+    memories = [reading.memory for reading in readings if reading.memory.strip()]
+    (folder / "memo.txt").write_text("".join(memories[-1:]), encoding="utf-8")
+    if (account := Account.of(attempt.recording)) and account.status == STAGNATION:
+        failure = {
+            "success": False,
+            "error": "stagnant_location_and_action",
+            "message": account.detail,
+            "last_position": _position(journey.steps[-1]),
+            "last_action": account.final_action,
+        }
+        (folder / "failure.json").write_text(json.dumps(failure, indent=2) + "\n")
+
+
+def _picture_names(journey: Journey) -> Iterator[tuple[str, str]]:
+    yield from journey.given.items()
+    for number, step in enumerate(journey.steps, 1):
+        yield from ((f"{number:03d}_{view}", picture) for view, picture in step.pictures.items())
+
+
+def _position(step: Step) -> dict[str, float] | None:
+    return {"x": step.place.x_m, "z": step.place.y_m} if step.place else None
+
+
+def _step(attempt: Attempt, number: int, step: Step, reading: Reading) -> dict[str, Any]:
+    parsed = {field: getattr(reading, field) for field in ("thought", "action", "memory", "answer")}
+    return {
+        "task_id": int(attempt.trial),
+        "act_request": number,
+        "position": _position(step),
+        "model_result": {"success": not step.problem, "action": reading.action, "answer": reading.answer},
+        "returned_result": {
+            "success": bool(step.actions),
+            "action": " ".join(step.actions),
+            "error": step.problem,
+        },
+        "llm": {
+            "latency_seconds": step.reply and step.reply.latency_s,
+            "error_type": reading.error_type if step.problem else "",
+            "error_message": step.problem,
+            "parsed_json": parsed if reading.action else {},
+            "raw_response": step.reply and step.reply.text,
+        },
+    }
+
+
+def _context(number: int, step: Step, files: dict[str, str]) -> dict[str, Any]:
+    parts = [
+        {"role": part.role, **({"image": files.get(part.picture)} if part.picture else {"text": part.text})}
+        for part in step.prompt
+    ]
+    return {"act_request": number, "prompt": parts}
+
+
+def _write_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    path.write_text("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records), "utf-8")

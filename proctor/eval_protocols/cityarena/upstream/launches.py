@@ -1,0 +1,66 @@
+"""What each launch of a run was told, in the user's own spelling. results.csv repeats it on every row."""
+
+from pathlib import Path
+
+from proctor.core import durable
+from proctor.core.errors import ProctorError
+from proctor.core.values import Frozen
+from proctor.study.records import Attempt
+
+FORMAT_VERSION = 1
+_FILE = "launches.json"
+
+
+class Labels(Frozen):
+    run_id: str
+    experiment_id: str = ""
+    model: str
+    provider: str
+    pretrained: str = ""
+    max_tokens: int | None = None
+    temperature: float | None = None
+    validation_model: str = ""
+    validation_provider: str = ""
+    validation_pretrained: str = ""
+
+
+class Launch(Frozen):
+    started_at: str
+    policy: str
+    first_attempt: int
+    labels: Labels
+    judge: str = ""
+    """The author of its judge's verdicts."""
+    task_ids: tuple[int, ...]
+    saves_debug: bool = False
+
+
+class Launches(Frozen):
+    format_version: int = FORMAT_VERSION
+    launches: tuple[Launch, ...] = ()
+
+    @classmethod
+    def read(cls, folder: Path) -> "Launches":
+        path = folder / _FILE
+        try:
+            found = cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
+            if found.format_version <= FORMAT_VERSION:
+                return found
+        except ValueError:
+            pass
+        raise ProctorError(f"{path} is damaged, or from a later Proctor. Restore it, or upgrade Proctor.")
+
+    def add(self, folder: Path, launch: Launch) -> "Launches":
+        longer = Launches(launches=(*self.launches, launch))
+        durable.write_text(folder / _FILE, longer.model_dump_json(indent=2) + "\n")
+        return longer
+
+    def behind(self, attempt: Attempt) -> Launch | None:
+        """None for a policy that only `proctor run` or `proctor import` has added."""
+        own = [launch for launch in self.launches if launch.policy == attempt.policy]
+        earlier = [launch for launch in own if launch.first_attempt <= attempt.id]
+        return earlier[-1] if earlier else next(iter(own), None)
+
+    @property
+    def task_ids(self) -> list[int]:
+        return list(dict.fromkeys(task for launch in self.launches for task in launch.task_ids))

@@ -1,0 +1,147 @@
+"""results.csv, schema 3. It is always written whole from the store, so the two cannot disagree for long."""
+
+from datetime import datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from proctor.core.files import write_csv
+from proctor.eval_protocols.cityarena.account import ANSWER, Account
+from proctor.eval_protocols.cityarena.judging import UNJUDGED
+from proctor.eval_protocols.cityarena.tasks import Family, family_named
+from proctor.eval_protocols.cityarena.upstream.launches import Labels, Launch, Launches
+from proctor.eval_protocols.cityarena.verdicts import VALIDATION_ERROR
+from proctor.study.records import Attempt, Trial, Verdict
+from proctor.study.snapshot import Slot, Snapshot
+
+FILE = "results.csv"
+COLUMNS = (
+    *("timestamp", "run_id", "experiment_id", "task_id", "task_type", "difficulty", "map_id", "landmark"),
+    *("model", "provider", "pretrained", "max_tokens", "temperature"),
+    *("validation_model", "validation_provider", "validation_pretrained"),
+    *("status", "scored_success", "is_correct", "validation_available", "completed_by_answer"),
+    *("evaluation_metric", "evaluation_score", "steps", "act_requests", "elapsed_seconds"),
+    *("final_action", "final_position_x", "final_position_z", "final_segment_path"),
+    *("user_answer", "expected", "distance_to_goal", "validation_threshold", "message", "stop_reason_detail"),
+    *("llm_request_count", "llm_error_count", "parse_error_count", "invalid_action_count"),
+    *("request_error_count", "total_prompt_tokens", "total_completion_tokens", "total_tokens"),
+    *("total_llm_latency_seconds", "avg_llm_latency_seconds"),
+    *("last_finish_reason", "last_response_model", "last_error_type", "last_error_message", "artifact_dir"),
+)
+_LONGEST_CELL = 32_000
+"""A spreadsheet holds little more, and Python's csv module refuses a file with a cell of four times this."""
+
+type Row = dict[str, Any]
+
+
+def final_attempts(snapshot: Snapshot) -> dict[Slot, Attempt]:
+    """Each task's scored attempt or, until it has one, the last that a fault ended. In order of ending."""
+    faulty = {(a.policy, a.trial): a for a in snapshot.attempts if a.void and a.void.cause == "fault"}
+    return dict(sorted((faulty | snapshot.scored).items(), key=lambda entry: entry[1].id))
+
+
+def write_results(folder: Path, snapshot: Snapshot, launches: Launches) -> dict[Slot, Row]:
+    trials = {trial.id: trial for trial in snapshot.trials}
+    rows = {
+        slot: _row(attempt, trials[attempt.trial], launch, account)
+        for slot, attempt in final_attempts(snapshot).items()
+        if (launch := launches.behind(attempt)) and (account := Account.of(attempt.recording))
+    }
+    cells = ([_cell(row[column]) for column in COLUMNS] for row in rows.values())
+    write_csv(folder / FILE, COLUMNS, cells, line_end="\r\n")
+    return rows
+
+
+def debug_folder(trial: str) -> str:
+    return f"debug/task_{trial}"
+
+
+def _row(attempt: Attempt, trial: Trial, launch: Launch, account: Account) -> Row:
+    assert attempt.recording
+    family, verdict = family_named(trial.task), attempt.verdict if attempt.scored else None
+    ended = datetime.fromisoformat(attempt.started_at) + timedelta(seconds=attempt.recording.duration_s)
+    tokens = [int(attempt.recording.metrics.get(f"{way}_tokens", 0)) for way in ("input", "output")]
+    return {
+        "timestamp": local_time(ended),
+        **_labels(launch, verdict).model_dump(),
+        "task_id": trial.id,
+        "task_type": family.type_name,
+        **{tag: trial.tags.get(tag) for tag in ("difficulty", "map_id", "landmark")},
+        "expected": trial.tags.get("answer"),
+        **_conduct(account),
+        **_judgement(family, account, verdict),
+        "total_prompt_tokens": tokens[0],
+        "total_completion_tokens": tokens[1],
+        "total_tokens": sum(tokens),
+        "artifact_dir": debug_folder(trial.id) if launch.saves_debug else "",
+    }
+
+
+def local_time(moment: datetime) -> str:
+    return moment.astimezone().replace(tzinfo=None).isoformat(timespec="seconds")
+
+
+def _labels(launch: Launch, verdict: Verdict | None) -> Labels:
+    """A row that was scored again names the judge that did so."""
+    if verdict is None or verdict.author_kind != "model" or verdict.author == launch.judge:
+        return launch.labels
+    provider, _, model = verdict.author.partition(":")
+    judge = {"validation_provider": provider, "validation_model": model, "validation_pretrained": ""}
+    return launch.labels.model_copy(update=judge)
+
+
+def _conduct(account: Account) -> Row:
+    return {
+        "status": account.status,
+        "completed_by_answer": account.status == ANSWER,
+        "steps": account.steps,
+        "act_requests": account.act_requests,
+        "elapsed_seconds": _fixed(account.elapsed_s, 2),
+        "final_action": account.final_action,
+        "final_position_x": _fixed(account.place and account.place.x_m),
+        "final_position_z": _fixed(account.place and account.place.y_m),
+        "final_segment_path": account.segment,
+        "stop_reason_detail": account.detail,
+        "llm_request_count": account.requests,
+        "llm_error_count": account.failed_requests,
+        "parse_error_count": account.parse_errors,
+        "invalid_action_count": account.invalid_actions,
+        "request_error_count": account.bad_lines,
+        "total_llm_latency_seconds": _fixed(account.latency_s),
+        "avg_llm_latency_seconds": _fixed(account.latency_s / (account.requests or 1)),
+        "last_finish_reason": account.last_finish_reason,
+        "last_response_model": account.last_model,
+        "last_error_type": account.last_error_type,
+        "last_error_message": account.last_error_message,
+    }
+
+
+def _judgement(family: Family, account: Account, verdict: Verdict | None) -> Row:
+    metrics = verdict.metrics if verdict else {}
+    by_position = "distance_to_goal_m" in metrics and account.place
+    answer = account.answer.text if account.answer else ""
+    row = {
+        "scored_success": bool(verdict and verdict.success),
+        "is_correct": bool(metrics.get("is_correct")),
+        "validation_available": True,
+        "evaluation_metric": family.metric if "is_correct" in metrics else "",
+        "evaluation_score": _fixed(metrics.get("evaluation_score", 0)),
+        "user_answer": f"{by_position.x_m:.2f} {by_position.y_m:.2f}" if by_position else answer,
+        "distance_to_goal": _fixed(metrics.get("distance_to_goal_m")),
+        "validation_threshold": _fixed(family.radius_m, 0) if by_position else None,
+        "message": verdict.note if verdict else account.detail,
+    }
+    if verdict and verdict.failure_mode in (UNJUDGED, VALIDATION_ERROR):
+        row |= {"last_error_type": VALIDATION_ERROR, "last_error_message": verdict.note}
+    return row
+
+
+def _fixed(number: float | None, places: int = 4) -> Decimal | None:
+    """Not text, which would be guarded with an apostrophe if it were negative."""
+    return None if number is None else Decimal(f"{number:.{places}f}")
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value[:_LONGEST_CELL] if isinstance(value, str) else value
