@@ -73,6 +73,14 @@ class Outcome:
         return self.attempt.void is None and verdict is not None and verdict.success
 
     @property
+    def result(self) -> str:
+        if self.attempt.void:
+            return "void"
+        if self.attempt.verdict is None:
+            return "unjudged" if self.attempt.id else "unrun"
+        return "success" if self.success else "failure"
+
+    @property
     def family(self) -> int:
         return self.source.design.families[self.trial.id]
 

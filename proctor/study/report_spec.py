@@ -201,6 +201,11 @@ class ReportSpec(Frozen):
         """What to call them."""
         return "scene families" if self.attempts == "rollouts" else "independent cases"
 
+    @property
+    def leads_with_success(self) -> bool:
+        """Alone, and under that name."""
+        return [self.metric(name) for name in self.headline_metrics] == [SUCCESS]
+
     def metric(self, name: str) -> Metric:
         """`success` needs no definition, and one gives it another title."""
         return next(metric for metric in (*self.metrics, SUCCESS) if metric.id == name)

@@ -106,7 +106,7 @@ class Canvas:
         )
 
     def picture(self, image: Image.Image, x: float, y: float, side: float) -> None:
-        place = TransformedBbox(Bbox([[x, y + side], [x + side, y]]), self._points)
+        place = TransformedBbox(Bbox.from_bounds(x, y, side, side), self._points)
         self._figure.add_artist(BboxImage(place, data=image))
 
     def marker(

@@ -66,7 +66,7 @@ def draw_radar(canvas: Canvas, figure: RadarFigure, link: Linker) -> None:
         canvas.path(ring([points[s].value if s in points else math.nan for s in figure.spokes]), colour, 1.3)
         for title, point in points.items():
             canvas.marker(*spot(figure.spokes.index(title), point.value), shape, colour, link(point.evidence))
-    canvas.finish(middle + _RADIUS_PT + 26)
+    canvas.finish(max(y for _, y in ring([high] * len(figure.spokes))) + 26)
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def _blocks(analysis: Analysis, section: spec.SectionSpec) -> list[Block]:
 
 def _overview(analysis: Analysis) -> Section:
     conditions, metrics = headline_conditions(analysis), analysis.spec.headline_metrics
-    if metrics != (SUCCESS.id,):
+    if not analysis.spec.leads_with_success:
         means = spec.MetricsSection(
             kind="metrics", id="overview", title="Over all tasks", conditions=conditions, metrics=metrics
         )
@@ -122,9 +122,8 @@ def _planned(analysis: Analysis, tests: Sequence[PlannedTest]) -> Section:
 def _everything(analysis: Analysis, own: Sequence[Section]) -> Section:
     """Whatever the protocol's sections show, no result is left out of this one."""
     conditions = tuple(analysis.conditions)
-    totals = spec.RatesSection(
-        kind="rates", id="all_results", title="Success in every condition", conditions=conditions
-    )
+    title = f"{analysis.spec.metric(SUCCESS.id).title} in every condition"
+    totals = spec.RatesSection(kind="rates", id="all_results", title=title, conditions=conditions)
     by_task = totals.model_copy(update={"id": "", "title": "Every condition, by task", "by_task": True})
     blocks: list[Block] = [
         replace(block, folded=section.by_task)

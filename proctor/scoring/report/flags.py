@@ -13,12 +13,12 @@ _MOST_UNFOLDED_ROWS = 20
 
 
 def flags_blocks(analysis: Analysis, section: FlagsSection) -> list[Block]:
-    if not any(entrant.outcomes for entrant in analysis.entrants):
+    if not any(entrant.attempts for entrant in analysis.entrants):
         return []
     counts, unused = [], []
     carried: dict[Outcome, list[str]] = defaultdict(list)
     for flag in section.flags:
-        found = {e.name: [o for o in e.outcomes.values() if _carries(o, flag)] for e in analysis.entrants}
+        found = {e.name: [o for o in e.attempts if _carries(o, flag)] for e in analysis.entrants}
         if any(found.values()):
             cells = [count_cell(outcomes, policy, flag.title) for policy, outcomes in found.items()]
             counts.append(Row([Cell(flag.title, (flag.meaning,)), *cells]))
@@ -45,5 +45,5 @@ def _carries(outcome: Outcome, flag: Flag) -> bool:
 def _row(analysis: Analysis, outcome: Outcome, titles: list[str]) -> Row:
     trial = outcome.trial
     link = Cell(trial.id, evidence=Evidence(f"{outcome.policy} · {trial.id}", ((outcome,),)))
-    words = (analysis.tasks[trial.task], "success" if outcome.success else "failure", "; ".join(titles))
+    words = (analysis.tasks[trial.task], outcome.result, "; ".join(titles))
     return Row([link, *map(Cell, words)], heading=outcome.policy)

@@ -40,10 +40,12 @@ def metrics_blocks(analysis: Analysis, section: MetricsSection) -> list[Block]:
     if section.by_tag:
         tagged = dict(_by_tag(analysis, conditions, metrics, section.by_tag))
         caption, label = f"By {section.by_tag}", section.by_tag.capitalize()
-        return [*blocks, *_tables(f"{section.id}_by_tag", caption, label, metrics, tagged)]
+        blocks += _tables(f"{section.id}_by_tag", caption, label, metrics, tagged)
     if section.by_task:
         by_task = dict(_by_task(analysis, conditions, metrics))
         blocks += _tables(f"{section.id}_by_task", "By task", "Task", metrics, by_task)
+    if section.by_tag or section.by_task:  # A figure of the totals would say nothing of the breakdown.
+        return blocks
     policies = [entrant.name for entrant in analysis.entrants]
     panels = [
         (

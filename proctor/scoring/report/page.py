@@ -94,7 +94,7 @@ class TrialBrowser:
         videos = recording.videos if recording else {}
         described = {
             "policy": outcome.policy,
-            "result": _result(outcome),
+            "result": outcome.result,
             "why": attempt.void.reason if attempt.void else modes.get(attempt.failure_mode, ""),
             "facts": [(name, value) for name, value in facts.items() if value not in ("", None)],
             "videos": [
@@ -103,15 +103,6 @@ class TrialBrowser:
             ],
         }
         return {name: value for name, value in described.items() if value}
-
-
-def _result(outcome: Outcome) -> str:
-    attempt = outcome.attempt
-    if attempt.void:
-        return "void"
-    if attempt.verdict is None:
-        return "unjudged" if attempt.id else "unrun"
-    return "success" if outcome.success else "failure"
 
 
 def _column(metric: Metric, attempts: Iterable[Outcome]) -> dict[str, object]:

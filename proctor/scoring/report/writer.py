@@ -21,7 +21,6 @@ from proctor.scoring.report.replays import FOLDER, write_replays
 from proctor.scoring.report.spreadsheets import write_spreadsheets
 from proctor.scoring.report.wording import figure_of, listed, mean_interval, percent, rate_interval
 from proctor.study.folder import Study
-from proctor.study.measures import SUCCESS
 
 _MARKER = ".proctor-report"
 _SHEETS = ("results.csv", "summary.csv", "comparisons.csv", "ratings.csv")
@@ -128,7 +127,7 @@ def _headline(analysis: Analysis, document: Document) -> Headline:
     conditions = headline_conditions(analysis)
     findings = (f"{finding.text} {finding.support}".strip() for finding in document.findings)
     conclusions = (*findings, *document.warnings, *document.caveats)
-    if analysis.spec.headline_metrics != (SUCCESS.id,):
+    if not analysis.spec.leads_with_success:
         header = ("Policy", "Condition", "Metric", "Trials", "Value", "95% interval")
         return Headline(header, tuple(_headline_means(analysis, conditions)), conclusions)
     rows = tuple(
