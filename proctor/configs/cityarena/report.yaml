@@ -45,13 +45,13 @@ report:
   sections:
     - kind: tasks
       id: families
-      title: Score by family
-      text: Counting is scored by its mean relative accuracy, and the other families by success.
+      title: Score by kind of task
+      text: Counting is scored by its mean relative accuracy, and the others by success.
       condition: world
       metric: official_score
     - kind: metrics
       id: scores
-      title: Scores by family and difficulty
+      title: Scores in detail
       metrics: [official_score, scored_success, corrected_score, steps, distance_to_goal_m]
       conditions: [world]
       by_task: true

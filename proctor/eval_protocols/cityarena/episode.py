@@ -11,7 +11,6 @@ from proctor.eval_protocols.cityarena.rules import Play, Referee
 from proctor.eval_protocols.cityarena.tasks import Task
 from proctor.eval_protocols.travelling import Agent, Log, travel
 from proctor.sim.city.actions import MAP, Move
-from proctor.sim.city.unity import Play as UnityPlay
 from proctor.sim.city.unity import UnityTimeoutError
 
 
@@ -88,5 +87,6 @@ class Episode:
     def _note_the_end(self) -> None:
         if self._began_s is not None:
             self._elapsed_s = time.monotonic() - self._began_s
-        if isinstance(self._world, UnityPlay):
-            self._segment, self._bad_lines = self._world.segment_path, self._world.bad_requests
+        # Not every world names its streets, and only one on the wire can send a bad line.
+        self._segment = getattr(self._world, "segment_path", "")
+        self._bad_lines = getattr(self._world, "bad_requests", 0)

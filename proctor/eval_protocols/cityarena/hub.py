@@ -35,7 +35,6 @@ class Hub(Frozen):
 
 def download(hub: Hub) -> Path:
     require("hub", "huggingface_hub", otherwise="Or name a copy of the dataset with protocol.tasks=FOLDER.")
-    import httpx
     from huggingface_hub import snapshot_download
 
     try:
@@ -44,9 +43,10 @@ def download(hub: Hub) -> Path:
                 hub.repo, repo_type="dataset", revision=hub.revision, allow_patterns="*.parquet"
             )
         )
-    except (OSError, ValueError, httpx.HTTPError) as error:
+    except Exception as error:  # Its versions use different HTTP libraries, whose errors they let through.
+        cause = str(error).strip().partition("\n")[0]
         raise ProctorError(
-            f"Cannot fetch the dataset {hub.repo} at {hub.revision}: {str(error).strip().splitlines()[0]}\n"
+            f"Cannot fetch the dataset {hub.repo} at {hub.revision}: {cause}\n"
             "If it is private, log in with `hf auth login`. Or name a local copy with protocol.tasks=FOLDER."
         ) from None
 

@@ -17,7 +17,7 @@ from proctor.eval_protocols.cityarena.prompts import check_brief, default_brief,
 from proctor.eval_protocols.cityarena.reporting import report_spec
 from proctor.eval_protocols.cityarena.runner import CityRunner
 from proctor.eval_protocols.cityarena.selection import select
-from proctor.eval_protocols.cityarena.settings import INCIDENTAL, TOWN, Settings, judge_settings
+from proctor.eval_protocols.cityarena.settings import INCIDENTAL, TOWN, Settings
 from proctor.eval_protocols.cityarena.tasks import Task
 from proctor.eval_protocols.cityarena.worlds import KnownCity, Source, Venue
 from proctor.eval_protocols.config import Component, StudyConfig
@@ -147,7 +147,7 @@ class CityArena:
     def _open_judge(self) -> NameJudge:
         settings = self.settings
         if settings.judge:
-            return ModelJudge(judge_settings(settings.judge), settings.judges_brief["prompt"])
+            return ModelJudge(settings.judge, settings.judges_brief["prompt"])
         return ExactJudge(names_are_real=not settings.in_town)
 
     def _open_venue(self) -> Venue:

@@ -14,6 +14,7 @@ from proctor.eval_protocols.cityarena.validators import relative_accuracy
 from proctor.study.measures import Map
 from proctor.study.report_spec import ReportSpec
 
+_FEWEST_COUNTS_TO_GUESS = 10
 _THE_WORLD = "world"
 """Stands in the report's YAML for the study's one condition."""
 
@@ -68,7 +69,8 @@ def _caveats(settings: Settings, tasks: Sequence[Task]) -> list[str]:
         caveats.append(
             f"Reference images missing: {len(missing)}. A task that ran without its own is flagged."
         )
-    if counts := [task.count for task in tasks if task.count is not None]:
+    counts = [task.count for task in tasks if task.count is not None]
+    if len(counts) >= _FEWEST_COUNTS_TO_GUESS:
         scores = {
             guess: fmean(relative_accuracy(Decimal(guess), n) for n in counts) for guess in sorted(counts)
         }
@@ -88,9 +90,7 @@ def _methods(settings: Settings, town: str) -> dict[str, str]:
         methods["Tasks"] = f"{edition} (sha256 {read.tasks[:12]})"
     if isinstance(settings.judge, dict):
         source = settings.judges_brief["prompt_source"]
-        methods["Judge"] = (
-            f"{judge_name(settings.judge)} when planned; each result names its own. Prompt: {source}"
-        )
+        methods["Judge"] = f"{judge_name(settings.judge)} as planned. Prompt: {source}"
     elif settings.in_town:
         methods["Judge"] = "None when planned: names are matched exactly, apart from case and punctuation"
     return methods

@@ -10,7 +10,7 @@ from proctor.core.values import parse
 from proctor.eval_protocols.cityarena.account import Account
 from proctor.eval_protocols.cityarena.judging import UNJUDGED, ModelJudge
 from proctor.eval_protocols.cityarena.prompts import shipped
-from proctor.eval_protocols.cityarena.settings import Settings, judge_settings
+from proctor.eval_protocols.cityarena.settings import Settings
 from proctor.eval_protocols.cityarena.tasks import Task
 from proctor.eval_protocols.cityarena.verdicts import VALIDATION_ERROR, verdict_on
 from proctor.eval_protocols.config import StudyConfig
@@ -36,7 +36,7 @@ def rescore(study: Study, judge: str | Mapping[str, Any] | None = None, everythi
         raise ProctorError(f"{study.root} has no judge of its own. Name one, as PROVIDER:MODEL.")
     prompt = settings.judges_brief["prompt"] if settings else shipped("judge").prompt
     judged = changed = unjudged = 0
-    with study.writing() as store, closing(ModelJudge(judge_settings(judge), prompt)) as model:
+    with study.writing() as store, closing(ModelJudge(judge, prompt)) as model:
         for attempt, task, account, before in _answers(study):
             if not (everything or _judge_failed(account, before)):
                 continue

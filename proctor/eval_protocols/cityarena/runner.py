@@ -18,6 +18,7 @@ from proctor.eval_protocols.protocol import Job, Outcome
 from proctor.eval_protocols.travelling import Agent, Log
 from proctor.study.records import Recording
 
+_JUDGES_USAGE = ("judge_input_tokens", "judge_output_tokens", "judge_cost")
 _RESCORE = "Its episode is kept, and `proctor cityarena rescore` will judge it."
 
 
@@ -51,7 +52,7 @@ class CityRunner:
         if episode.fault:
             return voided(episode.fault, recording)
         verdict = verdict_on(task, account, self._judge, corrected_rules=settings.corrected)
-        spent = {name: value for name, value in verdict.metrics.items() if name.startswith("judge_")}
+        spent = {name: value for name, value in verdict.metrics.items() if name in _JUDGES_USAGE}
         recording = recording.model_copy(update={"metrics": recording.metrics | spent})
         if UNJUDGED not in verdict.flags:
             return Outcome(recording=recording, verdict=verdict)

@@ -1,12 +1,10 @@
 """The settings of `protocol=cityarena`, and what is read from the files that they name."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from proctor.core.files import read_yaml
 from proctor.core.values import Frozen
 from proctor.eval_protocols.agents import admit_judge
 from proctor.eval_protocols.briefs import frozen_brief
@@ -80,15 +78,7 @@ class Settings(Frozen):
             update={
                 "tasks": str(Path(str(self.tasks)).expanduser().resolve()) if is_path else self.tasks,
                 "assets": self.assets and self.assets.expanduser().resolve(),
-                "judge": judge_settings(self.judge) if self.judge else None,
+                "judge": admit_judge(self.judge) if self.judge else None,
                 "judge_prompt": self.judges_brief,
             }
         )
-
-
-def judge_settings(given: str | Mapping[str, Any]) -> dict[str, Any]:
-    """From `PROVIDER:MODEL`, a YAML file's path, or what such a file holds."""
-    if isinstance(given, str) and given.lower().endswith((".yaml", ".yml")):
-        written = read_yaml(Path(given).expanduser())
-        given = written if isinstance(written, dict) else {}
-    return admit_judge(given)

@@ -24,7 +24,7 @@ _COLUMNS: dict[FamilyId, tuple[str, ...]] = {
 _OPTIONAL = ("difficulty", "dificulty", "landmark_name")
 _SUFFIXES = (".csv", ".tsv", ".xlsx")
 # With three digits after it, a comma might mark thousands.
-_METRES = re.compile(r"[+-]?\d{1,6}(\.\d*|,\d{1,2}|,\d{4,})?", re.ASCII)
+_METRES = re.compile(r"[+-]?\d{1,6}(\.\d*|,\d{1,2}|,\d{4,})?|\d(\.\d+)?[eE][+-]?0?[0-5]", re.ASCII)
 _FILE_STEM = re.compile(r"\w[\w .-]*")
 
 

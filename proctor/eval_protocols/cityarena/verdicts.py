@@ -1,6 +1,7 @@
 """From an account to a verdict: the official score, the corrected one, and the flags between them."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 from proctor.core.travel import Place
 from proctor.eval_protocols.agents import judge_usage
@@ -54,7 +55,7 @@ def verdict_on(task: Task, account: Account, judge: NameJudge, *, corrected_rule
         failure_mode="" if success else official.failure_mode,
         flags=tuple(sorted(flags)),
         note=official.message,
-        metrics=metrics,
+        metrics=metrics | dict.fromkeys(sorted(flags), 1),  # So that results.csv has a column for each.
     )
 
 
@@ -99,7 +100,8 @@ def _mark(task: Task, answer: Answer, rulings: dict[str, Ruling], *, lenient: bo
     if task.cell:
         cell = read_cell(answer.text, lenient=lenient)
         said = "The answer is x:{} y:{}".format(*cell) if cell else "The answer is not a cell as in x:1 y:2"
-        return Mark(float(cell == task.cell), cell == task.cell, f"{said}, and the start is {task.expected}.")
+        right = cell == tuple(map(Decimal, task.cell))
+        return Mark(float(right), right, f"{said}, and the start is {task.expected}.")
     if task.count is not None:
         count = read_count(answer.text, lenient=lenient)
         if count is None:
