@@ -91,7 +91,7 @@ def test_its_files_and_the_wire_give_the_same_results_as_in_process(tmp_path, po
         return {
             attempt.trial: (
                 attempt.verdict.metrics,
-                Account.of(attempt.recording).model_dump(exclude={"elapsed_s", "latency_s", "segment"}),
+                Account.of(attempt.recording).model_dump(exclude={"elapsed_s", "latency_s"}),
             )
             for attempt in attempts_of(tmp_path / study)
         }
@@ -101,7 +101,7 @@ def test_its_files_and_the_wire_give_the_same_results_as_in_process(tmp_path, po
     assert [account["steps"] for account in accounts] == [6] * len(FAMILIES)
     assert sum(account["parse_errors"] for account in accounts) == 10
     assert Account.of(attempts_of(tmp_path / "wire")[0].recording).segment.startswith("town-0-edition-1/")
-    assert "town-0-edition-1" in proctor.report([tmp_path / "wire"]).index.read_text()
+    assert "town-0-edition-1" in proctor.report(tmp_path / "wire").index.read_text()
     assert len(list(tasks.parent.glob("assets/*/*.png"))) == 51
     with pytest.raises(proctor.ProctorError, match="not an empty folder"):
         proctor.write_town_tasks(tasks.parent)

@@ -1,14 +1,16 @@
 """A town's tasks. Each family lists all that it could ask at a difficulty, and a seeded few are taken."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
 
 from proctor.core.seeds import stream
 from proctor.core.travel import Place
 from proctor.eval_protocols.cityarena.tasks import FAMILIES, FamilyId, Task
+from proctor.eval_protocols.cityarena.validators import relative_accuracy
 from proctor.sim.city.town.maps import grid_cell
 from proctor.sim.city.town.planning import OBJECTS, plan_town
 from proctor.sim.city.town.streets import Segment, Town
@@ -49,7 +51,7 @@ def _chosen(town: Town, family: FamilyId, asker: Asker) -> list[Task]:
     """Answers, then ways to the goal, then starts are repeated as seldom as can be, to defeat guessing."""
     # The two searches for a landmark have the same starts and goals, as in the real benchmark.
     rng = stream("town tasks", town.seed, family.removesuffix("_language").removesuffix("_image"))
-    uses: Counter[tuple[str, object]] = Counter()
+    uses: defaultdict[tuple[str, object], float] = defaultdict(float)
     chosen = {}
     for level in range(len(_DIFFICULTIES)):
         drafts = list(_drafts(town, family, asker, level))
@@ -57,9 +59,17 @@ def _chosen(town: Town, family: FamilyId, asker: Asker) -> list[Task]:
         for position in range(level, TASKS_PER_FAMILY, len(_DIFFICULTIES)):
             draft = min(drafts, key=lambda draft: [uses[trait] for trait in draft.traits])
             drafts.remove(draft)
-            uses.update(draft.traits)
+            for trait, share in _uses_of(draft):
+                uses[trait] += share
             chosen[position] = draft.task
     return [chosen[position] for position in sorted(chosen)]
+
+
+def _uses_of(draft: _Draft) -> Iterator[tuple[tuple[str, object], float]]:
+    yield from ((trait, 1.0) for trait in draft.traits)
+    if count := draft.task.count:  # A near miss earns part of the score, so it is partly the same answer.
+        for guess in set(range(1, _MOST_COUNTED + 1)) - {count}:
+            yield ("answer", str(guess)), relative_accuracy(Decimal(guess), count)
 
 
 def _drafts(town: Town, family: FamilyId, asker: Asker, level: int) -> Iterator[_Draft]:
