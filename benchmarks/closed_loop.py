@@ -17,7 +17,7 @@ import pandas as pd
 from proctor.api.settings import resolve
 from proctor.core.clock import NS_PER_S
 from proctor.datasets.tools.source import Dataset
-from proctor.eval_protocols.arm_runner import open_rig
+from proctor.eval_protocols.arm_setup import open_rig
 from proctor.eval_protocols.protocol import open_protocol
 
 TASK = "protocol=pick_place rig=twin_small"

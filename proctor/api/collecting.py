@@ -12,7 +12,7 @@ from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
 from proctor.core.nested import differences, listed
 from proctor.eval_protocols.arm_protocol import ArmProtocol
-from proctor.eval_protocols.arm_runner import rig_spec
+from proctor.eval_protocols.arm_setup import rig_spec
 from proctor.eval_protocols.collecting import unattended
 from proctor.eval_protocols.collecting.collection import Collection, open_collection, read_plan
 from proctor.eval_protocols.collecting.records import FrozenPlan

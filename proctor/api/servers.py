@@ -6,7 +6,7 @@ from typing import Any
 from proctor.api.policy_specs import is_served
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
-from proctor.eval_protocols.arm_runner import rig_spec
+from proctor.eval_protocols.arm_setup import rig_spec
 from proctor.eval_protocols.config import StudyConfig
 from proctor.policies.candidate import Candidate
 from proctor.policies.remote.link import Description

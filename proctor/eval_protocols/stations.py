@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from proctor.core.arm import Joints, Rig
 from proctor.core.tabletop import Scene
 from proctor.eval_protocols.motion import Tolerances
 from proctor.eval_protocols.operator import Controls, EarlyEnd, Operator
+from proctor.eval_protocols.paced import PacedTwin
 from proctor.eval_protocols.referee import Referee
 from proctor.eval_protocols.rollout import TimeLimits
 from proctor.robot.live import LiveRig
@@ -18,6 +19,9 @@ from proctor.robot.teleop import glide
 from proctor.study.records import Trial
 
 _SWITCH_INTERVAL_S = 0.0002
+_HALT = (
+    "The arm was stopped, and holds its position. Make the table safe, then run the same command to resume."
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,20 @@ class ArmRules:
 
 
 class Station(Protocol):
+    halt_at_a_stop: ClassVar[str]
+    """Why a stop ends the run. Empty where a person can say that it is safe to go on."""
+    shows_cameras: ClassVar[bool]
+    """Every camera is read at each tick, even if nothing is recorded."""
+    mends_faults: ClassVar[bool]
+    """A person puts right what fails before a rollout, so such a fault uses up none of a trial's retries."""
+
+    @property
+    def rig(self) -> Rig:
+        """The one to roll out on."""
+
+    @property
+    def rules(self) -> ArmRules: ...
+
     def prepare(self, trial: Trial) -> dict[str, float]:
         """Return with the arm at home and the scene in place, and with what was measured of the reset."""
 
@@ -51,6 +69,10 @@ class Station(Protocol):
 class TwinStation:
     rig: Rig
     rules: ArmRules
+
+    halt_at_a_stop: ClassVar[str] = _HALT
+    shows_cameras: ClassVar[bool] = False
+    mends_faults: ClassVar[bool] = False
 
     def prepare(self, trial: Trial) -> dict[str, float]:
         self.rig.reset(self.rules.scene(trial))
@@ -75,6 +97,10 @@ class LiveStation:
     rules: ArmRules
     operator: Operator
 
+    halt_at_a_stop: ClassVar[str] = _HALT
+    shows_cameras: ClassVar[bool] = False
+    mends_faults: ClassVar[bool] = True
+
     def prepare(self, trial: Trial) -> dict[str, float]:
         with self.operator.watching(Controls(self.rig.stop)):
             self.rig.reset(self.rules.scene(trial))
@@ -84,12 +110,8 @@ class LiveStation:
     @contextmanager
     def rolling_out(self, trial: Trial) -> Iterator[Referee]:
         referee = EarlyEnd()
-        with self.operator.watching(Controls(self.rig.stop, referee.end)), unpaused():
-            self.rig.confirm_ready()
-            try:
-                yield referee
-            finally:
-                self.rig.hold()
+        with self.operator.watching(Controls(self.rig.stop, referee.end)), ready_then_held(self.rig):
+            yield referee
 
     def describe(self) -> dict[str, Any]:
         return self.rig.describe()
@@ -97,6 +119,17 @@ class LiveStation:
     def close(self) -> None:
         with self.operator.watching(Controls(self.rig.stop)):
             self.rig.close()
+
+
+@contextmanager
+def ready_then_held(rig: LiveRig | PacedTwin) -> Iterator[None]:
+    """Around a rollout on the wall clock."""
+    with unpaused():
+        rig.confirm_ready()
+        try:
+            yield
+        finally:
+            rig.hold()
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import proctor
 from proctor import ProctorError
 from proctor.api.settings import resolve
 from proctor.core import durable
-from proctor.eval_protocols.arm_runner import rig_spec
+from proctor.eval_protocols.arm_setup import rig_spec
 from proctor.eval_protocols.collecting.collection import open_collection, read_plan
 from proctor.eval_protocols.collecting.unattended import adopt_staged
 from proctor.eval_protocols.spa_bench.demonstrations import start_pose

@@ -3,17 +3,19 @@
 import logging
 import sys
 from concurrent.futures import Future
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from proctor.console.session.interlock import PAGE_LOST, Interlock
 from proctor.core.arm import Briefing, Observation
-from proctor.core.errors import PolicyFaultError, ProctorError
-from proctor.eval_protocols.attended_station import PacedTwin
+from proctor.core.errors import FaultError, PolicyFaultError, ProctorError, StoppedError
 from proctor.eval_protocols.discretion import discreet_players
 from proctor.eval_protocols.motion import Tolerances, measure_motion
-from proctor.eval_protocols.operator import Controls
+from proctor.eval_protocols.operator import Controls, EarlyEnd
+from proctor.eval_protocols.paced import PacedTwin
+from proctor.eval_protocols.rollout import TimeLimits, roll_out
 from proctor.eval_protocols.spa_bench.goals import Criteria
 from proctor.eval_protocols.spa_bench.stillness import JointWatch
 from proctor.policies.candidate import Candidate
@@ -89,13 +91,27 @@ def test_every_reset_takes_as_long_as_the_slowest_policy_but_one_restart_is_forg
 
 def test_the_twin_keeps_to_the_wall_clock_and_does_not_rush_after_a_slow_policy():
     wall = ManualClock()
-    twin = PacedTwin(TwinRig(SPEC), wall)
+    twin = PacedTwin(TwinRig(SPEC), wall=wall)
     for stall_ns in (0, 100 * TICK_NS):
         wall.ns += stall_ns
         before = wall.ns
         for _ in range(31):
-            twin.await_tick()
+            twin.sleep_until(twin.now_ns() + TICK_NS)
         assert wall.ns - before == pytest.approx(10**9, abs=1.1 * TICK_NS)
+
+
+@pytest.mark.parametrize(
+    ("halt", "error"), [(PacedTwin.stop, StoppedError), (lambda twin: twin.interrupt("Lost."), FaultError)]
+)
+def test_a_halted_twin_takes_no_tick_until_it_resumes(halt, error):
+    twin = PacedTwin(TwinRig(SPEC), wall=ManualClock())
+    pilot = SimpleNamespace(finished=False, cameras_needed=(), next=lambda seen, last_sent: last_sent)
+    halt(twin)
+    halted = roll_out(twin, pilot, EarlyEnd(), TimeLimits(0.1, 0), None)
+    twin.resume()
+    resumed = roll_out(twin, pilot, EarlyEnd(), TimeLimits(0.1, 0), None)
+    assert (type(halted.ended_by), halted.ticks) == (error, [])
+    assert (resumed.ended_by, len(resumed.ticks)) == (None, 3)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,29 +1,29 @@
 """What a person demonstrates on: the twin by keys or sticks, or a live rig by its leader arm."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import numpy as np
 from pydantic import ValidationError
 
 from proctor.console.channel import Command
-from proctor.console.collect.desk import Controls
 from proctor.console.live_view import LiveView
-from proctor.core.arm import Joints, Observation, Rig
+from proctor.core.arm import Joints, Observation
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.tabletop import Scene
 from proctor.core.values import parse
-from proctor.eval_protocols.arm_runner import open_rig, rig_spec
+from proctor.eval_protocols.arm_setup import open_rig, rig_spec
 from proctor.eval_protocols.collecting.following import Follower
 from proctor.eval_protocols.collecting.jogging import Axes, Jogger
-from proctor.eval_protocols.collecting.paced import PacedTwin
 from proctor.eval_protocols.config import StudyConfig
-from proctor.eval_protocols.spa_bench.layout import Layout
+from proctor.eval_protocols.paced import PacedTwin
 from proctor.robot.devices import Leader
 from proctor.robot.live import LiveRig, Safety
 from proctor.robot.teleop import glide
+from proctor.sim.tabletop.bodies import Body
 from proctor.sim.tabletop.kinematics import GRIPPER, gripper_percent
 from proctor.sim.tabletop.rig import TwinRig
 
@@ -31,33 +31,49 @@ _OPENINGS_M = np.linspace(0, 0.1, 21)
 _GRIPPER_AT_OPENINGS = [gripper_percent(opening_m) for opening_m in _OPENINGS_M]
 
 
-class Bench(Controls, Protocol):
+class Bench(ABC):
+    """It is also the desk's `Controls`."""
+
     by: str
+    rig: LiveRig | PacedTwin
 
-    @property
-    def rig(self) -> Rig: ...
-
+    @abstractmethod
     def prepare(self, scene: Scene, start: Joints | None) -> None: ...
 
+    @abstractmethod
     def steering(self) -> Jogger | Follower:
         """For one episode."""
 
-    def glance(self) -> str:
-        """While the arm waits: keep the live view fresh, and say what is wrong with the rig, if anything."""
-
+    @abstractmethod
     def from_above(self, observation: Observation) -> dict[str, Any] | None:
         """The hand and the objects, where they are known."""
 
-    def hold(self) -> None: ...
+    @abstractmethod
+    def lose_page(self) -> None: ...
 
-    def describe(self) -> dict[str, Any]: ...
+    @abstractmethod
+    def steer(self, command: Command) -> None: ...
 
-    def close(self) -> None: ...
+    def glance(self) -> str:
+        """While the arm waits: keep the live view fresh, and say what is wrong with the rig, if anything."""
+        return self.rig.glance()
+
+    def stop(self) -> None:
+        self.rig.stop()
+
+    def resume(self) -> None:
+        self.rig.resume()
+
+    def describe(self) -> dict[str, Any]:
+        return self.rig.describe()
+
+    def close(self) -> None:
+        self.rig.close()
 
 
 def open_bench(config: StudyConfig, live: LiveView, attending: Callable[[], bool]) -> Bench:
     if rig_spec(config).has_truth:
-        return TwinBench(PacedTwin(cast(TwinRig, open_rig(config)), attending), live)
+        return TwinBench(cast(TwinRig, open_rig(config)), live, attending)
     settings = config.rig.settings
     if "ros" not in settings and not settings.get("leader"):
         raise ProctorError(f"rig={config.rig.name} has no leader arm to demonstrate with. Add rig.leader.")
@@ -78,31 +94,29 @@ def open_bench(config: StudyConfig, live: LiveView, attending: Callable[[], bool
     return bench
 
 
-class TwinBench:
+class TwinBench(Bench):
     by = "keyboard or gamepad"
 
-    def __init__(self, rig: PacedTwin, live: LiveView) -> None:
-        self.rig, self._live, self._jogger = rig, live, Jogger(rig.twin)
+    def __init__(self, twin: TwinRig, live: LiveView, attending: Callable[[], bool]) -> None:
+        self.twin, self.rig = twin, PacedTwin(twin, attending)
+        self._live, self._jogger = live, Jogger(twin)
         self._scene: Scene | None = None
 
     def prepare(self, scene: Scene, start: Joints | None) -> None:
         self._scene = scene
         self.rig.reset(scene)
         if start is not None:
-            glide(self.rig.twin, start)
+            glide(self.twin, start)
         self._live.offer(self.rig.observe(self.rig.spec.cameras).frames)
 
     def steering(self) -> Jogger:
-        self._jogger = Jogger(self.rig.twin)
+        self._jogger = Jogger(self.twin)
         return self._jogger
-
-    def glance(self) -> str:
-        return ""
 
     def from_above(self, observation: Observation) -> dict[str, Any]:
         assert self._scene
-        truth, joints = self.rig.twin.truth(), observation.joints
-        bodies = Layout(self._scene, truth.poses).bodies.values()
+        truth, joints = self.twin.truth(), observation.joints
+        bodies = map(Body.at, (placed.item for placed in self._scene.placements), truth.poses)
         x_m, y_m, z_m = truth.grip_m.round(4).tolist()
         return {
             "bowl": self._scene.table.bowl.model_dump(),
@@ -125,12 +139,6 @@ class TwinBench:
             ],
         }
 
-    def stop(self) -> None:
-        self.rig.stop()
-
-    def resume(self) -> None:
-        self.rig.resume()
-
     def lose_page(self) -> None:
         self._jogger.push(Axes())
 
@@ -141,18 +149,10 @@ class TwinBench:
             with suppress(ValidationError):
                 self._jogger.push(Axes.model_validate(command.get("axes")))
 
-    def hold(self) -> None:
-        """Its time stands still between episodes."""
 
-    def describe(self) -> dict[str, Any]:
-        return {}
-
-    def close(self) -> None:
-        self.rig.close()
-
-
-class LeaderBench:
+class LeaderBench(Bench):
     by = "leader arm"
+    rig: LiveRig
 
     def __init__(self, rig: LiveRig, leader: Leader, safety: Safety, live: LiveView) -> None:
         self.rig, self._leader, self._safety = rig, leader, safety
@@ -177,20 +177,11 @@ class LeaderBench:
     def from_above(self, observation: Observation) -> None:
         return None
 
-    def stop(self) -> None:
-        self.rig.stop()
-
-    def resume(self) -> None:
-        self.rig.resume()
-
     def lose_page(self) -> None:
         self.rig.interrupt("The page was closed, hidden or cut off.")
 
     def steer(self, command: Command) -> None:
         """Only the leader arm steers."""
-
-    def hold(self) -> None:
-        self.rig.hold()
 
     def describe(self) -> dict[str, Any]:
         return self.rig.describe() | {"leader": self._leader.describe()}

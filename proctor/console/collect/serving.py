@@ -14,7 +14,7 @@ from proctor.console.server import Address, file_within, serve
 from proctor.console.table import SetUpTable
 from proctor.datasets import layout
 from proctor.eval_protocols.arm_protocol import ArmProtocol
-from proctor.eval_protocols.arm_runner import rig_spec
+from proctor.eval_protocols.arm_setup import rig_spec
 from proctor.eval_protocols.collecting.collection import Collection
 from proctor.eval_protocols.collecting.free import scenes_for
 from proctor.eval_protocols.engine import Progress

@@ -70,7 +70,7 @@ class Session:
         except (FaultError, StoppedError, UnsafeActionError) as error:
             return str(error)
         finally:
-            self.bench.hold()
+            self.bench.rig.hold()
 
     def _set_up(self, trial: Trial) -> Remarks | None:
         """None if the person would rather do another."""
@@ -105,7 +105,7 @@ class Session:
         if isinstance(steering, Follower) and not self._take_start_pose(trial, steering):
             return ""
         judged = self._on_twin and not self.syllabus.free
-        referee = self.rules.referee(cast(TwinBench, self.bench).rig.twin, trial) if judged else EarlyEnd()
+        referee = self.rules.referee(cast(TwinBench, self.bench).twin, trial) if judged else EarlyEnd()
         attendant = Attendant(self.desk, self.bench, self.live, referee.watch)
         job = self.collection.start(self.bench.by, trial)
         self.desk.begin(self._state("recording", trial, limit_s=limit_s, elapsed_s=0), *_FATES)

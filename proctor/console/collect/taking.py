@@ -77,7 +77,7 @@ class Taker:
             try:
                 rollout = self.attendant.run(self.steering, self.limit_s, writer.add)
             finally:
-                bench.hold()
+                bench.rig.hold()
             if not rollout.ticks and rollout.ended_by:
                 raise rollout.ended_by
             episode = writer.finish(attempt=job.attempt, trial=trial.id, instruction=trial.instruction)

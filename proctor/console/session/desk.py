@@ -17,7 +17,7 @@ from proctor.console.table import SetUpTable
 from proctor.core.arm import Frame
 from proctor.core.errors import ProctorError, StoppedError
 from proctor.eval_protocols.arm_protocol import ArmProtocol
-from proctor.eval_protocols.arm_runner import rig_spec
+from proctor.eval_protocols.arm_setup import rig_spec
 from proctor.eval_protocols.attendant import Glance, Movement, SkipScene, Standing
 from proctor.eval_protocols.operator import Controls
 from proctor.eval_protocols.protocol import EvalProtocol

@@ -1,27 +1,22 @@
 """Pick and place, as the engine sees it. Spa-Bench's referee judges it and Spa-Bench's oracle solves it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from proctor.core.arm import Joints
 from proctor.core.tabletop import Item, Scene, Table
 from proctor.core.values import Frozen, parse
-from proctor.eval_protocols.arm_runner import ArmRunner, admit_arm_policy, choose_judge, open_rig, rig_spec
+from proctor.eval_protocols.arm_runner import ArmRunner
+from proctor.eval_protocols.arm_setup import admit_arm_policy, choose_judge, rig_spec
 from proctor.eval_protocols.config import StudyConfig
-from proctor.eval_protocols.motion import Tolerances
 from proctor.eval_protocols.operator import Judge
 from proctor.eval_protocols.pick_place.layouts import Astray, Region, place, start_pose
 from proctor.eval_protocols.protocol import Plan, Traits
-from proctor.eval_protocols.rollout import TimeLimits
-from proctor.eval_protocols.spa_bench.baselines import Insight
-from proctor.eval_protocols.spa_bench.criteria import criteria_in_words
 from proctor.eval_protocols.spa_bench.goals import Criteria, IntoBowl, Setup
-from proctor.eval_protocols.spa_bench.referee import TwinReferee
+from proctor.eval_protocols.spa_bench.rules import check_the_twin, scene_of, tabletop_rules
 from proctor.eval_protocols.stations import ArmRules
-from proctor.sim.tabletop.rig import TwinRig
-from proctor.sim.tabletop.shapes import check_scenes
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.report_spec import ReportSpec
 from proctor.study.vocabulary import Vocabulary
@@ -74,29 +69,17 @@ class PickPlace:
         return ArmRunner(self.config, policies, self.arm_rules(), judge)
 
     def arm_rules(self) -> ArmRules:
-        criteria = self._settings.criteria
-        return ArmRules(
-            limits=TimeLimits(self._settings.time_limit_s, criteria.settle_s),
-            scene=lambda trial: _setup(trial).scene,
-            referee=lambda rig, trial: TwinReferee(cast(TwinRig, rig), _setup(trial), criteria),
-            insight=lambda rig, trial: Insight(cast(TwinRig, rig), _setup(trial), criteria),
-            unsafe_failure_mode="other",
-            criteria=lambda trial: criteria_in_words(_setup(trial), criteria),
-            tolerances=Tolerances(criteria.still_tolerance, criteria.home_tolerance),
-            start_pose=self._start_pose,
-        )
+        return tabletop_rules(self._settings.time_limit_s, self._settings.criteria, self._start_pose)
 
     def _start_pose(self, trial: Trial) -> Joints | None:
         if trial.condition != _DEMONSTRATION:
             return None
-        (placed,) = _setup(trial).scene.placements
+        (placed,) = scene_of(trial).placements
         return start_pose(placed, self._settings.astray, self._rig.home, self.config.seed, trial.id)
 
     def _plan(self, condition: str, count: int) -> Plan:
         trials = [self._trial(condition, number) for number in range(count)]
-        if self._rig.has_truth:
-            open_rig(self.config).close()
-            check_scenes([_setup(trials[0]).scene])
+        check_the_twin(self.config, trials[:1])
         return Plan(trials, self.report_spec())
 
     def _trial(self, condition: str, number: int) -> Trial:
@@ -119,7 +102,3 @@ class PickPlace:
             items=(item.id,),
             setup=setup.model_dump(mode="json"),
         )
-
-
-def _setup(trial: Trial) -> Setup:
-    return Setup.model_validate(trial.setup)

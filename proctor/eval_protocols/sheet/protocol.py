@@ -9,7 +9,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from proctor.core.errors import ProctorError
 from proctor.core.tabletop import Scene, Table
 from proctor.core.values import Frozen, parse
-from proctor.eval_protocols.arm_runner import ArmRunner, admit_arm_policy, rig_spec
+from proctor.eval_protocols.arm_runner import ArmRunner
+from proctor.eval_protocols.arm_setup import admit_arm_policy, rig_spec
 from proctor.eval_protocols.config import Component, StudyConfig
 from proctor.eval_protocols.operator import EarlyEnd, Judge
 from proctor.eval_protocols.protocol import Plan, Traits

@@ -10,7 +10,7 @@ from proctor.core.arm import Observation
 from proctor.core.clock import NS_PER_S
 from proctor.core.tabletop import Scene
 from proctor.eval_protocols.spa_bench.goals import Symptoms
-from proctor.eval_protocols.spa_bench.layout import Body
+from proctor.sim.tabletop.bodies import Body
 from proctor.sim.tabletop.kinematics import GRIPPER
 from proctor.sim.tabletop.rig import Truth
 

@@ -1,30 +1,23 @@
 """Spa-Bench, as the engine sees it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from proctor.core.arm import Rig
 from proctor.core.values import parse
-from proctor.eval_protocols.arm_runner import ArmRunner, admit_arm_policy, choose_judge, open_rig, rig_spec
+from proctor.eval_protocols.arm_runner import ArmRunner
+from proctor.eval_protocols.arm_setup import admit_arm_policy, choose_judge, rig_spec
 from proctor.eval_protocols.config import Component, StudyConfig
-from proctor.eval_protocols.motion import Tolerances
 from proctor.eval_protocols.operator import Judge
 from proctor.eval_protocols.protocol import Plan, Traits
-from proctor.eval_protocols.rollout import TimeLimits
-from proctor.eval_protocols.spa_bench.baselines import Insight
-from proctor.eval_protocols.spa_bench.criteria import criteria_in_words
 from proctor.eval_protocols.spa_bench.demonstrations import plan_demonstrations, start_pose
-from proctor.eval_protocols.spa_bench.goals import Setup
 from proctor.eval_protocols.spa_bench.planning import Design, plan_trials, resolve_inventory
 from proctor.eval_protocols.spa_bench.planning.design import Condition
-from proctor.eval_protocols.spa_bench.referee import TwinReferee
+from proctor.eval_protocols.spa_bench.rules import check_the_twin, tabletop_rules
 from proctor.eval_protocols.stations import ArmRules
-from proctor.sim.tabletop.rig import TwinRig
-from proctor.sim.tabletop.shapes import check_scenes
 from proctor.study.matrix import Matrix
-from proctor.study.records import PolicyEntry, Trial
+from proctor.study.records import PolicyEntry
 from proctor.study.report_spec import ReportSpec
 from proctor.study.vocabulary import Vocabulary
 
@@ -59,7 +52,7 @@ class SpaBench:
 
     def plan(self) -> Plan:
         planned = plan_trials(self._settings, self.config.seed)
-        self._check_the_twin(planned.trials)
+        check_the_twin(self.config, planned.trials)
         return Plan(planned.trials, self.report_spec(planned.matrices), planned.notes)
 
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
@@ -70,33 +63,8 @@ class SpaBench:
 
     def demonstration_plan(self) -> Plan:
         planned = plan_demonstrations(self._settings, self.config.seed)
-        self._check_the_twin(planned.trials)
+        check_the_twin(self.config, planned.trials)
         return Plan(planned.trials, self.report_spec(planned.matrices), planned.notes)
 
     def arm_rules(self) -> ArmRules:
-        criteria = self._settings.criteria
-        return ArmRules(
-            limits=TimeLimits(self._settings.time_limit_s, criteria.settle_s),
-            scene=lambda trial: _setup(trial).scene,
-            referee=self._referee,
-            insight=self._insight,
-            unsafe_failure_mode="other",
-            criteria=lambda trial: criteria_in_words(_setup(trial), criteria),
-            tolerances=Tolerances(criteria.still_tolerance, criteria.home_tolerance),
-            start_pose=start_pose,
-        )
-
-    def _check_the_twin(self, trials: Sequence[Trial]) -> None:
-        if self._rig.has_truth:
-            open_rig(self.config).close()  # Its settings are about to be frozen, so they had better work.
-            check_scenes(_setup(trial).scene for trial in trials)
-
-    def _referee(self, rig: Rig, trial: Trial) -> TwinReferee:
-        return TwinReferee(cast(TwinRig, rig), _setup(trial), self._settings.criteria)
-
-    def _insight(self, rig: Rig, trial: Trial) -> Insight:
-        return Insight(cast(TwinRig, rig), _setup(trial), self._settings.criteria)
-
-
-def _setup(trial: Trial) -> Setup:
-    return Setup.model_validate(trial.setup)
+        return tabletop_rules(self._settings.time_limit_s, self._settings.criteria, start_pose)

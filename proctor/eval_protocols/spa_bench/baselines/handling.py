@@ -9,7 +9,7 @@ import numpy as np
 
 from proctor.core.footprints import Footprint, Point, bowl_gap, edge_gap, over_bowl
 from proctor.core.tabletop import Table
-from proctor.eval_protocols.spa_bench.layout import Body
+from proctor.sim.tabletop.bodies import Body
 from proctor.sim.tabletop.kinematics import FIXED_PAD_M, Reach, Vector, reach
 
 _PLAY_M = 0.004

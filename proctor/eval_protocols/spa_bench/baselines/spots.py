@@ -9,7 +9,7 @@ from proctor.core.footprints import Point
 from proctor.core.tabletop import Bowl, Table
 from proctor.eval_protocols.spa_bench.baselines.handling import Load
 from proctor.eval_protocols.spa_bench.goals import DIRECTION_VECTORS, Criteria, Direction
-from proctor.eval_protocols.spa_bench.layout import Body, gap_m
+from proctor.sim.tabletop.bodies import Body, gap_m
 
 type Spots = Iterator[tuple[Point, float]]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from proctor.eval_protocols.spa_bench.layout import Body, gap_m
+from proctor.sim.tabletop.bodies import Body, gap_m
 from tests.twin.bench import ITEMS
 
 ROTATIONS = Rotation.random(20, rng=np.random.default_rng(0))
