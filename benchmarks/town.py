@@ -24,7 +24,8 @@ def step_s(study: Path, width: int, height: int) -> float:
         + [f"protocol.town.{key}={value}" for key, value in town.items()],
         on_progress=lambda _: moments_s.append(time.perf_counter()),
     )
-    steps = sum(attempt.recording.frames for attempt in Study.open(study).snapshot().attempts)
+    attempts = Study.open(study).snapshot().attempts
+    steps = sum(attempt.recording.frames for attempt in attempts if attempt.recording)
     # Notes come first, then one call as the first attempt starts and one as each ends.
     return (moments_s[-1] - moments_s[-1 - status.total.scored]) / steps
 

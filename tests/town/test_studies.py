@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import socket
+import sys
 import threading
 from collections import Counter
 from contextlib import contextmanager
@@ -62,6 +63,15 @@ def test_the_oracle_solves_every_task_and_random_hardly_any(tmp_path):
     solved = Counter((a.policy, a.trial[0]) for a in attempts_of(tmp_path / "study") if a.verdict.success)
     assert [solved["oracle", series] for series in "1234578"] == [25] * len(FAMILIES)
     assert sum(solved["random", series] for series in "1234578") <= 8
+
+
+def test_only_drawing_needs_the_splat_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "numba", None)
+    one_task = ["protocol=cityarena", "protocol.ids=[3001]"]
+    assert proctor.run(tmp_path / "undrawn", ["oracle"], [*one_task, "record=false"]).complete
+    with pytest.raises(proctor.ProctorError, match="numba is not installed"):
+        proctor.run(tmp_path / "drawn", ["oracle"], one_task)
+    assert not attempts_of(tmp_path / "drawn")
 
 
 def led_by_the_pixels():

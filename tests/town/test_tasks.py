@@ -99,10 +99,8 @@ def test_a_search_of_every_nearby_street_finds_each_landmark_in_50_steps(seed):
             5.8, abs=0.01
         )
         # Out along a street, back, and left: that tries each street of a junction in turn.
-        tour = f"W.L {ROUND} W.L LEFT "
-        keys = f"{ROUND} LEFT {tour * 3} W.L W.L W.L W.L LEFT {tour * 3}".split()
-        if len(town.exits(town.reverse(start.segment))) < 3:
-            keys = f"{ROUND} LEFT {tour * len(town.exits(town.reverse(start.segment)))}".split() + keys[18:]
+        tour, behind = f"W.L {ROUND} W.L LEFT ", town.exits(town.reverse(start.segment))
+        keys = f"{ROUND} LEFT {tour * len(behind)} {TO_THE_END} LEFT {tour * 3}".split()
         poses = [drive(town, start, " ".join(keys[:count])) for count in range(len(keys))]
         found = next(n for n, pose in enumerate(poses) if pose.along_m == 14 and passes(pose, goal_of(task)))
         assert found + len(["look", "walk", "answer"]) <= 50

@@ -25,6 +25,7 @@ from proctor.eval_protocols.operator import Judge
 from proctor.eval_protocols.protocol import Plan, Traits
 from proctor.sim.city.actions import Move
 from proctor.sim.city.unity import Bridge, UnitySettings
+from proctor.sim.splat.extra import require_splat_extra
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.report_spec import ReportSpec
 
@@ -100,6 +101,9 @@ class CityArena:
         if settings.read:
             self._catalogue.refuse_changes(settings.read)
         self._require_a_judge()
+        someone_looks = self.config.record or any(entry.kind not in (ORACLE, RANDOM) for entry in policies)
+        if settings.world == TOWN and someone_looks:
+            require_splat_extra()
         with ExitStack() as stack:
             venue = stack.enter_context(closing(self._open_venue()))
             name_judge = stack.enter_context(closing(self._open_judge()))
