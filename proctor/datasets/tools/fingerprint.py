@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+from proctor.core.digests import sha256_of
 from proctor.datasets import layout
 
 _TABLES = (layout.INFO, layout.STATS, layout.TASKS, "meta/episodes/*/*.parquet", "data/*/*.parquet")
@@ -16,11 +17,14 @@ def fingerprint(root: Path) -> str:
         for path in sorted(root.glob(pattern)):
             size = path.stat().st_size
             digest.update(f"{path.relative_to(root).as_posix()}\0{size}\0".encode())
-            with path.open("rb") as file:
-                if pattern in _TABLES:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-                    continue
-                for sample in range(_VIDEO_SAMPLES):
-                    file.seek(max(size - _SAMPLE_BYTES, 0) * sample // (_VIDEO_SAMPLES - 1))
-                    digest.update(file.read(_SAMPLE_BYTES))
+            digest.update(sha256_of(path) if pattern in _TABLES else _samples(path, size))
     return digest.hexdigest()
+
+
+def _samples(video: Path, size: int) -> bytes:
+    samples = b""
+    with video.open("rb") as file:
+        for sample in range(_VIDEO_SAMPLES):
+            file.seek(max(size - _SAMPLE_BYTES, 0) * sample // (_VIDEO_SAMPLES - 1))
+            samples += file.read(_SAMPLE_BYTES)
+    return samples

@@ -1,10 +1,10 @@
 """Where a scene's Gaussians come from: a file, or the embedded campus."""
 
-import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from proctor.core.digests import sha256_of
 from proctor.core.errors import ProctorError
 from proctor.sim.splat.campus.building import SKY, build_campus
 from proctor.sim.splat.campus.planning import plan_campus
@@ -49,12 +49,10 @@ class FileSource:
         return load(self.path, self.spz_axes)
 
     def fingerprint(self) -> str:
-        whole, digest = self._whole, hashlib.sha256()
+        whole = self._whole
         # Other files in a SOG's folder, such as a prepared scene, are no part of it.
-        for part in [whole / "meta.json", *sorted(whole.glob("*.webp"))] if whole.is_dir() else [whole]:
-            with part.open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)
-        return f"sha256:{digest.hexdigest()}"
+        parts = [whole / "meta.json", *sorted(whole.glob("*.webp"))] if whole.is_dir() else [whole]
+        return f"sha256:{sha256_of(*parts).hex()}"
 
     @property
     def _whole(self) -> Path:
