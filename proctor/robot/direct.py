@@ -4,20 +4,18 @@ from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from proctor.core.arm import Joints, JointSpec, Observation, RigSpec
+from proctor.core.arm import Joints, JointSpec, Observation
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import ProctorError
-from proctor.core.values import Frozen, parse
+from proctor.core.values import parse
 from proctor.robot.alignment import Aligner, Sample
 from proctor.robot.devices import Arm, Camera
-from proctor.robot.live import LiveRig, Safety
+from proctor.robot.live import LiveRig, LiveSettings
 
 _ALIGNED_WITHIN_NS = NS_PER_S // 10
 
 
-class DirectSettings(Frozen):
-    spec: RigSpec
-    safety: Safety
+class DirectSettings(LiveSettings):
     arm: dict[str, Any]
     leader: dict[str, Any] = {}
     cameras: dict[str, dict[str, Any]]
@@ -78,4 +76,4 @@ def open_rig(settings: Mapping[str, Any]) -> LiveRig:
             opened.callback(cameras[name].close)
         hardware = DirectHardware(open_arm(rig.arm, rig.spec), cameras, rig.spec.fps)
         opened.pop_all()
-    return LiveRig(rig.spec, hardware, rig.safety)
+    return LiveRig(rig, hardware)

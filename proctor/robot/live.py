@@ -4,10 +4,10 @@ import math
 import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, model_validator
 
 from proctor.core.arm import Frame, Joints, Observation, RigSpec
 from proctor.core.clock import NS_PER_S, Clock, WallClock
@@ -38,16 +38,26 @@ class Safety(Frozen):
     """Where the arm can rest without torque. Joints left out go home."""
 
 
+class LiveSettings(Frozen):
+    """Parse them before opening any hardware."""
+
+    spec: RigSpec
+    safety: Safety
+
+    @model_validator(mode="after")
+    def _parks_its_own_joints(self) -> Self:
+        for joint in self.safety.park:
+            if joint not in self.spec.joint_names:
+                raise unknown("joint in rig.safety.park", joint, self.spec.joint_names)
+        return self
+
+
 class LiveRig:
-    def __init__(self, spec: RigSpec, hardware: Hardware, safety: Safety, clock: Clock | None = None) -> None:
-        for joint in safety.park:
-            if joint not in spec.joint_names:
-                hardware.close(release=False)
-                raise unknown("joint in rig.safety.park", joint, spec.joint_names)
-        self.spec = spec.model_copy(update={"joints": hardware.joints})
+    def __init__(self, settings: LiveSettings, hardware: Hardware, clock: Clock | None = None) -> None:
+        self.spec = settings.spec.model_copy(update={"joints": hardware.joints})
         self.clock = clock or WallClock()
-        self._hardware, self._safety = hardware, safety
-        self._grips = np.array([joint.unit == "percent" for joint in spec.joints])
+        self._hardware, self._safety = hardware, settings.safety
+        self._grips = np.array([joint.unit == "percent" for joint in settings.spec.joints])
         self._stop = threading.Event()
         self._interruption = ""
         self._guard: Guard | None = None

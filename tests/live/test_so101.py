@@ -144,6 +144,15 @@ def test_a_policy_in_degrees_on_a_normalised_rig_moves_nothing(lab):
     assert lab.servos.packets() == 0
 
 
+def test_a_misspelt_joint_to_park_is_refused_before_the_arm_is_opened(lab):
+    misspelt, told = "+rig.safety.park={elbow:90}", "Unknown joint in rig.safety.park 'elbow'"
+    with pytest.raises(ProctorError, match=told):
+        lab.run(ScriptedOperator(), misspelt)
+    findings = proctor.doctor([], [*lab.overrides, misspelt], study=lab.folder / "another").findings
+    assert [finding.level for finding in findings if told in finding.text] == ["problem"]
+    assert lab.servos.packets() == 0
+
+
 def test_a_live_rig_cannot_be_passed_off_as_the_twin(lab):
     with pytest.raises(ProctorError, match="Leave it at its default"):
         proctor.plan(lab.study, [], [*lab.overrides, "rig.spec.simulated=true", "rig.spec.live=false"])

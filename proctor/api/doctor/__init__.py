@@ -112,4 +112,4 @@ def _check_rig(config: StudyConfig, spec: RigSpec, seen: arm.Seen, listen_s: flo
         if rig.leader.get("id") is not None:
             yield from contained("leader", arm.check(LEADER, rig.leader, spec, arm.Seen(spec.joints)))
         yield from streams.check_cameras(rig.cameras, spec, listen_s)
-    yield from contained("poses", arm.check_poses(seen.joints, rig.safety))
+    yield from arm.check_poses(seen.joints, rig.safety)

@@ -6,7 +6,6 @@ from typing import Any
 
 from proctor.api.doctor.findings import Finding
 from proctor.core.arm import JointSpec, RigSpec
-from proctor.core.errors import unknown
 from proctor.robot.arms.chain import Chain
 from proctor.robot.arms.config import Role
 from proctor.robot.arms.driver import BUS_ERRORS, Driver
@@ -69,8 +68,7 @@ def check_poses(joints: Sequence[JointSpec], safety: Safety) -> Iterator[Finding
     poses += [("park", "rig.safety.park", name, value) for name, value in safety.park.items()]
     findings = []
     for pose, key, name, value in poses:
-        if (joint := by_name.get(name)) is None:
-            raise unknown("joint in rig.safety.park", name, by_name)
+        joint = by_name[name]
         if (excess := max(joint.low - value, value - joint.high)) > 0:
             text = f"The {pose} of {name} is {value:g}, outside {joint.low:.1f} to {joint.high:.1f}."
             cure = f"Correct {key}, or calibrate the joint over its whole travel."

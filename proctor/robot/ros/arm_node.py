@@ -101,12 +101,7 @@ class ArmNode:
 
     def _new_rig(self) -> LiveRig:
         """With the graph as its clock, it hears a stop even while it parks."""
-        return LiveRig(
-            self._settings.spec,
-            DirectHardware(self._arm, {}, self._settings.spec.fps),
-            self._settings.safety,
-            self._graph,
-        )
+        return LiveRig(self._settings, DirectHardware(self._arm, {}, self._settings.spec.fps), self._graph)
 
     def _cycle(self) -> None:
         if time.monotonic_ns() >= self._status_due_ns:

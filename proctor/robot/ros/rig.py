@@ -79,7 +79,7 @@ class RosRig(LiveRig):
     """Also tells Proctor's own nodes of a stop, and the twin node of each scene."""
 
     def __init__(self, graph: Graph, settings: RosSettings, hardware: RosHardware) -> None:
-        super().__init__(settings.spec, hardware, settings.safety)
+        super().__init__(settings, hardware)
         self._remote, self._ready_timeout_s = hardware, settings.safety.ready_timeout_s
         self._graph, self._settings = graph, settings
         self._scenes = graph.node.create_publisher(
