@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, Header, HTTPException, WebSocket, WebSocketDisconnect
 
 type Command = dict[str, Any]
 """What a page sent. Its `do` names the command."""
@@ -20,6 +20,8 @@ _FLUSH_POLL_S = 0.01
 
 @dataclass(eq=False)
 class _Page:
+    name: str | None
+    """Its own choice, which it also sends with each request."""
     silent_s: float = 0.0
     told_step: int = 0
     hidden: bool = False
@@ -53,6 +55,12 @@ class Channel:
         page = self._controller
         return page is not None and not page.hidden
 
+    def refuse_a_watcher(self, proctor_page: Annotated[str, Header()] = "") -> None:
+        """A dependency for the routes that only the page in control may use."""
+        page = self._controller
+        if page is None or page.name != proctor_page:
+            raise HTTPException(403, "This page only watches. Take control first.")
+
     def begin(self, state: Mapping[str, Any]) -> None:
         """Replace the state. Commands that were sent for an earlier one are dropped, except `stop`."""
         with self._lock:
@@ -77,7 +85,7 @@ class Channel:
 
     async def _serve(self, socket: WebSocket) -> None:
         await socket.accept()
-        self._loop, page = asyncio.get_running_loop(), _Page()
+        self._loop, page = asyncio.get_running_loop(), _Page(socket.query_params.get("page"))
         self._pages.append(page)
         self._controller = self._controller or page
         tasks = [

@@ -1,11 +1,10 @@
 """The cameras' newest frames, as JPEGs that a page pulls at its own pace."""
 
-import io
 from collections.abc import Mapping
 
 from fastapi import APIRouter, Response
-from PIL import Image
 
+from proctor.console.jpeg import as_jpeg
 from proctor.core.arm import Frame
 
 _JPEG_QUALITY = 75
@@ -32,7 +31,5 @@ class LiveView:
             return Response(status_code=204)
         encoded = self._encoded.get(camera)
         if encoded is None or encoded[0] is not frame:
-            buffer = io.BytesIO()
-            Image.fromarray(frame.pixels).save(buffer, "JPEG", quality=_JPEG_QUALITY)
-            encoded = self._encoded[camera] = (frame, buffer.getvalue())
+            encoded = self._encoded[camera] = (frame, as_jpeg(frame.pixels, quality=_JPEG_QUALITY))
         return Response(encoded[1], media_type="image/jpeg")

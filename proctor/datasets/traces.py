@@ -24,9 +24,12 @@ def write_trace(
         file.attrs.update({**attributes, "format_version": FORMAT_VERSION})
         for name, array in arrays.items():
             file[name] = array.astype(h5py.string_dtype()) if array.dtype.kind == "U" else array
-    draft = path.with_name(f".{path.name}.draft")
     with explaining_disk_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(content.getbuffer())
-        durable.sync(draft)
-        durable.move(draft, path)
+        durable.write_bytes(path, content.getvalue())
+
+
+def read_array(path: Path, name: str) -> NDArray[Any]:
+    with h5py.File(path) as file:
+        array: NDArray[Any] = file[name][()]
+    return array

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from proctor.core.arm import Joints, RigSpec
 from proctor.core.clock import NS_PER_S
@@ -19,16 +20,27 @@ class Tolerances:
     """An arm is home when every joint but the gripper is this near its home value."""
 
 
+def travels(path: NDArray[np.float32]) -> Joints:
+    """The furthest that each joint got from its start."""
+    furthest: Joints = abs(path - path[0]).max(axis=0)
+    return furthest
+
+
+def home_offsets(joints: Joints, spec: RigSpec) -> Joints:
+    """How far each joint is from home. A gripper is at home however far it is open."""
+    is_gripper = [name.startswith("gripper") for name in spec.joint_names]
+    return np.where(is_gripper, 0, abs(joints - spec.home))
+
+
 def measure_motion(
     joints: Sequence[Joints], times_ns: Sequence[int], spec: RigSpec, tolerances: Tolerances
 ) -> dict[str, float]:
     """How far any joint got from its start, how far from home the arm ended, and how long it had rested."""
     path = np.array(joints)
-    is_arm = np.array([not name.startswith("gripper") for name in spec.joint_names])
     away_from_the_end = np.flatnonzero(abs(path - path[-1]).max(axis=1) >= tolerances.still)
     at_rest_from = away_from_the_end[-1] + 1 if len(away_from_the_end) else 0
     return {
-        "joint_travel": round(float(abs(path - path[0]).max()), 2),
-        "home_offset": round(float(abs(path[-1] - spec.home)[is_arm].max(initial=0)), 2),
+        "joint_travel": round(float(travels(path).max()), 2),
+        "home_offset": round(float(home_offsets(path[-1], spec).max()), 2),
         "still_s": round((times_ns[-1] - times_ns[at_rest_from]) / NS_PER_S, 2),
     }

@@ -13,6 +13,8 @@ from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
 from proctor.eval_protocols.referee import Referee
 from proctor.robot.guard import Guard
 
+MEASURED_JOINTS = "joints/measured"
+
 
 class Pilot(Protocol):
     """Where the targets come from: a policy's playback, or a person's steering."""
@@ -45,7 +47,7 @@ class Rollout:
 
     def trace(self) -> dict[str, NDArray[Any]]:
         measured, requested, sent = np.array(self.ticks).swapaxes(0, 1)
-        joints = {"joints/measured": measured, "joints/requested": requested, "joints/sent": sent}
+        joints = {MEASURED_JOINTS: measured, "joints/requested": requested, "joints/sent": sent}
         due_ns, began_ns, sent_ns = np.array(self.times_ns).T
         return joints | {"ticks/due_ns": due_ns, "ticks/began_ns": began_ns, "ticks/sent_ns": sent_ns}
 

@@ -86,6 +86,9 @@ def test_a_person_collects_by_keyboard_through_a_reload_and_a_kill(new_page, tmp
         stage(page, "review")
         expect(page.locator(".passed")).to_be_visible()
         until(lambda: page.locator("video").last.evaluate("video => video.currentTime > 0"))
+        page.locator("video").first.evaluate("video => (video.pause(), (video.currentTime = 1))")
+        in_step = "video => video.paused && !video.seeking && Math.abs(video.currentTime - 1) <= 0.2"
+        until(lambda: page.locator("video").last.evaluate(in_step))
         press(page, " ", "set_up")
         expect(page.locator("#count")).to_have_text("1 of 80 kept")
         page.keyboard.press("c")

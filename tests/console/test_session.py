@@ -93,7 +93,7 @@ def test_a_blind_session_reaches_its_report_through_a_reload_and_two_kills(tmp_p
         expect(page.locator("h1")).to_contain_text(MARKUP)
         start(page)
         at(page, "verdict")
-        expect(page.locator(".motion")).to_contain_text(re.compile("Moved.*Not at home"))
+        expect(page.locator(".motion")).to_contain_text(re.compile(r"MovedA joint went [\d.]+°.*Not at home"))
         expect(page.locator("video").first).to_have_js_property("videoWidth", 64)
         write(page, "n", "Note", MARKUP)
         press(page, "d", "Unsure")

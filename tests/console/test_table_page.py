@@ -7,7 +7,9 @@ import pytest
 from fastapi import APIRouter, Response
 from playwright.sync_api import expect
 
+from proctor.console.channel import Channel
 from proctor.console.server import Address, serve
+from proctor.console.table.routes import table_router
 from tests.console.resets import (
     SIZE,
     Photographer,
@@ -18,13 +20,18 @@ from tests.console.resets import (
     true_marks,
     true_pixels,
 )
+from tests.waiting import PATIENCE_S
 
 pytestmark = pytest.mark.slow
 
 _HOST_PAGE = """<!doctype html><link rel="stylesheet" href="/static/console.css">
 <main></main><script type="module" src="/host.js"></script>"""
-_HOST_SCRIPT = """import { tablePanel } from "/static/table/panel.js";
+_HOST_SCRIPT = """import { connect } from "/static/link.js";
+import { tablePanel } from "/static/table/panel.js";
+connect(() => {});
 document.querySelector("main").append(tablePanel());"""
+_POST = """async ([path, body]) =>
+  (await import("/static/dom.js")).request(path, body).catch((error) => error.message)"""
 
 
 def host():
@@ -42,10 +49,12 @@ def test_an_operator_registers_the_table_and_is_warned_of_a_wrong_reset_and_a_bu
     scene = scene.model_copy(update={"placements": (marked_up, *scene.placements[1:])})
     without_first = scene.model_copy(update={"placements": scene.placements[1:]})
     stand = Stand(tmp_path)
-    routers = stand.table.router, stand.live.router, host()
+    channel = Channel(lambda command: None, lambda: None, PATIENCE_S)
+    routers = channel.router, table_router(stand.table, channel), stand.live.router, host()
     with closing(Photographer()) as camera, serve("table", Address("127.0.0.1", 0), *routers) as url:
         stand.show(scene, camera.photograph(scene, rng))
         page = new_page(url + "host")
+        expect(page.locator("body")).to_have_attribute("data-link", "controlling")
         status = page.get_by_role("status")
         expect(page.locator(".steps li").first).to_contain_text("Add <i>lot</i> at")
 
@@ -83,9 +92,16 @@ def test_an_operator_registers_the_table_and_is_warned_of_a_wrong_reset_and_a_bu
         expect(status).to_contain_text("The camera or the mat has moved")
 
         page.keyboard.press("m")
-        page.evaluate("document.body.dataset.link = 'watching'")
+        other = new_page(url + "host")
+        other.get_by_role("button", name="Take control").click()
         expect(page.locator(".tools button")).to_have_text(["VYou are behind the robot", "OOverlay"])
-        page.evaluate("document.body.dataset.link = 'controlling'")
+        for path, body in (("registration", {"clicks_px": None}), ("photograph", {"showing": 2})):
+            assert (
+                page.evaluate(_POST, [f"/table/{path}", body])
+                == "This page only watches. Take control first."
+            )
+        other.close()
+        page.get_by_role("button", name="Take control").click()
         page.get_by_role("button", name="Register again").click()
         page.keyboard.press("p")
         expect(status).to_contain_text("The mat's marks are in view")

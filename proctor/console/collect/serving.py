@@ -12,6 +12,7 @@ from proctor.console.collect.syllabus import Syllabus
 from proctor.console.live_view import LiveView
 from proctor.console.server import Address, file_within, serve
 from proctor.console.table import SetUpTable
+from proctor.console.table.routes import table_router
 from proctor.datasets import layout
 from proctor.eval_protocols.arm_protocol import ArmProtocol
 from proctor.eval_protocols.arm_setup import rig_spec
@@ -37,7 +38,12 @@ def collect_by_hand(
     total = min(filter(None, (limit, len(collection.remaining()))), default=0)
     desk, live = Desk(config.runtime.page_silence_s), LiveView()
     table = SetUpTable(collection.root / layout.TABLE, rig_spec(config), live)
-    routers = desk.channel.router, live.router, table.router, _routes(collection, syllabus)
+    routers = (
+        desk.channel.router,
+        live.router,
+        table_router(table, desk.channel),
+        _routes(collection, syllabus),
+    )
     with serve("collect", address, *routers) as url:
         desk.controls = bench = open_bench(config, live, lambda: desk.channel.attended)
         try:

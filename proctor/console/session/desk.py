@@ -14,6 +14,7 @@ from proctor.console.session.answers import ruling
 from proctor.console.session.dialogue import Dialogue
 from proctor.console.session.wording import decision_in_words, motion_in_words
 from proctor.console.table import SetUpTable
+from proctor.console.table.routes import table_router
 from proctor.core.arm import Frame
 from proctor.core.errors import ProctorError, StoppedError
 from proctor.eval_protocols.arm_protocol import ArmProtocol
@@ -22,6 +23,7 @@ from proctor.eval_protocols.attendant import Glance, Movement, SkipScene, Standi
 from proctor.eval_protocols.operator import Controls
 from proctor.eval_protocols.protocol import EvalProtocol
 from proctor.study.folder import Study
+from proctor.study.journey import trace_path
 from proctor.study.records import Recording, Trial, Verdict, Void
 
 _LAST_MOMENTS_S = 5
@@ -49,7 +51,8 @@ class Desk:
         self._dialogue.show("loading")
         replay = APIRouter()
         replay.add_api_route("/replay", self._replay)
-        self.routers = (self._dialogue.channel.router, self._live.router, self._table.router, replay)
+        channel = self._dialogue.channel
+        self.routers = (channel.router, self._live.router, table_router(self._table, channel), replay)
 
     @property
     def stopped(self) -> bool:
@@ -167,13 +170,16 @@ class Desk:
     def _evidence(self, trial: Trial, recording: Recording) -> dict[str, Any]:
         """Only what a verdict needs. Late frames or the guard's interventions could mark out a policy."""
         rules, codebook = self._rules, self._study.manifest.report.vocabulary.codebook
+        trace = trace_path(self._study.root, self._dialogue.heading["attempt"])
         came_to_rest_s = recording.frames / self._spec.fps - recording.metrics.get("still_s", 0)
         return {
             "trial": trial.id,
             "instruction": trial.instruction,
             "expected": expected_answer(trial),
             "criteria": list(rules.criteria(trial)) if rules else [],
-            "motion": motion_in_words(recording.metrics, self._spec, rules.tolerances) if rules else [],
+            "motion": motion_in_words(recording.metrics, trace, self._spec, rules.tolerances)
+            if rules
+            else [],
             "videos": list(recording.videos),
             "replay_from_s": max(0.0, came_to_rest_s - _LAST_MOMENTS_S),
             "was_stopped": recording.stopped,

@@ -19,9 +19,13 @@ export const html = (tag, attributes = {}, ...children) => fill(document.createE
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+/** How the server tells this page's requests from those of another that is open. */
+export const PAGE = crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 /** GET, or POST if there is a body. A refusal throws the server's message. */
 export async function request(path, body) {
-  const post = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  const headers = { "content-type": "application/json", "proctor-page": PAGE };
+  const post = { method: "POST", headers, body: JSON.stringify(body) };
   const response = await fetch(path, body === undefined ? {} : post);
   if (response.ok) return response.json();
   const { detail } = await response.json().catch(() => ({}));

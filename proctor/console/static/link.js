@@ -1,6 +1,6 @@
 // The page's end of console/channel.py.
 
-import { html, show } from "./dom.js";
+import { html, PAGE, show } from "./dom.js";
 
 const RETRY_MS = 300;
 const SILENCE_MS = 3000;
@@ -53,7 +53,7 @@ export function connect(render) {
   }
 
   function open() {
-    socket = new WebSocket(`ws://${location.host}/link`);
+    socket = new WebSocket(`ws://${location.host}/link?page=${PAGE}`);
     socket.onmessage = hear;
     socket.onclose = reopen;
   }

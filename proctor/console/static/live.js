@@ -3,8 +3,15 @@
 import { html } from "./dom.js";
 
 const PERIOD_MS = 100;
+const kept = new Map();
 
-/** Make one per camera and keep it. It asks for pictures only while it is on the screen. */
+/** The same element at every call, so that a new step shows a picture at once. */
+export function keptImage(camera) {
+  if (!kept.has(camera)) kept.set(camera, liveImage(camera));
+  return kept.get(camera);
+}
+
+/** Make one and keep it. It asks for pictures only while it is on the screen. */
 export function liveImage(camera) {
   const image = html("img", { class: "live", alt: `Live view: ${camera}` });
 

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 from pydantic import Field, ValidationError
 
+from proctor.console.jpeg import as_jpeg
 from proctor.console.table.mismatch import Pixels
 from proctor.console.table.projection import Size
 from proctor.core import durable
@@ -140,7 +141,4 @@ def _read_picture(path: Path) -> Pixels:
 
 
 def _write_picture(path: Path, pixels: Pixels) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    Image.fromarray(pixels).save(draft, "JPEG", quality=95, subsampling=0)
-    durable.sync(draft)
-    durable.move(draft, path)
+    durable.write_bytes(path, as_jpeg(pixels, quality=95, subsampling=0))

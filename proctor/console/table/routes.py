@@ -1,17 +1,15 @@
 """What console/static/table asks for."""
 
-import io
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fastapi import APIRouter, Response
-from PIL import Image
+from fastapi import APIRouter, Depends, Response
 
+from proctor.console.channel import Channel
+from proctor.console.jpeg import as_jpeg
 from proctor.console.table.printing import Paper, mat_pdf
+from proctor.console.table.set_up import SetUpTable
 from proctor.core.footprints import Point
 from proctor.core.values import Frozen
-
-if TYPE_CHECKING:
-    from proctor.console.table.set_up import SetUpTable
 
 
 class _Registration(Frozen):
@@ -22,8 +20,9 @@ class _Replacement(Frozen):
     showing: int
 
 
-def table_router(table: "SetUpTable") -> APIRouter:
+def table_router(table: SetUpTable, channel: Channel) -> APIRouter:
     router = APIRouter(prefix="/table")
+    in_control = [Depends(channel.refuse_a_watcher)]
 
     @router.get("/state")
     def state() -> dict[str, Any]:
@@ -34,16 +33,14 @@ def table_router(table: "SetUpTable") -> APIRouter:
         pixels = table.picture()
         if pixels is None:
             return Response(status_code=204)
-        buffer = io.BytesIO()
-        Image.fromarray(pixels).save(buffer, "JPEG", quality=85)
-        return Response(buffer.getvalue(), media_type="image/jpeg")
+        return Response(as_jpeg(pixels, quality=85), media_type="image/jpeg")
 
-    @router.post("/registration")
+    @router.post("/registration", dependencies=in_control)
     def register(registration: _Registration) -> dict[str, Any]:
         table.register(registration.clicks_px)
         return table.state()
 
-    @router.post("/photograph")
+    @router.post("/photograph", dependencies=in_control)
     def replace_photograph(replacement: _Replacement) -> dict[str, Any]:
         table.replace_photograph(replacement.showing)
         return table.state()

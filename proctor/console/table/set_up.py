@@ -15,7 +15,6 @@ from proctor.console.table.album import Album, LastScene
 from proctor.console.table.changes import changes
 from proctor.console.table.landmarks import Sighting
 from proctor.console.table.mismatch import Mismatch, Pixels
-from proctor.console.table.routes import table_router
 from proctor.console.table.watch import Watch
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
@@ -75,7 +74,6 @@ class SetUpTable:
         self._lock = threading.Lock()
         self._showing, self._look = _Showing(), _Look()
         self._revision = 0
-        self.router = table_router(self)
 
     def show(self, scene: Scene | None, key: str = "", words: str = "") -> None:
         """Set-up begins, with the arm at home. Without placements, `key` says when a scene recurs."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from proctor.core.arm import Observation, RigSpec
 from proctor.core.clock import NS_PER_S
+from proctor.eval_protocols.motion import home_offsets
 from proctor.eval_protocols.spa_bench.goals import Criteria
 
 
@@ -11,9 +12,7 @@ class JointWatch:
     """Follows the measured joints through one attempt."""
 
     def __init__(self, spec: RigSpec, criteria: Criteria) -> None:
-        self._criteria = criteria
-        self._home = spec.home
-        self._is_arm = np.array([not name.startswith("gripper") for name in spec.joint_names])
+        self._spec, self._criteria = spec, criteria
         self._latest = self._rest = spec.home
         self._now_ns = self._rest_since_ns = 0
         self._started = False
@@ -28,7 +27,7 @@ class JointWatch:
 
     @property
     def home(self) -> bool:
-        return bool(np.abs(self._latest - self._home)[self._is_arm].max() <= self._criteria.home_tolerance)
+        return bool(home_offsets(self._latest, self._spec).max() <= self._criteria.home_tolerance)
 
     @property
     def settled(self) -> bool:

@@ -4,8 +4,9 @@ import { html, request, show } from "../dom.js";
 import { applyGuard, awaitQuiet, guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
 import { connect } from "../link.js";
-import { liveImage } from "../live.js";
+import { keptImage } from "../live.js";
 import { tablePanel } from "../table/panel.js";
+import { inStep, silentVideo } from "../videos.js";
 import { aboveView, drawAbove } from "./above.js";
 import { coverage } from "./coverage.js";
 import { steering } from "./steering.js";
@@ -28,13 +29,11 @@ const ADVICE = {
   parking: "The arm is parking.",
   closed: "Everything is saved. Run the same command to carry on.",
 };
-const IN_STEP_S = 0.2;
 
 const [header, main, footer] = ["header", "main", "footer"].map((tag) => document.querySelector(tag));
 const timer = html("span", { id: "timer" });
 const problem = html("p", { class: "warning", role: "alert" });
 const above = aboveView();
-const cameras = new Map();
 let panel, state, shownStep, wasControlling;
 let tasks = [];
 let showingAll = false;
@@ -113,30 +112,14 @@ function notes() {
 function work() {
   const matrix = () => fillCoverage(html("div", { class: showingAll ? "coverage all" : "coverage" }));
   if (showingAll) return matrix();
-  if (state.stage === "review") return [Object.entries(state.videos).map(replay), matrix()];
+  if (state.stage === "review") return [inStep(Object.entries(state.videos).map(replay)), matrix()];
   if (state.stage === "set_up" && !state.twin) return (panel ??= tablePanel());
-  return [state.cameras?.map(camera), state.twin && ["set_up", "recording"].includes(state.stage) && above];
-}
-
-function camera(name) {
-  if (!cameras.has(name)) cameras.set(name, liveImage(name));
-  return cameras.get(name);
+  return [state.cameras?.map(keptImage), state.twin && ["set_up", "recording"].includes(state.stage) && above];
 }
 
 function replay([name, path]) {
   const source = `/video?${new URLSearchParams({ path })}`;
-  const video = html("video", { src: source, autoplay: true, loop: true, controls: true, playsinline: true, "aria-label": name });
-  video.muted = true;
-  for (const event of ["play", "pause", "seeked"]) video.addEventListener(event, () => bringAlong(video));
-  return video;
-}
-
-function bringAlong(leader) {
-  for (const video of main.querySelectorAll("video")) {
-    if (Math.abs(video.currentTime - leader.currentTime) > IN_STEP_S) video.currentTime = leader.currentTime;
-    // Playing is refused if the page has moved on meanwhile.
-    if (video.paused !== leader.paused) leader.paused ? video.pause() : video.play().catch(() => {});
-  }
+  return silentVideo(source, { autoplay: true, loop: true, controls: true, "aria-label": name });
 }
 
 function keys() {

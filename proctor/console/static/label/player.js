@@ -2,6 +2,7 @@
 
 import { html, show } from "../dom.js";
 import { keyButton } from "../keys.js";
+import { silentVideo } from "../videos.js";
 import { jointPlots } from "./plots.js";
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4, 8];
@@ -14,8 +15,7 @@ export function makePlayer({ handle, cameras, frames, fps, joints }) {
   let playing = false;
   let ticker;
   const all = Array.from({ length: cameras }, (_, camera) => {
-    const video = html("video", { src: `/rollouts/${handle}/videos/${camera}`, playsinline: true, preload: "auto" });
-    video.muted = true;
+    const video = silentVideo(`/rollouts/${handle}/videos/${camera}`, { preload: "auto" });
     video.onclick = toggle;
     video.onerror = () => video.replaceWith(html("p", { class: "panel" }, CANNOT_PLAY));
     // Unless its frames are being watched, Chromium may keep an old one on the screen after a pause and a jump.

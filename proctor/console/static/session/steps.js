@@ -3,7 +3,7 @@
 import { html } from "../dom.js";
 import { guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
-import { liveImage } from "../live.js";
+import { keptImage } from "../live.js";
 import { tablePanel } from "../table/panel.js";
 import { askFor, leaveKey, showKeys, undoKey } from "./controls.js";
 import { pedalSettings } from "./pedals.js";
@@ -12,15 +12,9 @@ import { verdict } from "./verdict.js";
 const MAX_NAME = 80;
 const LEFT_PEDAL = { "data-pedal": "left" };
 const table = tablePanel();
-const images = new Map();
-
-function live(camera) {
-  if (!images.has(camera)) images.set(camera, liveImage(camera));
-  return images.get(camera);
-}
 
 const title = (words, ...beside) => html("div", { class: "title" }, html("h1", {}, words), beside);
-const cameras = (state) => html("div", { class: "cameras fill" }, state.cameras.map(live));
+const cameras = (state) => html("div", { class: "cameras fill" }, state.cameras.map(keptImage));
 const centred = (heading, ...more) => html("div", { class: "centre" }, html("h1", {}, heading), more);
 const line = (words, attributes = {}) => words && html("p", attributes, words);
 
@@ -75,7 +69,7 @@ function setUp(state, send) {
     );
   keys();
   const others = state.cameras.filter((camera) => camera !== state.table_camera);
-  return [title(state.instruction, others.map(live)), html("div", { class: "fill" }, table)];
+  return [title(state.instruction, others.map(keptImage)), html("div", { class: "fill" }, table)];
 }
 
 function rollout(state, send) {

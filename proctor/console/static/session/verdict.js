@@ -3,6 +3,7 @@
 import { html, show } from "../dom.js";
 import { guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
+import { inStep, play, silentVideo } from "../videos.js";
 import { askFor, leaveKey, showKeys, undoKey } from "./controls.js";
 import { chooseNext, takeChosen } from "./pedals.js";
 
@@ -18,27 +19,21 @@ function openDraft(state) {
 function replay(state) {
   const videos = state.videos.map((camera) => {
     const src = `/replay?${new URLSearchParams({ camera, attempt: state.attempt })}`;
-    const video = html("video", { src, playsinline: true, "aria-label": `Replay: ${camera}` });
+    const video = silentVideo(src, { autoplay: true, "aria-label": `Replay: ${camera}` });
     // The controls would cover the last frame, and in full screen the browser keeps Esc for itself.
     video.addEventListener("pointerenter", () => (video.controls = true));
     video.setAttribute("controlslist", "nofullscreen");
     video.classList.toggle("main", camera === state.table_camera);
-    video.muted = video.autoplay = true;
     video.currentTime = state.replay_from_s;
-    video.addEventListener("seeked", () => {
-      for (const other of videos) {
-        if (Math.abs(other.currentTime - video.currentTime) > 0.5) other.currentTime = video.currentTime;
-      }
-    });
     return video;
   });
   function again() {
     for (const video of videos) {
       video.currentTime = 0;
-      video.play().catch(() => {}); // The step may end before it has begun to play.
+      play(video);
     }
   }
-  return [html("div", { class: "cameras" }, videos.length ? videos : "No video was recorded."), again];
+  return [html("div", { class: "cameras" }, videos.length ? inStep(videos) : "No video was recorded."), again];
 }
 
 const finding = ({ headline, figures }) =>
