@@ -14,7 +14,7 @@ def judge_of(verdict: Verdict) -> str:
 
 
 def was_imported(attempt: Attempt) -> bool:
-    """Proctor records what it runs, unless the guard ends the attempt before its first tick."""
+    """Proctor records what it runs. Only its earliest studies can hold a guard's verdict and no recording."""
     if attempt.recording:
         return bool(attempt.recording.imported_joints)
     return attempt.verdict is not None and attempt.verdict.author != GUARD
