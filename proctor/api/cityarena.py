@@ -67,7 +67,7 @@ def rescore_cityarena(study: str | Path, *, everything: bool = False, **judge: A
     keys = other.credentials if other else credentials_for(own)
     try:
         with lending({JUDGE: keys}):
-            return rescore(opened, other and {"kind": other.kind, **other.settings}, everything)
+            return rescore(opened, {"kind": other.kind, **other.settings} if other else None, everything)
     finally:
         # Another writer keeps results.csv up to date itself.
         if (launches := Launches.read(opened.root)).launches:

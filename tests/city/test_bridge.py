@@ -154,7 +154,7 @@ def test_an_action_that_unity_never_read_is_sent_again(by_hand, dropped):
 
 
 def test_an_action_that_unity_did_read_is_not_repeated(by_hand):
-    world, link, dial, agent = by_hand()
+    world, link, dial, agent = by_hand(step_gap_s=0)
     link.socket.sendall(act())
     world.reset()
     after = agent.submit(world.step, TURN)
@@ -215,11 +215,12 @@ def test_idle_timeout_fires_while_unity_holds_its_connection_and_a_late_act_is_e
 
 
 @pytest.mark.parametrize(
-    ("start", "world", "message"), [(607, None, "segments 0 to 606"), (3, "town-0", "shows Akihabara")]
+    ("start", "world", "error", "message"),
+    [(607, None, FaultError, "segments 0 to 606"), (3, "town-0", ProctorError, "shows Akihabara")],
 )
-def test_a_start_that_this_world_lacks_is_a_fault(managed, start, world, message):
+def test_a_start_that_this_world_lacks_is_refused(managed, start, world, error, message):
     bridge, unity = managed()
-    with pytest.raises(FaultError, match=message), bridge.episode(start, show_map=True, world=world) as play:
+    with pytest.raises(error, match=message), bridge.episode(start, show_map=True, world=world) as play:
         play.reset()
     assert (unity.runs[0].start_index, unity.playing) == (None, False)
 

@@ -116,15 +116,39 @@ def test_runs_of_a_model_join_until_they_repeat_a_task_and_a_runs_last_row_count
         ({"status": "STAGNATION"}, "make them agree"),
         ({"evaluation_score": 10000}, "make them agree"),
         ({"elapsed_seconds": "1,234"}, "two ways"),
+        (ROWS[1] | {"evaluation_score": ""}, "no evaluation_score"),
+        ({"final_segment_path": "town-0-edition-1/3-4"}, "embedded town"),
         ({"steps": "-3"}, "whole number"),
         ({"model": ""}, "--policy NAME"),
     ],
 )
 def test_a_bad_row_is_named_and_nothing_is_imported(tmp_path, change, message):
-    file = save(tmp_path / "results.csv", [*ROWS, ROWS[0] | change])
+    file = save(tmp_path / "results.csv", [{"final_segment_path": ""} | r for r in (*ROWS, ROWS[0] | change)])
     with pytest.raises(proctor.ProctorError, match=f"line 6: .*{message}"):
         proctor.import_results(tmp_path / "study", file)
     assert not (tmp_path / "study").exists()
+
+
+def test_faults_that_a_row_gives_away_are_flagged(tmp_path):
+    plain = {"expected": "", "user_answer": "", "final_action": "ANSWER", "last_error_type": ""}
+    cases = {
+        (): (2001, "LandmarkSearchWithLanguage", "ANSWER", {"expected": "x:341.12 y:999.99"}),
+        ("goal_outside_world",): (7001, "LanguageGuidedNavigation", "ANSWER", {"expected": "x:1500.5 y:20"}),
+        ("answer_misread",): (1001, "Localization", "ANSWER", {"user_answer": "x:1, y:2"}),
+        ("answer_overridden",): (5001, "MapNavigation", "AWAY_FROM_GOAL", {}),
+        ("stopped_on_detour",): (5002, "MapNavigation", "AWAY_FROM_GOAL", {"final_action": "W"}),
+        ("unjudged",): (
+            8001,
+            "RelationalSpatialReasoning",
+            "ANSWER",
+            {"last_error_type": "validation_error"},
+        ),
+    }
+    rows = [row(*task, correct=False, **plain | changes) for *task, changes in cases.values()]
+    proctor.import_results(tmp_path / "study", save(tmp_path / "results.csv", rows))
+    assert [attempt.verdict.flags for attempt in Study.open(tmp_path / "study").snapshot().attempts] == list(
+        cases
+    )
 
 
 def test_a_study_of_another_benchmark_is_refused(tmp_path):

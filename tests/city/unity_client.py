@@ -224,12 +224,13 @@ class _Endpoint(BaseHTTPRequestHandler):
     def do_POST(self):
         unity = self.server.unity
         command = {"/play": unity.play, "/stop": unity.stop}.get(self.path)
-        unity.posts.append(self.path)
-        if unity.refusals and unity.refusals.pop(0):
-            return  # It is reloading its scripts.
+        reloading = unity.refusals and unity.refusals.pop(0)
         status = 404 if command is None else 200 if self.headers["Content-Length"] == "0" else 411
-        if status == 200:
+        if status == 200 and not reloading:
             command()
+        unity.posts.append(self.path)
+        if reloading:
+            return
         self.send_response(status)
         self.send_header("Content-Type", "text/plain; charset=utf-8")
         self.send_header("Content-Length", "3")

@@ -1,14 +1,14 @@
 """The benchmark's own tasks and their reference images, wherever the user keeps them."""
 
 import hashlib
-import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from PIL import Image
-
+from proctor.core import limits
 from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
+from proctor.core.files import read_bytes
+from proctor.core.pictures import DamagedPictureError, decoded
 from proctor.core.travel import Place
 from proctor.core.values import Frozen
 from proctor.eval_protocols.cityarena.hub import Hub, download, parquet_files, read_rows
@@ -17,7 +17,7 @@ from proctor.eval_protocols.cityarena.tasks import FAMILIES, Task
 
 HUB = "hub"
 
-_WORLD_SIDE_M = 1000
+WORLD_SIDE_M = 1000
 """Akihabara is about 650 m by 750 m."""
 _OLD_UNITS_PER_DEGREE = 400_000
 _METRES_PER_DEGREE_EAST, _METRES_PER_DEGREE_NORTH = 90_508, 110_953
@@ -96,16 +96,16 @@ class Catalogue:
 
     def _open(self, key: str) -> Picture | None:
         path = self._assets / key if self._assets else None
+        on_disk = path and path.is_file()
+        data = read_bytes(path, limits.PICTURE_BYTES) if path and on_disk else self._embedded.get(key)
+        if data is None:
+            return None
         try:
-            data = path.read_bytes() if path and path.is_file() else self._embedded.get(key)
-            if data is None:
-                return None
-            image = Image.open(io.BytesIO(data))
-            if image.format not in ("PNG", "JPEG"):
-                return Picture.of(image, "png")
-            image.verify()
-        except (OSError, SyntaxError, Image.DecompressionBombError):
-            raise ProctorError(f"{path or key} cannot be read as an image. Fetch it again.") from None
+            image = decoded(data, path if on_disk else key)
+        except DamagedPictureError as error:
+            raise ProctorError(f"{error}. Fetch it again.") from None
+        if image.format not in ("PNG", "JPEG"):
+            return Picture.of(image, "png")
         return Picture(data, "png" if image.format == "PNG" else "jpeg")
 
 
@@ -133,7 +133,7 @@ def open_catalogue(tasks: str, assets: Path | None, hub: Hub) -> Catalogue:
 
 def _with_repaired_goal(task: Task) -> Task:
     """A goal outside the world is taken to be in the units that the Unity project once used."""
-    if task.goal is None or max(task.goal.x_m, task.goal.y_m) <= _WORLD_SIDE_M:
+    if task.goal is None or max(task.goal.x_m, task.goal.y_m) <= WORLD_SIDE_M:
         return task
     repaired = Place(
         x_m=round(task.goal.x_m * _METRES_PER_DEGREE_EAST / _OLD_UNITS_PER_DEGREE, 2),

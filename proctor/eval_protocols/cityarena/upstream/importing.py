@@ -9,6 +9,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.sheets import Sheet
 from proctor.core.words import counted
 from proctor.eval_protocols.cityarena.account import Account
+from proctor.eval_protocols.cityarena.upstream.flags import for_imported_rows
 from proctor.eval_protocols.cityarena.upstream.metadata import read_metadata
 from proctor.eval_protocols.cityarena.upstream.reading import NEEDED, Result, read_result
 from proctor.scoring.importing import ImportSummary
@@ -43,7 +44,7 @@ def import_rows(
     if Study.exists(root):
         manifest = Study.open(root).manifest
     else:
-        report = _report_beside(sheets[0]) or unity_report
+        report = for_imported_rows(_report_beside(sheets[0]) or unity_report)
         manifest = Manifest(origin="imported", simulated=True, max_retries=0, report=report)
     condition = _condition(manifest.report)
     for sheet in sheets:
@@ -68,8 +69,8 @@ def import_rows(
     _note_gaps(study.snapshot(), findings)
     return ImportSummary(
         trials=len(changes.trials),
-        results=sum(slot not in before.scored for slot in changes.results),
-        corrections=sum(slot in before.scored for slot in changes.results),
+        results=len(changes.results) - changes.corrections,
+        corrections=changes.corrections,
         labels=0,
         not_collected=0,
         already_present=changes.already_present,
@@ -85,7 +86,7 @@ def _report_beside(sheet: Sheet) -> ReportSpec | None:
     """The columns do not name the world, but a file still in the folder of Proctor's run need not guess."""
     if not (sheet.path.name == "results.csv" and Study.exists(sheet.path.parent)):
         return None
-    return Study.open(sheet.path.parent).manifest.report.model_copy(update={"maps": ()})
+    return Study.open(sheet.path.parent).manifest.report
 
 
 def _read_runs(sheets: Sequence[Sheet], condition: str, name: str | None, findings: Findings) -> list[_Run]:
@@ -126,7 +127,7 @@ def _scheduled(sheet: Sheet, condition: str) -> Iterable[Trial]:
     if isinstance(ids, list) and any(row.get("run_id") == metadata.get("run_id") for row in sheet.rows):
         for id_ in ids:
             if isinstance(id_, int) and id_ // 1000 in _SERIES:
-                yield Trial(id=str(id_), task=_SERIES[id_ // 1000], condition=condition)
+                yield Trial(id=str(id_), task=_SERIES[id_ // 1000], condition=condition, family=str(id_))
 
 
 def _gist(recording: Recording | None, outcome: Verdict | Void) -> tuple[object, ...]:
@@ -143,7 +144,8 @@ class _Changes:
     findings: Findings
     trials: dict[str, Trial] = field(default_factory=dict)
     policies: list[PolicyEntry] = field(default_factory=list)
-    results: dict[Slot, Result] = field(default_factory=dict)
+    results: list[tuple[Slot, Result]] = field(default_factory=list)
+    corrections: int = 0
     already_present: int = 0
 
     def __post_init__(self) -> None:
@@ -167,7 +169,8 @@ class _Changes:
                 if self._is_held(slot, result):
                     self.already_present += 1
                     continue
-                self.results[slot] = result
+                self.corrections += self._displaces(slot, result)
+                self.results.append((slot, result))
                 self._seen[slot].append(_gist(result.recording, result.outcome))
                 self._scored |= {slot} if isinstance(result.outcome, Verdict) else set()
         for trial in scheduled if self.before.manifest.origin == "imported" else ():
@@ -183,10 +186,13 @@ class _Changes:
                 store.add_amendment(
                     Amendment(kind="add_policy", subject=policy.name, reason="Results imported.")
                 )
-        for slot, result in self.results.items():
-            if slot in self.before.scored:
-                store.add(self.before.scored[slot].id, _REPLACED)
+        counting = {slot: attempt.id for slot, attempt in self.before.scored.items()}
+        for slot, result in self.results:
             attempt = store.start_attempt(*slot)
+            if isinstance(result.outcome, Verdict):
+                if slot in counting:
+                    store.add(counting[slot], _REPLACED)
+                counting[slot] = attempt
             store.add(attempt, result.recording)
             store.add(attempt, result.outcome)
 
@@ -196,6 +202,12 @@ class _Changes:
 
     def _is_held(self, slot: Slot, result: Result) -> bool:
         return _gist(result.recording, result.outcome) in self._seen[slot]
+
+    def _displaces(self, slot: Slot, result: Result) -> bool:
+        """A timeout is kept as a void attempt, and takes no score away."""
+        return (
+            slot in self._scored and isinstance(result.outcome, Verdict) and not self._is_held(slot, result)
+        )
 
     def _take_trial(self, trial: Trial, where: str) -> None:
         known = self._known_trials.get(trial.id)
@@ -214,8 +226,7 @@ class _Changes:
         known = [*self.before.policies, *self.policies]
         alike = [p for p in known if p.kind == "imported" and p.config.get("model") == first.model]
         for policy in sorted(alike, key=lambda policy: policy.config["run_id"] != first.run_id):
-            slots = {(policy.name, task): result for task, result in run.items()}
-            clashes = any(slot in self._scored and not self._is_held(slot, r) for slot, r in slots.items())
+            clashes = any(self._displaces((policy.name, task), result) for task, result in run.items())
             if not clashes or policy.config["run_id"] == first.run_id != "":
                 return policy.name
         plain, taken = first.model["name"], {policy.name.casefold() for policy in known}
@@ -224,7 +235,7 @@ class _Changes:
         if name != plain:
             self.findings.note(first.where, f"This is another run of {plain}, and is reported as {name}.")
         provenance = {key: first.model[key] for key in ("provider", "model") if first.model[key]}
-        provenance["prompt"] = "Not recorded: those of the runner that wrote results.csv"
+        provenance["prompt"] = "those of the runner that wrote the file"
         config = {"model": first.model, "run_id": first.run_id}
         self.policies.append(PolicyEntry(name=name, kind="imported", config=config, provenance=provenance))
         return name

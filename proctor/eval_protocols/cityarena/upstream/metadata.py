@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from proctor.core import durable
+from proctor.core.errors import ProctorError
+from proctor.core.files import read_json
 from proctor.eval_protocols.cityarena.sheets import task_files
 from proctor.eval_protocols.cityarena.upstream import results
 from proctor.eval_protocols.cityarena.upstream.launches import Launches
@@ -70,10 +72,9 @@ class Metadata:
 def read_metadata(folder: Path) -> dict[str, Any]:
     """Empty where there is none that can be read."""
     try:
-        fields = json.loads((folder / FILE).read_bytes())
-    except (OSError, ValueError):
+        return read_json(folder / FILE)
+    except ProctorError:
         return {}
-    return fields if isinstance(fields, dict) else {}
 
 
 def _tasks(protocol: Mapping[str, Any]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from proctor.core.travel import Place
 from proctor.eval_protocols.cityarena import account as endings
 from proctor.eval_protocols.cityarena.account import ANSWER, Account, Answer
 from proctor.eval_protocols.cityarena.tasks import Family, family_named
+from proctor.eval_protocols.cityarena.upstream.flags import evident_flags
 from proctor.eval_protocols.cityarena.upstream.results import COLUMNS
 from proctor.eval_protocols.cityarena.verdicts import VALIDATOR, imported_verdict
 from proctor.study.records import Recording, Trial, Verdict, Void
@@ -23,6 +24,7 @@ _STATUSES = {spelling_key(status): status for status in (*_SCORED, *_VOID)}
 _TRUTHS = dict.fromkeys(("true", "1", "yes", "y"), True) | dict.fromkeys(("false", "0", "no", "n"), False)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' \u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _NUMBER = re.compile(r"-?(?:\d{1,15}(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d{1,2})?", re.IGNORECASE)
+_TOWN = re.compile(r"town-\d+-edition-")
 _SETTINGS = ("model", "provider", "pretrained")
 
 
@@ -49,13 +51,18 @@ def read_result(sheet: Sheet, row: Row, condition: str) -> Result:
     if missing := [column for column in NEEDED if not row.get(column)]:
         raise ProctorError(f"It has no {missing[0]}. Fill it in, or delete the row.")
     family, account = family_named(row.get("task_type")), _account(row)
+    if _TOWN.match(account.segment) and not condition.startswith("town"):
+        raise ProctorError(
+            "It is from the embedded town, and would pass for Akihabara. Report on the run's own folder."
+        )
     tags = {tag: row.get(tag) for tag in ("landmark", "map_id")}
+    id_ = str(_whole(row, "task_id"))
     trial = Trial(
-        id=str(_whole(row, "task_id")),
+        id=id_,
         task=family.id,
         condition=condition,
         # The two landmark families go to the same places, so their results are not independent.
-        family=f"to-{row.get('expected')}" if family.radius_m and row.get("expected") else "",
+        family=f"to-{row.get('expected')}" if family.radius_m and row.get("expected") else id_,
         tags={"difficulty": row.get("difficulty").capitalize(), **tags, "answer": row.get("expected")},
     )
     temperature, most = _number(row, "temperature"), _whole(row, "max_tokens")
@@ -123,8 +130,10 @@ def _verdict(row: Row, family: Family, account: Account) -> Verdict:
             f"{row.get('is_correct') or 'empty'}. A success is a correct ANSWER: make them agree."
         )
     score = _number(row, "evaluation_score")
-    score = float(success) if score is None else score
     partial_credit = answered and not success and family.metric == "mean_relative_accuracy"
+    if score is None and partial_credit and "evaluation_score" in row.cells:
+        raise ProctorError("It has no evaluation_score, and a wrong count may have earned some. Fill it in.")
+    score = float(success) if score is None else score
     if not (0 <= score <= 1 if partial_credit else score == success):
         raise ProctorError(
             f"evaluation_score is {row.get('evaluation_score')}, but scored_success is "
@@ -132,7 +141,7 @@ def _verdict(row: Row, family: Family, account: Account) -> Verdict:
         )
     unchecked = "evaluation_metric" in row.cells and not row.get("evaluation_metric") and not correct
     judge = f"{row.get('validation_provider')}:{row.get('validation_model')}".strip(":")
-    return imported_verdict(
+    verdict = imported_verdict(
         account,
         score=score,
         is_correct=None if unchecked else correct,
@@ -140,6 +149,7 @@ def _verdict(row: Row, family: Family, account: Account) -> Verdict:
         author=judge if judge and answered and family.metric == "fuzzy_match" else VALIDATOR,
         note=row.get("message"),
     )
+    return verdict.model_copy(update={"flags": evident_flags(row, family, account)})
 
 
 def _truth(row: Row, column: str) -> bool:

@@ -5,8 +5,8 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from io import IOBase
 from itertools import count
-from typing import BinaryIO
 
 from proctor.core.errors import ProctorError
 
@@ -120,6 +120,6 @@ class Listener:
             connection.ended.set()
 
 
-def _skip_to_next_line(file: BinaryIO) -> None:
+def _skip_to_next_line(file: IOBase) -> None:
     while (chunk := file.readline(_CHUNK_BYTES)) and not chunk.endswith(b"\n"):
         pass

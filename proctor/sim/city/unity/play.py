@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from proctor.core.errors import FaultError
+from proctor.core.errors import FaultError, ProctorError
 from proctor.core.travel import Sight
 from proctor.sim.city import wire
 from proctor.sim.city.actions import FINISH, FRONT, Move, Press
@@ -32,19 +32,19 @@ class Start:
     show_map: bool
     world: str | None
 
-    def problem_with(self, request: wire.GetStartIndex) -> str:
+    def problem_with(self, request: wire.GetStartIndex) -> Exception | None:
         if request.world != self.world:
-            return (
+            return ProctorError(
                 f"The tasks are set in {self.world or 'Akihabara'}, but the client that dialled in shows "
                 f"{request.world or 'Akihabara'}. Run the tasks of the world that it shows."
             )
         # Unity would start somewhere at random, and say nothing.
         if self.index < 0 or (request.max_index is not None and self.index > request.max_index):
-            return (
+            return FaultError(
                 f"The task starts at segment {self.index}, but Unity's world has segments 0 to "
                 f"{request.max_index}. Check the task's initial_index, and that Unity could fetch its world."
             )
-        return ""
+        return None
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Play:
         self._awaiting_sight = True
         self._move: Move | None = None
         self._sent: _Sent | None = None
-        self._fault = ""
+        self._fault: Exception | None = None
         self._first_number = 0
         self._sights = 0
         self._leftover_ended = False
@@ -118,12 +118,12 @@ class Play:
             if self.over:
                 return None
             if self._sights:
-                self._fail("Unity's Play mode was restarted in the middle of the task.")
+                self._fail(FaultError("Unity's Play mode was restarted in the middle of the task."))
                 self.connection = None
                 return None
             if problem := self._start.problem_with(request):
                 self._fail(problem)
-                return wire.Answer(success=False, error=problem)
+                return wire.Answer(success=False, error=str(problem))
             self.connection, self._first_number = connection, connection.number
             return wire.Answer(success=True, start_index=self._start.index)
 
@@ -191,15 +191,16 @@ class Play:
     def _note_mishap(self, what: str) -> None:
         self._mishaps_in_a_row += 1
         if self._mishaps_in_a_row >= self._settings.max_bad_lines:
-            self._fail(f"{self._mishaps_in_a_row} of Unity's requests in a row failed, the last with {what}.")
+            failed = self._mishaps_in_a_row
+            self._fail(FaultError(f"{failed} of Unity's requests in a row failed, the last with {what}."))
 
-    def _fail(self, reason: str) -> None:
+    def _fail(self, reason: Exception) -> None:
         self._fault = self._fault or reason
         self.end()
 
     def _arrived(self, status: TimeoutStatus, otherwise: str) -> Sight:
         if self._fault:
-            raise FaultError(self._fault)
+            raise self._fault
         if self._sight is None:
             self.end()
             raise UnityTimeoutError(status, otherwise)

@@ -5,6 +5,7 @@ import base64
 from pydantic import ValidationError
 
 from proctor.core.chat import Picture
+from proctor.core.limits import PICTURE_PIXELS
 from proctor.core.travel import Sight
 from proctor.sim.city import wire
 from proctor.sim.city.actions import FRONT, MAP
@@ -35,7 +36,9 @@ def _png(text: str) -> Picture:
     """Its checksums are checked. Decoding its pixels would take longer than the rest of a step."""
     try:
         picture = Picture(base64.b64decode(text, validate=True), "png")
-        picture.image().verify()
+        image = picture.image()
+        PICTURE_PIXELS.check(image.width * image.height, "It")
+        image.verify()
     except Exception:  # Pillow reports damage with half a dozen unrelated types.
         raise BadRequestError("invalid_image") from None
     return picture

@@ -1,0 +1,38 @@
+"""The benchmark's faults that a row of results.csv gives away, without the replies behind it."""
+
+import re
+
+from proctor.core.sheets import Row
+from proctor.eval_protocols.cityarena.account import ANSWER, AWAY_FROM_GOAL, Account
+from proctor.eval_protocols.cityarena.catalogue import WORLD_SIDE_M
+from proctor.eval_protocols.cityarena.judging import UNJUDGED
+from proctor.eval_protocols.cityarena.tasks import Family
+from proctor.eval_protocols.cityarena.validators import read_cell, read_count
+from proctor.eval_protocols.cityarena.verdicts import VALIDATION_ERROR
+from proctor.study.report_spec import ReportSpec
+
+_EVIDENT = ("goal_outside_world", "answer_misread", "answer_overridden", "stopped_on_detour", UNJUDGED)
+_CAVEAT = "Imported rows hold no replies, so they have no corrected score, and only some faults are flagged."
+
+
+def evident_flags(row: Row, family: Family, account: Account) -> tuple[str, ...]:
+    goal_m = map(float, re.findall(r"\d+\.?\d*", row.get("expected")) if family.radius_m else ())
+    read = {"exact_match": read_cell, "mean_relative_accuracy": read_count}.get(family.metric)
+    answer, walked_away = account.answer, account.status == AWAY_FROM_GOAL
+    found = (
+        max(goal_m, default=0) > WORLD_SIDE_M,
+        read and answer and read(answer.text, lenient=False) != read(answer.text, lenient=True),
+        walked_away and account.final_action == ANSWER,
+        walked_away and account.final_action != ANSWER,
+        family.metric == "fuzzy_match" and answer and account.last_error_type == VALIDATION_ERROR,
+    )
+    return tuple(flag for flag, carried in zip(_EVIDENT, found, strict=True) if carried)
+
+
+def for_imported_rows(report: ReportSpec) -> ReportSpec:
+    """So that it does not say of a fault that cannot be seen that no attempt had it."""
+    spec = report.model_dump()
+    for section in spec["sections"]:
+        if section["kind"] == "flags":
+            section["flags"] = [flag for flag in section["flags"] if flag["id"] in (*_EVIDENT, "timed_out")]
+    return ReportSpec.model_validate(spec | {"maps": (), "caveats": (*report.caveats, _CAVEAT)})
