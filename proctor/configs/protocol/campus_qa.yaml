@@ -23,8 +23,8 @@ design:
   detour_margin_m: 0.5
   map_side_m: 50
   arrows_apart: 0.2
-  marker_range_m: [3, 10]
-  markers_apart: 0.08
+  marker_range_m: [3, 9]
+  markers_apart: 0.11
   markers_apart_m: 2
   landmark_reach_m: 30
   parallax_reach_m: 15
@@ -41,10 +41,8 @@ report:
     Each multiple-choice question shows views or a map of a Gaussian-splat scene, and is generated from the scene's
     geometry. A reply that names no one option is wrong.
   caveats:
-    - >-
-      These scores are not comparable with those of Lost on Campus. Its scenes and questions are unpublished, so
-      the scene, templates, margins and prompts here are different. Only the six capabilities and their chance
-      levels follow it.
+    - These scores are not comparable with those of Lost on Campus.
+    - Only the six capabilities and their chance levels follow that paper. The scene, questions and prompts do not.
     - The questions share one scene, and the intervals speak of that scene alone.
   vocabulary:
     tasks:

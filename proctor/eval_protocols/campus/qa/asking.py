@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from proctor.eval_protocols.travelling import Decision, Log
 from proctor.sim.splat.walking.viewing import Optics, Viewer
 from proctor.study.records import PolicyEntry, Verdict
 
+_QUESTIONS_KEPT = 64
 DEFAULT_BRIEF = Brief(
     prompt={
         "system": "You are on foot in an outdoor scene, and answer multiple-choice questions about it from "
@@ -47,13 +49,15 @@ class Examiner:
     def __init__(self, viewer: Viewer, policies: Sequence[PolicyEntry], *, record: bool) -> None:
         self._viewer, self._record = viewer, record
         self._agents = Agents(policies)
+        # Policies take each question in turn, so its pictures are soon wanted again.
+        self._draw = lru_cache(_QUESTIONS_KEPT)(partial(draw, viewer))
         self._drawing = threading.Lock()  # The rasteriser uses every core already.
 
     def attempt(self, job: Job) -> Outcome:
         question, log = Question.model_validate(job.trial.setup), Log(keep_pictures=self._record)
         with self._drawing:
             needed = self._record or job.policy in self._agents.models
-            pictures = draw(self._viewer, question) if needed else {}
+            pictures = self._draw(question) if needed else {}
         try:
             decision = self._decide(job, question, pictures)
         except FaultError as fault:

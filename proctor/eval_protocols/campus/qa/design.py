@@ -36,9 +36,7 @@ class Design(Frozen):
     def _one_option_is_clearly_right(self) -> Self:
         least_ratio = (1 + self.slope_error) / max(1e-9, 1 - self.slope_error)
         if self.option_ratio <= least_ratio:
-            raise ValueError(
-                "a slope could make one option look like the next: lower slope_error, or raise option_ratio"
-            )
+            raise ValueError("slopes could make options look alike: lower slope_error, or raise option_ratio")
         near_m, far_m = self.goal_distances_m
         if far_m < self.option_ratio * near_m:
             raise ValueError("the second of goal_distances_m must be at least option_ratio times the first")

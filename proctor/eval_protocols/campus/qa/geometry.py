@@ -16,6 +16,7 @@ type Pixels = NDArray[np.complex128]
 """From a picture's middle, in its widths: to the right, plus i times down."""
 
 _BORDER = 0.05
+_ROUGHNESS_M = 0.03
 _ALONG_A_SIGHTLINE = np.linspace(0, 1, 64)
 
 
@@ -47,7 +48,7 @@ class Geometry:
     def in_picture(self, place: Place, offsets: Offsets) -> Pixels:
         """Where each spot on the ground appears."""
         points = points_at(place, offsets)
-        return self.project(place, np.c_[points, self.heights_m(points)])[0]
+        return self.project(place, np.column_stack([points, self.heights_m(points)]))[0]
 
     def in_frame(self, pixels: Pixels) -> NDArray[np.bool_]:
         half_height = self._optics.height / self._optics.width / 2
@@ -58,13 +59,18 @@ class Geometry:
         drop_m = self._eye_m(place) - self.heights_m(points_at(place, offsets))
         return offsets * self._optics.eye_height_m / drop_m.clip(1e-6)
 
+    def seems_level(self, place: Place, offsets: Offsets, slope_error: float) -> NDArray[np.bool_]:
+        return np.asarray(abs(self.apparent(place, offsets) - offsets) <= slope_error * abs(offsets))
+
     def open_ground(self, place: Place, offsets: Offsets, slope_error: float) -> NDArray[np.bool_]:
-        """Which spots are in the frame, behind no obstacle, and about where they seem to be."""
+        """Which spots are in the frame, behind no obstacle or crest, and about where they seem to be."""
         fit = self._ground.trusted[self._ground.grid.cells(points_at(place, offsets))]
         fit &= self.in_frame(self.in_picture(place, offsets))
-        fit &= abs(self.apparent(place, offsets) / offsets - 1) <= slope_error
+        fit &= self.seems_level(place, offsets, slope_error)
         sightlines = points_at(place, offsets[fit, None] * _ALONG_A_SIGHTLINE)
-        fit[fit] = (self.clearance_m(sightlines) > 0).all(axis=1)
+        ground_m, eye_m = self.heights_m(sightlines), self._eye_m(place)
+        above_m = eye_m + (ground_m[:, -1:] - eye_m) * _ALONG_A_SIGHTLINE - ground_m
+        fit[fit] = ((self.clearance_m(sightlines) > 0) & (above_m > -_ROUGHNESS_M)).all(axis=1)
         return fit
 
     def _eye_m(self, place: Place) -> float:

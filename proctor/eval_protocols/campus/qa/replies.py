@@ -1,16 +1,18 @@
 """Which option a reply chose. Its form may vary, but a reply that leaves any doubt chose none."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 _THOUGHTS = re.compile(r"<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _DECORATION = re.compile(r"""\\(?:text|textbf|mathrm|mathbf)\b|\\[()\[\]]|```(?:json)?|[*_`$"“”{}]""")
+_ANSWER = r"\b(?:answer|(?:correct|right|best|final|my) (?:option|choice))'?"
 _DECLARED = re.compile(
-    r"(?:<answer>|\\boxed|\b(?:answer|(?:correct|right|best|final|my) (?:option|choice))'?"
-    r"(?: ?[:=\uff1a]| (?:is|would be|must be)\b:?| -)|\bI (?:choose|pick|select)\b)"
-    r"\s*(?=(.*?)(?:</answer>|$))",
+    rf"(?:<answer>|\\boxed|{_ANSWER}(?: ?[:=\uff1a]| -)"
+    rf"|(?P<in_prose>{_ANSWER} (?:is|would be|must be)\b:?|\bI (?:choose|pick|select)\b))"
+    r"\s*(?=(?P<said>.*?)(?:</answer>|$))",
     re.IGNORECASE | re.MULTILINE,
 )
+_HEDGE = re.compile(r"\b(?:if|unless|whether|suppose|assume|doubt|not)\b|n't\b", re.IGNORECASE)
 _NOUN = r"(?i:(?:option|choice|picture|image|marker|arrow|letter) )?"
 _LETTER = re.compile(rf"{_NOUN}[(\[']?([A-Za-z])(?![\w-]|'\w)[)\]']?(.*)", re.DOTALL)
 _SECOND_LETTER = re.compile(
@@ -28,7 +30,7 @@ def read_choice(reply: str, options: Mapping[str, str]) -> str:
     text = _DECORATION.sub("", _THOUGHTS.sub("", reply)).strip()
     if not text:
         raise UnreadableError("The reply is empty.")
-    if declared := _DECLARED.findall(text):
+    if declared := list(_declarations(text, options)):
         chosen = _stated(declared[-1], options, declared=True)
     else:
         lines = [line.strip(" #->") for line in text.splitlines() if line.strip()]
@@ -40,6 +42,15 @@ def read_choice(reply: str, options: Mapping[str, str]) -> str:
     if chosen not in options:
         raise UnreadableError(f"The reply chose {chosen}, which is not an option.")
     return chosen
+
+
+def _declarations(text: str, options: Mapping[str, str]) -> Iterator[str]:
+    """What follows each. In prose, "if the answer is B" is none, and nor is "my answer is based on"."""
+    for found in _DECLARED.finditer(text):
+        said, clause = found["said"], re.split(r"[.,;:\n]", text[: found.start()])[-1]
+        names_one = re.search(r"\b[A-Z]\b", said) or _stated(said, options, declared=True)
+        if not found["in_prose"] or (names_one and not _HEDGE.search(clause)):
+            yield said
 
 
 def _stated(text: str, options: Mapping[str, str], *, declared: bool) -> str:

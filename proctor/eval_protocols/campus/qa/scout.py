@@ -84,12 +84,13 @@ class Scout:
     def walk(self, places: Sequence[Place]) -> None:
         require(all(self.site.area.is_clear(*leg) for leg in pairwise(places)))
 
-    def branch_out(self, routes: Sequence[Sequence[Place]]) -> None:
+    def branch_out(self, routes: Sequence[Sequence[Place]], *, to_scale: bool = False) -> None:
         """Routes from one start. Each can be walked and followed by eye, and every fork can be seen."""
         require(all(self.site.is_trusted(place) for places in routes for place in places))
         for places in routes:
             self.walk(places)
-        self._fork(self.look(routes[0][0]), [places[1:] for places in routes])
+        start = self.look(routes[0][0])
+        self._fork(self._measurable(start) if to_scale else start, [places[1:] for places in routes])
 
     def tell_apart(self, glances: Iterable[Glance]) -> None:
         for one, other in combinations(glances, 2):
@@ -109,7 +110,15 @@ class Scout:
         return rng.uniform(-0.5, 0.5, CANDIDATES) * self._viewer.optics.fov_deg
 
     def spots_ahead(self, rng: np.random.Generator) -> Offsets:
-        return polar(rng.uniform(*sorted(self.design.marker_range_m), CANDIDATES), self.bearings_deg(rng))
+        near_m, far_m = sorted(self.design.marker_range_m)
+        return polar(rng.uniform(near_m, far_m, CANDIDATES), self.bearings_deg(rng))
+
+    def _measurable(self, glance: Glance) -> Glance:
+        """With only those landmarks whose distance can be told from where they meet the ground."""
+        feet = offsets_from(glance.place, glance.points_m[glance.landmarks])
+        landmarks = glance.landmarks.copy()
+        landmarks[glance.landmarks] = self.geometry.seems_level(glance.place, feet, self.design.slope_error)
+        return replace(glance, landmarks=landmarks)
 
     def _fork(self, before: Glance, routes: Sequence[Sequence[Place]]) -> None:
         onward = dict.fromkeys(places[0] for places in routes if places)

@@ -24,7 +24,7 @@ def marker_distance(scout: Scout, rng: np.random.Generator) -> list[Version]:
 def distance_walked(scout: Scout, rng: np.random.Generator) -> list[Version]:
     start, ladder = scout.site.random_place(rng), _ladder(scout, rng, scout.design.least_walk_m, 4)
     routes = [route(start, [Action("forward", metres)]) for metres in ladder]
-    scout.branch_out(routes[::-1])  # The longest is the likeliest to be unfit.
+    scout.branch_out(routes[::-1], to_scale=True)  # The longest is the likeliest to be unfit.
     text = "You walked straight forward between frame 1 and frame 2. How far?"
     return [
         Version(f"{metres:g} m", text, frames(places)) for metres, places in zip(ladder, routes, strict=True)
