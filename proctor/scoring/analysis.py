@@ -54,6 +54,14 @@ class Mean:
     """How many are 1, if the value is that number over `n`."""
 
     @property
+    def finished(self) -> "Mean | None":
+        """The mean without the trials that have no result, if it counts some of each kind."""
+        if not self.metric.unfinished_as_zero:
+            return None
+        values = {o: o.value(self.metric) or 0.0 for (o,) in self.groups if o.attempt.scored}
+        return mean_of(self.metric, values) if len(values) < self.n else None
+
+    @property
     def n(self) -> int:
         return len(self.groups)
 

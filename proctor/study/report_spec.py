@@ -222,7 +222,7 @@ class ReportSpec(Frozen):
             first, second = self.metric(change.first), self.metric(change.second)
             if (first.kind, first.limits, first.unit) != (second.kind, second.limits, second.unit):
                 raise ValueError(f"the two metrics of {change.id!r} differ in kind, limits or unit")
-        _check("comparison", [named.id for named in (*self.comparisons, *self.changes)], ())
+        _check("comparison", [c.id for c in self.comparisons] + [c.id for c in self.changes], ())
         return self
 
     @property

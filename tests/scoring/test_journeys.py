@@ -11,6 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 from pydantic import ValidationError
 
 from proctor.core.errors import ProctorError
+from proctor.core.travel import Sight
+from proctor.eval_protocols.travelling import Decision, Log
 from proctor.scoring.power import detectable_difference
 from proctor.scoring.report import replays
 from proctor.study.journey import trace_path
@@ -134,6 +136,7 @@ def test_an_official_score_counts_what_has_no_result_as_zero(tmp_path):
     finished = [float(row["spl"]) for row in written.rows("results", condition="image")]
     assert summary(written, "spl", "a") == (3, fmean(finished))
     assert summary(written, "official", "a") == (5, sum(finished) / 5)
+    assert f"[{100 * fmean(finished):.1f}% over 3 finished]" in written.text
     assert "a trial with no result counts 0. That is 2 of 10 for a." in written.conclusions
 
 
@@ -154,6 +157,19 @@ def test_a_later_report_reuses_replays_and_drops_those_of_another_study(tmp_path
     assert len(before) == 4
     assert scripts(first) == (page, before)
     assert scripts(second)[1].keys().isdisjoint(before)
+
+
+def test_studies_share_a_report_only_if_they_mean_the_same_by_a_metric(tmp_path):
+    spl, *others = SPEC["metrics"]
+    specs = {
+        "first": PLAIN,
+        "fewer": PLAIN | {"metrics": others, "caveats": ["Another world."]},
+        "turned": PLAIN | {"metrics": [spl | {"better": "lower"}, *others]},
+    }
+    first, fewer, turned = (make_walks(tmp_path / n, 1, {n: 1}, spec=spec) for n, spec in specs.items())
+    assert "The world is made up. Another world." in Written(first, fewer).conclusions
+    with pytest.raises(ProctorError, match=r"report\.metrics"):
+        Written(first, turned)
 
 
 def test_power_is_stated_only_for_a_metric_with_limits(study):
@@ -192,7 +208,17 @@ def reddest_corner(element):
     return ("north" if above else "south") + "-" + ("west" if left else "east")
 
 
-def test_a_number_leads_to_replays_in_a_browser(study, written):
+@pytest.fixture
+def bare(tmp_path):
+    """No map and no pictures. Its second attempt is a question, with one step and no place."""
+    study = make_walks(tmp_path, 1, {"a": 1}, spec=PLAIN | {"maps": []}, keep_pictures=False)
+    log = Log(keep_pictures=False)
+    log.add(Sight(None, {}), Decision(None, ("answer B",), ending="answered"))
+    log.save(trace_path(tmp_path, 2), {}, {}, facts={"Right answer": "C"})
+    return Written(study).report.index
+
+
+def test_a_number_leads_to_replays_in_a_browser(study, written, bare):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE).new_page()
         errors, scripts = [], []
@@ -240,4 +266,13 @@ def test_a_number_leads_to_replays_in_a_browser(study, written):
         row.get_by_label("whole map").check()
         row.locator(".route .grid").wait_for(state="detached")
         assert reddest_corner(row.locator(".route")) == "north-west"
+
+        page.goto(bare.as_uri())
+        page.locator("#section-overview td a").first.click()
+        page.get_by_text("No pictures were recorded.").wait_for()
+        expect(page.locator(".route .grid")).to_have_count(1)
+        page.keyboard.press("Escape")
+        page.locator("#section-overview td a").last.click()
+        page.get_by_text("Right answer").wait_for()
+        expect(page.locator(".route, .controls")).to_have_count(0)
         assert not errors

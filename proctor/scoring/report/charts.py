@@ -28,7 +28,7 @@ type Linker = Callable[[Evidence], str]
 
 _RADIUS_PT, _SPOKE_LABEL_PT = 105, 125
 _GAP_PT, _LEAST_SPAN_M, _MARGIN = 8, 10, 1.15
-_PIXELS_PER_PT, _FADE = 3, 0.35
+_PIXELS_PER_PT, _FADE = 3, 0.5
 _SUCCESS, _FAILURE = look(0)[1], look(1)[1]
 
 
@@ -188,7 +188,7 @@ def _draw_route(canvas: Canvas, view: _View, route: Route, link: Linker, close_u
     outcome, spots = route.outcome, [view.spot(place) for place in route.journey.route]
     by_result = ("o", _SUCCESS) if outcome.success else ("X", _FAILURE)
     shape, colour = look(route.series) if close_up else by_result
-    canvas.path(spots, colour, 1.2 if close_up else 0.8)
+    canvas.path(spots, colour, 1.4 if close_up else 1)
     canvas.marker(*spots[0], ".", INK, size=9 if close_up else 5)
     if close_up and route.journey.refined:
         canvas.marker(*view.spot(route.journey.refined), "P", GREY)

@@ -117,6 +117,8 @@ def _support(test: PlannedTest, spec: ReportSpec) -> str:
     text = f"Difference {sign}{gap(found.value, metric)}, {text}"
     if 2 * 0.5**found.families >= ALPHA:
         return f"{text} There are too few {spec.families} for any result to be significant."
+    if (test.p_adjusted or 0.0) < ALPHA:
+        return f"{text} A conclusion also needs an interval that excludes zero."
     return text if low <= 0 <= high else f"{text} Unlike p, the interval ignores the number of tests."
 
 

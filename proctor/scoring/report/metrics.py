@@ -6,6 +6,7 @@ from itertools import batched, product
 from statistics import fmean
 
 from proctor.scoring.analysis import Analysis, Mean
+from proctor.scoring.entrants import Entrant
 from proctor.scoring.report.document import Block, Cell, IntervalFigure, Point, RadarFigure, Row, Table
 from proctor.scoring.report.wording import (
     BLANK,
@@ -16,11 +17,12 @@ from proctor.scoring.report.wording import (
     mean_evidence,
 )
 from proctor.study.measures import Metric
-from proctor.study.report_spec import ALL_TASKS, MetricsSection, TasksSection
+from proctor.study.report_spec import MetricsSection, TasksSection
 
 type _Means = Mapping[tuple[str, str], Mapping[Metric, Mean | None]]
 """By a row's heading and label."""
 
+_NOTE = "Each figure is followed by the trials that it counts, and its 95% interval."
 _MOST_COLUMNS, _MOST_UNFOLDED_ROWS, _FEWEST_SPOKES = 6, 30, 3
 
 
@@ -36,16 +38,9 @@ def metrics_blocks(analysis: Analysis, section: MetricsSection) -> list[Block]:
     }
     if not (metrics := [metric for metric in wanted if any(row[metric] for row in totals.values())]):
         return []
-    blocks: list[Block] = [*_tables(section.id, section.title, "Policy", metrics, totals)]
-    if section.by_tag:
-        tagged = dict(_by_tag(analysis, conditions, metrics, section.by_tag))
-        caption, label = f"By {section.by_tag}", section.by_tag.capitalize()
-        blocks += _tables(f"{section.id}_by_tag", caption, label, metrics, tagged)
-    if section.by_task:
-        by_task = dict(_by_task(analysis, conditions, metrics))
-        blocks += _tables(f"{section.id}_by_task", "By task", "Task", metrics, by_task)
-    if section.by_tag or section.by_task:  # A figure of the totals would say nothing of the breakdown.
-        return blocks
+    blocks: list[Block] = [*_tables(section.id, section.title, metrics, totals)]
+    if section.by_tag or section.by_task:
+        return [*blocks, *_breakdowns(analysis, section, conditions, metrics)]
     policies = [entrant.name for entrant in analysis.entrants]
     panels = [
         (
@@ -96,27 +91,35 @@ def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
     return blocks
 
 
-def _by_task(
-    analysis: Analysis, conditions: Mapping[str, str], metrics: Sequence[Metric]
-) -> Iterator[tuple[tuple[str, str], Mapping[Metric, Mean | None]]]:
-    for entrant, (name, title) in product(analysis.entrants, conditions.items()):
-        heading = f"{entrant.name} · {title}" if len(conditions) > 1 else entrant.name
-        for task in analysis.tasks_with(name) if len(analysis.members(ALL_TASKS)) > 1 else ():
-            yield (heading, analysis.tasks[task]), {m: analysis.mean(entrant, m, name, task) for m in metrics}
+def _breakdowns(
+    analysis: Analysis, section: MetricsSection, conditions: Mapping[str, str], metrics: Sequence[Metric]
+) -> Iterator[Table]:
+    """By task and by tag, with the policies side by side."""
+
+    def by_task(entrant: Entrant, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
+        tasks = analysis.tasks_with(condition)
+        return {analysis.tasks[task]: analysis.mean(entrant, metric, condition, task) for task in tasks}
+
+    def by_tag(entrant: Entrant, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
+        return analysis.means_by_tag(entrant, metric, condition, section.by_tag)
+
+    for kind, label, split in (
+        ("task", section.by_task and "task", by_task),
+        ("tag", section.by_tag, by_tag),
+    ):
+        rows = []
+        for metric, (condition, title) in product(metrics, conditions.items()) if label else ():
+            heading = column_title(metric) + (f" · {title}" if len(conditions) > 1 else "")
+            found = {entrant.name: split(entrant, metric, condition) for entrant in analysis.entrants}
+            for name in dict.fromkeys(name for means in found.values() for name in means if means[name]):
+                cells = (mean_cell(means.get(name), policy, title, name) for policy, means in found.items())
+                rows.append(Row([Cell(name), *cells], heading=heading))
+        if rows:
+            header, folded = ["", *(e.name for e in analysis.entrants)], len(rows) > _MOST_UNFOLDED_ROWS
+            yield Table(f"{section.id}_by_{kind}", f"By {label}", header, rows, _NOTE, folded=folded)
 
 
-def _by_tag(
-    analysis: Analysis, conditions: Mapping[str, str], metrics: Sequence[Metric], tag: str
-) -> Iterator[tuple[tuple[str, str], Mapping[Metric, Mean | None]]]:
-    values = dict.fromkeys(t.tags.get(tag, "") for source in analysis.sources for t in source.snapshot.trials)
-    for entrant, (name, title) in product(analysis.entrants, conditions.items()):
-        heading = f"{entrant.name} · {title}" if len(conditions) > 1 else entrant.name
-        found = {metric: analysis.means_by_tag(entrant, metric, name, tag) for metric in metrics}
-        for value in values:
-            yield (heading, value), {metric: means.get(value) for metric, means in found.items()}
-
-
-def _tables(name: str, caption: str, label: str, metrics: Sequence[Metric], means: _Means) -> Iterator[Table]:
+def _tables(name: str, caption: str, metrics: Sequence[Metric], means: _Means) -> Iterator[Table]:
     """Many metrics are shared evenly among tables that fit a page."""
     parts = math.ceil(len(metrics) / _MOST_COLUMNS)
     for number, columns in enumerate(batched(metrics, math.ceil(len(metrics) / parts)), start=1):
@@ -129,7 +132,7 @@ def _tables(name: str, caption: str, label: str, metrics: Sequence[Metric], mean
             yield Table(
                 f"{name}_{number}" if parts > 1 else name,
                 f"{caption} ({number} of {parts})" if parts > 1 else caption,
-                [label, *map(column_title, columns)],
+                ["Policy", *map(column_title, columns)],
                 rows,
                 _note(columns, (row[metric] for row in means.values() for metric in columns)),
                 folded=len(rows) > _MOST_UNFOLDED_ROWS,
@@ -137,7 +140,7 @@ def _tables(name: str, caption: str, label: str, metrics: Sequence[Metric], mean
 
 
 def _note(metrics: Sequence[Metric], means: Iterable[Mean | None]) -> str:
-    sentences = ["Each figure is followed by the trials that it counts, and its 95% interval."]
+    sentences = [_NOTE]
     if any(mean and math.isinf(mean.bounds[0]) for mean in means):
         sentences.append(NO_INTERVAL_NOTE)
     if zeroed := [metric.title for metric in metrics if metric.unfinished_as_zero]:

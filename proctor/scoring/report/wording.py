@@ -32,7 +32,11 @@ METRIC_METHOD_NOTE = (
     "[\N{GREEK SMALL LETTER BETA}] family-level beta interval. p is from the family-level sign-flip test."
 )
 _METHOD_MARKS = {"stratified_bootstrap": "b", "adjusted_family_t": "t"}
-_ARROWS = {"higher": " \N{UPWARDS ARROW}", "lower": " \N{DOWNWARDS ARROW}", "neither": ""}
+_ARROWS = {
+    "higher": "\N{NO-BREAK SPACE}\N{UPWARDS ARROW}",
+    "lower": "\N{NO-BREAK SPACE}\N{DOWNWARDS ARROW}",
+    "neither": "",
+}
 
 
 def percent(fraction: float) -> str:
@@ -112,8 +116,13 @@ def mean_cell(mean: Mean | None, *subject: str) -> Cell:
     if mean is None:
         return BLANK
     size = f"n = {mean.n:,}" if mean.k is None else f"{mean.k}/{mean.n}"
-    details = (size, f"({mean_interval(mean)})")
+    details = (size, f"({mean_interval(mean)})", *over_finished(mean))
     return Cell(figure_of(mean.value, mean.metric), details, mean_evidence(mean, *subject))
+
+
+def over_finished(mean: Mean) -> list[str]:
+    found = mean.finished
+    return [f"[{figure_of(found.value, found.metric)} over {found.n:,} finished]"] if found else []
 
 
 def mean_evidence(mean: Mean, *subject: str) -> Evidence:

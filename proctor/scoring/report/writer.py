@@ -1,5 +1,6 @@
 """Writing a report's folder."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -19,7 +20,14 @@ from proctor.scoring.report.latex import latex_table, matrix_table
 from proctor.scoring.report.page import TrialBrowser, render_page
 from proctor.scoring.report.replays import FOLDER, write_replays
 from proctor.scoring.report.spreadsheets import write_spreadsheets
-from proctor.scoring.report.wording import figure_of, listed, mean_interval, percent, rate_interval
+from proctor.scoring.report.wording import (
+    figure_of,
+    listed,
+    mean_interval,
+    over_finished,
+    percent,
+    rate_interval,
+)
 from proctor.study.folder import Study
 
 _MARKER = ".proctor-report"
@@ -97,7 +105,7 @@ def _notice(analysis: Analysis) -> str:
     privileged = [entrant.name for entrant in analysis.entrants if entrant.policy.privileged]
     notices = [] if analysis.complete else ["Interim results."]
     if stated := analysis.spec.caveats:
-        notices.append(stated[0])
+        notices.append(re.split(r"(?<=\.) (?=[A-Z])", stated[0])[0])
     if simulated:
         notices.append(
             "In simulation."
@@ -149,7 +157,8 @@ def _headline_means(analysis: Analysis, conditions: Sequence[str]) -> Iterator[t
     metrics = map(analysis.spec.metric, analysis.spec.headline_metrics)
     for entrant, name, metric in product(analysis.entrants, conditions, metrics):
         if mean := analysis.mean(entrant, metric, name):
-            value = f"{figure_of(mean.value, metric)} {metric.unit.strip('%')}".strip()
+            parts = (figure_of(mean.value, metric), metric.unit.strip("%"), *over_finished(mean))
+            value = " ".join(filter(None, parts))
             yield (
                 entrant.name,
                 analysis.conditions[name],

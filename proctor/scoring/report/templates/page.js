@@ -29,7 +29,7 @@ function summary(number, metrics) {
     element("span", {},
       element("b", {}, trial.instruction || trial.id),
       element("span", { className: "value" }, measured(number, metrics).map((fact) => fact.join(": ")).join(" · ")),
-      element("small", {}, [attempt.policy, trial.task, trial.condition, attempt.why].filter(Boolean).join(" · "))));
+      element("small", {}, [attempt.policy, data.replays && trial.instruction && trial.id, trial.task, trial.condition, attempt.why].filter(Boolean).join(" · "))));
 }
 
 function film([camera, source]) {

@@ -55,16 +55,19 @@ const MARKS = {
   agent: "M3.2,0L-2,2.2L-.8,0L-2,-2.2Z",
 };
 
+// A world that tells no heading gets a dot for its agent.
+const outline = (kind, pointed) => MARKS[kind === "agent" && !pointed ? "start" : kind];
+
 function mark(kind, place, span) {
   const pointed = kind === "agent" && typeof place.heading_deg === "number";
   const transform = `translate(${spots([place])}) scale(${span / 100}) rotate(${pointed ? -place.heading_deg : 0})`;
-  return shape("path", { class: kind, transform, d: kind === "agent" && !pointed ? MARKS.start : MARKS[kind] });
+  return shape("path", { class: kind, transform, d: outline(kind, pointed) });
 }
 
-function key(kinds) {
+function key(kinds, pointed) {
   const names = { start: "start", goal: "goal", end: "end", refined: "refined pose", agent: "now", shortest: "shortest route" };
   return kinds.map((kind) => element("span", {},
-    shape("svg", { viewBox: "-3.5 -3.5 7 7" }, shape("path", { class: kind, d: MARKS[kind] ?? "M-4,0h8" })), names[kind]));
+    shape("svg", { viewBox: "-3.5 -3.5 7 7" }, shape("path", { class: kind, d: outline(kind, pointed) ?? "M-4,0h8" })), names[kind]));
 }
 
 // Returns the figure, and the function that moves it to a step.
@@ -103,8 +106,8 @@ function routeFigure(journey, map) {
   whole.onchange = draw;
   draw();
   const caption = element("figcaption", {},
-    ...key([...marks.map(([kind]) => kind), "agent", ...shortest.length ? ["shortest"] : []]),
-    ...goal && reach ? [element("span", {}, `circles: ${radii_m.join(" and ")} m`)] : [],
+    ...key([...marks.map(([kind]) => kind), "agent", ...shortest.length ? ["shortest"] : []], "heading_deg" in route[0]),
+    ...goal && reach ? [element("span", {}, `radius ${radii_m.join(" and ")} m`)] : [],
     ...map ? [element("label", {}, whole, "whole map")] : []);
   return [element("figure", { className: "map" }, drawing, caption), moveTo];
 }
