@@ -57,7 +57,7 @@ class Geometry:
     def apparent(self, place: Place, offsets: Offsets) -> Offsets:
         """Where the line of sight to each spot would meet level ground."""
         drop_m = self._eye_m(place) - self.heights_m(points_at(place, offsets))
-        return offsets * self._optics.eye_height_m / drop_m.clip(1e-6)
+        return np.asarray(offsets * self._optics.eye_height_m / drop_m.clip(1e-6))
 
     def seems_level(self, place: Place, offsets: Offsets, slope_error: float) -> NDArray[np.bool_]:
         return np.asarray(abs(self.apparent(place, offsets) - offsets) <= slope_error * abs(offsets))
