@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from proctor.api.placing import Placement
 from proctor.api.policy_specs import parse_policy
 from proctor.api.settings import resolve
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
@@ -19,7 +20,6 @@ from proctor.eval_protocols.collecting.records import FrozenPlan
 from proctor.eval_protocols.config import StudyConfig
 from proctor.eval_protocols.engine import Progress
 from proctor.eval_protocols.protocol import open_protocol
-from proctor.eval_protocols.workers import InProcess, Processes, Workers
 from proctor.study.records import PolicyEntry
 
 
@@ -40,7 +40,8 @@ def collect(
     instruction: str | None = None,
     config: str | Path | None = None,
     limit: int | None = None,
-    workers: int = 1,
+    workers: int | None = None,
+    ray: str | None = None,
     host: str = DEFAULT_HOST,
     port: int = DEFAULT_PORT,
     on_progress: Callable[[Progress], None] = lambda progress: None,
@@ -49,14 +50,17 @@ def collect(
 
     A person demonstrates from a page, whose address `on_progress` is told. Or `policy` does, on the twin, and
     only what the referee passes is kept. They follow the protocol's plan, unless an `instruction` is given.
-    `limit` stops once that many more episodes are kept.
+    `limit` stops once that many more episodes are kept. `workers` and `ray` are as for `run`.
     """
     if isinstance(overrides, str):
         raise ProctorError("`overrides` is a list of strings. Put the string in a list.")
-    if workers < 1 or (limit is not None and limit < 0):
-        raise ProctorError("The number of workers must be at least 1, and the limit at least 0.")
-    if policy is None and workers > 1:
-        raise ProctorError("A person gives one demonstration at a time. Drop --workers, or add --policy.")
+    placement = Placement(workers, ray)
+    if limit is not None and limit < 0:
+        raise ProctorError("The limit must be at least 0.")
+    if policy is None and placement.flags:
+        raise ProctorError(
+            f"A person gives one demonstration at a time. Drop {placement.flags}, or add --policy."
+        )
     root = Path(dataset)
     frozen = read_plan(root)
     settings = resolve(overrides, Path(config) if config else None, frozen.config if frozen else None)
@@ -70,7 +74,7 @@ def collect(
     with open_collection(root, plan, rig_spec(protocol.config)) as collection:
         unattended.adopt_staged(collection)
         if entry:
-            _by_policy(collection, protocol, entry, limit, workers, on_progress)
+            _by_policy(collection, protocol, entry, limit, placement, on_progress)
         else:
             from proctor.console.collect.serving import collect_by_hand
             from proctor.console.server import Address
@@ -144,16 +148,11 @@ def _by_policy(
     protocol: ArmProtocol,
     policy: PolicyEntry,
     limit: int | None,
-    workers: int,
+    placement: Placement,
     show: Callable[[Progress], None],
 ) -> None:
     config = protocol.config
     if limit == 0 or not unattended.worth_trying(collection, policy.name, config.max_retries):
         return
-    pool: Workers = (
-        InProcess(protocol.open_runner([policy], None))
-        if workers == 1
-        else Processes(config, [policy], workers)
-    )
-    with closing(pool):
+    with closing(placement.open(protocol, [policy], lambda: protocol.open_runner([policy], None))) as pool:
         unattended.demonstrate(collection, policy.name, pool, config, limit, show)

@@ -6,17 +6,17 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from proctor.api.blind_start import naming_no_policy
+from proctor.api.placing import Placement
 from proctor.api.policy_specs import PolicyRequest
 from proctor.api.session import Session, open_session
 from proctor.api.status import Status, status
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
-from proctor.eval_protocols.config import NO_RIG
 from proctor.eval_protocols.engine import Engine, Progress
 from proctor.eval_protocols.operator import Judge
 from proctor.eval_protocols.protocol import Runner
 from proctor.eval_protocols.sitting import Sitting
-from proctor.eval_protocols.workers import InProcess, Processes, Threads, Workers
+from proctor.eval_protocols.workers import Threads
 from proctor.robot.live import LEFT_HOLDING
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.snapshot import Slot
@@ -34,7 +34,8 @@ def run(
     *,
     config: str | Path | None = None,
     limit: int | None = None,
-    workers: int = 1,
+    workers: int | None = None,
+    ray: str | None = None,
     pilot: bool = False,
     judge: Judge | None = None,
     port: int = DEFAULT_PORT,
@@ -44,23 +45,21 @@ def run(
     """Plan the study if it is new, as `plan` does, then run what remains of it.
 
     `limit` stops after that many attempts, and `pilot` runs only the protocol's pilot conditions.
-    `workers` attempts run at once: in processes on the twin, and on threads where models are asked.
+    `workers` attempts run at once: on threads where models are asked, and otherwise in processes.
+    `ray` is the address of a Ray cluster to run them on, by default as many as it has room for.
     A study with `judge=operator` is run from a page served at `host` and `port`. Its address is given to
     `on_progress` as a notice, or else printed. A `judge` takes the page's place: on a live rig it is an
     `Operator`, who also builds the scenes and can stop the arm.
     """
-    if workers < 1 or (limit is not None and limit < 0):
-        raise ProctorError("The number of workers must be at least 1, and the limit at least 0.")
+    placement = Placement(workers, ray)
+    if limit is not None and limit < 0:
+        raise ProctorError("The limit must be at least 0.")
     with naming_no_policy(Path(study)):
         session = open_session(
             Path(study), policies, overrides, Path(config) if config else None, to_run=True
         )
     settings, traits = session.protocol.config, session.protocol.traits
-    if workers > 1 and (traits.concurrency == "serial" or settings.judge == "operator"):
-        raise ProctorError(
-            f"{'This world' if settings.rig.name == NO_RIG else 'A real rig or a person judging'} "
-            "takes one attempt at a time. Drop --workers."
-        )
+    placement.check(session.protocol)
     in_a_browser = settings.judge == "operator" and judge is None
     show = on_progress or (_print_notice if in_a_browser else lambda progress: None)
     for note in _notes(session, pilot):
@@ -70,16 +69,14 @@ def run(
     if in_a_browser:
         _run_from_the_page(session, conditions, limit, host, port, show)
     else:
-        _run_without_a_page(session, conditions, limit, workers, judge, show)
+        _run_without_a_page(session, conditions, limit, placement, judge, show)
     return status(study)
 
 
 def _notes(session: Session, pilot: bool) -> Iterator[str]:
     snapshot, conditions = session.study.snapshot(), session.protocol.traits.pilot_conditions
-    # A policy's quirks, such as its rate or a camera that it ignores, would help to recognise it.
-    about_policies = [note for note in session.notes if snapshot.blind and note.startswith("Policy ")]
-    yield from (note for note in session.notes if note not in about_policies)
-    if about_policies:
+    yield from session.plan_notes if snapshot.blind else session.notes
+    if snapshot.blind and session.policy_notes:
         yield (
             "There are notes on the policies, which a blind operator should not read. "
             f"Someone else can, with `proctor doctor {session.study.root}`."
@@ -127,7 +124,7 @@ def _run_without_a_page(
     session: Session,
     conditions: Sequence[str] | None,
     limit: int | None,
-    workers: int,
+    placement: Placement,
     judge: Judge | None,
     show: Callable[[Progress], None],
 ) -> None:
@@ -135,7 +132,7 @@ def _run_without_a_page(
     with study.writing() as store:
         engine = Engine(study, store, protocol.config, protocol.traits, judge)
         queue = engine.queue([policy.name for policy in session.policies], conditions)
-        _work_through(session, engine, queue, limit, workers, judge, show)
+        _work_through(session, engine, queue, limit, placement, judge, show)
         if judge and study.snapshot().awaiting_finish:
             store.finish(author="")  # A study begun in the browser, where this judge has nothing to undo.
 
@@ -145,12 +142,12 @@ def run_slots(session: Session, slots: Sequence[Slot], show: Callable[[Progress]
     study, protocol = session.study, session.protocol
     with study.writing() as store:
         engine = Engine(study, store, protocol.config, protocol.traits, None)
-        snapshot = study.snapshot()
+        snapshot = engine.snapshot
         trials = {trial.id: trial for trial in snapshot.trials}
         queue = deque(
             (policy, trials[trial]) for policy, trial in slots if (policy, trial) not in snapshot.scored
         )
-        _work_through(session, engine, queue, None, 1, None, show)
+        _work_through(session, engine, queue, None, Placement(), None, show)
 
 
 def _work_through(
@@ -158,28 +155,17 @@ def _work_through(
     engine: Engine,
     queue: deque[tuple[str, Trial]],
     limit: int | None,
-    workers: int,
+    placement: Placement,
     judge: Judge | None,
     show: Callable[[Progress], None],
 ) -> None:
     if not queue or limit == 0:
         return
     waiting = {policy for policy, _ in queue}
-    pool = _open_workers(
-        session, [policy for policy in session.policies if policy.name in waiting], workers, judge
-    )
+    entries = [policy for policy in session.policies if policy.name in waiting]
+    pool = placement.open(session.protocol, entries, lambda: _open_runner(session, entries, judge))
     with ExitStack() as stack:
         if isinstance(pool, Threads):
             stack.callback(engine.settle)
         stack.callback(pool.close)
         engine.run(queue, session.policies, pool, limit, show)
-
-
-def _open_workers(
-    session: Session, policies: Sequence[PolicyEntry], count: int, judge: Judge | None
-) -> Workers:
-    if session.protocol.traits.concurrency == "threads":
-        return Threads(_open_runner(session, policies, judge), count)
-    if count == 1:
-        return InProcess(_open_runner(session, policies, judge))
-    return Processes(session.protocol.config, policies, count)

@@ -10,7 +10,7 @@ from proctor.api.servers import greet_servers
 from proctor.api.settings import resolve
 from proctor.core.errors import ProctorError
 from proctor.core.nested import differences, listed
-from proctor.eval_protocols.budget import judge_settings, refuse_a_budget_without_prices
+from proctor.eval_protocols.budget import refuse_a_budget_without_prices
 from proctor.eval_protocols.config import NO_RIG
 from proctor.eval_protocols.protocol import EvalProtocol, open_protocol
 from proctor.policies.remote.settings import NOT_DESIGN
@@ -27,7 +27,13 @@ class Session:
     protocol: EvalProtocol
     policies: list[PolicyEntry]
     """The active ones, each where it is to be found this time."""
-    notes: list[str]
+    plan_notes: Sequence[str]
+    policy_notes: Sequence[str]
+    """A policy's quirks, such as its rate or a camera that it ignores, would help to recognise it."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.plan_notes, *self.policy_notes]
 
 
 def open_session(
@@ -49,8 +55,6 @@ def open_session(
     protocol = open_protocol(resolve(overrides, config_file, existing.manifest.config if existing else None))
     if existing:
         _refuse_a_changed_design(existing, protocol)
-    if existing and to_run and not config_file and not any("protocol.judge" in text for text in overrides):
-        refuse_a_stored_key("The judge", judge_settings(protocol.config), "Give protocol.judge again")
     session = _resume(existing, protocol, requests, to_run=to_run) if existing else None
     if to_run and not (session.policies if session else requests):
         example = "openai:MODEL" if protocol.config.rig.name == NO_RIG else "lerobot:PATH"
@@ -79,12 +83,8 @@ def _freeze(root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest
         config=config.model_dump(mode="json"),
         report=plan.report,
     )
-    return Session(
-        Study.create(root, manifest, plan.trials, entries, plan.maps),
-        protocol,
-        entries,
-        list(manifest.plan_notes),
-    )
+    study = Study.create(root, manifest, plan.trials, entries, plan.maps)
+    return Session(study, protocol, entries, plan.notes, notes)
 
 
 def _refuse_a_changed_design(study: Study, protocol: EvalProtocol) -> None:
@@ -128,7 +128,7 @@ def _resume(
                 "Restore it, or add it under a new name with --policy NAME=SPEC."
             )
         if to_run and name not in asked:
-            refuse_a_stored_key(f"Policy {name}", entry.config, "Give its --policy again")
+            refuse_a_stored_key(f"Policy {name}", entry.config)
         if (was := _address(stored[name])) != _address(entry):
             notes.append(
                 f"Policy {name} is taken to have moved from {was} to {_address(entry)}. "
@@ -143,7 +143,7 @@ def _resume(
                 store.add_policy(entry)
                 store.add_amendment(Amendment(kind="add_policy", subject=entry.name))
                 notes.append(f"Policy {entry.name} was added. The report will show this amendment.")
-    return Session(study, protocol, [*current.values(), *added], notes)
+    return Session(study, protocol, [*current.values(), *added], (), notes)
 
 
 def _is_surely(known: PolicyEntry, entry: PolicyEntry) -> bool:

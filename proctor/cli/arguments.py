@@ -38,3 +38,10 @@ Host = Annotated[
     ),
 ]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Your lab's own YAML.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Simulate N attempts at once. By default 1, or all that fit a cluster."),
+]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Simulate on this Ray cluster: HOST:PORT, or auto.")
+]

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import proctor
-from proctor.cli.arguments import ConfigFile, Host, Overrides, Port
+from proctor.cli.arguments import ConfigFile, Host, Overrides, Port, Ray, Workers
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 
 
@@ -20,7 +20,8 @@ def collect(
     ] = None,
     config: ConfigFile = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Stop after keeping N episodes.")] = None,
-    workers: Annotated[int, typer.Option(metavar="N", help="With --policy, simulate in N processes.")] = 1,
+    workers: Workers = None,
+    ray: Ray = None,
     port: Port = DEFAULT_PORT,
     host: Host = DEFAULT_HOST,
 ) -> None:
@@ -37,6 +38,7 @@ def collect(
                 config=config,
                 limit=limit,
                 workers=workers,
+                ray=ray,
                 host=host,
                 port=port,
                 on_progress=show,

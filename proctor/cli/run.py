@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 import proctor
-from proctor.cli.arguments import ConfigFile, Host, Overrides, Policies, Port, StudyFolder
+from proctor.cli.arguments import ConfigFile, Host, Overrides, Policies, Port, Ray, StudyFolder, Workers
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 
 
@@ -13,7 +13,8 @@ def run(
     policy: Policies = None,
     config: ConfigFile = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Stop after N attempts.")] = None,
-    workers: Annotated[int, typer.Option(metavar="N", help="Run N attempts at once.")] = 1,
+    workers: Workers = None,
+    ray: Ray = None,
     pilot: Annotated[
         bool, typer.Option("--pilot", help="Run only the pilot: Spa-Bench's ID trials.")
     ] = False,
@@ -32,6 +33,7 @@ def run(
                 config=config,
                 limit=limit,
                 workers=workers,
+                ray=ray,
                 pilot=pilot,
                 port=port,
                 host=host,

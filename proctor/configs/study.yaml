@@ -15,6 +15,8 @@ runtime:
   equal_wait: true        # make every reset as long as the slowest swap; always so when a person judges
   max_faults_in_a_row: 5
   page_silence_s: 1.5     # the arm holds once the operator's page has been silent for this long
+  gpus_per_worker: 0      # on Ray: the share of a GPU that each worker reserves
+  cluster_wait_s: 300     # on Ray: how long to wait while no node can take an attempt
   budget:                 # what models may use over all runs of the study; null is no limit
     tokens: null
     cost: null            # in the currency of the policies' prices

@@ -17,3 +17,9 @@ def exit_with_parent() -> None:
             os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def keep_to_one_core() -> None:
+    """For a worker among others, before it loads torch or numba, whose threads would fight over the cores."""
+    for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from proctor.core.values import Frozen
 
@@ -35,6 +35,8 @@ class Runtime(Frozen):
     max_faults_in_a_row: PositiveInt
     page_silence_s: PositiveFloat = 1.5
     budget: Budget = Budget()
+    gpus_per_worker: NonNegativeFloat = Field(0, le=1)
+    cluster_wait_s: PositiveFloat = 300
 
 
 class StudyConfig(Frozen):

@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from proctor.core.errors import ProctorError
 from proctor.eval_protocols.budget import Purse, refuse_an_uncounted_spend
@@ -47,15 +48,10 @@ class FaultStreaks:
             )
 
 
-def reason_to_show(void: Void, outcome: Outcome, *, blind: bool) -> str:
+def _reason_to_show(void: Void, outcome: Outcome, *, blind: bool) -> str:
     # A fault's own words can name a model or its server.
     hidden = blind and void.cause == "fault" and not outcome.reason_is_safe
     return "The fault's details are kept for the report." if hidden else void.reason
-
-
-def void_notice(job: Job, *, retry: bool) -> str:
-    fate = "will be run again" if retry else "is out of retries"
-    return f"Attempt {job.attempt} is void, and {job.trial.id} {fate}."
 
 
 def _take[Item](items: deque[Item], place: int) -> Item:
@@ -70,23 +66,32 @@ class Engine:
     def __init__(
         self, study: Study, store: Store, config: StudyConfig, traits: Traits, judge: Judge | None
     ) -> None:
-        self._study, self._store, self._config, self._judge = study, store, config, judge
+        """With `judge=operator` and no judge, it leaves each rollout for a `Sitting` to have judged."""
+        self._store, self._config, self._judge = store, config, judge
         self._committer = Committer(study, store, traits)
-        self._committer.recover(study.snapshot())
-        self._judge_what_was_recorded(study)
-        self._before = study.snapshot()
-        self._retries_used: Counter[Slot] = self._before.retries_used.copy()
         self._faults = FaultStreaks(config.runtime.max_faults_in_a_row, has_rig=config.rig.name != NO_RIG)
+        self.snapshot = study.snapshot()
+        """As of the last `refresh`."""
+        self._order = cache(
+            lambda policies: schedule(self.snapshot.trials, policies, config.seed, config.block_size)
+        )
+        self._committer.recover(self.snapshot)
+        self.refresh()
+        if judge and self.snapshot.unjudged:
+            self._judge_what_was_recorded()
+            self.refresh()
+
+    def refresh(self) -> None:
+        self.snapshot = self._store.snapshot(self.snapshot.manifest, self.snapshot.trials)
+        self._retries_used: Counter[Slot] = self.snapshot.retries_used.copy()
 
     def queue(self, policies: Sequence[str], conditions: Collection[str] | None) -> deque[tuple[str, Trial]]:
         """What remains, in the order that an uninterrupted run would have taken."""
+        to_run = self.snapshot.remaining - {(each.policy, each.trial) for each in self.snapshot.unjudged}
         return deque(
             (policy, trial)
-            for policy, trial in schedule(
-                self._before.trials, policies, self._config.seed, self._config.block_size
-            )
-            if (policy, trial.id) in self._before.remaining
-            and (conditions is None or trial.condition in conditions)
+            for policy, trial in self._order(tuple(policies))
+            if (policy, trial.id) in to_run and (conditions is None or trial.condition in conditions)
         )
 
     def run(
@@ -99,7 +104,7 @@ class Engine:
     ) -> None:
         under_way: deque[tuple[Job, Callable[[], Outcome]]] = deque()
         has_budget = self._config.runtime.budget != Budget()
-        purse = Purse(self._config, policies, self._before) if has_budget else None
+        purse = Purse(self._config, policies, self.snapshot) if has_budget else None
         done = 0
 
         def total() -> int:
@@ -115,18 +120,21 @@ class Engine:
                 job = self._committer.start(*_take(queue, place))
                 under_way.append((job, workers.submit(job)))
             if purse and not under_way:
-                show(Progress(done, done, purse.why_it_stopped(self._study.snapshot())))
+                self.refresh()
+                show(Progress(done, done, purse.why_it_stopped(self.snapshot)))
                 return
             job, wait = _take(under_way, workers.next_to_commit([job for job, _ in under_way]))
             outcome = self._committer.commit(job, wait())
             void = outcome.void
             if outcome.recording and not outcome.verdict and not void:
                 void = self._ask_the_judge(job.attempt, job.trial, outcome.recording)
-            reason = reason_to_show(void, outcome, blind=self._before.blind) if void else ""
+            reason = _reason_to_show(void, outcome, blind=self.snapshot.blind) if void else ""
             notice = ""
             if void:
                 fate = self._requeue(job, void, queue)
                 notice = fate if reason == outcome.halt else f"{fate} {reason}"
+            elif outcome.verdict and self._config.judge == "operator":
+                notice = f"Attempt {job.attempt} failed for an unsafe action. {outcome.verdict.note}"
             done += 1
             show(Progress(done, total(), notice))
             if outcome.halt:
@@ -138,16 +146,18 @@ class Engine:
 
     def settle(self) -> None:
         """Commit what the workers staged after the run had ended."""
-        self._committer.recover(self._study.snapshot())
+        self.refresh()
+        self._committer.recover(self.snapshot)
 
-    def _judge_what_was_recorded(self, study: Study) -> None:
-        snapshot = study.snapshot()
-        trials = {trial.id: trial for trial in snapshot.trials}
-        for attempt in snapshot.unjudged:
+    def _judge_what_was_recorded(self) -> None:
+        trials = {trial.id: trial for trial in self.snapshot.trials}
+        for attempt in self.snapshot.unjudged:
             if attempt.recording:
                 self._ask_the_judge(attempt.id, trials[attempt.trial], attempt.recording)
 
     def _ask_the_judge(self, attempt: int, trial: Trial, recording: Recording) -> Void | None:
+        if self._judge is None and self._config.judge == "operator":
+            return None
         if self._judge is None:
             raise RuntimeError(f"The protocol gave attempt {attempt} no verdict, and there is no judge.")
         answer = self._judge.judge(trial, recording)
@@ -161,4 +171,5 @@ class Engine:
         retry = self._retries_used[slot] <= self._config.max_retries
         if retry:
             queue.appendleft((job.policy, job.trial))
-        return void_notice(job, retry=retry)
+        fate = "will be run again" if retry else "is out of retries"
+        return f"Attempt {job.attempt} is void, and {job.trial.id} {fate}."

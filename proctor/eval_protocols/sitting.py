@@ -1,22 +1,24 @@
-"""Runs a study with an attendant, who may skip and undo. So each step is chosen afresh from the store."""
+"""Steps the engine for an attendant, who may skip and undo. So each step is chosen afresh from the store."""
 
+from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from itertools import pairwise
 from statistics import fmean
 from typing import Protocol, runtime_checkable
 
-from proctor.core.errors import FaultError, ProctorError
+from proctor.core.errors import FaultError
 from proctor.eval_protocols.attendant import Attendant, Leave, SkipScene, Standing, Undo
 from proctor.eval_protocols.config import StudyConfig
-from proctor.eval_protocols.engine import FaultStreaks, Progress, reason_to_show, void_notice
-from proctor.eval_protocols.protocol import Outcome, Runner, Traits
-from proctor.eval_protocols.schedule import schedule
-from proctor.eval_protocols.staging import Committer, stage
+from proctor.eval_protocols.engine import Engine, Progress
+from proctor.eval_protocols.protocol import Job, Outcome, Runner, Traits
+from proctor.eval_protocols.workers import InProcess
 from proctor.study.folder import Study
 from proctor.study.records import Decision, Skip, Trial, Void
+from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
 
 _ATTEMPTS_THAT_SET_THE_PACE = 30
@@ -30,6 +32,19 @@ class HasSetUp(Protocol):
 
     def set_up(self, policy: str, trial: Trial) -> None:
         """The next attempt is this one. May raise `FaultError`, or the attendant's `Detour`."""
+
+
+@dataclass(frozen=True)
+class _NeverReady:
+    """Stands in for a runner whose set-up failed, so that the fault is stored as any other is."""
+
+    fault: FaultError
+
+    def attempt(self, job: Job) -> Outcome:
+        raise self.fault
+
+    def close(self) -> None:
+        """It holds nothing."""
 
 
 class Sitting:
@@ -46,18 +61,14 @@ class Sitting:
         limit: int | None,
     ) -> None:
         self._store, self._traits, self._limit = store, traits, limit
-        self._committer = Committer(study, store, traits)
-        self._now = study.snapshot()
-        self._committer.recover(self._now)
-        self._refresh()
+        self._engine = Engine(study, store, config, traits, None)
+        self._wanted = (tuple(policies), conditions)
         self._trials = {trial.id: trial for trial in self._now.trials}
-        self._order = [
-            (policy, trial)
-            for policy, trial in schedule(self._now.trials, list(policies), config.seed, config.block_size)
-            if conditions is None or trial.condition in conditions
-        ]
-        self._faults = FaultStreaks(config.runtime.max_faults_in_a_row)
         self._begun, self._notice = 0, ""
+
+    @property
+    def _now(self) -> Snapshot:
+        return self._engine.snapshot
 
     @property
     def needs_a_person(self) -> bool:
@@ -75,7 +86,7 @@ class Sitting:
             author = attendant.sign_in()
             shown = None
             while self._step(attendant, author, runner):
-                self._refresh()
+                self._engine.refresh()
                 progress = Progress(self._begun, self._begun + len(self._queue()), self._notice)
                 if progress != shown:
                     show(shown := progress)
@@ -107,24 +118,15 @@ class Sitting:
         return True
 
     def _attempt(self, runner: Runner, policy: str, trial: Trial) -> None:
-        fault = None
         try:
             if isinstance(runner, HasSetUp):
                 runner.set_up(policy, trial)
-        except FaultError as error:
-            fault = Outcome(void=Void(cause="fault", reason=str(error)))
-        job = self._committer.start(policy, trial)
+        except FaultError as fault:
+            runner = _NeverReady(fault)
         self._begun += 1
-        outcome = self._committer.commit(job, fault or stage(runner, job))
-        if outcome.halt:
-            raise ProctorError(outcome.halt)
-        reason = reason_to_show(outcome.void, outcome, blind=self._now.blind) if outcome.void else ""
-        self._faults.stop_if_broken(policy, outcome.void, reason)
-        if outcome.void:
-            self._refresh()
-            self._notice = f"{void_notice(job, retry=(policy, trial.id) in self._now.remaining)} {reason}"
-        elif outcome.verdict:
-            self._notice = f"Attempt {job.attempt} failed for an unsafe action. {outcome.verdict.note}"
+        told: list[Progress] = []
+        self._engine.run(deque([(policy, trial)]), (), InProcess(runner), 1, told.append)
+        self._notice = told[-1].notice
 
     def _skip(self, trial: Trial, reason: str, author: str) -> None:
         """The whole family goes, since its trials are compared with one another."""
@@ -138,13 +140,9 @@ class Sitting:
         left = (self._trials[name] for _, name in self._now.remaining)
         return [other.id for other in left if (other.task, _scene(other)) == scene]
 
-    def _refresh(self) -> None:
-        self._now = self._store.snapshot(self._now.manifest, self._now.trials)
-
     def _queue(self) -> list[tuple[str, Trial]]:
         """In the schedule's order, so a retry goes first, while its scene still stands."""
-        to_run = self._now.remaining - {(attempt.policy, attempt.trial) for attempt in self._now.unjudged}
-        queue = [(policy, trial) for policy, trial in self._order if (policy, trial.id) in to_run]
+        queue = list(self._engine.queue(*self._wanted))
         return queue if self._limit is None else queue[: self._limit - self._begun]
 
     def _standing(self) -> Standing:

@@ -23,13 +23,29 @@ _OUTCOME, _EPISODES = "outcome.json", "episodes"
 
 def stage(runner: Runner, job: Job) -> Outcome:
     """Run one attempt. Once this returns, a resumed study would find its result."""
+    return seal(job, try_once(runner, job))
+
+
+def try_once(runner: Runner, job: Job) -> Outcome:
     durable.make_folder(job.folder)
     try:
-        outcome = runner.attempt(job)
+        return runner.attempt(job)
     except FaultError as fault:
-        outcome = Outcome(void=Void(cause="fault", reason=str(fault)))
+        return Outcome(void=Void(cause="fault", reason=str(fault)))
+
+
+def seal(job: Job, outcome: Outcome) -> Outcome:
+    """Mark the job's folder as whole."""
+    durable.make_folder(job.folder)
     durable.write_text(job.folder / _OUTCOME, outcome.model_dump_json())
     return outcome
+
+
+def unstage(job: Job) -> None:
+    """Clear what a worker that died had written, so that another can begin the job afresh."""
+    (job.folder / _OUTCOME).unlink(missing_ok=True)
+    job.trace_path.unlink(missing_ok=True)
+    shutil.rmtree(job.episode_folder, ignore_errors=True)
 
 
 class Committer:

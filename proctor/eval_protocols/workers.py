@@ -8,13 +8,17 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 from typing import Protocol
 
-from proctor.core.processes import SPAWN, exit_with_parent
+from proctor.core.processes import SPAWN, exit_with_parent, keep_to_one_core
 from proctor.eval_protocols.config import StudyConfig
 from proctor.eval_protocols.protocol import Job, Outcome, Runner, open_protocol
-from proctor.eval_protocols.staging import stage
+from proctor.eval_protocols.staging import stage, unstage
 from proctor.study.records import PolicyEntry, Void
 
 _GRACE_S = 3
+
+LOSSES_FORGIVEN = 3
+"""How often a job whose worker was lost is given to another, as the same attempt."""
+WORKERS_LOST = Outcome(void=Void(cause="fault", reason="Each worker that took the attempt died."))
 
 
 class Workers(Protocol):
@@ -94,26 +98,30 @@ class Processes(Workers):
         return 3 * self._count
 
     def submit(self, job: Job) -> Callable[[], Outcome]:
-        try:
-            future = self._pool.submit(_stage_in_worker, job)
-        except BrokenProcessPool:
-            self._pool = self._new_pool()
-            future = self._pool.submit(_stage_in_worker, job)
-        return lambda: _outcome(future)
+        future = self._hand_over(job)
+        return lambda: self._outcome(job, future)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
+    def _hand_over(self, job: Job, *, again: bool = False) -> Future[Outcome]:
+        try:
+            return self._pool.submit(_stage_in_worker, job, again)
+        except BrokenProcessPool:
+            self._pool.shutdown()  # Waits for its other workers, which may still be writing.
+            self._pool = self._new_pool()
+            return self._pool.submit(_stage_in_worker, job, again)
+
+    def _outcome(self, job: Job, future: Future[Outcome]) -> Outcome:
+        """One death fails every job in the pool. They go again one by one, so only its cause is void."""
+        for _ in range(LOSSES_FORGIVEN):
+            if not isinstance(future.exception(), BrokenProcessPool):
+                break
+            future = self._hand_over(job, again=True)
+        return WORKERS_LOST if isinstance(future.exception(), BrokenProcessPool) else future.result()
+
     def _new_pool(self) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(self._count, SPAWN, _start_worker, self._study)
-
-
-def _outcome(future: Future[Outcome]) -> Outcome:
-    try:
-        return future.result()
-    except BrokenProcessPool:
-        # One death fails every job in the pool, so none of their trials is charged a retry.
-        return Outcome(void=Void(cause="interrupted", reason="A worker process died."))
 
 
 _worker_runner: Callable[[], Runner]
@@ -121,11 +129,14 @@ _worker_runner: Callable[[], Runner]
 
 def _start_worker(config: StudyConfig, policies: Sequence[PolicyEntry]) -> None:
     global _worker_runner
+    keep_to_one_core()
     # Opened with the first job, whose future can carry an error back to the user.
     _worker_runner = cache(lambda: open_protocol(config).open_runner(policies, None))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     exit_with_parent()
 
 
-def _stage_in_worker(job: Job) -> Outcome:
+def _stage_in_worker(job: Job, again: bool) -> Outcome:
+    if again:
+        unstage(job)
     return stage(_worker_runner(), job)

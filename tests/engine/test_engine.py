@@ -65,17 +65,22 @@ def test_a_run_in_pieces_is_the_same_as_one_run(study, tmp_path):
 @pytest.mark.slow
 def test_results_do_not_depend_on_workers_even_when_one_dies(study, tmp_path, coin):
     proctor.run(tmp_path / "alone", TWO, COINS)
-    status = proctor.run(
-        study,
-        [coin("alpha", dies_on=3), coin("omega", dies_on=3)],
-        [*COINS, "runtime.max_faults_in_a_row=9"],
-        workers=2,
-    )
+    once = tmp_path / "once"
+    once.touch()
+    dying = [coin(name, dies_on=3, dies_while=str(once)) for name in ("alpha", "omega")]
+    status = proctor.run(study, dying, COINS, workers=2)
+
+    assert not once.exists()
+    assert (status.complete, status.total.voids) == (True, 0)
+    assert results(study) == results(tmp_path / "alone")
+
+
+@pytest.mark.slow
+def test_an_attempt_that_kills_every_worker_is_the_only_void(study, coin):
+    status = proctor.run(study, [coin("alpha", dies_on=3)], COINS, workers=2)
 
     assert status.complete
-    assert status.total.voids >= 1
-    assert not snapshot(study).retries_used
-    assert sorted(results(study)) == sorted(results(tmp_path / "alone"))
+    assert [(a.id, a.void.cause) for a in snapshot(study).attempts if a.void] == [(3, "fault")]
 
 
 def test_a_pilot_runs_first_and_counts(study):

@@ -2,6 +2,8 @@
 
 import os
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -38,6 +40,14 @@ class Coins:
         return Tosser(self.config, policies)
 
 
+def die(marker):
+    """Always or, given a file, once."""
+    with suppress(FileNotFoundError):
+        if marker:
+            Path(marker).unlink()
+        os._exit(1)
+
+
 class Tosser:
     def __init__(self, config, policies):
         self.judges = config.judge == "auto"
@@ -52,7 +62,7 @@ class Tosser:
         ):
             raise FaultError(f"The server of {job.policy} dropped.")
         if policy["dies_on"] and job.attempt == policy["dies_on"]:
-            os._exit(1)
+            die(policy["dies_while"])
         heads = bool(np.random.default_rng(job.seed).random() < policy["bias"])
         verdict = Verdict(success=heads, author="coin", author_kind="simulator") if self.judges else None
         return Outcome(recording=Recording(duration_s=1, frames=1), verdict=verdict)

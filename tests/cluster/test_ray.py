@@ -1,0 +1,153 @@
+"""Studies and collections on a real Ray cluster of two nodes."""
+
+import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+
+import proctor
+from proctor import ProctorError
+from proctor.study.folder import Study
+from proctor.study.journey import read_journey, read_pictures, trace_path
+from tests.campus.conftest import phone_folder
+from tests.campus.test_navigation import PLAIN, SMALL, cases
+from tests.cluster import nodes
+from tests.waiting import until
+
+__all__ = ["phone_folder"]
+pytestmark = pytest.mark.slow
+
+TWIN = ["protocol=pick_place", "rig=twin_small", "protocol.time_limit_s=1", "protocol.trials=10"]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Its address, its head, and a function that adds a node."""
+    from ray.cluster_utils import Cluster
+
+    folder, machines = (
+        tmp_path_factory.mktemp("cluster"),
+        Cluster(shutdown_at_exit=False, enable_token_auth=True),
+    )
+    try:
+        head = nodes.Node(machines, folder / "head")
+        yield machines.address, head, lambda name: nodes.Node(machines, folder / name)
+    finally:
+        machines.shutdown()
+
+
+def facts(study):
+    """All that is stored of each attempt, but for the time."""
+    return [
+        (a.id, a.policy, a.trial, a.void, a.verdict, a.recording.model_dump(exclude={"duration_s"}))
+        for a in Study.open(study).snapshot().attempts
+    ]
+
+
+def episodes(dataset):
+    rows = pd.concat(map(pd.read_parquet, sorted(dataset.glob("data/*/*.parquet"))))
+    videos = {path.relative_to(dataset): path.read_bytes() for path in dataset.glob("videos/*/*/*.mp4")}
+    return rows.to_json(orient="values", double_precision=15), videos
+
+
+def weights(folder):
+    folder.mkdir()
+    (folder / "angle.txt").write_text("17")
+    return f"roaming:{folder}"
+
+
+def test_two_nodes_of_which_one_is_killed_give_what_one_process_does(cluster, tmp_path):
+    address, head, add_node = cluster
+    second, policies = add_node("second"), [weights(tmp_path / "weights")]
+    proctor.run(tmp_path / "alone", policies, TWIN)
+    for path in (head.home / "loads", head.home / "pause", second.home / "loads", second.home / "hang"):
+        path.touch()
+
+    def kill_it_in_its_second_attempt():
+        try:
+            until((second.home / "hanging").exists)
+        finally:
+            second.kill()
+            (head.home / "pause").unlink()
+
+    def hide_the_drivers_files(progress):
+        if progress.total and not progress.done:
+            shutil.rmtree(tmp_path / "weights")
+
+    with ThreadPoolExecutor() as threads:
+        killed = threads.submit(kill_it_in_its_second_attempt)
+        status = proctor.run(
+            tmp_path / "spread", policies, TWIN, ray=address, on_progress=hide_the_drivers_files
+        )
+        killed.result()
+
+    assert (status.complete, status.total.scored) == (True, 10)
+    assert facts(tmp_path / "spread") == facts(tmp_path / "alone")
+    assert episodes(tmp_path / "spread/episodes") == episodes(tmp_path / "alone/episodes")
+    for node in (head, second):
+        [loaded] = (node.home / "loads").read_text().splitlines()
+        assert loaded.startswith(str(node.home / "cache"))
+
+
+def test_a_collection_is_the_same_on_a_cluster(cluster, tmp_path):
+    task = ["protocol=pick_place", "rig=twin_small", "protocol.demonstrations=2"]
+    proctor.collect(tmp_path / "alone", task, policy="oracle")
+
+    assert proctor.collect(tmp_path / "spread", task, policy="oracle", ray=cluster[0]).episodes == 2
+    assert episodes(tmp_path / "spread") == episodes(tmp_path / "alone")
+
+
+def test_a_scene_is_carried_to_the_workers(cluster, phone_folder, tmp_path):
+    scene = shutil.copytree(phone_folder.parent, tmp_path / "capture") / phone_folder.name
+    task = [*PLAIN, *SMALL, *cases(2, 0), f"protocol.scene={scene}", "protocol.limits.calls=3"]
+    proctor.run(tmp_path / "alone", ["oracle", "random"], task)
+
+    def hide_the_drivers_files(progress):
+        if progress.total and not progress.done:
+            shutil.rmtree(scene.parent)
+
+    proctor.run(
+        tmp_path / "spread", ["oracle", "random"], task, ray=cluster[0], on_progress=hide_the_drivers_files
+    )
+
+    assert facts(tmp_path / "spread") == facts(tmp_path / "alone")
+    for attempt in range(1, 5):
+        here, there = (trace_path(tmp_path / study, attempt) for study in ("alone", "spread"))
+        assert read_journey(here) == read_journey(there)
+        assert read_pictures(here) == read_pictures(there) != {}
+
+
+def test_a_cluster_with_no_room_ends_the_run_which_then_resumes(cluster, tmp_path):
+    wants_a_gpu = ["protocol=coins", "runtime.gpus_per_worker=0.5", "runtime.cluster_wait_s=0.1"]
+    with pytest.raises(ProctorError, match=r"No node of the cluster has had a CPU and 0\.5 of a GPU"):
+        proctor.run(tmp_path, ["coin"], wants_a_gpu, ray=cluster[0])
+
+    assert proctor.run(tmp_path).complete
+    assert not Study.open(tmp_path).snapshot().retries_used
+
+
+@pytest.mark.parametrize("address", ["local", "", "127.0.0.1", "127.0.0.1:port", "ray://127.0.0.1:1"])
+def test_what_is_not_an_address_is_refused(tmp_path, address):
+    with pytest.raises(ProctorError, match=r"Cannot join a Ray cluster at .*Give the HOST:PORT"):
+        proctor.run(tmp_path, ["coin"], ["protocol=coins"], ray=address)
+
+
+def test_a_cluster_that_is_not_there_is_refused_at_once(tmp_path):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        with pytest.raises(ProctorError, match="Connection refused"):
+            proctor.run(
+                tmp_path, ["coin"], ["protocol=coins"], ray="{}:{}".format(*not_listening.getsockname())
+            )
+
+
+def test_a_wrong_token_is_one_message(cluster, cli, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "wrong")
+    assert "token" in cli("run", "study", "--policy", "coin", "protocol=coins", "--ray", cluster[0], code=2)
+
+
+def test_a_person_cannot_judge_on_a_cluster(tmp_path):
+    with pytest.raises(ProctorError, match="Drop --ray"):
+        proctor.run(tmp_path, ["coin"], ["protocol=coins", "judge=operator"], ray="127.0.0.1:1")

@@ -1,0 +1,2 @@
+_target_: lab_plugins.roaming.Roaming
+path: null
