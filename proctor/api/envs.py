@@ -1,7 +1,7 @@
 """The Gymnasium environment. `gymnasium.make("proctor.api.envs:CampusNav-v0")` imports and registers it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -36,9 +36,8 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
         self._seed, self._viewer = config.seed, settings.viewer()
         self._cases = CaseMaker.fitted(self._viewer, settings.cases, settings.view_test)
         shape = settings.optics.height, settings.optics.width, 3
-        self.observation_space = spaces.Dict(
-            {name: spaces.Box(0, 255, shape, np.uint8) for name in (*VIEWS, GOAL)}
-        )
+        pictures = spaces.Dict({name: spaces.Box(0, 255, shape, np.uint8) for name in (*VIEWS, GOAL)})
+        self.observation_space = cast(spaces.Space[Observation], pictures)
         self.action_space = spaces.Discrete(len(settings.actions.names))
         self.render_mode = render_mode
         self._under_way = False
@@ -55,10 +54,8 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
         else:
             case = self._cases.draw(self.np_random)
         area = self._viewer.site.area
-        self._walk, self._referee = (
-            Walk(area, case.start, lambda place: {}),
-            Referee(area, case.goal, self._settings.judging),
-        )
+        self._walk = Walk(area, case.start, lambda place: {}, slides=self._settings.slide)
+        self._referee = Referee(area, case.goal, self._settings.judging)
         self._goal, self._under_way = self._viewer.views([case.goal])[0].pixels(), True
         return self._observe(), {"dtg_m": self._referee.to_goal_m(case.start)}
 

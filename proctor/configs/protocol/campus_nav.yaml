@@ -8,6 +8,7 @@ device: cpu            # or cuda. Like the scene's path, it may change from run 
 optics: {width: 320, height: 240, fov_deg: 90, eye_height_m: 1.5, near_m: 0.2}
 view_test: {ground_within_m: 6, most_missing: 0.1, close_m: 2, most_close: 0.2}
 side_views_deg: 90
+slide: false           # along an obstacle, for the rest of a blocked step
 tell_collisions: true
 
 cases:
@@ -15,9 +16,10 @@ cases:
   route_m: [8, 30]
   matched: 255  # further cases, each run in all four settings
   matched_route_m: [25, 60]
+  matched_detour: 1.03         # where the scene allows, a route is this many times its straight line
   start_faces_within_deg: 180  # of the straight line from start to goal
   goal_faces_within_deg: 60
-  goal_view_test: {ground_within_m: 6, most_missing: 0.1, close_m: 6, most_close: 0.6}  # not just a wall
+  goal_view_test: {ground_within_m: 10, most_missing: 0.05, close_m: 6, most_close: 0.6}  # not a wall or a void
 actions:
   names: [forward, backward, step_left, step_right, turn_left, turn_right, stop]
   step_m: 1  # where no amount is given
@@ -45,7 +47,7 @@ vocabulary:
     - {id: unparseable, title: Unparseable replies, meaning: Never stopped. Most of its replies could not be used.}
     - {id: missed_stop, title: Missed the stop, meaning: Came within 2.5 m but did not stop there.}
     - {id: near_miss, title: Near miss, meaning: Stopped between 2.5 and 5 m from the goal.}
-    - {id: stuck, title: Stuck, meaning: Never stopped. Most of its last ten steps were blocked.}
+    - {id: stuck, title: Stuck, meaning: Six or more of its last ten steps were blocked.}
     - {id: wrong_way, title: Went the wrong way, meaning: Ended further from the goal than it began.}
     - {id: stopped_early, title: Stopped early, meaning: Stopped 5 m or more from the goal.}
     - {id: ran_out, title: Ran out, meaning: Used up its calls or its actions.}

@@ -1,5 +1,6 @@
 """The settings that say which scene a study is in, and how it is seen."""
 
+from pathlib import Path
 from typing import Self
 
 from pydantic import Field
@@ -29,6 +30,11 @@ class SceneSettings(Frozen):
 
     def check(self) -> None:
         """Quick, as it loads no Gaussians."""
+        scene = Path(self.scene)
+        if self.scene_fingerprint and scene.is_absolute() and not scene.exists():
+            raise ProctorError(
+                f"The scene {scene} is gone. Put it back, or give its place as protocol.scene."
+            )
         if self.scene_fingerprint not in ("", fingerprint(self.scene)):
             raise ProctorError(
                 f"{self.scene} is not the scene that this study was planned in: its Gaussians, up, scale or "

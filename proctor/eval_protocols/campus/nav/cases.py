@@ -17,6 +17,8 @@ from proctor.sim.splat.walking.viewing import Viewer, ViewTest
 _PAIRS_TO_MEASURE = 100
 _LONG_ROUTE_QUANTILE = 0.9
 _TRIES = 5000
+_TRIES_FOR_A_DETOUR = 100
+"""An open scene may have none, and then takes straight routes."""
 
 
 class Case(Frozen):
@@ -35,7 +37,7 @@ class CaseMaker:
 
     @classmethod
     def fitted(cls, viewer: Viewer, settings: Cases, view_test: ViewTest) -> Self:
-        long_route_m = _long_route_m(viewer.site)
+        long_route_m = _long_route_m(viewer.site, max(*settings.route_m, *settings.matched_route_m))
         if long_route_m < SHORTEST_CASE_M + 1:
             raise ProctorError(
                 f"The scene is too small: few of its routes are over {long_route_m:g} m, and navigation "
@@ -56,9 +58,12 @@ class CaseMaker:
 
     def draw(self, rng: np.random.Generator, *, matched: bool = False) -> Case:
         shortest_m, longest_m = self.lengths_m(matched=matched)
-        for _ in range(_TRIES):
+        for tried in range(_TRIES):
             case = self._propose(rng, rng.uniform(shortest_m, longest_m))
-            if case and shortest_m <= case.shortest_m <= longest_m and self._looks_right(case):
+            if not case or not shortest_m <= case.shortest_m <= longest_m:
+                continue
+            is_direct = case.shortest_m < self.settings.matched_detour * apart_m(case.start, case.goal) - 1e-3
+            if not (matched and is_direct and tried < _TRIES_FOR_A_DETOUR) and self._looks_right(case):
                 return case
         raise ProctorError(
             f"{_TRIES:,} tries found no start and goal, {shortest_m:g} to {longest_m:g} m apart, with well "
@@ -88,10 +93,14 @@ class CaseMaker:
         return all(self.viewer.is_well_reconstructed(place, test) for place, test in tests)
 
 
-def _long_route_m(site: Site) -> float:
+def _long_route_m(site: Site, enough_m: float) -> float:
+    """Routes across a large scene are slow to find, and there straight lines are enough to tell."""
     rng = stream("long routes")
-    pairs = ((site.random_place(rng), site.random_place(rng)) for _ in range(_PAIRS_TO_MEASURE))
-    return float(np.quantile([site.area.distance_m(*pair) for pair in pairs], _LONG_ROUTE_QUANTILE).round())
+    pairs = [(site.random_place(rng), site.random_place(rng)) for _ in range(_PAIRS_TO_MEASURE)]
+    lengths_m = [apart_m(*pair) for pair in pairs]
+    if np.quantile(lengths_m, _LONG_ROUTE_QUANTILE) < enough_m + 1:
+        lengths_m = [site.area.distance_m(*pair) for pair in pairs]
+    return float(np.quantile(lengths_m, _LONG_ROUTE_QUANTILE).round())
 
 
 def _facing(place: Place, heading_deg: float) -> Place:

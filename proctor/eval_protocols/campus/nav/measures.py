@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _SAMPLE_M = 0.02
 _LAST_STEPS = 10
+_DECIMALS = 9
+"""Beyond them lies only the noise of arithmetic, which would keep an exact arrival from reading 0."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,11 @@ class Referee:
 
     def measure(self, walk: Walk) -> dict[str, float]:
         done = walk.done
-        path = [walk.start, *(each.end for each in done)]
+        path = [walk.start, *(place for each in done for place in each.path[1:])]
         shortest_m, walked_m = self.area.distance_m(walk.start, self.goal), length_m(path)
         near, wide, left_m = self._at(walk.place, stopped=walk.stopped)
         closest_m, efficiency = self._closest_m(path, left_m), shortest_m / max(shortest_m, walked_m)
-        return {
+        metrics = {
             "success": near,
             "sr_5": wide,
             "osr_2_5": float(closest_m < NEAR_M),
@@ -51,6 +53,7 @@ class Referee:
             "actions": len(done),
             "collisions": sum(each.blocked for each in done),
         }
+        return {name: round(value, _DECIMALS) for name, value in metrics.items()}
 
     def measure_refined(self, walk: Walk, refined: Place) -> dict[str, float]:
         near, wide, left_m = self._at(refined, stopped=walk.stopped)
@@ -60,7 +63,7 @@ class Referee:
         """Success at each radius, and the distance left."""
         left_m, off_deg = self.to_goal_m(place), turn_deg(heading_deg(place), heading_deg(self.goal))
         counts = stopped and abs(off_deg) <= self.judging.heading_within_deg
-        return float(counts and left_m < NEAR_M), float(counts and left_m < WIDE_M), left_m
+        return float(counts and left_m < NEAR_M), float(counts and left_m < WIDE_M), round(left_m, _DECIMALS)
 
     def _closest_m(self, path: list[Place], left_m: float) -> float:
         """Anywhere on the path, even within a step. Beyond the wider radius, it is not looked for."""
@@ -90,7 +93,7 @@ def failure_mode(walk: Walk, metrics: dict[str, float]) -> str:
         "unparseable": not stopped and 2 * sum(not call for call in walk.calls) > len(walk.calls),
         "missed_stop": metrics["osr_2_5"],
         "near_miss": stopped and left_m < WIDE_M,
-        "stuck": not stopped and 2 * sum(done.blocked for done in last_steps) > _LAST_STEPS,
+        "stuck": 2 * sum(done.blocked for done in last_steps) > _LAST_STEPS,
         "wrong_way": metrics["progress"] < 0,
         "stopped_early": stopped,
         "ran_out": True,

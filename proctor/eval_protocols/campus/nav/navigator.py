@@ -13,6 +13,7 @@ from proctor.eval_protocols.campus.nav.replies import UnparseableError, read_act
 from proctor.eval_protocols.campus.nav.settings import LANGUAGE, NavSettings
 from proctor.eval_protocols.campus.nav.walk import Allowance, Done, Move, Walk
 from proctor.eval_protocols.travelling import Decision
+from proctor.sim.splat.walking.places import length_m
 from proctor.study.records import Trial
 
 _LABELS = {
@@ -51,8 +52,9 @@ class Navigator:
         prompt = Prompt(f"{self._text('system')}\n\n{self._text('actions')}", (opening, *rest))
         reply = self._model.ask(prompt)
         self._earlier += [now, Turn("assistant", (reply.text,))]
+        actions, cut_off = self._episode.settings.actions, reply.finish_reason == "length"
         try:
-            move, self._problem = read_actions(reply.text, self._episode.settings.actions), ""
+            move, self._problem = read_actions(reply.text, actions, cut_off=cut_off), ""
         except UnparseableError as error:
             move, self._problem = (), str(error)
         return Decision(move, exchange=Exchange(prompt, reply), problem=self._problem)
@@ -69,8 +71,11 @@ class Navigator:
             yield f"You did: {'; '.join(map(self._in_words, calls[-1]))}."
 
     def _in_words(self, done: Done) -> str:
-        tells = done.blocked and self._episode.settings.tell_collisions
-        return f"{done.action} (blocked after {done.walked_m:.1f} m)" if tells else str(done.action)
+        if not (done.blocked and self._episode.settings.tell_collisions):
+            return str(done.action)
+        slid_m = round(length_m(done.path[1:]), 1)
+        slid = f", then slid {slid_m} m along the obstacle" if slid_m else ""
+        return f"{done.action} (blocked after {length_m(done.path[:2]):.1f} m{slid})"
 
 
 def _labelled(pictures: Mapping[str, Picture]) -> Iterator[str | Picture]:

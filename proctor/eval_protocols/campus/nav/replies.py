@@ -1,5 +1,6 @@
 """The actions in a model's reply. Its form may vary, but a reply that leaves any doubt has none."""
 
+import math
 import re
 
 from proctor.eval_protocols.campus.nav.settings import Actions
@@ -13,8 +14,12 @@ _THOUGHTS = re.compile(
 _DECORATION = re.compile(
     r"""```(?:json)?|</?answer>|["'“”`]|\*\*|^[ \t]*(?:[-*•]|\d+[.)])[ \t]+""", re.MULTILINE
 )
-_LIST_LABEL, _ONE_LABEL = re.compile(r"\bactions ?[:=]\s*"), re.compile(r"\baction ?[:=]")
-_STRAY_AMOUNT = re.compile(r"\b(?:amount|distance|angle|degrees|metres|meters|value)(?:s|_m|_deg)? ?[:=]")
+_LIST_LABEL = re.compile(r"(?<!possible )(?<!available )(?<!previous )(?<!last )\bactions ?[:=]\s*")
+_ONE_LABEL = re.compile(r"\baction ?[:=]")
+_OPENING = re.compile(r"^[\[{]|\[\s*\{|\{[\s,]*action", re.MULTILINE)
+_MORE = re.compile(r"[\[{]|\baction ?[:=]")
+_AMOUNT_KEY = re.compile(r"\b(?:amount|distance|angle|degrees|metres|meters|value)(?:s|_m|_deg)? ?[:=]")
+_JOINING = re.compile(r"\b(?:and|then)\b")
 _ITEM = re.compile(r"\{[^{}]*\}|(?:[^,;\n{}(]|\([^()]*\))+|[{}(]")
 _TOKEN = re.compile(r"-?(?:\d+(?:\.\d+)?|\.\d+)|[^\W\d_]+|[^\s_:=,.(){}!-]")
 _FILLERS = {"action", "name", "type", "direction", "amount", "value", "null", "by", "to", "the", "about"}
@@ -33,60 +38,73 @@ class UnparseableError(Exception):
     """Says why, for the model and for the report."""
 
 
-def read_actions(reply: str, actions: Actions) -> tuple[Action, ...]:
-    text = _DECORATION.sub("", _THOUGHTS.sub("", reply.lower())).strip()
+def read_actions(reply: str, actions: Actions, *, cut_off: bool = False) -> tuple[Action, ...]:
+    """`cut_off` says that the reply reached its limit of tokens, so that its end cannot be trusted."""
+    text = _DECORATION.sub("", _THOUGHTS.sub("", "\n".join(reply.lower().splitlines()))).strip()
     if not text:
         raise UnparseableError("The reply is empty.")
-    listed = re.sub(r"\b(?:and then|then|and)\b", ",", _listed(text))
-    items = [item.strip() for item in _ITEM.findall(listed) if item.strip(" \t\r.")]
+    answer = _answer(text)
+    before = text.removesuffix(answer)
+    listed, after = _split_at_end(answer, is_object=before.rfind("{") > before.rfind("}"), cut_off=cut_off)
+    items = [item.strip() for item in _ITEM.findall(_JOINING.sub(",", listed)) if item.strip(" \t.")]
     if not items:
         raise UnparseableError("The reply lists no action.")
+    lacks_amount = any(not re.search(r"\d|stop", item) for item in items)
+    goes_on = _MORE.search(after) or _name(_words(after.partition("\n")[0]))
+    if goes_on or (lacks_amount and _AMOUNT_KEY.search(f"{before} {after}")):
+        raise UnparseableError("Part of the answer stands apart from the list of actions.")
     return tuple(_action(item, actions) for item in items)
 
 
-def _listed(text: str) -> str:
-    """What follows the last `actions:`, or else a lone `action:`, or else the whole reply."""
+def _answer(text: str) -> str:
+    """From the last `actions:`, or else from a JSON value or a lone `action:`, to the end."""
     if labels := list(_LIST_LABEL.finditer(text)):
-        before, text = text[: labels[-1].start()], text[labels[-1].end() :]
-        before = before.rpartition("{")[2] if "{" in before else ""
-    elif opening := re.search(r"^[\[{]|\[\s*\{|\{\s*action", text, re.MULTILINE):
-        before, text = "", text[opening.start() :]
-    elif len(singles := _ONE_LABEL.split(text)) == 2:
-        before, text = "", singles[1].strip()
+        return text[labels[-1].end() :]
+    if opening := _OPENING.search(text):
+        return text[opening.start() :]
+    if len(singles := _ONE_LABEL.split(text)) == 2:
+        return singles[1].lstrip()
+    return re.sub(r"\n+", "\n", text)  # With no label, every line must be an action.
+
+
+def _split_at_end(answer: str, *, is_object: bool, cut_off: bool) -> tuple[str, str]:
+    """The list of actions, and what follows it."""
+    if answer.startswith("["):
+        listed, end, after = answer[1:].partition("]")
+    elif answer.startswith("{"):
+        listed, end, after = answer.partition("}")
+        listed += end
+    elif is_object:
+        listed, end, after = answer.partition("}")
     else:
-        return text
-    if text.startswith("["):
-        listed, closed, after = text[1:].partition("]")
-        if not closed:
-            raise UnparseableError("The list of actions does not end.")
-    else:
-        listed, _, after = text.partition("\n\n")
-        listed = listed if listed.startswith("{") else listed.rstrip("} \n")
-    if _STRAY_AMOUNT.search(f"{before} {after}") or _ONE_LABEL.search(after) or "[" in after:
-        raise UnparseableError("Part of the answer stands apart from the list of actions.")
-    return listed
+        listed, end, after = (answer if cut_off else f"{answer}\n\n").partition("\n\n")
+        if not end:
+            raise UnparseableError("The reply was cut off at its limit of tokens.")
+    if not end:
+        raise UnparseableError("The list of actions does not end.")
+    return listed, after.strip()
+
+
+def _words(item: str) -> set[str]:
+    return {token for token in _TOKEN.findall(item) if not token[-1].isdecimal()} - _FILLERS
 
 
 def _action(item: str, actions: Actions) -> Action:
-    tokens = [token for token in _TOKEN.findall(item) if token not in _FILLERS]
-    amounts = [float(token) for token in tokens if token[-1].isdecimal()]
-    name = _name({token for token in tokens if not token[-1].isdecimal()})
-    shown = item[:60]
+    amounts = [float(token) for token in _TOKEN.findall(item) if token[-1].isdecimal()]
+    name, shown = _name(_words(item)), item[:60]
     if name is None or len(amounts) > 1:
         raise UnparseableError(f"{shown!r} is not one action.")
     if name not in actions.names:
         raise UnparseableError(f"{shown!r} is not among the actions allowed.")
-    if amounts and (amounts[0] < 0 or (name == "stop" and amounts[0])):
+    if amounts and (not 0 <= amounts[0] < math.inf or (name == "stop" and amounts[0])):
         raise UnparseableError(f"{shown!r} has an amount that it cannot take.")
     return Action(name, amounts[0]) if amounts else actions.usual(name)
 
 
 def _name(words: set[str]) -> Name | None:
     """`left` or `go left` could be a step or a turn, so a unit or a plainer verb must say which."""
-    walks, turns = (
-        words & {*_METRES, "distance", "step", "sidestep", "strafe"},
-        words & {*_DEGREES, "angle", *_TURN_WORDS},
-    )
+    walks = words & {*_METRES, "distance", "step", "sidestep", "strafe"}
+    turns = words & {*_DEGREES, "angle", *_TURN_WORDS}
     rest = words - walks - turns - _STEP_WORDS
     if rest == {"stop"}:
         return None if words & (_STEP_WORDS | _TURN_WORDS) else "stop"

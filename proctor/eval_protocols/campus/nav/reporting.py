@@ -50,6 +50,7 @@ def _methods(settings: NavSettings) -> dict[str, str]:
         f"side views at {settings.side_views_deg:g}°",
         "Actions": f"{', '.join(actions.names)}; up to {actions.longest_step_m:g} m or "
         f"{actions.widest_turn_deg:g}° each, and {actions.per_call} in a call",
+        "Collisions": "The body slides along" if settings.slide else "The step ends",
         "Limits": f"{limits.calls} calls and {limits.actions} actions",
         "Distance to the goal": "By the shortest walk"
         if settings.judging.distance == "walking"

@@ -42,7 +42,7 @@ class NavRunner:
         pictures = CasePictures(self._viewer, settings, job.trial.condition, route)
         is_seen = self._record or job.policy in self._agents.models
         given = pictures.given if is_seen else {}
-        walk = Walk(site.area, route[0], pictures.at if is_seen else lambda place: {})
+        walk = Walk(site.area, route[0], pictures.at if is_seen else lambda place: {}, slides=settings.slide)
         episode = Episode(settings, job.trial, given, walk, Allowance(settings.actions, settings.limits))
         log, about = Log(keep_pictures=self._record), {"goal": route[-1], "shortest": route}
         try:
@@ -78,9 +78,8 @@ class NavRunner:
         if not (refining.similarity_model or refining.optimise_pose):
             return None, {}
         refined = self._refiner.refine(self._viewer, walk.place, pictures.goal, stopped=walk.stopped)
-        return refined.place, refined.metrics | (
-            referee.measure_refined(walk, refined.place) if refined.place else {}
-        )
+        judged = referee.measure_refined(walk, refined.place) if refined.place else {}
+        return refined.place, refined.metrics | judged
 
 
 def planned_route(site: Site, trial: Trial) -> tuple[Place, ...]:

@@ -34,6 +34,7 @@ class Cases(Frozen):
     route_m: Lengths
     matched: int = Field(ge=0, le=_MOST_CASES)
     matched_route_m: Lengths
+    matched_detour: float = Field(ge=1)
     start_faces_within_deg: Angle
     goal_faces_within_deg: Angle
     goal_view_test: ViewTest
@@ -93,6 +94,7 @@ class Maps(Frozen):
 
 class NavSettings(SceneSettings):
     side_views_deg: Angle
+    slide: bool
     tell_collisions: bool
     cases: Cases
     actions: Actions

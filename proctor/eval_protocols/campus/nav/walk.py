@@ -8,8 +8,8 @@ from proctor.core.chat import Picture
 from proctor.core.travel import Place, Sight
 from proctor.eval_protocols.campus.nav.settings import Actions, Limits
 from proctor.eval_protocols.travelling import Decision
-from proctor.sim.splat.walking.actions import Action, carry_out
-from proctor.sim.splat.walking.places import apart_m
+from proctor.sim.splat.walking.actions import STEPS_DEG, Action, carry_out
+from proctor.sim.splat.walking.places import apart_m, heading_deg
 
 if TYPE_CHECKING:
     from proctor.sim.splat.walking.area import Area
@@ -22,16 +22,23 @@ STOPPED, OUT_OF_CALLS, OUT_OF_ACTIONS = "stopped", "out of calls", "out of actio
 @dataclass(frozen=True)
 class Done:
     action: Action
-    end: Place
-    walked_m: float
+    path: tuple[Place, ...]
+    """From where it began. A step that slid bends where it met the obstacle."""
     blocked: bool
 
 
 class Walk:
-    def __init__(self, area: "Area", start: Place, look: Callable[[Place], Mapping[str, Picture]]) -> None:
+    def __init__(
+        self,
+        area: "Area",
+        start: Place,
+        look: Callable[[Place], Mapping[str, Picture]],
+        *,
+        slides: bool = False,
+    ) -> None:
         self.start = self.place = start
         self.calls: list[tuple[Done, ...]] = []
-        self._area, self._look = area, look
+        self._area, self._look, self._slides = area, look, slides
         self._pictures: Mapping[str, Picture] = {}
 
     @property
@@ -51,12 +58,17 @@ class Walk:
         self.calls.append(tuple(self._carry_out(action) for action in move))
         if self.place != before:
             self._pictures = self._look(self.place)
-        return Sight(self.place, self._pictures, tuple(done.end for done in self.calls[-1]))
+        return Sight(self.place, self._pictures, tuple(done.path[-1] for done in self.calls[-1]))
 
     def _carry_out(self, action: Action) -> Done:
-        before = self.place
-        self.place, blocked = carry_out(self._area, before, action)
-        return Done(action, self.place, apart_m(before, self.place), blocked)
+        start = self.place
+        end, blocked = carry_out(self._area, start, action)
+        path = [start, end]
+        if blocked and self._slides:
+            onward_deg = heading_deg(start) + STEPS_DEG[action.name]
+            path.append(self._area.slide(end, onward_deg, action.amount - apart_m(start, end)))
+        self.place = path[-1]
+        return Done(action, tuple(path), blocked)
 
 
 class Allowance:

@@ -15,6 +15,7 @@ from proctor.sim.splat.walking.sightlines import CORNER_GAP, corners_in_reach, f
 type Point = tuple[float, float]
 
 _STOP_SHORT_M = 0.01
+_SLIDES_DEG = [side * off_deg for off_deg in range(5, 90, 5) for side in (1, -1)]
 _START = -1
 
 
@@ -47,6 +48,14 @@ class Area:
             return end, False
         end = moved(start, bearing_deg, max(0, share * metres - _STOP_SHORT_M))
         return end if self.holds(end) else start, True
+
+    def slide(self, contact: Place, bearing_deg: float, metres: float) -> Place:
+        """What remains of a blocked move, along the nearest direction that is clear and leads onward."""
+        for off_deg in _SLIDES_DEG:
+            end = moved(contact, bearing_deg + off_deg, metres * math.cos(math.radians(off_deg)))
+            if self.is_clear(contact, end):
+                return end
+        return contact
 
     def distance_m(self, start: Place, goal: Place) -> float:
         """By the shortest route."""

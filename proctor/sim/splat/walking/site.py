@@ -68,11 +68,6 @@ class Site:
             for radius in [max(landmark.solids[0].size_m) / 2]
         )
 
-    @cached_property
-    def across_m(self) -> float:
-        """The longer side of the box around the well-reconstructed ground."""
-        return float(np.ptp(self._trusted_cells, axis=0).max() + 1) * self.scene.ground.grid.cell_m
-
     def ground_height_m(self, place: Place) -> float:
         grid = self.scene.ground.grid
         column, row = np.subtract((place.x_m, place.y_m), grid.corner_m) / grid.cell_m - 0.5

@@ -1,0 +1,130 @@
+"""Navigation on the campus: a whole step against its three views alone, and routes against a grid search."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from proctor.api.settings import resolve
+from proctor.core.chat import Prompt, Reply
+from proctor.eval_protocols.campus.nav.baselines import along
+from proctor.eval_protocols.campus.nav.cases import Case
+from proctor.eval_protocols.campus.nav.navigator import Episode, Navigator
+from proctor.eval_protocols.campus.nav.pictures import CasePictures, facings
+from proctor.eval_protocols.campus.nav.prompts import DEFAULT
+from proctor.eval_protocols.campus.nav.protocol import CampusNav
+from proctor.eval_protocols.campus.nav.runner import planned_route
+from proctor.eval_protocols.campus.nav.settings import GENERAL, NavSettings
+from proctor.eval_protocols.campus.nav.walk import Allowance, Walk
+from proctor.eval_protocols.travelling import Log, travel
+from proctor.sim.splat.scene.ground import Ground
+from proctor.sim.splat.walking.actions import Action
+from proctor.sim.splat.walking.area import Area
+from proctor.sim.splat.walking.viewing import Viewer
+from proctor.study.records import Trial
+
+EPISODES, ROUTES = 15, 100
+
+
+class InstantModel:
+    """Gives the oracle's actions as text, one in each reply."""
+
+    def __init__(self, script: Iterator[Action]) -> None:
+        self._script = script
+
+    def ask(self, prompt: Prompt) -> Reply:
+        return Reply(text=f'{{"reasoning": "On the way.", "actions": ["{next(self._script)}"]}}')
+
+    def close(self) -> None: ...
+
+
+def timed_ms[Result](work: Callable[[], Result]) -> tuple[Result, np.ndarray]:
+    """Elapsed time and CPU time."""
+    start = np.array([time.perf_counter(), time.process_time()])
+    result = work()
+    return result, 1e3 * (np.array([time.perf_counter(), time.process_time()]) - start)
+
+
+def episode(viewer: Viewer, settings: NavSettings, trial: Trial, trace: Path) -> Log:
+    """Moving, drawing, JPEG, the prompt, parsing, and the trace written and synced."""
+    route, log = planned_route(viewer.site, trial), Log(keep_pictures=True)
+    pictures = CasePictures(viewer, settings, trial.condition, route)
+    walk, allowance = (
+        Walk(viewer.site.area, route[0], pictures.at),
+        Allowance(settings.actions, settings.limits),
+    )
+    model = InstantModel(along(route, settings.actions))
+    travel(
+        walk,
+        Navigator(model, DEFAULT, Episode(settings, trial, pictures.given, walk, allowance)),
+        allowance,
+        log,
+    )
+    log.save(trace, {}, pictures.given)
+    return log
+
+
+def steps(viewer: Viewer, settings: NavSettings, trials: list[Trial]) -> None:
+    whole_ms, views_ms, count = np.zeros(2), np.zeros(2), 0
+    with tempfile.TemporaryDirectory() as folder:
+        for trial in trials:
+            log, spent_ms = timed_ms(
+                lambda trial=trial: episode(viewer, settings, trial, Path(folder, "trace.h5"))
+            )
+            whole_ms, count = whole_ms + spent_ms, count + len(log.steps)
+            for step in log.steps:
+                cameras = [viewer.camera(place) for place in facings(step.place, settings.side_views_deg)]
+                views_ms += timed_ms(lambda cameras=cameras: viewer.render(cameras))[1]
+    (whole, whole_cpu), (views, views_cpu) = whole_ms / count, views_ms / count
+    print(f"A whole step, mean of {count}: {whole:.1f} ms (target 100), {whole_cpu:.1f} ms of CPU")
+    print(f"  Its three 320x240 views alone: {views:.1f} ms, {views_cpu:.1f} ms of CPU")
+    print(f"  {whole / views:.2f} times as long, {whole_cpu / views_cpu:.2f} by CPU time")
+
+
+def eight_neighbours(ground: Ground) -> sparse.csr_array:
+    free, numbers = ground.walkable, np.arange(ground.walkable.size).reshape(ground.walkable.shape)
+    edges = []
+    for shift in ((0, 1), (1, 0), (1, 1), (1, -1)):
+        both = free & np.roll(free, shift, (0, 1))
+        length_m = np.full(both.sum(), np.hypot(*shift) * ground.grid.cell_m)
+        edges.append((length_m, numbers[both], np.roll(numbers, shift, (0, 1))[both]))
+    lengths_m, starts, ends = map(np.concatenate, zip(*edges, strict=True))
+    return sparse.csr_array((lengths_m, (starts, ends)), (free.size, free.size))
+
+
+def routes(ground: Ground, cases: list[Case]) -> None:
+    area, graph = Area(ground.grid, ground.walkable), eight_neighbours(ground)
+
+    def on_grid_m(case: Case) -> float:
+        points = [(place.x_m, place.y_m) for place in (case.start, case.goal)]
+        start, goal = np.ravel_multi_index(ground.grid.cells(points), ground.grid.shape)
+        return sparse.csgraph.dijkstra(graph, False, start, limit=1.2 * case.shortest_m)[goal]
+
+    ours_m, ours_ms = timed_ms(lambda: [area.distance_m(case.start, case.goal) for case in cases])
+    grid_m, grid_ms = timed_ms(lambda: [on_grid_m(case) for case in cases])
+    longer = np.divide(grid_m, ours_m) - 1
+    print(f"A shortest route: {ours_ms[1] / len(cases):.2f} ms of CPU")
+    print(f"  SciPy's Dijkstra over eight neighbours takes {grid_ms[1] / ours_ms[1]:.0f} times as long")
+    print(f"  Its routes are {longer.mean():.1%} longer on average, and up to {longer.max():.1%}")
+
+
+def main() -> None:
+    config = resolve(["protocol=campus_nav", "protocol.refining.similarity_model=null"])
+    settings = NavSettings(**config.protocol.settings)
+    plan, spent_ms = timed_ms(CampusNav(config).plan)
+    elapsed_s, cpu_s = spent_ms / 1e3
+    print(
+        f"Making the campus and planning {len(plan.trials):,} trials: {elapsed_s:.1f} s, {cpu_s:.1f} s of CPU"
+    )
+    viewer = settings.viewer()
+    trials = list(islice((trial for trial in plan.trials if trial.condition == GENERAL), ROUTES))
+    steps(viewer, settings, trials[:EPISODES])
+    routes(viewer.site.scene.ground, [Case(**trial.setup) for trial in trials])
+
+
+if __name__ == "__main__":
+    main()
