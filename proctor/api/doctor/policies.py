@@ -8,7 +8,7 @@ from proctor.api.doctor.arm import Seen
 from proctor.api.doctor.draft import write_draft
 from proctor.api.doctor.findings import Finding, contained
 from proctor.api.doctor.ranges import compare, table
-from proctor.api.doctor.servers import check_server
+from proctor.api.doctor.servers import assume_the_rigs, check_server
 from proctor.api.doctor.training import training_fps, training_ranges
 from proctor.api.doctor.units import Evidence, weigh
 from proctor.api.policy_specs import PolicyRequest, parse_policy
@@ -50,9 +50,7 @@ class PolicyChecks:
             if ranges := training_ranges(folder, len(self.spec.joints)):
                 yield from compare(subject, ranges, self.seen)
             return
-        # What it leaves undeclared is reported below, and must not hide the rest of the contract.
-        assumed = {"units": [joint.unit for joint in self.spec.joints], "fps": self.spec.fps}
-        undeclared = {key: value for key, value in assumed.items() if settings.get(key) is None}
+        undeclared = assume_the_rigs(request, self.spec)
         completed = replace(request, settings=settings | undeclared)
         yield from contained(subject, self._contract(subject, completed, fingerprint))
 

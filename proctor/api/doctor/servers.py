@@ -18,10 +18,14 @@ from proctor.policies.unfit import UnfitPolicyError
 _LONGEST_DESCRIPTION_SHOWN = 200
 
 
-def check_server(subject: str, request: PolicyRequest, rig: RigSpec) -> Iterator[Finding]:
-    # What it leaves undeclared is reported apart, and must not hide the rest.
+def assume_the_rigs(request: PolicyRequest, rig: RigSpec) -> dict[str, object]:
+    """For what a policy leaves undeclared, which is reported apart and must not hide the rest."""
     assumed = {"units": [joint.unit for joint in rig.joints], "fps": rig.fps}
-    undeclared = {key: value for key, value in assumed.items() if request.settings.get(key) is None}
+    return {key: value for key, value in assumed.items() if request.settings.get(key) is None}
+
+
+def check_server(subject: str, request: PolicyRequest, rig: RigSpec) -> Iterator[Finding]:
+    undeclared = assume_the_rigs(request, rig)
     if undeclared and not rig.simulated:
         text = f"It declares no {' or '.join(undeclared)}, so a real rig refuses it."
         start = f"`kind: {request.kind}`, `address: {request.settings['address']}`"
