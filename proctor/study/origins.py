@@ -16,7 +16,7 @@ def judge_of(verdict: Verdict) -> str:
 def was_imported(attempt: Attempt) -> bool:
     """Proctor records what it runs. Only its earliest studies can hold a guard's verdict and no recording."""
     if attempt.recording:
-        return bool(attempt.recording.imported_joints)
+        return attempt.recording.imported or bool(attempt.recording.imported_joints)
     return attempt.verdict is not None and attempt.verdict.author != GUARD
 
 

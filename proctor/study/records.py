@@ -87,6 +87,8 @@ class Recording(Frozen):
     """The operator ended it before the time limit."""
     metrics: dict[str, float] = {}
     """Measured, so they outlast any change of verdict."""
+    imported: bool = False
+    """Another runner measured it, and left no files."""
     imported_joints: str = ""
     """The joint log of a rollout that Proctor did not run, relative to the study's folder."""
     details: dict[str, Any] = {}

@@ -16,9 +16,10 @@ from proctor.eval_protocols.travelling import Decision, Log
 from proctor.scoring.power import detectable_difference
 from proctor.scoring.report import replays
 from proctor.study.journey import trace_path
+from proctor.study.records import Recording, Trial
 from proctor.study.report_spec import ReportSpec
 from tests.scoring.journeys import MARKUP, SPEC, make_walks
-from tests.scoring.studies import Written
+from tests.scoring.studies import Written, always, make_study
 from tests.scoring.test_page import OFFLINE
 
 pytestmark = pytest.mark.slow
@@ -170,6 +171,16 @@ def test_studies_share_a_report_only_if_they_mean_the_same_by_a_metric(tmp_path)
     assert "The world is made up. Another world." in Written(first, fewer).conclusions
     with pytest.raises(ProctorError, match=r"report\.metrics"):
         Written(first, turned)
+
+
+def test_an_imported_attempt_is_said_to_be_so_and_owes_no_trace(tmp_path):
+    recording = Recording(duration_s=1, frames=3, metrics={"spl": 0.5}, imported=True)
+    trials = [Trial(id="1", task="near", condition="image")]
+    written = Written(
+        make_study(tmp_path, trials, {"a": always}, ReportSpec(**PLAIN), (), lambda _: recording)
+    )
+    assert "were imported" in written.conclusions
+    assert "damaged" not in written.conclusions
 
 
 def test_power_is_stated_only_for_a_metric_with_limits(study):

@@ -117,7 +117,7 @@ def _recording(row: Row, account: Account) -> Recording:
             "output_tokens": _whole(row, "total_completion_tokens"),
         }
     return account.kept_in(
-        Recording(duration_s=account.elapsed_s, frames=account.act_requests, metrics=metrics)
+        Recording(duration_s=account.elapsed_s, frames=account.act_requests, metrics=metrics, imported=True)
     )
 
 
