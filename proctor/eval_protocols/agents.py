@@ -15,6 +15,7 @@ from proctor.eval_protocols.briefs import BRIEF_KEYS, frozen_brief
 from proctor.eval_protocols.briefs import Brief as Brief
 from proctor.eval_protocols.config import NO_RIG, Component, StudyConfig
 from proctor.eval_protocols.protocol import Outcome
+from proctor.policies.vlm.access import sends_a_foreign_variable
 from proctor.policies.vlm.kinds import NOT_DESIGN, model_kind, model_kinds, model_settings
 from proctor.policies.vlm.opening import Credentials as Credentials
 from proctor.policies.vlm.opening import ModelUnusableError, make_model, open_model
@@ -134,6 +135,8 @@ def admit_judge(given: str | Mapping[str, Any]) -> dict[str, Any]:
         changes = {key: value for key, value in written.items() if key not in ("kind", "name")}
         kind, own = model_settings(str(written["kind"]), changes)
         make_model(kind, own).close()
+        if sends_a_foreign_variable(own):
+            raise ProctorError("Put its key in a variable whose name starts with PROCTOR_, and name that.")
     return {"kind": kind, **own}
 
 

@@ -14,12 +14,10 @@ from proctor.study.records import PolicyEntry, Recording, Trial
 from proctor.study.snapshot import Snapshot
 from proctor.study.spend import Spend
 
-type Task = tuple[str, Trial]
-
 
 def refuse_a_budget_without_prices(config: StudyConfig, policies: Sequence[PolicyEntry]) -> None:
     models = {f"policy {policy.name}": policy.config for policy in policies if model_kind(policy.kind)}
-    if models and (judge := judge_settings(config)):
+    if models and (judge := _judge(config)):
         models["the judge"] = judge
     unpriced = [name for name, settings in models.items() if prices_of(settings) is None]
     if config.runtime.budget.cost is not None and unpriced:
@@ -30,7 +28,7 @@ def refuse_a_budget_without_prices(config: StudyConfig, policies: Sequence[Polic
         )
 
 
-def judge_settings(config: StudyConfig) -> Mapping[str, Any]:
+def _judge(config: StudyConfig) -> Mapping[str, Any]:
     judge = config.protocol.settings.get("judge")
     return judge if isinstance(judge, Mapping) and "kind" in judge else {}
 
@@ -41,7 +39,7 @@ class Purse:
     def __init__(self, config: StudyConfig, policies: Sequence[PolicyEntry], snapshot: Snapshot) -> None:
         self._budget: Budget = config.runtime.budget
         self._prices = {policy.name: prices_of(policy.config) for policy in policies}
-        self._judge_prices = prices_of(judge_settings(config))
+        self._judge_prices = prices_of(_judge(config))
         self._families = Design(snapshot.trials, snapshot.manifest.report).families
         self._spent: dict[str, Spend] = defaultdict(Spend)
         self._finished: Counter[str] = Counter()
@@ -63,7 +61,7 @@ class Purse:
                 spend += Spend(cost=prices.of(spend.input_tokens, spend.output_tokens))
             self._spent[policy] += spend
 
-    def next_allowed(self, queue: Sequence[Task], under_way: Sequence[str]) -> int | None:
+    def next_allowed(self, queue: Sequence[tuple[str, Trial]], under_way: Sequence[str]) -> int | None:
         """The place in the queue of the attempt to start. `under_way` has a policy for each one running."""
         first = self._families[queue[0][1].id]
         if first in self._begun:

@@ -25,7 +25,13 @@ def stored(study):
         ("google-genai:models/flash", "flash", "gemini", "models/flash", None),
         ("azure_openai:d@https://lab.example", "d", "azure", "d", "https://lab.example"),
         ("ollama:llava:7b@localhost:11434", "llava-7b", "openai-compatible", "llava:7b", "localhost:11434"),
-        ("vllm:Org/M@main@http://[::1]:80/v1", "M@main", "openai-compatible", "Org/M@main", "http://[::1]:80/v1"),
+        (
+            "vllm:Org/M@main@http://[::1]:80/v1",
+            "M@main",
+            "openai-compatible",
+            "Org/M@main",
+            "http://[::1]:80/v1",
+        ),
     ],
 )
 def test_specs(spec, name, kind, model, url):
@@ -143,6 +149,8 @@ def test_a_judge_is_named_like_a_policy(policy_file):
     assert admit_judge(judge) == admit_judge(policy_file("judge", kind="Anthropic", model="haiku")) == judge
     with pytest.raises(ProctorError, match="The judge: Unknown provider 'oracle'"):
         admit_judge("oracle")
+    with pytest.raises(ProctorError, match="starts with PROCTOR_"):
+        admit_judge(judge | {"base_url": "https://lab.example", "api_key_env": "OTHER_KEY"})
 
 
 def test_plan_estimates_tokens_and_cost(study, policy_file):

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import socket
 import sys
 import threading
 import time
@@ -148,6 +149,15 @@ def test_a_request_and_its_reply(serve, provider):
         assert request.pictures[0].size == (8, 6)
 
 
+def test_sampling_settings_reach_the_server(serve):
+    model, server = serve(lambda request: "Yes.", temperature=0, extra_body={"top_k": 1})
+    reasoner, _ = serve(None, "openai", server=server, model="gpt-5", thinking="low")
+    model.ask(PROMPT)
+    reasoner.ask(PROMPT)
+    plain, reasoning = (request.body for request in server.requests)
+    assert (plain["temperature"], plain["top_k"], reasoning["reasoning_effort"]) == (0, 1, "low")
+
+
 @pytest.mark.parametrize(
     ("suffix", "version", "path"),
     [
@@ -279,10 +289,11 @@ def test_a_server_that_is_not_there_or_refuses_the_first_request_ends_the_run(se
     model, _ = serve(in_turn(failure(400, "max_tokens is too large")))
     with pytest.raises(ModelUnusableError, match=r"too large. Check the model's name and settings"):
         model.ask(PROMPT)
-    with ScriptedServer(None) as gone:
-        model, _ = serve(None, server=gone)
-    with pytest.raises(ModelUnusableError, match="that the server is running"):
-        model.ask(PROMPT)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        model, _ = serve(None, base_url=f"127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(ModelUnusableError, match="that the server is running"):
+            model.ask(PROMPT)
 
 
 def test_retry_after_pauses_every_model_of_the_provider(serve):

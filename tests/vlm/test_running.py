@@ -54,7 +54,9 @@ def test_attempts_overlap_and_results_do_not_depend_on_how_many(tmp_path):
         study = tmp_path / str(workers)
         with ScriptedServer(answers) as server:
             proctor.run(study, [server.policy("a"), server.policy("b")], QUIZ, workers=workers)
-        results.append([(a.id, a.policy, a.trial, a.verdict, a.recording.metrics) for a in snapshot(study).attempts])
+        results.append(
+            [(a.id, a.policy, a.trial, a.verdict, a.recording.metrics) for a in snapshot(study).attempts]
+        )
     assert results[0] == results[1]
     assert {verdict.success for *_, verdict, _ in results[0]} == {True, False}
 
@@ -67,12 +69,17 @@ def test_a_long_attempt_holds_up_no_other(study):
 
     with ScriptedServer(script) as server:
         status = proctor.run(
-            study, [server.policy()], QUIZ, workers=2, on_progress=lambda now: now.done == 7 and released.set()
+            study,
+            [server.policy()],
+            QUIZ,
+            workers=2,
+            on_progress=lambda now: now.done == 7 and released.set(),
         )
     assert status.complete
 
 
-def test_ctrl_c_waits_for_no_reply_and_keeps_what_was_spent(study):
+def test_ctrl_c_waits_for_no_reply_and_keeps_what_was_spent(study, monkeypatch):
+    monkeypatch.setattr("proctor.eval_protocols.workers._GRACE_S", PATIENCE_S / 2)
     over = threading.Event()
     waiting = threading.Barrier(3, _thread.interrupt_main, PATIENCE_S)
 
@@ -107,7 +114,10 @@ def test_a_bad_key_costs_no_retry_and_no_key_is_stored(study, policy_file, monke
         with lending({"m": Credentials(KEY, {"X-Team": "dummy-team-0123456789"})}):
             told = run(study, [policy])
     assert "HTTP 500" in told
-    assert [attempt.void.cause for attempt in snapshot(study).attempts if attempt.void] == ["interrupted", "fault"]
+    assert [attempt.void.cause for attempt in snapshot(study).attempts if attempt.void] == [
+        "interrupted",
+        "fault",
+    ]
     assert proctor.status(study).spend["m"].tokens == 17 * 110
     proctor.report(study)
     files = [file.read_bytes() for file in study.rglob("*") if file.is_file()]

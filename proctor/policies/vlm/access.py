@@ -103,15 +103,20 @@ def find_access(provider: Provider, settings: ModelSettings, lent: Credentials) 
     return Access(url, own, extra, about)
 
 
-def refuse_a_stored_key(subject: str, settings: Mapping[str, Any], cure: str) -> None:
+def sends_a_foreign_variable(settings: Mapping[str, Any]) -> bool:
     """A study may come from elsewhere, so its word alone sends only Proctor's variables off this machine."""
     variable, url = settings.get("api_key_env"), settings.get("base_url")
     if not variable or not url or variable.startswith("PROCTOR_"):
-        return
-    if urlsplit(checked_url(url)).hostname not in ("localhost", "127.0.0.1", "::1"):
+        return False
+    return urlsplit(checked_url(url)).hostname not in ("localhost", "127.0.0.1", "::1")
+
+
+def refuse_a_stored_key(subject: str, settings: Mapping[str, Any]) -> None:
+    if sends_a_foreign_variable(settings):
         raise ProctorError(
-            f"{subject} would send {variable} to {origin_of(url)}, and only the study's own files say so. "
-            f"{cure} to confirm it. A variable whose name starts with PROCTOR_ needs no confirming."
+            f"{subject} would send {settings['api_key_env']} to {origin_of(settings['base_url'])}, and only "
+            "the study's own files say so. Give its --policy again to confirm it. "
+            "A variable whose name starts with PROCTOR_ needs no confirming."
         )
 
 

@@ -99,7 +99,7 @@ class ProvidedModel:
         words = "".join(letter for letter in words if letter.isprintable())
         said = f"{self._settings.model} at {self._access.origin}: {words}."
         if cure := self._cure(error, failed):
-            return ModelUnusableError(f"{said} {cure} No trial has lost a retry to this.")
+            return ModelUnusableError(f"{said} {cure}")
         if error.cause in ("rejected", "too long"):
             return PolicyFaultError(said)
         if failed >= self._settings.retries:
