@@ -23,7 +23,9 @@ import proctor
 from proctor.core.chat import Reply
 from proctor.core.processes import SPAWN
 
-STEPS, TASKS = 50, 3
+STEPS, TASKS = 50, 2
+GAPS_S = (0.1, 0)
+"""Unity waits at least 2 s after a reply, in which the runner reduces pictures for its trace."""
 WALK = json.dumps(
     {"thought": "Onwards. " * 30, "action": "W", "memory": "A street. " * 40, "answer": "SMALL"}
 )
@@ -64,8 +66,8 @@ def unity(pipe: Connection) -> None:
         act = {key: base64.b64encode(data).decode() for key, data in images.items()}
         lines.append(json.dumps({"type": "act", **act, "position_x": step, "position_z": 0}).encode() + b"\n")
     pipe.send((len(front), len(chart)))
-    while port := pipe.recv():
-        steps_s = []
+    while True:
+        (port, gap_s), steps_s = pipe.recv(), []
         for _ in range(TASKS):
             with socket.create_connection(("127.0.0.1", port)) as link, link.makefile("rb") as replies:
                 link.sendall(b'{"type":"get_start_index","max_index":606}\n')
@@ -75,6 +77,7 @@ def unity(pipe: Connection) -> None:
                     link.sendall(line)
                     assert json.loads(replies.readline())["success"]
                     steps_s.append(time.perf_counter() - sent_s)
+                    time.sleep(gap_s)
         pipe.send(steps_s)
 
 
@@ -114,9 +117,9 @@ def child(target: Callable[[Connection], None]) -> Iterator[Connection]:
         process.kill()
 
 
-def echo(client: Connection) -> Timing:
+def echo(client: Connection, gap_s: float) -> Timing:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        client.send(listener.getsockname()[1])
+        client.send((listener.getsockname()[1], gap_s))
         began = clocks()
         for _ in range(TASKS):
             with listener.accept()[0] as link, link.makefile("rb", 2**20) as lines:
@@ -128,22 +131,22 @@ def echo(client: Connection) -> Timing:
 class Starter(logging.Handler):
     """Sets the client off once the runner listens, and times the run from then until its last row."""
 
-    def __init__(self, client: Connection) -> None:
+    def __init__(self, client: Connection, gap_s: float) -> None:
         super().__init__()
-        self.client, self.started = client, False
+        self.client, self.gap_s, self.started = client, gap_s, False
         self.began = self.ended = clocks()
 
     def emit(self, record: logging.LogRecord) -> None:
         if (event := getattr(record, "event", None)) and not self.started:
             self.started = True
             self.began = clocks()
-            self.client.send(event["port"])
+            self.client.send((event["port"], self.gap_s))
         if "finished status" in record.getMessage():
             self.ended = clocks()
 
 
-def runner(client: Connection, model_port: int) -> Timing:
-    starter = Starter(client)
+def runner(client: Connection, gap_s: float, model_port: int) -> Timing:
+    starter = Starter(client, gap_s)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         rows = "".join(f"{4001 + task},1,the block,lamps,3,Easy\n" for task in range(TASKS))
         Path(folder, "counting.csv").write_text(f"task_id,initial_index,range,object,gt,difficulty\n{rows}")
@@ -163,22 +166,27 @@ def runner(client: Connection, model_port: int) -> Timing:
     return Timing.of(client.recv(), starter.ended - starter.began)
 
 
+def compare(client: Connection, gap_s: float, model_port: int) -> None:
+    bare = echo(client, gap_s)
+    with mock.patch("proctor.policies.vlm.providers.ProvidedModel.ask", return_value=Reply(text=WALK)):
+        timings = {"Without the provider library": runner(client, gap_s, model_port)}
+    timings["With it, asking an instant model"] = runner(client, gap_s, model_port)
+    print(f"With {gap_s:g} s between steps, the echo server takes a median of {bare.median_ms:.1f} ms.")
+    for name, timing in timings.items():
+        print(
+            f"  {name}: {timing.median_ms:.1f} ms ({timing.median_ms / bare.median_ms:.1f}x), adding "
+            f"{timing.median_ms - bare.median_ms:.1f} ms. With each task's saving shared among its steps, "
+            f"{timing.whole_ms - bare.whole_ms:.1f} ms. CPU, {timing.cpu_ms - bare.cpu_ms:.1f} ms."
+        )
+
+
 def main() -> None:
     with child(unity) as client, child(model) as server:
         front_mb, map_mb = (size / 1e6 for size in client.recv())
-        print(f"{TASKS} tasks of {STEPS} steps. Camera {front_mb:.2f} MB, map {map_mb:.2f} MB.")
-        port, bare = server.recv(), echo(client)
-        with mock.patch("proctor.policies.vlm.providers.ProvidedModel.ask", return_value=Reply(text=WALK)):
-            timings = {"Without the provider library": runner(client, port)}
-        timings["With it, asking an instant model"] = runner(client, port)
-    print(f"Echo server: median {bare.median_ms:.1f} ms a step. The runner may add under 50 ms.")
-    for name, timing in timings.items():
-        print(
-            f"{name}: median {timing.median_ms:.1f} ms ({timing.median_ms / bare.median_ms:.1f}x the echo), "
-            f"adding {timing.median_ms - bare.median_ms:.1f} ms. With each task's saving shared among its "
-            f"steps it adds {timing.whole_ms - bare.whole_ms:.1f} ms, or {timing.cpu_ms - bare.cpu_ms:.1f} "
-            "ms of CPU."
-        )
+        print(f"Camera {front_mb:.2f} MB, map {map_mb:.2f} MB. The runner may add under 50 ms a step.")
+        port = server.recv()
+        for gap_s in GAPS_S:
+            compare(client, gap_s, port)
 
 
 if __name__ == "__main__":
