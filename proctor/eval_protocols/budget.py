@@ -16,7 +16,9 @@ from proctor.study.spend import Spend
 
 
 def refuse_a_budget_without_prices(config: StudyConfig, policies: Sequence[PolicyEntry]) -> None:
-    models = {f"policy {policy.name}": policy.config for policy in policies if model_kind(policy.kind)}
+    models: dict[str, Mapping[str, Any]] = {
+        f"policy {policy.name}": policy.config for policy in policies if model_kind(policy.kind)
+    }
     if models and (judge := _judge(config)):
         models["the judge"] = judge
     unpriced = [name for name, settings in models.items() if prices_of(settings) is None]
