@@ -130,3 +130,8 @@ class ArmPolicy(Protocol):
     def reset(self, briefing: Briefing) -> None: ...
 
     def act(self, observation: Observation) -> Chunk: ...
+
+
+def is_gripper(joint: str) -> bool:
+    """On a rig with two arms too, as in `left_gripper.pos`."""
+    return "gripper" in joint.casefold()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.core.arm import Joints, RigSpec
+from proctor.core.arm import Joints, RigSpec, is_gripper
 from proctor.core.clock import NS_PER_S
 
 
@@ -28,8 +28,7 @@ def travels(path: NDArray[np.float32]) -> Joints:
 
 def home_offsets(joints: Joints, spec: RigSpec) -> Joints:
     """How far each joint is from home. A gripper is at home however far it is open."""
-    is_gripper = [name.startswith("gripper") for name in spec.joint_names]
-    return np.where(is_gripper, 0, abs(joints - spec.home))
+    return np.where([is_gripper(name) for name in spec.joint_names], 0, abs(joints - spec.home))
 
 
 def measure_motion(

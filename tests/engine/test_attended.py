@@ -125,10 +125,13 @@ def test_what_the_operator_is_shown_agrees_with_the_twins_referee(seed):
     assert (found["joint_travel"] >= 5, found["home_offset"] <= 15) == (watch.moved, watch.home)
 
 
-def test_a_gripper_counts_as_motion_but_not_as_being_away_from_home():
+@pytest.mark.parametrize("name", ["gripper.pos", "left_gripper.pos"])
+def test_a_gripper_counts_as_motion_but_not_as_being_away_from_home(name):
+    joints = (*SPEC.joints[:-1], SPEC.joints[-1].model_copy(update={"name": name}))
+    spec = type(SPEC).model_validate(SPEC.model_dump() | {"joints": joints})
     path = np.tile(SPEC.home, (90, 1))
     path[29:, -1] += 40
-    found = measure_motion(path, range(0, 90 * TICK_NS, TICK_NS), SPEC, Tolerances())
+    found = measure_motion(path, range(0, 90 * TICK_NS, TICK_NS), spec, Tolerances())
     assert found == {"joint_travel": 40, "home_offset": 0, "still_s": 2}
 
 

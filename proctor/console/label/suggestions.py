@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from proctor.core.arm import is_gripper
 from proctor.datasets.joint_log import JointLog
 
 # In degrees, or in LeRobot's normalised units, which are much the same size.
@@ -32,7 +33,7 @@ def signs(log: JointLog) -> list[Sign]:
     measured = log.measured * scale
     if np.abs(measured - measured[0]).max() < _STILL:
         return [Sign("The arm never moved.", "no_action")]
-    grippers = [index for index, name in enumerate(log.names) if "gripper" in name.casefold()]
+    grippers = [index for index, name in enumerate(log.names) if is_gripper(name)]
     arm = np.delete(measured, grippers, axis=1)
     found = list(_oscillation(arm, log.fps))
     home = np.abs(arm[-1] - arm[0]).max(initial=0) <= _HOME

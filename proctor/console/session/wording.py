@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from proctor.core.arm import RigSpec
+from proctor.core.arm import RigSpec, is_gripper
 from proctor.datasets.traces import read_array
 from proctor.eval_protocols.motion import Tolerances, home_offsets, travels
 from proctor.eval_protocols.rollout import MEASURED_JOINTS
@@ -42,7 +42,7 @@ def _name_and_units(trace: Path, spec: RigSpec) -> tuple[str, str, str]:
         return "A joint", "", ""  # A verdict can still be given without the trace.
     furthest = spec.joints[travels(path).argmax()]
     astray = spec.joints[home_offsets(path[-1], spec).argmax()]
-    name = "The gripper" if "gripper" in furthest.name else "A joint"
+    name = "The gripper" if is_gripper(furthest.name) else "A joint"
     return name, _SIGNS.get(furthest.unit, ""), _SIGNS.get(astray.unit, "")
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from proctor.core.arm import Unit
+from proctor.core.arm import Unit, is_gripper
 from proctor.core.errors import ProctorError
 from proctor.core.values import parse
 from proctor.datasets import layout
@@ -36,7 +36,7 @@ def describe(dataset: Dataset, declared: Declared) -> TrainingData:
 
 def _units(root: Path, action: Feature, declared: Declared) -> tuple[str, ...]:
     if isinstance(declared, str):
-        declared = tuple("percent" if "gripper" in name.lower() else declared for name in action.labels)
+        declared = tuple("percent" if is_gripper(name) else declared for name in action.labels)
     units = declared or action.units
     if not units:
         raise ProctorError(
