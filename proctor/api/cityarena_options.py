@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from proctor.core.errors import ProctorError
+from proctor.core.files import typed_path
 from proctor.core.values import Frozen, parse
 
 
@@ -133,7 +134,7 @@ class Options(JudgeOptions):
         run_id = re.sub(r"[^\w.-]", "_", self.run_id.strip() or f"{stem}_{now:%Y%m%d_%H%M%S_%f}")
         if not run_id.strip("."):
             raise ProctorError(f"The run id {run_id!r} names no folder of its own. Choose another.")
-        return ((_checkout_around(Path()) or Path()) / self.output_root.expanduser()).resolve() / run_id
+        return ((_checkout_around(Path()) or Path()) / typed_path(self.output_root)).resolve() / run_id
 
     def config(self, *, resuming: bool) -> dict[str, Any]:
         """The study's settings, but for the selection and the judge."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from proctor.core import registry
 from proctor.core.errors import ProctorError, unknown
-from proctor.core.files import read_yaml
+from proctor.core.files import read_yaml, typed_path
 from proctor.core.nested import merged
 from proctor.policies.remote.address import ServerAddress
 from proctor.policies.vlm.kinds import model_kind, model_settings
@@ -102,7 +102,7 @@ def _read_policy_file(path: Path) -> tuple[str, dict[str, Any]]:
     if settings.get("path") is not None:
         settings["path"] = _located(str(settings["path"]), path.parent)
     if settings.get("prompt_file") is not None:
-        settings["prompt_file"] = str(path.parent / Path(str(settings["prompt_file"])).expanduser())
+        settings["prompt_file"] = str(path.parent / typed_path(str(settings["prompt_file"])))
     return kind, settings
 
 
@@ -116,7 +116,7 @@ def _split_address(kind: str, location: str) -> dict[str, Any]:
 
 def _located(location: str, relative_to: Path) -> str:
     """A local path is made absolute, so that the study resumes from any folder and `last` stays put."""
-    path = relative_to / Path(location).expanduser()
+    path = relative_to / typed_path(location)
     return str(path.resolve()) if path.exists() else location
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,7 +14,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
-from proctor.core import registry
+from proctor.core import limits, registry
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.files import read_yaml
 from proctor.core.nested import merged
@@ -30,7 +31,7 @@ def resolve(
     """Overrides outrank the file, which outranks the frozen config or, for a new study, the defaults."""
     parsed = [_parse_override(override) for override in overrides]
     lab = _read_lab_config(config_file) if config_file else {}
-    choices = {group: lab[group]["name"] for group in _GROUPS if "name" in lab.get(group, {})}
+    choices = {group: str(lab[group]["name"]) for group in _GROUPS if "name" in lab.get(group, {})}
     choices |= {group: str(o.value()) for group in _GROUPS for o in parsed if o.key_or_group == group}
     for group, name in choices.items():
         registry.defaults(group, name)
@@ -95,6 +96,8 @@ def _parse_override(text: str) -> Override:
     key, _, value = text.partition("=")
     # Hydra's grammar has no place for a name like `Prüfung (1).csv`, which can only be meant as text.
     is_plain_text = value[:1] not in "[{'\"" and not _BARE_VALUE.fullmatch(value)
+    levels = accumulate((letter in "[{(") - (letter in "]})") for letter in value)
+    limits.OVERRIDE_LEVELS.check(max(levels, default=0) + key.count("."), f"The override of {key[:40]}")
     quoted = f"{key}={QuotedString(value, Quote.double).with_quotes()}"
     try:
         override = OverridesParser.create().parse_override(quoted if is_plain_text else text)

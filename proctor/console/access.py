@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse, RedirectResponse
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
+
+from proctor.core.limits import PAGE_MESSAGE_BYTES
 
 _HEADERS = {
     "content-security-policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
@@ -46,6 +48,10 @@ class Gate:
         is_http = request.scope["type"] == "http"
         if refusal := self._refusal(request):
             return PlainTextResponse(refusal, 403) if is_http else WebSocketClose()
+        if "transfer-encoding" in request.headers:
+            return JSONResponse({"detail": "A request must state its length."}, 411)
+        if int(request.headers.get("content-length", 0)) > PAGE_MESSAGE_BYTES.most:
+            return JSONResponse({"detail": PAGE_MESSAGE_BYTES.refusal("This")}, 413)
         if is_http and self.token and "token" in request.query_params:
             # The token moves to a cookie, and so out of the address bar and any screenshot.
             redirect = RedirectResponse("/", 303)

@@ -17,11 +17,11 @@ from fastapi.staticfiles import StaticFiles
 
 from proctor.console.access import Gate, is_loopback
 from proctor.core.errors import ProctorError
+from proctor.core.limits import PAGE_MESSAGE_BYTES
 
 _STATIC = Path(__file__).parent / "static"
 _TOKEN_VARIABLE = "PROCTOR_TOKEN"
 _MIN_TOKEN_LENGTH = 16
-_MAX_MESSAGE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def serve(page: str, address: Address, *routers: APIRouter) -> Iterator[str]:
         lifespan="off",
         proxy_headers=False,
         ws="websockets-sansio",
-        ws_max_size=_MAX_MESSAGE_BYTES,
+        ws_max_size=PAGE_MESSAGE_BYTES.most,
         timeout_graceful_shutdown=3,
     )
     server = uvicorn.Server(config)

@@ -1,47 +1,69 @@
-"""Reading users' YAML, and writing CSV that is safe to open in a spreadsheet."""
+"""Reading users' files within their limits, and writing CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 import yaml
+from pydantic_core import from_json
 
-from proctor.core import durable
+from proctor.core import durable, limits, yaml_text
 from proctor.core.errors import ProctorError
+from proctor.core.limits import Limit
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-class _UniqueKeyLoader(yaml.CSafeLoader):
-    """PyYAML would keep the last of two equal keys, and silently drop all that is under the first."""
+def typed_path(text: str | Path) -> Path:
+    """With `~` as the home folder."""
+    try:
+        path = Path(text).expanduser()
+        path.stat()
+    except RuntimeError:
+        raise ProctorError(f"{text} starts at the home of no known user. Write ~/ for your own.") from None
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise ProctorError(f"Cannot use the path {str(text)[:200]!r}: {cause}. Check it.") from None
+    return path
 
-    def __init__(self, stream: BinaryIO) -> None:
-        super().__init__(stream)
-        self._checked: set[yaml.Node] = set()
 
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        # Only on the first visit: merging with `<<` then adds keys that may rightly be repeated.
-        if node not in self._checked:
-            self._checked.add(node)
-            seen = set()
-            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-                if key.value in seen:
-                    problem = f"{key.value!r} is given twice; merge the two"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        super().flatten_mapping(node)
+def read_bytes(path: Path, limit: Limit) -> bytes:
+    try:
+        size_bytes = path.stat().st_size
+        limit.check(size_bytes, path)
+        with path.open("rb") as file:
+            content = file.read(size_bytes or limit.most + 1)  # A pipe has no size.
+    except OSError as error:
+        raise ProctorError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    limit.check(len(content), path)
+    return content
 
 
 def read_yaml(path: Path) -> object:
+    stream = io.BytesIO(read_bytes(path, limits.YAML_BYTES))
+    stream.name = str(path)
     try:
-        with path.open("rb") as file:
-            return yaml.load(file, Loader=_UniqueKeyLoader)
-    except OSError as error:
-        raise ProctorError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        return yaml_text.load(stream)
+    except yaml.reader.ReaderError as error:
+        line = stream.getvalue().count(b"\n", 0, error.position) + 1
+        raise ProctorError(f"{path}, line {line}: not plain UTF-8 text. Save it as UTF-8.") from None
     except yaml.YAMLError as error:
         raise ProctorError(f"{path} is not valid YAML. Correct it here:\n{error}") from None
+
+
+def read_json(path: Path, cure: str = "Restore it from a copy.") -> dict[str, Any]:
+    """A file that holds one object. `cure` is for one that is damaged."""
+    try:
+        stored = from_json(read_bytes(path, limits.JSON_BYTES).decode("utf-8-sig"))
+    except ValueError as error:
+        raise ProctorError(f"{path} is damaged ({error}). {cure}") from None
+    if not isinstance(stored, dict):
+        raise ProctorError(f"{path} is damaged (it is not a JSON object). {cure}")
+    return stored
 
 
 def write_csv(

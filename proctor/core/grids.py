@@ -12,11 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from proctor.core import limits
 from proctor.core.errors import ProctorError
+from proctor.core.files import read_bytes
 
-MAX_FILE_BYTES = 50_000_000
-MAX_UNPACKED_BYTES = 200_000_000
-MAX_CELLS = 10_000_000
 HEADER_SEARCH_ROWS = 50
 
 type Grid = dict[int, list[str]]
@@ -38,7 +37,7 @@ class Uncalculated(str):
 def read_text_grid(path: Path, header_fit: Callable[[list[str]], int]) -> Grid:
     """The separator is the one that Excel's `sep=` line names, or else the one that best reveals a header."""
     try:
-        text = _read_bytes(path).decode("utf-8-sig")
+        text = read_bytes(path, limits.SHEET_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ProctorError(f"{path}, line {line}: not UTF-8 text. Save it as CSV UTF-8 or as xlsx.") from None
@@ -52,8 +51,7 @@ def read_text_grid(path: Path, header_fit: Callable[[list[str]], int]) -> Grid:
 
     declared = _SEPARATOR_LINE.match(text)
     separator = declared[1] if declared else max(_SEPARATORS, key=fit)
-    if text.count(separator) + max(text.count("\n"), text.count("\r")) > MAX_CELLS:
-        raise _too_many_cells(path)
+    limits.SHEET_CELLS.check(text.count(separator) + max(text.count("\n"), text.count("\r")), path)
     return dict(_records(path, text, separator, True))
 
 
@@ -61,14 +59,10 @@ def read_workbook_grids(path: Path) -> dict[str, Grid]:
     """Each worksheet, by name."""
     from openpyxl import load_workbook  # Takes a quarter of a second, which a CSV need not pay.
 
-    content = _read_bytes(path)
+    content = read_bytes(path, limits.SHEET_BYTES)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ProctorError(
-                    f"{path} unpacks to over {MAX_UNPACKED_BYTES // 10**6} MB, the limit for a workbook. "
-                    "Save the worksheet that you need as CSV."
-                )
+            limits.WORKBOOK_BYTES.check(sum(member.file_size for member in archive.infolist()), path)
         # openpyxl warns of styles and extensions that it would drop on saving.
         with (
             warnings.catch_warnings(action="ignore"),
@@ -83,24 +77,6 @@ def read_workbook_grids(path: Path) -> dict[str, Grid]:
         raise ProctorError(
             f"{path} is damaged, has a password or is not an xlsx workbook. Save it again as xlsx or CSV."
         ) from None
-
-
-def _read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise ProctorError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise ProctorError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB, the limit for a sheet. Split it.")
-    return content
-
-
-def _too_many_cells(path: Path) -> ProctorError:
-    return ProctorError(
-        f"{path} has over {MAX_CELLS:,} cells, the limit for a sheet. "
-        "Delete its unused rows and columns, or split it."
-    )
 
 
 def _records(path: Path, text: str, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
@@ -131,8 +107,7 @@ def _worksheet_grid(path: Path, values: Any, formulas: Any) -> Grid:
     grid, seen = {}, 0
     for line, (cells, typed) in enumerate(rows or ((row, None) for row in values.rows), start=1):
         seen += len(cells) or 1
-        if seen > MAX_CELLS:
-            raise _too_many_cells(path)
+        limits.SHEET_CELLS.check(seen, path)
         texts = [_cell_text(cell, typed and typed[column]) for column, cell in enumerate(cells)]
         if any(map(str.strip, texts)):
             grid[line] = texts

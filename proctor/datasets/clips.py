@@ -1,7 +1,6 @@
 """A dataset's episodes, cut out into files of their own that a browser plays."""
 
 import hashlib
-import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,12 +8,12 @@ from itertools import chain
 from pathlib import Path
 
 import av
-from PIL import Image
 
 from proctor.core import durable
 from proctor.core.errors import ProctorError
 from proctor.datasets.joint_log import About, JointLog
 from proctor.datasets.layout import ACTION, KEYFRAME_INTERVAL, STATE
+from proctor.datasets.tools import checks
 from proctor.datasets.tools.footage import footage
 from proctor.datasets.tools.source import DamageError, Dataset, Episode, Span
 
@@ -69,8 +68,9 @@ class Clips:
 
     def _stills(self, key: str) -> Iterator[av.VideoFrame]:
         [(_, rows)] = self.dataset.read(["episode_index", key], [self.episode.index])
-        for still in rows[key].to_pylist():
-            yield av.VideoFrame.from_image(Image.open(io.BytesIO(still["bytes"])).convert("RGB"))  # type: ignore[no-untyped-call]
+        for cell in rows[key]:
+            image = checks.picture(self.dataset, key, cell).convert("RGB")
+            yield av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
 
 
 def read_clips(dataset: Dataset) -> list[Clips]:

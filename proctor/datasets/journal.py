@@ -5,7 +5,6 @@ last, and from that moment the episode is saved: what remains is renaming, which
 dataset next will finish. So nothing that LeRobot can see is partly written or ever taken back.
 """
 
-import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from proctor.core import durable
 from proctor.core.errors import ProctorError
+from proctor.core.files import read_json
 from proctor.core.values import Frozen
 from proctor.datasets import layout
 
@@ -40,8 +40,8 @@ def explaining_damage(path: Path) -> Iterator[None]:
 def read[Model: Frozen](model: type[Model], path: Path) -> Model:
     """One of Proctor's own JSON files."""
     with explaining_damage(path):
-        stored = json.loads(path.read_bytes())
-        version = stored.get("format_version") if isinstance(stored, dict) else None
+        stored = read_json(path)
+        version = stored.get("format_version")
         if isinstance(version, int) and version > layout.FORMAT_VERSION:
             raise ProctorError(
                 f"{path} has format version {version}, and this Proctor reads up to "

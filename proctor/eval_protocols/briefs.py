@@ -1,19 +1,20 @@
 """What a model is told and how much it remembers: a protocol's defaults, under a policy's own settings."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import NonNegativeInt
 
+from proctor.core import limits
 from proctor.core.errors import ProctorError, unknown
-from proctor.core.files import read_yaml
+from proctor.core.files import read_bytes, read_yaml
 from proctor.core.values import Frozen, parse
 
 OWN_PROMPT = "Proctor's own"
 BRIEF_KEYS = frozenset({"prompt", "prompt_file", "prompt_source", "history"})
-_LARGEST_FILE_BYTES = 1_000_000
 
 
 class Brief(Frozen):
@@ -63,16 +64,12 @@ def _read(path: Path) -> str | dict[str, str]:
 
 def _text(path: Path) -> str:
     try:
-        if path.stat().st_size > _LARGEST_FILE_BYTES:
-            raise ProctorError(f"{path} is over 1 MB, which is too long for a prompt. Check the path.")
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ProctorError(f"Cannot read {path}: {error.strerror}. Check `prompt_file`.") from None
+        text = read_bytes(path, limits.PROMPT_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
         raise ProctorError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    return text.strip()
+    return re.sub(r"\r\n?", "\n", text).strip()
 
 
 def _source(parts: Mapping[str, str], file: Path | None, defaults: Brief) -> str:

@@ -1,13 +1,19 @@
 """What a LeRobot checkpoint's files say, read without torch."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
+
+from pydantic import PositiveInt, model_validator
 
 from proctor.core.arm import RigSpec
+from proctor.core.digests import sha256_of
 from proctor.core.errors import ProctorError
-from proctor.policies.training.record import RECORD, TrainingRecord, read_json, read_record
+from proctor.core.files import read_json
+from proctor.core.values import Frozen, parse
+from proctor.policies.training.record import COPY_AGAIN, RECORD, TrainingRecord, read_record
 
 IMAGE_PREFIX = "observation.images."
 STATE_KEY = "observation.state"
@@ -20,10 +26,40 @@ def image_key(camera: str) -> str:
     return camera if camera.startswith("observation.") else IMAGE_PREFIX + camera
 
 
+class _Feature(Frozen, extra="ignore"):
+    type: str = ""
+    shape: tuple[PositiveInt, ...]
+
+    @model_validator(mode="after")
+    def _has_its_dimensions(self) -> Self:
+        wanted = 3 if self.type == "VISUAL" else 1
+        if self.type in ("VISUAL", "ACTION") and len(self.shape) != wanted:
+            raise ValueError(f"its shape needs {wanted} numbers")
+        return self
+
+
+class _Config(Frozen, extra="allow"):
+    input_features: dict[str, _Feature] | None = None
+    output_features: dict[str, _Feature] | None = None
+    action_feature_names: tuple[str, ...] | None = None
+
+
+class _StepConfig(Frozen, extra="ignore"):
+    rename_map: dict[str, str] = {}
+
+
+class _Step(Frozen, extra="ignore"):
+    config: _StepConfig = _StepConfig()
+
+
+class _Preprocessor(Frozen, extra="ignore"):
+    steps: tuple[_Step, ...]
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     folder: Path
-    config: dict[str, Any]
+    config: _Config
     renames: dict[str, str]
     """The training dataset's keys, and the model's. Its own preprocessor applies them."""
     training: TrainingRecord | None
@@ -39,25 +75,19 @@ class Checkpoint:
                 f"{path} has no {_PREPROCESSOR}, so its normalisation is unknown. Convert it with "
                 "`python -m lerobot.processor.migrate_policy_normalization`."
             )
-        renames = {
-            old: new
-            for step in read_json(folder / _PREPROCESSOR)["steps"]
-            for old, new in step.get("config", {}).get("rename_map", {}).items()
-        }
-        return cls(folder, read_json(folder / _CONFIG), renames, read_record(folder))
+        steps = _read(_Preprocessor, folder / _PREPROCESSOR).steps
+        renames = {old: new for step in steps for old, new in step.config.rename_map.items()}
+        return cls(folder, _read(_Config, folder / _CONFIG), renames, read_record(folder))
 
     def fingerprint(self) -> str:
         """Of the weights, the config, both processors and the training record."""
-        digest = hashlib.sha256()
         patterns = ("*.safetensors", _CONFIG, "policy_*.json", RECORD)
-        for path in sorted({path for pattern in patterns for path in self.folder.glob(pattern)}):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()
+        files = sorted({path for pattern in patterns for path in self.folder.glob(pattern)})
+        return hashlib.sha256(b"".join(map(sha256_of, files))).hexdigest()
 
     def image_sizes(self, rig: RigSpec) -> dict[str, tuple[int, int]]:
         """The height and width at which to give it each of the rig's cameras that it reads."""
-        resizes_itself = any(self.config.get(setting) for setting in _SETTINGS_OF_POLICIES_THAT_RESIZE)
+        resizes_itself = any(getattr(self.config, name, None) for name in _SETTINGS_OF_POLICIES_THAT_RESIZE)
         sizes = {}
         for name, camera in rig.cameras.items():
             if shape := self._images.get(self._model_key(name)):
@@ -95,8 +125,9 @@ class Checkpoint:
         return notes
 
     def _check_joints(self, rig: RigSpec) -> None:
-        names = tuple(self.config.get("action_feature_names") or rig.joint_names)
-        (width,) = (self.config.get("output_features") or {}).get("action", {}).get("shape", [len(names)])
+        names = self.config.action_feature_names or rig.joint_names
+        action = (self.config.output_features or {}).get("action")
+        width = math.prod(action.shape) if action else len(names)
         if width != len(rig.joints) or names != rig.joint_names:
             driven = f"{width} joints" if names == rig.joint_names else ", ".join(names)
             raise ProctorError(
@@ -110,12 +141,16 @@ class Checkpoint:
         return self.renames.get(image_key(camera), image_key(camera))
 
     @property
-    def _inputs(self) -> dict[str, Any]:
-        return self.config.get("input_features") or {}
+    def _inputs(self) -> dict[str, _Feature]:
+        return self.config.input_features or {}
 
     @property
-    def _images(self) -> dict[str, list[int]]:
-        return {key: feature["shape"] for key, feature in self._inputs.items() if feature["type"] == "VISUAL"}
+    def _images(self) -> dict[str, tuple[int, ...]]:
+        return {key: feature.shape for key, feature in self._inputs.items() if feature.type == "VISUAL"}
+
+
+def _read[Model: Frozen](model: type[Model], path: Path) -> Model:
+    return parse(model, read_json(path, COPY_AGAIN), str(path))
 
 
 def weights_folder(root: Path) -> Path | None:

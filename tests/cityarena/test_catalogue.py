@@ -105,7 +105,7 @@ def test_what_is_not_there_is_named(tmp_path):
         load(tmp_path)
     folder = write_benchmark(tmp_path)
     (tmp_path / "assets" / IMAGES[1]).write_text("version 1 of a pointer to a large file")
-    with pytest.raises(ProctorError, match=r"31\.png cannot be read as an image"):
+    with pytest.raises(ProctorError, match=r"31\.png is damaged, or not a picture"):
         load(folder).contents()
 
 

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proctor.core import grids
 from proctor.core.errors import ProctorError
 from proctor.core.files import write_csv
 from proctor.core.sheets import read_sheet, read_sheets, spelling_key
@@ -179,22 +178,6 @@ def test_a_damaged_workbook_is_refused_or_read_whole(tmp_path):
         except ProctorError:
             readings.add("refused")
     assert readings == {"pen", "refused"}
-
-
-def test_input_past_a_limit_is_refused(tmp_path):
-    with (tmp_path / "big.csv").open("wb") as file:
-        file.truncate(grids.MAX_FILE_BYTES + 1)
-    with pytest.raises(ProctorError, match="over 50 MB"):
-        cells(tmp_path / "big.csv")
-    with pytest.raises(ProctorError, match="over 10,000,000 cells"):
-        cells(text_file(tmp_path, "name,count\n" + "\n" * grids.MAX_CELLS))
-
-
-@pytest.mark.parametrize(("limit", "message"), [("MAX_UNPACKED_BYTES", "unpacks to"), ("MAX_CELLS", "cells")])
-def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch, limit, message):
-    monkeypatch.setattr(grids, limit, 10)
-    with pytest.raises(ProctorError, match=message):
-        cells(workbook(tmp_path, A=[["name"], *[["pen"]] * 20]))
 
 
 WORDS = st.text('ab é,;|\t\n"=+-@', min_size=1, max_size=8).map(str.strip).filter(bool)

@@ -17,10 +17,11 @@ from proctor import ProctorError
 from proctor.api.policy_specs import parse_policy
 from proctor.core.arm import Briefing, Frame, Observation
 from proctor.core.errors import PolicyFaultError
+from proctor.core.limits import SERVER_REPLY_BYTES
 from proctor.policies.candidate import Candidate
 from proctor.policies.remote import arrays
 from proctor.policies.remote.images import resized
-from proctor.policies.remote.link import MAX_REPLY_BYTES, MismatchError
+from proctor.policies.remote.link import MismatchError
 from proctor.policies.remote.settings import ImageSize
 from proctor.policies.unfit import UnfitPolicyError
 from tests.servers.stand_ins import (
@@ -272,7 +273,7 @@ def test_nothing_is_unpickled(start, connect, tmp_path):
 @pytest.mark.parametrize("kind", ONE_OF_EACH)
 def test_a_reply_past_the_limit_is_refused(start, connect, kind):
     server = start(kind)
-    server.raw = bytes(MAX_REPLY_BYTES + 1)
+    server.raw = bytes(SERVER_REPLY_BYTES.most + 1)
     with pytest.raises(ProctorError, match=r"over 16 MiB|too large a reply"):
         connect(server.spec)
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from proctor import ProctorError
+from proctor.core.limits import SPLAT_BYTES
 from proctor.sim.splat.camera import Camera
-from proctor.sim.splat.formats import limits, load
+from proctor.sim.splat.formats import load
 from proctor.sim.splat.gaussians import SH_DC
 from proctor.sim.splat.rendering import open_renderer
 from tests.shipped import SHARED_DATA, needs_shared_data
@@ -192,7 +193,7 @@ REFUSED = {
     "header has no end": ply(COLUMNS)[:56].rpartition(b"\n")[0],
     "none of its Gaussians": ply(COLUMNS | {"z": COLUMNS["z"] * np.nan}),
     "holds no Gaussians": ply(COLUMNS).replace(b"vertex 300", b"vertex 0"),
-    "limit is 60,000,000": ply(COLUMNS).replace(b"vertex 300", b"vertex 60000001"),
+    "over 60,000,000 Gaussians": ply(COLUMNS).replace(b"vertex 300", b"vertex 60000001"),
     "it is empty": b"",
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 12\n",
     "a web page": b"\n<!DOCTYPE html><title>Sign in</title>" * 32,
@@ -230,8 +231,8 @@ def test_paths_that_hold_no_scene(tmp_path):
     with pytest.raises(ProctorError, match="several levels of detail"):
         load(tmp_path / "lod-meta.json")
     with (tmp_path / "huge.ply").open("wb") as sparse:
-        sparse.truncate(limits.MAX_FILE_BYTES + 2**30)
-    with pytest.raises(ProctorError, match=r"17\.0 GiB, and the limit is 16"):
+        sparse.truncate(SPLAT_BYTES.most + 1)
+    with pytest.raises(ProctorError, match="over 16 GiB"):
         load(tmp_path / "huge.ply")
 
 

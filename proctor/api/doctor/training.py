@@ -1,6 +1,5 @@
 """What a LeRobot checkpoint remembers of the data that it was trained on. No code of its own is run."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError
+from proctor.core.files import read_json
 from proctor.policies.checkpoint import STATE_KEY
 
 type Values = NDArray[np.float64]
@@ -42,9 +42,9 @@ def training_ranges(folder: Path, joints: int) -> TrainingRanges | None:
 def training_fps(folder: Path) -> float | None:
     """A checkpoint has no rate, but its dataset has, if that still lies where the training run found it."""
     try:
-        root = json.loads((folder / "train_config.json").read_bytes())["dataset"]["root"]
-        return float(json.loads((Path(root) / "meta" / "info.json").read_bytes())["fps"])
-    except (OSError, ValueError, KeyError, TypeError):
+        root = read_json(folder / "train_config.json")["dataset"]["root"]
+        return float(read_json(Path(root) / "meta" / "info.json")["fps"])
+    except (ProctorError, ValueError, KeyError, TypeError):
         return None
 
 

@@ -18,6 +18,7 @@ from proctor.console.table.mismatch import Pixels
 from proctor.console.table.projection import Size
 from proctor.core import durable
 from proctor.core.errors import ProctorError
+from proctor.core.files import typed_path
 from proctor.core.footprints import Point
 from proctor.core.tabletop import Placement
 from proctor.core.values import Frozen
@@ -93,7 +94,7 @@ def inherited_view(camera: str, size: Size, physical: bool) -> tuple[View, Pixel
     source = os.environ.get(SOURCE_VARIABLE)
     if not source:
         return lab_album().view(camera, size) if physical else None
-    found = Album(Path(source).expanduser() / "table").view(camera, size)
+    found = Album(typed_path(source) / "table").view(camera, size)
     if found is None:
         raise ProctorError(
             f"{SOURCE_VARIABLE} names {source}, which has no view from the camera {camera!r} at "

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from proctor.core.pictures import decoded
 from proctor.datasets import layout
 
 VELOCITY = "observation.velocity"
@@ -32,6 +33,5 @@ def to_jpeg(pixels: NDArray[np.uint8]) -> bytes:
     return jpeg.getvalue()
 
 
-def from_jpeg(padded: bytes) -> NDArray[np.uint8]:
-    with Image.open(io.BytesIO(padded), formats=("JPEG", "PNG")) as image:
-        return np.asarray(image.convert("RGB"))[..., ::-1]
+def from_jpeg(padded: bytes, source: str) -> NDArray[np.uint8]:
+    return np.asarray(decoded(padded, source).convert("RGB"))[..., ::-1]

@@ -1,6 +1,5 @@
 """What makes one episode unfit for training. `verify` lists these faults, and the other tools stop at one."""
 
-import io
 import math
 from collections.abc import Collection, Iterator
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 from PIL import Image
 
 from proctor.core.errors import ProctorError
+from proctor.core.pictures import DamagedPictureError, decoded
 from proctor.datasets import layout
 from proctor.datasets.tools.footage import TOLERANCE_S, footage
 from proctor.datasets.tools.source import DamageError, Dataset, Episode, Span, numbers
@@ -73,9 +73,8 @@ def video_faults(dataset: Dataset, key: str, span: Span, length: int) -> Iterato
 def picture(dataset: Dataset, key: str, cell: pa.StructScalar) -> Image.Image:
     """One that is stored in the table itself."""
     try:
-        image = Image.open(io.BytesIO(cell["bytes"].as_py() or b""), formats=("PNG", "JPEG", "TIFF"))
-        image.load()
-    except (OSError, SyntaxError, ValueError, KeyError, TypeError):
+        image = decoded(cell["bytes"].as_py() or b"", f"In {dataset.root}, {key}")
+    except (DamagedPictureError, KeyError, TypeError):
         raise DamageError(dataset.root, f"{key} has a picture that cannot be decoded.") from None
     if image.size != dataset.info.features[key].size:
         raise DamageError(dataset.root, f"{key} has a picture of another size than {layout.INFO} says.")

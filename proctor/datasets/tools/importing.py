@@ -1,6 +1,7 @@
 """`proctor dataset import`."""
 
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from proctor.core import limits
 from proctor.core.arm import CameraSpec, Frame
 from proctor.core.errors import ProctorError
 from proctor.datasets import layout, stats
@@ -137,6 +139,7 @@ def _contents(file: h5py.File, fps: int | None) -> _Contents:
     if fps not in (None, rate):
         raise ProctorError(f"{file.filename} says that its rate is {rate:g}. Leave --fps out.")
     length, arrays, cameras = len(file["action"]), {}, {}
+    limits.EPISODE_ROWS.check(length, file.filename)
     for key, name in aloha.ARRAYS.items():
         if name in present and aloha.DERIVED not in file[name].attrs:
             arrays[key] = _feature(file[name], length)
@@ -161,6 +164,7 @@ def _feature(array: h5py.Dataset, length: int) -> dict[str, Any]:
         raise ValueError(
             f"{array.name} is {array.dtype} of shape {array.shape}, not {length} rows of numbers"
         )
+    _check_unpacked(array, array.size)
     if not np.isfinite(array[()]).all():
         raise ValueError(f"{array.name} has values that are not finite")
     stated = json.loads(array.attrs.get("feature", "{}"))
@@ -173,14 +177,27 @@ def _camera(array: h5py.Dataset, length: int) -> CameraSpec:
         raise ValueError(f"{array.name} needs a name of letters, digits, '_', '-' and '.'")
     if len(array) != length:
         raise ValueError(f"{array.name} has {len(array)} pictures for {length} actions")
+    _check_unpacked(array, math.prod(array.shape[1:]))
+    if array.ndim > 2:
+        limits.PICTURE_PIXELS.check(math.prod(array.shape[1:3]), _named(array))
     height, width, _ = _pixels(array, 0).shape
     if height % 2 or width % 2:
         raise ValueError(f"{array.name} is {width}x{height}, and H.264 needs an even width and height")
     return CameraSpec(width=width, height=height)
 
 
+def _check_unpacked(array: h5py.Dataset, values: int) -> None:
+    """HDF5 unpacks a whole chunk to read any of it."""
+    most = max(values, math.prod(array.chunks or ()))
+    limits.ARRAY_BYTES.check(most * array.dtype.itemsize, _named(array))
+
+
+def _named(array: h5py.Dataset) -> str:
+    return f"{array.name} in {array.file.filename}"
+
+
 def _pixels(array: h5py.Dataset, row: int) -> NDArray[np.uint8]:
-    pixels = np.asarray(array[row]) if array.ndim > 2 else aloha.from_jpeg(bytes(array[row]))
+    pixels = np.asarray(array[row]) if array.ndim > 2 else aloha.from_jpeg(bytes(array[row]), _named(array))
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,):
         raise ValueError(
             f"{array.name} is {array.dtype} of shape {array.shape}, not uint8 of rows x height x width x 3"
@@ -203,7 +220,8 @@ def _encode(file: h5py.File, name: str, contents: _Contents, path: Path) -> NDAr
 
 def _instructions(file: h5py.File, fallback: str | None) -> list[str]:
     length = len(file["action"])
-    if aloha.INSTRUCTIONS in file and file[aloha.INSTRUCTIONS].shape == (length,):
+    if aloha.INSTRUCTIONS in _array_names(file) and file[aloha.INSTRUCTIONS].shape == (length,):
+        _check_unpacked(file[aloha.INSTRUCTIONS], length)
         return list(file[aloha.INSTRUCTIONS].asstr()[()])
     instruction = _text(file.attrs.get("instruction", fallback))
     if instruction is None:

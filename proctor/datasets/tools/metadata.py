@@ -1,13 +1,14 @@
 """`meta/info.json` as any program may have written it, and the record that Proctor's tools add."""
 
-import json
 import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
+from proctor.core import limits
 from proctor.core.errors import ProctorError
+from proctor.core.files import read_json
 from proctor.core.values import Frozen, parse
 from proctor.datasets import layout
 
@@ -128,11 +129,6 @@ def read_info(root: Path) -> Info:
         )
     if storage := stored.get("storage_format"):
         raise ProctorError(f"{root} is stored as {storage}. Use its Parquet and MP4 original.")
-    return parse(Info, stored, str(path))
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise ProctorError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+    info = parse(Info, stored, str(path))
+    limits.DATASET_EPISODES.check(info.total_episodes, root)
+    return info

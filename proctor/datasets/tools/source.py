@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError
+from proctor.core.files import read_json
 from proctor.datasets import journal, layout
-from proctor.datasets.tools.metadata import DERIVATION, SETUP, Derivation, Info, read_info, read_json
+from proctor.datasets.tools.metadata import DERIVATION, SETUP, Derivation, Info, read_info
 from proctor.study.folder import Study
 
 STUDY_EPISODES = "episodes"

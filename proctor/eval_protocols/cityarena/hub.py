@@ -7,12 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from proctor.core import limits
 from proctor.core.errors import ProctorError
 from proctor.core.extras import require
 from proctor.core.values import Frozen, parse
 from proctor.eval_protocols.cityarena.tasks import Task, family_named
 
 _REQUIRED = ("task_id", "task_type", "prompt", "initial_index", "answer")
+_ROWS_AT_ONCE = 8
 _PAIR = re.compile(r"x\s*:\s*(-?[\d.]+)[\s,]+y\s*:\s*(-?[\d.]+)", re.IGNORECASE)
 _TEXTS = {
     "text": "prompt",
@@ -67,19 +69,31 @@ def parquet_files(copy: Path, hub: Hub) -> list[Path]:
 
 def read_rows(files: list[Path]) -> Iterator[tuple[Task, str, bytes | None]]:
     """Each task, where it was found, and the reference image that its row holds."""
+    for path in files:
+        for number, row in enumerate(_rows(path), 1):
+            where, image = f"{path}, row {number}", row.get("reference_image")
+            content = image.get("bytes") if isinstance(image, dict) else image
+            yield _task(row, where), where, content if isinstance(content, bytes) else None
+
+
+def _rows(path: Path) -> Iterator[dict[str, Any]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    for path in files:
-        try:
-            table = pq.read_table(path)
-        except (OSError, pa.ArrowException) as error:
-            raise ProctorError(f"Cannot read {path}: {error}\nFetch the dataset again.") from None
-        if missing := [column for column in _REQUIRED if column not in table.column_names]:
-            raise ProctorError(f"{path} has no column {missing[0]}. It needs: {', '.join(_REQUIRED)}.")
-        for number, row in enumerate(table.to_pylist(), 1):
-            where, image = f"{path}, row {number}", row.get("reference_image")
-            yield _task(row, where), where, image.get("bytes") if isinstance(image, dict) else None
+    try:
+        with pq.ParquetFile(path) as file:
+            if missing := [column for column in _REQUIRED if column not in file.schema_arrow.names]:
+                raise ProctorError(f"{path} has no column {missing[0]}. It needs: {', '.join(_REQUIRED)}.")
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            limits.TASK_ROWS.check(file.metadata.num_rows, path)
+            limits.TASK_BYTES.check(sum(group.total_byte_size for group in groups), path)
+            unpacked_bytes = 0  # The footer counts a repeated value only once.
+            for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+                unpacked_bytes += batch.nbytes
+                limits.TASK_BYTES.check(unpacked_bytes, path)
+                yield from batch.to_pylist()
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise ProctorError(f"Cannot read {path}: {error}\nFetch the dataset again.") from None
 
 
 def _task(row: dict[str, Any], where: str) -> Task:

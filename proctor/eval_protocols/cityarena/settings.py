@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from proctor.core.files import typed_path
 from proctor.core.values import Frozen
 from proctor.eval_protocols.agents import admit_judge
 from proctor.eval_protocols.briefs import frozen_brief
@@ -76,8 +77,8 @@ class Settings(Frozen):
         is_path = self.tasks not in (None, TOWN, HUB)
         return self.model_copy(
             update={
-                "tasks": str(Path(str(self.tasks)).expanduser().resolve()) if is_path else self.tasks,
-                "assets": self.assets and self.assets.expanduser().resolve(),
+                "tasks": str(typed_path(str(self.tasks)).resolve()) if is_path else self.tasks,
+                "assets": self.assets and typed_path(self.assets).resolve(),
                 "judge": admit_judge(self.judge) if self.judge else None,
                 "judge_prompt": self.judges_brief,
             }

@@ -1,12 +1,12 @@
 """A sheet of prompts, as the engine sees it."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from proctor.core.errors import ProctorError
+from proctor.core.files import typed_path
 from proctor.core.tabletop import Scene, Table
 from proctor.core.values import Frozen, parse
 from proctor.eval_protocols.arm_runner import ArmRunner
@@ -106,5 +106,5 @@ def _with_rows(settings: Settings) -> tuple[Settings, list[str]]:
             raise ProctorError("protocol=sheet needs a CSV or xlsx file of prompts. Add protocol.path=FILE.")
         return settings, []
     own_headers = {field: header for field, header in settings.columns.items() if header}
-    rows, notes = read_prompts(Path(settings.path).expanduser(), own_headers)
+    rows, notes = read_prompts(typed_path(settings.path), own_headers)
     return settings.model_copy(update={"path": None, "rows": tuple(rows)}), notes

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
+from proctor.core.limits import SERVER_LEVELS
 from proctor.policies.remote.link import MismatchError
 
 type Encoder = Callable[[NDArray[Any]], dict[Any, object]]
@@ -67,19 +68,22 @@ def numbers(value: object) -> NDArray[np.float32]:
     raise MismatchError("Its actions are not an array of numbers. Check what the server returns.")
 
 
-def plain(value: object) -> Any:
+def plain(value: object, level: int = 0) -> Any:
     """As JSON that equals itself once stored and read back."""
+    if level > SERVER_LEVELS.most:
+        raise MismatchError(SERVER_LEVELS.refusal("Its description"))
     match value:
-        case np.ndarray() if value.size <= _LONGEST_ARRAY_DESCRIBED:
-            return plain(value.tolist())
+        # An empty array can still claim a billion rows.
+        case np.ndarray() if math.prod(filter(None, value.shape)) <= _LONGEST_ARRAY_DESCRIBED:
+            return plain(value.tolist(), level)
         case np.ndarray():
             return plain(value.tobytes())
         case bytes():
             return f"sha256:{hashlib.sha256(value).hexdigest()}"
         case dict():
-            return {str(key): plain(item) for key, item in value.items()}
+            return {str(key): plain(item, level + 1) for key, item in value.items()}
         case list() | tuple():
-            return [plain(item) for item in value]
+            return [plain(item, level + 1) for item in value]
         case float() if not math.isfinite(value):
             return json.dumps(value)
         case str() | int() | float() | None:

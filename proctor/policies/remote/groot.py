@@ -10,13 +10,13 @@ from pydantic import PositiveInt
 
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
+from proctor.core.limits import SERVER_REPLY_BYTES
 from proctor.core.values import Frozen
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.remote import arrays
 from proctor.policies.remote.groot_dialects import DIALECTS, Dialect, DialectName, modality, read_modalities
 from proctor.policies.remote.images import resized
 from proctor.policies.remote.link import (
-    MAX_REPLY_BYTES,
     Deadline,
     Description,
     Link,
@@ -71,7 +71,7 @@ class _ZeroMQ:
         context = zmq.Context()
         self._cleanup.callback(context.destroy, linger=0)
         self._socket = context.socket(zmq.REQ)
-        self._socket.maxmsgsize = MAX_REPLY_BYTES
+        self._socket.maxmsgsize = SERVER_REPLY_BYTES.most
         self._socket.ipv6 = ":" in self._settings.server.host
         # ZeroMQ reconnects in silence, perhaps to another model, and then waits for a reply that was lost.
         self._losses = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED)

@@ -1,11 +1,11 @@
 """What each release of GR00T's server expects. It has no handshake, but its modality config tells."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from numpy.typing import NDArray
+from pydantic_core import from_json
 
 from proctor.core.values import Frozen
 from proctor.policies.remote import arrays
@@ -75,7 +75,7 @@ def read_modalities(reply: object) -> tuple[DialectName | None, dict[str, Any]]:
             config = entry["as_json"]
             as_text = isinstance(config, str)
             dialect = "n1.7" if "__ModalityConfig__" in entry else "n1.5" if as_text else "n1.6"
-            configs[name] = json.loads(config) if as_text else config
+            configs[name] = from_json(config) if as_text else config
             modality(configs, name)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise MismatchError("Its modality config is not GR00T's. Check the kind of server.") from None

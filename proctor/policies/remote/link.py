@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.core.arm import Joints
-
-MAX_REPLY_BYTES = 16 * 2**20
+from proctor.core.limits import SERVER_REPLY_BYTES
 
 type Description = dict[str, Any]
 """What a server says that it serves, as plain JSON."""
@@ -60,7 +59,7 @@ class Link(Protocol):
 
 
 def too_large() -> MismatchError:
-    return MismatchError(f"Its reply is over {MAX_REPLY_BYTES // 2**20} MiB. Have it return actions alone.")
+    return MismatchError(SERVER_REPLY_BYTES.refusal("Its reply"))
 
 
 def unless_ok(status: int, body: str) -> None:

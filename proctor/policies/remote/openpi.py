@@ -10,11 +10,11 @@ from websockets.frames import CloseCode
 from websockets.sync.client import ClientConnection, connect
 
 from proctor.core.arm import RigSpec
+from proctor.core.limits import SERVER_REPLY_BYTES
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.remote import arrays
 from proctor.policies.remote.images import resized
 from proctor.policies.remote.link import (
-    MAX_REPLY_BYTES,
     Deadline,
     Description,
     Link,
@@ -63,7 +63,7 @@ class _Websocket:
                 sock=self._socket,
                 additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
                 compression=None,
-                max_size=MAX_REPLY_BYTES,
+                max_size=SERVER_REPLY_BYTES.most,
                 open_timeout=None,
                 ping_interval=None,  # A server that is thinking answers no ping.
                 close_timeout=1,

@@ -1,17 +1,17 @@
 """VLA-0's HTTP service: JSON, with each image a base64 `.npy` file."""
 
-import json
 from base64 import b64encode
 
 import httpx
+from pydantic_core import from_json
 
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError, unknown
+from proctor.core.limits import SERVER_REPLY_BYTES
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.remote.arrays import npy_bytes, plain
 from proctor.policies.remote.images import resized
 from proctor.policies.remote.link import (
-    MAX_REPLY_BYTES,
     Deadline,
     Description,
     Link,
@@ -83,7 +83,7 @@ class _Http:
 
     def _check_health(self, deadline: Deadline) -> Description:
         try:
-            health = json.loads(self._exchange("GET", "/health", None, deadline))
+            health = from_json(self._exchange("GET", "/health", None, deadline))
         except ValueError:
             return {}
         said = self._settings.lasting(plain(health)) if isinstance(health, dict) else {}
@@ -97,7 +97,7 @@ class _Http:
                 for piece in response.iter_raw():
                     body += piece
                     deadline.left_s()
-                    if len(body) > MAX_REPLY_BYTES:
+                    if len(body) > SERVER_REPLY_BYTES.most:
                         raise too_large()
         except httpx.TimeoutException:
             raise TimeoutError from None
@@ -109,6 +109,6 @@ class _Http:
 
 def _parsed(body: bytes) -> object:
     try:
-        return json.loads(body)
-    except (ValueError, RecursionError):
+        return from_json(body)
+    except ValueError:
         raise MismatchError("Its reply is not JSON. Check the kind of server, and its port.") from None

@@ -1,15 +1,16 @@
 """`proctor.json`: what a checkpoint was trained on, and how. It lies beside the weights."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from proctor.core.arm import Unit
 from proctor.core.errors import ProctorError
+from proctor.core.files import read_json
 from proctor.core.values import Frozen, parse
 
 RECORD = "proctor.json"
 FORMAT_VERSION = 1
+COPY_AGAIN = "Copy the checkpoint again."
 
 
 class TrainingData(Frozen):
@@ -65,14 +66,7 @@ def read_record(folder: Path) -> TrainingRecord | None:
     path = folder / RECORD
     if not path.exists():
         return None
-    stored = read_json(path)
+    stored = read_json(path, COPY_AGAIN)
     if stored.get("format_version") != FORMAT_VERSION:
         raise ProctorError(f"{path} was written by a later Proctor. Upgrade to use this checkpoint.")
     return parse(TrainingRecord, stored, str(path))
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except ValueError as error:
-        raise ProctorError(f"{path} is damaged ({error}). Copy the checkpoint again.") from None

@@ -1,13 +1,16 @@
 """Each provider's SDK under pydantic-ai, with its retries off and no knowledge of the key."""
 
 import os
+from contextlib import aclosing
 from typing import Any, cast
 from urllib.parse import quote, urlsplit
 
 import httpx2
 from pydantic_ai.models import Model
 
+from proctor.core.limits import MODEL_REPLY_BYTES
 from proctor.policies.vlm.access import Access, origin_of
+from proctor.policies.vlm.failures import RequestError
 from proctor.policies.vlm.settings import ModelSettings, Provider
 
 _NO_KEY = "unset"
@@ -16,7 +19,22 @@ _HARMLESS_HEADERS = frozenset(
     "host accept accept-encoding connection content-type content-length user-agent "  # noqa: SIM905
     "anthropic-version anthropic-beta".split()
 )
+_PACKING = (b"content-encoding", b"content-length", b"transfer-encoding")
 _ACCOUNT_HEADERS = frozenset({"openai-organization", "openai-project"})
+
+
+class _BoundedClient(httpx2.AsyncClient):
+    """The SDKs would read and unpack a reply of any size."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        body = bytearray()
+        async with aclosing(await super().send(request, **options | {"stream": True})) as response:
+            async for piece in response.aiter_bytes():
+                body += piece
+                if len(body) > MODEL_REPLY_BYTES.most:
+                    raise RequestError("garbled", MODEL_REPLY_BYTES.refusal("Its reply"))
+        headers = [(name, value) for name, value in response.headers.raw if name.lower() not in _PACKING]
+        return httpx2.Response(response.status_code, headers=headers, content=bytes(body), request=request)
 
 
 def http_client(provider: Provider, access: Access) -> httpx2.AsyncClient:
@@ -30,7 +48,7 @@ def http_client(provider: Provider, access: Access) -> httpx2.AsyncClient:
             request.headers.update(access.headers)
 
     # The number of threads limits the connections, and the caller keeps the time.
-    return httpx2.AsyncClient(
+    return _BoundedClient(
         event_hooks={"request": [sign]}, limits=httpx2.Limits(max_connections=None), timeout=None
     )
 

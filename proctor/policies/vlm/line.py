@@ -127,6 +127,11 @@ def _messages(prompt: Prompt) -> Iterator[messages.ModelMessage]:
 
 
 def _failure(error: Exception) -> RequestError:
+    inner: BaseException | None = error
+    while inner:  # An SDK wraps what our own client raises.
+        if isinstance(inner, RequestError):
+            return inner
+        inner = inner.__cause__
     cause = next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), None)
     if not isinstance(error, errors.ModelHTTPError):
         return RequestError(cause or "passing", str(error) or type(error).__name__)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from proctor.core.arm import CameraSpec, Frame
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError
+from proctor.core.files import typed_path
 from proctor.robot.cameras.capture import Capture
 from proctor.robot.cameras.serials import choose_serial, listing
 
@@ -28,7 +29,7 @@ _INFO = {
 class RealSense:
     def __init__(self, serial: int | str | None, bag: Path | None, camera: CameraSpec, fps: int) -> None:
         self._serial, self._camera, self._fps = serial, camera, fps
-        self._bag = bag.expanduser().absolute() if bag else None
+        self._bag = typed_path(bag).absolute() if bag else None
         self._context = rs.context()
         self._pipeline: Any = None
         self._device: Any = None

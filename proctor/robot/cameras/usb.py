@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from proctor.core.arm import CameraSpec, Frame
 from proctor.core.clock import NS_PER_S, WallClock
 from proctor.core.errors import FaultError, ProctorError
+from proctor.core.files import typed_path
 from proctor.robot.cameras.capture import Capture, Source
 
 _V4L2_DEVICES = Path("/sys/class/video4linux")
@@ -33,7 +34,7 @@ def usb_source(device: int | str, fourcc: str, camera: CameraSpec, fps: int) -> 
     if isinstance(device, int) or device.isdecimal():
         found = Path(f"/dev/video{int(device)}") if sys.platform == "linux" else int(device)
     else:
-        found = Path(device).expanduser().absolute()
+        found = typed_path(device).absolute()
     if isinstance(found, Path) and found.is_file():
         return VideoFile(found, camera)
     return UsbCamera(found, fourcc.upper(), camera, fps)

@@ -9,9 +9,10 @@ _ANSWER = r"\b(?:answer|(?:correct|right|best|final|my) (?:option|choice))'?"
 _DECLARED = re.compile(
     rf"(?:<answer>|\\boxed|{_ANSWER}(?: ?[:=\uff1a]| -)"
     rf"|(?P<in_prose>{_ANSWER} (?:is|would be|must be)\b:?|\bI (?:choose|pick|select)\b))"
-    r"\s*(?=(?P<said>.*?)(?:</answer>|$))",
-    re.IGNORECASE | re.MULTILINE,
+    r"\s*",
+    re.IGNORECASE,
 )
+_REACH = 1000
 _HEDGE = re.compile(r"\b(?:if|unless|whether|suppose|assume|doubt|not)\b|n't\b", re.IGNORECASE)
 _NOUN = r"(?i:(?:option|choice|picture|image|marker|arrow|letter) )?"
 _LETTER = re.compile(rf"{_NOUN}[(\[']?([A-Za-z])(?![\w-]|'\w)[)\]']?(.*)", re.DOTALL)
@@ -30,8 +31,8 @@ def read_choice(reply: str, options: Mapping[str, str]) -> str:
     text = _DECORATION.sub("", _THOUGHTS.sub("", reply)).strip()
     if not text:
         raise UnreadableError("The reply is empty.")
-    if declared := list(_declarations(text, options)):
-        chosen = _stated(declared[-1], options, declared=True)
+    if (declared := next(_declarations(text, options), None)) is not None:
+        chosen = _stated(declared, options, declared=True)
     else:
         lines = [line.strip(" #->") for line in text.splitlines() if line.strip()]
         stated = [_stated(line, options, declared=False) for line in lines]
@@ -45,9 +46,15 @@ def read_choice(reply: str, options: Mapping[str, str]) -> str:
 
 
 def _declarations(text: str, options: Mapping[str, str]) -> Iterator[str]:
-    """What follows each. In prose, "if the answer is B" is none, and nor is "my answer is based on"."""
-    for found in _DECLARED.finditer(text):
-        said, clause = found["said"], re.split(r"[.,;:\n]", text[: found.start()])[-1]
+    """What follows each, last first.
+
+    In prose, "if the answer is B" is none, and nor is "my answer is based on".
+    """
+    for found in reversed(list(_DECLARED.finditer(text))):
+        # Within reach only, since a model that loops may declare its answer ten thousand times.
+        before = text[max(0, found.start() - _REACH) : found.start()]
+        after = text[found.end() : found.end() + _REACH]
+        said, clause = re.split(r"(?i)</answer>|\n", after)[0], re.split(r"[.,;:\n]", before)[-1]
         names_one = re.search(r"\b[A-Z]\b", said) or _stated(said, options, declared=True)
         if not found["in_prose"] or (names_one and not _HEDGE.search(clause)):
             yield said

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from proctor.core.errors import ProctorError, unknown
+from proctor.core.limits import SPLAT_BYTES
 from proctor.sim.splat.extra import require_splat_extra
 from proctor.sim.splat.formats.decoding import Loaded
 from proctor.sim.splat.formats.dot_splat import looks_like_rows, read_splat
-from proctor.sim.splat.formats.limits import check_bytes, damaged
+from proctor.sim.splat.formats.limits import damaged
 from proctor.sim.splat.formats.ply import read_ply
 from proctor.sim.splat.gaussians import MAX_MAGNITUDE, Gaussians
 
@@ -63,7 +64,7 @@ def _read(path: Path, spz_axes: str) -> Loaded:
         return read_sog_folder(path if path.is_dir() else path.parent)
     if not size_bytes:
         raise damaged("it is empty")
-    check_bytes(size_bytes)
+    SPLAT_BYTES.check(size_bytes, "it")
     with path.open("rb") as file:
         start = file.read(_SAMPLE_BYTES)
     if start.removeprefix(codecs.BOM_UTF8).startswith((b"ply\n", b"ply\r")):

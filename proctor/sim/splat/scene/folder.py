@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from proctor.core import durable
 from proctor.core.errors import ProctorError
+from proctor.core.files import read_json
 from proctor.core.values import Frozen, parse
 from proctor.sim.splat.gaussians import Gaussians
 from proctor.sim.splat.scene.frame import Frame
@@ -68,15 +68,10 @@ def load_scene(folder: Path) -> Scene:
 
 def read_record(folder: Path) -> Record:
     path = folder / RECORD
-    try:
-        stored = json.loads(path.read_bytes())
-    except OSError as error:
-        raise ProctorError(
-            f"Cannot read {path}: {error.strerror}. Name a folder that `proctor splat prepare` made."
-        ) from None
-    except ValueError:
-        raise ProctorError(f"{path} is damaged. Delete it, and prepare the scene again.") from None
-    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not path.is_file():
+        raise ProctorError(f"Cannot read {path}. Name a folder that `proctor splat prepare` made.")
+    stored = read_json(path, "Delete it, and prepare the scene again.")
+    version = stored.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ProctorError(
             f"{path} has format {version}, and this Proctor reads up to {FORMAT_VERSION}. Upgrade Proctor."

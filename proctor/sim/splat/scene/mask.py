@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from scipy import ndimage
 
+from proctor.core import limits
 from proctor.core.errors import ProctorError
+from proctor.core.files import read_bytes
+from proctor.core.pictures import DamagedPictureError, decoded
 from proctor.sim.splat.scene.ground import Cells
 from proctor.sim.splat.scene.overhead import Overhead
 
@@ -96,11 +99,10 @@ def _strokes(pixels: NDArray[np.float32], path: Path) -> Strokes:
 def _read(path: Path) -> NDArray[np.float32]:
     """RGB, over a middle grey where it is transparent."""
     try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = getattr(error, "strerror", None) or "it is damaged, or not a picture"
-        raise ProctorError(f"Cannot read the mask {path}: {cause}. Give a PNG or a JPEG.") from None
+        image = decoded(read_bytes(path, limits.PICTURE_BYTES), path)
+    except DamagedPictureError as error:
+        raise ProctorError(f"Cannot read the mask: {error}. Give a PNG or a JPEG.") from None
+    ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these, and not scale them.
         levels = np.array(image) * (255 if image.mode == "F" else 1 / 257)
         image = Image.fromarray(levels.clip(0, 255).astype(np.uint8))

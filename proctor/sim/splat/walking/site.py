@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from proctor.core.errors import ProctorError
+from proctor.core.files import typed_path
 from proctor.core.travel import Place
 from proctor.sim.splat.campus.planning import plan_campus
 from proctor.sim.splat.extra import require_splat_extra
@@ -112,7 +113,7 @@ def _located(setting: str) -> CampusSource | Path:
     source = source_of(setting)
     if isinstance(source, CampusSource):
         return source
-    path = source.path.expanduser().resolve()
+    path = typed_path(source.path).resolve()
     if path.name == RECORD:
         return path.parent
     if path.is_file():

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from proctor.core.errors import ProctorError
+from proctor.core.files import typed_path
 from proctor.core.tabletop import Item
 from proctor.eval_protocols.spa_bench.planning.design import Condition, Definition, Design
 from proctor.eval_protocols.spa_bench.planning.families import families
@@ -40,7 +40,7 @@ def resolve_inventory[D: Design](design: D) -> D:
     """The design with its `inventory` replaced by `objects`, `definitions` and `inventory_notes`."""
     if design.inventory is None:
         return design
-    items, notes = read_inventory(Path(design.inventory).expanduser(), design.table)
+    items, notes = read_inventory(typed_path(design.inventory), design.table)
     items = casting.with_own_categories(items)
     if design.inventory_notes and design.objects == tuple(items):
         return design.model_copy(update={"inventory": None})  # A study resumed with the list that it froze.

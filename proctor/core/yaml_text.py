@@ -1,0 +1,91 @@
+"""YAML as plain values that JSON can hold, with none of YAML 1.1's surprises about numbers and dates."""
+
+import re
+from typing import BinaryIO
+
+import yaml
+
+from proctor.core import limits
+
+# 010 would be eight, and 12:30 would be 750. As text, a setting takes it at face value or refuses it.
+_MISLEADING_NUMBER = re.compile(r"[-+]?0[\d_]+|.*:.*")
+_TAG = "tag:yaml.org,2002:"
+_TYPES = {f"{_TAG}{name}" for name in ("null", "bool", "int", "float", "str", "seq", "map")}
+
+
+class _Loader(yaml.CSafeLoader):
+    yaml_constructors = {
+        tag: construct
+        for tag, construct in yaml.CSafeLoader.yaml_constructors.items()
+        if tag is None or tag in _TYPES
+    }
+
+    def __init__(self, stream: BinaryIO) -> None:
+        super().__init__(stream)
+        self._checked: set[yaml.Node] = set()
+
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
+        tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        is_number = tag in (f"{_TAG}int", f"{_TAG}float")
+        is_text = tag in (f"{_TAG}timestamp", f"{_TAG}value")
+        return f"{_TAG}str" if is_text or (is_number and _MISLEADING_NUMBER.fullmatch(value)) else tag
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> object:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError):
+            raise _problem("this value cannot be read; if it is text, put it in quotes", node) from None
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """PyYAML would keep the last of two equal keys, and silently drop all that is under the first."""
+        # Only on the first visit: merging with `<<` then adds keys that may rightly be repeated.
+        if node not in self._checked:
+            self._checked.add(node)
+            seen = set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if key.value in seen:
+                    raise _problem(f"{key.value!r} is given twice; merge the two", key)
+                seen.add(key.value)
+                if key.tag != f"{_TAG}merge":
+                    key.tag = f"{_TAG}str"  # `on` and `1` are names, as they are in an override.
+        super().flatten_mapping(node)
+
+
+def load(stream: BinaryIO) -> object:
+    """Raises `YAMLError`, or `ProctorError` past a limit."""
+    _check_extent(stream)
+    stream.seek(0)
+    return yaml.load(stream, Loader=_Loader)
+
+
+def _problem(words: str, node: yaml.Node | yaml.Event) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(problem=words, problem_mark=node.start_mark)  # type: ignore[arg-type]
+
+
+def _check_extent(stream: BinaryIO) -> None:
+    """From the parser's events, since building a deep tree would overflow libyaml's stack."""
+    values = characters = 0
+    anchored: dict[str | None, tuple[int, int, int]] = {}
+    unclosed: list[tuple[str | None, int, int]] = []
+    deepest = [0]  # Of the document, and then of each collection that is open.
+    for event in yaml.parse(stream, Loader=yaml.CSafeLoader):
+        extent = (0, 0, 0)  # Values, characters and levels.
+        if isinstance(event, yaml.ScalarEvent):
+            extent = anchored[event.anchor] = (1, len(event.value), 0)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchored:
+                raise _problem(f"*{event.anchor} names nothing that ends before it; quote it if text", event)
+            extent = anchored[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, values, characters))
+            deepest.append(0)
+            extent = (1, 0, 0)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, characters_before = unclosed.pop()
+            extent = (0, 0, deepest.pop() + 1)
+            anchored[anchor] = (values - values_before, characters - characters_before, extent[2])
+        values, characters = values + extent[0], characters + extent[1]
+        deepest[-1] = max(deepest[-1], extent[2])
+        limits.YAML_VALUES.check(values, stream.name)
+        limits.YAML_BYTES.check(characters, stream.name)
+        limits.YAML_LEVELS.check(len(unclosed) + extent[2], stream.name)
