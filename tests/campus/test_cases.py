@@ -105,6 +105,13 @@ def test_a_scene_that_cannot_hold_a_case_is_refused(phone, monkeypatch):
         maker(phone, ViewTest(close_m=500, most_close=0)).numbered(0, 0, matched=False)
 
 
+@slow
+def test_the_files_that_another_machine_needs(phone_folder):
+    assert settings().pinned().files() == []
+    on_a_gpu = settings(scene=str(phone_folder), device="cuda").pinned()
+    assert on_a_gpu.files() == [phone_folder.resolve(), phone_folder.resolve().parent / "yard.ply"]
+
+
 def test_directions_worked_out_by_hand():
     library, mill = Landmark("Library", "red", at(5, 9), 4), Landmark("Mill", "tall", at(31, 15), 2)
     far = Landmark("Barn", "low", at(10, -17), 4)

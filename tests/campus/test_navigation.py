@@ -53,7 +53,7 @@ def yard(phone_folder):
 def test_the_oracle_always_arrives_and_random_hardly_ever(scene, request, tmp_path):
     where = "campus" if scene == "campus" else request.getfixturevalue("phone_folder")
     overrides = [*PLAIN, *cases(30, 0), "record=false", f"protocol.scene={where}"]
-    proctor.run(tmp_path / "study", ["oracle", "random"], overrides, workers=2)
+    proctor.run(tmp_path / "study", ["oracle", "random"], overrides)
     done = attempts(tmp_path / "study")
     rows = [{"policy": a.policy, "success": a.verdict.success, **a.recording.metrics} for a, _, _ in done]
     means = pd.DataFrame(rows).groupby("policy").mean()
@@ -95,7 +95,7 @@ def studied(phone_folder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("navigation")
     overrides = [*PLAIN[:2], *cases(1, 1), f"protocol.scene={phone_folder}", "protocol.limits.calls=12"]
     with ScriptedServer(Follower()) as server:
-        proctor.run(folder / "study", [policy_file(folder, server.settings(history=1))], overrides)
+        proctor.run(folder / "study", [policy_file(folder, server.settings(history=1))], overrides, workers=2)
     return folder / "study", server.requests, {t.condition: (a, j) for a, t, j in attempts(folder / "study")}
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
 from proctor.sim.splat.rendering import Device, check_device
-from proctor.sim.splat.walking.site import fingerprint, full_name, open_site
+from proctor.sim.splat.walking.site import files_of, fingerprint, full_name, open_site
 from proctor.sim.splat.walking.viewing import Optics, Viewer, ViewTest
 
 INCIDENTAL = ("scene", "device")
@@ -30,6 +30,19 @@ class SceneSettings(Frozen):
 
     def check(self) -> None:
         """Quick, as it loads no Gaussians."""
+        self._check_scene()
+        check_device(self.device)
+
+    def files(self) -> list[Path]:
+        """What another machine needs a copy of. This one need not have the device."""
+        self._check_scene()
+        return files_of(self.scene)
+
+    def viewer(self) -> Viewer:
+        self.check()
+        return Viewer(open_site(self.scene), self.optics, self.device)
+
+    def _check_scene(self) -> None:
         scene = Path(self.scene)
         if self.scene_fingerprint and scene.is_absolute() and not scene.exists():
             raise ProctorError(
@@ -40,8 +53,3 @@ class SceneSettings(Frozen):
                 f"{self.scene} is not the scene that this study was planned in: its Gaussians, up, scale or "
                 "walkable area differ. Give that scene as protocol.scene, or start a new study."
             )
-        check_device(self.device)
-
-    def viewer(self) -> Viewer:
-        self.check()
-        return Viewer(open_site(self.scene), self.optics, self.device)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from proctor.core.chat import Picture
@@ -81,6 +82,9 @@ class CampusNav:
 
     def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> NavRunner:
         return NavRunner(self._settings, policies, record=self.config.record)
+
+    def files(self) -> list[Path]:
+        return self._settings.files()
 
     def demand(self, trial: Trial, brief: Brief) -> Demand:
         settings = self._settings

@@ -1,6 +1,7 @@
 """Spatial questions, as the engine sees them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -81,6 +82,9 @@ class CampusQuestions:
         if entry.config.get("history"):
             notes.append(f"Policy {name} has a history, which is unused: each question is asked by itself.")
         return entry, notes
+
+    def files(self) -> list[Path]:
+        return self._settings.files()
 
     def demand(self, trial: Trial, brief: Brief) -> Demand:
         question, optics = Question.model_validate(trial.setup), self._settings.optics

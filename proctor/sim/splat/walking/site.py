@@ -109,6 +109,18 @@ def full_name(setting: str) -> str:
     return f"campus:{where.seed}" if isinstance(where, CampusSource) else str(where)
 
 
+def files_of(setting: str) -> list[Path]:
+    """What opening it reads: nothing, or its folder and any splat file. A SOG's parts go as their folder."""
+    where = _located(setting)
+    if isinstance(where, CampusSource):
+        return []
+    source = source_of(read_record(where).file)
+    if isinstance(source, CampusSource):
+        return [where]
+    file = (where / source.path).resolve()
+    return [where, file.parent if file.name == "meta.json" else file]
+
+
 def _located(setting: str) -> CampusSource | Path:
     source = source_of(setting)
     if isinstance(source, CampusSource):
