@@ -11,7 +11,8 @@ from proctor.core.errors import ProctorError
 if TYPE_CHECKING:
     from proctor.api.amending import amend
     from proctor.api.auditing import audit_dataset
-    from proctor.api.cityarena import rescore_cityarena, run_cityarena
+    from proctor.api.cityarena.running import rescore_cityarena, run_cityarena
+    from proctor.api.cityarena.town import play_town, write_town_tasks
     from proctor.api.collecting import collect
     from proctor.api.dataset_tools import (
         export_hdf5,
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from proctor.api.splat_prepare import prepare_splat
     from proctor.api.splat_render import render_splat
     from proctor.api.status import status
-    from proctor.api.town import play_town, write_town_tasks
     from proctor.api.training import train
 
 __all__ = [
@@ -80,20 +80,20 @@ _MODULES = {
     "label": "labelling",
     "merge_datasets": "dataset_tools",
     "plan": "planning",
-    "play_town": "town",
+    "play_town": "cityarena.town",
     "prepare_splat": "splat_prepare",
     "relabel_dataset": "dataset_tools",
     "render_splat": "splat_render",
     "report": "reporting",
-    "rescore_cityarena": "cityarena",
+    "rescore_cityarena": "cityarena.running",
     "ros_node": "ros",
     "run": "running",
-    "run_cityarena": "cityarena",
+    "run_cityarena": "cityarena.running",
     "status": "status",
     "train": "training",
     "trim_dataset": "dataset_tools",
     "verify_dataset": "dataset_tools",
-    "write_town_tasks": "town",
+    "write_town_tasks": "cityarena.town",
 }
 
 

@@ -2,14 +2,17 @@
 
 import argparse
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 import typer
 from typer.core import TyperGroup
 
 import proctor
-from proctor.cli import cityarena_town
 from proctor.cli.arguments import StudyFolder
+from proctor.cli.output import say
+from proctor.cli.splat import parse_size
 
 
 class _RunByDefault(TyperGroup):
@@ -50,8 +53,6 @@ def rescore(
     everything: Annotated[bool, typer.Option("--all", help="Not only those that a judge failed on.")] = False,
 ) -> None:
     """Judge relational answers again, with no Unity and no agent."""
-    from proctor.cli.output import say
-
     judge = {"model": validation_model, "provider": validation_provider, "pretrained": validation_pretrained}
     given = {f"validation_{key}": text for key, text in judge.items() if text}
     done = proctor.rescore_cityarena(study, everything=everything, **given)
@@ -60,11 +61,37 @@ def rescore(
         raise typer.Exit(1)
 
 
-app.command()(cityarena_town.town)
+@app.command()
+def town(
+    seed: Annotated[int, typer.Option(help="Which town. It must be that of the runner's tasks.")] = 0,
+    write_tasks: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Only write its tasks, in the benchmark's layout.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="Where the runner listens.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="The runner's port.")] = 8765,
+    editor_port: Annotated[int, typer.Option(help="Where it takes /play and /stop.")] = 5005,
+    autoplay: Annotated[
+        bool, typer.Option("--autoplay", help="Play each task that is offered, with no /play.")
+    ] = False,
+    size: Annotated[str, typer.Option(metavar="WxH", help="Of the camera. Unity's is 1280x720.")] = "640x360",
+) -> None:
+    """Stand in for Unity with the embedded town."""
+    if write_tasks:
+        say(f"Wrote the town's tasks: {proctor.write_town_tasks(write_tasks, seed=seed)}")
+        return
+    with suppress(KeyboardInterrupt):
+        proctor.play_town(
+            seed=seed,
+            host=host,
+            port=port,
+            editor_port=None if autoplay else editor_port,
+            size=parse_size(size),
+            say=say,
+        )
 
 
 def _parser() -> argparse.ArgumentParser:
-    from proctor.api.cityarena_options import Options, flags
+    from proctor.api.cityarena.options import Options, flags
 
     parser = argparse.ArgumentParser(
         prog="proctor cityarena run",

@@ -12,8 +12,8 @@ from datetime import datetime
 import pytest
 
 import proctor
-from proctor.api.cityarena_models import agent_of, judge_of
-from proctor.api.cityarena_options import read_options
+from proctor.api.cityarena.models import agent_of, judge_of
+from proctor.api.cityarena.options import read_options
 from tests.city.drop_in import JUDGE, TASKS, desk, official_scores, says
 from tests.city.unity_client import act
 from tests.vlm.scripted import failure

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from proctor.api.cityarena_options import JudgeOptions, Options, variable
+from proctor.api.cityarena.options import JudgeOptions, Options, variable
 from proctor.core.errors import ProctorError, unknown
 from proctor.eval_protocols.agents import Credentials
 from proctor.policies.vlm.kinds import model_kind, model_kinds

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from proctor.api.cityarena_models import agent_of, credentials_for, judge_of
-from proctor.api.cityarena_options import Options
+from proctor.api.cityarena.models import agent_of, credentials_for, judge_of
+from proctor.api.cityarena.options import Options
 from proctor.api.policy_specs import PolicyRequest, model_request
 from proctor.api.session import Session, open_session
 from proctor.api.settings import resolve
@@ -23,7 +23,7 @@ from proctor.eval_protocols.cityarena.protocol import CityArena
 from proctor.eval_protocols.cityarena.selection import select
 from proctor.eval_protocols.cityarena.tasks import Task
 from proctor.eval_protocols.cityarena.upstream import results
-from proctor.eval_protocols.cityarena.upstream.launches import Labels, Launch
+from proctor.eval_protocols.cityarena.upstream.launches import Labels, Launch, Launches
 from proctor.eval_protocols.cityarena.upstream.metadata import read_metadata
 from proctor.eval_protocols.config import Component
 from proctor.study.folder import Study
@@ -98,6 +98,7 @@ def _existing(folder: Path) -> Snapshot | None:
     snapshot = Study.open(folder).snapshot()
     if snapshot.manifest.config.get("protocol", {}).get("name") != "cityarena":
         raise ProctorError(f"{folder} holds a study that is no run of 360CityArena. Use another --run-id.")
+    Launches.read(folder)  # Refused, if it must be, before any trial is added.
     return snapshot
 
 

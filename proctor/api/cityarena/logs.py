@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from proctor.api.cityarena_options import Options
+from proctor.api.cityarena.options import Options
 
 _FORMAT = logging.Formatter("%(asctime)s [%(levelname)s] %(message)s")
 

@@ -8,10 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from proctor.api.cityarena_logs import TaskLog, run_log
-from proctor.api.cityarena_models import credentials_for, judge_of
-from proctor.api.cityarena_options import JudgeOptions, Options, completed, read_options
-from proctor.api.cityarena_study import Opened, open_run
+from proctor.api.cityarena.logs import TaskLog, run_log
+from proctor.api.cityarena.models import credentials_for, judge_of
+from proctor.api.cityarena.options import JudgeOptions, Options, completed, read_options
+from proctor.api.cityarena.study import Opened, open_run
 from proctor.api.running import run_slots
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.words import counted

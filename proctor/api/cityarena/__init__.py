@@ -1,0 +1,1 @@
+"""`proctor cityarena`: the drop-in runner, rescoring, and the town in Unity's place."""
