@@ -52,7 +52,8 @@ def read_yaml(path: Path) -> object:
         line = stream.getvalue().count(b"\n", 0, error.position) + 1
         raise ProctorError(f"{path}, line {line}: not plain UTF-8 text. Save it as UTF-8.") from None
     except yaml.YAMLError as error:
-        raise ProctorError(f"{path} is not valid YAML. Correct it here:\n{error}") from None
+        hints = "".join(f"\n{hint}" for hint in yaml_text.unseen_causes(stream.getvalue()))
+        raise ProctorError(f"{path} is not valid YAML. Correct it here:\n{error}{hints}") from None
 
 
 def read_json(path: Path, cure: str = "Restore it from a copy.") -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The most that is read of each kind of input. docs/formats.md lists them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from proctor.core.errors import ProctorError
 
@@ -15,7 +16,7 @@ class Limit:
     kind: str
     cure: str
 
-    @property
+    @cached_property
     def most(self) -> int:
         return self.number * _BYTES.get(self.unit, 1)
 
@@ -38,8 +39,9 @@ SHEET_BYTES = Limit(50, "MB", "a sheet", "Split it.")
 SHEET_CELLS = Limit(10_000_000, "cells", "a sheet", "Delete its unused rows and columns, or split it.")
 WORKBOOK_BYTES = Limit(200, "MB", "a workbook once unpacked", "Save the worksheet that you need as CSV.")
 
-YAML_BYTES = Limit(20, "MB", "YAML, with its aliases written out", _WRONG_FILE)
-YAML_VALUES = Limit(1_000_000, "values", "YAML, with its aliases written out", _WRONG_FILE)
+# A study's own YAML holds every row of its sheet of prompts.
+YAML_BYTES = Limit(100, "MB", "YAML, with its aliases written out", _WRONG_FILE)
+YAML_VALUES = Limit(2_000_000, "values", "YAML, with its aliases written out", _WRONG_FILE)
 YAML_LEVELS = Limit(50, "levels", "nesting in YAML", "Check its brackets and indentation.")
 OVERRIDE_LEVELS = Limit(20, "levels", "nesting in an override", "Put it in a file, and give --config.")
 JSON_BYTES = Limit(100, "MB", "a JSON file", _WRONG_FILE)
@@ -49,11 +51,16 @@ PICTURE_BYTES = Limit(250, "MB", "a picture", "Save it as a PNG or a JPEG.")
 PICTURE_PIXELS = Limit(80_000_000, "pixels", "a picture", "Scale it down.")
 
 TASK_ROWS = Limit(100_000, "rows", "a Parquet file of tasks", _WRONG_FILE)
-TASK_BYTES = Limit(2, "GB", "a Parquet file of tasks once unpacked", "Keep its images in `assets`.")
+TASK_BYTES = Limit(2, "GB", "a Parquet file of tasks once unpacked", "Split it.")
 
 DATASET_EPISODES = Limit(10_000_000, "episodes", "a dataset", "Check the count, or split the dataset.")
+DATASET_TASKS = Limit(10_000_000, "instructions", "a dataset", "Split it.")
+FEATURE_VALUES = Limit(100_000, "values", "one axis of a feature", "Correct its shape.")
 EPISODE_ROWS = Limit(1_000_000, "rows", "an episode", "Cut it into shorter ones.")
 ARRAY_BYTES = Limit(1, "GB", "an HDF5 array, or one picture of it, once unpacked", "Cut the episode short.")
+
+MOST_PLANNED = 100_000
+"""Of any one kind of trial that a setting counts."""
 
 SPLAT_BYTES = Limit(16, "GiB", "a splat file", _CROP)
 GAUSSIANS = Limit(60_000_000, "Gaussians", "a scene", _CROP)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -18,8 +19,11 @@ _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _WORD = re.compile(r"(?:[^\W_]|\+|(?<=\d)\.(?=\d))+")
 _GAP = re.compile(r"(?<!\d)_|_(?!\d)")  # One between digits stays: 1-11 is not 11-1.
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # Not 1.000, which may be a thousand.
+_SCIENTIFIC = re.compile(r"-?[0-9](?:\.([0-9]{1,30}))?[eE]\+([0-9]{2})")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _FORMULA_GUARD = re.compile(r"^'(?=[=+\-@\t\r])")
-_INVISIBLE = str.maketrans("\xa0", " ", "\ufeff\u200b")
+_INVISIBLE = str.maketrans("\xa0", " ", "\0\ufeff\u200b")
+_TYPESET_NUMBER = re.compile(r"[-\u2212\uff0d]?[0-9\uff10-\uff19][0-9.,\uff0c\uff0e\uff10-\uff19]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +145,18 @@ def _check_shape(sheet: Sheet, line: int, cells: list[str], width: int) -> None:
 
 
 def _clean(cell: str) -> str:
-    text = _FORMULA_GUARD.sub("", cell.translate(_INVISIBLE).strip()).strip()
+    text = _FORMULA_GUARD.sub("", _COLOUR_CODE.sub("", cell).translate(_INVISIBLE).strip()).strip()
     text = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    return _plain_number(text)
+
+
+def _plain_number(text: str) -> str:
+    """Any other text is left as it is."""
+    if not text.isascii() and _TYPESET_NUMBER.fullmatch(text):
+        text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    # As numpy writes 12. Not 1.23E+11, in which a spreadsheet has rounded digits away.
+    if (found := _SCIENTIFIC.fullmatch(text)) and int(found[2]) <= len(found[1] or ""):
+        number = Decimal(text)
+        return str(int(number)) if number == int(number) else text
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text

@@ -2,13 +2,18 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from proctor.core.errors import ProctorError
+from proctor.core.limits import MOST_PLANNED
 
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+type Planned = Annotated[int, Field(gt=0, le=MOST_PLANNED)]
+"""A number of trials. Planning a mistyped billion would never end."""
 
 
 def _without_nulls(mapping: object) -> object:

@@ -1,6 +1,7 @@
 """YAML as plain values that JSON can hold, with none of YAML 1.1's surprises about numbers and dates."""
 
 import re
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import yaml
@@ -11,6 +12,11 @@ from proctor.core import limits
 _MISLEADING_NUMBER = re.compile(r"[-+]?0[\d_]+|.*:.*")
 _TAG = "tag:yaml.org,2002:"
 _TYPES = {f"{_TAG}{name}" for name in ("null", "bool", "int", "float", "str", "seq", "map")}
+_UNSEEN = {
+    rb"^ *\t": "is indented with a tab. Use spaces",
+    rb"(^ *-?|:)\xc2\xa0": "has a no-break space, as text copied from a page may. Type an ordinary one",
+    rb"^```": "is a Markdown fence. Delete it",
+}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -45,6 +51,8 @@ class _Loader(yaml.CSafeLoader):
             for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
                 if key.value in seen:
                     raise _problem(f"{key.value!r} is given twice; merge the two", key)
+                if key.value.startswith("\xa0"):
+                    raise _problem(f"{key.value!r} does not start with a name", key)
                 seen.add(key.value)
                 if key.tag != f"{_TAG}merge":
                     key.tag = f"{_TAG}str"  # `on` and `1` are names, as they are in an override.
@@ -58,12 +66,19 @@ def load(stream: BinaryIO) -> object:
     return yaml.load(stream, Loader=_Loader)
 
 
+def unseen_causes(content: bytes) -> Iterator[str]:
+    """For a file that did not parse: what the parser's own words would not explain."""
+    for pattern, cause in _UNSEEN.items():
+        if found := re.search(pattern, content, re.MULTILINE):
+            yield f"Line {content.count(b'\n', 0, found.start()) + 1} {cause}."
+
+
 def _problem(words: str, node: yaml.Node | yaml.Event) -> yaml.YAMLError:
     return yaml.MarkedYAMLError(problem=words, problem_mark=node.start_mark)  # type: ignore[arg-type]
 
 
 def _check_extent(stream: BinaryIO) -> None:
-    """From the parser's events, since building a deep tree would overflow libyaml's stack."""
+    """From the parser's events, so that nothing is built of a document that is too large or deep."""
     values = characters = 0
     anchored: dict[str | None, tuple[int, int, int]] = {}
     unclosed: list[tuple[str | None, int, int]] = []

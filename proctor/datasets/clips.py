@@ -84,7 +84,10 @@ def read_clips(dataset: Dataset) -> list[Clips]:
     columns = ["episode_index", "task_index", *(key for key in (STATE, ACTION) if key in features), *stills]
     about, found = About(fps=dataset.info.fps, features=features), []
     for episode, rows in dataset.read(columns):
-        joints = JointLog.of(rows, about)
+        try:
+            joints = JointLog.of(rows, about)
+        except ValueError:
+            raise DamageError(dataset.root, f"episode {episode.index} has joints of another shape.") from None
         digest = hashlib.sha256(joints.measured.tobytes())
         for key in cameras:
             stored = (still["bytes"] for still in rows[key].to_pylist()) if key in stills else None

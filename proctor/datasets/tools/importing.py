@@ -1,6 +1,5 @@
 """`proctor dataset import`."""
 
-import json
 import math
 import re
 from collections import defaultdict
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 from proctor.core import limits
 from proctor.core.arm import CameraSpec, Frame
 from proctor.core.errors import ProctorError
+from proctor.core.values import Frozen
 from proctor.datasets import layout, stats
 from proctor.datasets.tools import aloha
 from proctor.datasets.tools.findings import named
@@ -30,6 +30,13 @@ from proctor.datasets.video import ColourEncoder
 
 _SUFFIXES = (".hdf5", ".h5")
 _CARRIED = {SETUP: pa.string(), "source_file": pa.string()}
+
+
+class _Stated(Frozen, extra="ignore"):
+    """What `export` notes of an array."""
+
+    names: Any = None
+    units: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -167,9 +174,9 @@ def _feature(array: h5py.Dataset, length: int) -> dict[str, Any]:
     _check_unpacked(array, array.size)
     if not np.isfinite(array[()]).all():
         raise ValueError(f"{array.name} has values that are not finite")
-    stated = json.loads(array.attrs.get("feature", "{}"))
-    units = {"units": stated["units"]} if stated.get("units") else {}
-    return {"dtype": array.dtype.name, "shape": [array.shape[1]], "names": stated.get("names"), **units}
+    stated = _Stated.model_validate_json(array.attrs.get("feature", "{}"))
+    units = {"units": stated.units} if stated.units else {}
+    return {"dtype": array.dtype.name, "shape": [array.shape[1]], "names": stated.names, **units}
 
 
 def _camera(array: h5py.Dataset, length: int) -> CameraSpec:
@@ -181,7 +188,7 @@ def _camera(array: h5py.Dataset, length: int) -> CameraSpec:
     if array.ndim > 2:
         limits.PICTURE_PIXELS.check(math.prod(array.shape[1:3]), _named(array))
     height, width, _ = _pixels(array, 0).shape
-    if height % 2 or width % 2:
+    if not height * width or height % 2 or width % 2:
         raise ValueError(f"{array.name} is {width}x{height}, and H.264 needs an even width and height")
     return CameraSpec(width=width, height=height)
 
@@ -258,5 +265,5 @@ def _opened(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r") as file:
             yield file
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
         raise ProctorError(f"Cannot import {path}: {error}. Mend it, or move it out of the folder.") from None

@@ -1,5 +1,6 @@
 """`meta/info.json` as any program may have written it, and the record that Proctor's tools add."""
 
+import math
 import re
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -49,9 +50,10 @@ class Feature(Frozen, extra="allow"):
     def labels(self) -> list[str]:
         """A name for each dimension. Older datasets nest theirs, as in `{"motors": [...]}`."""
         names = next(iter(self.names.values()), None) if isinstance(self.names, dict) else self.names
-        if isinstance(names, list) and len(names) == self.shape[0]:
+        width = self.shape[0] if self.shape else 1
+        if isinstance(names, list) and len(names) == width:
             return [str(name) for name in names]
-        return [str(dimension) for dimension in range(self.shape[0])]
+        return [str(dimension) for dimension in range(width)]
 
     @property
     def size(self) -> tuple[int, int]:
@@ -88,8 +90,11 @@ class Info(Frozen, extra="allow"):
     @classmethod
     def _can_be_read(cls, features: dict[str, Feature]) -> dict[str, Feature]:
         for key, feature in features.items():
+            limits.FEATURE_VALUES.check(max(feature.shape, default=0), f"The feature {key}")
             if feature.is_camera and (len(feature.shape) != 3 or "/" in key or key.startswith(".")):
                 raise ValueError(f"the camera {key!r} needs three dimensions and a name fit for a folder")
+            if feature.is_camera:
+                limits.PICTURE_PIXELS.check(math.prod(feature.size), f"The camera {key}")
         if missing := [key for key in COUNTERS if key not in features]:
             raise ValueError(f"every dataset needs {', '.join(missing)}")
         return features

@@ -7,22 +7,31 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from pydantic import Field, TypeAdapter, ValidationError
 
+from proctor.core import limits
 from proctor.core.errors import ProctorError
 from proctor.core.files import read_json
 from proctor.datasets import journal, layout
-from proctor.datasets.tools.metadata import DERIVATION, SETUP, Derivation, Info, read_info
+from proctor.datasets.tools.metadata import COUNTERS, DERIVATION, SETUP, Derivation, Info, read_info
 from proctor.study.folder import Study
 
 STUDY_EPISODES = "episodes"
 _LISTINGS = "meta/episodes/*/*.parquet"
 _ROWS_AT_ONCE, _LISTED_AT_ONCE, _BUFFER_BYTES = 1024, 64, 2**20
+_COUNT: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, lt=2**63)])
+_SECONDS: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(gt=-1e9, lt=1e9)])
+_OPTIONAL: dict[str, TypeAdapter[Any]] = {
+    "dataset_from_index": _COUNT,
+    "dataset_to_index": _COUNT,
+    "tasks": TypeAdapter(list[str | None] | str),
+}
 
 
 class DamageError(ProctorError):
@@ -103,6 +112,8 @@ class Dataset:
     def tasks(self) -> list[str]:
         """LeRobot takes `task_index` as a row's number, and the pandas index, under any name, as its text."""
         with self._reading(layout.TASKS) as file:
+            limits.DATASET_TASKS.check(file.metadata.num_rows, self.root)
+            limits.TASK_BYTES.check(unpacked_bytes(file), self.root / layout.TASKS)
             tasks = file.read(use_threads=False).to_pandas(use_threads=False)
         if not all(isinstance(text, str) for text in tasks.index):
             raise DamageError(self.root, f"{layout.TASKS} does not have the instructions as its index.")
@@ -143,17 +154,17 @@ class Dataset:
             columns = [column for column in file.schema_arrow.names if not column.startswith(unused)]
             for batch in file.iter_batches(_LISTED_AT_ONCE, columns=columns, use_threads=False):
                 for listed in batch.to_pylist():
-                    try:
-                        yield self._episode(listed)
-                    except (KeyError, TypeError) as error:
-                        raise DamageError(
-                            self.root, f"{name} has a row that lacks a value: {error}."
-                        ) from None
+                    yield self._episode(name, listed)
 
     def runs(self, name: str, columns: Sequence[str] | None = None) -> Iterator[tuple[int, pa.Table]]:
         """A data file's rows, cut wherever `episode_index` changes."""
         for index, pieces in groupby(self._pieces(name, columns), key=lambda piece: piece[0]):
-            yield index, pa.Table.from_batches([batch for _, batch in pieces])
+            batches, rows = [], 0
+            for _, batch in pieces:
+                batches.append(batch)
+                rows += len(batch)
+                limits.EPISODE_ROWS.check(rows, f"Episode {index} of {self.root}")
+            yield index, pa.Table.from_batches(batches)
 
     def read(
         self, columns: Sequence[str] | None = None, chosen: Collection[int] | None = None
@@ -186,6 +197,9 @@ class Dataset:
             present = file.schema_arrow.names
             if absent := [key for key in columns or self.info.columns if key not in present]:
                 raise DamageError(self.root, f"{name} lacks the column {absent[0]}.")
+            for field in file.schema_arrow:
+                if not self._fits(field):
+                    raise DamageError(self.root, f"{name} stores {field.name} as {field.type}.")
             for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False):
                 if batch["episode_index"].null_count:
                     raise DamageError(self.root, f"{name} has rows with no episode_index.")
@@ -193,21 +207,40 @@ class Dataset:
                 for start, stop in pairwise([0, *(np.flatnonzero(np.diff(episodes)) + 1), len(batch)]):
                     yield int(episodes[start]), batch.slice(start, stop - start)
 
-    def _episode(self, listed: dict[str, Any]) -> Episode:
+    def _fits(self, field: pa.Field) -> bool:
+        """Whether a column that must hold numbers does."""
+        kind, feature = getattr(field.type, "storage_type", field.type), self.info.features.get(field.name)
+        if field.name in COUNTERS:
+            return bool((pa.types.is_floating if field.name == "timestamp" else pa.types.is_integer)(kind))
+        while kind.num_fields == 1:
+            kind = kind.field(0).type
+        return not (feature and feature.is_numeric) or bool(pa.types.is_primitive(kind))
+
+    def _episode(self, name: str, listed: dict[str, Any]) -> Episode:
+        def value[Value](column: str, kind: TypeAdapter[Value]) -> Value:
+            try:
+                return kind.validate_python(listed.get(column))
+            except ValidationError:
+                fault = f"{name} has a row that lacks a value: {column} is {listed.get(column)!r:.40}."
+                raise DamageError(self.root, fault) from None
+
         def file(template: str | None, group: str, **fields: str) -> str:
-            place = {name: int(listed[f"{group}/{name}"]) for name in ("chunk_index", "file_index")}
+            place = {part: value(f"{group}/{part}", _COUNT) for part in ("chunk_index", "file_index")}
             return (template or "").format(**place, **fields)
 
         videos = {
             key: Span(
                 file(self.info.video_path, f"videos/{key}", video_key=key),
-                *(float(listed[f"videos/{key}/{end}_timestamp"]) for end in ("from", "to")),
+                *(value(f"videos/{key}/{end}_timestamp", _SECONDS) for end in ("from", "to")),
             )
             for key in self.info.videos
         }
-        if listed.get("trial") in self._study_setups:
+        for column, kind in _OPTIONAL.items():
+            if listed.get(column) is not None:
+                listed[column] = value(column, kind)
+        if isinstance(listed.get("trial"), str) and listed["trial"] in self._study_setups:
             listed[SETUP] = self._study_setups[listed["trial"]]
-        index, length = int(listed["episode_index"]), int(listed["length"])
+        index, length = value("episode_index", _COUNT), value("length", _COUNT)
         return Episode(index, length, file(self.info.data_path, "data"), videos, listed)
 
     @cached_property
@@ -227,8 +260,13 @@ class Dataset:
         try:
             with pq.ParquetFile(self.root / name, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
                 yield file
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise DamageError(self.root, f"{name} cannot be read ({str(error).strip(' .\n')}).") from None
+
+
+def unpacked_bytes(file: pq.ParquetFile) -> int:
+    """As its footer says."""
+    return sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
 
 
 def numbers(rows: pa.Table, key: str) -> NDArray[Any]:

@@ -11,7 +11,7 @@ def counts(rows: pa.Table, fps: float) -> dict[str, int]:
     times = {
         key: rows[key].to_numpy()
         for key in rows.column_names
-        if key.startswith(("scheduled_ns", "captured_ns"))
+        if key.startswith(("scheduled_ns", "captured_ns")) and pa.types.is_integer(rows[key].type)
     }
     if not {"scheduled_ns", "captured_ns"} <= times.keys():
         return {}

@@ -80,17 +80,18 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    from proctor.datasets.tools.source import unpacked_bytes
+
     try:
         with pq.ParquetFile(path) as file:
             if missing := [column for column in _REQUIRED if column not in file.schema_arrow.names]:
                 raise ProctorError(f"{path} has no column {missing[0]}. It needs: {', '.join(_REQUIRED)}.")
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
             limits.TASK_ROWS.check(file.metadata.num_rows, path)
-            limits.TASK_BYTES.check(sum(group.total_byte_size for group in groups), path)
-            unpacked_bytes = 0  # The footer counts a repeated value only once.
+            limits.TASK_BYTES.check(unpacked_bytes(file), path)
+            seen_bytes = 0  # The footer counts a repeated value only once.
             for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
-                unpacked_bytes += batch.nbytes
-                limits.TASK_BYTES.check(unpacked_bytes, path)
+                seen_bytes += batch.nbytes
+                limits.TASK_BYTES.check(seen_bytes, path)
                 yield from batch.to_pylist()
     except (OSError, ValueError, pa.ArrowException) as error:
         raise ProctorError(f"Cannot read {path}: {error}\nFetch the dataset again.") from None

@@ -7,7 +7,7 @@ from typing import Any
 
 from proctor.core.errors import ProctorError
 from proctor.core.sheets import SPREADSHEET_ERROR, Row, Sheet, read_sheet, spelling_key
-from proctor.eval_protocols.cityarena.tasks import FAMILIES, GRID_SIDE, FamilyId, Task
+from proctor.eval_protocols.cityarena.tasks import FAMILIES, GRID_SIDE, FamilyId, Task, difficulty_named
 
 LOCALIZATION_MAP = "localization/map_localization.png"
 
@@ -87,7 +87,7 @@ def _task(family: FamilyId, cells: _Cells) -> Task:
     fields: dict[str, Any] = {
         "id": cells.whole("task_id"),
         "start_index": cells.whole("initial_index"),
-        "difficulty": cells.optional("difficulty", "dificulty").capitalize(),
+        "difficulty": difficulty_named(cells.optional("difficulty", "dificulty")),
     }
     if "goal" in FAMILIES[family].needs:
         fields["goal"] = {"x_m": cells.metres("gt_x"), "y_m": cells.metres("gt_y")}

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import NonNegativeInt, model_validator
 
 from proctor.core.errors import unknown
-from proctor.core.sheets import spelling_key
+from proctor.core.sheets import normalise, spelling_key
 from proctor.core.travel import Place
 from proctor.core.values import Frozen
 from proctor.study.records import Trial
@@ -152,6 +152,10 @@ class Task(Frozen):
     @classmethod
     def of(cls, trial: Trial) -> Self:
         return cls.model_validate(trial.setup)
+
+
+def difficulty_named(text: str) -> str:
+    return normalise(text).replace("_", " ").capitalize()
 
 
 def family_named(name: str) -> Family:

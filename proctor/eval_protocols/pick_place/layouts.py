@@ -4,7 +4,7 @@ import math
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from proctor.core.arm import Joints
 from proctor.core.errors import ProctorError
@@ -24,7 +24,7 @@ class Region(Frozen):
 
     reach_m: tuple[PositiveFloat, PositiveFloat]
     bearing_deg: tuple[float, float]
-    turn_deg: NonNegativeFloat
+    turn_deg: float = Field(ge=0, le=360)
     """How far either way the object may be turned from facing the arm."""
 
     @model_validator(mode="after")

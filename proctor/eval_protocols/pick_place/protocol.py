@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from proctor.core.arm import Joints
 from proctor.core.tabletop import Item, Scene, Table
-from proctor.core.values import Frozen, parse
+from proctor.core.values import Frozen, Planned, parse
 from proctor.eval_protocols.arm_runner import ArmRunner
 from proctor.eval_protocols.arm_setup import admit_arm_policy, choose_judge, rig_spec
 from proctor.eval_protocols.config import StudyConfig
@@ -27,8 +27,8 @@ _TASK, _UNSEEN, _DEMONSTRATION = "pick_place", "unseen", "demonstration"
 class Settings(Frozen):
     object: Item
     region: Region
-    trials: PositiveInt
-    demonstrations: PositiveInt
+    trials: Planned
+    demonstrations: Planned
     astray: Astray
     time_limit_s: PositiveFloat
     reset_s: NonNegativeFloat

@@ -55,7 +55,7 @@ def test_sheets_as_people_write_them(ours, out, relabel, text):
         (f"1,{OLD},Masked", "episode 1 says"),
         ("0-1,,Masked\n1,,Other", "line 2 and .* line 3 differ about episode 1"),
         (",,Masked", "say which episodes"),
-        ("1,,\x1b[32mMasked", "control character"),
+        ("1,,\x07Masked", "control character"),
         ("1,,", "has nothing under"),
     ],
 )

@@ -9,7 +9,7 @@ from proctor.core.sheets import Row, Sheet, read_sheets, spelling_key
 from proctor.core.travel import Place
 from proctor.eval_protocols.cityarena import account as endings
 from proctor.eval_protocols.cityarena.account import ANSWER, Account, Answer
-from proctor.eval_protocols.cityarena.tasks import Family, family_named
+from proctor.eval_protocols.cityarena.tasks import Family, difficulty_named, family_named
 from proctor.eval_protocols.cityarena.upstream.flags import evident_flags
 from proctor.eval_protocols.cityarena.upstream.results import COLUMNS
 from proctor.eval_protocols.cityarena.verdicts import VALIDATOR, imported_verdict
@@ -63,7 +63,7 @@ def read_result(sheet: Sheet, row: Row, condition: str) -> Result:
         condition=condition,
         # The two landmark families go to the same places, so their results are not independent.
         family=f"to-{row.get('expected')}" if family.radius_m and row.get("expected") else id_,
-        tags={"difficulty": row.get("difficulty").capitalize(), **tags, "answer": row.get("expected")},
+        tags={"difficulty": difficulty_named(row.get("difficulty")), **tags, "answer": row.get("expected")},
     )
     temperature, most = _number(row, "temperature"), _whole(row, "max_tokens")
     model = {name: row.get(name) for name in _SETTINGS} | {

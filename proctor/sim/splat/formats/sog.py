@@ -71,7 +71,7 @@ def _decode(read: Read, stored_bytes: int) -> Loaded:
         data = gsply.sogread(_checked_bundle(read, stored_bytes))
     except KeyError as error:
         raise damaged(f"its {_META} has no {error}") from None
-    except (ValueError, TypeError, IndexError, AttributeError, RuntimeError) as error:
+    except (ValueError, TypeError, IndexError, AttributeError, RuntimeError, OverflowError) as error:
         raise damaged(error) from None
     sh = np.concatenate([data.sh0[:, None], data.shN], axis=1)
     return Loaded(Gaussians(data.means, data.quats, np.exp(data.scales), expit(data.opacities), sh))
@@ -86,7 +86,7 @@ def _checked_bundle(read: Read, stored_bytes: int) -> bytes:
             f"it is SOG version {version!r}, and versions 1 and 2 are read. Convert it to PLY."
         )
     count = meta["count"] if version else meta["means"]["shape"][0]
-    if not isinstance(count, int):
+    if type(count) is not int:
         raise damaged(f"its count is {count!r}")
     check_count(count, stored_bytes)
     parts = [meta[name] for name in _PARTS if name != "shN" or name in meta]
