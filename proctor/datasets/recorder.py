@@ -1,6 +1,7 @@
 """Appends staged episodes to a LeRobot v3.0 dataset, which needs no finalising."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,10 @@ class Recorder:
 
     def holds(self, attempt: int) -> bool:
         return (self._root / layout.receipt_path(attempt)).exists()
+
+    def videos(self, episodes: int) -> Iterator[str]:
+        """The files of the first so many episodes, relative to the root."""
+        return (layout.video_path(index, camera) for index in range(episodes) for camera in self._rig.cameras)
 
     def commit(self, folder: Path, **extras: str) -> Episode:
         """Save the episode that an `EpisodeWriter` finished in `folder`, unless its attempt is saved already.

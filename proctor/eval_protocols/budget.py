@@ -11,7 +11,7 @@ from proctor.policies.vlm.kinds import model_kind
 from proctor.policies.vlm.opening import prices_of
 from proctor.scoring.design import Design
 from proctor.study.records import PolicyEntry, Recording, Trial
-from proctor.study.snapshot import Snapshot
+from proctor.study.snapshot import Slot, Snapshot
 from proctor.study.spend import Spend
 
 
@@ -38,7 +38,13 @@ def _judge(config: StudyConfig) -> Mapping[str, Any]:
 class Purse:
     """A family is begun only if the budget looks like covering it, and once begun is finished by everyone."""
 
-    def __init__(self, config: StudyConfig, policies: Sequence[PolicyEntry], snapshot: Snapshot) -> None:
+    def __init__(
+        self,
+        config: StudyConfig,
+        policies: Sequence[PolicyEntry],
+        snapshot: Snapshot,
+        queue: Sequence[tuple[str, Trial]],
+    ) -> None:
         self._budget: Budget = config.runtime.budget
         self._prices = {policy.name: prices_of(policy.config) for policy in policies}
         self._judge_prices = prices_of(_judge(config))
@@ -53,6 +59,10 @@ class Purse:
             for attempt in snapshot.attempts
             if attempt.void and attempt.void.cause == "interrupted"
         }
+        self._queued: dict[int, set[Slot]] = defaultdict(set)
+        for policy, trial in queue:
+            self._queued[self._families[trial.id]].add((policy, trial.id))
+        self._owed = {slot for family in self._begun for slot in self._queued[family]}
 
     def charge(self, policy: str, recording: Recording | None, *, finished: bool) -> None:
         """What was spent before any prices were given is priced at today's."""
@@ -66,20 +76,21 @@ class Purse:
     def next_allowed(self, queue: Sequence[tuple[str, Trial]], under_way: Sequence[str]) -> int | None:
         """The place in the queue of the attempt to start. `under_way` has a policy for each one running."""
         first = self._families[queue[0][1].id]
-        if first in self._begun:
-            return 0
-        owed = {
-            place: policy
-            for place, (policy, trial) in enumerate(queue)
-            if self._families[trial.id] in self._begun
-        }
-        wanted = [policy for policy, trial in queue if self._families[trial.id] == first]
-        promised = [*under_way, *owed.values()]
-        unknown = any(not self._finished[policy] for policy in promised)
-        if not unknown and self._covers([*promised, *wanted]):
+        if first not in self._begun and self._affords(first, under_way):
             self._begun.add(first)
-            return 0
-        return next(iter(owed), None)
+            self._owed |= self._queued[first]
+        for place, (policy, trial) in enumerate(queue):
+            if self._families[trial.id] in self._begun:
+                self._owed.discard((policy, trial.id))
+                return place
+            if not self._owed:
+                break
+        return None
+
+    def _affords(self, family: int, under_way: Sequence[str]) -> bool:
+        promised = [*under_way, *(policy for policy, _ in self._owed)]
+        unknown = any(not self._finished[policy] for policy in promised)
+        return not unknown and self._covers([*promised, *(policy for policy, _ in self._queued[family])])
 
     def why_it_stopped(self, snapshot: Snapshot) -> str:
         spent, budget = self._total(), self._budget

@@ -104,7 +104,7 @@ class Engine:
     ) -> None:
         under_way: deque[tuple[Job, Callable[[], Outcome]]] = deque()
         has_budget = self._config.runtime.budget != Budget()
-        purse = Purse(self._config, policies, self.snapshot) if has_budget else None
+        purse = Purse(self._config, policies, self.snapshot, queue) if has_budget else None
         done = 0
 
         def total() -> int:

@@ -6,7 +6,7 @@ staged folder cleared. Every step can be repeated, so a kill at any point loses 
 
 import json
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,7 +60,10 @@ class Collection:
     def __init__(self, root: Path, plan: FrozenPlan, recorder: Recorder) -> None:
         self.root, self.plan, self._recorder = root, plan, recorder
         takes = (journal.read(Take, path) for path in (root / _TAKES).glob("[!.]*.json"))
-        self._takes = {take.attempt: take for take in sorted(takes, key=lambda take: take.attempt)}
+        self._takes: dict[int, Take] = {}
+        self._failures: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for take in sorted(takes, key=lambda take: take.attempt):
+            self._remember(take)
         self.undecided = self._recover()
         """Episodes that an earlier run staged whole, and nobody has kept or dropped."""
         self._last_attempt = max([0, *self._takes, *(job.attempt for job, _ in self.undecided)])
@@ -76,9 +79,17 @@ class Collection:
     def kept(self) -> list[Take]:
         return [take for take in self.takes if take.fate == "kept"]
 
-    def count(self, fate: Fate, by: str | None = None) -> Counter[str]:
+    @property
+    def videos(self) -> Iterator[str]:
+        """Relative to the root."""
+        return self._recorder.videos(len(self.kept))
+
+    def count(self, fate: Fate) -> Counter[str]:
         """For each trial."""
-        return Counter(take.trial for take in self.takes if take.fate == fate and by in (None, take.by))
+        return Counter(take.trial for take in self.takes if take.fate == fate)
+
+    def failures(self, trial: Trial, by: str) -> int:
+        return self._failures[trial.id][by]
 
     def remaining(self) -> list[Trial]:
         """In the plan's order, but with those that were put off last."""
@@ -109,8 +120,13 @@ class Collection:
         with layout.explaining_disk_errors(self.root):
             durable.make_folder(self.root / _TAKES)
             durable.write_text(self.root / _TAKES / f"{job.attempt}.json", take.model_dump_json())
-        self._takes[job.attempt] = take
+        self._remember(take)
         self._carry_out(take, job)
+
+    def _remember(self, take: Take) -> None:
+        self._takes[take.attempt] = take
+        if take.fate == "failed":
+            self._failures[take.trial][take.by] += 1
 
     def _carry_out(self, take: Take, job: Job) -> None:
         if take.fate == "kept":
@@ -136,5 +152,5 @@ class Collection:
         return undecided
 
     def _job(self, attempt: int, by: str, trial: Trial) -> Job:
-        seed = derive_seed(self.plan.config["seed"], trial.id, self.count("failed")[trial.id])
+        seed = derive_seed(self.plan.config["seed"], trial.id, self._failures[trial.id].total())
         return Job(attempt, by, trial, seed, self.root / _STAGING / str(attempt))

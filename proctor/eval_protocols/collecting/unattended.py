@@ -21,9 +21,9 @@ def adopt_staged(collection: Collection) -> None:
 
 
 def worth_trying(collection: Collection, policy: str, max_retries: int) -> deque[Trial]:
-    failures = collection.count("failed", by=policy)
     waiting = {job.trial.id for job, _ in collection.undecided}
-    return deque(t for t in collection.remaining() if failures[t.id] <= max_retries and t.id not in waiting)
+    left = (trial for trial in collection.remaining() if trial.id not in waiting)
+    return deque(trial for trial in left if collection.failures(trial, policy) <= max_retries)
 
 
 def demonstrate(
@@ -53,7 +53,7 @@ def demonstrate(
         faults_in_a_row = faults_in_a_row + 1 if outcome.void else 0
         if not (why_not := _decide(collection, job, outcome)):
             kept += 1
-        elif collection.count("failed", by=policy)[job.trial.id] <= config.max_retries:
+        elif collection.failures(job.trial, policy) <= config.max_retries:
             queue.appendleft(job.trial)
         else:
             notice = f"{job.trial.id} is left out, because {policy} could not demonstrate it: {why_not}"
