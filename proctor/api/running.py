@@ -18,6 +18,7 @@ from proctor.eval_protocols.protocol import Runner
 from proctor.eval_protocols.sitting import Sitting
 from proctor.eval_protocols.workers import Threads
 from proctor.robot.live import LEFT_HOLDING
+from proctor.study.damage import notes_on_videos, videos_of
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.snapshot import Slot
 
@@ -76,6 +77,7 @@ def run(
 def _notes(session: Session, pilot: bool) -> Iterator[str]:
     snapshot, conditions = session.study.snapshot(), session.protocol.traits.pilot_conditions
     yield from session.plan_notes if snapshot.blind else session.notes
+    yield from notes_on_videos(session.study.root, videos_of(snapshot))
     if snapshot.blind and session.policy_notes:
         yield (
             "There are notes on the policies, which a blind operator should not read. "

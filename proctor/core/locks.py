@@ -1,5 +1,6 @@
 """One writer at a time."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from proctor.core.errors import ProctorError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -16,5 +19,18 @@ def sole_writer(lock_file: Path, refusal: str) -> Iterator[None]:
         lock = FileLock(lock_file).acquire(blocking=False)
     except Timeout:
         raise ProctorError(refusal) from None
+    except OSError as error:
+        raise ProctorError(
+            f"Cannot write to {lock_file.parent}: {error.strerror}. Check its permissions and the disk's "
+            "free space, or work on a copy."
+        ) from error
     with lock:
-        yield
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise ProctorError(
+                f"Cannot write to {lock_file.parent}: {error.strerror}. Check the disk's free space, then "
+                "run the command again. What was saved is safe."
+            ) from error

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import PositiveFloat
 
 from proctor.core.values import Frozen
+from proctor.core.versions import up_to
 from proctor.datasets.layout import ACTION, FORMAT_VERSION, STATE
 from proctor.datasets.tools.metadata import Feature
 
@@ -21,7 +22,7 @@ _ABOUT = b"proctor"
 class About(Frozen, extra="ignore"):
     """As much of a dataset's `info.json` as a joint log needs."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, up_to(FORMAT_VERSION, "An imported joint log")] = FORMAT_VERSION
     fps: PositiveFloat
     features: Mapping[str, Feature]
 

@@ -67,6 +67,7 @@ def admit_agent(
                 raise ProctorError(f"{kind} is scripted, and has no setting `{key}`. Remove it.")
             return PolicyEntry(name=name, kind=kind, privileged=kind == ORACLE), []
         if not model_kind(kind):
+            registry.defaults("policy", kind)  # A study may name one that is not installed here.
             raise ProctorError(
                 "It drives an arm, and this protocol evaluates vision-language models. Use oracle, random "
                 f"or PROVIDER:MODEL, where the provider is one of: {', '.join(model_kinds())}."

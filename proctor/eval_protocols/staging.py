@@ -10,6 +10,7 @@ from pathlib import Path
 from proctor.core import durable
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.seeds import derive_seed
+from proctor.datasets import journal
 from proctor.datasets.recorder import Recorder
 from proctor.eval_protocols.protocol import Job, Outcome, Runner, Traits
 from proctor.study.folder import Study
@@ -86,7 +87,7 @@ class Committer:
                 continue
             job = self._job(attempt.id, attempt.policy, trials[attempt.trial])
             if (job.folder / _OUTCOME).exists():
-                self.commit(job, Outcome.model_validate_json((job.folder / _OUTCOME).read_bytes()))
+                self.commit(job, journal.read(Outcome, job.folder / _OUTCOME))
             else:
                 reason = (
                     "Proctor was stopped." if job.folder.exists() else "Proctor was stopped before it began."

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import yaml
 
@@ -19,6 +19,7 @@ from proctor.core.files import read_yaml, write_csv
 from proctor.core.locks import sole_writer
 from proctor.core.nested import differences, listed
 from proctor.core.values import parse
+from proctor.core.versions import refuse_newer
 from proctor.study.manifest import FORMAT_VERSION, Manifest, plan_hash
 from proctor.study.measures import Map
 from proctor.study.records import PolicyEntry, Trial
@@ -63,7 +64,7 @@ class Study:
         study = cls(root, manifest.model_copy(update=stamp))
         with _locked(root):
             _clear_unfinished_store(root)
-            with closing(Store(root / _STORE, "rwc")) as store, store.transaction():
+            with _opened_store(root, "rwc") as store, store.transaction():
                 store.create_tables()
                 store.add_manifest(study.manifest)
                 store.add_trials(trials)
@@ -86,17 +87,12 @@ class Study:
                 f"{root} is not a study: it has no {_MANIFEST}. Start one with `proctor plan`."
             )
         stored = read_yaml(root / _MANIFEST)
-        found = stored.get("format_version") if isinstance(stored, dict) else None
-        if isinstance(found, int) and found > FORMAT_VERSION:
-            raise ProctorError(
-                f"{root} has format version {found}, and this Proctor reads up to {FORMAT_VERSION}. "
-                "Upgrade Proctor to open it."
-            )
+        refuse_newer(stored.get("format_version") if isinstance(stored, dict) else None, FORMAT_VERSION, root)
         return cls(root, parse(Manifest, stored, str(root / _MANIFEST)))
 
     def snapshot(self) -> Snapshot:
         # SQLite needs write access to roll back what a killed writer left; it falls back to reading alone.
-        with self._store() as store, store.transaction():
+        with _opened_store(self.root) as store, store.transaction():
             frozen = store.manifest()
             snapshot = store.snapshot(self.manifest, store.trials())
         added = {id_ for a in snapshot.amendments if a.kind == "add_trials" for id_ in a.subject.split()}
@@ -116,7 +112,7 @@ class Study:
     @contextmanager
     def writing(self) -> Iterator[Store]:
         """The store, for the study's only writer. The lock dies with its process."""
-        with _locked(self.root), self._store() as store:
+        with _locked(self.root), _opened_store(self.root) as store:
             yield store
 
     def map_path(self, shown: Map) -> Path:
@@ -132,18 +128,19 @@ class Study:
         )
         write_csv(self.root / _PLAN, ["trial", *fixed, *tags], rows)
 
-    @contextmanager
-    def _store(self) -> Iterator[Store]:
-        try:
-            with closing(Store(self.root / _STORE, "rw")) as store:
-                yield store
-        except sqlite3.IntegrityError:
-            raise
-        except sqlite3.DatabaseError as error:
-            raise ProctorError(
-                f"Cannot use {self.root / _STORE}: {error}. "
-                "Check the disk's free space and permissions, or restore the file from a copy."
-            ) from error
+
+@contextmanager
+def _opened_store(root: Path, mode: Literal["rw", "rwc"] = "rw") -> Iterator[Store]:
+    try:
+        with closing(Store(root / _STORE, mode)) as store:
+            yield store
+    except sqlite3.IntegrityError:
+        raise
+    except sqlite3.DatabaseError as error:
+        raise ProctorError(
+            f"Cannot use {root / _STORE}: {error}. "
+            "Check the disk's free space and permissions, or restore the file from a copy."
+        ) from error
 
 
 def _design(manifest: Manifest) -> object:
@@ -159,7 +156,7 @@ def _clear_unfinished_store(root: Path) -> None:
     """Remove the store of a creation that was killed, but never one that holds results."""
     if not (root / _STORE).exists():
         return
-    with closing(Store(root / _STORE, "rw")) as store:
+    with _opened_store(root) as store:
         if store.has_attempts():
             raise ProctorError(f"{root} holds results but no {_MANIFEST}. Restore that file from a copy.")
     (root / _STORE).unlink()

@@ -11,6 +11,7 @@ from proctor.core.chat import Picture, Reply
 from proctor.core.errors import ProctorError
 from proctor.core.travel import Place
 from proctor.core.values import Frozen
+from proctor.core.versions import refuse_newer
 
 FORMAT_VERSION = 1
 JOURNEY, PICTURES = "journey", "pictures"
@@ -96,8 +97,7 @@ def picture_spans(path: Path) -> dict[str, tuple[int, int]]:
 def _opened(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r") as file:
-            if file.attrs["format_version"] > FORMAT_VERSION:
-                raise ProctorError(f"{path} was written by a later Proctor. Upgrade Proctor to open it.")
+            refuse_newer(file.attrs["format_version"], FORMAT_VERSION, path)
             yield file
     except (OSError, KeyError, ValueError, RuntimeError):
         raise ProctorError(f"{path} is missing or damaged. Restore it from a copy of the study.") from None

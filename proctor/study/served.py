@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any
 
 from pydantic import ValidationError
 
 from proctor.core import durable
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
+from proctor.core.versions import up_to
 
 _FILE = "servers.json"
 
 
 class _Served(Frozen):
-    format_version: Literal[1] = 1
+    format_version: Annotated[int, up_to(1, f"The study's {_FILE}")] = 1
     policies: dict[str, dict[str, Any]]
 
 
@@ -23,7 +24,7 @@ def read_served(study: Path) -> dict[str, dict[str, Any]]:
     try:
         return _Served.model_validate_json(path.read_bytes()).policies if path.exists() else {}
     except ValidationError:
-        raise ProctorError(f"Cannot read {path}. Restore it from a copy, or upgrade Proctor.") from None
+        raise ProctorError(f"{path} is damaged. Restore it from a copy.") from None
 
 
 def write_served(study: Path, policies: Mapping[str, dict[str, Any]]) -> None:

@@ -1,6 +1,5 @@
 """The append-only SQLite store. Triggers refuse every update and delete."""
 
-import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from pydantic import ValidationError
+
+from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
 from proctor.study.labels import Entry, labels_that_count
 from proctor.study.manifest import Manifest
@@ -62,10 +64,11 @@ class Store:
     def __init__(self, path: Path, mode: Literal["rw", "rwc"]) -> None:
         # A rollback journal, not WAL, so that a copied or read-only study is one whole file.
         uri = f"{path.resolve().as_uri()}?mode={mode}"
+        self._path = path
         self._connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=60)
         self._connection.execute("PRAGMA foreign_keys = ON")
         # A session reads every record again after each step, and an operator is waiting.
-        self._parsed = cache(lambda model, body: model.model_validate_json(body))
+        self._parsed = cache(lambda model, body: self._parse(model, body))
 
     def create_tables(self) -> None:
         self._create(_TABLES)
@@ -118,7 +121,7 @@ class Store:
         for table, row in self._decisions(f"{_SINCE_THE_FINISH} AND NOT {_UNDONE}")[-1:]:
             query = f"SELECT attempt, body FROM {table} WHERE id = ?"
             attempt, body = self._connection.execute(query, (row,)).fetchone()
-            return Decision(_DECISIONS[table].model_validate_json(body), attempt, table, row)
+            return Decision(self._parsed(_DECISIONS[table], body), attempt, table, row)
         return None
 
     def take_back(self, decision: Decision, author: str) -> None:
@@ -158,7 +161,7 @@ class Store:
 
     def amendments(self) -> list[Amendment]:
         rows = self._connection.execute("SELECT at, body FROM amendments ORDER BY id")
-        return [Amendment(**json.loads(body), at=at) for at, body in rows]
+        return [self._parse(Amendment, body).model_copy(update={"at": at}) for at, body in rows]
 
     def attempts(self) -> list[Attempt]:
         recordings = dict(self._facts("recordings", Recording))
@@ -232,7 +235,17 @@ class Store:
 
     def _all[Record: Frozen](self, table: str, model: type[Record]) -> list[Record]:
         rows = self._connection.execute(f"SELECT body FROM {table} ORDER BY id")
-        return [model.model_validate_json(body) for (body,) in rows]
+        return [self._parse(model, body) for (body,) in rows]
+
+    def _parse[Record: Frozen](self, model: type[Record], body: str) -> Record:
+        try:
+            return model.model_validate_json(body)
+        except ValidationError as error:
+            place = ".".join(map(str, (model.__name__, *error.errors()[0]["loc"])))
+            raise ProctorError(
+                f"{self._path} holds a record that this Proctor cannot read ({place}). "
+                "Upgrade Proctor if a later one wrote it, or else restore the file from a copy."
+            ) from None
 
     def _facts[Fact: Frozen](self, table: str, model: type[Fact]) -> list[tuple[int, Fact]]:
         return [(attempt, fact) for _, attempt, fact in self._log(table, model)]

@@ -1,5 +1,6 @@
 """The labelling page's requests."""
 
+from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from fastapi import APIRouter, HTTPException
@@ -11,6 +12,7 @@ from proctor.console.label.showing import Json, describe, opinions
 from proctor.console.server import file_within
 from proctor.core.values import Frozen
 from proctor.scoring.agreement import agreements
+from proctor.study.damage import is_whole_video
 from proctor.study.labels import Label, panels
 from proctor.study.vocabulary import titles
 
@@ -98,7 +100,10 @@ class Routes:
             raise HTTPException(404, "The rollout has no such camera.")
         # A file's date would tell which import, and so which policy, it came with.
         undated = {"last-modified": _NO_DATE, "etag": f'"{handle}-{camera}"'}
-        return FileResponse(file_within(self._desk.study.root, files[camera]).path, 200, undated, "video/mp4")
+        path = Path(file_within(self._desk.study.root, files[camera]).path)
+        if not is_whole_video(path):  # A browser would play what there is, and the rater would judge that.
+            raise HTTPException(404, "The video is cut short. Restore it from a copy.")
+        return FileResponse(path, 200, undated, "video/mp4")
 
     def _save(self, saying: Saying) -> Json:
         said = saying.model_dump(exclude={"handle", "rater"})

@@ -1,9 +1,10 @@
 """What happened in an attempt, kept in the store so that it can be scored again without its trace."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from proctor.core.travel import Place
 from proctor.core.values import Frozen
+from proctor.core.versions import up_to
 from proctor.study.records import Recording
 
 ANSWER, STEP_LIMIT, STAGNATION, AWAY_FROM_GOAL = "ANSWER", "STEP_LIMIT", "STAGNATION", "AWAY_FROM_GOAL"
@@ -20,7 +21,7 @@ class Answer(Frozen):
 
 
 class Account(Frozen):
-    format_version: int = 1
+    format_version: Annotated[int, up_to(1, "An attempt in this study")] = 1
     status: str
     """One of the endings above. A void attempt has `FAULT`, `NO_ACTIVITY` or `IDLE_TIMEOUT`."""
     detail: str = ""

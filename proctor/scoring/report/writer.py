@@ -10,7 +10,7 @@ from proctor.core import durable
 from proctor.core.errors import ProctorError
 from proctor.core.words import counted
 from proctor.scoring.analysis import Analysis
-from proctor.scoring.entrants import gather_entrants, read_sources
+from proctor.scoring.entrants import Source, gather_entrants, read_sources
 from proctor.scoring.primary import planned_tests
 from proctor.scoring.report.canvas import house_style
 from proctor.scoring.report.compose import compose, headline_conditions
@@ -28,6 +28,7 @@ from proctor.scoring.report.wording import (
     percent,
     rate_interval,
 )
+from proctor.study.damage import notes_on_traces, notes_on_videos, videos_of
 from proctor.study.folder import Study
 
 _MARKER = ".proctor-report"
@@ -57,6 +58,7 @@ def write_report(studies: Sequence[Study], folder: Path) -> Report:
     analysis = Analysis(sources, gather_entrants(sources))
     tests = planned_tests(analysis)
     document = compose(analysis, tests)
+    document = replace(document, caveats=[*document.caveats, *_damaged_files(sources)])
     browser = TrialBrowser(analysis, folder)
     files, drawings = _figures_and_tables(analysis, document, browser)
     try:
@@ -75,9 +77,16 @@ def write_report(studies: Sequence[Study], folder: Path) -> Report:
     except OSError as error:
         raise ProctorError(
             f"Cannot write the report to {folder}: {error.strerror}. "
-            "Check its permissions and the disk's free space."
+            "Check its permissions and the disk's free space, or name another folder with --out."
         ) from error
     return Report(folder / "index.html", _headline(analysis, document))
+
+
+def _damaged_files(sources: Sequence[Source]) -> Iterator[str]:
+    for source in sources:
+        root, snapshot = source.study.root, source.snapshot
+        for note in (*notes_on_videos(root, videos_of(snapshot)), *notes_on_traces(root, snapshot)):
+            yield f"{source.name}: {note}" if sources[1:] else note
 
 
 def _figures_and_tables(

@@ -7,7 +7,7 @@ import { jointPlots } from "./plots.js";
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4, 8];
 const LARGEST_LAG_S = 0.25;
-const CANNOT_PLAY = "This video is missing, or this browser cannot play it. AV1 needs Chrome, Firefox or a recent Safari.";
+const CANNOT_PLAY = "This video is missing or cut short, or this browser cannot play it. AV1 needs Chrome, Firefox or a recent Safari.";
 let speed = Number(localStorage.speed) || 1;
 
 export function makePlayer({ handle, cameras, frames, fps, joints }) {

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Literal
+from typing import Annotated, Literal
 
 from proctor.core.travel import Place
 from proctor.core.values import Frozen
+from proctor.core.versions import up_to
 
 
 class Mark(Frozen):
@@ -28,7 +29,7 @@ class Figure(Frozen):
 
 
 class Question(Frozen):
-    format_version: Literal[1] = 1
+    format_version: Annotated[int, up_to(1, "A question in this study")] = 1
     text: str
     figures: tuple[tuple[str, Figure], ...]
     """With their names, in the order shown."""

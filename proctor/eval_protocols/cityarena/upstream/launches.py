@@ -1,10 +1,12 @@
 """What each launch of a run was told, in the user's own spelling. results.csv repeats it on every row."""
 
 from pathlib import Path
+from typing import Annotated
 
 from proctor.core import durable
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
+from proctor.core.versions import up_to
 from proctor.study.records import Attempt
 
 FORMAT_VERSION = 1
@@ -36,19 +38,16 @@ class Launch(Frozen):
 
 
 class Launches(Frozen):
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, up_to(FORMAT_VERSION, f"The run's {_FILE}")] = FORMAT_VERSION
     launches: tuple[Launch, ...] = ()
 
     @classmethod
     def read(cls, folder: Path) -> "Launches":
         path = folder / _FILE
         try:
-            found = cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
-            if found.format_version <= FORMAT_VERSION:
-                return found
+            return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
         except ValueError:
-            pass
-        raise ProctorError(f"{path} is damaged, or from a later Proctor. Restore it, or upgrade Proctor.")
+            raise ProctorError(f"{path} is damaged. Restore it from a copy.") from None
 
     def add(self, folder: Path, launch: Launch) -> "Launches":
         longer = Launches(launches=(*self.launches, launch))
