@@ -1,7 +1,6 @@
 """The websocket between a page and a robot's loop: state goes out, and one page's commands come in."""
 
 import asyncio
-import json
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -10,10 +9,12 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, HTTPException, WebSocket, WebSocketDisconnect
+from pydantic import TypeAdapter, ValidationError
 
 type Command = dict[str, Any]
 """What a page sent. Its `do` names the command."""
 
+_COMMAND = TypeAdapter(dict[str, Any])
 _PING_S = 0.25
 _FLUSH_POLL_S = 0.01
 
@@ -121,10 +122,15 @@ class Channel:
                 await asyncio.wait_for(page.wake.wait(), _PING_S)
 
     async def _listen(self, socket: WebSocket, page: _Page) -> None:
-        async for text in socket.iter_text():
+        """Ends at a message that is no command, and so the arm holds as for any lost page."""
+        while command_text := (await socket.receive()).get("text"):
             page.silent_s = 0.0
-            command = json.loads(text)
-            action = command.get("do")
+            try:
+                command = _COMMAND.validate_json(command_text)
+            except ValidationError:
+                return
+            if not isinstance(action := command.get("do"), str | None):
+                return
             was_hidden, page.hidden = page.hidden, action == "away"
             if page.hidden:
                 if self._controller is page and not was_hidden:

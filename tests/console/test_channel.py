@@ -28,6 +28,16 @@ def say(page, action, step=None):
     page.send(json.dumps({"do": action, "step": step}))
 
 
+def test_a_message_that_is_no_command_loses_the_page_quietly(caplog):
+    with linked() as link:
+        for number, message in enumerate(["{", "[]", "[" * 10_000, '{"do": ["stop"]}', b"{}"], 1):
+            with link.open() as page:
+                news(page)
+                page.send(message)
+                until(lambda number=number: link.events == ["lost"] * number)
+    assert not [record for record in caplog.records if record.exc_info]
+
+
 def test_one_page_controls_and_any_page_stops():
     with linked() as link, link.open() as first:
         step = news(first)["step"]

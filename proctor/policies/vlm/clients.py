@@ -27,8 +27,8 @@ class _BoundedClient(httpx2.AsyncClient):
     """The SDKs would read and unpack a reply of any size."""
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        body = bytearray()
-        async with aclosing(await super().send(request, **options | {"stream": True})) as response:
+        body, options["stream"] = bytearray(), True
+        async with aclosing(await super().send(request, **options)) as response:
             async for piece in response.aiter_bytes():
                 body += piece
                 if len(body) > MODEL_REPLY_BYTES.most:
@@ -106,7 +106,11 @@ def _anthropic(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> M
     client = AsyncAnthropic(
         api_key=_NO_KEY, base_url=url.removesuffix("/v1"), http_client=http, max_retries=0
     )
-    return AnthropicModel(settings.model, provider=AnthropicProvider(anthropic_client=client))
+    # If the model takes no temperature, it is for Anthropic to say so.
+    profile: Any = {"anthropic_disallows_sampling_settings": False}
+    return AnthropicModel(
+        settings.model, provider=AnthropicProvider(anthropic_client=client), profile=profile
+    )
 
 
 def _gemini(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:

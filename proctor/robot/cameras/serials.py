@@ -26,7 +26,7 @@ def listing(present: Mapping[str, str]) -> str:
 
 
 def _spells(typed: int | str, serial: str) -> bool:
-    # YAML reads 012345670123 as a number in base eight.
+    # A study's frozen config may hold 012345670123 as YAML 1.1 reads it, in base eight.
     if isinstance(typed, int) and re.fullmatch("0[0-7]+", serial) and int(serial, 8) == typed:
         return True
     # realsense-ros has its users put an underscore first, and spreadsheets drop leading zeros.
