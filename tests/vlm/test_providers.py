@@ -149,6 +149,25 @@ def test_a_request_and_its_reply(serve, provider):
         assert request.pictures[0].size == (8, 6)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_temperature_that_is_recorded_is_sent(serve, provider):
+    """pydantic-ai would drop it for Anthropic, and for any model that it knows to reason."""
+    name = (MODELS | {"anthropic": "claude-haiku-4-5"}).get(provider, "gpt-5")
+    model, server = serve(in_turn(answer(provider, "Left.")), provider, model=name, temperature=0)
+    model.ask(PROMPT)
+    (request,) = server.requests
+    assert request.body.get("generationConfig", request.body)["temperature"] == 0
+    assert request.headers.get("anthropic-version", "2023-06-01") == "2023-06-01"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("changes", [{}, {"model": "claude-haiku-4-5", "thinking": "low"}])
+def test_a_temperature_that_would_be_dropped_is_refused(serve, changes):
+    with pytest.raises(ProctorError, match="takes no temperature"):
+        serve(None, "anthropic", temperature=0, **changes)
+
+
 def test_sampling_settings_reach_the_server(serve):
     model, server = serve(lambda request: "Yes.", temperature=0, extra_body={"top_k": 1})
     reasoner, _ = serve(None, "openai", server=server, model="gpt-5", thinking="low")

@@ -106,11 +106,7 @@ def _anthropic(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> M
     client = AsyncAnthropic(
         api_key=_NO_KEY, base_url=url.removesuffix("/v1"), http_client=http, max_retries=0
     )
-    # If the model takes no temperature, it is for Anthropic to say so.
-    profile: Any = {"anthropic_disallows_sampling_settings": False}
-    return AnthropicModel(
-        settings.model, provider=AnthropicProvider(anthropic_client=client), profile=profile
-    )
+    return AnthropicModel(settings.model, provider=AnthropicProvider(anthropic_client=client))
 
 
 def _gemini(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import threading
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future
 from typing import Any, cast
@@ -10,13 +11,16 @@ from typing import Any, cast
 from pydantic_ai import exceptions as errors
 from pydantic_ai import messages
 from pydantic_ai.direct import model_request
+from pydantic_ai.models import Model, ModelRequestParameters
 
 from proctor.core.chat import Prompt, Reply
+from proctor.core.errors import ProctorError
 from proctor.policies.vlm.access import Access
 from proctor.policies.vlm.clients import http_client, sdk_model
 from proctor.policies.vlm.failures import Cause, RequestError
 from proctor.policies.vlm.settings import ModelSettings, Provider
 
+_ANTHROPIC_VERSION_WITH_SAMPLING = "2023-06-01"
 _REFUSAL_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
 _CAUSES: dict[type[Exception], Cause] = {
     errors.ModelQuotaExceededError: "quota",
@@ -46,9 +50,10 @@ class Line:
     """The SDKs' clients belong to one event loop, so it has a thread to which all others hand requests."""
 
     def __init__(self, provider: Provider, settings: ModelSettings, access: Access) -> None:
-        self._settings = settings
+        self._settings, self._options = settings, _options(provider, settings)
         self._http = http_client(provider, access)
         self._model = sdk_model(provider, settings, access.url, self._http)
+        _refuse_a_dropped_temperature(self._model, self._options)
         self._loop = asyncio.new_event_loop()
         self._lock, self._closed = threading.Lock(), False
         self._under_way: set[Future[Reply]] = set()
@@ -77,9 +82,6 @@ class Line:
             runner.run(self._http.aclose())
 
     async def _request(self, prompt: Prompt) -> Reply:
-        options = self._settings.model_dump(
-            include={"max_tokens", "temperature", "thinking", "extra_body"}, exclude_none=True
-        )
         # The SDKs' own timeouts apply to each read, so a server that drips bytes would outlast them.
         limit_s = self._settings.timeout_s
         try:
@@ -87,7 +89,7 @@ class Line:
                 response = await model_request(
                     self._model,
                     list(_messages(prompt)),
-                    model_settings=cast(Any, options | {"timeout": limit_s + 1}),
+                    model_settings=cast(Any, self._options | {"timeout": limit_s + 1}),
                     instrument=False,
                 )
         except TimeoutError:
@@ -104,6 +106,30 @@ class Line:
             finish_reason=response.finish_reason or "",
             model=response.model_name or "",
         )
+
+
+def _options(provider: Provider, settings: ModelSettings) -> dict[str, Any]:
+    """A study records its temperature, so the provider must take or refuse it. pydantic-ai might drop it."""
+    options = settings.model_dump(
+        include={"max_tokens", "temperature", "thinking", "extra_body"}, exclude_none=True
+    )
+    if settings.temperature is None or provider == "gemini":
+        return options
+    if provider == "anthropic":
+        return options | {"extra_headers": {"anthropic-version": _ANTHROPIC_VERSION_WITH_SAMPLING}}
+    body = {"temperature": options.pop("temperature"), **options.get("extra_body", {})}
+    return options | {"extra_body": body}
+
+
+def _refuse_a_dropped_temperature(model: Model, options: dict[str, Any]) -> None:
+    if "temperature" in options:
+        with warnings.catch_warnings(action="ignore"):
+            sent, _ = model.prepare_request(cast(Any, options), ModelRequestParameters())
+        if "temperature" not in (sent or {}):
+            raise ProctorError(
+                f"{model.model_name} takes no temperature, or none while it thinks. "
+                "Start a new study without one."
+            )
 
 
 def _messages(prompt: Prompt) -> Iterator[messages.ModelMessage]:
