@@ -4,9 +4,8 @@ import json
 import select
 import socket
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ from proctor.core.errors import FaultError, ProctorError
 from proctor.sim.city.actions import FINISH, Press, Refusal, size_of
 from proctor.sim.city.unity import Bridge, UnitySettings, UnityTimeoutError
 from tests.city.unity_client import FRONT_PX, MAP_PX, Link, Unity, act, line, png
+from tests.waiting import until
 
 QUICK = {
     "port": 0,
@@ -28,13 +28,6 @@ QUICK = {
 }
 START = line(type="get_start_index", max_index=606)
 WALK, TURN = Press.sized("W"), Press.sized("A", "LARGE")
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 @pytest.fixture
@@ -164,6 +157,31 @@ def test_an_action_that_unity_did_read_is_not_repeated(by_hand):
     dial().socket.sendall(act(shade=9))
     assert after.result().pictures["front"].image().getpixel((0, 0))[0] == 9
     assert world.bad_requests == 0
+
+
+def test_a_bad_line_shows_that_the_action_before_it_was_read(by_hand):
+    world, link, dial, agent = by_hand()
+    link.socket.sendall(act())
+    world.reset()
+    agent.submit(world.step, TURN)
+    assert link.read()["action"] == "A"
+    link.socket.sendall(act(image_b64=""))
+    select.select([link.socket], [], [], 60)
+    link.close()
+    link = dial()
+    link.socket.sendall(act(segment_path="turned"))
+    until(lambda: world.segment_path == "turned" or select.select([link.socket], [], [], 0)[0])
+    assert world.segment_path == "turned"
+
+
+def test_a_browser_left_open_on_the_port_is_not_taken_for_unity(by_hand):
+    world, link, dial, _ = by_hand(max_bad_lines=2)
+    browser = dial()
+    browser.socket.sendall(b"POST /state HTTP/1.1\r\nHost: localhost\r\n\r\n" + act(x=1))
+    with suppress(ConnectionResetError):
+        assert browser.socket.recv(1) == b""
+    link.socket.sendall(act(x=2))
+    assert (world.reset().place.x_m, world.bad_requests) == (2, 0)
 
 
 def test_each_bad_line_gets_a_failure_and_is_no_step(by_hand):
@@ -326,7 +344,9 @@ time.sleep(120)
 def test_the_editor_is_started_once_without_keys_and_killed_if_it_will_not_quit(
     managed, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "secret")
+    secrets = {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "PROCTOR_LAB_KEY", "LLM_EXTRA_HEADERS"}
+    for name in (*secrets, "UNITY_LICENCE_KEY"):
+        monkeypatch.setenv(name, "secret")
     editor, note = tmp_path / "Unity Editor", tmp_path / "started.json"
     editor.write_text(f"#!{sys.executable} -S{EDITOR}")
     editor.chmod(0o755)
@@ -344,5 +364,6 @@ def test_the_editor_is_started_once_without_keys_and_killed_if_it_will_not_quit(
         until(note.exists)
     started = json.loads(note.read_text())
     assert started["arguments"] == ["-projectPath", str(tmp_path), "-x", str(note)]
-    assert "ANTHROPIC_API_KEY" not in started["variables"]
+    assert secrets.isdisjoint(started["variables"])
+    assert "UNITY_LICENCE_KEY" in started["variables"]
     assert not Path(f"/proc/{started['pid']}").exists()

@@ -1,6 +1,7 @@
 """Hands each of Unity's requests to the task that it belongs to, or to none."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from proctor.sim.city.unity.settings import UnitySettings
 log = logging.getLogger(__name__)
 
 _LOOK_AGAIN_S = 0.05
+_HTTP_REQUEST = re.compile(rb"[A-Z]+ \S+ HTTP/")
 
 
 class Bridge:
@@ -85,6 +87,8 @@ class Bridge:
     def _serve(self, connection: Connection) -> None:
         is_leftover = False
         for line in connection.lines(self._settings.max_line_bytes):
+            if line and _HTTP_REQUEST.match(line):  # Proctor's pages default to this port too.
+                return
             if connection.dismissed or (line is not None and line.isspace()):
                 continue
             play = self._play
@@ -102,7 +106,7 @@ class Bridge:
             except BadRequestError as error:
                 log.warning("Unity sent a line that cannot be used: %s.", error)
                 if play and not play.over:
-                    play.note_bad_request(str(error))
+                    play.note_bad_request(str(error), connection)
                 reply = wire.Answer(success=False, error=str(error))
             if reply:
                 connection.send(reply.line())

@@ -14,7 +14,7 @@ from proctor.sim.city.unity.settings import UnitySettings
 
 log = logging.getLogger(__name__)
 
-_SECRET_VARIABLE = re.compile(r".*API_KEY|LLM_EXTRA_HEADERS|HF_TOKEN")
+_SECRET_VARIABLE = re.compile(r"(?!UNITY_).*_(KEY|TOKEN)|LLM_EXTRA_HEADERS")
 
 
 class Editor:

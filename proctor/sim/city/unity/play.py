@@ -156,8 +156,10 @@ class Play:
                 )
             return wire.Answer.of(move)
 
-    def note_bad_request(self, error: str) -> None:
+    def note_bad_request(self, error: str, connection: Connection) -> None:
         with self._changed:
+            if self._sent and self._sent.connection is connection:
+                self._sent = None  # Unity speaks only once it has read the last reply.
             self.bad_requests += 1
             self._note_mishap(error)
 
