@@ -76,6 +76,11 @@ def _source(parts: Mapping[str, str], file: Path | None, defaults: Brief) -> str
     if not parts:
         return OWN_PROMPT
     digest = hashlib.sha256("\0".join(text for _, text in sorted(parts.items())).encode()).hexdigest()
-    kept = [name for name in defaults.prompt if name not in parts]
+    # A part that is only a placeholder has none of Proctor's words.
+    kept = [
+        name
+        for name, text in defaults.prompt.items()
+        if not (name in parts or re.fullmatch(r"\{\w+\}", text))
+    ]
     rest = f", with {OWN_PROMPT} for {', '.join(kept)}" if kept else ""
     return f"{file.name if file else 'written in its YAML'} (sha256 {digest[:12]}){rest}"

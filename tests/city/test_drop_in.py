@@ -12,11 +12,13 @@ from datetime import datetime
 import pytest
 
 import proctor
-from proctor.api.cityarena.models import agent_of, judge_of
-from proctor.api.cityarena.options import read_options
+from proctor.api.cityarena.models import agent_of, credentials_for, judge_of
+from proctor.api.cityarena.options import JudgeOptions, read_options
 from tests.city.drop_in import JUDGE, TASKS, desk, official_scores, says
 from tests.city.unity_client import act
-from tests.vlm.scripted import failure
+from tests.cityarena.dataset import hub_on_loopback
+from tests.cityarena.samples import HUB
+from tests.vlm.scripted import ScriptedServer, failure
 
 __all__ = ["desk"]
 pytestmark = pytest.mark.slow
@@ -79,6 +81,7 @@ def test_a_run_writes_upstreams_files_and_is_a_study(desk):
     started = {"event": "server_started", "host": "127.0.0.1", "port": desk.unity.port, "run_id": "first"}
     assert events(output) == [started] * 5
     assert "official_score=88.00% binary_success=2/5 result_rows=5/5" in output
+    assert "Prompts: Proctor's own\nNote: From Akihabara in Unity" in output
     assert "  Counting: score=80.00%, binary_success=0/3, result_rows=3/3" in output
 
     debug = desk.folder / "debug" / "task_4001"
@@ -200,6 +203,34 @@ def test_a_timeout_is_retried_then_counts_0_until_a_rerun_mends_it(desk):
     assert desk.rows("status") == [("ANSWER",)] * 2
 
 
+def test_a_task_that_times_out_is_checked_where_it_stood(desk):
+    desk.unity.before_act = lambda run: run.pressed and run.stopped.wait(120)
+    desk.run("--task-id", 5001, "--unity-idle-timeout", 0.02, "--stop-on-error", code=1)
+    assert desk.rows("status", "is_correct", "distance_to_goal", "evaluation_score") == [
+        ("IDLE_TIMEOUT", "true", "10.0000", "0.0000")
+    ]
+
+
+def test_a_checkout_that_pins_a_dataset_runs_that_revision(desk, monkeypatch):
+    manifest = desk.root / "benchmark" / "manifests" / "task_manifest.json"
+    manifest.parent.mkdir(parents=True)
+    manifest.write_text(json.dumps({"source": {"repo_id": HUB.repo, **HUB.model_dump(exclude={"repo"})}}))
+    (desk.root / "theirs.yaml").write_text("system: Explore.")
+    with hub_on_loopback(desk.root, monkeypatch):
+        output = desk.run("--all", "--prompt-file", "theirs.yaml", tasks="hub")
+        monkeypatch.setenv("CITYARENA_DATASET_REVISION", "main")
+        refusal = desk.run("--all", "--run-id", "second", tasks="hub", code=2)
+    assert "Cannot fetch the dataset lab/city at main" in refusal
+    assert desk.rows("task_id", "expected") == [("11", "x:1 y:2"), ("21", "x:1.5 y:2"), ("41", "4")]
+    assert desk.model.requests[-1].system == "Explore.\n\nCount {them}."
+    assert "with Proctor's own for step, history," in output
+    assert (desk.metadata()["dataset_repo"], desk.metadata()["task_catalog_hash"]) == (HUB.repo, HUB.revision)
+
+    # Nothing says which revision a copy is.
+    desk.run("--task-id", 41, "--run-id", "copy", tasks="copy")
+    assert "dataset_revision" not in (desk.root / "outputs" / "copy" / "run_metadata.json").read_text()
+
+
 def test_a_bad_key_ends_the_run_after_one_request(desk):
     desk.model.script = lambda request: failure(401, f"Incorrect API key provided: {KEY}")
     output = desk.run("--task-type", "Counting", "--api-key", KEY, code=1)
@@ -291,6 +322,7 @@ def test_the_environment_and_the_checkout_stand_in_for_flags(desk, monkeypatch):
         (("--task-id", 4001, "--max-tokens", "many"), "max_tokens"),
         (("--task-id", 4001, "--run-id", ".."), "names no folder"),
         (("--task-id", 4001, "--tasks", "nowhere"), "does not exist"),
+        (("--task-id", 4001, "protocol.rules=corrected"), "pass for official"),
         (("--task-id", 4001, "--no-such-flag"), "unrecognized arguments"),
     ],
 )
@@ -315,6 +347,7 @@ def test_a_taken_port_fails_the_run(desk):
         ("gemini", "azure", {}, ("", "llm")),
         ("vllm", "azure", {}, ("llm", "")),
         ("vllm", "vllm", {"api_key": "flag", "api_base": "http://elsewhere.invalid"}, ("flag", "llm")),
+        ("vllm", "vllm", {"api_base": "http://elsewhere.invalid"}, ("", "llm")),
     ],
 )
 def test_a_key_is_meant_for_its_own_provider_alone(desk, monkeypatch, agent, judge, flags, keys):
@@ -325,3 +358,32 @@ def test_a_key_is_meant_for_its_own_provider_alone(desk, monkeypatch, agent, jud
     options = read_options({**models, **flags, "all": True})
     assert (agent_of(options).credentials.api_key, judge_of(options).credentials.api_key) == keys
     assert (judge_of(options).settings["base_url"] is None) == (keys[1] != "llm")
+
+
+def test_rescoring_sends_each_key_to_its_own_server(desk, monkeypatch):
+    desk.run("--task-id", 8001, *JUDGE)
+    rescore = ("cityarena", "rescore", desk.folder, "--all")
+    monkeypatch.setenv("LLM_API_BASE", desk.model.url)
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
+    at_azure = (*rescore, "--validation-model", "umpire", "--validation-provider", "azure")
+    assert "AZURE_OPENAI_ENDPOINT" in desk.command(*at_azure, code=2)
+    with ScriptedServer(desk.model.script) as azure:
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", azure.origin)
+        desk.command(*at_azure)
+        lone = JudgeOptions(validation_model="umpire", validation_provider="azure")
+        assert judge_of(lone).settings["base_url"] is None
+    assert [request.headers["api-key"] for request in azure.requests] == [KEY]
+    assert KEY not in str(desk.model.requests)
+
+
+def test_a_studys_own_judge_is_lent_a_key_only_where_the_environment_sends_it(desk, monkeypatch):
+    for name, text in {"OPENAI_API_KEY": "openai", "LLM_API_KEY": "llm", "LLM_API_BASE": "here:1"}.items():
+        monkeypatch.setenv(name, text)
+    for kind, settings, key in (
+        ("openai", {}, "openai"),
+        ("openai", {"base_url": "there:1"}, ""),
+        ("openai-compatible", {"base_url": "here:1"}, "llm"),
+        ("openai-compatible", {"base_url": "there:1"}, ""),
+        ("openai-compatible", {"base_url": "here:1", "api_key_env": "PROCTOR_KEY"}, ""),
+    ):
+        assert credentials_for({"kind": kind, "model": "j", **settings}).api_key == key

@@ -131,12 +131,20 @@ def test_a_bad_row_is_named_and_nothing_is_imported(tmp_path, change, message):
 
 def test_faults_that_a_row_gives_away_are_flagged(tmp_path):
     plain = {"expected": "", "user_answer": "", "final_action": "ANSWER", "last_error_type": ""}
+    plain["validation_provider"] = "openai"
     cases = {
         (): (2001, "LandmarkSearchWithLanguage", "ANSWER", {"expected": "x:341.12 y:999.99"}),
         ("goal_outside_world",): (7001, "LanguageGuidedNavigation", "ANSWER", {"expected": "x:1500.5 y:20"}),
         ("answer_misread",): (1001, "Localization", "ANSWER", {"user_answer": "x:1, y:2"}),
         ("answer_overridden",): (5001, "MapNavigation", "AWAY_FROM_GOAL", {}),
         ("stopped_on_detour",): (5002, "MapNavigation", "AWAY_FROM_GOAL", {"final_action": "W"}),
+        ("answer_not_text",): (4001, "Counting", "ANSWER", {"last_error_type": "validation_error"}),
+        ("judge_blind_upstream",): (
+            8002,
+            "RelationalSpatialReasoning",
+            "ANSWER",
+            {"validation_provider": "Claude"},
+        ),
         ("unjudged",): (
             8001,
             "RelationalSpatialReasoning",

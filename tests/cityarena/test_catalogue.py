@@ -1,15 +1,8 @@
-import hashlib
-import json
-import socket
-import threading
 from collections import Counter
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from statistics import fmean
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from proctor.core.errors import ProctorError
@@ -19,6 +12,7 @@ from proctor.eval_protocols.cityarena.prompts import check_brief, default_brief,
 from proctor.eval_protocols.cityarena.selection import select
 from proctor.eval_protocols.cityarena.tasks import FAMILIES
 from proctor.eval_protocols.cityarena.validators import relative_accuracy
+from tests.cityarena.dataset import write_dataset
 from tests.cityarena.samples import FILES, HUB, IMAGES, write_benchmark
 
 REAL = Path(__file__).parents[3] / "shared" / "data" / "cityarena" / "tasks"
@@ -127,35 +121,6 @@ def test_selection(tmp_path):
         select(tasks, [], ["countng"])
 
 
-def write_dataset(folder, **changes):
-    image = (write_benchmark(folder / "checkout").parent / "assets" / IMAGES[0]).read_bytes()
-    blank = {"initial_index": 3, "reference_image_path": None, "reference_image": None}
-    with_image = {
-        "reference_image_path": f"benchmark/assets/{IMAGES[0]}",
-        "reference_image": {"bytes": image},
-    }
-    rows = [
-        blank | {"task_id": 41, "task_type": "Counting", "prompt": "Count {them}.", "answer": "4"},
-        blank
-        | {
-            "task_id": 21,
-            "task_type": "Landmark Search with Language",
-            "prompt": "Go.",
-            "answer": "x:1.5 y:2",
-        },
-        blank
-        | {"task_id": 11, "task_type": "Localization", "prompt": "Where?", "answer": "x:1 y:2"}
-        | with_image
-        | changes,
-    ]
-    (folder / "copy" / "data").mkdir(parents=True)
-    pq.write_table(pa.Table.from_pylist(rows[:1]), folder / "copy" / "data" / "train-00000-of-00001.parquet")
-    pq.write_table(
-        pa.Table.from_pylist(rows), path := folder / "copy" / "data" / "test-00000-of-00001.parquet"
-    )
-    return path
-
-
 def test_a_copy_of_the_dataset_brings_its_own_wording_and_images(tmp_path):
     write_dataset(tmp_path)
     catalogue = load(tmp_path / "copy")
@@ -180,62 +145,3 @@ def test_a_copy_of_the_dataset_brings_its_own_wording_and_images(tmp_path):
 def test_a_bad_row_of_the_dataset_is_named(tmp_path, change, message):
     with pytest.raises(ProctorError, match=message):
         load(write_dataset(tmp_path, **change))
-
-
-def test_the_pinned_revision_is_fetched_by_the_real_client(tmp_path, monkeypatch):
-    from huggingface_hub import constants
-
-    def loopback_only(host, *rest, look_up=socket.getaddrinfo, **options):
-        assert host == "127.0.0.1"
-        return look_up(host, *rest, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
-    data, name, asked = write_dataset(tmp_path).read_bytes(), "data/test-00000-of-00001.parquet", []
-    digest = hashlib.sha1(data).hexdigest()
-    answers = {
-        f"/api/datasets/{HUB.repo}/revision/{HUB.revision}": {
-            "id": HUB.repo,
-            "sha": HUB.revision,
-            "siblings": [{"rfilename": name}],
-        },
-        f"/api/datasets/{HUB.repo}/tree/{HUB.revision}": [
-            {"type": "file", "path": name, "size": len(data), "oid": digest}
-        ],
-        f"/datasets/{HUB.repo}/resolve/{HUB.revision}/{name}": data,
-    }
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(path := self.path.partition("?")[0])
-            answer = answers.get(path, {})
-            body = answer if answer is data else json.dumps(answer).encode()
-            self.send_response(200 if path in answers else 404)
-            for header in [("Content-Length", len(body)), ("ETag", digest), ("X-Repo-Commit", HUB.revision)]:
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
-
-        do_HEAD = do_GET  # noqa: N815
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        origin = f"http://127.0.0.1:{server.server_port}"
-        for constant, value in {
-            "ENDPOINT": origin,
-            "HUGGINGFACE_CO_URL_TEMPLATE": origin + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "cache"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-        }.items():
-            monkeypatch.setattr(constants, constant, value)
-        try:
-            assert [task.id for task in load("hub").tasks()] == [11, 21, 41]
-            with pytest.raises(ProctorError, match="Cannot fetch the dataset lab/city at main"):
-                load("hub", hub=HUB.model_copy(update={"revision": "main"}))
-        finally:
-            server.shutdown()
-    assert any("/resolve/" in path for path in asked)

@@ -105,12 +105,21 @@ def test_the_message_its_memory_and_its_history(lab):
 
 
 def test_localization_never_sees_the_live_map(lab):
-    (attempt,) = lab.run("protocol.repeat_history=true", ids=[11], model=[WALK, say("ANSWER", "x:1 y:2")])
+    (attempt,) = lab.run(ids=[11], model=[WALK, say("ANSWER", "x:1 y:2")])
     assert [shape(request)[1] for request in lab.server.requests] == [[FRONT_PX, REFERENCE_PX]] * 2
-    assert [message["role"] for message in lab.server.requests[1].messages] == ["system", "assistant", "user"]
     journey = read_journey(trace_path(lab.study, attempt.id))
     assert [list(step.pictures) for step in journey.steps] == [["front"]] * 2
     assert attempt.verdict.success
+
+
+def test_a_repeated_history_is_spelt_as_upstream_spells_it(lab):
+    replies = ['{"thought": "駅", "action": "W"}', "No idea.", "Still none."]
+    changes = ("protocol.repeat_history=true", "protocol.limits.unusable_replies=2")
+    (attempt,) = lab.run(*changes, ids=[41], model=replies)
+    request, step = lab.server.requests[1], r'{"thought": "\u99c5", "action": "W"}'
+    assert request.messages[1:-1] == [{"role": "assistant", "content": step}]
+    assert f"\nassistant: {step}\n" in request.text
+    assert Account.of(attempt.recording).final_action == ""
 
 
 def test_a_prompt_file_replaces_our_words_and_must_quote_the_task(lab):

@@ -141,6 +141,7 @@ def test_with_no_judge_only_invented_names_are_matched():
     [
         ("openai", ["IS_CORRECT : true, not is_correct: False"], (1, 1), ()),
         ("openai", ["is_correct:False"], (0, 0), ()),
+        ("openai", ["not_is_correct: true, is_correct: trueish, is_correct: False"], (0, 0), ()),
         ("openai", [Reply(text="is_correct: True", output_tokens=64)], (1, 1), ()),
         ("openai", [Reply(text="is_correct: True", output_tokens=65)], (1, 1), ("judge_needed_more",)),
         ("openai", ["True", None, "is_correct: True"], (1, 1), ("judge_needed_more",)),

@@ -2,13 +2,14 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from proctor.api.cityarena.options import JudgeOptions, Options, variable
 from proctor.core.errors import ProctorError, unknown
 from proctor.eval_protocols.agents import Credentials
+from proctor.policies.vlm.access import origin_of
 from proctor.policies.vlm.kinds import model_kind, model_kinds
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ def agent_of(options: Options) -> Endpoint:
     kind = _kind(options.provider)
     if kind not in (_COMPATIBLE, _AZURE) and (options.api_base or options.extra_headers):
         log.warning("As upstream, %s ignores --api-base and --extra-headers.", kind)
-    beside = _kind(options.validation_provider) if options.validation_provider else ""
+    beside = [_kind(options.validation_provider)] if options.validation_provider else []
     own = _Given(options.api_base, options.api_key, options.extra_headers)
     found = _endpoint(kind, options.model, options.pretrained, own, beside)
     sampling = {"max_tokens": options.max_tokens, "temperature": options.temperature}
@@ -41,25 +42,30 @@ def agent_of(options: Options) -> Endpoint:
     return Endpoint(kind, found.settings | sampling | prompt, found.credentials)
 
 
-def judge_of(options: JudgeOptions) -> Endpoint | None:
+def judge_of(options: JudgeOptions, beside: Collection[str] = ()) -> Endpoint | None:
     """It has the agent's flags only where it has no server of its own, and is of the same provider."""
     if not (options.validation_model and options.validation_provider):
         return None
-    kind, given, beside = _kind(options.validation_provider), _Given(), ""
+    kind, given = _kind(options.validation_provider), _Given()
     if isinstance(options, Options):
-        beside = _kind(options.provider)
+        beside = [_kind(options.provider)]
         own_server = variable("LLM_API_BASE", *(("AZURE_OPENAI_ENDPOINT",) if kind == _AZURE else ()))
         elsewhere = kind in (_COMPATIBLE, _AZURE) and own_server and options.api_base not in ("", own_server)
-        if kind == beside and not elsewhere:
+        if kind in beside and not elsewhere:
             given = _Given(options.api_base, options.api_key, options.extra_headers)
     return _endpoint(kind, options.validation_model, options.validation_pretrained, given, beside)
 
 
-def credentials_for(judge: Mapping[str, Any] | None) -> Credentials:
-    """For a study's own judge. A study can name any address, so only LLM_API_BASE's is lent a key."""
-    if not judge or judge["kind"] != _COMPATIBLE or judge.get("base_url") != variable("LLM_API_BASE"):
+def credentials_for(judge: Mapping[str, Any] | None, beside: Collection[str] = ()) -> Credentials:
+    """For a study's own judge. A study can name any address, so only the environment's is lent a key."""
+    if (
+        not judge
+        or judge.get("api_key_env")
+        or (judge["kind"] == _COMPATIBLE and not variable("LLM_API_BASE"))
+    ):
         return Credentials()
-    return _endpoint(judge["kind"], judge["model"], "", _Given(), "").credentials
+    found = _endpoint(judge["kind"], "", "", _Given(), beside)
+    return found.credentials if found.settings["base_url"] == judge.get("base_url") else Credentials()
 
 
 @dataclass(frozen=True)
@@ -75,8 +81,8 @@ def _kind(provider: str) -> str:
     raise unknown("provider", provider, model_kinds())
 
 
-def _endpoint(kind: str, model: str, pretrained: str, given: _Given, beside: str) -> Endpoint:
-    """`beside` is the provider of the run's other model."""
+def _endpoint(kind: str, model: str, pretrained: str, given: _Given, beside: Collection[str]) -> Endpoint:
+    """`beside` holds the providers of the run's other models."""
     settings: dict[str, Any] = {"model": model, "base_url": None, "api_version": None}
     if timeout := variable("LLM_TIMEOUT"):
         settings["timeout_s"] = timeout
@@ -84,9 +90,8 @@ def _endpoint(kind: str, model: str, pretrained: str, given: _Given, beside: str
     if kind not in (_COMPATIBLE, _AZURE):
         return Endpoint(kind, settings, Credentials(key))
 
-    # The LLM_ variables describe one server. With Azure beside a compatible server, they are the latter's.
     def shared(name: str) -> str:
-        return "" if (kind, beside) == (_AZURE, _COMPATIBLE) else variable(name)
+        return variable(name) if _has_the_shared_variables(kind, given.base, beside) else ""
 
     settings |= {"model": pretrained or model, "base_url": given.base or shared("LLM_API_BASE") or None}
     if kind == _AZURE:
@@ -97,6 +102,14 @@ def _endpoint(kind: str, model: str, pretrained: str, given: _Given, beside: str
         raise ProctorError(f"{model} has no server. Give its address with --api-base, or in LLM_API_BASE.")
     headers = _headers(given.headers or shared("LLM_EXTRA_HEADERS"))
     return Endpoint(kind, settings, Credentials(key or shared("LLM_API_KEY"), headers))
+
+
+def _has_the_shared_variables(kind: str, base: str, beside: Collection[str]) -> bool:
+    """LLM_API_BASE, LLM_API_KEY and LLM_EXTRA_HEADERS describe one server, which may not be this one."""
+    if kind == _AZURE and _COMPATIBLE in beside:
+        return False
+    own, shared = base or (kind == _AZURE and variable("AZURE_OPENAI_ENDPOINT")), variable("LLM_API_BASE")
+    return not (own and shared) or origin_of(own) == origin_of(shared)
 
 
 def _headers(text: str) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from proctor.core.errors import ProctorError
-from proctor.core.files import typed_path
+from proctor.core.files import read_json, typed_path
 from proctor.core.values import Frozen, parse
 
 
@@ -145,17 +145,17 @@ class Options(JudgeOptions):
             "repeat_history": True,
             **self._sources(),
             "limits": _from_environment(_LIMITS),
-            "hub": _from_environment(_DATASET),
             "unity": self._unity() | {"stop_first": resuming},
         }
         return {"protocol": protocol, "runtime": {"max_faults_in_a_row": faults}}
 
-    def _sources(self) -> dict[str, str | None]:
+    def _sources(self) -> dict[str, Any]:
         own = self.checkout / "benchmark" if self.checkout else None
+        pinned = _pinned_dataset(own / "manifests" / "task_manifest.json") if own else {}
         if self.tasks:
             tasks = str(self.tasks) if str(self.tasks) in ("hub", "town") else str(self.tasks.resolve())
         elif own:
-            tasks = str(own / "tasks") if any(own.glob("tasks/*.csv")) else "hub"
+            tasks = str(own / "tasks") if any(own.glob("tasks/*.csv")) and not pinned else "hub"
         else:
             raise ProctorError(
                 "There are no tasks here. Run this in a checkout of 360CityArena, or name their folder with "
@@ -164,7 +164,8 @@ class Options(JudgeOptions):
         assets = self.assets or (
             own / "assets" if own and (own / "assets").is_dir() and tasks == "hub" else None
         )
-        return {"tasks": tasks, "assets": str(assets.resolve()) if assets else None}
+        hub = (pinned if tasks == "hub" else {}) | _from_environment(_DATASET)
+        return {"tasks": tasks, "assets": str(assets.resolve()) if assets else None, "hub": hub}
 
     def _unity(self) -> dict[str, Any]:
         return {
@@ -234,6 +235,15 @@ def _items(lists: tuple[str, ...]) -> tuple[str, ...]:
 
 def _from_environment(names: Mapping[str, str]) -> dict[str, str]:
     return {key: text for key, name in names.items() if (text := variable(name))}
+
+
+def _pinned_dataset(manifest: Path) -> dict[str, Any]:
+    """Empty for the edition whose tasks are CSV files."""
+    source = read_json(manifest, "Restore it with git.").get("source") if manifest.is_file() else None
+    named = (
+        {key.removesuffix("_id"): value for key, value in source.items()} if isinstance(source, dict) else {}
+    )
+    return {key: named[key] for key in _DATASET if key in named}
 
 
 def _checkout_around(place: Path) -> Path | None:

@@ -62,9 +62,10 @@ def rescore_cityarena(study: str | Path, *, everything: bool = False, **judge: A
     opened, options = Study.open(Path(study)), completed(JudgeOptions, judge)
     if bool(options.validation_model) != bool(options.validation_provider):
         raise ProctorError("Give both --validation-model and --validation-provider, or neither.")
-    other = judge_of(options)
+    agents = [policy.kind for policy in opened.snapshot().policies]
+    other = judge_of(options, agents)
     own = opened.manifest.config.get("protocol", {}).get("judge")
-    keys = other.credentials if other else credentials_for(own)
+    keys = other.credentials if other else credentials_for(own, agents)
     try:
         with lending({JUDGE: keys}):
             return rescore(opened, {"kind": other.kind, **other.settings} if other else None, everything)
@@ -79,6 +80,7 @@ class _Run:
     def __init__(self, opened: Opened, options: Options, task_log: TaskLog) -> None:
         self._opened, self._options, self._task_log = opened, options, task_log
         self._study, self._policy = opened.session.study, opened.launch.policy
+        [self._entry] = [policy for policy in opened.session.policies if policy.name == self._policy]
         self._rows: dict[str, results.Row] = {}
         with self._study.writing():
             self._launches = Launches.read(self._study.root).add(self._study.root, opened.launch)
@@ -86,9 +88,8 @@ class _Run:
 
     def carry_out(self) -> CityRun:
         opened, options = self._opened, self._options
-        [entry] = [policy for policy in opened.session.policies if policy.name == self._policy]
         settings = opened.session.protocol.config.protocol.settings
-        inputs = Inputs(settings, entry.config["prompt"], options.checkout, options.unity_project)
+        inputs = Inputs(settings, self._entry.config["prompt"], options.checkout, options.unity_project)
         metadata = Metadata(self._study.root, self._launches, inputs, appending=options.append_results)
         metadata.write("running")
         log.info("run_started output_dir=%s task_count=%d", self._study.root, len(opened.trials))
@@ -138,6 +139,9 @@ class _Run:
         for line in summary_lines(folder / results.FILE, self._opened.trials, snapshot.trials, self._rows):
             print(line, flush=True)
             log.info("%s", line, extra={"on_console": False})
+        print(f"Prompts: {self._entry.config['prompt_source']}")
+        for caveat in snapshot.manifest.report.caveats:
+            print(f"Note: {caveat}")
         unfinished = [t for t in self._opened.trials if (self._policy, t.id) not in snapshot.scored]
         if unfinished:
             left = counted(len(unfinished), "task")

@@ -50,6 +50,11 @@ def open_run(options: Options, overrides: Sequence[str], now: datetime) -> Opene
         file = Path(scratch, "options.yaml")
         file.write_text(yaml.safe_dump(config), encoding="utf-8")
         city = CityArena(resolve(overrides, file, before.manifest.config if before else None))
+        if city.settings.corrected:
+            raise ProctorError(
+                "results.csv cannot name the rules, so its scores would pass for official ones. "
+                "Give protocol.rules=corrected to `proctor run`."
+            )
         tasks = select(city.source.tasks(), options.task_id, options.task_type)
         ids, needs_judge = [task.id for task in tasks], any(task.name for task in tasks)
         agent, judge = agent_of(options), judge_of(options) if needs_judge else None
@@ -81,7 +86,7 @@ def open_run(options: Options, overrides: Sequence[str], now: datetime) -> Opene
         task_ids=tuple(ids),
         saves_debug=options.save_debug_artifacts,
     )
-    judges_keys = judge.credentials if judge else credentials_for(frozen_judge)
+    judges_keys = judge.credentials if judge else credentials_for(frozen_judge, [agent.kind])
     trials = {trial.id: trial for trial in snapshot.trials}
     credentials = {request.name: agent.credentials, JUDGE: judges_keys}
     return Opened(session, launch, [trials[str(id_)] for id_ in ids], credentials, notes)

@@ -105,7 +105,7 @@ report:
           meaning: Its verdict took a retry or over 64 tokens, where upstream might have scored 0. Both scores use the verdict.
         - id: judge_blind_upstream
           title: Anthropic judge
-          meaning: Upstream never shows such a judge the answers. Here it saw them, and both scores use its verdict.
+          meaning: Upstream never shows such a judge the answers, so its verdicts there are guesses. Proctor shows them.
         - id: unjudged
           title: Not judged
           meaning: The judge failed. Until it is rescored the answer counts 0 officially, and is left out of the corrected score.

@@ -114,11 +114,10 @@ def open_catalogue(tasks: str, assets: Path | None, hub: Hub) -> Catalogue:
     if assets and not assets.is_dir():
         raise ProctorError(f"{assets} is not a folder. Name the benchmark's `assets` folder.")
     place = download(hub) if tasks == HUB else Path(tasks)
-    for folder in (place, place / "tasks", place / "benchmark" / "tasks"):
-        if task_files(folder):
-            label = folder / "world.txt"
-            world = label.read_text("utf-8-sig", "replace").strip() if label.is_file() else ""
-            return Catalogue(read_tasks(folder), assets or folder.parent / "assets", {}, world)
+    if folder := sheets_folder(place):
+        label = folder / "world.txt"
+        world = label.read_text("utf-8-sig", "replace").strip() if label.is_file() else ""
+        return Catalogue(read_tasks(folder), assets or folder.parent / "assets", {}, world)
     rows = sorted(read_rows(parquet_files(place, hub)), key=lambda row: row[0].id)
     if not rows:
         lacks = "holds no tasks" if place.exists() else "does not exist"
@@ -129,6 +128,10 @@ def open_catalogue(tasks: str, assets: Path | None, hub: Hub) -> Catalogue:
         )
     embedded = {task.reference: image for task, _, image in rows if image}
     return Catalogue(((task, where) for task, where, _ in rows), assets, embedded)
+
+
+def sheets_folder(place: Path) -> Path | None:
+    return next(filter(task_files, (place, place / "tasks", place / "benchmark" / "tasks")), None)
 
 
 def _with_repaired_goal(task: Task) -> Task:

@@ -61,7 +61,7 @@ class Episode:
             steps=referee.steps,
             act_requests=len(referee.readings) + unanswered,
             elapsed_s=self._elapsed_s,
-            final_action=next((r.action for r in reversed(referee.readings) if r.action), ""),
+            final_action=(referee.readings and referee.readings[-1].action) or "",
             place=(last.place if fault and last else None) or referee.place,
             segment=self._segment,
             answer=referee.answer,

@@ -14,7 +14,7 @@ from proctor.policies.vlm.opening import ModelUnusableError
 
 UNJUDGED = "unjudged"
 
-_VERDICT = re.compile(r"is_correct\s*:\s*(true|false)", re.IGNORECASE)
+_VERDICT = re.compile(r"\bis_correct\s*:\s*(true|false)\b", re.IGNORECASE)
 _TRIES = 3
 _UPSTREAM_TOKEN_LIMIT = 64
 

@@ -28,7 +28,7 @@ class Manner:
     step_limit: int
     lenient: bool = False
     repeats_history_for: str = ""
-    """The provider, if the history is to be repeated as upstream repeats it for that provider."""
+    """The provider, if the history is to be spelt and repeated as upstream does for that provider."""
 
 
 class ModelPlayer:
@@ -47,12 +47,13 @@ class ModelPlayer:
             self._memory = reading.memory
         if reading.action:
             step = {"thought": reading.thought, "action": reading.action}
-            self._history.append(json.dumps(step, ensure_ascii=False))
+            self._history.append(json.dumps(step, ensure_ascii=bool(self._manner.repeats_history_for)))
         return Decision(Play(reading, meant), exchange=Exchange(prompt, reply), problem=reading.error)
 
     def _prompt(self, sight: Sight) -> Prompt:
         words, provider = self._manner.brief.prompt, self._manner.repeats_history_for
-        text, history = filled(words["step"], {"memory": self._memory}), "\n".join(self._history)
+        text = filled(words["step"], {"memory": self._memory})
+        history = "\n".join(f"assistant: {step}" if provider else step for step in self._history)
         parts: list[str | Picture] = [history] if history and provider in ("anthropic", "gemini") else []
         parts.append(f"{text}\n\n{filled(words['history'], {'history': history})}" if history else text)
         parts.append(sight.pictures[FRONT])

@@ -5,15 +5,14 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
 from proctor.sim.city.actions import ACTIONS, Action
 
-_FENCE = re.compile(r"```json\b(.*?)```", re.IGNORECASE | re.DOTALL)
+_FENCE = re.compile(r"```json(.*?)```", re.IGNORECASE | re.DOTALL)
 _OBJECT_START = re.compile(r'\{\s*"')
 _MOST_OBJECTS_TRIED = 100
-_UNREADABLE = (ValueError, ArithmeticError, RecursionError)
+_UNREADABLE = (ValueError, RecursionError)
 
 type ErrorType = Literal["", "parse_error", "invalid_action"]
 
@@ -52,17 +51,20 @@ def read_leniently(text: str) -> Reading:
     return strict
 
 
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not JSON")
+@dataclass(frozen=True)
+class _Number:
+    """Left as it was written, since it may be of any size. Upstream's parser takes NaN too."""
+
+    text: str
 
 
 def _decoder(*, strict: bool) -> json.JSONDecoder:
-    return json.JSONDecoder(parse_float=Decimal, parse_int=Decimal, parse_constant=_refuse, strict=strict)
+    return json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constant=_Number, strict=strict)
 
 
 def _fields(text: str) -> dict[str, Any]:
     fenced = _FENCE.search(text)
-    fields = _decoder(strict=True).decode((fenced[1] if fenced else text).strip())
+    fields = _decoder(strict=True).decode(fenced[1].strip() if fenced else text)
     if not isinstance(fields, dict):
         raise ValueError("it is another kind of value")
     return fields
@@ -89,7 +91,7 @@ def _reading(fields: dict[str, Any], action: Any) -> Reading:
         action,
         thought=_text(fields.get("thought")),
         memory=memory,
-        answer=str(answer) if isinstance(answer, Decimal) else _text(answer).strip(),
+        answer=answer.text if isinstance(answer, _Number) else _text(answer).strip(),
         answer_is_text=isinstance(answer, str),
     )
 

@@ -83,6 +83,11 @@ def imported_verdict(
     )
 
 
+def void_metrics(task: Task, account: Account) -> dict[str, float]:
+    """For results.csv, where an attempt that has no verdict is still checked at its last position."""
+    return _metrics(_unanswered(task, account, lenient=False))
+
+
 def _rulings(task: Task, account: Account, judge: NameJudge, *, corrected_rules: bool) -> dict[str, Ruling]:
     """One for each distinct answer, so that both scores rest on the same ruling."""
     if task.kind.metric != "fuzzy_match":

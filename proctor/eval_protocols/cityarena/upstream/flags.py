@@ -11,7 +11,10 @@ from proctor.eval_protocols.cityarena.validators import read_cell, read_count
 from proctor.eval_protocols.cityarena.verdicts import VALIDATION_ERROR
 from proctor.study.report_spec import ReportSpec
 
-_EVIDENT = ("goal_outside_world", "answer_misread", "answer_overridden", "stopped_on_detour", UNJUDGED)
+_EVIDENT = (
+    *("goal_outside_world", "answer_misread", "answer_overridden", "stopped_on_detour"),
+    *("answer_not_text", "judge_blind_upstream", UNJUDGED),
+)
 _CAVEAT = "Imported rows hold no replies, so they have no corrected score, and only some faults are flagged."
 
 
@@ -19,12 +22,16 @@ def evident_flags(row: Row, family: Family, account: Account) -> tuple[str, ...]
     goal_m = map(float, re.findall(r"\d+\.?\d*", row.get("expected")) if family.radius_m else ())
     read = {"exact_match": read_cell, "mean_relative_accuracy": read_count}.get(family.metric)
     answer, walked_away = account.answer, account.status == AWAY_FROM_GOAL
+    judged = answer and family.metric == "fuzzy_match"
+    unchecked = answer and account.last_error_type == VALIDATION_ERROR
     found = (
         max(goal_m, default=0) > WORLD_SIDE_M,
         read and answer and read(answer.text, lenient=False) != read(answer.text, lenient=True),
         walked_away and account.final_action == ANSWER,
         walked_away and account.final_action != ANSWER,
-        family.metric == "fuzzy_match" and answer and account.last_error_type == VALIDATION_ERROR,
+        unchecked and not judged,
+        judged and row.get("validation_provider").lower() in ("anthropic", "claude"),
+        unchecked and judged,
     )
     return tuple(flag for flag, carried in zip(_EVIDENT, found, strict=True) if carried)
 

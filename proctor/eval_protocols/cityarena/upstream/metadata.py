@@ -14,6 +14,9 @@ from typing import Any, Literal
 from proctor.core import durable
 from proctor.core.errors import ProctorError
 from proctor.core.files import read_json
+from proctor.eval_protocols.cityarena.catalogue import HUB, sheets_folder
+from proctor.eval_protocols.cityarena.hub import Hub, parquet_files
+from proctor.eval_protocols.cityarena.settings import TOWN
 from proctor.eval_protocols.cityarena.sheets import task_files
 from proctor.eval_protocols.cityarena.upstream import results
 from proctor.eval_protocols.cityarena.upstream.launches import Launches
@@ -78,16 +81,15 @@ def read_metadata(folder: Path) -> dict[str, Any]:
 
 
 def _tasks(protocol: Mapping[str, Any]) -> dict[str, str]:
-    place = Path(protocol["tasks"])
-    for folder in (place, place / "tasks", place / "benchmark" / "tasks"):
-        if files := task_files(folder).values():
-            named = {f"benchmark/tasks/{path.name}": path.read_bytes() for path in files}
-            return {"task_catalog_hash": _digest(named)}
-    if protocol["tasks"] == "town":
+    hub, place = Hub(**protocol["hub"]), Path(protocol["tasks"])
+    if protocol["tasks"] == HUB:
+        return {"task_catalog_hash": hub.revision, **{f"dataset_{key}": value for key, value in hub}}
+    if protocol["tasks"] == TOWN:
         return {"task_catalog_hash": ""}
-    hub = protocol["hub"]
-    dataset = {f"dataset_{key}": hub[key] for key in ("repo", "config", "split", "revision")}
-    return {"task_catalog_hash": hub["revision"], **dataset}
+    files = task_files(folder).values() if (folder := sheets_folder(place)) else parquet_files(place, hub)
+    return {
+        "task_catalog_hash": _digest({f"benchmark/tasks/{path.name}": path.read_bytes() for path in files})
+    }
 
 
 def _digest(contents: Mapping[str, bytes]) -> str:

@@ -8,9 +8,9 @@ from typing import Any
 from proctor.core.files import write_csv
 from proctor.eval_protocols.cityarena.account import ANSWER, Account
 from proctor.eval_protocols.cityarena.judging import UNJUDGED
-from proctor.eval_protocols.cityarena.tasks import Family, family_named
+from proctor.eval_protocols.cityarena.tasks import Task
 from proctor.eval_protocols.cityarena.upstream.launches import Labels, Launch, Launches
-from proctor.eval_protocols.cityarena.verdicts import VALIDATION_ERROR
+from proctor.eval_protocols.cityarena.verdicts import VALIDATION_ERROR, void_metrics
 from proctor.study.records import Attempt, Trial, Verdict
 from proctor.study.snapshot import Slot, Snapshot
 
@@ -58,18 +58,18 @@ def debug_folder(trial: str) -> str:
 
 def _row(attempt: Attempt, trial: Trial, launch: Launch, account: Account) -> Row:
     assert attempt.recording
-    family, verdict = family_named(trial.task), attempt.verdict if attempt.scored else None
+    task, verdict = Task.of(trial), attempt.verdict if attempt.scored else None
     ended = datetime.fromisoformat(attempt.started_at) + timedelta(seconds=attempt.recording.duration_s)
     tokens = [int(attempt.recording.metrics.get(f"{way}_tokens", 0)) for way in ("input", "output")]
     return {
         "timestamp": local_time(ended),
         **_labels(launch, verdict).model_dump(),
         "task_id": trial.id,
-        "task_type": family.type_name,
+        "task_type": task.kind.type_name,
         **{tag: trial.tags.get(tag) for tag in ("difficulty", "map_id", "landmark")},
         "expected": trial.tags.get("answer"),
         **_conduct(account),
-        **_judgement(family, account, verdict),
+        **_judgement(task, account, verdict),
         "total_prompt_tokens": tokens[0],
         "total_completion_tokens": tokens[1],
         "total_tokens": sum(tokens),
@@ -116,8 +116,8 @@ def _conduct(account: Account) -> Row:
     }
 
 
-def _judgement(family: Family, account: Account, verdict: Verdict | None) -> Row:
-    metrics = verdict.metrics if verdict else {}
+def _judgement(task: Task, account: Account, verdict: Verdict | None) -> Row:
+    family, metrics = task.kind, verdict.metrics if verdict else void_metrics(task, account)
     by_position = "distance_to_goal_m" in metrics and account.place
     answer = account.answer.text if account.answer else ""
     row = {
