@@ -128,7 +128,7 @@ def _resume(
                 "Restore it, or add it under a new name with --policy NAME=SPEC."
             )
         if to_run and name not in asked:
-            refuse_a_stored_key(f"Policy {name}", entry.config)
+            refuse_a_stored_key(f"Policy {name}", entry.kind, entry.config, ", or give its --policy again")
         if (was := _address(stored[name])) != _address(entry):
             notes.append(
                 f"Policy {name} is taken to have moved from {was} to {_address(entry)}. "

@@ -14,7 +14,8 @@ from proctor.core.errors import ProctorError
 def require(extra: str, *modules: str, otherwise: str = "") -> None:
     """Imports nothing, so it can come before slow work. `otherwise` tells how to do without."""
     for module in modules:
-        if not find_spec(module):
+        # Looking for `a.b` is an error where there is no `a`.
+        if not (find_spec(module.partition(".")[0]) and find_spec(module)):
             raise missing(extra, module, otherwise)
 
 

@@ -15,8 +15,8 @@ from proctor.eval_protocols.briefs import BRIEF_KEYS, frozen_brief
 from proctor.eval_protocols.briefs import Brief as Brief
 from proctor.eval_protocols.config import NO_RIG, Component, StudyConfig
 from proctor.eval_protocols.protocol import Outcome
-from proctor.policies.vlm.access import sends_a_foreign_variable
-from proctor.policies.vlm.kinds import NOT_DESIGN, model_kind, model_kinds, model_settings
+from proctor.policies.vlm.access import refuse_a_stored_key
+from proctor.policies.vlm.kinds import model_kind, model_kinds, model_settings
 from proctor.policies.vlm.opening import Credentials as Credentials
 from proctor.policies.vlm.opening import ModelUnusableError, make_model, open_model
 from proctor.study.records import PolicyEntry, Recording, Trial, Void
@@ -136,20 +136,16 @@ def admit_judge(given: str | Mapping[str, Any]) -> dict[str, Any]:
         changes = {key: value for key, value in written.items() if key not in ("kind", "name")}
         kind, own = model_settings(str(written["kind"]), changes)
         make_model(kind, own).close()
-        if sends_a_foreign_variable(own):
-            raise ProctorError("Put its key in a variable whose name starts with PROCTOR_, and name that.")
     return {"kind": kind, **own}
 
 
 def open_judge(given: str | Mapping[str, Any]) -> Model:
-    settings = admit_judge(given)
+    settings, credentials = admit_judge(given), _credentials(JUDGE)
+    kind = settings.pop("kind")
+    if not credentials.api_key:
+        refuse_a_stored_key("The judge", kind, settings)
     with _about("The judge"):
-        return open_model(settings.pop("kind"), settings, _credentials(JUDGE))
-
-
-def judge_incidentals(key: str) -> tuple[str, ...]:
-    """For `Traits.incidental`, where the protocol keeps its judge under this key."""
-    return tuple(f"{key}.{setting}" for setting in sorted(NOT_DESIGN))
+        return open_model(kind, settings, credentials)
 
 
 def judge_usage(replies: Sequence[Reply]) -> dict[str, float]:

@@ -5,7 +5,7 @@ import pytest
 import proctor
 from proctor.api.policy_specs import parse_policy
 from proctor.core.errors import ProctorError
-from proctor.eval_protocols.agents import admit_judge
+from proctor.eval_protocols.agents import admit_judge, open_judge
 from proctor.study.folder import Study
 from tests.vlm.scripted import ScriptedServer, failure
 
@@ -143,14 +143,15 @@ def test_a_study_alone_cannot_send_a_variable_elsewhere(study, policy_file, monk
         proctor.run(study, [far])
 
 
-def test_a_judge_is_named_like_a_policy(policy_file):
+def test_a_judge_is_named_like_a_policy(policy_file, monkeypatch):
     judge = admit_judge("claude:haiku")
     assert (judge["kind"], judge["model"], judge["max_tokens"]) == ("anthropic", "haiku", 8192)
     assert admit_judge(judge) == admit_judge(policy_file("judge", kind="Anthropic", model="haiku")) == judge
     with pytest.raises(ProctorError, match="The judge: Unknown provider 'oracle'"):
         admit_judge("oracle")
-    with pytest.raises(ProctorError, match="starts with PROCTOR_"):
-        admit_judge(judge | {"base_url": "https://lab.example", "api_key_env": "OTHER_KEY"})
+    monkeypatch.delenv("OTHER_KEY", raising=False)
+    with pytest.raises(ProctorError, match=r"set OTHER_KEY_URL=https://lab\.example"):
+        open_judge(judge | {"base_url": "https://lab.example", "api_key_env": "OTHER_KEY"})
 
 
 def test_plan_estimates_tokens_and_cost(study, policy_file):

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 
 import numpy as np
 import pytest
@@ -16,7 +16,8 @@ from PIL import Image
 
 from proctor.core.chat import Picture, Prompt, Turn
 from proctor.core.errors import PolicyFaultError, ProctorError
-from proctor.policies.vlm.access import find_access
+from proctor.core.extras import require
+from proctor.policies.vlm.access import find_access, refuse_a_stored_key
 from proctor.policies.vlm.kinds import model_settings
 from proctor.policies.vlm.opening import Credentials, ModelUnusableError, open_model
 from proctor.policies.vlm.pictures import fitted, picture_tokens
@@ -231,6 +232,29 @@ def test_which_key_goes_where(monkeypatch):
         sent("anthropic")
 
 
+@pytest.mark.parametrize(
+    ("kind", "url", "variable", "allowed"),
+    [
+        ("openai", None, None, True),
+        ("gemini", None, "GEMINI_API_KEY", True),
+        ("openai", "https://lab.example", None, True),
+        ("openai-compatible", "localhost:8000", "ANY_KEY", True),
+        ("openai-compatible", "https://lab.example/v1", "LAB_KEY", True),
+        ("openai-compatible", "http://lab.example/v1", "LAB_KEY", False),
+        ("openai-compatible", "https://other.example", "LAB_KEY", False),
+        ("openai-compatible", "https://lab.example", "PROCTOR_TEST_KEY", False),
+        ("openai", "https://lab.example", "OPENAI_API_KEY", False),
+        ("openai", None, "ANTHROPIC_API_KEY", False),
+        ("azure", "https://other.openai.azure.com", None, False),
+    ],
+)
+def test_where_a_study_may_send_a_key_on_its_own_word(monkeypatch, kind, url, variable, allowed):
+    """Worked out with no client."""
+    monkeypatch.setenv("LAB_KEY_URL", "https://lab.example")
+    with nullcontext() if allowed else pytest.raises(ProctorError, match="would send"):
+        refuse_a_stored_key("It", kind, {"base_url": url, "api_key_env": variable})
+
+
 def test_lent_credentials_are_sent_and_scrubbed(serve):
     lent = Credentials("dummy-lent", {"X-Team": "dummy-team"})
     model, server = serve(in_turn(failure(403, "Not dummy-lent of dummy-team")), lent=lent)
@@ -279,6 +303,41 @@ def test_silence_and_refusals_are_replies(serve, provider):
     silence, refusal = model.ask(PROMPT), model.ask(PROMPT)
     assert (silence.text, silence.input_tokens, silence.failed_requests) == ("", 100, 0)
     assert (refusal.text, refusal.finish_reason, refusal.failed_requests) == ("", "content_filter", 0)
+
+
+@pytest.mark.parametrize(
+    ("provider", "body"),
+    [
+        ("openai-compatible", completion("Half an ans", finish_reason="abort")),
+        ("openai-compatible", completion(None, finish_reason="error")),
+        ("gemini", {}),
+        ("gemini", {"usageMetadata": {"promptTokenCount": 100}}),
+        ("anthropic", answer("anthropic", "").body | {"stop_reason": None}),
+    ],
+)
+def test_a_server_that_gives_up_with_http_200_is_not_the_models_failure(serve, provider, body):
+    model, _ = serve(in_turn(Response(200, body), answer(provider, "Yes.")), provider)
+    reply = model.ask(PROMPT)
+    assert (reply.text, reply.failed_requests) == ("Yes.", 1)
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_reply_comes_as_it_was_written(serve, provider):
+    written = "<think>A?</think> <thinking>B?</thinking> <think>Answer: C, unless"
+    assert serve(in_turn(answer(provider, written)), provider)[0].ask(PROMPT).text == written
+
+
+def test_anthropics_filter_counts_against_the_model_as_the_others_do(serve):
+    model, _ = serve(in_turn(failure(400, "Output blocked by content filtering policy")), "anthropic")
+    assert model.ask(PROMPT).finish_reason == "content_filter"
+
+
+def test_a_local_server_is_not_reached_through_a_proxy(serve, monkeypatch):
+    with ScriptedServer(lambda request: "The proxy.") as proxy:
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.origin)
+        assert serve(lambda request: "The server.")[0].ask(PROMPT).text == "The server."
 
 
 def test_odd_replies(serve):
@@ -360,22 +419,24 @@ def test_a_missing_library_is_named(serve, monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic_ai", None)
     with pytest.raises(ProctorError, match="pydantic_ai is not installed"):
         serve(None)
+    with pytest.raises(ProctorError, match=r"absent\.genai is not installed"):
+        require("vlm", "absent.genai")
 
 
 def test_only_a_picture_that_would_be_refused_is_shrunk():
-    noise = np.random.default_rng(0).integers(0, 256, (1000, 1400, 3), np.uint8)
+    noise = np.random.default_rng(0).integers(0, 256, (1400, 1900, 3), np.uint8)
     heavy, wide = Picture.of(Image.fromarray(noise), "png"), Picture.of(Image.new("RGB", (2400, 120)), "png")
 
     def sent(provider, *parts):
         return fitted(provider, Prompt("", (Turn("user", parts),))).turns[0].parts
 
-    assert len(base64.b64encode(heavy.data)) > 5 * 2**20
+    assert len(base64.b64encode(heavy.data)) > 10**7
     lighter, *rest = sent("anthropic", heavy, wide, "Text")
-    assert (len(base64.b64encode(lighter.data)) < 5e6, rest) == (True, [wide, "Text"])
-    assert Image.open(io.BytesIO(lighter.data)).size == (1400, 1000)
+    assert (len(base64.b64encode(lighter.data)) < 10**7, rest) == (True, [wide, "Text"])
+    assert Image.open(io.BytesIO(lighter.data)).size == (1900, 1400)
     assert sent("anthropic", *[wide] * 21)[0].image().size == (2000, 100)
     assert sent("openai", heavy) == (heavy,)
-    assert sum(len(picture.data) for picture in sent("gemini", *[heavy] * 4)) * 4 / 3 < 20e6
+    assert sum(len(picture.data) for picture in sent("gemini", *[heavy] * 2)) * 4 / 3 < 20e6
 
 
 @pytest.mark.parametrize(
@@ -384,7 +445,13 @@ def test_only_a_picture_that_would_be_refused_is_shrunk():
         ("openai", "gpt-4o", (1024, 1024), 765),
         ("openai", "gpt-4o", (2048, 4096), 1105),
         ("openai", "gpt-4.1-mini", (1024, 1024), 1024 * 1.62),
-        ("anthropic", "claude-sonnet-4-5", (1000, 1000), 1334),
+        ("openai", "gpt-5.4-nano", (1024, 1024), 1024 * 2.46),
+        ("openai", "gpt-5.5", (1024, 1024), 1024 * 1.2),
+        ("anthropic", "claude-sonnet-4-5", (1000, 1000), 1296),
+        ("anthropic", "claude-sonnet-4-20250514", (2000, 1500), 1568),
+        ("anthropic", "claude-opus-4-7", (1920, 1080), 2691),
+        ("anthropic", "claude-sonnet-5-5", (3840, 2160), 4784),
+        ("gemini", "gemini-2.5-flash", (960, 540), 6 * 258),
         ("gemini", "gemini-2.5-flash", (320, 240), 258),
     ],
 )

@@ -18,7 +18,7 @@ _QUESTION = "Name this picture's colour, in one word."
 
 
 def check_stored(protocol: EvalProtocol, entry: PolicyEntry) -> Iterator[Finding]:
-    refuse_a_stored_key("It", entry.config)
+    refuse_a_stored_key("It", entry.kind, entry.config)
     yield from check(protocol, PolicyRequest(entry.name, True, entry.kind, entry.config))
 
 

@@ -22,7 +22,7 @@ class _Customs:
     key_header: str = "authorization"
 
 
-_CUSTOMS: dict[Provider, _Customs] = {
+_CUSTOMS: dict[str, _Customs] = {
     "openai": _Customs("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)),
     "azure": _Customs("", "AZURE_OPENAI_ENDPOINT", ("AZURE_OPENAI_API_KEY",), "api-key"),
     "anthropic": _Customs(
@@ -92,7 +92,7 @@ def find_access(provider: Provider, settings: ModelSettings, lent: Credentials) 
         raise ProctorError(f"It has no address. Set {customs.url_variable}, or `base_url` in its YAML.")
     refuse_secrets({"base_url": given})
     url = checked_url(given)
-    own = _is_providers_own(provider, origin_of(url))
+    own = _is_providers_own(customs, origin_of(url))
     key, about = _key(customs, settings, lent, own)
     extra = {name.lower(): str(value).strip() for name, value in lent.headers.items()}
     if key and extra.keys().isdisjoint({"authorization", customs.key_header}):
@@ -103,26 +103,30 @@ def find_access(provider: Provider, settings: ModelSettings, lent: Credentials) 
     return Access(url, own, extra, about)
 
 
-def sends_a_foreign_variable(settings: Mapping[str, Any]) -> bool:
-    """A study may come from elsewhere, so its word alone sends only Proctor's variables off this machine."""
-    variable, url = settings.get("api_key_env"), settings.get("base_url")
-    if not variable or not url or variable.startswith("PROCTOR_"):
-        return False
-    return urlsplit(checked_url(url)).hostname not in ("localhost", "127.0.0.1", "::1")
-
-
-def refuse_a_stored_key(subject: str, settings: Mapping[str, Any]) -> None:
-    if sends_a_foreign_variable(settings):
+def refuse_a_stored_key(subject: str, kind: str, settings: Mapping[str, Any], otherwise: str = "") -> None:
+    """A study may come from someone else, so its word alone sends no key off this machine."""
+    customs = _CUSTOMS.get(kind, _Customs())
+    url = settings.get("base_url") or _variable(customs.url_variable) or customs.url
+    if not url or is_on_this_machine(url):
+        return
+    origin, variable = origin_of(url), settings.get("api_key_env")
+    if not variable and not _is_providers_own(customs, origin):
+        return
+    variable = variable or customs.key_variables[0]
+    usual = (customs.url, _variable(customs.url_variable)) if variable in customs.key_variables else ()
+    if origin not in map(origin_of, filter(None, (*usual, _variable(f"{variable}_URL")))):
         raise ProctorError(
-            f"{subject} would send {settings['api_key_env']} to {origin_of(settings['base_url'])}, and only "
-            "the study's own files say so. Give its --policy again to confirm it. "
-            "A variable whose name starts with PROCTOR_ needs no confirming."
+            f"{subject} would send {variable} to {origin}, and only the study's settings say so. "
+            f"If that key is for that server, set {variable}_URL={origin}{otherwise}."
         )
 
 
-def _is_providers_own(provider: Provider, origin: str) -> bool:
-    customs = _CUSTOMS[provider]
-    if provider != "azure":
+def is_on_this_machine(url: str) -> bool:
+    return urlsplit(checked_url(url)).hostname in ("localhost", "127.0.0.1", "::1")
+
+
+def _is_providers_own(customs: _Customs, origin: str) -> bool:
+    if customs is not _CUSTOMS["azure"]:
         return bool(customs.url) and origin == origin_of(customs.url)
     # Each customer has a host of their own, and the variable says which one the key is for.
     endpoint = _variable(customs.url_variable)

@@ -9,7 +9,7 @@ import httpx2
 from pydantic_ai.models import Model
 
 from proctor.core.limits import MODEL_REPLY_BYTES
-from proctor.policies.vlm.access import Access, origin_of
+from proctor.policies.vlm.access import Access, is_on_this_machine, origin_of
 from proctor.policies.vlm.failures import RequestError
 from proctor.policies.vlm.settings import ModelSettings, Provider
 
@@ -20,6 +20,8 @@ _HARMLESS_HEADERS = frozenset(
     "anthropic-version anthropic-beta".split()
 )
 _PACKING = (b"content-encoding", b"content-length", b"transfer-encoding")
+# pydantic-ai would cut thoughts out of a reply, and pass one that was never finished off as the answer.
+_REPLY_AS_WRITTEN: Any = {"thinking_tags": ("<\0>", "</\0>")}
 _ACCOUNT_HEADERS = frozenset({"openai-organization", "openai-project"})
 
 
@@ -49,7 +51,11 @@ def http_client(provider: Provider, access: Access) -> httpx2.AsyncClient:
 
     # The number of threads limits the connections, and the caller keeps the time.
     return _BoundedClient(
-        event_hooks={"request": [sign]}, limits=httpx2.Limits(max_connections=None), timeout=None
+        event_hooks={"request": [sign]},
+        limits=httpx2.Limits(max_connections=None),
+        timeout=None,
+        # HTTP_PROXY would otherwise take a local server's key, and the request, to another machine.
+        mounts={access.origin: None} if is_on_this_machine(access.url) else None,
     )
 
 
@@ -70,17 +76,18 @@ def _openai_client(url: str, http: httpx2.AsyncClient, **options: Any) -> Any:
     return AsyncOpenAI(api_key=_NO_KEY, base_url=url, http_client=http, max_retries=0, **options)
 
 
-def _openai(settings: ModelSettings, url: str, http: httpx2.AsyncClient, **options: Any) -> Model:
+def _openai(settings: ModelSettings, url: str, http: httpx2.AsyncClient, **profile: Any) -> Model:
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
     client = _openai_client(url if urlsplit(url).path else f"{url}/v1", http)
-    return OpenAIChatModel(settings.model, provider=OpenAIProvider(openai_client=client), **options)
+    provider = OpenAIProvider(openai_client=client)
+    return OpenAIChatModel(settings.model, provider=provider, profile=_REPLY_AS_WRITTEN | profile)
 
 
 def _compatible(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:
     # Ollama and `transformers serve` ignore `max_completion_tokens`, and every server knows `max_tokens`.
-    return _openai(settings, url, http, profile={"openai_chat_supports_max_completion_tokens": False})
+    return _openai(settings, url, http, openai_chat_supports_max_completion_tokens=False)
 
 
 def _azure(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:
@@ -95,7 +102,9 @@ def _azure(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model
         path = f"deployments/{quote(settings.model, safe='')}" if version else "v1"
         url = f"{url.removesuffix('/openai')}/openai/{path}"
     client = _openai_client(url, http, default_query={"api-version": version} if version else None)
-    return OpenAIChatModel(settings.model, provider=AzureProvider(openai_client=client))
+    return OpenAIChatModel(
+        settings.model, provider=AzureProvider(openai_client=client), profile=_REPLY_AS_WRITTEN
+    )
 
 
 def _anthropic(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:

@@ -72,13 +72,13 @@ def refuse_secrets(settings: Mapping[str, Any]) -> None:
         if _SECRET_SETTING.fullmatch(str(key)):
             raise ProctorError(
                 f"`{key}` would be stored with the study. Put the key in an environment variable, and "
-                "write the variable's name, as in `api_key_env: PROCTOR_LAB_KEY`."
+                "write the variable's name, as in `api_key_env: LAB_KEY`."
             )
         if isinstance(value, Mapping) and key != "prompt":
             refuse_secrets(value)
     if not re.fullmatch(r"([A-Z][A-Z0-9]*(_[A-Z0-9]+)+)?", str(settings.get("api_key_env") or "")):
         raise ProctorError(
-            "`api_key_env` is the name of an environment variable, such as PROCTOR_LAB_KEY, and not the key."
+            "`api_key_env` is the name of an environment variable, such as LAB_KEY, and not the key."
         )
     url = re.sub(r"\?api-version=[\w.-]+$", "", str(settings.get("base_url") or ""))
     if re.search(r"[@?#]", url) or "://" in str(settings.get("model")):

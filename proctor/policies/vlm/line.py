@@ -22,6 +22,9 @@ from proctor.policies.vlm.settings import ModelSettings, Provider
 
 _ANTHROPIC_VERSION_WITH_SAMPLING = "2023-06-01"
 _REFUSAL_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
+_ANTHROPIC_FILTERED = "blocked by content filtering policy"
+_SERVER_GAVE_UP = ("error", "abort", "insufficient_system_resource")
+"""Finish reasons of OpenRouter, vLLM and DeepSeek, which come with HTTP 200 and whatever text there was."""
 _CAUSES: dict[type[Exception], Cause] = {
     errors.ModelQuotaExceededError: "quota",
     errors.ModelAuthenticationError: "key",
@@ -95,17 +98,28 @@ class Line:
         except TimeoutError:
             raise RequestError("passing", f"No reply came within `timeout_s`, {limit_s:g} s") from None
         except Exception as error:  # Whatever an SDK makes of a strange reply, its text may hold the key.
-            if getattr(error, "provider_error_code", None) in _REFUSAL_CODES:
+            code = getattr(error, "provider_error_code", None)
+            if code in _REFUSAL_CODES or _ANTHROPIC_FILTERED in str(error):
                 return Reply(text="", finish_reason="content_filter")
             raise _failure(error) from None
-        details = response.provider_details or {}
-        return Reply(
-            text=response.text or str(details.get("refusal") or ""),
-            input_tokens=response.usage.input_tokens,
-            output_tokens=response.usage.output_tokens,
-            finish_reason=response.finish_reason or "",
-            model=response.model_name or "",
-        )
+        return _reply(response)
+
+
+def _reply(response: messages.ModelResponse) -> Reply:
+    """Silence is the model's only if the server says that the model finished."""
+    details = response.provider_details or {}
+    text, ending = response.text or str(details.get("refusal") or ""), details.get("finish_reason")
+    if ending in _SERVER_GAVE_UP:
+        raise RequestError("passing", f"The server cut its reply short, with the reason `{ending}`")
+    if not (text or ending or response.finish_reason):
+        raise RequestError("garbled", "Its reply held no answer and no reason")
+    return Reply(
+        text=text,
+        input_tokens=response.usage.input_tokens,
+        output_tokens=response.usage.output_tokens,
+        finish_reason=response.finish_reason or str(ending or ""),
+        model=response.model_name or "",
+    )
 
 
 def _options(provider: Provider, settings: ModelSettings) -> dict[str, Any]:
