@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from proctor.core.errors import ProctorError
@@ -53,16 +54,20 @@ class Purse:
         self._finished: Counter[str] = Counter()
         for attempt in snapshot.attempts:
             self.charge(attempt.policy, attempt.recording, finished=attempt.scored)
-        # A run that was cut short left these half done.
-        self._begun = {
-            self._families[attempt.trial]
-            for attempt in snapshot.attempts
-            if attempt.void and attempt.void.cause == "interrupted"
-        }
+        self._begun = self._left_half_done(snapshot, queue, config.block_size)
         self._queued: dict[int, set[Slot]] = defaultdict(set)
         for policy, trial in queue:
             self._queued[self._families[trial.id]].add((policy, trial.id))
         self._owed = {slot for family in self._begun for slot in self._queued[family]}
+
+    def _left_half_done(self, snapshot: Snapshot, queue: Sequence[tuple[str, Trial]], block: int) -> set[int]:
+        """By Ctrl-C, or in the last block by a limit or a fault. A policy yet to start has no such claim."""
+        attempts = snapshot.attempts
+        cut = {self._families[a.trial] for a in attempts if a.void and a.void.cause == "interrupted"}
+        if {policy for policy, _ in queue} - {attempt.policy for attempt in attempts}:
+            return cut
+        latest_first = dict.fromkeys(self._families[attempt.trial] for attempt in reversed(attempts))
+        return cut.union(islice(latest_first, block))
 
     def charge(self, policy: str, recording: Recording | None, *, finished: bool) -> None:
         """What was spent before any prices were given is priced at today's."""

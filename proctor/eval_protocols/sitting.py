@@ -10,7 +10,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Protocol, runtime_checkable
 
-from proctor.core.errors import FaultError
+from proctor.core.errors import FaultError, ProctorError
 from proctor.eval_protocols.attendant import Attendant, Leave, SkipScene, Standing, Undo
 from proctor.eval_protocols.config import StudyConfig
 from proctor.eval_protocols.engine import Engine, Progress
@@ -127,6 +127,8 @@ class Sitting:
         told: list[Progress] = []
         self._engine.run(deque([(policy, trial)]), (), InProcess(runner), 1, told.append)
         self._notice = told[-1].notice
+        if not told[-1].done:  # The budget is spent.
+            raise ProctorError(self._notice)
 
     def _skip(self, trial: Trial, reason: str, author: str) -> None:
         """The whole family goes, since its trials are compared with one another."""

@@ -19,6 +19,10 @@ _GRACE_S = 3
 LOSSES_FORGIVEN = 3
 """How often a job whose worker was lost is given to another, as the same attempt."""
 WORKERS_LOST = Outcome(void=Void(cause="fault", reason="Each worker that took the attempt died."))
+_CANNOT_START = (
+    "Each worker died before it could begin an attempt. If memory ran out, use fewer --workers. "
+    'A script must call Proctor under `if __name__ == "__main__":`.'
+)
 
 
 class Workers(Protocol):
@@ -118,7 +122,12 @@ class Processes(Workers):
             if not isinstance(future.exception(), BrokenProcessPool):
                 break
             future = self._hand_over(job, again=True)
-        return WORKERS_LOST if isinstance(future.exception(), BrokenProcessPool) else future.result()
+        if not isinstance(future.exception(), BrokenProcessPool):
+            return future.result()
+        if job.folder.exists():
+            return WORKERS_LOST
+        # The trial is not to blame, so it keeps its retries.
+        return Outcome(void=Void(cause="interrupted", reason=_CANNOT_START), halt=_CANNOT_START)
 
     def _new_pool(self) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(self._count, SPAWN, _start_worker, self._study)

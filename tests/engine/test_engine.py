@@ -83,6 +83,14 @@ def test_an_attempt_that_kills_every_worker_is_the_only_void(study, coin):
     assert [(a.id, a.void.cause) for a in snapshot(study).attempts if a.void] == [(3, "fault")]
 
 
+@pytest.mark.slow
+def test_workers_that_cannot_start_cost_no_trial_a_retry(study, coin, monkeypatch):
+    monkeypatch.setattr("proctor.eval_protocols.workers.LOSSES_FORGIVEN", 0)
+    with pytest.raises(ProctorError, match="died before it could begin"):
+        proctor.run(study, [coin("alpha", dies_on="opening")], COINS, workers=2)
+    assert not snapshot(study).retries_used
+
+
 def test_a_pilot_runs_first_and_counts(study):
     proctor.run(study, TWO, COINS, pilot=True)
     assert {trial[-1] for _, trial, _ in results(study)} == {"a"}

@@ -48,8 +48,8 @@ class Scripted:
         self.answer("finish")
 
 
-def sit(study, attendant, families=1, limit=None):
-    overrides = ["protocol=coins", "judge=operator", f"protocol.families={families}"]
+def sit(study, attendant, families=1, limit=None, changes=()):
+    overrides = ["protocol=coins", "judge=operator", f"protocol.families={families}", *changes]
     session = open_session(study, ["alpha=coin", "omega=coin"], overrides, None, to_run=True)
     protocol = session.protocol
     runner = protocol.open_runner(session.policies, attendant)
@@ -73,6 +73,11 @@ def study(tmp_path):
 def test_waiting_at_set_up_leaves_no_attempt_however_it_ends(study):
     assert not sit(study, Scripted([])).attempts
     assert not sit(study, Scripted([Leave()])).attempts
+
+
+def test_a_spent_budget_ends_the_sitting(study):
+    with pytest.raises(ProctorError, match="The budget stopped the run"):
+        sit(study, Scripted([GO] * 3), changes=["runtime.budget.tokens=0"])
 
 
 def test_the_study_stays_blind_until_the_last_verdict_can_no_longer_be_undone(study):

@@ -145,6 +145,12 @@ def test_a_budget_stops_on_whole_families_and_resumes_when_raised(study, workers
     assert proctor.status(study).complete
 
 
+@pytest.mark.parametrize("block_size", [1, 4])
+def test_a_budget_finishes_the_families_that_a_limit_left_half_done(study, block_size):
+    run(study, ["a=parrot", "b=parrot"], [*QUIZ, f"block_size={block_size}"], limit=5)
+    assert "every policy has had the same 4 trials" in run(study, [], ["runtime.budget.tokens=500"])
+
+
 def test_a_budget_in_money_needs_prices_and_counts_earlier_runs(study, policy_file):
     with pytest.raises(ProctorError, match="none for policy m"):
         proctor.plan(study, ["m=parrot"], [*QUIZ, "runtime.budget.cost=1"])

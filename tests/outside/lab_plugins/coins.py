@@ -53,6 +53,8 @@ class Tosser:
         self.judges = config.judge == "auto"
         self.policies = {policy.name: policy.config for policy in policies}
         self.tries = Counter()
+        if any(policy["dies_on"] == "opening" for policy in self.policies.values()):
+            die("")
 
     def attempt(self, job):
         policy = self.policies[job.policy]
