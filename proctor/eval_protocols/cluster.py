@@ -2,12 +2,15 @@
 
 import logging
 import os
+import signal
 import socket
 import sys
 import tempfile
+import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +19,7 @@ from urllib.parse import urlsplit
 
 import ray
 
-from proctor.core.errors import ProctorError
+from proctor.core.errors import FaultError, ProctorError
 from proctor.core.processes import keep_to_one_core
 from proctor.eval_protocols import carrying
 from proctor.eval_protocols.config import StudyConfig
@@ -55,6 +58,8 @@ class Cluster(Workers):
     ) -> None:
         runtime = protocol.config.runtime
         self._count, self._gpus, self._patience_s = count, runtime.gpus_per_worker, runtime.cluster_wait_s
+        self._in_order = protocol.traits.episodes is not None
+        self._tickets: dict[int, tuple[Job, Any]] = {}
         _join(address)
         try:
             luggage = carrying.pack(_needed(protocol, policies), ray.put)
@@ -70,33 +75,50 @@ class Cluster(Workers):
 
     @property
     def capacity(self) -> int:
-        # Outcomes are committed in order, so spare jobs keep workers busy behind a long attempt.
+        # Spare jobs keep workers busy while the driver commits, or waits for a long attempt.
         return self._count or 3 * max(self._places, 1)
 
     def submit(self, job: Job) -> Callable[[], Outcome]:
-        ticket = self._task.remote(self._errand, job)
-        return lambda: self._collect(job, ticket)
+        self._tickets[job.attempt] = (job, self._task.remote(self._errand, job))
+        return lambda: self._collect(job)
+
+    def next_to_commit(self, jobs: Sequence[Job]) -> int:
+        """A dataset's episodes keep the plan's order. Other attempts need not wait behind a long one."""
+        if self._in_order:
+            return 0
+        tickets = [self._tickets[job.attempt][1] for job in jobs]
+        return tickets.index(self._first_ready(tickets))
 
     def close(self) -> None:
-        ray.shutdown()
-
-    def _collect(self, job: Job, ticket: Any) -> Outcome:
-        self._wait_for(ticket)
+        """What has finished is staged for the next run, since it may have been paid for."""
         try:
-            outcome, files = ray.get(ticket)
+            for job, ticket in self._tickets.values():
+                if ray.wait([ticket], timeout=0, fetch_local=False)[0]:
+                    with suppress(ray.exceptions.RayError):
+                        _stage_here(job, *ray.get(ticket, timeout=_CONNECT_S))
+        finally:
+            with _keeping_sigterm():
+                ray.shutdown()
+
+    def _collect(self, job: Job) -> Outcome:
+        ticket = self._first_ready([self._tickets[job.attempt][1]])
+        del self._tickets[job.attempt]
+        try:
+            return _stage_here(job, *ray.get(ticket))
         except ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, ProctorError | OSError):
+            if isinstance(error.cause, ProctorError | FaultError | OSError):
                 raise ProctorError(f"On a worker: {error.cause}") from None
-            raise
+            raise ProctorError(
+                f"On a worker: {type(error.cause).__name__}: {error.cause}\n"
+                "Check that every node has what the driver has installed, or try it without --ray."
+            ) from error
         except ray.exceptions.RayError:
             return WORKERS_LOST
-        carrying.write_folder(job.folder, files)
-        return seal(job, outcome)
 
-    def _wait_for(self, ticket: Any) -> None:
-        """Ray would wait for ever for a node that can take the job."""
+    def _first_ready(self, tickets: list[Any]) -> Any:
+        """Ray would wait for ever for a node that can take a job."""
         last_able_s = time.monotonic()
-        while not ray.wait([ticket], timeout=_LOOK_ROUND_S)[0]:
+        while not (ready := ray.wait(tickets, timeout=_LOOK_ROUND_S)[0]):
             if self._count_places():
                 last_able_s = time.monotonic()
             elif time.monotonic() - last_able_s > self._patience_s:
@@ -105,6 +127,7 @@ class Cluster(Workers):
                     f"No node of the cluster has had {wanted} for {self._patience_s:g} s. "
                     "Start one with `ray start`, then run the same command to resume."
                 )
+        return ready[0]
 
     def _count_places(self) -> int:
         offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -113,6 +136,22 @@ class Cluster(Workers):
             for has in offers
         )
         return self._places
+
+
+def _stage_here(job: Job, outcome: Outcome, files: Mapping[str, bytes]) -> Outcome:
+    carrying.write_folder(job.folder, files)
+    return seal(job, outcome)
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray would answer it with a native stack trace, where the command line stops as for Ctrl-C."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _join(address: str) -> None:
@@ -126,7 +165,8 @@ def _join(address: str) -> None:
             if not (head.hostname and head.port) or head.path:
                 raise ValueError("that is not an address")
             socket.create_connection((head.hostname, head.port), _CONNECT_S).close()
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        with _keeping_sigterm():
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except ray.exceptions.AuthenticationError:
         raise ProctorError(
             f"The Ray cluster at {address} wants its token. Set RAY_AUTH_MODE=token, and RAY_AUTH_TOKEN to "

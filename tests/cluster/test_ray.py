@@ -1,6 +1,7 @@
 """Studies and collections on a real Ray cluster of two nodes."""
 
 import shutil
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,11 +10,13 @@ import pytest
 
 import proctor
 from proctor import ProctorError
+from proctor.api.policy_specs import model_request
 from proctor.study.folder import Study
 from proctor.study.journey import read_journey, read_pictures, trace_path
 from tests.campus.conftest import phone_folder
 from tests.campus.test_navigation import PLAIN, SMALL, cases
 from tests.cluster import nodes
+from tests.vlm.scripted import ScriptedServer
 from tests.waiting import until
 
 __all__ = ["phone_folder"]
@@ -117,6 +120,44 @@ def test_a_scene_is_carried_to_the_workers(cluster, phone_folder, tmp_path):
         here, there = (trace_path(tmp_path / study, attempt) for study in ("alone", "spread"))
         assert read_journey(here) == read_journey(there)
         assert read_pictures(here) == read_pictures(there) != {}
+
+
+def test_a_model_keeps_to_its_budget_on_a_cluster(cluster, tmp_path):
+    task = ["protocol=quiz", "runtime.budget.tokens=500"]
+    here, there = (
+        proctor.run(tmp_path / name, ["parrot=parrot", "random"], task, ray=address)
+        for name, address in (("alone", None), ("spread", cluster[0]))
+    )
+    assert facts(tmp_path / "spread") == facts(tmp_path / "alone")
+    assert there.spend == here.spend
+    assert (there.spend["parrot"].tokens, there.total.scored) == (400, 8)
+
+
+def test_ctrl_c_keeps_the_attempts_that_the_cluster_has_finished(cluster, tmp_path):
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+
+    def once_the_third_has_begun(progress):
+        assert signal.getsignal(signal.SIGTERM) == on_sigterm
+        if progress.done:
+            until(lambda: len(server.requests) >= 5)  # Each attempt asks twice, and there is one CPU.
+            raise KeyboardInterrupt
+
+    with ScriptedServer(lambda request: "yes") as server:
+        with pytest.raises(KeyboardInterrupt):
+            proctor.run(
+                tmp_path,
+                [server.policy()],
+                ["protocol=quiz"],
+                ray=cluster[0],
+                on_progress=once_the_third_has_begun,
+            )
+        assert proctor.run(tmp_path, limit=0).total.scored >= 2
+
+
+def test_an_error_on_a_worker_is_one_message(cluster, tmp_path):
+    broken = model_request("m", "parrot", {"tokens": "many"})
+    with pytest.raises(ProctorError, match=r"(?s)On a worker: ValidationError.*without --ray"):
+        proctor.run(tmp_path, [broken], ["protocol=quiz"], ray=cluster[0])
 
 
 def test_a_cluster_with_no_room_ends_the_run_which_then_resumes(cluster, tmp_path):
