@@ -64,6 +64,11 @@ def test_both_official_scores_count_timeouts_and_missing_rows_as_0(tmp_path):
     (tmp_path / "run_metadata.json").write_text(json.dumps(metadata))
     summary = proctor.import_results(tmp_path / "study", save(tmp_path / "results.csv", ROWS))
     assert "no result for 2 tasks of the study's 5" in summary.describe()
+    assert not proctor.status(tmp_path / "study").complete
+    (tmp_path / "run_metadata.json").write_text(json.dumps(metadata | {"status": "completed"}))
+    for already_present in (4, 5):
+        again = proctor.import_results(tmp_path / "study", tmp_path / "results.csv")
+        assert (again.already_present, proctor.status(tmp_path / "study").complete) == (already_present, True)
     expected = {("seer", "official_score"): (5, 0.36), ("seer", "scored_success"): (5, 0.2)}
     assert official_scores(tmp_path / "study") == expected
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
@@ -31,6 +31,7 @@ _SERIES = {
     8: "relational_spatial_reasoning",
 }
 _REPLACED = Void(cause="operator", reason="A later row of results.csv took its place.")
+_NO_ROW = Void(cause="fault", reason="The run completed, and wrote no row for this task.")
 
 type _Run = dict[str, Result]
 """One model's last row for each task, under one run id."""
@@ -54,7 +55,7 @@ def import_rows(
                 f"It holds 360CityArena results ({own}), which {root} is not a study of. Use another folder.",
             )
     runs = _read_runs(sheets, condition, name, findings)
-    scheduled = [trial for sheet in sheets for trial in _scheduled(sheet, condition)]
+    scheduled = [trial for sheet in sheets for trial in _scheduled(sheet, condition, runs)]
     if not Study.exists(root):
         _Changes(Snapshot(manifest, [], [], [], []), findings).take(runs, scheduled)
         Study.create(root, manifest)
@@ -120,14 +121,25 @@ def _read_runs(sheets: Sequence[Sheet], condition: str, name: str | None, findin
     return list(runs.values())
 
 
-def _scheduled(sheet: Sheet, condition: str) -> Iterable[Trial]:
+def _scheduled(sheet: Sheet, condition: str, runs: Sequence[_Run]) -> list[Trial]:
     """A task that crashed has no row, and counts 0 all the same. Only the run's metadata knows of it."""
     metadata = read_metadata(sheet.path.parent)
-    ids = metadata.get("task_ids")
-    if isinstance(ids, list) and any(row.get("run_id") == metadata.get("run_id") for row in sheet.rows):
-        for id_ in ids:
-            if isinstance(id_, int) and id_ // 1000 in _SERIES:
-                yield Trial(id=str(id_), task=_SERIES[id_ // 1000], condition=condition, family=str(id_))
+    ids, own = metadata.get("task_ids"), [run for run in runs if _first(run).run_id == metadata.get("run_id")]
+    trials = [
+        Trial(id=str(id_), task=_SERIES[id_ // 1000], condition=condition, family=str(id_))
+        for id_ in (ids if own and isinstance(ids, list) else ())
+        if isinstance(id_, int) and id_ // 1000 in _SERIES
+    ]
+    # It is given a void attempt, or the report would wait for it for ever and name no winner.
+    if metadata.get("status") == "completed" and len(own) == 1:
+        blank = replace(_first(own[0]), recording=Recording(duration_s=0, frames=0, imported=True))
+        for trial in trials:
+            own[0].setdefault(trial.id, replace(blank, trial=trial, outcome=_NO_ROW))
+    return trials
+
+
+def _first(run: _Run) -> Result:
+    return next(iter(run.values()))
 
 
 def _gist(recording: Recording | None, outcome: Verdict | Void) -> tuple[object, ...]:
@@ -161,10 +173,12 @@ class _Changes:
             )
 
     def take(self, runs: Sequence[_Run], scheduled: Iterable[Trial]) -> None:
+        results = (result for run in runs for result in run.values())
+        for result in sorted(results, key=lambda result: result.outcome == _NO_ROW):  # A row tells more.
+            self._take_trial(result.trial, result.where)
         for run in runs:
             name = self._policy_for(run)
             for result in run.values():
-                self._take_trial(result.trial, result.where)
                 slot = (name, result.trial.id)
                 if self._is_held(slot, result):
                     self.already_present += 1
@@ -222,7 +236,7 @@ class _Changes:
 
     def _policy_for(self, run: _Run) -> str:
         """Runs of one model make one policy, until one of them tries a task that another has finished."""
-        first = next(iter(run.values()))
+        first = _first(run)
         known = [*self.before.policies, *self.policies]
         alike = [p for p in known if p.kind == "imported" and p.config.get("model") == first.model]
         for policy in sorted(alike, key=lambda policy: policy.config["run_id"] != first.run_id):
