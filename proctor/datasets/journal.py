@@ -14,6 +14,7 @@ from proctor.core import durable
 from proctor.core.errors import ProctorError
 from proctor.core.files import read_json
 from proctor.core.values import Frozen
+from proctor.core.versions import refuse_newer
 from proctor.datasets import layout
 
 _FOLDER = ".commit"
@@ -41,12 +42,7 @@ def read[Model: Frozen](model: type[Model], path: Path) -> Model:
     """One of Proctor's own JSON files."""
     with explaining_damage(path):
         stored = read_json(path)
-        version = stored.get("format_version")
-        if isinstance(version, int) and version > layout.FORMAT_VERSION:
-            raise ProctorError(
-                f"{path} has format version {version}, and this Proctor reads up to "
-                f"{layout.FORMAT_VERSION}. Upgrade Proctor to open it."
-            )
+        refuse_newer(stored.get("format_version"), layout.FORMAT_VERSION, path)
         return model.model_validate(stored)
 
 

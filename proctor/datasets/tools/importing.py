@@ -18,6 +18,7 @@ from proctor.core import limits
 from proctor.core.arm import CameraSpec, Frame
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
+from proctor.core.versions import refuse_newer
 from proctor.datasets import layout, stats
 from proctor.datasets.tools import aloha
 from proctor.datasets.tools.findings import named
@@ -136,8 +137,7 @@ def _contents(file: h5py.File, fps: int | None) -> _Contents:
     for key in (layout.STATE, layout.ACTION):
         if aloha.ARRAYS[key] not in present:
             raise ValueError(f"it has no /{aloha.ARRAYS[key]}")
-    if file.attrs.get("format_version", 0) > layout.FORMAT_VERSION:
-        raise ProctorError(f"{file.filename} was written by a newer Proctor. Upgrade Proctor to open it.")
+    refuse_newer(file.attrs.get("format_version"), layout.FORMAT_VERSION, file.filename)
     rate = float(file.attrs.get("fps", fps or 0))
     if rate < 1:
         raise ProctorError(f"{file.filename} does not say its rate. Give it as --fps: ALOHA records at 50.")

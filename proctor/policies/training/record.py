@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from proctor.core.arm import Unit
-from proctor.core.errors import ProctorError
 from proctor.core.files import read_json
 from proctor.core.values import Frozen, parse
+from proctor.core.versions import refuse_newer
 
 RECORD = "proctor.json"
 FORMAT_VERSION = 1
@@ -67,6 +67,5 @@ def read_record(folder: Path) -> TrainingRecord | None:
     if not path.exists():
         return None
     stored = read_json(path, COPY_AGAIN)
-    if stored.get("format_version") != FORMAT_VERSION:
-        raise ProctorError(f"{path} was written by a later Proctor. Upgrade to use this checkpoint.")
+    refuse_newer(stored.get("format_version"), FORMAT_VERSION, path)
     return parse(TrainingRecord, stored, str(path))

@@ -12,6 +12,7 @@ from proctor.core import durable
 from proctor.core.errors import ProctorError
 from proctor.core.files import read_json
 from proctor.core.values import Frozen, parse
+from proctor.core.versions import refuse_newer
 from proctor.sim.splat.gaussians import Gaussians
 from proctor.sim.splat.scene.frame import Frame
 from proctor.sim.splat.scene.ground import Grid, Ground
@@ -71,11 +72,7 @@ def read_record(folder: Path) -> Record:
     if not path.is_file():
         raise ProctorError(f"Cannot read {path}. Name a folder that `proctor splat prepare` made.")
     stored = read_json(path, "Delete it, and prepare the scene again.")
-    version = stored.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ProctorError(
-            f"{path} has format {version}, and this Proctor reads up to {FORMAT_VERSION}. Upgrade Proctor."
-        )
+    refuse_newer(stored.get("format_version"), FORMAT_VERSION, path)
     return parse(Record, stored, str(path))
 
 
