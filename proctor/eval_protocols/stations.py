@@ -1,6 +1,5 @@
 """What surrounds a rollout: on the twin a referee, and on a live rig a person and an arm's safety."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 from proctor.core.arm import Joints, Rig
+from proctor.core.garbage import collector_paused
 from proctor.core.tabletop import Scene
 from proctor.eval_protocols.motion import Tolerances
 from proctor.eval_protocols.operator import Controls, EarlyEnd, Operator
@@ -135,12 +135,10 @@ def ready_then_held(rig: LiveRig | PacedTwin) -> Iterator[None]:
 @contextmanager
 def unpaused() -> Iterator[None]:
     """With torch loaded a full collection takes several ticks, and a thread may keep the GIL for 5 ms."""
-    interval_s, collecting = sys.getswitchinterval(), gc.isenabled()
+    interval_s = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    gc.disable()
     try:
-        yield
+        with collector_paused():
+            yield
     finally:
         sys.setswitchinterval(interval_s)
-        if collecting:
-            gc.enable()

@@ -16,6 +16,7 @@ from proctor.core import durable
 from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
 from proctor.core.files import read_yaml, write_csv
+from proctor.core.garbage import collector_paused
 from proctor.core.locks import sole_writer
 from proctor.core.nested import differences, listed
 from proctor.core.values import parse
@@ -90,6 +91,7 @@ class Study:
         refuse_newer(stored.get("format_version") if isinstance(stored, dict) else None, FORMAT_VERSION, root)
         return cls(root, parse(Manifest, stored, str(root / _MANIFEST)))
 
+    @collector_paused()  # Records hold no cycles, and looking for some is half the work in a large study.
     def snapshot(self) -> Snapshot:
         # SQLite needs write access to roll back what a killed writer left; it falls back to reading alone.
         with _opened_store(self.root) as store, store.transaction():
