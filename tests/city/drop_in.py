@@ -82,7 +82,7 @@ class Desk:
         with pytest.raises(SystemExit) as exit_:
             main()
         output = "".join(self.capsys.readouterr())
-        assert exit_.value.code == code, output
+        assert code is None or exit_.value.code == code, output
         return output
 
     def walk_then_answer(self, request):

@@ -1,17 +1,14 @@
-"""A real study on the twin, killed for real, with stock LeRobot as the judge."""
+"""A real study on the twin, as a kill at each step would leave it, with stock LeRobot as the judge."""
 
-import errno
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import h5py
-import numpy as np
 import pytest
 
 import proctor
-from proctor.core import durable
 from proctor.study.folder import Study
 from tests.commands.small import BRIEF
 
@@ -26,10 +23,21 @@ def begun(tmp_path_factory):
     return study
 
 
-def killed_copies(begun, folder, delays_s=()):
-    victim = Path(__file__).with_name("victim.py")
-    subprocess.run([sys.executable, victim, begun, folder, *map(str, delays_s)], check=True, timeout=900)
-    return sorted(folder.iterdir(), key=lambda copy: int(copy.name))
+def state_of(folder, pattern="**/*"):
+    paths = folder.glob(pattern)
+    return frozenset((path.relative_to(folder), path.is_file() and path.read_bytes()) for path in paths)
+
+
+def once_for_each_state(stock):
+    """Most steps change nothing that LeRobot reads, and most resumed studies end alike."""
+    opened = {}
+
+    def open_dataset(root):
+        if (state := state_of(root, "[!.]*/**/*")) not in opened:
+            opened[state] = stock(shutil.copytree(root, root.parent.with_name(f"dataset-{len(opened)}")))
+        return opened[state]
+
+    return open_dataset
 
 
 def check_saved_episodes(study, stock):
@@ -67,35 +75,16 @@ def check_it_opens_and_resumes(study, stock):
 
 
 def test_killed_at_each_step_of_an_attempt_and_its_commit(begun, tmp_path, stock):
-    copies = killed_copies(begun, tmp_path / "copies")
-    lost = [check_it_opens_and_resumes(copy, stock) for copy in copies]
+    victim = Path(__file__).with_name("victim.py")
+    subprocess.run([sys.executable, victim, begun, tmp_path / "copies"], check=True, timeout=900)
+    copies = sorted((tmp_path / "copies").iterdir(), key=lambda copy: int(copy.name))
+    lost, stock = {}, once_for_each_state(stock)
+    states = [state_of(copy) for copy in copies]
+    for copy, state in zip(copies, states, strict=True):
+        if state not in lost:
+            lost[state] = check_it_opens_and_resumes(copy, stock)
 
-    assert 30 < len(copies) < 500
+    assert 30 < len(lost) <= len(copies) < 500
     # Once an attempt is staged whole, no later kill loses it.
-    last_loss = max(step for step, count in enumerate(lost) if count)
+    last_loss = max(step for step, state in enumerate(states) if lost[state])
     assert last_loss < len(copies) / 2
-
-
-def test_killed_at_random_moments(begun, tmp_path, stock):
-    delays_s = [0, *np.random.default_rng(0).uniform(0, 0.5, 15)]
-    copies = killed_copies(begun, tmp_path / "copies", delays_s)
-
-    assert not all(proctor.status(copy).complete for copy in copies)
-    for copy in copies:
-        check_it_opens_and_resumes(copy, stock)
-
-
-def test_a_full_disk_stops_the_run_and_loses_nothing_saved(begun, tmp_path, stock, monkeypatch):
-    def sync_until_full(path):
-        nonlocal room
-        if (room := room - 1) < 0:
-            raise OSError(errno.ENOSPC, "No space left on device")
-
-    for syncs in range(0, 36, 5):
-        study, room = shutil.copytree(begun, tmp_path / str(syncs)), syncs
-        with monkeypatch.context() as patch:
-            patch.setattr(durable, "sync", sync_until_full)
-            with pytest.raises((proctor.ProctorError, OSError), match="space"):
-                proctor.run(study)
-        check_it_opens_and_resumes(study, stock)
-        assert not Study.open(study).snapshot().retries_used

@@ -1,0 +1,3 @@
+"""Named by studies that must never get it imported."""
+
+raise AssertionError("A study had a module of its choice imported.")

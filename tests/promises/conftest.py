@@ -1,0 +1,45 @@
+import shutil
+from functools import cache
+
+import pytest
+
+from proctor.scoring.report.canvas import Canvas
+from proctor.study.folder import Study
+from proctor.study.records import Amendment
+from tests.city.drop_in import desk
+from tests.datasets.conftest import stock
+from tests.promises.kinds import KINDS
+
+__all__ = ["desk", "stock"]
+
+
+@pytest.fixture(autouse=True)
+def no_pdfs(monkeypatch):
+    """They take half of a small report's time, and no promise is about them."""
+    monkeypatch.setattr(Canvas, "pdf", lambda canvas: b"")
+
+
+@pytest.fixture(scope="session")
+def begun(tmp_path_factory):
+    """By name, a folder in which two of the four attempts are saved. It is shared: do not change it."""
+
+    @cache
+    def folder(name):
+        root = tmp_path_factory.mktemp(name) / "begun"
+        assert KINDS[name].begin(root, limit=2) == 2
+        if name == "sheet":
+            with Study.open(root).writing() as store:
+                store.add_amendment(Amendment(kind="unblind"))
+        return root
+
+    return folder
+
+
+@pytest.fixture
+def kind(name):
+    return KINDS[name]
+
+
+@pytest.fixture
+def root(name, begun, tmp_path):
+    return shutil.copytree(begun(name), tmp_path / "study")

@@ -1,0 +1,89 @@
+"""Each stored format, as a later Proctor might have left it."""
+
+import json
+
+import h5py
+import pytest
+
+import proctor
+from proctor.datasets import layout
+from proctor.datasets.joint_log import About
+from proctor.eval_protocols.campus.qa.questions import Question
+from proctor.study.folder import Study
+from proctor.study.served import read_served
+from tests.promises.commands import refused
+from tests.promises.kinds import ARMS, STUDIES
+from tests.promises.mishaps import contents, make_newer, rewrite
+
+pytestmark = pytest.mark.slow
+
+NEWER = "format version 2.*reads up to 1.*Upgrade Proctor"
+
+
+def every_command(kind, root):
+    export = root.with_name("exported")
+    return (
+        proctor.status,
+        proctor.report,
+        proctor.label,
+        kind.resume,
+        lambda root: proctor.export(root, export),
+    )
+
+
+def check_refused(root, commands, words=NEWER):
+    before = contents(root)
+    for command in commands:
+        with refused(words):
+            command(root)
+    assert contents(root) == before
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_manifest(kind, root):
+    text = (root / "study.yaml").read_text()
+    (root / "study.yaml").write_text(text.replace("format_version: 1", "format_version: 2\nnovelty: true", 1))
+    check_refused(root, every_command(kind, root))
+
+
+@pytest.mark.parametrize("name", ["sheet"])
+@pytest.mark.parametrize("table", ["trials", "policies", "recordings", "verdicts", "amendments", "manifests"])
+def test_a_record_that_it_added_to_an_older_study(kind, root, table):
+    rewrite(root, table, '{"', '{"novelty":true,"')
+    check_refused(root, every_command(kind, root), r"cannot read \(\w+.*novelty\).*Upgrade Proctor")
+
+
+@pytest.mark.parametrize("name", ["pick_place", "campus_qa"])
+def test_a_trace(root):
+    with h5py.File(min(root.rglob("*.h5")), "r+") as trace:
+        trace.attrs["format_version"] = 2
+    check_refused(root, [proctor.report])
+
+
+@pytest.mark.parametrize("name", [*ARMS, "collecting"])
+def test_a_dataset(kind, root):
+    out = root.with_name("out")
+    make_newer(kind.episodes(root) / layout.MANIFEST)
+    check_refused(root, [kind.resume])
+    tools = [
+        proctor.verify_dataset,
+        *(lambda d, f=f: f(d, out) for f in (proctor.trim_dataset, proctor.export_hdf5)),
+    ]
+    check_refused(kind.episodes(root), tools)
+
+
+@pytest.mark.parametrize("name", ["collecting"])
+@pytest.mark.parametrize("file", ["plan.json", "takes/1.json"])
+def test_the_records_of_a_collection(kind, root, file):
+    make_newer(root / layout.COLLECTION / file)
+    check_refused(root, [kind.resume])
+
+
+def test_a_question_a_joint_log_and_what_servers_said(begun, tmp_path):
+    [trial, *_], newer = Study.open(begun("campus_qa")).snapshot().trials, {"format_version": 2, "novelty": 1}
+    with refused(NEWER):
+        Question.model_validate(trial.setup | newer)
+    with refused(NEWER):
+        About.model_validate(newer)
+    (tmp_path / "servers.json").write_text(json.dumps(newer))
+    check_refused(tmp_path, [read_served])
