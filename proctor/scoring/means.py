@@ -30,7 +30,9 @@ def mean_interval(values: Floats, families: ArrayLike, weights: Floats, metric: 
     if is_binary(values, metric):
         size = effective_size(np.bincount(family, weights))
         return wilson(size * float(np.average(values, weights=weights)), size)
-    return _interval(values, family, weights, _limits(values, metric))
+    low, high = _interval(values, family, weights, _limits(values, metric))
+    is_floored = not metric.signed and values.min() >= 0 and math.isfinite(low)
+    return max(low, 0.0) if is_floored else low, high
 
 
 def compare_means(

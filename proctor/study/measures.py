@@ -15,6 +15,8 @@ class Metric(Frozen):
     kind: Literal["rate", "bounded", "unbounded"]
     """A rate's values are 0 or 1. A bounded metric's lie within `limits`."""
     limits: tuple[float, float] = (0, 1)
+    signed: bool = True
+    """If not, an unbounded metric is never negative, as a length or a count is not."""
     unit: str = ""
     """`%` shows fractions as percentages, as every rate is shown."""
     better: Literal["higher", "lower", "neither"] = "higher"

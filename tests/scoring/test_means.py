@@ -43,6 +43,14 @@ def test_values_that_belie_their_kind_are_not_trusted_to_it():
     assert interval(3 * values, BOUNDED) == interval(3 * values, UNBOUNDED)
 
 
+def test_the_interval_of_a_count_never_reaches_below_zero():
+    counts = np.r_[2.0, np.zeros(19)]
+    metrics = (Metric(id="bumps", title="Bumps", kind="unbounded", signed=signed) for signed in (True, False))
+    free, floored = (mean_interval(counts, np.arange(20), np.ones(20), metric) for metric in metrics)
+    assert free[0] < 0
+    assert floored == (0, free[1])
+
+
 def test_without_limits_few_or_constant_values_get_no_interval():
     assert interval(range(9), UNBOUNDED) == interval([75] * 100, UNBOUNDED) == UNKNOWN
     assert interval(range(10), UNBOUNDED) != UNKNOWN

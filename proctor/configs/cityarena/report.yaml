@@ -37,8 +37,8 @@ report:
       unit: "%"
     - {id: corrected_success, title: Corrected success, kind: rate}
     - {id: evaluation_score, title: Score of finished tasks, kind: bounded, unit: "%"}
-    - {id: steps, title: Steps, kind: unbounded, better: neither}
-    - {id: distance_to_goal_m, title: Distance to the goal, kind: unbounded, unit: m, better: lower}
+    - {id: steps, title: Steps, kind: unbounded, signed: false, better: neither}
+    - {id: distance_to_goal_m, title: Distance to the goal, kind: unbounded, signed: false, unit: m, better: lower}
   primary: {condition: world, metric: official_score}
   headline: [world]
   headline_metrics: [official_score, scored_success, corrected_score]
