@@ -14,11 +14,17 @@ design:
   step_m: 1.5
   turn_deg: 30
   approach_m: 6
+  off_diagonal_deg: 10
   option_ratio: 1.6
   least_distance_m: 2.6
   least_gap_m: 1
   least_walk_m: 1.2
   goal_distances_m: [4, 8]
+  goal_bearing_deg: 25
+  goal_slack: 0.12
+  goal_slack_deg: 10
+  plan_turns_deg: [30, 45, 60, 90]
+  detour_swerves_deg: [30, 45]
   detour_legs_m: [4, 5, 6]
   detour_margin_m: 0.5
   map_side_m: 50
@@ -26,11 +32,13 @@ design:
   marker_range_m: [3, 9]
   markers_apart: 0.11
   markers_apart_m: 2
+  landmark_height_m: 0.6
   landmark_reach_m: 30
   parallax_reach_m: 15
   least_landmarks: 0.04
   least_shared: 0.02
   least_difference: 0.04
+  visible_change: 0.15
   slope_error: 0.15
   tries: 2000
 

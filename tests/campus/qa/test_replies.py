@@ -16,6 +16,11 @@ OPTIONS = {"A": "1.5 m", "B": "2.4 m", "C": "Turn left 30 degrees", "D": "Pictur
         ("Picture A", "A"),
         ("B. 2.4 m", "B"),
         ("2.4m", "B"),
+        ("B. 2.4 meters", "B"),
+        ("The answer is A. No.</think>\nB", "B"),
+        ("<|begin_of_box|>B<|end_of_box|>", "B"),
+        ("Answer: B\nThe next best answer would be C.", "B"),
+        ("Answer: D.\n\nThe second best option is C.", "D"),
         ("turn left 30 degrees.", "C"),
         ("Answer: A", "A"),
         ("ANSWER:c", "C"),
@@ -63,6 +68,7 @@ def test_an_answer_is_read_in_any_usual_form(reply, letter):
         "Answer: E",
         "Answer: N/A",
         "Answer: A. 2.4 m",
+        "Answer: A (2.4 metres), since it is far",
         "Answer: 2 m",
         "Answer: 15 m",
         "Answer: A tree",
@@ -84,3 +90,9 @@ def test_an_answer_is_read_in_any_usual_form(reply, letter):
 def test_a_reply_that_leaves_doubt_is_never_guessed_at(reply):
     with pytest.raises(UnreadableError):
         read_choice(reply, OPTIONS)
+
+
+def test_the_last_line_of_a_reply_that_was_cut_off_is_no_answer():
+    assert read_choice("Answer: B\nSince", OPTIONS, cut_off=True) == "B"
+    with pytest.raises(UnreadableError):
+        read_choice("The options are:\nA. 1.5 m", OPTIONS, cut_off=True)

@@ -91,7 +91,8 @@ class Examiner:
             prompt = prompt_for(self._agents.briefs[job.policy], words, pictures)
             exchange = Exchange(prompt, self._agents.models[job.policy].ask(prompt))
             try:
-                letter = read_choice(exchange.reply.text, question.lettered)
+                reply = exchange.reply
+                letter = read_choice(reply.text, question.lettered, cut_off=reply.finish_reason == "length")
             except UnreadableError as error:
                 return Decision("", exchange=exchange, problem=str(error), ending="unparseable")
         return Decision(letter, (f"answer {letter}",), exchange, ending="answered")

@@ -1,6 +1,6 @@
 """The sizes and margins of the questions. docs/campus-questions.md explains each."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
@@ -12,11 +12,17 @@ class Design(Frozen):
     step_m: PositiveFloat
     turn_deg: float = Field(gt=0, lt=180)
     approach_m: PositiveFloat
+    off_diagonal_deg: float = Field(ge=0, le=30)
     option_ratio: float = Field(ge=1.2)
     least_distance_m: float = Field(ge=0.5)
     least_gap_m: float = Field(ge=0.5)
     least_walk_m: float = Field(ge=0.5)
     goal_distances_m: tuple[PositiveFloat, PositiveFloat]
+    goal_bearing_deg: float = Field(gt=0, lt=90)
+    goal_slack: Share
+    goal_slack_deg: PositiveFloat
+    plan_turns_deg: tuple[Annotated[int, Field(gt=0, lt=180)], ...] = Field(min_length=1)
+    detour_swerves_deg: tuple[Annotated[int, Field(gt=0, le=60)], ...] = Field(min_length=1)
     detour_legs_m: tuple[PositiveFloat, ...] = Field(min_length=1)
     detour_margin_m: PositiveFloat
     map_side_m: PositiveFloat
@@ -24,11 +30,13 @@ class Design(Frozen):
     marker_range_m: tuple[PositiveFloat, PositiveFloat]
     markers_apart: Share
     markers_apart_m: PositiveFloat
+    landmark_height_m: PositiveFloat
     landmark_reach_m: PositiveFloat
     parallax_reach_m: PositiveFloat
     least_landmarks: Share
     least_shared: Share
     least_difference: Share
+    visible_change: Share
     slope_error: Share
     tries: PositiveInt
 
@@ -40,4 +48,10 @@ class Design(Frozen):
         near_m, far_m = self.goal_distances_m
         if far_m < self.option_ratio * near_m:
             raise ValueError("the second of goal_distances_m must be at least option_ratio times the first")
+        if near_m * (1 + self.goal_slack) >= far_m * (1 - self.goal_slack):
+            raise ValueError("near and far goals could coincide: lower goal_slack")
+        if self.goal_slack_deg >= self.goal_bearing_deg:
+            raise ValueError(
+                "left and right goals could coincide: keep goal_slack_deg under goal_bearing_deg"
+            )
         return self

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-_THOUGHTS = re.compile(r"<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL | re.IGNORECASE)
+from proctor.eval_protocols.campus.thoughts import without_thoughts
+
 _DECORATION = re.compile(r"""\\(?:text|textbf|mathrm|mathbf)\b|\\[()\[\]]|```(?:json)?|[*_`$"“”{}]""")
 _ANSWER = r"\b(?:answer|(?:correct|right|best|final|my) (?:option|choice))'?"
 _DECLARED = re.compile(
@@ -14,6 +15,7 @@ _DECLARED = re.compile(
 )
 _REACH = 1000
 _HEDGE = re.compile(r"\b(?:if|unless|whether|suppose|assume|doubt|not)\b|n't\b", re.IGNORECASE)
+_RUNNER_UP = re.compile(r"\b(?:second|next|wrong|incorrect|other|alternative)[ -](?:best )?$", re.IGNORECASE)
 _NOUN = r"(?i:(?:option|choice|picture|image|marker|arrow|letter) )?"
 _LETTER = re.compile(rf"{_NOUN}[(\[']?([A-Za-z])(?![\w-]|'\w)[)\]']?(.*)", re.DOTALL)
 _SECOND_LETTER = re.compile(
@@ -26,9 +28,12 @@ class UnreadableError(Exception):
     """Says why, for the report."""
 
 
-def read_choice(reply: str, options: Mapping[str, str]) -> str:
-    """The letter that was declared last as the answer, or else the one that the reply consists of."""
-    text = _DECORATION.sub("", _THOUGHTS.sub("", reply)).strip()
+def read_choice(reply: str, options: Mapping[str, str], *, cut_off: bool = False) -> str:
+    """The letter that was declared last as the answer, or else the one that the reply consists of.
+
+    `cut_off` says that the reply reached its limit of tokens, so that its last line is no conclusion.
+    """
+    text = _DECORATION.sub("", without_thoughts(reply)).strip()
     if not text:
         raise UnreadableError("The reply is empty.")
     if (declared := next(_declarations(text, options), None)) is not None:
@@ -37,7 +42,7 @@ def read_choice(reply: str, options: Mapping[str, str]) -> str:
         lines = [line.strip(" #->") for line in text.splitlines() if line.strip()]
         stated = [_stated(line, options, declared=False) for line in lines]
         # A list of the options states several, and a letter in the midst of reasoning is no conclusion.
-        chosen = (stated[0] or stated[-1]) if len(set(filter(None, stated))) == 1 else ""
+        chosen = (stated[0] or ("" if cut_off else stated[-1])) if len(set(filter(None, stated))) == 1 else ""
     if not chosen:
         raise UnreadableError("The reply does not give one option as its answer.")
     if chosen not in options:
@@ -48,7 +53,7 @@ def read_choice(reply: str, options: Mapping[str, str]) -> str:
 def _declarations(text: str, options: Mapping[str, str]) -> Iterator[str]:
     """What follows each, last first.
 
-    In prose, "if the answer is B" is none, and nor is "my answer is based on".
+    In prose, "if the answer is B" is none, and nor is "my answer is based on" or "the next best answer".
     """
     for found in reversed(list(_DECLARED.finditer(text))):
         # Within reach only, since a model that loops may declare its answer ten thousand times.
@@ -56,6 +61,8 @@ def _declarations(text: str, options: Mapping[str, str]) -> Iterator[str]:
         after = text[found.end() : found.end() + _REACH]
         said, clause = re.split(r"(?i)</answer>|\n", after)[0], re.split(r"[.,;:\n]", before)[-1]
         names_one = re.search(r"\b[A-Z]\b", said) or _stated(said, options, declared=True)
+        if _RUNNER_UP.search(clause):
+            continue
         if not found["in_prose"] or (names_one and not _HEDGE.search(clause)):
             yield said
 
@@ -70,6 +77,8 @@ def _stated(text: str, options: Mapping[str, str], *, declared: bool) -> str:
     letter, rest = found[1].upper(), found[2]
     if _plain(rest) in by_words:
         return letter if by_words[_plain(rest)] == letter else ""
+    if any(f"{_plain(rest)} ".startswith(f"{words} ") for words in by_words if by_words[words] != letter):
+        return ""
     if not _plain(rest):
         return "" if "?" in rest else letter
     # Only a declared capital may run on into a sentence, and "A" or "I" may be that sentence's first word.
@@ -79,4 +88,5 @@ def _stated(text: str, options: Mapping[str, str], *, declared: bool) -> str:
 
 
 def _plain(text: str) -> str:
-    return " ".join(re.findall(r"\d+(?:\.\d+)?|[^\W\d]+", text.casefold()))
+    words = re.findall(r"\d+(?:\.\d+)?|[^\W\d]+", text.casefold())
+    return " ".join("m" if word in ("metres", "meters") else word for word in words)

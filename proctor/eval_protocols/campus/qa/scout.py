@@ -19,8 +19,6 @@ CANDIDATES = 200
 """Spots are drawn this many at a time."""
 _GLANCE_PX = 64
 _SOLID_ALPHA = 0.8
-_STANDING_M = 0.6
-_VISIBLE_CHANGE = 0.15
 _SAME_DEPTH = 0.2
 
 
@@ -67,7 +65,7 @@ class Scout:
         depth_m = view.depth * np.float32(scale) * (view.alpha > _SOLID_ALPHA)
         points_m = self.geometry.unproject(place, depth_m)
         above_m = points_m[..., 2] - self.geometry.heights_m(points_m[..., :2])
-        landmarks = (depth_m > 0) & (above_m > _STANDING_M)
+        landmarks = (depth_m > 0) & (above_m > self.design.landmark_height_m)
         require(landmarks.mean() >= self.design.least_landmarks)
         return Glance(place, view.colour, depth_m, points_m, landmarks)
 
@@ -94,7 +92,7 @@ class Scout:
 
     def tell_apart(self, glances: Iterable[Glance]) -> None:
         for one, other in combinations(glances, 2):
-            changed = abs(one.colour - other.colour).max(axis=2) > _VISIBLE_CHANGE
+            changed = abs(one.colour - other.colour).max(axis=2) > self.design.visible_change
             require(changed.mean() >= self.design.least_difference)
 
     def show(self, glance: Glance, spots: Sequence[Place]) -> None:

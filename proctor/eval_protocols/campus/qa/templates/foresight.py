@@ -13,7 +13,6 @@ _QUARTERS_DEG = {
     "Behind you, to the left": 135,
     "Behind you, to the right": -135,
 }
-_OFF_DIAGONAL_DEG = 10
 
 
 def next_view(scout: Scout, rng: np.random.Generator) -> list[Version]:
@@ -40,7 +39,7 @@ def marker_bearing(scout: Scout, rng: np.random.Generator) -> list[Version]:
     left_deg = float(rng.choice([90, -90, 180]))
     plan = Action("forward", ahead_m), turn(left_deg)
     scout.walk(route(start, plan))
-    bearings_deg = np.add([*_QUARTERS_DEG.values()], rng.uniform(-1, 1, 4) * _OFF_DIAGONAL_DEG)
+    bearings_deg = np.add([*_QUARTERS_DEG.values()], rng.uniform(-1, 1, 4) * scout.design.off_diagonal_deg)
     offsets = ahead_m + polar(ahead_m / 2, left_deg + bearings_deg)
     require(scout.open_ground(start, offsets).all())
     spots = [spot_at(start, offset) for offset in offsets]

@@ -11,25 +11,22 @@ from proctor.eval_protocols.campus.qa.questions import Figure, Mark, Version, ma
 from proctor.eval_protocols.campus.qa.scout import Scout, UnfitError, first
 from proctor.sim.splat.walking.actions import Action
 
-_TURNS_DEG = np.array([30, 45, 60, 90, -30, -45, -60, -90])
-_GOAL_BEARING_DEG, _GOAL_SLACK_DEG = 25, 10
-_GOAL_SLACK = 0.12
 _PLANS_DRAWN = 1000
-_SWERVES_DEG = 30, 45
 _STARTS_DRAWN = 100
 
 
 def reach_marker(scout: Scout, rng: np.random.Generator) -> list[Version]:
     """The plans end near and far, to the left and to the right. A plan's first turn may be either way."""
-    start, longest_m = scout.site.random_place(rng), math.ceil(max(scout.design.goal_distances_m))
-    swings_deg = rng.choice(_TURNS_DEG, (_PLANS_DRAWN, 2))
+    design = scout.design
+    start, longest_m = scout.site.random_place(rng), math.ceil(max(design.goal_distances_m))
+    swings_deg = rng.choice(np.outer((1, -1), design.plan_turns_deg).ravel(), (_PLANS_DRAWN, 2))
     legs_m = rng.integers(1, longest_m, (_PLANS_DRAWN, 2), endpoint=True)
     ends = polar(legs_m, swings_deg.cumsum(axis=1)).sum(axis=1)
     text = "The dot marks your goal, on the ground. Which plan ends there?"
     versions, goals = [], []
-    for metres, side in product(scout.design.goal_distances_m, (1, -1)):
-        fit = abs(abs(ends) / metres - 1) <= _GOAL_SLACK
-        fit &= abs(np.angle(ends, deg=True) - side * _GOAL_BEARING_DEG) <= _GOAL_SLACK_DEG
+    for metres, side in product(design.goal_distances_m, (1, -1)):
+        fit = abs(abs(ends) / metres - 1) <= design.goal_slack
+        fit &= abs(np.angle(ends, deg=True) - side * design.goal_bearing_deg) <= design.goal_slack_deg
         chosen = first(np.flatnonzero(fit), scout.open_ground(start, ends[fit]))
         plan = _two_legs(swings_deg[chosen].tolist(), legs_m[chosen].tolist())
         scout.walk(route(start, plan))
@@ -41,7 +38,8 @@ def reach_marker(scout: Scout, rng: np.random.Generator) -> list[Version]:
 
 def detour(scout: Scout, rng: np.random.Generator) -> list[Version]:
     """Two plans end at the goal, as mirror images, and one of those is blocked. The others end far away."""
-    leg_m, swerve_deg = float(rng.choice(scout.design.detour_legs_m)), int(rng.choice(_SWERVES_DEG))
+    leg_m = float(rng.choice(scout.design.detour_legs_m))
+    swerve_deg = int(rng.choice(scout.design.detour_swerves_deg))
     text = (
         "You stand where the arrow on the map begins, facing along it. The dot is your goal. "
         "Which plan reaches the goal without entering a hatched area?"
