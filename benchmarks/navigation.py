@@ -57,7 +57,7 @@ def episode(viewer: Viewer, settings: NavSettings, trial: Trial, trace: Path) ->
         Walk(viewer.site.area, route[0], pictures.at),
         Allowance(settings.actions, settings.limits),
     )
-    model = InstantModel(along(route, settings.actions))
+    model = InstantModel(along(viewer.site.area, route, settings.actions))
     travel(
         walk,
         Navigator(model, DEFAULT, Episode(settings, trial, pictures.given, walk, allowance)),

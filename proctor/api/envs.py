@@ -54,7 +54,7 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
         else:
             case = self._cases.draw(self.np_random)
         area = self._viewer.site.area
-        self._walk = Walk(area, case.start, lambda place: {}, slides=self._settings.slide)
+        self._walk = Walk(area, case.start, slides=self._settings.slide)
         self._referee = Referee(area, case.goal, self._settings.judging)
         self._goal, self._under_way = self._viewer.views([case.goal])[0].pixels(), True
         return self._observe(), {"dtg_m": self._referee.to_goal_m(case.start)}

@@ -74,8 +74,8 @@ def test_the_oracle_walks_any_route_without_touching_anything(seed):
     free, points = clutter(seed)
     area, actions = Area(Grid((0, 0), free.shape), free), settings(actions={"widest_turn_deg": 45}).actions
     for start, goal in pairwise(at(*point, 70 * n % 360) for n, point in enumerate(points * 0.25)):
-        walk = Walk(area, start, lambda place: {})
-        walk.step(tuple(along(area.route(start, goal), actions)))
+        walk = Walk(area, start)
+        walk.step(tuple(along(area, area.route(start, goal), actions)))
         assert not any(done.blocked or done.action.amount > 45 for done in walk.done)
         assert apart_m(walk.place, goal) < 1e-9
         assert math.cos(math.radians(walk.place.heading_deg - goal.heading_deg)) == pytest.approx(1)

@@ -11,12 +11,14 @@ from proctor.core.errors import ProctorError
 from proctor.eval_protocols.campus.nav.cases import CaseMaker
 from proctor.eval_protocols.campus.nav.directions import describe
 from proctor.eval_protocols.campus.nav.pictures import CasePictures, facings
+from proctor.eval_protocols.campus.nav.walk import Walk
 from proctor.sim.splat.campus.planning import plan_campus
+from proctor.sim.splat.walking.actions import Action
 from proctor.sim.splat.walking.maps import BirdsEye
 from proctor.sim.splat.walking.places import apart_m, bearing_deg, moved, turn_deg, turned
 from proctor.sim.splat.walking.site import Landmark, Site
 from proctor.sim.splat.walking.viewing import Optics, Viewer, ViewTest
-from tests.campus.drawn import at, settings
+from tests.campus.drawn import at, field, settings
 from tests.splat.phone_capture import phone_capture
 
 SETTINGS = settings()
@@ -113,17 +115,20 @@ def test_the_files_that_another_machine_needs(phone_folder):
 
 
 def test_directions_worked_out_by_hand():
-    library, mill = Landmark("Library", "red", at(5, 9), 4), Landmark("Mill", "tall", at(31, 15), 2)
-    far = Landmark("Barn", "low", at(10, -17), 4)
-    site = SimpleNamespace(landmarks=(far, mill, library), ground_height_m=lambda place: place.y_m / 10)
-    route = at(0, 0, 90), at(10, -0.5), at(20, 0), at(20, 12, 0)
+    library, mill = Landmark("Library", "red", at(-5, 9), 4), Landmark("Mill", "tall", at(21, 15), 2)
+    far = Landmark("Barn", "low", at(0, -17), 4)
+    area = field((-20, 9.75, 0.25, 20), (-20, 20, -20, -0.25), (10.25, 20, -20, 20))  # A lane with one bend.
+    site = SimpleNamespace(
+        area=area, landmarks=(far, mill, library), ground_height_m=lambda place: place.y_m / 10
+    )
+    route = area.route(at(-10, 0, 90), at(10, 12, 0))
     assert describe(site, route, SETTINGS.language) == (
         "Turn right about 90 degrees and walk about 20 m, passing the Library (red) on your left. "
         "Turn left about 90 degrees and walk about 12 m uphill. "
         "Turn right about 90 degrees to see the goal's view. "
         "The nearest landmark is then the Mill (tall), ahead."
     )
-    site.landmarks = ()
+    site.landmarks, site.area = (), field()
     assert describe(site, (at(0, 0, 2), at(9, 0, 358)), SETTINGS.language) == (
         "Keep straight on and walk about 9 m. The goal's view is ahead."
     )
@@ -136,14 +141,14 @@ def test_on_the_campus_routes_avoid_the_real_obstacles_and_directions_lead_to_th
         route = campus.area.route(case.start, case.goal)
         bends = np.array([(place.x_m, place.y_m) for place in route])
         points.append(np.linspace(bends[:-1], bends[1:], 40).reshape(-1, 2))
-        words, place = describe(campus, route, SETTINGS.language), case.start
+        words, walk = describe(campus, route, SETTINGS.language), Walk(campus.area, case.start)
         for way, degrees, metres in re.findall(r"(left|right) about (\d+) degrees|about (\d+) m", words):
-            place = turned(place, int(degrees or 0) * (1 if way == "left" else -1))
-            place = moved(place, place.heading_deg, int(metres or 0))
+            walk.step((Action(f"turn_{way}" if way else "forward", int(degrees or metres)),))
+        assert not any(done.blocked for done in walk.done)
         assert case.shortest_m > 1.029 * apart_m(case.start, case.goal)
         assert 25 <= case.shortest_m <= 60
-        assert apart_m(place, case.goal) < 0.5 + 0.09 * case.shortest_m
-        assert abs(turn_deg(place.heading_deg, case.goal.heading_deg)) <= 5
+        assert apart_m(walk.place, case.goal) <= 1.5
+        assert abs(turn_deg(walk.place.heading_deg, case.goal.heading_deg)) <= 5
         named += "passing the" in words
     assert layout.clearance_m(np.concatenate(points)).min() > 0.15
     assert named > 10
@@ -162,9 +167,28 @@ def test_a_map_has_north_at_the_top_and_its_marks_where_the_places_are(campus):
 
 
 @slow
+def test_a_view_of_only_hedge_and_lawn_is_no_goal(campus):
+    viewer, (_, (east_m, _, _)) = Viewer(campus), campus.scene.frame.box_m
+    edge, _ = campus.area.advance(at(east_m - 12, 0), 0, 20)
+    assert viewer.variety(moved(edge, 180, 3)) < 0.02
+    goals = [maker(campus).numbered(0, number, matched=False).goal for number in (3, 11, 13)]
+    assert min(map(viewer.variety, goals)) >= 0.1
+
+
+@slow
+@pytest.mark.parametrize(("agent", "column"), [("start", 256 + 512 * 5 / 36), ("none", 256)])
+def test_a_maps_middle_tells_of_nothing_that_it_does_not_mark(phone, agent, column):
+    for side in (1, -1):
+        route, chosen = (at(-5, 0), at(0, 6 * side), at(5, 0)), settings(maps={"agent": agent})
+        chart = np.array(CasePictures(Viewer(phone, SMALL), chosen, "birds_eye", route).given["map"].image())
+        red = np.argwhere(abs(chart.astype(int) - (255, 0, 0)).sum(axis=2) < 40)
+        assert red.mean(axis=0) == pytest.approx((256, column), abs=2)
+
+
+@slow
 def test_a_map_can_follow_the_agent(phone):
     case = maker(phone).numbered(0, 0, matched=True)
-    route, chosen = phone.area.route(case.start, case.goal), settings(maps={"agent": "current"})
+    route, chosen = (case.start, case.goal), settings(maps={"agent": "current"})
     pictures = CasePictures(Viewer(phone, SMALL), chosen, "birds_eye", route)
     blank = BirdsEye.of(phone).around(route, chosen.maps.margin_m, chosen.maps.side_px)
     assert list(pictures.given) == ["goal"]

@@ -7,7 +7,7 @@ import pytest
 from proctor.core.chat import Reply
 from proctor.eval_protocols.campus.nav.measures import Referee, failure_mode
 from proctor.eval_protocols.campus.nav.navigator import Episode, Navigator
-from proctor.eval_protocols.campus.nav.prompts import DEFAULT
+from proctor.eval_protocols.campus.nav.prompts import DEFAULT, placeholders
 from proctor.eval_protocols.campus.nav.replies import read_actions
 from proctor.eval_protocols.campus.nav.walk import Allowance, Walk
 from proctor.eval_protocols.travelling import Decision, Log, travel
@@ -29,7 +29,7 @@ def walked(goal, *replies, walls=(), actions=LONG_STEPS, **changes):
     """From the origin, facing east. An empty reply stands for one that cannot be parsed."""
     chosen = settings(**{"actions": actions, "limits": {"calls": len(replies)}} | changes)
     area, log = field(*walls), Log(keep_pictures=False)
-    walk = Walk(area, at(0, 0), lambda place: {}, slides=chosen.slide)
+    walk = Walk(area, at(0, 0), slides=chosen.slide)
     travel(walk, Replies(replies, chosen.actions), Allowance(chosen.actions, chosen.limits), log)
     metrics = Referee(area, at(*goal), chosen.judging).measure(walk)
     return metrics, failure_mode(walk, metrics), log
@@ -106,6 +106,8 @@ def test_heading_counts_only_if_asked():
     assert walked((10, 0), replies)[0]["success"] == 1
     assert walked((10, 0), replies, judging={"heading_within_deg": 60})[0]["success"] == 1
     assert walked((10, 0), replies, judging={"heading_within_deg": 45})[1] == "wrong_heading"
+    assert "facing within 45" in placeholders(settings(judging={"heading_within_deg": 45}), "")["success"]
+    assert "facing" not in placeholders(settings(), "")["success"]
 
 
 def test_what_is_carried_out_keeps_to_the_limits():
@@ -118,6 +120,13 @@ def test_what_is_carried_out_keeps_to_the_limits():
     assert log.ending == "stopped"
 
 
+def test_fixed_amounts_are_told_and_kept():
+    actions = {"amounts": "fixed", "step_m": 0.5}
+    log = walked((10, 0), "forward 3, backward 0.1, turn_left 90, stop", actions=actions)[2]
+    assert log.steps[0].actions == ("forward 0.5 m", "backward 0.5 m", "turn_left 30 deg", "stop")
+    assert "- forward: walk 0.5 m the way" in placeholders(settings(actions=actions), "")["actions"]
+
+
 @pytest.mark.parametrize(("actions", "ending", "success"), [(3, "stopped", 1), (2, "out of actions", 0)])
 def test_the_stop_needs_an_action_of_its_own(actions, ending, success):
     metrics, _, log = walked((10, 0), "forward 5", "forward 5, stop", limits={"actions": actions})
@@ -126,7 +135,7 @@ def test_the_stop_needs_an_action_of_its_own(actions, ending, success):
 
 def test_a_refined_pose_succeeds_only_after_the_agents_own_stop():
     area, chosen = field(), settings()
-    referee, walk = Referee(area, at(10, 0), chosen.judging), Walk(area, at(7, 0), lambda place: {})
+    referee, walk = Referee(area, at(10, 0), chosen.judging), Walk(area, at(7, 0))
     assert referee.measure_refined(walk, at(9, 0)) == {
         "success_refined": 0,
         "sr_5_refined": 0,
@@ -144,7 +153,7 @@ def test_a_refined_pose_succeeds_only_after_the_agents_own_stop():
 def test_a_model_is_told_of_a_collision_if_the_study_says_so(tell, words):
     chosen, log = settings(tell_collisions=tell, limits={"calls": 2}), Log(keep_pictures=False)
     walk, allowance = (
-        Walk(field((1, 2, -5, 5)), at(0, 0), lambda place: {}),
+        Walk(field((1, 2, -5, 5)), at(0, 0)),
         Allowance(chosen.actions, chosen.limits),
     )
     episode = Episode(chosen, Trial(id="case", task="navigation", condition="image"), {}, walk, allowance)

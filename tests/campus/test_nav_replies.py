@@ -32,6 +32,8 @@ TURN_AND_WALK = (Action("turn_left", 45), Action("forward", 2.5))
         "Actions:\r\n- turn_left 45\r\n- forward 2.5\r\n\r\nThen I look.",
         "Thought: left.\nAction: left 45 deg; forward 2.5",
         "Action: turn_left 45\nAction: forward 2.5",
+        "Perhaps actions: stop\n\nNo.</think>turn_left 45, forward 2.5",
+        '{"actions": ["turn_left 45", "forward 2.5"], "plan": "Actions: stop"}\nRemaining actions: 196',
         "Turn left 45 and move forward 2.5.",
     ],
 )
@@ -94,6 +96,8 @@ def test_one_action(reply, action):
         "Action: forward\nNo, wait.\nAction: stop",
         '{"action": "forward"} {"action": "stop"}',
         "Actions:\nforward 2\n\nturn_left 30",
+        '{"actions": ["forward 3"]}\n\nNext actions: stop',
+        "Your actions: forward 3, stop\n\nThat was wrong.",
         "Possible actions: forward, stop\n\nI would rather turn left.",
     ],
 )

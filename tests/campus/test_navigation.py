@@ -13,10 +13,12 @@ import proctor
 from proctor.core.errors import ProctorError
 from proctor.core.travel import Place
 from proctor.eval_protocols.campus.nav.protocol import CampusNav
+from proctor.eval_protocols.campus.nav.reporting import report_spec
 from proctor.eval_protocols.campus.nav.runner import planned_route
 from proctor.sim.splat.walking.places import apart_m
 from proctor.study.folder import Study
 from proctor.study.journey import read_journey, read_pictures, trace_path
+from tests.campus.drawn import settings
 from tests.vlm.scripted import ScriptedServer, failure
 
 PLAIN = [
@@ -66,6 +68,22 @@ def test_the_oracle_always_arrives_and_random_hardly_ever(scene, request, tmp_pa
     assert means.loc["random", "trajectory_m"] > 1
     assert "sim" not in means
     assert not any(step.pictures for _, _, journey in done for step in journey.steps)
+
+
+@pytest.mark.slow
+def test_with_fixed_amounts_the_oracle_still_arrives_by_a_slightly_longer_way(campus, tmp_path):
+    overrides = [*PLAIN, *cases(8, 1), "record=false", "protocol.actions.amounts=fixed"]
+    proctor.run(tmp_path / "study", ["oracle"], overrides)
+    done = attempts(tmp_path / "study")
+    assert all(a.verdict.success and not a.recording.metrics["collisions"] for a, _, _ in done)
+    assert 0.95 < np.mean([a.recording.metrics["spl_2_5"] for a, _, _ in done]) < 0.999
+    taken = {action for _, _, journey in done for step in journey.steps for action in step.actions}
+    assert taken == {"forward 1 m", "turn_left 30 deg", "turn_right 30 deg", "stop"}
+
+
+def test_with_only_matched_cases_the_report_keeps_its_sections():
+    sections = {section.id: section for section in report_spec(settings(cases={"count": 0})).sections}
+    assert (sections["routes"].condition, sections["pose_optimisation"].conditions) == ("image", ("image",))
 
 
 class Follower:
@@ -223,9 +241,13 @@ def test_ground_that_no_longer_fits_the_plan_is_refused(studied, phone):
 
 @pytest.mark.slow
 def test_the_plan_says_what_it_shortened_and_what_is_out_of_reach(yard, tmp_path):
-    notes = proctor.plan(tmp_path / "study", [], [*yard, *cases(2, 1), "protocol.limits.actions=2"]).notes
+    far = ["protocol.refining.optimise_pose=true", "protocol.refining.radius_m=20"]
+    notes = proctor.plan(
+        tmp_path / "study", [], [*yard, *far, *cases(2, 1), "protocol.limits.actions=2"]
+    ).notes
+    assert "pose optimisation may carry there" in notes[-1]
     assert re.search(r"the matched routes are [\d.]+ to \d+ m long, and not 25 to 60 m", " ".join(notes))
-    assert "Within protocol.limits, even the oracle cannot finish 3 cases." in notes
+    assert "Within protocol.limits and protocol.actions, even the oracle cannot finish 3 cases." in notes
 
 
 @pytest.mark.parametrize(

@@ -20,16 +20,18 @@ cases:
   start_faces_within_deg: 180  # of the straight line from start to goal
   goal_faces_within_deg: 60
   goal_view_test: {ground_within_m: 10, most_missing: 0.05, close_m: 6, most_close: 0.6}  # not a wall or a void
+  least_goal_variety: 0.1      # nor only lawn, hedge and sky
 actions:
   names: [forward, backward, step_left, step_right, turn_left, turn_right, stop]
-  step_m: 1  # where no amount is given
+  amounts: chosen  # by the agent, or fixed at step_m and turn_deg
+  step_m: 1        # where no amount is given
   turn_deg: 30
   longest_step_m: 3
   widest_turn_deg: 180
   per_call: 4
 limits: {calls: 100, actions: 200}
 judging: {distance: walking, heading_within_deg: 180}
-language: {straight_within_m: 1.5, round_m: 1, round_deg: 10, landmarks_within_m: 12}
+language: {slack_m: 1.5, round_m: 1, round_deg: 10, landmarks_within_m: 12}
 maps: {side_px: 512, margin_m: 12, agent: start}
 refining: {similarity_model: facebook/dinov2-small, optimise_pose: true, radius_m: 6, turn_deg: 45}
 
@@ -69,16 +71,16 @@ report:
     - {id: osr_5, title: OSR@5, kind: rate, meaning: Came within 5 m of the goal at any point.}
     - {id: spl_2_5, title: SPL@2.5, kind: bounded, unit: "%", meaning: "SR@2.5, times the shortest length over the length walked if that is longer."}
     - {id: spl_5, title: SPL@5, kind: bounded, unit: "%", meaning: "SR@5, weighted in the same way."}
-    - {id: dtg_m, title: DTG, kind: unbounded, unit: m, better: lower, meaning: The distance to the goal at the end.}
+    - {id: dtg_m, title: DTG, kind: unbounded, signed: false, unit: m, better: lower, meaning: The distance to the goal at the end.}
     - {id: sim, title: Sim., kind: bounded, limits: [-1, 1], meaning: How like the goal image the last front view is.}
     - {id: progress, title: Prog., kind: unbounded, meaning: "1 minus DTG over the distance at the start. It can be negative."}
-    - {id: trajectory_m, title: Traj., kind: unbounded, unit: m, better: neither, meaning: The length walked.}
-    - {id: calls, title: Calls, kind: unbounded, better: neither, meaning: "Decisions, with those that could not be parsed."}
-    - {id: actions, title: Actions, kind: unbounded, better: neither, meaning: "Actions carried out, with the stop."}
-    - {id: collisions, title: Collisions, kind: unbounded, better: lower, meaning: Steps that an obstacle cut short.}
+    - {id: trajectory_m, title: Traj., kind: unbounded, signed: false, unit: m, better: neither, meaning: The length walked.}
+    - {id: calls, title: Calls, kind: unbounded, signed: false, better: neither, meaning: "Decisions, with those that could not be parsed."}
+    - {id: actions, title: Actions, kind: unbounded, signed: false, better: neither, meaning: "Actions carried out, with the stop."}
+    - {id: collisions, title: Collisions, kind: unbounded, signed: false, better: lower, meaning: Steps that an obstacle cut short.}
     - {id: success_refined, title: SR@2.5 after, kind: rate}
     - {id: sr_5_refined, title: SR@5 after, kind: rate}
-    - {id: dtg_refined_m, title: DTG after, kind: unbounded, unit: m, better: lower}
+    - {id: dtg_refined_m, title: DTG after, kind: unbounded, signed: false, unit: m, better: lower}
     - {id: sim_refined, title: Sim. after, kind: bounded, limits: [-1, 1]}
   comparisons:
     - {id: language_vs_image, title: Language route minus image alone, first: language, second: image}

@@ -3,15 +3,20 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import count, islice, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from proctor.core.travel import Place, Sight
+from proctor.eval_protocols.campus.nav.pacing import paced
 from proctor.eval_protocols.campus.nav.settings import Actions
 from proctor.eval_protocols.campus.nav.walk import Move
 from proctor.eval_protocols.travelling import Decision
 from proctor.sim.splat.walking.actions import Action, Name
 from proctor.sim.splat.walking.places import apart_m, bearing_deg, heading_deg, turn_deg
+
+if TYPE_CHECKING:
+    from proctor.sim.splat.walking.area import Area
 
 
 class Scripted:
@@ -24,8 +29,11 @@ class Scripted:
         return Decision(tuple(islice(self._script, self._per_call)))
 
 
-def along(route: Sequence[Place], actions: Actions) -> Iterator[Action]:
+def along(area: "Area", route: Sequence[Place], actions: Actions) -> Iterator[Action]:
     """The oracle: it walks the route to its very end, turns to face as the goal does, and stops."""
+    if actions.amounts == "fixed":
+        yield from paced(area, route, actions)
+        return
     facing_deg = heading_deg(route[0])
     for start, end in pairwise(route):
         yield from _turn(facing_deg, facing_deg := bearing_deg(start, end), actions)

@@ -67,8 +67,8 @@ class CaseMaker:
                 return case
         raise ProctorError(
             f"{_TRIES:,} tries found no start and goal, {shortest_m:g} to {longest_m:g} m apart, with well "
-            "reconstructed views. Check the scene's map.png, or relax protocol.view_test and "
-            "protocol.cases.goal_view_test."
+            "reconstructed views and something to know the goal by. Check the scene's map.png, or relax "
+            "protocol.view_test, protocol.cases.goal_view_test or protocol.cases.least_goal_variety."
         )
 
     def _propose(self, rng: np.random.Generator, straight_m: float) -> Case | None:
@@ -90,7 +90,10 @@ class CaseMaker:
             (case.goal, self.view_test),
             (case.start, self.view_test),
         )
-        return all(self.viewer.is_well_reconstructed(place, test) for place, test in tests)
+        return (
+            all(self.viewer.is_well_reconstructed(place, test) for place, test in tests)
+            and self.viewer.variety(case.goal) >= self.settings.least_goal_variety
+        )
 
 
 def _long_route_m(site: Site, enough_m: float) -> float:

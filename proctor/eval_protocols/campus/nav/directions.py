@@ -1,15 +1,28 @@
 """A route in words, from its geometry, and from landmarks where the scene names any."""
 
 import math
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import TYPE_CHECKING, NamedTuple
 
 from proctor.core.travel import Place
 from proctor.eval_protocols.campus.nav.settings import Language
-from proctor.sim.splat.walking.places import apart_m, bearing_deg, heading_deg, moved, turn_deg, turned
+from proctor.sim.splat.walking.places import (
+    apart_m,
+    bearing_deg,
+    heading_deg,
+    length_m,
+    moved,
+    turn_deg,
+    turned,
+)
 from proctor.sim.splat.walking.site import Landmark, Site
 
+if TYPE_CHECKING:
+    from proctor.sim.splat.walking.area import Area
+
 _NOTICEABLE_SLOPE = 0.05
+_SAME_PLACE_M = 0.01
 _DIRECTIONS = (
     *("ahead", "ahead to your left", "to your left"),
     *("behind you",) * 3,
@@ -18,15 +31,19 @@ _DIRECTIONS = (
 """By eighths of a turn to the left."""
 
 
+class _Leg(NamedTuple):
+    left_deg: float
+    metres: float
+    start: Place
+    end: Place
+
+
 def describe(site: Site, route: Sequence[Place], language: Language) -> str:
-    """Each figure makes up for the rounding of those before it, so errors do not add up."""
+    """Followed to the letter, the words avoid obstacles and end within `slack_m` of the goal."""
     reckoned, sentences = route[0], []
     unmentioned = list(site.landmarks if language.landmarks_within_m else ())
-    for start, end in pairwise(_simplified(route, language.straight_within_m)):
-        left_deg = _rounded(turn_deg(heading_deg(reckoned), bearing_deg(reckoned, end)), language.round_deg)
-        leg_m = max(language.round_m, _rounded(apart_m(reckoned, end), language.round_m))
-        reckoned = moved(turned(reckoned, left_deg), heading_deg(reckoned) + left_deg, leg_m)
-        passed = _passed(unmentioned, start, end, language.landmarks_within_m)
+    for left_deg, leg_m, start, end in _legs(site.area, route, language):
+        reckoned, passed = end, _passed(unmentioned, start, end, language.landmarks_within_m)
         unmentioned = [landmark for landmark in unmentioned if landmark not in passed]
         sights = " and ".join(f"{_named(landmark)} on your {side}" for landmark, side in passed.items())
         walk = f"walk about {leg_m:g} m{_slope(site, start, end)}{f', passing {sights}' if sights else ''}"
@@ -41,24 +58,49 @@ def describe(site: Site, route: Sequence[Place], language: Language) -> str:
     return " ".join(sentences)
 
 
-def _simplified(route: Sequence[Place], within_m: float) -> list[Place]:
-    """Douglas and Peucker's method: bends that stray little from a straight line are left out."""
-    strays_m = [_from_leg_m(route[0], route[-1], place) for place in route[1:-1]]
-    if not strays_m or max(strays_m) <= within_m:
-        return [route[0], route[-1]]
-    split = 1 + strays_m.index(max(strays_m))
-    return _simplified(route[: split + 1], within_m)[:-1] + _simplified(route[split:], within_m)
+def _legs(area: "Area", route: Sequence[Place], language: Language) -> Iterator[_Leg]:
+    """Each begins where the round figures before it really lead, so errors do not add up."""
+    while length_m(route) > language.slack_m:
+        leg = (
+            _best_leg(area, route, language, language.slack_m)
+            or _best_leg(area, route, language, language.slack_m + 3 * language.round_m)
+            or _rough_leg(route, language)
+        )
+        yield leg
+        route = area.route(leg.end, route[-1])
+
+
+def _rough_leg(route: Sequence[Place], language: Language) -> _Leg:
+    """To the next bend, at a spot too tight for round figures."""
+    start = route[0]
+    bend = next((place for place in route if apart_m(start, place) > _SAME_PLACE_M), route[-1])
+    left_deg = _rounded(turn_deg(heading_deg(start), bearing_deg(start, bend)), language.round_deg)
+    end = bend.model_copy(update={"heading_deg": turned(start, left_deg).heading_deg})
+    return _Leg(left_deg, max(language.round_m, _rounded(apart_m(start, end), language.round_m)), start, end)
+
+
+def _best_leg(area: "Area", route: Sequence[Place], language: Language, slack_m: float) -> _Leg | None:
+    """Of those in round figures that are clear and lead onward, the one that gains most and strays least."""
+    start, whole_m, rest_m = route[0], length_m(route), area.rest_of(route)
+    best, least_m = None, math.inf
+    most = math.floor(180 / language.round_deg)
+    for left_deg in (turns * language.round_deg for turns in sorted(range(-most, most + 1), key=abs)):
+        facing = turned(start, left_deg)
+        for metres in (steps * language.round_m for steps in count(1)):
+            end = moved(facing, heading_deg(facing), metres)
+            if metres + apart_m(end, route[-1]) > whole_m + slack_m or not area.is_clear(start, end):
+                break
+            strayed_m = metres + (left_m := rest_m(end)) - whole_m
+            leads_on = strayed_m <= slack_m and left_m < whole_m - language.round_m / 4
+            if leads_on and left_m + strayed_m / 2 < least_m:
+                best, least_m = _Leg(left_deg, metres, start, end), left_m + strayed_m / 2
+    return best
 
 
 def _offsets_m(start: Place, end: Place, place: Place) -> tuple[float, float]:
     """How far the place is along the leg, and to its left."""
     off = math.radians(bearing_deg(start, place) - bearing_deg(start, end))
     return apart_m(start, place) * math.cos(off), apart_m(start, place) * math.sin(off)
-
-
-def _from_leg_m(start: Place, end: Place, place: Place) -> float:
-    along_m, left_m = _offsets_m(start, end, place)
-    return math.hypot(max(0, -along_m, along_m - apart_m(start, end)), left_m)
 
 
 def _passed(landmarks: Sequence[Landmark], start: Place, end: Place, within_m: float) -> dict[Landmark, str]:

@@ -55,6 +55,9 @@ class Referee:
         }
         return {name: round(value, _DECIMALS) for name, value in metrics.items()}
 
+    def succeeds(self, walk: Walk) -> bool:
+        return bool(self._at(walk.place, stopped=walk.stopped)[0])
+
     def measure_refined(self, walk: Walk, refined: Place) -> dict[str, float]:
         near, wide, left_m = self._at(refined, stopped=walk.stopped)
         return {"success_refined": near, "sr_5_refined": wide, "dtg_refined_m": left_m}

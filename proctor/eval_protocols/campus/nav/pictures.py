@@ -54,9 +54,17 @@ class CasePictures:
 
     @cached_property
     def _marked(self) -> BirdsEye:
-        """Both settings show the same ground, so that they differ by the route alone."""
-        maps = self.settings.maps
-        chart = BirdsEye.of(self.viewer.site).around(self.route, maps.margin_m, maps.side_px)
+        """Both settings show the same ground, so that they differ by the route alone.
+
+        Its middle depends only on what is marked, or it would tell of a hidden start or a detour's side.
+        """
+        maps, start, goal = self.settings.maps, self.route[0], self.route[-1]
+        other = goal if maps.agent == "none" else start
+        mirrored = [
+            Place(x_m=other.x_m + goal.x_m - bend.x_m, y_m=other.y_m + goal.y_m - bend.y_m)
+            for bend in self.route
+        ]
+        chart = BirdsEye.of(self.viewer.site).around([*self.route, *mirrored], maps.margin_m, maps.side_px)
         if self.condition == ROUTE_MAP:
             chart.line(self.route, "magenta")
         chart.dot(self.route[-1], "red", "G")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from proctor.eval_protocols.agents import ORACLE, RANDOM, Brief, Demand, admit_a
 from proctor.eval_protocols.campus.nav.baselines import along
 from proctor.eval_protocols.campus.nav.cases import Case, CaseMaker
 from proctor.eval_protocols.campus.nav.directions import describe
+from proctor.eval_protocols.campus.nav.measures import Referee
 from proctor.eval_protocols.campus.nav.pictures import VIEWS, WITH_A_MAP, CasePictures
 from proctor.eval_protocols.campus.nav.prompts import DEFAULT, check_placeholders, placeholders
 from proctor.eval_protocols.campus.nav.reporting import report_spec
@@ -24,12 +26,14 @@ from proctor.eval_protocols.campus.nav.settings import (
     ROUTE_MAP,
     NavSettings,
 )
+from proctor.eval_protocols.campus.nav.walk import Walk
 from proctor.eval_protocols.campus.scenery import INCIDENTAL
 from proctor.eval_protocols.config import Component, StudyConfig
 from proctor.eval_protocols.exhibits import Exhibit
 from proctor.eval_protocols.operator import Judge
 from proctor.eval_protocols.protocol import Plan, Traits
 from proctor.sim.splat.walking.maps import BirdsEye
+from proctor.sim.splat.walking.places import apart_m
 from proctor.sim.splat.walking.site import Site
 from proctor.study.measures import Map
 from proctor.study.records import PolicyEntry, Trial
@@ -71,7 +75,8 @@ class CampusNav:
         chart = BirdsEye.of(viewer.site)
         picture, (west, east, south, north) = Picture.of(chart.image), chart.extent_m
         on_map = Map(id="scene", picture=picture.name, west_m=west, east_m=east, south_m=south, north_m=north)
-        notes = *self._fitting(maker), *self._out_of_reach([*general, *matched], viewer.site)
+        cases = [*general, *matched]
+        notes = *self._fitting(maker), *self._out_of_reach(cases, viewer.site), *self._carried(cases)
         return Plan(trials, spec.model_copy(update={"maps": (on_map,)}), notes, maps=(picture,))
 
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
@@ -130,9 +135,27 @@ class CampusNav:
     def _out_of_reach(self, cases: Sequence[Case], site: Site) -> Iterator[str]:
         actions, limits = self._settings.actions, self._settings.limits
         allowed = min(limits.actions, limits.calls * actions.per_call)
-        needs = (len(list(along(site.area.route(case.start, case.goal), actions))) for case in cases)
-        if beyond := sum(needed > allowed for needed in needs):
-            yield f"Within protocol.limits, even the oracle cannot finish {counted(beyond, 'case')}."
+        beyond = 0
+        for case in cases:
+            walk = Walk(site.area, case.start)
+            walk.step(
+                tuple(islice(along(site.area, site.area.route(case.start, case.goal), actions), allowed))
+            )
+            beyond += not Referee(site.area, case.goal, self._settings.judging).succeeds(walk)
+        if beyond:
+            yield (
+                f"Within protocol.limits and protocol.actions, even the oracle cannot finish "
+                f"{counted(beyond, 'case')}."
+            )
+
+    def _carried(self, cases: Sequence[Case]) -> Iterator[str]:
+        refining = self._settings.refining
+        near = sum(apart_m(case.start, case.goal) < refining.radius_m for case in cases)
+        if near and refining.optimise_pose:
+            yield (
+                f"In {counted(near, 'case')} the start is within protocol.refining.radius_m of the goal, so "
+                "pose optimisation may carry there an agent that stops at once."
+            )
 
 
 def _trial(family: str, condition: str, case: Case, instruction: str = "") -> Trial:

@@ -4,17 +4,19 @@ import math
 import re
 
 from proctor.eval_protocols.campus.nav.settings import Actions
+from proctor.eval_protocols.campus.thoughts import without_thoughts
 from proctor.sim.splat.walking.actions import Action, Name
 
-_THOUGHTS = re.compile(
-    r"<(think|thinking)>.*?(?:</\1>|\Z)"
-    r'|"(?:reason(?:ing)?|thoughts?|explanation|observations?)"\s*:\s*"(?:[^"\\]|\\.)*"',
+_REASONS = re.compile(
+    r'"(?:reason(?:ing)?|thoughts?|explanation|observations?|plan|notes?)"\s*:\s*"(?:[^"\\]|\\.)*"',
     re.DOTALL,
 )
 _DECORATION = re.compile(
     r"""```(?:json)?|</?answer>|["'“”`]|\*\*|^[ \t]*(?:[-*•]|\d+[.)])[ \t]+""", re.MULTILINE
 )
-_LIST_LABEL = re.compile(r"(?<!possible )(?<!available )(?<!previous )(?<!last )\bactions ?[:=]\s*")
+_LIST_LABEL = re.compile(r"\b(?:(\w+) )?actions ?[:=]\s*")
+_NOT_CHOSEN = {"possible", "available", "previous", "last", "your", "remaining", "later", "future"}
+_REVISED = {None, "final", "corrected", "revised"}
 _ONE_LABEL = re.compile(r"\baction ?[:=]")
 _OPENING = re.compile(r"^[\[{]|\[\s*\{|\{[\s,]*action", re.MULTILINE)
 _MORE = re.compile(r"[\[{]|\baction ?[:=]")
@@ -40,7 +42,9 @@ class UnparseableError(Exception):
 
 def read_actions(reply: str, actions: Actions, *, cut_off: bool = False) -> tuple[Action, ...]:
     """`cut_off` says that the reply reached its limit of tokens, so that its end cannot be trusted."""
-    text = _DECORATION.sub("", _THOUGHTS.sub("", "\n".join(reply.lower().splitlines()))).strip()
+    text = _DECORATION.sub(
+        "", without_thoughts(_REASONS.sub("", "\n".join(reply.lower().splitlines())))
+    ).strip()
     if not text:
         raise UnparseableError("The reply is empty.")
     answer = _answer(text)
@@ -58,7 +62,9 @@ def read_actions(reply: str, actions: Actions, *, cut_off: bool = False) -> tupl
 
 def _answer(text: str) -> str:
     """From the last `actions:`, or else from a JSON value or a lone `action:`, to the end."""
-    if labels := list(_LIST_LABEL.finditer(text)):
+    if labels := [label for label in _LIST_LABEL.finditer(text) if label[1] not in _NOT_CHOSEN]:
+        if labels[-1][1] not in _REVISED and any(label[1] is None for label in labels):
+            raise UnparseableError("A second list of actions follows the first.")  # Such as `next actions:`.
         return text[labels[-1].end() :]
     if opening := _OPENING.search(text):
         return text[opening.start() :]

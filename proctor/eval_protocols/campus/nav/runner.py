@@ -68,7 +68,7 @@ class NavRunner:
         if job.policy in agents.models:
             return Navigator(agents.models[job.policy], agents.briefs[job.policy], episode)
         if agents.kinds[job.policy] == ORACLE:
-            return Scripted(along(route, actions), actions)
+            return Scripted(along(self._viewer.site.area, route, actions), actions)
         return Scripted(at_random(np.random.default_rng(job.seed), actions), actions)
 
     def _refine(

@@ -8,7 +8,7 @@ from proctor.core.values import Frozen
 from proctor.eval_protocols.campus.refining import Refining
 from proctor.eval_protocols.campus.scenery import SceneSettings
 from proctor.sim.splat.walking.actions import TURNS, Action, Name
-from proctor.sim.splat.walking.viewing import ViewTest
+from proctor.sim.splat.walking.viewing import Share, ViewTest
 from proctor.study.vocabulary import Vocabulary
 
 NEAR_M, WIDE_M = 2.5, 5.0
@@ -38,6 +38,7 @@ class Cases(Frozen):
     start_faces_within_deg: Angle
     goal_faces_within_deg: Angle
     goal_view_test: ViewTest
+    least_goal_variety: Share
 
     @model_validator(mode="after")
     def _are_some(self) -> Self:
@@ -48,6 +49,7 @@ class Cases(Frozen):
 
 class Actions(Frozen):
     names: tuple[Name, ...]
+    amounts: Literal["chosen", "fixed"]
     step_m: float = Field(ge=0.01)
     turn_deg: float = Field(ge=1)
     longest_step_m: float = Field(le=100)
@@ -68,6 +70,11 @@ class Actions(Frozen):
     def most(self, name: Name) -> float:
         return self.widest_turn_deg if name in TURNS else self.longest_step_m
 
+    def allowed(self, action: Action) -> Action:
+        if self.amounts == "fixed":
+            return self.usual(action.name)
+        return Action(action.name, min(action.amount, self.most(action.name)))
+
 
 class Limits(Frozen):
     calls: PositiveInt
@@ -80,9 +87,9 @@ class Judging(Frozen):
 
 
 class Language(Frozen):
-    straight_within_m: NonNegativeFloat
-    round_m: PositiveFloat
-    round_deg: Angle
+    slack_m: float = Field(ge=0.1, lt=SHORTEST_CASE_M)
+    round_m: float = Field(ge=0.1)
+    round_deg: float = Field(ge=1, le=180)
     landmarks_within_m: NonNegativeFloat
 
 

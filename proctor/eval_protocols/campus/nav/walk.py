@@ -32,7 +32,7 @@ class Walk:
         self,
         area: "Area",
         start: Place,
-        look: Callable[[Place], Mapping[str, Picture]],
+        look: Callable[[Place], Mapping[str, Picture]] = lambda place: {},
         *,
         slides: bool = False,
     ) -> None:
@@ -58,7 +58,8 @@ class Walk:
         self.calls.append(tuple(self._carry_out(action) for action in move))
         if self.place != before:
             self._pictures = self._look(self.place)
-        return Sight(self.place, self._pictures, tuple(done.path[-1] for done in self.calls[-1]))
+        via = tuple(place for done in self.calls[-1] for place in done.path[1:])
+        return Sight(self.place, self._pictures, via)
 
     def _carry_out(self, action: Action) -> Done:
         start = self.place
@@ -82,7 +83,7 @@ class Allowance:
         move: list[Action] = []
         ending = ""
         for action in decision.move[: min(self._actions.per_call, self.actions_left)]:
-            move.append(replace(action, amount=min(action.amount, self._actions.most(action.name))))
+            move.append(self._actions.allowed(action))
             if action.name == "stop":
                 ending = STOPPED
                 break

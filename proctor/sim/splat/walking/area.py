@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from proctor.core.travel import Place
 from proctor.sim.splat.scene.ground import Cells, Grid
-from proctor.sim.splat.walking.places import length_m, moved
+from proctor.sim.splat.walking.places import apart_m, length_m, moved
 from proctor.sim.splat.walking.sightlines import CORNER_GAP, corners_in_reach, free_share
 
 type Point = tuple[float, float]
@@ -68,6 +69,16 @@ class Area:
             return start, goal
         bends_m = self._corners[self._bends(first, last), :2] * self._cell_m + self._corner_m
         return start, *(Place(x_m=x, y_m=y) for x, y in bends_m.tolist()), goal
+
+    def rest_of(self, route: Sequence[Place]) -> Callable[[Place], float]:
+        """A quick `distance_m` to the route's end, for places near it: by the best bend in plain sight."""
+        onward_m = [length_m(route[number:]) for number in range(len(route))]
+
+        def rest_m(place: Place) -> float:
+            ways = sorted((apart_m(place, bend) + onward_m[index], index) for index, bend in enumerate(route))
+            return next((metres for metres, index in ways if self.is_clear(place, route[index])), math.inf)
+
+        return rest_m
 
     def _bends(self, start: Point, goal: Point) -> list[int]:
         """A* over the corners. Which corners see each other is worked out as it is needed, and kept."""

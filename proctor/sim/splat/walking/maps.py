@@ -63,7 +63,7 @@ class BirdsEye:
     def arrow(self, place: Place, colour: str) -> None:
         """It points along the place's heading."""
         mark_m = (self.extent_m[1] - self.extent_m[0]) / _MARKS_ACROSS
-        shape = ((0, 1.7), (140, 1.4), (180, 0.45), (220, 1.4))
+        shape = ((0, 2.3), (140, 1.3), (180, 0.45), (220, 1.3))
         points = [self.pixel(moved(place, heading_deg(place) + turn, size * mark_m)) for turn, size in shape]
         ImageDraw.Draw(self.image).polygon(points, colour, _OUTLINE, 2)
 

@@ -20,7 +20,8 @@ from proctor.sim.splat.walking.site import Site
 type Share = Annotated[float, Field(ge=0, le=1)]
 
 _GLANCE_PX = 32
-_COVERED_ALPHA = 0.5
+_COVERED_ALPHA, _SOLID_ALPHA = 0.5, 0.9
+_OTHER_COLOUR = 0.2
 
 
 class Optics(Frozen):
@@ -76,23 +77,33 @@ class Viewer:
         return [Picture.of(Image.fromarray(view.pixels())) for view in self.views(places)]
 
     def is_well_reconstructed(self, place: Place, test: ViewTest = ViewTest()) -> bool:  # noqa: B008
-        """Judged by a small picture of what is near. The CPU draws it, so no plan depends on the device."""
+        """Judged by a glance at what is near."""
         if not self.site.is_trusted(place):
             return False
-        metres_per_unit, camera = self.site.scene.frame.metres_per_unit, self.camera(place)
-        shrink = _GLANCE_PX / camera.width
-        height = max(2, round(camera.height * shrink))
+        metres_per_unit, glance = self.site.scene.frame.metres_per_unit, self._glance(place)
         far_m = 2 * max(test.ground_within_m, test.close_m, self.optics.near_m)
-        glance = replace(
-            camera,
-            focal_px=camera.focal_px * shrink,
-            width=_GLANCE_PX,
-            height=height,
-            far=far_m / metres_per_unit,
-        )
-        (view,) = self.site.renderer().render([glance])
+        (view,) = self.site.renderer().render([replace(glance, far=far_m / metres_per_unit)])
         covered = view.alpha > _COVERED_ALPHA
-        falls = (np.arange(height) + 0.5 - height / 2) / glance.focal_px
+        falls = (np.arange(glance.height) + 0.5 - glance.height / 2) / glance.focal_px
         missing = ~covered[falls * test.ground_within_m > self.optics.eye_height_m]
         close = (covered & (view.depth * metres_per_unit < test.close_m))[falls < 0]
         return bool(missing.sum() <= test.most_missing * missing.size and close.mean() <= test.most_close)
+
+    def variety(self, place: Place) -> float:
+        """The share of the view's upper half that differs in colour from what stands beside it.
+
+        A hedge, a wall or the sky looks the same from many places, and has none.
+        """
+        glance = self._glance(place)
+        (view,) = self.site.renderer().render([glance])
+        upper = glance.height // 2
+        rows = (view.colour[row, view.alpha[row] > _SOLID_ALPHA] for row in range(upper))
+        gaps = (abs(row - np.median(row, axis=0)).max(axis=1) for row in rows if len(row))
+        return sum(int((gap > _OTHER_COLOUR).sum()) for gap in gaps) / (upper * glance.width)
+
+    def _glance(self, place: Place) -> Camera:
+        """For a small picture. The CPU draws those, so no plan depends on the device."""
+        camera = self.camera(place)
+        shrink = _GLANCE_PX / camera.width
+        height = max(2, round(camera.height * shrink))
+        return replace(camera, focal_px=camera.focal_px * shrink, width=_GLANCE_PX, height=height)
