@@ -12,8 +12,8 @@ from proctor.sim.splat.campus.layout import Layout
 from proctor.sim.splat.campus.planning import plan_campus
 from proctor.sim.splat.rendering import open_renderer
 from proctor.sim.splat.scene.folder import MAP, load_scene
+from scripts.screenshots.saving import IMAGES
 
-IMAGES = Path(__file__).parents[2] / "docs/images"
 SIGHTS = ("Library", "Fountain", "Observatory", "Clock Tower", "Red Gate")
 SIZE = (480, 360)
 
