@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import subprocess
@@ -12,6 +13,14 @@ os.environ["PYTHONPATH"] = str(Path(__file__).parent / "outside")
 os.environ["OMP_NUM_THREADS"] = "1"
 # A shell's background job ignores Ctrl-C, and so would every command that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def no_log_handler_from_an_earlier_test():
+    """LeRobot's trainer adds one to the root logger, which would print every later test's log."""
+    for handler in logging.root.handlers[:]:
+        if type(handler) is logging.StreamHandler:
+            logging.root.removeHandler(handler)
 
 
 @pytest.fixture

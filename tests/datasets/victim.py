@@ -34,7 +34,9 @@ def in_child(work, *arguments):
 def commit_until(study, mishap, fatal_step):
     recorder, steps = Recorder(study / "episodes", SPEC), itertools.count()
 
-    def interfere(event, _):
+    def interfere(event, arguments):
+        if mishap == "full" and event == "open" and arguments[1] == "r":
+            return  # A full disk can still be read.
         if event in FILE_SYSTEM_EVENTS and next(steps) >= fatal_step:
             if mishap == "kill":
                 os.kill(os.getpid(), signal.SIGKILL)

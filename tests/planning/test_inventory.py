@@ -129,7 +129,7 @@ def test_what_the_arm_cannot_handle_is_left_out_by_name(read):
         (HEADER + "die,die,20 m,", "Check its unit"),
         (HEADER + "die,die,2x0x2 cm,", "Check its unit"),
         (HEADER + 'die,die,"1,200 mm",', "thousands or decimals"),
-        (HEADER + "\x1b[32mdie,die,2 cm,", "control character"),
+        (HEADER + "\x07die,die,2 cm,", "control character"),
         (HEADER + "die,die,,", "has no size"),
         (HEADER + ",die,2 cm,", "has no name"),
         (HEADER + "die,die,2 cm,\ndie,die,3 cm,", "line 3: an earlier 'die' has another"),

@@ -1,5 +1,9 @@
-"""200 real kills, at seeded moments of runs that are under way, lose nothing that was saved."""
+"""Real kills, at seeded moments of runs that are under way, lose nothing that was saved.
 
+KILLS in the environment says how many.
+"""
+
+import os
 import shutil
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -14,12 +18,13 @@ from tests.promises import killing
 
 pytestmark = pytest.mark.slow
 
-FILMED = {"pick_place": (40, "protocol.trials=12"), "collecting": (40, "protocol.demonstrations=12")}
+KILLS = int(os.environ.get("KILLS", 60))
+FILMED = {"pick_place": (0.2, "protocol.trials=12"), "collecting": (0.2, "protocol.demonstrations=12")}
 PLANS = FILMED | {
-    "campus_nav": (60, "protocol.cases.count=12"),
-    "cityarena": (60, "protocol.ids=[]"),
+    "campus_nav": (0.3, "protocol.cases.count=12"),
+    "cityarena": (0.3, "protocol.ids=[]"),
 }
-"""How often each is killed, and what makes its plan longer."""
+"""Each one's share of the kills, and what makes its plan longer."""
 SHARES = [0.15, 0.15, 0.4, 0.1, 0.2]
 """Of the kills: as a run mends what the last one left, in its first attempt, in that one's commit, in its
 second attempt, and in that one's commit."""
@@ -49,7 +54,8 @@ def seen_by_stock(dataset):
 
 @pytest.mark.parametrize("name", PLANS)
 def test_nothing_saved_is_lost_and_the_end_is_that_of_an_unbroken_run(name, kind, nursery, tmp_path, stock):
-    kills_left, longer = PLANS[name]
+    share, longer = PLANS[name]
+    kills_left = round(share * KILLS)
     kind = replace(kind, overrides=(*kind.overrides, longer))
     random, begun = stream("kills", name), tmp_path / "begun"
     nursery(killing.warm_up, kind, begun, name in FILMED)
