@@ -35,7 +35,9 @@ def install_command(extra: str) -> str:
             return shlex.join(["make", "-C", folder, "setup"])
         requirement = ["--editable", f"{folder}[{extra}]"]
     elif commit := origin.get("vcs_info", {}).get("commit_id"):
-        requirement = [f"{wanted} @ git+{url}@{commit}"]
+        # The pip that comes with Python 3.12 refuses a git URL that has no host.
+        hosted = url if by_uv else url.replace("file:///", "file://localhost/")
+        requirement = [f"{wanted} @ git+{hosted}@{commit}"]
     else:
         requirement = [f"{wanted} @ {url}" if url else f"{wanted}=={installed.version}"]
     pip = [sys.executable, "-m", "pip", "install"]
