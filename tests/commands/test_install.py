@@ -1,17 +1,20 @@
 """Proctor as a wheel and from a git URL, in new environments outside the checkout."""
 
 import csv
+import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
 import av
 import pytest
 
+from proctor.core import extras
 from proctor.study.folder import Study
 
 pytestmark = pytest.mark.slow
@@ -106,3 +109,13 @@ def test_the_command_given_for_a_missing_extra_supplies_it(install, request):
 
     call(*shlex.split(re.search("Run `(.*)`", message)[1]), cwd=folder)
     call(*check, cwd=folder)
+
+
+def test_pip_is_given_a_host_for_a_local_repository(tmp_path, monkeypatch):
+    origin = {"url": "file:///lab/proctor", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    (tmp_path / "direct_url.json").write_text(json.dumps(origin))
+    (tmp_path / "INSTALLER").write_text("pip\n")
+    monkeypatch.setattr(extras, "distribution", lambda name: PathDistribution(tmp_path))
+
+    wanted = "proctor[ray] @ git+file://localhost/lab/proctor@abc"
+    assert shlex.split(extras.install_command("ray")) == [sys.executable, "-m", "pip", "install", wanted]
