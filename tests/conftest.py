@@ -24,6 +24,11 @@ def no_log_handler_from_an_earlier_test():
 
 
 @pytest.fixture
+def study(tmp_path):
+    return tmp_path / "study"
+
+
+@pytest.fixture
 def cli(tmp_path):
     """Runs the real command in a scratch folder, and checks its exit code."""
 

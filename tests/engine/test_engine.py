@@ -15,11 +15,6 @@ TWO = ["alpha=coin", "omega=coin"]
 
 
 @pytest.fixture
-def study(tmp_path):
-    return tmp_path / "study"
-
-
-@pytest.fixture
 def coin(tmp_path):
     def write(name, **settings):
         path = tmp_path / f"{name}.yaml"

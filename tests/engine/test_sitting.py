@@ -65,11 +65,6 @@ def sit(study, attendant, families=1, limit=None, changes=()):
     return session.study.snapshot()
 
 
-@pytest.fixture
-def study(tmp_path):
-    return tmp_path / "study"
-
-
 def test_waiting_at_set_up_leaves_no_attempt_however_it_ends(study):
     assert not sit(study, Scripted([])).attempts
     assert not sit(study, Scripted([Leave()])).attempts

@@ -35,11 +35,6 @@ from tests.shipped import twin_spec
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def study(tmp_path):
-    return tmp_path / "study"
-
-
 def fates(study):
     return [attempt.void.cause if attempt.void else "scored" for attempt in snapshot(study).attempts]
 

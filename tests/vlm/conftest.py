@@ -3,11 +3,6 @@ import yaml
 
 
 @pytest.fixture
-def study(tmp_path):
-    return tmp_path / "study"
-
-
-@pytest.fixture
 def policy_file(tmp_path):
     def write(name, **settings):
         path = tmp_path / f"{name}.yaml"
