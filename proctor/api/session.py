@@ -8,6 +8,7 @@ from typing import Any
 from proctor.api.policy_specs import PolicyRequest, is_served, named_apart, parse_policy
 from proctor.api.servers import greet_servers
 from proctor.api.settings import resolve
+from proctor.api.stored_keys import Command, notes_on_keys, refuse_stored_keys
 from proctor.core.errors import ProctorError
 from proctor.core.nested import differences, listed
 from proctor.eval_protocols.budget import refuse_a_budget_without_prices
@@ -15,7 +16,6 @@ from proctor.eval_protocols.config import NO_RIG
 from proctor.eval_protocols.protocol import EvalProtocol, open_protocol
 from proctor.policies.remote.settings import NOT_DESIGN
 from proctor.policies.vlm import kinds
-from proctor.policies.vlm.access import refuse_a_stored_key
 from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
 from proctor.study.records import Amendment, PolicyEntry
@@ -55,7 +55,8 @@ def open_session(
     protocol = open_protocol(resolve(overrides, config_file, existing.manifest.config if existing else None))
     if existing:
         _refuse_a_changed_design(existing, protocol)
-    session = _resume(existing, protocol, requests, to_run=to_run) if existing else None
+    command = Command(requests, overrides, config_file)
+    session = _resume(existing, protocol, command, to_run=to_run) if existing else None
     if to_run and not (session.policies if session else requests):
         example = "openai:MODEL" if protocol.config.rig.name == NO_RIG else "lerobot:PATH"
         raise ProctorError(
@@ -63,7 +64,8 @@ def open_session(
         )
     session = session or _freeze(root, protocol, requests)
     if not to_run:
-        return session
+        notes = [*session.policy_notes, *notes_on_keys(protocol, session.policies)]
+        return replace(session, policy_notes=notes)
     return replace(session, policies=greet_servers(session.study, protocol.config, session.policies))
 
 
@@ -98,14 +100,12 @@ def _refuse_a_changed_design(study: Study, protocol: EvalProtocol) -> None:
         )
 
 
-def _resume(
-    study: Study, protocol: EvalProtocol, requests: Sequence[PolicyRequest], *, to_run: bool
-) -> Session:
+def _resume(study: Study, protocol: EvalProtocol, command: Command, *, to_run: bool) -> Session:
     snapshot = study.snapshot()
     stored = {policy.name: policy for policy in snapshot.policies}
     asked: dict[str, PolicyEntry] = {}
     notes = []
-    for request in requests:
+    for request in command.requests:
         entry, about = protocol.admit(request.name, request.kind, request.settings)
         same = [known.name for known in stored.values() if _is_surely(known, entry)]
         if same and not request.named_by_user and entry.name not in same:
@@ -127,13 +127,13 @@ def _resume(
                 f"Policy {name} is not the one that this study began with:\n{listed(changed)}\n"
                 "Restore it, or add it under a new name with --policy NAME=SPEC."
             )
-        if to_run and name not in asked:
-            refuse_a_stored_key(f"Policy {name}", entry.kind, entry.config, ", or give its --policy again")
         if (was := _address(stored[name])) != _address(entry):
             notes.append(
                 f"Policy {name} is taken to have moved from {was} to {_address(entry)}. "
                 "If that is another model, stop, and name it with --policy NAME=SPEC."
             )
+    if to_run:
+        refuse_stored_keys(snapshot, protocol, list(current.values()), command)
     added = [entry for name, entry in asked.items() if name not in stored]
     refuse_a_budget_without_prices(protocol.config, [*current.values(), *added])
     if added:

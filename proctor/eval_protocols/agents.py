@@ -1,6 +1,6 @@
 """Admitting and opening the agents of a protocol that has no arm: the baselines, and models."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from proctor.eval_protocols.briefs import BRIEF_KEYS, frozen_brief
 from proctor.eval_protocols.briefs import Brief as Brief
 from proctor.eval_protocols.config import NO_RIG, Component, StudyConfig
 from proctor.eval_protocols.protocol import Outcome
-from proctor.policies.vlm.access import refuse_a_stored_key
+from proctor.policies.vlm.access import KeyUse, refuse_a_stored_key
 from proctor.policies.vlm.kinds import model_kind, model_kinds, model_settings
 from proctor.policies.vlm.opening import Credentials as Credentials
 from proctor.policies.vlm.opening import ModelUnusableError, make_model, open_model
@@ -47,6 +47,15 @@ class AsksModels(Protocol):
     """A protocol that lets `plan` estimate tokens."""
 
     def demand(self, trial: Trial, brief: Brief) -> Demand: ...
+
+
+@runtime_checkable
+class HasModelJudge(Protocol):
+    """A protocol whose `judge` setting may name a model. Where its key goes is checked before each run."""
+
+    @property
+    def model_judge(self) -> Mapping[str, Any] | None:
+        """As `admit_judge` gives it."""
 
 
 def without_a_rig(config: StudyConfig) -> StudyConfig:
@@ -139,13 +148,25 @@ def admit_judge(given: str | Mapping[str, Any]) -> dict[str, Any]:
     return {"kind": kind, **own}
 
 
+def refuse_a_stored_judge(
+    judge: Mapping[str, Any], otherwise: str = "", named: Collection[KeyUse | None] = ()
+) -> None:
+    """`refuse_a_stored_key` for a judge. One that was lent a key reads no variable."""
+    if not _credentials(JUDGE).api_key:
+        refuse_a_stored_key("The judge", judge["kind"], judge, otherwise, named)
+
+
 def open_judge(given: str | Mapping[str, Any]) -> Model:
-    settings, credentials = admit_judge(given), _credentials(JUDGE)
-    kind = settings.pop("kind")
-    if not credentials.api_key:
-        refuse_a_stored_key("The judge", kind, settings)
+    """Open a judge whose settings may be a study's alone."""
+    refuse_a_stored_judge(admit_judge(given))
+    return connect_judge(given)
+
+
+def connect_judge(given: str | Mapping[str, Any]) -> Model:
+    """Open the judge of a `HasModelJudge` protocol, which was checked when the study was opened to run."""
+    settings = admit_judge(given)
     with _about("The judge"):
-        return open_model(kind, settings, credentials)
+        return open_model(settings.pop("kind"), settings, _credentials(JUDGE))
 
 
 def judge_usage(replies: Sequence[Reply]) -> dict[str, float]:

@@ -235,7 +235,9 @@ def test_which_key_goes_where(monkeypatch):
         ("openai", None, None, True),
         ("gemini", None, "GEMINI_API_KEY", True),
         ("openai", "https://lab.example", None, True),
-        ("openai-compatible", "localhost:8000", "ANY_KEY", True),
+        ("openai-compatible", "localhost:8000", None, True),
+        ("openai-compatible", "localhost:8000", "ANY_KEY", False),
+        ("vllm", "localhost:8001", "LAB_KEY", True),
         ("openai-compatible", "https://lab.example/v1", "LAB_KEY", True),
         ("openai-compatible", "http://lab.example/v1", "LAB_KEY", False),
         ("openai-compatible", "https://other.example", "LAB_KEY", False),
@@ -243,11 +245,14 @@ def test_which_key_goes_where(monkeypatch):
         ("openai", "https://lab.example", "OPENAI_API_KEY", False),
         ("openai", None, "ANTHROPIC_API_KEY", False),
         ("azure", "https://other.openai.azure.com", None, False),
+        ("Azure_OpenAI", "https://other.openai.azure.com", None, False),
     ],
 )
 def test_where_a_study_may_send_a_key_on_its_own_word(monkeypatch, kind, url, variable, allowed):
     """Worked out with no client."""
-    monkeypatch.setenv("LAB_KEY_URL", "https://lab.example")
+    monkeypatch.setenv("LAB_KEY_URL", "https://lab.example, localhost:8001")
+    # A Ray worker may have Azure's key without this variable, so it does not excuse another address.
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://lab.openai.azure.com")
     with nullcontext() if allowed else pytest.raises(ProctorError, match="would send"):
         refuse_a_stored_key("It", kind, {"base_url": url, "api_key_env": variable})
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from proctor.api.cityarena.options import JudgeOptions, Options, variable
 from proctor.core.errors import ProctorError, unknown
-from proctor.eval_protocols.agents import Credentials
+from proctor.eval_protocols.agents import Credentials, admit_judge
 from proctor.policies.vlm.access import origin_of
 from proctor.policies.vlm.kinds import model_kind, model_kinds
 
@@ -56,8 +56,9 @@ def judge_of(options: JudgeOptions, beside: Collection[str] = ()) -> Endpoint | 
     return _endpoint(kind, options.validation_model, options.validation_pretrained, given, beside)
 
 
-def credentials_for(judge: Mapping[str, Any] | None, beside: Collection[str] = ()) -> Credentials:
+def credentials_for(judge: str | Mapping[str, Any] | None, beside: Collection[str] = ()) -> Credentials:
     """For a study's own judge. A study can name any address, so only the environment's is lent a key."""
+    judge = admit_judge(judge) if judge else {}  # The model's name may hold an address.
     if (
         not judge
         or judge.get("api_key_env")

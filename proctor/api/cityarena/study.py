@@ -17,7 +17,7 @@ from proctor.api.settings import resolve
 from proctor.core.errors import ProctorError
 from proctor.core.nested import merged
 from proctor.core.words import counted
-from proctor.eval_protocols.agents import JUDGE, Credentials
+from proctor.eval_protocols.agents import JUDGE, Credentials, lending
 from proctor.eval_protocols.cityarena.judging import judge_name
 from proctor.eval_protocols.cityarena.protocol import CityArena
 from proctor.eval_protocols.cityarena.selection import select
@@ -69,7 +69,9 @@ def open_run(options: Options, overrides: Sequence[str], now: datetime) -> Opene
         further = {"judge": {"kind": judge.kind, **judge.settings}} if judge else {}
         config = merged(config, {"protocol": further | ({} if before else {"ids": ids})})
         file.write_text(yaml.safe_dump(config), encoding="utf-8")
-        session = open_session(folder, [request], overrides, file, to_run=True)
+        judges_keys = judge.credentials if judge else credentials_for(city.model_judge, [agent.kind])
+        with lending({JUDGE: judges_keys}):
+            session = open_session(folder, [request], overrides, file, to_run=True)
     notes = [*session.notes, *_add_trials(session, ids)]
     snapshot = session.study.snapshot()
     if request.name not in (policy.name for policy in session.policies):
@@ -86,7 +88,6 @@ def open_run(options: Options, overrides: Sequence[str], now: datetime) -> Opene
         task_ids=tuple(ids),
         saves_debug=options.save_debug_artifacts,
     )
-    judges_keys = judge.credentials if judge else credentials_for(frozen_judge, [agent.kind])
     trials = {trial.id: trial for trial in snapshot.trials}
     credentials = {request.name: agent.credentials, JUDGE: judges_keys}
     return Opened(session, launch, [trials[str(id_)] for id_ in ids], credentials, notes)

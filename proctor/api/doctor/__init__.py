@@ -10,6 +10,7 @@ from proctor.api.doctor.findings import Checkup, Finding, contained
 from proctor.api.doctor.policies import PolicyChecks
 from proctor.api.policy_specs import parse_policy
 from proctor.api.settings import resolve
+from proctor.api.stored_keys import named_by_policies
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
 from proctor.core.nested import differences
@@ -53,10 +54,13 @@ def doctor(
     seen = arm.Seen(spec.joints)
     findings += contained("rig", _check_rig(settings, spec, seen, listen_s))
     checks = PolicyChecks(spec, seen, Path(drafts))
+    named = set()
     for text in policies:
         findings += contained(f"policy {text}", checks.named(text))
+        with suppress(ProctorError):  # It has just been reported.
+            named |= named_by_policies([parse_policy(text)])
     for entry in snapshot.active_policies if snapshot else ():
-        findings += contained(f"policy {entry.name}", checks.stored(entry))
+        findings += contained(f"policy {entry.name}", checks.stored(entry, named))
     findings += contained("disk", disk.check(folder, settings, snapshot, len(policies)))
     return Checkup(tuple(findings))
 

@@ -7,10 +7,10 @@ from PIL import Image
 
 from proctor.api.doctor.findings import Finding
 from proctor.api.policy_specs import PolicyRequest
+from proctor.api.stored_keys import refuse_a_stored_policy
 from proctor.core.chat import Picture, Prompt, Turn
 from proctor.eval_protocols.agents import connect
 from proctor.eval_protocols.protocol import EvalProtocol
-from proctor.policies.vlm.access import refuse_a_stored_key
 from proctor.policies.vlm.kinds import model_kind
 from proctor.study.records import PolicyEntry
 
@@ -18,7 +18,7 @@ _QUESTION = "Name this picture's colour, in one word."
 
 
 def check_stored(protocol: EvalProtocol, entry: PolicyEntry) -> Iterator[Finding]:
-    refuse_a_stored_key("It", entry.kind, entry.config)
+    refuse_a_stored_policy("It", entry)
     yield from check(protocol, PolicyRequest(entry.name, True, entry.kind, entry.config))
 
 

@@ -1,6 +1,6 @@
 """Each policy's contract against the rig, and a checkpoint's units against the evidence for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,9 +12,11 @@ from proctor.api.doctor.servers import assume_the_rigs, check_server
 from proctor.api.doctor.training import training_fps, training_ranges
 from proctor.api.doctor.units import Evidence, weigh
 from proctor.api.policy_specs import PolicyRequest, parse_policy
+from proctor.api.stored_keys import refuse_a_stored_policy
 from proctor.core.arm import RigSpec
 from proctor.policies.candidate import Candidate
 from proctor.policies.checkpoint import Checkpoint
+from proctor.policies.vlm.access import KeyUse
 from proctor.study.records import PolicyEntry
 
 _RIG_FOR = {"degrees": "rig=so101", "normalised": "rig=so101_normalised"}
@@ -30,8 +32,9 @@ class PolicyChecks:
         has_own_file = text.lower().endswith((".yaml", ".yml"))
         yield from self._check(parse_policy(text), "", draft=not has_own_file)
 
-    def stored(self, entry: PolicyEntry) -> Iterator[Finding]:
+    def stored(self, entry: PolicyEntry, named: Collection[KeyUse] = ()) -> Iterator[Finding]:
         if entry.kind != "imported":
+            refuse_a_stored_policy("It", entry, named)
             request = PolicyRequest(entry.name, True, entry.kind, entry.config)
             yield from self._check(request, entry.fingerprint, draft=False)
 

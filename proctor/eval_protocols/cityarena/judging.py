@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from proctor.core.chat import Prompt, Reply, Turn
 from proctor.core.errors import FaultError
 from proctor.core.sheets import spelling_key
-from proctor.eval_protocols.agents import admit_judge, open_judge
+from proctor.eval_protocols.agents import admit_judge, connect_judge, open_judge
 from proctor.eval_protocols.cityarena.prompts import filled
 from proctor.policies.vlm.opening import ModelUnusableError
 
@@ -61,10 +61,13 @@ class ExactJudge:
 class ModelJudge:
     is_model = True
 
-    def __init__(self, given: str | Mapping[str, Any], prompt: Mapping[str, str]) -> None:
+    def __init__(
+        self, given: str | Mapping[str, Any], prompt: Mapping[str, str], *, key_is_checked: bool = False
+    ) -> None:
         settings = admit_judge(given)
         self.name, self.broken = judge_name(settings), ""
-        self._model, self._prompt = open_judge(settings), prompt
+        self._model = connect_judge(settings) if key_is_checked else open_judge(settings)
+        self._prompt = prompt
         self._flags = ("judge_blind_upstream",) if settings["kind"] == "anthropic" else ()
 
     def rule(self, answer: str, expected: str) -> Ruling:

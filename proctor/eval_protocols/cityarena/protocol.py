@@ -9,7 +9,16 @@ from proctor.core.errors import ProctorError
 from proctor.core.travel import World
 from proctor.core.values import parse
 from proctor.core.words import counted
-from proctor.eval_protocols.agents import ORACLE, RANDOM, Agents, Demand, admit_agent, brief_of, without_a_rig
+from proctor.eval_protocols.agents import (
+    ORACLE,
+    RANDOM,
+    Agents,
+    Demand,
+    admit_agent,
+    admit_judge,
+    brief_of,
+    without_a_rig,
+)
 from proctor.eval_protocols.briefs import Brief
 from proctor.eval_protocols.cityarena.catalogue import Catalogue, open_catalogue
 from proctor.eval_protocols.cityarena.judging import ExactJudge, ModelJudge, NameJudge
@@ -55,6 +64,10 @@ class CityArena:
     @property
     def source(self) -> Source:
         return self._town or self._catalogue
+
+    @property
+    def model_judge(self) -> Mapping[str, Any] | None:
+        return admit_judge(self.settings.judge) if self.settings.judge else None
 
     def report_spec(self) -> ReportSpec:
         return report_spec(self.settings, (), None, self._world_name)
@@ -151,7 +164,7 @@ class CityArena:
     def _open_judge(self) -> NameJudge:
         settings = self.settings
         if settings.judge:
-            return ModelJudge(settings.judge, settings.judges_brief["prompt"])
+            return ModelJudge(settings.judge, settings.judges_brief["prompt"], key_is_checked=True)
         return ExactJudge(names_are_real=not settings.in_town)
 
     def _open_venue(self) -> Venue:

@@ -1,14 +1,14 @@
-"""Where a model is reached, and which key may go there."""
+"""Where a model is reached, and which key may go to a model or a policy server."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 from proctor.core.errors import ProctorError
-from proctor.policies.vlm.kinds import refuse_secrets
+from proctor.policies.vlm.kinds import model_kind, model_settings, refuse_secrets
 from proctor.policies.vlm.opening import Credentials
 from proctor.policies.vlm.settings import ModelSettings, Provider
 
@@ -65,6 +65,18 @@ class Access:
         return text
 
 
+@dataclass(frozen=True)
+class KeyUse:
+    """An environment variable, and the server that it is sent to."""
+
+    variable: str
+    origin: str
+
+    @property
+    def allowing_setting(self) -> str:
+        return f"{self.variable}_URL={self.origin}"
+
+
 def checked_url(text: str) -> str:
     """As people paste it: with no scheme, or with the endpoint's own path."""
     url = text.strip() if "://" in text else f"http://{text.strip()}"
@@ -103,22 +115,62 @@ def find_access(provider: Provider, settings: ModelSettings, lent: Credentials) 
     return Access(url, own, extra, about)
 
 
-def refuse_a_stored_key(subject: str, kind: str, settings: Mapping[str, Any], otherwise: str = "") -> None:
-    """A study may come from someone else, so its word alone sends no key off this machine."""
+def key_use(kind: str, settings: Mapping[str, Any]) -> KeyUse | None:
+    """What a model or a policy server would be sent. None for no key, or a provider's at its usual address.
+
+    The answer is the same whether or not the key is set here, since a Ray worker reads its own.
+    """
+    if provider := model_kind(kind):
+        # As it will be opened: the kind may be an alias, and the model's name may hold an address.
+        kind, settings = model_settings(provider, settings)
     customs = _CUSTOMS.get(kind, _Customs())
-    url = settings.get("base_url") or _variable(customs.url_variable) or customs.url
-    if not url or is_on_this_machine(url):
-        return
-    origin, variable = origin_of(url), settings.get("api_key_env")
-    if not variable and not _is_providers_own(customs, origin):
-        return
-    variable = variable or customs.key_variables[0]
+    given = (not provider and settings.get("address")) or settings.get("base_url")
+    url = given or _variable(customs.url_variable) or customs.url
+    variable = settings.get("api_key_env")
+    if not url or not (variable or customs.key_variables):
+        return None
+    origin = origin_of(str(url))
+    at_azure = kind == "azure" and _AZURE_ORIGIN.fullmatch(origin)
+    if not (variable or at_azure or _is_providers_own(customs, origin)):
+        return None
+    variable = str(variable or customs.key_variables[0])
     usual = (customs.url, _variable(customs.url_variable)) if variable in customs.key_variables else ()
-    if origin not in map(origin_of, filter(None, (*usual, _variable(f"{variable}_URL")))):
+    return None if origin in map(origin_of, filter(None, usual)) else KeyUse(variable, origin)
+
+
+def is_allowed_by_the_environment(use: KeyUse) -> bool:
+    """Whether `VARIABLE_URL` lists the server. A policy server is HOST:PORT, or KIND://HOST:PORT."""
+    name = f"{use.variable}_URL"
+    addresses = _variable(name).replace(",", " ").split()
+    try:
+        return use.origin in [origin_of(re.sub(r"^(?!https?:)\w+://", "", text)) for text in addresses]
+    except ProctorError:
         raise ProctorError(
-            f"{subject} would send {variable} to {origin}, and only the study's settings say so. "
-            f"If that key is for that server, set {variable}_URL={origin}{otherwise}."
-        )
+            f"{name} is not a list of addresses. Write it like {use.allowing_setting}."
+        ) from None
+
+
+def refuse_a_stored_key(
+    subject: str,
+    kind: str,
+    settings: Mapping[str, Any],
+    otherwise: str = "",
+    named: Collection[KeyUse | None] = (),
+) -> None:
+    """Refuse to send a key to an address that only a study names, since it may come from someone else.
+
+    `named` holds what the user's own command asks for. An address on this machine is no exception: it may be
+    another user's program, or a tunnel.
+    """
+    use = key_use(kind, settings)
+    if use is None or use in named or is_allowed_by_the_environment(use):
+        return
+    name = f"{use.variable}_URL"
+    cure = f"add that address to {name}, after a comma" if _variable(name) else f"set {use.allowing_setting}"
+    raise ProctorError(
+        f"{subject} would send {use.variable} to {use.origin}, and only the study's settings say so. "
+        f"If that key is for that server, {cure}{otherwise}."
+    )
 
 
 def is_on_this_machine(url: str) -> bool:
