@@ -8,7 +8,9 @@ from tests.waiting import PATIENCE_S
 
 
 def opened(settings, width=64, height=48, fps=30, depth=False):
-    return closing(open_camera("top", settings, CameraSpec(width=width, height=height, depth=depth), fps))
+    """With no warm-up, unless `settings` name one. None is the default's."""
+    spec = CameraSpec(width=width, height=height, depth=depth)
+    return closing(open_camera("top", {"warmup_s": 0} | settings, spec, fps))
 
 
 def frames_of(camera, count):

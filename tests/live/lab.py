@@ -6,8 +6,8 @@ import pytest
 
 import proctor
 from proctor.study.folder import Study
-from tests.cameras.sources import make_bag, make_video
-from tests.commands.small import FOUR_TRIALS, SMALL_CAMERAS
+from tests.cameras.sources import lab_cameras, make_bag
+from tests.commands.small import FOUR_TRIALS
 from tests.live.operator import PATIENT, policy_file
 from tests.shipped import shipped
 from tests.waiting import until
@@ -22,11 +22,11 @@ def bag(tmp_path_factory):
 
 
 class Lab:
-    def __init__(self, folder, servos, bag):
+    def __init__(self, folder, servos):
         self.folder, self.servos, self.study = folder, servos, folder / "study"
-        self.video = make_video(folder / "wrist.avi", 64, 48, frames=15)
-        cameras = [f"rig.cameras.wrist.device={self.video}", f"rig.cameras.middle.bag={bag}"]
-        self.overrides = ["rig=so101", *FOUR_TRIALS, *SMALL_CAMERAS, *PATIENT, *servos.overrides, *cameras]
+        cameras = lab_cameras(folder / "cameras")
+        self.video = cameras.video
+        self.overrides = ["rig=so101", *FOUR_TRIALS, *PATIENT, *servos.overrides, *cameras.overrides]
 
     def run(self, operator, *overrides, limit=1, **policy):
         policies = [policy_file(self.folder, "sweep", **policy)]
@@ -53,5 +53,5 @@ class Lab:
 
 
 @pytest.fixture
-def lab(tmp_path, servos, bag):
-    return Lab(tmp_path, servos, bag)
+def lab(tmp_path, servos):
+    return Lab(tmp_path, servos)

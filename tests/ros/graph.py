@@ -17,7 +17,7 @@ from unittest.mock import patch
 import filelock
 
 from proctor.api.settings import resolve
-from tests.cameras.sources import make_bag, make_video
+from tests.cameras.sources import lab_cameras
 from tests.emulators.so101 import EmulatedArm
 from tests.waiting import PATIENCE_S, until
 
@@ -94,26 +94,23 @@ class EmulatedGraph:
 
 @contextmanager
 def emulated_graph(folder, *, width=64, height=48, frames=30, scene=None, overrides=()):
-    """The arm node on emulated servos, a wrist camera that plays a video and a RealSense that plays a bag."""
+    """The arm node on emulated servos, and a node for each of `lab_cameras`. The wrist's stamps are early."""
     graph = EmulatedGraph()
     with own_domain(), ExitStack() as stack:
         graph.servos = stack.enter_context(EmulatedArm(folder / "servos", scene=scene))
-        graph.video, bag = folder / "wrist.avi", folder / "middle.bag"
+        cameras = lab_cameras(folder / "cameras", width, height, frames=frames)
+        graph.video = cameras.video
         graph.overrides = [
             "rig=ros2",
             "rig.spec.simulated=true",
-            *(f"rig.spec.cameras.{name}={{width:{width},height:{height}}}" for name in ("wrist", "middle")),
-            f"rig.cameras.wrist.device={graph.video}",
-            f"rig.cameras.middle.bag={bag}",
+            *cameras.overrides,
             *graph.servos.overrides,
             *overrides,
         ]
         graph.arm = stack.enter_context(Node(folder, "arm", *graph.overrides))
-        make_video(graph.video, width, height, frames=frames)
-        make_bag(bag, width, height, frames=frames)
         graph.cameras = {
-            name: stack.enter_context(Node(folder, "camera", name, *graph.overrides))
-            for name in ("wrist", "middle")
+            name: stack.enter_context(Node(folder, "camera", name, *graph.overrides, module=(module, "ros")))
+            for name, module in {"wrist": "tests.ros.early_stamps", "middle": "proctor"}.items()
         }
         for node in (graph.arm, *graph.cameras.values()):
             node.ready()

@@ -1,4 +1,25 @@
 # Where each camera of `spec` is found. `usb` reads `device` and `format`; `realsense` reads `serial` or `bag`.
+# The other names are LeRobot's. Only `realsense` has `exposure`, `gain` and `white_balance`.
 cameras:
-  wrist: {kind: usb, device: /dev/video0, format: MJPG, serial: null, bag: null}
-  middle: {kind: realsense, device: /dev/video0, format: MJPG, serial: null, bag: null}
+  wrist:
+    kind: usb
+    device: /dev/video0
+    format: MJPG
+    serial: null
+    bag: null
+    rotation: 0  # degrees clockwise. `spec` has the size after it
+    warmup_s: 1
+    exposure: null
+    gain: null
+    white_balance: null
+  middle:
+    kind: realsense
+    device: /dev/video0
+    format: MJPG
+    serial: null
+    bag: null
+    rotation: 0
+    warmup_s: 1
+    exposure: null
+    gain: null
+    white_balance: null

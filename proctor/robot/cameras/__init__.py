@@ -7,16 +7,19 @@ from proctor.core.arm import CameraSpec
 from proctor.core.errors import ProctorError
 from proctor.core.extras import missing
 from proctor.robot.cameras.capture import CapturingCamera, Source
+from proctor.robot.cameras.rotation import size_before
 from proctor.robot.cameras.settings import CameraSettings
 
 
 def open_camera(name: str, settings: Mapping[str, Any], camera: CameraSpec, fps: int) -> CapturingCamera:
-    """Returns once the camera has delivered a frame."""
+    """Returns once the camera has warmed up and delivered a frame."""
     where = CameraSettings.of(name, settings)
+    before = size_before(where.rotation, camera)
     try:
-        return CapturingCamera(name, _source(where, camera, fps))
+        return CapturingCamera(name, _source(where, before, fps), where.rotation, where.warmup_s)
     except ProctorError as error:
-        raise ProctorError(f"Cannot open camera {name!r}. {error}") from error
+        turned = f" With rotation {where.rotation}, rig.spec has the camera's width and height swapped."
+        raise ProctorError(f"Cannot open camera {name!r}. {error}{turned * (before != camera)}") from error
 
 
 def _source(where: CameraSettings, camera: CameraSpec, fps: int) -> Source:
@@ -24,7 +27,7 @@ def _source(where: CameraSettings, camera: CameraSpec, fps: int) -> Source:
         if where.kind == "realsense":
             from proctor.robot.cameras.realsense import RealSense
 
-            return RealSense(where.serial, where.bag, camera, fps)
+            return RealSense(where.serial, where.bag, camera, fps, where.controls)
         from proctor.robot.cameras.usb import usb_source
 
         return usb_source(where.device, where.format, camera, fps)

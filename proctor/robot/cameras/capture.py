@@ -1,12 +1,14 @@
-"""The thread that keeps a camera's newest frames, counts what was lost, and reconnects."""
+"""The thread that warms a camera up, keeps its newest frames, counts what was lost, and reconnects."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Protocol
 
-from proctor.core.arm import Frame
+from proctor.core.arm import CameraSpec, Frame
 from proctor.core.errors import FaultError, ProctorError
+from proctor.robot.cameras.rotation import rotate, rotate_intrinsics
+from proctor.robot.cameras.warmup import Warmup
 
 _FRAMES_KEPT = 4
 _RETRY_S = 0.5
@@ -37,8 +39,8 @@ class Source(Protocol):
 
 
 class CapturingCamera:
-    def __init__(self, name: str, source: Source) -> None:
-        self._source = source
+    def __init__(self, name: str, source: Source, rotation: int = 0, warmup_s: float = 0.0) -> None:
+        self._source, self._rotation, self._warmup_s = source, rotation, warmup_s
         self._recent: tuple[Frame, ...] = ()
         self._counts = {"delivered": 0, "dropped": 0, "reconnections": 0}
         self._fault: str | None = None
@@ -48,7 +50,7 @@ class CapturingCamera:
         self._thread = threading.Thread(target=self._run, name=f"camera-{name}", daemon=True)
         self._thread.start()
         try:
-            if self.next_after(None, _FIRST_FRAME_S) is None:
+            if self.next_after(None, _FIRST_FRAME_S + warmup_s) is None:
                 raise ProctorError(
                     f"It starts but sends no frames. {self._fault or ''} Replug it, into a port of its own."
                 )
@@ -71,7 +73,13 @@ class CapturingCamera:
 
     def describe(self) -> dict[str, Any]:
         with self._arrival:
-            return {**self._source.describe(), **self._counts, "fault": self._fault}
+            facts = {**self._source.describe(), **self._counts, "fault": self._fault}
+        if self._rotation % 180:
+            facts |= {"width": facts["height"], "height": facts["width"]}
+        if self._rotation and facts["intrinsics"]:
+            after = CameraSpec(width=facts["width"], height=facts["height"])
+            facts["intrinsics"] = rotate_intrinsics(facts["intrinsics"], self._rotation, after)
+        return facts | {"rotation": self._rotation, "warmup_s": self._warmup_s}
 
     def close(self) -> None:
         self._closing.set()
@@ -89,17 +97,28 @@ class CapturingCamera:
                 self._stream()
 
     def _stream(self) -> None:
+        warmup = Warmup(self._warmup_s)
         try:
             while not self._closing.is_set():
-                self._publish(self._source.read())
+                capture = self._source.read()
+                if warmup.admits(capture.frame.pixels, capture.frame.captured_ns):
+                    self._publish(self._rotated(capture.frame), capture.dropped)
+                else:
+                    self._fault = "It is warming up."
         except (FaultError, ProctorError) as error:
             self._fault = str(error)
         finally:
             self._source.disconnect()
 
-    def _publish(self, capture: Capture) -> None:
+    def _rotated(self, frame: Frame) -> Frame:
+        if not self._rotation:
+            return frame
+        depth_mm = None if frame.depth_mm is None else rotate(frame.depth_mm, self._rotation)
+        return replace(frame, pixels=rotate(frame.pixels, self._rotation), depth_mm=depth_mm)
+
+    def _publish(self, frame: Frame, dropped: int) -> None:
         with self._arrival:
-            self._recent, self._fault = (*self._recent, capture.frame)[-_FRAMES_KEPT:], None
+            self._recent, self._fault = (*self._recent, frame)[-_FRAMES_KEPT:], None
             self._counts["delivered"] += 1
-            self._counts["dropped"] += capture.dropped
+            self._counts["dropped"] += dropped
             self._arrival.notify_all()

@@ -1,6 +1,7 @@
 """RealSense cameras and their recordings, through pyrealsense2."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,24 @@ _INFO = {
     "firmware": rs.camera_info.firmware_version,
     "usb": rs.camera_info.usb_type_descriptor,
 }
+_AUTOMATIC = {
+    "exposure": "enable_auto_exposure",
+    "gain": "enable_auto_exposure",
+    "white_balance": "enable_auto_white_balance",
+}
+"""For each control, what must be turned off before it is set by hand."""
 
 
 class RealSense:
-    def __init__(self, serial: int | str | None, bag: Path | None, camera: CameraSpec, fps: int) -> None:
-        self._serial, self._camera, self._fps = serial, camera, fps
+    def __init__(
+        self,
+        serial: int | str | None,
+        bag: Path | None,
+        camera: CameraSpec,
+        fps: int,
+        controls: Mapping[str, int] | None = None,
+    ) -> None:
+        self._serial, self._camera, self._fps, self._controls = serial, camera, fps, controls or {}
         self._bag = typed_path(bag).absolute() if bag else None
         self._context = rs.context()
         self._pipeline: Any = None
@@ -45,7 +59,13 @@ class RealSense:
             profile = pipeline.start(self._config(pipeline))
             self._pipeline, self._device, self._numbers = pipeline, profile.get_device(), []
             self._align = rs.align(rs.stream.color)
-            self._facts = self._read_facts(profile)
+            sensor = _colour_sensor(self._device)
+            if not self._bag:
+                _set_controls(sensor, self._controls)
+            self._facts = self._read_facts(profile) | _read_controls(sensor)
+        except ProctorError:
+            self.disconnect()
+            raise
         except RuntimeError as error:
             self.disconnect()
             cure = (
@@ -165,6 +185,44 @@ class RealSense:
         counts = np.asarray(self._align.process(frames).get_depth_frame().get_data())
         millimetres = np.rint(counts * np.float32(self._facts["depth_scale_m"] * 1000))
         return np.asarray(np.minimum(millimetres, 65535), np.uint16)
+
+
+def _colour_sensor(device: Any) -> Any:
+    """A D405 has no RGB module: its colour comes from the stereo module."""
+    return next(s for s in device.sensors if any(p.stream_type() == rs.stream.color for p in s.profiles))
+
+
+def _set_controls(sensor: Any, controls: Mapping[str, int]) -> None:
+    """As in LeRobot, a control that is not given stays as the camera has it."""
+    # With this on, a camera lowers its rate in dim light.
+    _turn_off(sensor, "auto_exposure_priority")
+    for name, value in controls.items():
+        if not sensor.supports(option := getattr(rs.option, name)):
+            raise ProctorError(f"Its {sensor.name} has no {name}. Set `{name}` to null.")
+        allowed = sensor.get_option_range(option)
+        if not allowed.min <= value <= allowed.max or (value - allowed.min) % (allowed.step or 1):
+            raise ProctorError(
+                f"Its {name} cannot be {value}. Set `{name}` to between {allowed.min:g} and {allowed.max:g}, "
+                f"in steps of {allowed.step:g}."
+            )
+    for switch in dict.fromkeys(_AUTOMATIC[name] for name in controls):
+        _turn_off(sensor, switch)
+    for name, value in controls.items():
+        sensor.set_option(getattr(rs.option, name), value)
+
+
+def _turn_off(sensor: Any, name: str) -> None:
+    if sensor.supports(option := getattr(rs.option, name)) and sensor.get_option(option):
+        sensor.set_option(option, 0)
+
+
+def _read_controls(sensor: Any) -> dict[str, float | str | None]:
+    """From the camera, since it keeps what an earlier program set until it loses power."""
+
+    def read(name: str) -> float | None:
+        return sensor.get_option(option) if sensor.supports(option := getattr(rs.option, name)) else None
+
+    return {name: "auto" if read(switch) else read(name) for name, switch in _AUTOMATIC.items()}
 
 
 def _rgb(colour: Any) -> NDArray[np.uint8]:

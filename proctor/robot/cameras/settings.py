@@ -1,23 +1,45 @@
-"""`rig.cameras.NAME`: where a camera is found."""
+"""`rig.cameras.NAME`: where a camera is found, and how it is set."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, StrictInt, StrictStr
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, StrictInt, StrictStr
 
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen, parse
+from proctor.robot.cameras.rotation import Rotation
 
-_READ_BY = {"device": "usb", "format": "usb", "serial": "realsense", "bag": "realsense"}
+_CONTROLS = ("exposure", "gain", "white_balance")
+_READ_BY = {"device": "usb", "format": "usb"} | dict.fromkeys(("serial", "bag", *_CONTROLS), "realsense")
 
 
-class CameraSettings(Frozen):
+class ImageSettings(Frozen):
+    """What holds for any camera's images, also on a lab's own ROS topic. The names are LeRobot's."""
+
+    rotation: Rotation = 0
+    warmup_s: NonNegativeFloat = 1.0
+
+    @classmethod
+    def among(cls, name: str, settings: Mapping[str, Any]) -> Self:
+        given = {key: settings[key] for key in cls.model_fields if settings.get(key) is not None}
+        return parse(cls, given, f"rig.cameras.{name}")
+
+
+class CameraSettings(ImageSettings):
     kind: Literal["usb", "realsense"]
     device: StrictInt | StrictStr = "/dev/video0"
     format: str = Field("MJPG", pattern=r"^[A-Za-z0-9]{4}$")
     serial: StrictInt | StrictStr | None = None
     bag: Path | None = None
+    exposure: NonNegativeInt | None = None
+    gain: NonNegativeInt | None = None
+    white_balance: NonNegativeInt | None = None
+
+    @property
+    def controls(self) -> dict[str, int]:
+        """Those that are set by hand, by the names that LeRobot and the RealSense SDK share."""
+        return self.model_dump(include=set(_CONTROLS), exclude_none=True)
 
     @classmethod
     def of(cls, name: str, settings: Mapping[str, Any]) -> Self:
@@ -32,4 +54,8 @@ class CameraSettings(Frozen):
                 )
         if where.serial is not None and where.bag:
             raise ProctorError(f"{key} has both a serial and a bag. Set one of them to null.")
+        if where.bag and where.controls:
+            raise ProctorError(
+                f"{key} plays a bag, which cannot be adjusted. Set {', '.join(where.controls)} to null."
+            )
         return where
