@@ -1,21 +1,27 @@
 """The emulator's own process: a bus of servos behind a pty, and the commands that its handle sends."""
 
 import fcntl
+import math
 import os
 import select
 import signal
 import sys
 import termios
+import time
 import tty
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
 
-from tests.emulators.bodies import Kinematic, Physical
-from tests.emulators.sts3215 import OVERLOAD, Bus, Servo
+from tests.emulators.bodies import TOP_SPEED_PER_S, Kinematic, Physical
+from tests.emulators.sts3215 import OVERLOAD, SUPPLY_V, Bus, Servo
 
 _COUNTS_PER_DEGREE = 4095 / 360
+_SAG_V = 0.35
+"""For each servo at full duty."""
+_STALLED_PER_S = 5
+_GRIPPER = 5
 
 
 class Board:
@@ -31,7 +37,7 @@ class Board:
             zeros.append(entry["homing_offset"] + (low if joint == "gripper" else (low + high) / 2))
             scales.append((high - low) / 100 if joint == "gripper" else _COUNTS_PER_DEGREE)
         self._encoder_at_zero, self._counts_per_unit = np.array(zeros), np.array(scales)
-        self._blocked = set()
+        self._blocked, self._object_width, self._then_s = set(), None, time.monotonic()
         self._place(pose, scene)
         if holding:
             for servo in self._bus.servos:
@@ -60,12 +66,29 @@ class Board:
     def _advance(self):
         # The gears hold a joint that has no torque where it was left.
         for index, (servo, goal) in enumerate(zip(self._bus.servos, self.goals(), strict=True)):
-            if servo["torque_enable"] and servo.joint not in self._blocked:
+            if servo["torque_enable"] and servo.joint not in self._blocked and not servo.latched_alarms:
                 self._targets[index] = goal
             elif abs(self._targets[index] - self._body.pose[index]) > 0.2:
                 self._targets[index] = self._body.pose[index]
+        before = self._body.pose.copy()
+        if self._object_width is not None and before[_GRIPPER] >= self._object_width:
+            self._targets[_GRIPPER] = max(self._targets[_GRIPPER], self._object_width)
         self._body.advance(self._targets)
         self._sense()
+        self._load(abs(self._body.pose - before))
+
+    def _load(self, travels):
+        """Moving and pushing both draw current from the one supply."""
+        then_s, self._then_s = self._then_s, time.monotonic()
+        elapsed_s, servos = self._then_s - then_s, self._bus.servos
+        speeds = travels / elapsed_s
+        drawn = 0
+        for servo, speed in zip(servos, speeds, strict=True):
+            stalled = speed < _STALLED_PER_S
+            servo.push(elapsed_s, stalled=stalled)
+            drawn += servo.duty if stalled else min(1, speed / TOP_SPEED_PER_S)
+        for servo in servos:
+            servo["present_voltage"] = math.floor((servo.supply_v - _SAG_V * drawn) * 10 + 0.1)
 
     def _sense(self):
         counts = self._body.pose * self._counts_per_unit + self._encoder_at_zero
@@ -106,6 +129,12 @@ class Board:
     def register(self, joint, name):
         return self._servos[joint][name]
 
+    def set_object(self, width):
+        self._object_width = width
+
+    def set_voltage(self, joint, volts):
+        self._servos[joint].supply_v = volts
+
     def drop(self, count):
         self._bus.to_drop = count
 
@@ -133,7 +162,7 @@ class Board:
         self._blocked.clear()
         for servo in self._bus.servos:
             servo.alarms = servo.latched_alarms = 0
-            servo["present_temperature"], servo["present_voltage"] = 32, 120
+            servo["present_temperature"], servo.supply_v = 32, SUPPLY_V
 
     def power_cycle(self):
         for servo in self._bus.servos:

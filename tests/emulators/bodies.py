@@ -5,7 +5,8 @@ import time
 
 import numpy as np
 
-_SPEED_PER_S = 400
+TOP_SPEED_PER_S = 250
+"""An STS3215 at 6 V turns 60 degrees in 0.24 s."""
 # After a stall the simulation skips ahead, as catching up would make the next reply late too.
 _LONGEST_STEP_NS = 100_000_000
 
@@ -20,8 +21,8 @@ class Kinematic:
 
     def advance(self, targets):
         then_ns, self._then_ns = self._then_ns, time.monotonic_ns()
-        reach = _SPEED_PER_S * (self._then_ns - then_ns) / 1e9
-        self.pose += np.minimum(np.maximum(targets - self.pose, -reach), reach)
+        reach = TOP_SPEED_PER_S * (self._then_ns - then_ns) / 1e9
+        self.pose = np.clip(targets, self.pose - reach, self.pose + reach)
 
 
 class Physical:
@@ -39,6 +40,8 @@ class Physical:
             joint["home"] = float(home)
         self._twin, self._scene = TwinRig(RigSpec.model_validate(spec)), scene
         self._twin.reset(scene)
+        # The servos keep to their calibrated ranges, which are wider than the twin's.
+        self._twin._model.jnt_range[:5] = self._twin._model.actuator_ctrlrange[:5] = (-math.pi, math.pi)
         self.pose, self._then_ns = np.array(pose, float), time.monotonic_ns()
 
     def advance(self, targets):

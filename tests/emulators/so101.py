@@ -6,10 +6,17 @@
 
 Or import the fixtures `servos` and `leader_servos` from `tests.emulators.fixtures` into a conftest.
 
-Poses are six values in the twin's units, degrees and a gripper of 0 to 100, whatever units the driver uses.
-A joint is named as LeRobot names its motor, such as "elbow_flex". The arm starts at `pose`, without torque
-(unless `holding`) and with a goal of zero counts, so a careless driver throws it against its stops. As on the
-real servo, writing a goal switches the torque on. Without torque a joint stays where it is.
+Poses are six values, in degrees and a gripper of 0 to 100, whatever units the driver uses. A joint is named
+as LeRobot names its motor, such as "elbow_flex".
+
+It has a real arm's calibration, one of `tests.emulators.calibrations`, and a real arm's habits:
+- It starts at `pose`, by default folded against its stops. It has no torque (unless `holding`) and a goal of
+  zero counts, so a careless driver throws it. Writing a goal switches the torque on.
+- Something in a joint's way or in its jaws stalls a servo, which raises its overload alarm after 2 s.
+  LeRobot's settings make the gripper do that in any firm grasp.
+- Its 5 V supply sags with the load. Three joints at full speed take it below 4 V, where the alarm begins.
+
+Without torque a joint stays where it is.
 
 Connecting
     port, calibration_file    A symlink that survives a replug; LeRobot's file, which matches the servos
@@ -28,14 +35,16 @@ Arranging
     set_pose(pose)            Put the arm there by hand. A scene's items go back to their places
     set_scene(scene)          Lay the table anew
     set_register(joint, name, value)
+    set_object(width)         Without a scene: jaws that have been wider stall on it. None removes it
 
 Breaking
     drop(n), corrupt(n)       Ignore the next n requests that want an answer; spoil the next n checksums
     drop_all()                Ignore everything, goals too
     silence(joint)            One servo's cable is out
     block(joint)              Something is in the joint's way
-    overload(joint)           Until it has been reported and a new goal arrives; with `latched`, until `heal`
-    set_temperature(joint, celsius), set_voltage(joint, volts)    Alarms start above 70 and outside 4 to 14
+    overload(joint)           Until it has been reported and a new goal arrives
+    overload(joint, latched=True)    It is dead, and reports the overload, until `heal` or `power_cycle`
+    set_temperature(joint, celsius), set_voltage(joint, volts)    Alarms start above 70 and outside 4 to 8
     heal()                    Ends all the above
     unplug(), replug()        The USB cable. The servos keep their power, torque and goals
     power_cycle()             They lose their torque and goals
@@ -51,24 +60,17 @@ from functools import partialmethod
 from multiprocessing import Pipe
 from pathlib import Path
 
-HOME = (0, -95, 60, 70, 0, 5)
-# Each joint's travel is the twin's, in counts.
-_TRAVEL = {
-    "shoulder_pan": (796, 3300),
-    "shoulder_lift": (880, 3156),
-    "elbow_flex": (962, 3166),
-    "wrist_flex": (950, 3112),
-    "wrist_roll": (0, 4095),
-    "gripper": (2030, 3281),
-}
-JOINTS = tuple(_TRAVEL)
-_FOLLOWER_OFFSETS = (-1470, 157, 1012, -603, 88, 1391)
-_LEADER_OFFSETS = (310, -922, 45, 1207, -1533, -260)
+from tests.emulators.calibrations import FOLLOWER, JOINTS, LEADER, as_lerobot_saves_it
+
+__all__ = ["HOME", "JOINTS", "EmulatedArm"]
+
+HOME = (0, -104, 96, 70, 0, 2)
+"""Where it rests. The shoulder is past the twin's limit, and the elbow is 36 degrees from the twin's home."""
 _PATIENCE_S = 120
 
 
 class EmulatedArm:
-    def __init__(self, folder, *, scene=None, leader=False, pose=HOME, holding=False):
+    def __init__(self, folder, *, scene=None, leader=False, pose=HOME, holding=False, calibration=None):
         name, self._key = ("leader", "leader") if leader else ("follower", "arm")
         folder = Path(folder).absolute()
         folder.mkdir(parents=True, exist_ok=True)
@@ -80,7 +82,7 @@ class EmulatedArm:
             "calibration_dir": str(folder),
             "reply_timeout_s": 0.5,
         }
-        calibration = _calibration(_LEADER_OFFSETS if leader else _FOLLOWER_OFFSETS)
+        calibration = _calibration(calibration or (LEADER if leader else FOLLOWER))
         self.calibration_file.write_text(json.dumps(calibration, indent=4))
         self._lock = threading.Lock()
         self._board, theirs = Pipe()
@@ -129,6 +131,8 @@ class EmulatedArm:
     set_pose = partialmethod(_call, "set_pose")
     set_scene = partialmethod(_call, "set_scene")
     set_register = partialmethod(_call, "set_register")
+    set_object = partialmethod(_call, "set_object")
+    set_voltage = partialmethod(_call, "set_voltage")
     drop = partialmethod(_call, "drop")
     corrupt = partialmethod(_call, "corrupt")
     drop_all = partialmethod(_call, "drop_all")
@@ -145,12 +149,6 @@ class EmulatedArm:
     def set_temperature(self, joint, celsius):
         self.set_register(joint, "present_temperature", celsius)
 
-    def set_voltage(self, joint, volts):
-        self.set_register(joint, "present_voltage", round(volts * 10))
 
-
-def _calibration(offsets):
-    return {
-        joint: {"id": number, "drive_mode": 0, "homing_offset": offset, "range_min": low, "range_max": high}
-        for number, ((joint, (low, high)), offset) in enumerate(zip(_TRAVEL.items(), offsets, strict=True), 1)
-    }
+def _calibration(arm):
+    return as_lerobot_saves_it(arm)

@@ -7,6 +7,10 @@ PING, READ, WRITE, SYNC_READ, SYNC_WRITE = 0x01, 0x02, 0x03, 0x82, 0x83
 HEADER = b"\xff\xff"
 VOLTAGE, SENSOR, OVERHEAT, OVERCURRENT, OVERLOAD = 1, 2, 4, 8, 32
 COUNTS = 4096
+SUPPLY_V = 5.0
+"""The standard kit's."""
+_FULL_DUTY_ERROR = 114
+"""In counts: ten degrees from its goal, the motor is driven as hard as it may be."""
 
 # Address, size and value at power-on.
 REGISTERS = {
@@ -18,7 +22,7 @@ REGISTERS = {
     "min_position_limit": (9, 2, 0),
     "max_position_limit": (11, 2, 4095),
     "max_temperature_limit": (13, 1, 70),
-    "max_voltage_limit": (14, 1, 140),
+    "max_voltage_limit": (14, 1, 80),
     "min_voltage_limit": (15, 1, 40),
     "max_torque_limit": (16, 2, 1000),
     "phase": (18, 1, 12),
@@ -28,13 +32,14 @@ REGISTERS = {
     "protection_current": (28, 2, 500),
     "homing_offset": (31, 2, 0),
     "operating_mode": (33, 1, 0),
+    "protection_time": (35, 1, 200),
     "overload_torque": (36, 1, 80),
     "torque_enable": (40, 1, 0),
     "acceleration": (41, 1, 0),
     "goal_position": (42, 2, 0),
     "lock": (55, 1, 1),
     "present_position": (56, 2, 0),
-    "present_voltage": (62, 1, 120),
+    "present_voltage": (62, 1, 50),
     "present_temperature": (63, 1, 32),
     "status": (65, 1, 0),
     "maximum_acceleration": (85, 1, 50),
@@ -63,7 +68,9 @@ class Servo:
         self["id"] = servo_id
         self.encoder = 0
         self.alarms = self.latched_alarms = 0
+        self.supply_v = SUPPLY_V
         self._alarms_reported = False
+        self._overloaded_s = 0.0
 
     def __getitem__(self, name):
         address, size, _ = REGISTERS[name]
@@ -86,6 +93,22 @@ class Servo:
         """The firmware clamps a goal to the limits, and leaves the register as it was written."""
         goal = min(max(self["goal_position"], self["min_position_limit"]), self["max_position_limit"])
         return goal + self["homing_offset"]
+
+    @property
+    def duty(self):
+        """The share of its full torque with which it pushes towards its goal."""
+        if not self["torque_enable"] or self.latched_alarms:
+            return 0
+        return min(
+            abs(self.wanted_encoder - self.encoder) / _FULL_DUTY_ERROR, self["max_torque_limit"] / 1000
+        )
+
+    def push(self, elapsed_s, *, stalled):
+        """The alarm comes once it has stalled above `overload_torque` percent for `protection_time`."""
+        overloaded = stalled and self.duty * 100 > self["overload_torque"]
+        self._overloaded_s = self._overloaded_s + elapsed_s if overloaded else 0
+        if self._overloaded_s >= self["protection_time"] / 100:
+            self.alarms, self._overloaded_s = self.alarms | OVERLOAD, 0
 
     def read(self, address, size):
         self["present_position"] = (self.encoder - self["homing_offset"]) % COUNTS
