@@ -20,6 +20,7 @@ from proctor.eval_protocols.collecting.records import FrozenPlan
 from proctor.eval_protocols.config import StudyConfig
 from proctor.eval_protocols.engine import Progress
 from proctor.eval_protocols.protocol import open_protocol
+from proctor.robot.direct import notes_on_unused_cameras
 from proctor.study.damage import notes_on_videos
 from proctor.study.records import PolicyEntry
 
@@ -74,7 +75,8 @@ def collect(
     plan = frozen or _new_plan(protocol, instruction, on_progress)
     with open_collection(root, plan, rig_spec(protocol.config)) as collection:
         unattended.adopt_staged(collection)
-        for note in notes_on_videos(root, collection.videos):
+        unused = notes_on_unused_cameras(protocol.config.rig.settings)
+        for note in [*unused, *notes_on_videos(root, collection.videos)]:
             on_progress(Progress(0, 0, note))
         if entry:
             _by_policy(collection, protocol, entry, limit, placement, on_progress)

@@ -25,6 +25,8 @@ class PolicyRequest:
     named_by_user: bool
     kind: str
     settings: dict[str, Any]
+    defaulted: frozenset[str] = frozenset()
+    """The settings that the user did not give."""
 
     @property
     def is_served(self) -> bool:
@@ -72,7 +74,9 @@ def parse_policy(text: str) -> PolicyRequest:
         raise ProctorError(
             f"The policy {text!r} does not say where it is. Write {kind}:PATH, or `path:` in its YAML."
         )
-    return PolicyRequest(name or fallback, bool(name), kind, settings)
+    return PolicyRequest(
+        name or fallback, bool(name), kind, settings, frozenset(settings.keys() - changes.keys())
+    )
 
 
 def named_apart(requests: Sequence[PolicyRequest]) -> list[PolicyRequest]:

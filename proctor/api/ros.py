@@ -5,9 +5,12 @@ from contextlib import closing
 from pathlib import Path
 
 from proctor.api.settings import resolve
+from proctor.core import registry
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.tabletop import Scene
+from proctor.eval_protocols.arm_setup import rig_spec
 from proctor.eval_protocols.config import StudyConfig
+from proctor.robot.limits import so101_bounded
 
 _NODES = ("arm", "leader", "camera", "twin")
 
@@ -49,7 +52,12 @@ def _run_twin(study: StudyConfig, trial: str | None, ros_args: Sequence[str]) ->
     from proctor.sim.tabletop.rig import open_twin
 
     settings = study.rig.settings
-    with closing(open_twin({"spec": settings["spec"] | {"simulated": True}})) as twin:
+    homes = {joint["name"]: joint["home"] for joint in registry.defaults("rig", "twin")["spec"]["joints"]}
+    joints = [
+        so101_bounded(joint).model_dump() | ({"home": homes.get(joint.name)} if joint.home is None else {})
+        for joint in rig_spec(study).joints
+    ]
+    with closing(open_twin({"spec": settings["spec"] | {"simulated": True, "joints": joints}})) as twin:
         run_twin(twin, _scene(study, trial), settings, ros_args)
 
 

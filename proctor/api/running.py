@@ -2,25 +2,31 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from proctor.api.blind_start import naming_no_policy
+from proctor.api.home import with_the_studys_home
 from proctor.api.placing import Placement
 from proctor.api.policy_specs import PolicyRequest
 from proctor.api.session import Session, open_session
 from proctor.api.status import Status, status
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
+from proctor.eval_protocols.attendant import Leave
 from proctor.eval_protocols.engine import Engine, Progress
+from proctor.eval_protocols.home import HomeQuestion, Pose
 from proctor.eval_protocols.operator import Judge
 from proctor.eval_protocols.protocol import Runner
 from proctor.eval_protocols.sitting import Sitting
 from proctor.eval_protocols.workers import Threads
+from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
 from proctor.study.damage import notes_on_videos, videos_of
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.snapshot import Slot
+from proctor.study.store import Store
 
 
 def _print_notice(progress: Progress) -> None:
@@ -77,6 +83,7 @@ def run(
 def _notes(session: Session, pilot: bool) -> Iterator[str]:
     snapshot, conditions = session.study.snapshot(), session.protocol.traits.pilot_conditions
     yield from session.plan_notes if snapshot.blind else session.notes
+    yield from notes_on_unused_cameras(session.protocol.config.rig.settings)
     yield from notes_on_videos(session.study.root, videos_of(snapshot))
     if snapshot.blind and session.policy_notes:
         yield (
@@ -91,9 +98,21 @@ def _notes(session: Session, pilot: bool) -> Iterator[str]:
         yield f"The pilot is the {' and '.join(conditions)} trials, and this plan has none to run."
 
 
-def _open_runner(session: Session, policies: Sequence[PolicyEntry], judge: Judge | None) -> Runner:
-    with naming_no_policy(session.study.root):
-        return session.protocol.open_runner(policies, judge)
+def _open_runner(
+    session: Session,
+    store: Store,
+    policies: Sequence[PolicyEntry],
+    judge: Judge | None,
+    show: Callable[[Progress], None],
+    ask_for_home: Callable[[HomeQuestion], Pose] | None = None,
+) -> Runner:
+    def tell(notice: str) -> None:
+        show(Progress(0, 0, notice))
+
+    study = session.study
+    with naming_no_policy(study.root):
+        protocol = with_the_studys_home(study, store, session.protocol, session.policies, ask_for_home, tell)
+        return protocol.open_runner(policies, judge)
 
 
 def _run_from_the_page(
@@ -116,7 +135,9 @@ def _run_from_the_page(
             show(Progress(0, 0, f"The session is at {url}"))
             try:
                 # Even those with nothing left are loaded, or the wait would tell whose attempts remain.
-                sitting.run(desk, lambda: _open_runner(session, session.policies, desk), show)
+                runner = partial(_open_runner, session, store, session.policies, desk, show, desk.choose_home)
+                with suppress(Leave):  # At the question of the home.
+                    sitting.run(desk, runner, show)
             finally:
                 if desk.stopped and not protocol.traits.simulated:
                     show(Progress(0, 0, LEFT_HOLDING))
@@ -134,7 +155,7 @@ def _run_without_a_page(
     with study.writing() as store:
         engine = Engine(study, store, protocol.config, protocol.traits, judge)
         queue = engine.queue([policy.name for policy in session.policies], conditions)
-        _work_through(session, engine, queue, limit, placement, judge, show)
+        _work_through(session, store, engine, queue, limit, placement, judge, show)
         if judge and study.snapshot().awaiting_finish:
             store.finish(author="")  # A study begun in the browser, where this judge has nothing to undo.
 
@@ -149,11 +170,12 @@ def run_slots(session: Session, slots: Sequence[Slot], show: Callable[[Progress]
         queue = deque(
             (policy, trials[trial]) for policy, trial in slots if (policy, trial) not in snapshot.scored
         )
-        _work_through(session, engine, queue, None, Placement(), None, show)
+        _work_through(session, store, engine, queue, None, Placement(), None, show)
 
 
 def _work_through(
     session: Session,
+    store: Store,
     engine: Engine,
     queue: deque[tuple[str, Trial]],
     limit: int | None,
@@ -165,7 +187,9 @@ def _work_through(
         return
     waiting = {policy for policy, _ in queue}
     entries = [policy for policy in session.policies if policy.name in waiting]
-    pool = placement.open(session.protocol, entries, lambda: _open_runner(session, entries, judge))
+    pool = placement.open(
+        session.protocol, entries, lambda: _open_runner(session, store, entries, judge, show)
+    )
     with ExitStack() as stack:
         if isinstance(pool, Threads):
             stack.callback(engine.settle)

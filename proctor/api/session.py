@@ -106,7 +106,8 @@ def _resume(study: Study, protocol: EvalProtocol, command: Command, *, to_run: b
     asked: dict[str, PolicyEntry] = {}
     notes = []
     for request in command.requests:
-        entry, about = protocol.admit(request.name, request.kind, request.settings)
+        settings = _with_frozen_defaults(request, stored.get(request.name))
+        entry, about = protocol.admit(request.name, request.kind, settings)
         same = [known.name for known in stored.values() if _is_surely(known, entry)]
         if same and not request.named_by_user and entry.name not in same:
             entry = entry.model_copy(update={"name": same[0]})
@@ -144,6 +145,16 @@ def _resume(study: Study, protocol: EvalProtocol, command: Command, *, to_run: b
                 store.add_amendment(Amendment(kind="add_policy", subject=entry.name))
                 notes.append(f"Policy {entry.name} was added. The report will show this amendment.")
     return Session(study, protocol, [*current.values(), *added], (), notes)
+
+
+def _with_frozen_defaults(request: PolicyRequest, known: PolicyEntry | None) -> dict[str, Any]:
+    """A study's own command must resume it, though a later release has changed or added a default."""
+    if known is None or known.kind != request.kind:
+        return request.settings
+    then, now = _identity(known), _identity(known.model_copy(update={"config": request.settings}))
+    design = request.defaulted & now.keys()
+    given = {key: value for key, value in request.settings.items() if key not in design}
+    return given | {key: then[key] for key in design if key in then}
 
 
 def _is_surely(known: PolicyEntry, entry: PolicyEntry) -> bool:

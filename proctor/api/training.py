@@ -112,6 +112,7 @@ def _job(
         record=record,
         last_update=min(record.update + (limit or record.updates), record.updates),
         save_untrained=recipe.save_untrained and not resume_from,
+        new_layers=recipe.new_layers,
     )
 
 
@@ -140,7 +141,7 @@ def _checked(root: Path, study: str | Path | None, recipe: Recipe, show: _Show) 
 
 def _refuse_a_change(root: Path, record: TrainingRecord, recipe: Recipe, data: TrainingData) -> None:
     def design(recipe: Recipe, data: TrainingData) -> dict[str, object]:
-        return recipe.design() | {"dataset": data.model_dump(exclude={"name"})}
+        return recipe.design() | {"dataset": data.model_dump(exclude={"name", "start_pose"})}
 
     before = design(Recipe.model_validate(record.recipe), record.data)
     if changed := list(differences(before, design(recipe, data))):

@@ -10,6 +10,7 @@ warm_up_updates: 0
 checkpoints: 12        # evenly spaced; the last is at the end
 save_untrained: false  # also save the weights that training starts from, as checkpoint 000000
 allow_leaks: false     # train although the audit finds what Spa-Bench withholds
+new_layers: []         # layers that the pretrained weights lack, and that may start at random
 lerobot:               # LeRobot's own settings, as `lerobot-train` takes them
   policy: {push_to_hub: false}
   trackio: {enable: false, push_to_hub: false}

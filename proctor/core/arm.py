@@ -1,8 +1,9 @@
 """What a rig, a policy and a recorder pass to one another."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,8 @@ class JointSpec(Frozen):
     unit: Unit
     low: float
     high: float
-    home: float
+    home: float | None
+    """Where attempts start. None on a real arm, until its study or collection has chosen the pose."""
     max_speed_per_s: PositiveFloat
 
 
@@ -57,7 +59,21 @@ class RigSpec(Frozen):
 
     @property
     def home(self) -> Joints:
-        return np.array([joint.home for joint in self.joints], dtype=np.float32)
+        """A joint whose home is not chosen yet counts as being in the middle of its range."""
+        return self.home_or(np.array([(joint.low + joint.high) / 2 for joint in self.joints]))
+
+    @property
+    def has_home(self) -> bool:
+        return all(joint.home is not None for joint in self.joints)
+
+    def home_or(self, pose: NDArray[np.floating]) -> Joints:
+        """Each joint's own home, or its value in `pose` if it has none."""
+        pairs = zip(self.joints, pose, strict=True)
+        return np.array([value if joint.home is None else joint.home for joint, value in pairs], np.float32)
+
+    def with_home(self, home: Mapping[str, float]) -> Self:
+        joints = tuple(joint.model_copy(update={"home": home[joint.name]}) for joint in self.joints)
+        return self.model_copy(update={"joints": joints})
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +146,11 @@ class ArmPolicy(Protocol):
     def reset(self, briefing: Briefing) -> None: ...
 
     def act(self, observation: Observation) -> Chunk: ...
+
+
+def is_so_arm(robot_type: str) -> bool:
+    """Whether LeRobot's name for a robot or a teleoperator is that of an SO-100 or SO-101, or of a pair."""
+    return re.match(r"(bi_)?so(\d|_)", robot_type) is not None
 
 
 def is_gripper(joint: str) -> bool:

@@ -30,9 +30,10 @@ from proctor.policies.isolated import IsolatedCandidate
 from proctor.policies.playback import Playback
 from proctor.policies.pool import PolicyPool
 from proctor.policies.unfit import UnfitPolicyError
+from proctor.robot.devices import ServoAlarms
 from proctor.robot.live import LiveRig
 from proctor.study.origins import GUARD
-from proctor.study.records import PolicyEntry, Recording, Trial, Verdict, Void
+from proctor.study.records import RULES_VERSION, PolicyEntry, Recording, Trial, Verdict, Void
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class ArmRunner:
             )
             stack.callback(self._pool.close)
             self._rig = rig = open_rig(config)
+            if isinstance(rig, LiveRig):
+                _refuse_what_this_arm_cannot_run(policies, rig)
             self._station = _station(rig, rules, judge)
             stack.callback(self._station.close)
             self._cleanup = stack.pop_all()
@@ -104,6 +107,7 @@ class ArmRunner:
         player.reset(Briefing(trial.instruction, job.seed, insight))
         playback = Playback(player.ask, player.config, rig.spec, rig.clock)
 
+        alarms_before = self._alarms()
         writing = EpisodeWriter(job.episode_folder, rig.spec) if self._config.record else nullcontext()
         with writing as writer:
             record = writer.add if writer else _only_watch if station.shows_cameras else None
@@ -127,18 +131,26 @@ class ArmRunner:
             arrays,
             {"attempt": job.attempt, "trial": trial.id, "seed": job.seed, "rig": about_the_rig},
         )
+        alarms = self._alarms()
         recording = Recording(
             duration_s=round(rollout.duration_s, 3),
             frames=len(rollout.ticks),
             late_frames=episode.late_frames if episode else 0,
             repeated_frames=episode.repeated_frames if episode else 0,
             guard_interventions=rollout.guard_interventions,
+            # A ROS arm node that was restarted counts from zero again.
+            gripper_overloads=max(0, alarms.gripper_overloads - alarms_before.gripper_overloads),
+            voltage_dips=max(0, alarms.voltage_dips - alarms_before.voltage_dips),
+            rules_version=1 if self._rig.spec.has_truth else RULES_VERSION,
             stopped=isinstance(rollout.ended_by, StoppedError),
             ended_early=isinstance(referee, EarlyEnd) and referee.ended,
             metrics=ready.reset_metrics | self._motion(rollout),
         )
         outcome = self._conclude(rollout, referee)
         return outcome.model_copy(update={"recording": recording, "has_episode": episode is not None})
+
+    def _alarms(self) -> ServoAlarms:
+        return self._rig.alarms if isinstance(self._rig, LiveRig) else ServoAlarms()
 
     def _motion(self, rollout: Rollout) -> dict[str, float]:
         """The twin's referee needs no such help."""
@@ -176,6 +188,16 @@ def _players(policies: Sequence[PolicyEntry], spec: RigSpec, *, discreet: bool) 
         for entry in policies
     ]
     return discreet_players(players, WallClock()) if discreet else players
+
+
+def _refuse_what_this_arm_cannot_run(policies: Sequence[PolicyEntry], rig: LiveRig) -> None:
+    """Only an open rig knows its calibrated ranges."""
+    try:
+        for entry in policies:
+            Candidate.build(entry.name, entry.kind, entry.config, rig.spec).check_training_ranges()
+    except BaseException:
+        rig.close_unmoved()
+        raise
 
 
 def _station(rig: Rig, rules: ArmRules, judge: Judge | None) -> Station:

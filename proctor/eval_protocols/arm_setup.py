@@ -1,6 +1,6 @@
 """From a study's config to its rig, its judge and its policies, for any protocol with an arm."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from proctor.core import registry
@@ -9,6 +9,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.values import parse
 from proctor.eval_protocols.config import StudyConfig
 from proctor.policies.candidate import Candidate
+from proctor.policies.training_data import TrainingPoses
 from proctor.robot.live import LiveRig
 from proctor.study.records import PolicyEntry
 
@@ -49,6 +50,7 @@ def admit_arm_policy(
 ) -> tuple[PolicyEntry, list[str]]:
     candidate = Candidate.build(name, kind, settings, rig)
     notes = candidate.check()
+    candidate.check_training_ranges()
     entry = PolicyEntry(
         name=name,
         kind=kind,
@@ -58,3 +60,7 @@ def admit_arm_policy(
         provenance=candidate.provenance(),
     )
     return entry, notes
+
+
+def training_poses_of(policies: Sequence[PolicyEntry], rig: RigSpec) -> list[TrainingPoses]:
+    return [Candidate.build(entry.name, entry.kind, entry.config, rig).training_poses() for entry in policies]

@@ -9,10 +9,17 @@ from proctor.core.arm import Frame
 from proctor.eval_protocols.operator import Controls, Judge
 from proctor.study.records import Decision, Trial
 
-type Glance = Callable[[], str]
-"""To be called often while waiting. It refreshes the cameras, and returns what is wrong with the rig."""
+type Movement = Literal["homing", "opening", "starting", "rollout", "parking"]
 
-type Movement = Literal["homing", "rollout", "parking"]
+
+@dataclass(frozen=True)
+class WaitingArm:
+    """What a person may have done to the arm between attempts. Each returns what is wrong, if anything."""
+
+    glance: Callable[[], str]
+    """To be called often while waiting, since it refreshes the cameras."""
+    open_gripper: Callable[[], str]
+    home_gripper: Callable[[], str]
 
 
 class Detour(Exception):  # noqa: N818 - it is the person's choice, and no error
@@ -55,11 +62,11 @@ class Attendant(Judge, Protocol):
     def brief(self, standing: Standing) -> None:
         """Comes before each question."""
 
-    def clear_to_home(self, glance: Glance, *, at_home: bool, trouble: str) -> None:
+    def clear_to_home(self, arm: WaitingArm, *, at_home: bool, trouble: str) -> None:
         """Return once the person expects the arm to move."""
 
-    def build(self, trial: Trial, glance: Glance) -> dict[str, float]:
-        """Return, with what was measured of the reset, once the scene stands and hands are clear.
+    def build(self, trial: Trial, arm: WaitingArm) -> dict[str, float]:
+        """Return, with what was measured of the reset, once the scene stands and the gripper is at home.
 
         Raises `StoppedError` if the person presses stop instead.
         """

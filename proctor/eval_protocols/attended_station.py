@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from proctor.core.arm import Observation, Rig
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
-from proctor.eval_protocols.attendant import Attendant, Movement
+from proctor.eval_protocols.attendant import Attendant, Movement, WaitingArm
 from proctor.eval_protocols.operator import Controls, EarlyEnd
 from proctor.eval_protocols.paced import PacedTwin
 from proctor.eval_protocols.referee import Referee
@@ -35,12 +35,17 @@ class AttendedStation:
     def prepare(self, trial: Trial) -> dict[str, float]:
         """A stop, a lost page or a fault here belongs to no attempt, so the person simply tries again."""
         arm, trouble = self.rig, ""
+        waiting = WaitingArm(
+            arm.glance,
+            open_gripper=lambda: self._move_gripper("opening", LiveRig.open_gripper),
+            home_gripper=lambda: self._move_gripper("starting", LiveRig.home_gripper),
+        )
         while True:
-            self._attendant.clear_to_home(arm.glance, at_home=arm.at_home, trouble=trouble)
+            self._attendant.clear_to_home(waiting, at_home=arm.at_home, trouble=trouble)
             try:
                 with self._moving("homing"):
                     arm.reset(self.rules.scene(trial))
-                metrics = self._attendant.build(trial, arm.glance)
+                metrics = self._attendant.build(trial, waiting)
                 if arm.at_home:
                     return metrics
                 trouble = "The arm is no longer at its start pose."
@@ -59,6 +64,16 @@ class AttendedStation:
     def close(self) -> None:
         with self._moving("parking"):
             self.rig.close()
+
+    def _move_gripper(self, movement: Movement, move: Callable[[LiveRig], None]) -> str:
+        if not isinstance(self.rig, LiveRig):
+            return ""  # Each reset puts the twin's at home.
+        try:
+            with self._moving(movement):
+                move(self.rig)
+        except (FaultError, StoppedError, UnsafeActionError) as error:
+            return str(error)
+        return ""
 
     def _moving(
         self, movement: Movement, end: Callable[[], None] | None = None

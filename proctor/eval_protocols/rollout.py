@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,13 @@ class Pilot(Protocol):
     def cameras_needed(self) -> tuple[str, ...]: ...
 
     def next(self, observation: Observation, last_sent: Joints) -> Joints: ...
+
+
+@runtime_checkable
+class TimedPilot(Protocol):
+    """A pilot that may wait for part of a tick, and so must know when the tick was due."""
+
+    def begin_tick(self, due_ns: int) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -60,9 +67,12 @@ def roll_out(
     guard = Guard(rig.spec, rig.observe(()).joints)
     started_ns = rig.clock.now_ns()
     ticks_to_settle = round(limits.settle_s * fps)
+    timed = playback if isinstance(playback, TimedPilot) else None
     try:
         for scheduled_ns in _ticks(rig.clock, fps, limits.attempt_s):
             began_ns = rig.clock.now_ns()
+            if timed:
+                timed.begin_tick(scheduled_ns)
             observation = rig.observe(all_cameras if record else playback.cameras_needed)
             over = referee.watch(observation)
             requested = playback.next(observation, guard.last_sent)

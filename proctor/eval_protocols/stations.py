@@ -105,6 +105,8 @@ class LiveStation:
         with self.operator.watching(Controls(self.rig.stop)):
             self.rig.reset(self.rules.scene(trial))
         self.operator.set_up(trial)
+        with self.operator.watching(Controls(self.rig.stop)):
+            self.rig.home_gripper()
         return {}
 
     @contextmanager

@@ -11,7 +11,10 @@ from proctor.core.arm import ArmPolicy, Briefing, CameraSpec, Chunk, Observation
 from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
 from proctor.core.values import parse
 from proctor.policies.config import ArmPolicyConfig
+from proctor.policies.rtc import RtcSettings
 from proctor.policies.training.record import TrainingRecord
+from proctor.policies.training_data import HasTrainingPoses, TrainingPoses
+from proctor.policies.units import refuse_another_arms_ranges
 from proctor.policies.vlm.kinds import model_kind
 
 
@@ -42,6 +45,13 @@ class WasTrained(Protocol):
     """A policy that may know what it was trained on."""
 
     def training(self) -> TrainingRecord | None: ...
+
+
+@runtime_checkable
+class ContinuesChunks(Protocol):
+    """A policy that may run with real-time chunking. If so, each observation is an `RtcObservation`."""
+
+    def real_time_chunking(self) -> RtcSettings | None: ...
 
 
 class Player(Protocol):
@@ -85,6 +95,8 @@ class Candidate:
                 config = config.completed(training.contract)
                 # A YAML may rename the joints or slow the policy down, but cannot change what it learnt.
                 config.model_copy(update={"units": training.data.units}).check(rig)
+            if isinstance(policy, ContinuesChunks):
+                config = config.with_real_time_chunking(policy.real_time_chunking())
             config.check(rig)
             if isinstance(policy, NeedsConfig):
                 policy.adopt(config)
@@ -95,6 +107,17 @@ class Candidate:
             return []
         with _about(self.name):
             return [f"Policy {self.name}: {note}" for note in self.policy.check(self._rig_as_it_sees_it)]
+
+    def training_poses(self) -> TrainingPoses:
+        if not isinstance(self.policy, HasTrainingPoses):
+            return TrainingPoses()
+        with _about(self.name):
+            return self.policy.training_poses(len(self.rig.joints))
+
+    def check_training_ranges(self) -> None:
+        if ranges := self.training_poses().ranges:
+            with _about(self.name):
+                refuse_another_arms_ranges(ranges, self.rig)
 
     def fingerprint(self) -> str:
         return self.policy.fingerprint() if isinstance(self.policy, HasWeights) else ""

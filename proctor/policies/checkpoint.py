@@ -4,21 +4,29 @@ import hashlib
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import PositiveInt, model_validator
 
 from proctor.core.arm import RigSpec
 from proctor.core.digests import sha256_of
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_json
-from proctor.core.values import Frozen, parse
-from proctor.policies.training.record import COPY_AGAIN, RECORD, TrainingRecord, read_record
+from proctor.core.values import Frozen
+from proctor.policies.checkpoint_files import (
+    ADAPTER_CONFIG,
+    adapters_base,
+    download,
+    read_saved,
+    weight_files,
+)
+from proctor.policies.training.record import RECORD, TrainingRecord, read_record
 
 IMAGE_PREFIX = "observation.images."
 STATE_KEY = "observation.state"
 _CONFIG, _PREPROCESSOR = "config.json", "policy_preprocessor.json"
 _FOLDERS_OF_A_TRAINING_RUN = (".", "pretrained_model", "checkpoints/last/pretrained_model")
+_UNUSED = ("*training_state/*", "*.bin", "*.pkl", "*.pt")
+_CHANNELS = (1, 3)
 _SETTINGS_OF_POLICIES_THAT_RESIZE = ("resize_imgs_with_padding", "image_resolution")
 
 
@@ -42,6 +50,10 @@ class _Config(Frozen, extra="allow"):
     input_features: dict[str, _Feature] | None = None
     output_features: dict[str, _Feature] | None = None
     action_feature_names: tuple[str, ...] | None = None
+    type: str = ""
+    use_peft: bool = False
+    rtc_config: dict[str, Any] | None = None
+    rtc_training_max_delay: int = 0
 
 
 class _StepConfig(Frozen, extra="ignore"):
@@ -75,14 +87,20 @@ class Checkpoint:
                 f"{path} has no {_PREPROCESSOR}, so its normalisation is unknown. Convert it with "
                 "`python -m lerobot.processor.migrate_policy_normalization`."
             )
-        steps = _read(_Preprocessor, folder / _PREPROCESSOR).steps
+        steps = read_saved(_Preprocessor, folder / _PREPROCESSOR).steps
         renames = {old: new for step in steps for old, new in step.config.rename_map.items()}
-        return cls(folder, _read(_Config, folder / _CONFIG), renames, read_record(folder))
+        return cls(folder, read_saved(_Config, folder / _CONFIG), renames, read_record(folder))
 
-    def fingerprint(self) -> str:
-        """Of the weights, the config, both processors and the training record."""
+    def base(self) -> Path | None:
+        """The folder of the model that its PEFT adapter changes, if it is one."""
+        return adapters_base(self.folder) if self.config.use_peft else None
+
+    def fingerprint(self, base: Path | None = None) -> str:
+        """Of the weights, the config, both processors and the training record, and of an adapter's `base`."""
         patterns = ("*.safetensors", _CONFIG, "policy_*.json", RECORD)
         files = sorted({path for pattern in patterns for path in self.folder.glob(pattern)})
+        if base:
+            files += [self.folder / ADAPTER_CONFIG, *weight_files(base)]
         return hashlib.sha256(b"".join(map(sha256_of, files))).hexdigest()
 
     def image_sizes(self, rig: RigSpec) -> dict[str, tuple[int, int]]:
@@ -91,7 +109,7 @@ class Checkpoint:
         sizes = {}
         for name, camera in rig.cameras.items():
             if shape := self._images.get(self._model_key(name)):
-                sizes[name] = (camera.height, camera.width) if resizes_itself else (shape[1], shape[2])
+                sizes[name] = (camera.height, camera.width) if resizes_itself else _height_and_width(shape)
         return sizes
 
     def check(self, rig: RigSpec, *, spare_cameras: bool) -> list[str]:
@@ -149,23 +167,27 @@ class Checkpoint:
         return {key: feature.shape for key, feature in self._inputs.items() if feature.type == "VISUAL"}
 
 
-def _read[Model: Frozen](model: type[Model], path: Path) -> Model:
-    return parse(model, read_json(path, COPY_AGAIN), str(path))
+def _height_and_width(shape: tuple[int, ...]) -> tuple[int, int]:
+    """LeRobot leaves the channels last if the dataset gave that axis a name that it does not know."""
+    channels_last = shape[2] in _CHANNELS and shape[0] not in _CHANNELS
+    return (shape[0], shape[1]) if channels_last else (shape[1], shape[2])
 
 
 def weights_folder(root: Path) -> Path | None:
-    """Within a training run, the one checkpoint that it stands for."""
-    return next((root / sub for sub in _FOLDERS_OF_A_TRAINING_RUN if (root / sub / _CONFIG).is_file()), None)
+    """Within a training run, the one checkpoint that it stands for. On the Hub a run has no `last`."""
+    steps = [folder for folder in root.glob("checkpoints/*") if folder.name.isdecimal()]
+    steps.sort(key=lambda folder: int(folder.name), reverse=True)
+    folders = [*(root / sub for sub in _FOLDERS_OF_A_TRAINING_RUN), *(s / "pretrained_model" for s in steps)]
+    return next((folder for folder in folders if (folder / _CONFIG).is_file()), None)
 
 
 def _download(repo_id: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
-
-    try:
-        unused = ["checkpoints/*", "training_state/*", "*.bin", "*.pkl", "*.pt"]
-        return Path(snapshot_download(repo_id, revision=revision, ignore_patterns=unused))
-    except (OSError, ValueError) as error:
-        raise ProctorError(
-            f"{repo_id} is neither a folder here nor a model that the Hugging Face Hub would give. "
-            "Check the spelling, and `hf auth login` for a private model."
-        ) from error
+    """The repository's own model or, if it holds only a run's checkpoints, the newest of them."""
+    root = download(repo_id, revision, ignore_patterns=["checkpoints/*", *_UNUSED])
+    folder = weights_folder(root)
+    if folder is None or folder.is_relative_to(root / "checkpoints"):
+        root = download(repo_id, revision, allow_patterns=[f"checkpoints/*/pretrained_model/{_CONFIG}"])
+        if folder := weights_folder(root):
+            wanted = [f"{folder.relative_to(root).as_posix()}/*"]
+            download(repo_id, revision, allow_patterns=wanted, ignore_patterns=list(_UNUSED))
+    return root

@@ -1,13 +1,15 @@
 """The settings that every arm policy has, and the check of its contract against a rig."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PrivateAttr
 
 from proctor.core.arm import RigSpec, Unit
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import Frozen
+from proctor.policies.rtc import RtcSettings
 
 
 class Smoothing(Frozen):
@@ -35,6 +37,17 @@ class ArmPolicyConfig(Frozen):
     deadline_s: PositiveFloat = 5
     """On a live rig, a reply that takes longer is never executed, and voids the attempt."""
     warm_up_s: PositiveFloat = 900
+    # Not a key of its own, since a plug-in may use the same name for something else.
+    _rtc: RtcSettings | None = PrivateAttr(None)
+
+    @property
+    def real_time_chunking(self) -> RtcSettings | None:
+        return self._rtc
+
+    def with_real_time_chunking(self, rtc: RtcSettings | None) -> Self:
+        config = self.model_copy()
+        config._rtc = rtc
+        return config
 
     @property
     def own_settings(self) -> dict[str, Any]:
@@ -68,6 +81,8 @@ class ArmPolicyConfig(Frozen):
             raise ProctorError(
                 f"It acts at {self.fps:g} Hz, faster than the rig's {rig.fps}. Raise rig.spec.fps."
             )
+        if self._rtc:
+            self._check_real_time_chunking(rig)
         for camera in self.cameras or ():
             if camera not in rig.cameras:
                 raise unknown("camera", camera, rig.cameras)
@@ -76,6 +91,18 @@ class ArmPolicyConfig(Frozen):
         for joint in self.smoothing.skip if self.smoothing else ():
             if joint not in rig.joint_names:
                 raise unknown("joint in smoothing.skip", joint, rig.joint_names)
+
+    def _check_real_time_chunking(self, rig: RigSpec) -> None:
+        if self.overlap_s:
+            raise ProctorError(
+                f"It runs with real-time chunking, which decides when to ask, so overlap_s cannot be "
+                f"{self.overlap_s:g}. Remove it, or set `rtc: false`."
+            )
+        if self.fps and not math.isclose(ticks := rig.fps / self.fps, round(ticks)):
+            raise ProctorError(
+                f"Real-time chunking needs the rig's {rig.fps} Hz to be a multiple of its {self.fps:g} Hz. "
+                "Change rig.spec.fps, or set `rtc: false`."
+            )
 
     def _check_units(self, rig: RigSpec) -> None:
         rig_units = tuple(joint.unit for joint in rig.joints)

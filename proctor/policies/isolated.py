@@ -1,11 +1,17 @@
 """A policy in a process of its own, where it cannot delay a live rig's loop and can be ended if it hangs."""
 
+import ctypes
+import io
 import os
+import pickle
 import signal
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from proctor.core.arm import Briefing, Chunk, Observation, RigSpec
 from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
@@ -17,6 +23,49 @@ from proctor.study.records import PolicyEntry
 
 _NICENESS = 10
 _START_S = 120
+_COLOUR_BYTES, _DEPTH_BYTES = 3, 2
+
+type _Memory = ctypes.Array[ctypes.c_uint8]
+type _Place = tuple[tuple[int, ...], str, int]
+"""An array's shape, type and offset."""
+
+
+class _Packer(pickle.Pickler):
+    """Pickles a message, but copies its images into memory that both processes map.
+
+    A pipe would take two 640x480 frames in many pieces, and wake both processes for each.
+    """
+
+    def __init__(self, file: io.BytesIO, memory: _Memory) -> None:
+        super().__init__(file)
+        self._memory, self._used = memory, 0
+
+    def persistent_id(self, value: object) -> _Place | None:
+        if (
+            not isinstance(value, np.ndarray)
+            or value.ndim < 2
+            or self._used + value.nbytes > len(self._memory)
+        ):
+            return None
+        place = (value.shape, value.dtype.str, self._used)
+        _view(self._memory, place)[:] = value
+        self._used += value.nbytes
+        return place
+
+
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, data: bytes, memory: _Memory) -> None:
+        super().__init__(io.BytesIO(data))
+        self._memory = memory
+
+    def persistent_load(self, place: _Place) -> NDArray[Any]:
+        """A copy, since a policy may keep a frame and the next message overwrites the memory."""
+        return _view(self._memory, place).copy()
+
+
+def _view(memory: _Memory, place: _Place) -> NDArray[Any]:
+    shape, dtype, offset = place
+    return np.ndarray(shape, dtype, memory, offset)
 
 
 class IsolatedCandidate:
@@ -32,7 +81,12 @@ class IsolatedCandidate:
         if isinstance(candidate.policy, RemotePolicy):
             # It keeps its own deadlines, and a reset may have to reconnect and warm up.
             self._load_s = self._reset_s = candidate.policy.longest_wait_s + _START_S
-        self._to_serve = (entry, rig, quiet)
+        frame_bytes = sum(
+            camera.width * camera.height * (_COLOUR_BYTES + _DEPTH_BYTES * camera.depth)
+            for camera in rig.cameras.values()
+        )
+        self._memory: _Memory = SPAWN.RawArray(ctypes.c_uint8, frame_bytes)
+        self._to_serve = (self._memory, entry, rig, quiet)
         self._process: BaseProcess | None = None
 
     def load(self) -> None:
@@ -71,8 +125,9 @@ class IsolatedCandidate:
 
     def _call(self, method: str, *arguments: object) -> Future[Any]:
         def exchange() -> object:
+            _Packer(message := io.BytesIO(), self._memory).dump((method, arguments))
             try:
-                self._connection.send((method, arguments))
+                self._connection.send_bytes(message.getvalue())
                 reply = self._connection.recv()
             except (EOFError, OSError):
                 raise PolicyFaultError("The policy's process died.") from None
@@ -84,7 +139,7 @@ class IsolatedCandidate:
         return self._last_call
 
 
-def _serve(connection: Connection, entry: PolicyEntry, rig: RigSpec, quiet: bool) -> None:
+def _serve(connection: Connection, memory: _Memory, entry: PolicyEntry, rig: RigSpec, quiet: bool) -> None:
     exit_with_parent()
     if quiet:  # What a policy prints would tell a blind operator whose attempt it is.
         nowhere = os.open(os.devnull, os.O_WRONLY)
@@ -95,7 +150,7 @@ def _serve(connection: Connection, entry: PolicyEntry, rig: RigSpec, quiet: bool
     candidate = Candidate.build(entry.name, entry.kind, entry.config, rig)
     methods: dict[str, Any] = {"load": candidate.load, "reset": candidate.reset, "act": candidate.policy.act}
     while True:
-        method, arguments = connection.recv()
+        method, arguments = _Unpacker(connection.recv_bytes(), memory).load()
         try:
             connection.send(methods[method](*arguments))
         except UnfitPolicyError as unfit:

@@ -8,12 +8,23 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from proctor.core.arm import Frame, Joints, JointSpec, Observation
+from proctor.core.values import Frozen
+
+
+class ServoAlarms(Frozen):
+    """The alarms that are reported but end no attempt. The counts run from when the arm was opened."""
+
+    gripper_overloads: int = 0
+    voltage_dips: int = 0
+    gripper_overloaded: bool = False
+    """At the latest reading."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     joints: Joints
     captured_ns: int
+    alarms: ServoAlarms | None = None
 
 
 class Device(Protocol):
@@ -39,7 +50,7 @@ class Drive(Device, Protocol):
 
 class Arm(Drive, Protocol):
     def read(self) -> Reading:
-        """Raises `UnsafeActionError` when a servo reports an overload."""
+        """Raises `UnsafeActionError` when any servo but a gripper's reports an overload."""
 
 
 class Leader(Device, Protocol):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from proctor.core import registry
 from proctor.core.arm import Joints, JointSpec, Observation
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import ProctorError
@@ -61,6 +62,20 @@ class DirectHardware:
             self._arm.close(release=release)
 
 
+def notes_on_unused_cameras(settings: Mapping[str, Any]) -> list[str]:
+    """For each camera that a rig's settings locate but its spec lacks, unless the spec has dropped it."""
+    if "arm" not in settings:
+        return []
+    # Every rig locates the twin's two cameras, and a lab drops one from the spec alone.
+    known = {*settings["spec"]["cameras"], *registry.defaults("rig", "twin")["spec"]["cameras"]}
+    return [
+        f"Camera {name!r} is under rig.cameras but not under rig.spec.cameras, so it is neither recorded nor "
+        f"shown to a policy. To use it, add `{name}: {{width: 640, height: 480}}` there, in a new study."
+        for name in settings.get("cameras") or ()
+        if name not in known
+    ]
+
+
 def open_rig(settings: Mapping[str, Any]) -> LiveRig:
     from proctor.robot.arms import open_arm
     from proctor.robot.cameras import open_camera
@@ -74,6 +89,6 @@ def open_rig(settings: Mapping[str, Any]) -> LiveRig:
         for name, camera in rig.spec.cameras.items():
             cameras[name] = open_camera(name, rig.cameras[name], camera, rig.spec.fps)
             opened.callback(cameras[name].close)
-        hardware = DirectHardware(open_arm(rig.arm, rig.spec), cameras, rig.spec.fps)
+        arm = open_arm(rig.arm, rig.spec)
         opened.pop_all()
-    return LiveRig(rig, hardware)
+    return LiveRig(rig, DirectHardware(arm, cameras, rig.spec.fps), found_limp=arm.found_limp)

@@ -1,4 +1,4 @@
-"""A rig on the wall clock: homing, the start pose, stale observations, the stop and parking."""
+"""A rig on the wall clock: homing, the gripper, the start pose, stale observations, the stop and parking."""
 
 import math
 import threading
@@ -7,14 +7,15 @@ from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import PositiveFloat, model_validator
 
-from proctor.core.arm import Frame, Joints, Observation, RigSpec
+from proctor.core.arm import Frame, Joints, Observation, RigSpec, is_gripper
 from proctor.core.clock import NS_PER_S, Clock, WallClock
 from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError, unknown
 from proctor.core.tabletop import Scene
 from proctor.core.values import Frozen, Removable
-from proctor.robot.devices import Hardware
+from proctor.robot.devices import Hardware, ServoAlarms
 from proctor.robot.guard import Guard
 
 LEFT_HOLDING = "The arm was stopped, so it keeps its torque. Support it before you switch it off."
@@ -22,6 +23,11 @@ LEFT_HOLDING = "The arm was stopped, so it keeps its torque. Support it before y
 _AT_REST = 0.2
 """Per tick: two counts of a servo, in degrees."""
 _TICKS_PER_VIEW = 3
+_DEAD_GRIPPER_CURE = "Support the arm, and switch its power off and on."
+_BLOCKED_GRIPPER = (
+    "The gripper cannot reach its start position. Take out whatever is in its jaws. "
+    f"If they are empty, its servo has stopped. {_DEAD_GRIPPER_CURE}"
+)
 
 
 class Safety(Frozen):
@@ -35,7 +41,7 @@ class Safety(Frozen):
     """For homing, parking and joining a leader arm."""
     pose_tolerance: PositiveFloat
     park: Removable[float]
-    """Where the arm can rest without torque. Joints left out go home."""
+    """Where the arm can rest without torque. Joints left out go home, but a gripper stays as it is."""
 
 
 class LiveSettings(Frozen):
@@ -52,12 +58,31 @@ class LiveSettings(Frozen):
         return self
 
 
+class _NotInPositionError(FaultError):
+    """A slow move did not arrive, or the arm is not where an attempt starts."""
+
+
 class LiveRig:
-    def __init__(self, settings: LiveSettings, hardware: Hardware, clock: Clock | None = None) -> None:
+    """A real arm and its cameras, with the safety rules that every such rig shares.
+
+    Homing and parking leave the gripper as it is, so they neither squeeze nor drop what it holds.
+    """
+
+    def __init__(
+        self,
+        settings: LiveSettings,
+        hardware: Hardware,
+        clock: Clock | None = None,
+        *,
+        found_limp: bool = False,
+    ) -> None:
         self.spec = settings.spec.model_copy(update={"joints": hardware.joints})
         self.clock = clock or WallClock()
         self._hardware, self._safety = hardware, settings.safety
-        self._grips = np.array([joint.unit == "percent" for joint in settings.spec.joints])
+        self._found_limp = found_limp
+        self._grippers = np.array([j.unit == "percent" or is_gripper(j.name) for j in self.spec.joints])
+        self._low, self._high = np.array([(j.low, j.high) for j in self.spec.joints], np.float32).T
+        self._overloads_tested = 0
         self._stop = threading.Event()
         self._interruption = ""
         self._guard: Guard | None = None
@@ -84,10 +109,16 @@ class LiveRig:
 
     @property
     def at_home(self) -> bool:
-        """False also if the arm cannot be read."""
+        """Wherever its gripper is. False also if the arm cannot be read."""
         with suppress(FaultError, StoppedError, UnsafeActionError):
-            return not self._astray(self._hardware.observe(()).joints, self.spec.home)
+            return not self._astray(self._hardware.observe(()).joints, self.spec.home, ~self._grippers)
         return False
+
+    @property
+    def alarms(self) -> ServoAlarms:
+        """All zero for hardware that reports none."""
+        arm = self.describe().get("arm")
+        return ServoAlarms.model_validate(arm.get("alarms", {}) if isinstance(arm, dict) else {})
 
     def glance(self) -> str:
         """Between attempts, even when stopped: feed the viewer. Returns what is wrong with the rig."""
@@ -102,13 +133,35 @@ class LiveRig:
         return self._hardware.describe()
 
     def reset(self, scene: Scene) -> None:
-        """Bring the arm home. A person builds the scene."""
+        """Bring the arm home, all but its gripper. A person builds the scene."""
         self._await_devices(())
-        self.move_slowly(self.spec.home)
+        self.move_slowly(self.spec.home, ~self._grippers)
+
+    def open_gripper(self) -> None:
+        """Only when a person has asked for it, since it drops what the gripper holds."""
+        self._await_devices(())
+        self._move_gripper(self._high, f"The gripper does not open. {_DEAD_GRIPPER_CURE}")
+
+    def home_gripper(self) -> None:
+        """Once a person has said to start. Raises `FaultError` if it holds something, or no longer works."""
+        here, home = self._await_devices(()).joints, self.spec.home
+        # Far enough that a gripper which does not follow is out of tolerance.
+        step = 2 * self._safety.pose_tolerance
+        if (home - here)[self._grippers].max(initial=0) > self._safety.pose_tolerance:
+            self._move_gripper(np.maximum(here - step, self._low), _BLOCKED_GRIPPER)  # Or it might drop it.
+        self._move_gripper(home, _BLOCKED_GRIPPER)
+        if (overloads := self.alarms.gripper_overloads) != self._overloads_tested:
+            dead = f"The gripper has not moved since its overload. {_DEAD_GRIPPER_CURE}"
+            self._move_gripper(np.where(home + step <= self._high, home + step, home - step), dead)
+            self._move_gripper(home, dead)
+            self._overloads_tested = overloads
+        if self.alarms.gripper_overloaded:
+            raise FaultError(f"The gripper still reports an overload. {_DEAD_GRIPPER_CURE}")
 
     def confirm_ready(self) -> None:
         """Just before an attempt: every camera is delivering, and the arm is at its start pose."""
-        self._confirm_pose(self._await_devices(self.spec.cameras).joints, self.spec.home)
+        joints = self._await_devices(self.spec.cameras).joints
+        self._confirm_pose(joints, self.spec.home, np.ones_like(self._grippers))
 
     def observe(self, cameras: Collection[str]) -> Observation:
         self._heed_a_stop()
@@ -129,21 +182,33 @@ class LiveRig:
         self._hardware.write(guard.admit(targets))
 
     def hold(self) -> None:
-        """Stay where the arm is now, not where it was heading. The gripper keeps its grip. Never raises."""
+        """Stay where the arm is now, not where it was heading, so that no servo pushes on. Never raises."""
         if self._holding:
             return  # Each new hold would let a loaded joint sag a little further.
         # An arm that cannot be read or reached keeps its last target.
         with suppress(FaultError, StoppedError, UnsafeActionError):
             seen = self._hardware.observe(())
             self._refuse_stale("The joints' reading", seen.captured_ns, self._safety.max_joint_age_s)
-            here = np.where(self._grips, self._guard.last_sent, seen.joints) if self._guard else seen.joints
-            self._guard = Guard(self.spec, here)
-            self._hardware.write(self._guard.admit(here))
+            self._guard = Guard(self.spec, seen.joints)
+            self._hardware.write(self._guard.admit(seen.joints))
             self._holding = True
 
-    def move_slowly(self, pose: Joints) -> None:
-        """Along a straight line in joint space, and confirmed on arrival."""
+    def ease_gripper(self, measured: Joints) -> None:
+        """End a gripper's squeeze. The other joints keep their targets."""
+        if self._guard:
+            targets = np.where(self._grippers, measured, self._guard.last_sent)
+            self._guard = Guard(self.spec, targets)
+            self._hardware.write(self._guard.admit(targets))
+
+    def move_slowly(self, pose: Joints, moving: NDArray[np.bool_] | None = None) -> None:
+        """Along a straight line in joint space, and confirmed on arrival. Only the joints marked `moving`."""
         start = joints = self.observe(()).joints
+        moving = np.ones_like(self._grippers) if moving is None else moving
+        if self._guard:
+            # A joint that is to stay keeps its target, since aiming it where it has sagged to would lower it.
+            sagged = abs(start - self._guard.last_sent) <= self._safety.pose_tolerance
+            start = np.where(sagged & ~moving & ~self._grippers, self._guard.last_sent, start)
+        pose = np.where(moving, pose, start)
         self._guard, fps = Guard(self.spec, start), self.spec.fps
         ticks = max(1, math.ceil(abs(pose - start).max() / self._safety.slow_speed_per_s * fps))
         try:
@@ -156,9 +221,10 @@ class LiveRig:
                         self._show()
                 self.clock.sleep_until(next_tick_ns)
                 before, joints = joints, self.observe(()).joints
-                if tick >= ticks and abs(joints - before).max() < _AT_REST and not self._astray(joints, pose):
+                at_rest = tick >= ticks and abs(joints - before).max() < _AT_REST
+                if at_rest and not self._astray(joints, pose, moving):
                     return
-            self._confirm_pose(joints, pose)
+            self._confirm_pose(joints, pose, moving)
         except BaseException:
             self.hold()
             raise
@@ -171,9 +237,7 @@ class LiveRig:
                 self.hold()
             else:
                 self._hardware.recover()
-                self.move_slowly(
-                    np.array([self._safety.park.get(j.name, j.home) for j in self.spec.joints], np.float32)
-                )
+                self._park()
                 parked = True
         except (FaultError, StoppedError, UnsafeActionError) as error:
             raise ProctorError(
@@ -181,6 +245,23 @@ class LiveRig:
             ) from error
         finally:
             self._hardware.close(release=parked)
+
+    def close_unmoved(self) -> None:
+        """For an arm that was only read. It stays where it was found, with torque only if it had some."""
+        self._hardware.close(release=self._found_limp)
+
+    def _park(self) -> None:
+        park, names = self._safety.park, self.spec.joint_names
+        home = self.spec.home_or(self.observe(()).joints)
+        pose = np.array([park.get(name, value) for name, value in zip(names, home, strict=True)], np.float32)
+        self.move_slowly(pose, ~self._grippers)
+
+    def _move_gripper(self, pose: Joints, if_it_fails: str) -> None:
+        try:
+            self.move_slowly(pose, self._grippers)
+        except _NotInPositionError:
+            raise FaultError(if_it_fails) from None
+        self.ease_gripper(self.observe(()).joints)
 
     def _await_devices(self, cameras: Collection[str]) -> Observation:
         deadline_ns = self.clock.now_ns() + round(self._safety.ready_timeout_s * NS_PER_S)
@@ -221,13 +302,15 @@ class LiveRig:
         if (age_s := (self.clock.now_ns() - captured_ns) / NS_PER_S) > max_age_s:
             raise FaultError(f"{what} is {age_s:.2f} s old, and the limit is {max_age_s:g} s.")
 
-    def _confirm_pose(self, joints: Joints, pose: Joints) -> None:
-        if astray := self._astray(joints, pose):
-            raise FaultError(f"The arm is not in position: {'; '.join(astray)}. Something may be in its way.")
+    def _confirm_pose(self, joints: Joints, pose: Joints, checked: NDArray[np.bool_]) -> None:
+        if astray := self._astray(joints, pose, checked):
+            raise _NotInPositionError(
+                f"The arm is not in position: {'; '.join(astray)}. Something may be in its way."
+            )
 
-    def _astray(self, joints: Joints, pose: Joints) -> list[str]:
+    def _astray(self, joints: Joints, pose: Joints, checked: NDArray[np.bool_]) -> list[str]:
         return [
             f"{joint.name} is at {at:.1f}, not {wanted:.1f}"
-            for joint, at, wanted in zip(self.spec.joints, joints, pose, strict=True)
-            if abs(at - np.clip(wanted, joint.low, joint.high)) > self._safety.pose_tolerance
+            for joint, at, wanted, counts in zip(self.spec.joints, joints, pose, checked, strict=True)
+            if counts and abs(at - np.clip(wanted, joint.low, joint.high)) > self._safety.pose_tolerance
         ]

@@ -7,6 +7,9 @@ from proctor.core.values import Frozen
 from proctor.study.labels import AuthorKind as AuthorKind
 from proctor.study.labels import Label as Label
 
+RULES_VERSION = 2
+"""See `Recording.rules_version`."""
+
 
 class Trial(Frozen):
     id: str
@@ -70,6 +73,12 @@ class Skip(Frozen):
     author: str
 
 
+class Home(Frozen):
+    """Where a real arm starts every attempt, by joint."""
+
+    pose: dict[str, float]
+
+
 class Recording(Frozen):
     """What an attempt left behind."""
 
@@ -81,6 +90,11 @@ class Recording(Frozen):
     late_frames: int = 0
     repeated_frames: int = 0
     guard_interventions: int = 0
+    gripper_overloads: int = 0
+    voltage_dips: int = 0
+    """How often the servos raised these two alarms. Neither decides an attempt."""
+    rules_version: int = 1
+    """Of how an arm's attempt is run. It rises when a corrected fault changes what a policy can achieve."""
     stopped: bool = False
     """Someone stopped the arm."""
     ended_early: bool = False

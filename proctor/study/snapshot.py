@@ -28,6 +28,8 @@ class Snapshot:
     decisions_undone: int = 0
     verdict_log: Sequence[Entry[Verdict]] = ()
     label_log: Sequence[Entry[Label]] = ()
+    home: dict[str, float] | None = None
+    """The pose that was chosen for a real arm whose config gives no home."""
 
     def withdrawn(self, what: str) -> set[str]:
         """The names of the withdrawn, where `what` is `policy`, `task` or `object`."""

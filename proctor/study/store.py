@@ -18,6 +18,7 @@ from proctor.study.records import (
     Amendment,
     Attempt,
     Decision,
+    Home,
     Label,
     PolicyEntry,
     Recording,
@@ -51,6 +52,8 @@ _OPERATORS_TABLES = {
     "decisions": "judgement TEXT NOT NULL, decided INTEGER NOT NULL",
     "finishes": "last_decision INTEGER NOT NULL, author TEXT NOT NULL",
 }
+_HOMES = {"homes": "body TEXT NOT NULL"}
+"""Made when a real arm's home is first chosen."""
 _DECISIONS: dict[str, type[Verdict | Void | Skip]] = {
     "verdicts": Verdict,
     "operator_voids": Void,
@@ -95,6 +98,12 @@ class Store:
 
     def add_amendment(self, amendment: Amendment) -> None:
         self._append("amendments", body=amendment.model_dump_json(exclude={"at"}))
+
+    def add_home(self, pose: dict[str, float]) -> None:
+        with self.transaction():
+            if not self._has_table("homes"):
+                self._create(_HOMES)
+            self._append("homes", body=Home(pose=pose).model_dump_json())
 
     def start_attempt(self, policy: str, trial: str) -> int:
         return self._append("attempts", policy=policy, trial=trial)
@@ -147,6 +156,7 @@ class Store:
             decisions_undone=len(self._decisions(_UNDONE)),
             verdict_log=self.verdict_log(),
             label_log=self.label_log(),
+            home=self._all("homes", Home)[-1].pose if self._has_table("homes") else None,
         )
 
     def manifest(self) -> Manifest | None:

@@ -1,7 +1,7 @@
 from proctor.core.arm import RigSpec
 from tests.shipped import shipped, twin_spec
 
-DEGREES = twin_spec()
+DEGREES = twin_spec(**shipped("rig/so101")["spec"])
 NORMALISED = RigSpec.model_validate(DEGREES.model_dump() | shipped("rig/so101_normalised")["spec"])
 RAISED = (20, -30, 25, 40, -60, 50)
 

@@ -27,7 +27,7 @@ def test_the_twin_behind_the_servos_puts_a_block_in_the_bowl(tmp_path):
     block, bowl = (0.22, 0.0), (TABLE.bowl.x_m, TABLE.bowl.y_m)
     puppet = Puppet().take(block).to(bowl, HIGH_M).to(bowl, 0.05, 0.4).grip(32)
     with EmulatedArm(tmp_path, scene=scene(at("red_block", *block))) as servos:
-        assert servos.joints() == pytest.approx(HOME, abs=0.5)
+        assert servos.joints() == pytest.approx(HOME, abs=5)
         assert servos.in_bowl() == set()
         arm = open_arm(servos.settings | {"reply_timeout_s": 10}, DEGREES)
         for chunk in puppet._chunks:

@@ -3,14 +3,17 @@
 import gc
 import json
 import os
+import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
-from proctor.robot.arms import open_arm
+from proctor.robot.arms import alarms, open_arm
 from tests.arms.helpers import DEGREES, NORMALISED, RAISED, released
+from tests.emulators.calibrations import FOLLOWER, FULL_ROLL_FOLLOWER, SHORTER_FOLLOWER
 from tests.emulators.so101 import HOME, JOINTS, EmulatedArm
 from tests.waiting import until
 
@@ -85,32 +88,48 @@ def test_only_a_release_drops_the_torque(servos):
 
 @pytest.mark.parametrize("spec", [DEGREES, NORMALISED], ids=["degrees", "normalised"])
 def test_targets_and_readings_are_in_the_specs_units(servos, spec):
-    degrees_per_unit = np.array([1.1007, 1.0004, 0.9688, 0.9503, 1.8, 1]) if spec is NORMALISED else 1
+    degrees_per_unit = np.array([1.2004, 1.0501, 0.971, 1.0404, 1.6919, 1]) if spec is NORMALISED else 1
     with opened(servos, spec) as arm:
-        assert arm.read().joints == pytest.approx(spec.home, abs=0.2)
+        assert arm.read().joints == pytest.approx(np.divide(HOME, degrees_per_unit), abs=0.2)
         for pose in np.random.default_rng(0).uniform([-60] * 5 + [0], 60, (3, 6)):
             move(arm, servos, pose)
             assert servos.joints() == pytest.approx(pose * degrees_per_unit, abs=0.2)
 
 
-def test_limits_narrow_to_the_calibration_which_is_described(servos):
-    calibration = json.loads(servos.calibration_file.read_text())
-    calibration["elbow_flex"] |= {"range_min": 1154, "range_max": 2974}
-    servos.calibration_file.write_text(json.dumps(calibration))
-    servos.set_register("elbow_flex", "min_position_limit", 1154)
-    servos.set_register("elbow_flex", "max_position_limit", 2974)
-    with opened(servos) as arm:
-        assert (arm.joints[2].low, arm.joints[2].high) == pytest.approx((-80, 80))
-        assert arm.joints[4] == DEGREES.joints[4]
-        assert (
-            json.loads(json.dumps(arm.describe()))["calibration"]["elbow_flex.pos"]
-            == calibration["elbow_flex"]
-        )
+@pytest.mark.parametrize(
+    ("calibration", "reaches_deg"),
+    [
+        (FOLLOWER, [120.0, 105.0, 97.1, 104.0, 169.2]),
+        (SHORTER_FOLLOWER, [110.7, 103.6, 97.4, 102.3, 170.4]),
+        (FULL_ROLL_FOLLOWER, [120.7, 101.5, 100.0, 99.9, 180.0]),
+    ],
+)
+def test_the_limits_are_those_of_the_calibration_which_is_described(tmp_path, calibration, reaches_deg):
+    with EmulatedArm(tmp_path, calibration=calibration) as servos, opened(servos) as arm:
+        assert [joint.high for joint in arm.joints] == pytest.approx([*reaches_deg, 100], abs=0.06)
+        assert [-joint.low for joint in arm.joints] == pytest.approx([*reaches_deg, 0], abs=0.06)
+        described = json.loads(json.dumps(arm.describe()))["calibration"]["elbow_flex.pos"]
+        assert described == json.loads(servos.calibration_file.read_text())["elbow_flex"]
+
+
+def test_a_labs_own_limit_holds_where_it_is_the_narrower(servos):
+    pan = DEGREES.joints[0].model_copy(update={"low": -45})
+    with opened(servos, DEGREES.model_copy(update={"joints": (pan, *DEGREES.joints[1:])})) as arm:
+        assert (arm.joints[0].low, arm.joints[0].high) == pytest.approx((-45, 120), abs=0.1)
+
+
+@pytest.mark.parametrize("joint", [0, 1, 2, 3, 5])
+def test_a_joint_whose_calibration_wrapped_is_refused_untouched(tmp_path, joint):
+    calibration = [(400, 2, 4094) if place == joint else entry for place, entry in enumerate(FOLLOWER)]
+    with EmulatedArm(tmp_path, calibration=calibration) as servos:
+        with pytest.raises(ProctorError, match=f"{JOINTS[joint]}.pos was calibrated over 360 degrees"):
+            open_arm(servos.settings, DEGREES)
+        assert servos.writes() == []
 
 
 def test_a_tick_is_three_packets_and_a_needless_recovery_writes_nothing(arm, servos):
     before = servos.packets()
-    arm.write(DEGREES.home)
+    arm.write(np.float32(HOME))
     arm.read()
     assert servos.packets() - before - arm.describe()["lost_packets"] == 3
     writes = servos.writes()
@@ -145,7 +164,7 @@ def test_a_replugged_port_is_reopened_without_a_write(arm, servos, noticed):
     writes = servos.writes()
     servos.unplug()
     if noticed:
-        for call in (arm.read, lambda: arm.write(DEGREES.home)):
+        for call in (arm.read, lambda: arm.write(np.float32(HOME))):
             with pytest.raises(FaultError, match="vanished"):
                 call()
         with pytest.raises(FaultError, match="no port"):
@@ -174,42 +193,89 @@ def test_after_a_power_cut_the_arm_is_held_where_it_fell_and_configured_again(ar
     assert servos.register("elbow_flex", "acceleration") == 254
 
 
-def test_an_overload_is_unsafe_and_the_arm_stops_pushing_but_keeps_its_grip(arm, servos):
+def read_until(arm, condition):
+    return until(lambda: condition(reading := arm.read()) and reading)
+
+
+def grasp(arm, servos):
+    """As a policy does: it asks for jaws that are shut, around an object that keeps them at 30."""
+    move(arm, servos, [*HOME[:5], 50])
+    servos.set_object(30)
+    arm.write(np.float32([*HOME[:5], 0]))
+    read_until(arm, lambda reading: reading.joints[5] < 31)
+
+
+def test_a_stalled_joint_is_unsafe_and_every_servo_stops_pushing(arm, servos):
+    grasp(arm, servos)
     servos.block("elbow_flex")
-    servos.block("gripper")
-    arm.write(np.array([0, -95, 0, 70, 0, 0], np.float32))
-    arm.read()
-    servos.overload("elbow_flex")
-    with pytest.raises(UnsafeActionError, match="elbow_flex"):
-        arm.read()
-    assert servos.goals()[[2, 5]] == pytest.approx([60, 0], abs=0.2)
+    arm.write(np.float32([0, -104, 0, 70, 0, 0]))
+    with pytest.raises(UnsafeActionError, match=r"^The servo of elbow_flex.pos is overloaded.$"):
+        read_until(arm, lambda _: False)
+    assert servos.goals()[[2, 5]] == pytest.approx([96, 30], abs=0.2)
     arm.read()
 
 
 def test_an_overload_that_stays_is_not_blamed_on_the_next_policy(arm, servos):
-    servos.overload("gripper", latched=True)
-    with pytest.raises(FaultError, match=r"gripper\.pos is overloaded.*power"):
+    servos.overload("wrist_flex", latched=True)
+    with pytest.raises(FaultError, match=r"wrist_flex\.pos is overloaded.*power"):
         arm.recover()
     servos.heal()
     arm.recover()
     arm.read()
 
 
-def test_a_gripper_may_be_allowed_to_overload(servos):
-    with opened(servos, may_overload=["gripper.pos"]) as arm:
-        servos.overload("gripper", latched=True)
+def test_a_firm_grasp_raises_the_grippers_alarm_which_is_counted_once_and_ends_nothing(arm, servos):
+    grasp(arm, servos)
+    read_until(arm, lambda reading: reading.alarms.gripper_overloaded)
+    assert [arm.read().alarms.gripper_overloads for _ in range(3)] == [1, 1, 1]
+    assert servos.goals()[5] == pytest.approx(0, abs=0.1), "The policy's grip is its own"
+    arm.write(np.float32([*HOME[:5], 30]))
+    assert not arm.read().alarms.gripper_overloaded
+    assert arm.describe()["alarms"]["gripper_overloads"] == 1
+
+
+def test_a_gripper_that_a_killed_run_left_squeezing_is_eased_on_opening(servos):
+    with opened(servos) as arm:
+        grasp(arm, servos)
+    before = len(servos.writes())
+    with opened(servos):
+        assert servos.goals()[5] == pytest.approx(30, abs=0.2)
+    assert {write.joint for write in servos.writes()[before:]} == {"gripper"}
+
+
+def test_a_joint_may_be_allowed_to_overload(servos):
+    with opened(servos, may_overload=["wrist_roll.pos"]) as arm:
+        servos.overload("wrist_roll", latched=True)
         arm.read()
         servos.overload("wrist_flex")
         with pytest.raises(UnsafeActionError, match="wrist_flex"):
             arm.read()
 
 
-def test_heat_and_voltage_are_faults_by_joint_and_outrank_an_overload(arm, servos):
-    servos.set_temperature("shoulder_lift", 75)
+def test_the_supply_sags_in_fast_motion_which_is_counted_and_ends_nothing(arm, servos):
+    def swing():
+        for pose in ([80, 60, -60, -60, 90, 90], HOME):
+            move(arm, servos, pose)
+        return arm.read().alarms.voltage_dips
+
+    assert until(swing) >= 1
+
+
+def test_a_voltage_that_stays_low_is_a_fault(arm, servos, monkeypatch):
     servos.set_voltage("wrist_roll", 3.5)
-    servos.overload("shoulder_lift")
-    with pytest.raises(FaultError, match=r"shoulder_lift\.pos is overheating.*wrist_roll\.pos has a voltage"):
+    assert read_until(arm, lambda reading: reading.alarms.voltage_dips).alarms.voltage_dips == 1
+    monkeypatch.setattr(alarms, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 3))
+    with pytest.raises(FaultError, match=r"wrist_roll\.pos has a voltage"):
         arm.read()
+
+
+def test_heat_is_a_fault_that_outranks_an_overload_and_ends_a_squeeze(arm, servos):
+    grasp(arm, servos)
+    servos.set_temperature("gripper", 75)
+    servos.overload("shoulder_lift")
+    with pytest.raises(FaultError, match=r"gripper\.pos is overheating"):
+        arm.read()
+    assert servos.goals()[5] == pytest.approx(30, abs=0.2)
 
 
 def test_a_busy_port_is_refused(arm, servos):
@@ -240,6 +306,7 @@ def test_a_forbidden_port_names_the_group(servos, tmp_path, monkeypatch):
         (lambda s: s.set_pose((0, -95, 120, 70, 0, 5)), "elbow_flex.pos is 23 degrees outside"),
         (lambda s: s.set_register("gripper", "model_number", 1), "gripper.pos has the model number 1"),
         (lambda s: s.set_temperature("gripper", 80), "gripper.pos is overheating"),
+        (lambda s: s.set_voltage("gripper", 12), "gripper.pos has a voltage outside"),
         (lambda s: s.unplug(), "no port.*lerobot-find-port"),
     ],
 )

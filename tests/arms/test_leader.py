@@ -10,7 +10,7 @@ from tests.emulators.so101 import EmulatedArm
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(("spec", "roll"), [(DEGREES, -60), (NORMALISED, -33.3)])
+@pytest.mark.parametrize(("spec", "roll"), [(DEGREES, -60), (NORMALISED, -35.6)])
 def test_a_leader_stays_limp_and_reads_in_the_specs_units(leader_servos, spec, roll):
     with closing(open_leader(leader_servos.settings, spec)) as leader:
         leader_servos.set_pose(RAISED)

@@ -51,8 +51,8 @@ def test_two_arms_as_one_robot(servos, tmp_path):
         arm.recover()
         arm.write(np.array(RAISED + HOME, np.float32))
         until(lambda: np.allclose([*servos.joints(), *right.joints()], RAISED + HOME, atol=0.2))
-        right.overload("gripper")
-        with pytest.raises(UnsafeActionError, match="right_gripper"):
+        right.overload("wrist_flex")
+        with pytest.raises(UnsafeActionError, match="right_wrist_flex"):
             arm.read()
         arm.close(release=True)
         assert not any(servos.torque() + right.torque())

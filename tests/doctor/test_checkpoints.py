@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 import yaml
+from proctor.policies.training_data import TrainingRanges
+from proctor.policies.units import weigh
 
 import proctor
 from proctor import ProctorError
-from proctor.api.doctor.training import TrainingRanges
-from proctor.api.doctor.units import weigh
 from tests.arms.helpers import DEGREES
 from tests.doctor.matching import assert_lines
 from tests.emulators.so101 import JOINTS
@@ -17,7 +17,7 @@ from tests.shipped import SHARED_DATA, needs_shared_data
 
 pytestmark = pytest.mark.slow
 
-LOW, HIGH = np.array([-50, -97, -60, -20, -70, 1.0]), np.array([55, 40, 85, 88, 60, 60.0])
+LOW, HIGH = np.array([-50, -97, -60, -20, -70, 1.0]), np.array([55, 40, 95, 88, 60, 60.0])
 
 
 def readings(unit, rng):
@@ -102,7 +102,7 @@ def test_a_draft_is_refused_until_it_is_confirmed(examine, rig, tmp_path):
         "fps": None,
     }
     assert yaml.safe_load(draft.read_text()) == expected
-    assert "-96.8 to   96.8 degrees, now 60.0" in draft.read_text()
+    assert "-97.1 to   97.1 degrees, now 96.0" in draft.read_text()
     with pytest.raises(ProctorError, match="real rig needs"):
         proctor.plan(tmp_path / "study", [str(draft)], ["rig=so101", *rig])
     assert_lines(examine(policies=[str(draft)]), "Fill in fps in its YAML")
@@ -144,14 +144,14 @@ def test_a_declaration_that_the_evidence_contradicts(examine, tmp_path):
 
 def test_other_zero_points_and_other_faults_are_all_told(examine, servos, tmp_path):
     low, high = LOW.copy(), HIGH.copy()
-    low[[1, 4]], high[[1, 4]] = (20, 0), (190, 0.001)
+    low[[1, 4]], high[[1, 4]] = (20, 0), (120, 0.001)
     policy = save_processors(tmp_path / "old", low, high, cameras=["front"])
     servos.set_pose((-90, 30, 0, 0, 0, 5))
     assert_lines(
-        examine(policies=[policy]),
+        examine("rig.spec.joints.1.home=-95", policies=[policy]),
         "problem .*cameras that it is not given: front",
         "problem .*declares no units",
-        "warning .*shoulder_lift.pos was trained from 20 to 190, but moves from -100 to 100",
+        "warning .*shoulder_lift.pos was trained from 20 to 120, but moves from -105 to 105",
         "warning .*its home is -95",
         "warning policy old: shoulder_pan.pos was trained from -50 to 55, but is now at -90",
         "warning .*wrist_roll.pos hardly moved",

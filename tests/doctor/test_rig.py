@@ -23,7 +23,7 @@ def test_the_command_passes_a_sound_rig_and_writes_nothing_to_a_servo(
     output = cli("doctor", *rig, *leader_servos.overrides, *camera("wrist", 240), "rig.spec.fps=5")
     for subject in ("arm port", "arm calibration", "arm servos", "leader servos", "camera wrist", "disk"):
         assert f"OK       {subject}:" in output
-    assert "gripper.pos 32 C, 12.0 V" in output
+    assert "gripper.pos 32 C, 5.0 V" in output
     for arm in (servos, leader_servos):
         assert arm.packets() > 100
         assert arm.writes() == []
@@ -49,7 +49,7 @@ def test_many_faults_at_once_are_all_found_each_with_its_cure(examine, servos, c
     servos.set_register("shoulder_pan", "homing_offset", 0)
     servos.set_temperature("shoulder_lift", 74)
     servos.set_temperature("elbow_flex", 64)
-    servos.set_voltage("wrist_flex", 10.4)
+    servos.set_voltage("wrist_flex", 4.0)
     servos.overload("gripper", latched=True)
     servos.set_register("gripper", "firmware_minor_version", 9)
     cameras = [*camera("wrist", 7), *camera("middle", 30)]
@@ -60,7 +60,7 @@ def test_many_faults_at_once_are_all_found_each_with_its_cure(examine, servos, c
             "rig.arm.reply_timeout_s=2",
             "+rig.arm.num_read_retries=0",
             "rig.spec.joints.2.home=120",
-            "rig.safety.park={wrist_flex.pos:97}",
+            "rig.safety.park={wrist_flex.pos:106}",
             policies=["oracle"],
         ),
         r"problem arm port: .*no answer comes from wrist_roll.pos.*cable",
@@ -68,12 +68,12 @@ def test_many_faults_at_once_are_all_found_each_with_its_cure(examine, servos, c
         r"problem arm servos: .*shoulder_lift.pos is overheating.*74 C.*cool",
         r"problem arm servos: .*gripper.pos is overloaded.*power off and on",
         r"warning arm servos: .*elbow_flex.pos is at 64 C.*cool",
-        r"warning arm servos: .*wrist_flex.pos gets 10.4 V.*cable",
+        r"warning arm servos: .*wrist_flex.pos gets 4.0 V.*cable",
         r"problem arm servos: .*firmware.*gripper.pos 3.9.*Feetech",
         r"problem camera middle: .*does not exist.*Plug",
         r"problem camera wrist: It delivers .* runs at 30.*USB 3",
         r"problem poses: The home of elbow_flex.pos is 120.*rig.spec.joints",
-        r"warning poses: The park of wrist_flex.pos is 97.*rig.safety.park",
+        r"warning poses: The park of wrist_flex.pos is 106.*rig.safety.park",
         r"problem policy oracle: .*rig=twin",
     )
     assert servos.writes() == []
@@ -105,15 +105,25 @@ def test_an_arm_without_power(examine, servos):
 
 def test_a_joint_calibrated_over_part_of_its_travel(examine, servos):
     text = servos.calibration_file.read_text()
-    servos.calibration_file.write_text(text.replace("3166", "2100"))
-    servos.set_register("elbow_flex", "max_position_limit", 2100)
+    servos.calibration_file.write_text(text.replace("3110", "2039"))
+    servos.set_register("elbow_flex", "max_position_limit", 2039)
     servos.set_pose((0, -95, 0, 70, 0, 5))
     assert_lines(
-        examine(),
+        examine("rig.spec.joints.2.home=60"),
         "warning arm calibration: elbow_flex.pos was calibrated over only 100 degrees",
         "problem poses: The home of elbow_flex.pos is 60, outside -50.0 to 50.0",
         "problem poses: The park of elbow_flex.pos is 92",
     )
+
+
+def test_a_joint_whose_calibration_wrapped(examine, servos):
+    text = servos.calibration_file.read_text()
+    servos.calibration_file.write_text(text.replace(": 822,", ": 2,").replace("3211", "4094"))
+    assert_lines(examine(), "problem arm calibration: shoulder_lift.pos was calibrated over 360 degrees")
+
+
+def test_a_camera_that_the_spec_lacks_is_not_passed_over_in_silence(examine):
+    assert_lines(examine("+rig.cameras.top={kind:usb}"), "warning cameras: Camera 'top' is under rig.cameras but")
 
 
 def test_units_that_the_driver_cannot_give(examine):

@@ -23,12 +23,12 @@ def end(controls):
 
 
 def test_the_arm_homes_slowly_runs_records_and_parks_before_it_is_released(lab, stock):
-    lab.servos.set_pose([-30, -95, 60, 70, 0, 5])
+    lab.servos.set_pose([-30, *HOME[1:]])
     at_set_up = []
     operator = ScriptedOperator(
         lab.once_moving(end), on_set_up=lambda _: at_set_up.append(lab.servos.joints())
     )
-    lab.run(operator, "rig.safety.slow_speed_per_s=45")
+    lab.run(operator, "rig.safety.slow_speed_per_s=45", "rig.spec.joints.0.home=0")
 
     assert at_set_up[0] == pytest.approx(HOME, abs=1)
     pans = [
@@ -116,7 +116,7 @@ def test_an_arm_that_was_moved_after_homing_does_not_start_and_costs_no_retry(la
     def knock(trial):
         if len(lab.attempts) == 1:
             lab.servos.block("wrist_roll")
-            lab.servos.set_pose([0, -95, 60, 70, 30, 5])
+            lab.servos.set_pose([*HOME[:4], 30, HOME[5]])
 
     def notice(progress):
         shown.append(progress.notice)

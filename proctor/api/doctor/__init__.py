@@ -18,7 +18,7 @@ from proctor.core.values import parse
 from proctor.eval_protocols.config import NO_RIG, StudyConfig
 from proctor.eval_protocols.protocol import EvalProtocol, open_protocol
 from proctor.robot.arms.config import ARM, LEADER
-from proctor.robot.direct import DirectSettings
+from proctor.robot.direct import DirectSettings, notes_on_unused_cameras
 from proctor.study.folder import Study
 from proctor.study.snapshot import Snapshot
 
@@ -51,6 +51,8 @@ def doctor(
     spec = parse(RigSpec, settings.rig.settings.get("spec"), "rig.spec")
 
     findings = list(_check_design(resolve(frozen=frozen), settings)) if frozen else []
+    if snapshot and snapshot.home and not findings:
+        spec = spec.with_home(snapshot.home)
     seen = arm.Seen(spec.joints)
     findings += contained("rig", _check_rig(settings, spec, seen, listen_s))
     checks = PolicyChecks(spec, seen, Path(drafts))
@@ -61,6 +63,7 @@ def doctor(
             named |= named_by_policies([parse_policy(text)])
     for entry in snapshot.active_policies if snapshot else ():
         findings += contained(f"policy {entry.name}", checks.stored(entry, named))
+    findings += checks.starts()
     findings += contained("disk", disk.check(folder, settings, snapshot, len(policies)))
     return Checkup(tuple(findings))
 
@@ -108,6 +111,7 @@ def _check_rig(config: StudyConfig, spec: RigSpec, seen: arm.Seen, listen_s: flo
         )
         return
     rig = parse(DirectSettings, {key: value for key, value in settings.items() if key != "ros"}, "rig")
+    yield from (Finding("cameras", "warning", note) for note in notes_on_unused_cameras(settings))
     if "ros" in settings:
         yield from contained("ros", streams.check_graph(settings, spec, seen, listen_s))
     else:

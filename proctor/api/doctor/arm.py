@@ -10,6 +10,7 @@ from proctor.robot.arms.chain import Chain
 from proctor.robot.arms.config import Role
 from proctor.robot.arms.driver import BUS_ERRORS, Driver
 from proctor.robot.arms.problems import Problem
+from proctor.robot.limits import so101_bounded
 from proctor.robot.live import Safety
 
 _TEST_READS = 100
@@ -64,7 +65,7 @@ def check(role: Role, settings: Mapping[str, Any], spec: RigSpec, seen: Seen) ->
 
 def check_poses(joints: Sequence[JointSpec], safety: Safety) -> Iterator[Finding]:
     by_name = {joint.name: joint for joint in joints}
-    poses = [("home", "its home in rig.spec.joints", joint.name, joint.home) for joint in joints]
+    poses = [("home", "its home in rig.spec.joints", j.name, j.home) for j in joints if j.home is not None]
     poses += [("park", "rig.safety.park", name, value) for name, value in safety.park.items()]
     findings = []
     for pose, key, name, value in poses:
@@ -88,7 +89,7 @@ def _check_calibration(subject: str, chain: Chain, spec: RigSpec, seen: Seen) ->
     if problems := chain.file_problems():
         yield from _judged(subject, problems, "")
         return
-    for joint in spec.joints:
+    for joint in map(so101_bounded, spec.joints):
         expected_deg = _LEAST_SHARE_OF_TRAVEL * (joint.high - joint.low) if joint.unit == "degrees" else 0
         if joint.name in chain.units and chain.travel_deg(joint.name) < max(expected_deg, _LEAST_TRAVEL_DEG):
             text = f"{joint.name} was calibrated over only {chain.travel_deg(joint.name):.0f} degrees."

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from proctor.api.doctor.units import Evidence
 from proctor.api.policy_specs import PolicyRequest
+from proctor.policies.units import Evidence
 
 _HOW_TO_TELL = (
     "Write degrees if the demonstrations were recorded with use_degrees=true, which has been LeRobot's "

@@ -1,7 +1,7 @@
 """Each policy's contract against the rig, and a checkpoint's units against the evidence for them."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from proctor.api.doctor.arm import Seen
@@ -9,17 +9,16 @@ from proctor.api.doctor.draft import write_draft
 from proctor.api.doctor.findings import Finding, contained
 from proctor.api.doctor.ranges import compare, table
 from proctor.api.doctor.servers import assume_the_rigs, check_server
-from proctor.api.doctor.training import training_fps, training_ranges
-from proctor.api.doctor.units import Evidence, weigh
 from proctor.api.policy_specs import PolicyRequest, parse_policy
 from proctor.api.stored_keys import refuse_a_stored_policy
 from proctor.core.arm import RigSpec
+from proctor.eval_protocols.home import home_warnings
 from proctor.policies.candidate import Candidate
 from proctor.policies.checkpoint import Checkpoint
+from proctor.policies.training_data import TrainingPoses, training_fps, training_poses
+from proctor.policies.units import Evidence, refuse_another_arms_ranges, weigh
 from proctor.policies.vlm.access import KeyUse
 from proctor.study.records import PolicyEntry
-
-_RIG_FOR = {"degrees": "rig=so101", "normalised": "rig=so101_normalised"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class PolicyChecks:
     spec: RigSpec
     seen: Seen
     drafts: Path
+    trained: list[TrainingPoses] = field(default_factory=list)
+    """Of each checkpoint that has been checked, and that can be this arm's."""
 
     def named(self, text: str) -> Iterator[Finding]:
         has_own_file = text.lower().endswith((".yaml", ".yml"))
@@ -47,28 +48,31 @@ class PolicyChecks:
             yield from contained(subject, self._contract(subject, request, fingerprint))
             return
         checkpoint = Checkpoint.find(settings["path"], settings.get("revision"))
-        folder = checkpoint.folder
-        if checkpoint.training:
-            yield from contained(subject, self._contract(subject, request, fingerprint))
-            if ranges := training_ranges(folder, len(self.spec.joints)):
-                yield from compare(subject, ranges, self.seen)
-            return
-        undeclared = assume_the_rigs(request, self.spec)
+        undeclared = {} if checkpoint.training else assume_the_rigs(request, self.spec)
         completed = replace(request, settings=settings | undeclared)
         yield from contained(subject, self._contract(subject, completed, fingerprint))
 
-        ranges = training_ranges(folder, len(self.spec.joints))
-        evidence = weigh(ranges, self.spec.joints)
+        poses = training_poses(checkpoint.folder, len(self.spec.joints))
         if undeclared and not self.spec.simulated:
-            rows = table(ranges, self.seen) if ranges else []
-            path = write_draft(self.drafts, request, evidence, training_fps(folder), rows) if draft else None
+            evidence, fps = weigh(poses.ranges, self.spec.joints), training_fps(checkpoint.folder)
+            rows = table(poses.ranges, self.seen) if poses.ranges else []
+            path = write_draft(self.drafts, request, evidence, fps, rows) if draft else None
             yield _undeclared(subject, list(undeclared), evidence, path)
-        if evidence.unit and any(joint.unit not in (evidence.unit, "percent") for joint in self.spec.joints):
-            text = f"It was trained in {evidence.unit}, and the rig's units are others. {evidence.reason}"
-            cure = f"Declare `units: {evidence.unit}`, and use a rig such as {_RIG_FOR[evidence.unit]}."
-            yield Finding(subject, "problem", text, cure)
-        elif ranges:
-            yield from compare(subject, ranges, self.seen)
+        yield from contained(subject, self._ranges(subject, poses))
+
+    def _ranges(self, subject: str, poses: TrainingPoses) -> Iterator[Finding]:
+        if poses.ranges:
+            # Unlike `run`, the doctor holds the twin to a real arm's checks of units.
+            this_arm = self.spec.model_copy(update={"joints": self.seen.joints, "simulated": False})
+            refuse_another_arms_ranges(poses.ranges, this_arm)
+            yield from compare(subject, poses.ranges, self.seen)
+        self.trained.append(poses)
+
+    def starts(self) -> Iterator[Finding]:
+        """Once every policy has been checked."""
+        cure = "Compare policies whose demonstrations start alike, and make that pose the home."
+        starts = [TrainingPoses(start=poses.start) for poses in self.trained]
+        yield from (Finding("home", "warning", text, cure) for text in home_warnings(self.spec, starts))
 
     def _contract(self, subject: str, request: PolicyRequest, fingerprint: str) -> Iterator[Finding]:
         candidate = Candidate.build(request.name, request.kind, request.settings, self.spec)

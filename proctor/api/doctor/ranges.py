@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from proctor.api.doctor.arm import Seen
 from proctor.api.doctor.findings import Finding
-from proctor.api.doctor.training import TrainingRanges
+from proctor.policies.training_data import TrainingRanges
 
 _MARGIN = 10
 """How far apart two poses may be, in a joint's unit, before it is worth a word."""
@@ -23,7 +23,7 @@ def compare(subject: str, ranges: TrainingRanges, seen: Seen) -> Iterator[Findin
         trained = f"{joint.name} was trained from {low:.0f} to {high:.0f}"
         if ranges.are_readings and (low < joint.low - _MARGIN or high > joint.high + _MARGIN):
             doubts["range"].append(f"{trained}, but moves from {joint.low:.0f} to {joint.high:.0f}")
-        if not low - _MARGIN <= joint.home <= high + _MARGIN:
+        if joint.home is not None and not low - _MARGIN <= joint.home <= high + _MARGIN:
             doubts["home"].append(f"{trained}, but its home is {joint.home:.0f}")
         if not low - _MARGIN <= (now := seen.pose.get(joint.name, low)) <= high + _MARGIN:
             doubts["pose"].append(f"{trained}, but is now at {now:.0f}")

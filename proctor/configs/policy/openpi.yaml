@@ -9,6 +9,6 @@ images_key: null         # nest the images under this key, as ALOHA's transform 
 channels_first: false
 image_size: {width: 224, height: 224}  # null sends each frame at its own size
 resize: pad              # or stretch
-actions_per_chunk: null  # how many to execute before asking again; null is all
+actions_per_chunk: 5     # how many to execute before asking again, as in that example; null is all
 reconnect_s: 120
 api_key_env: null

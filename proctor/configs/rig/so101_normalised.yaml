@@ -6,11 +6,11 @@ defaults:
 _target_: proctor.robot.direct.open_rig
 spec:
   joints:
-    - {name: shoulder_pan.pos, unit: normalised, low: -100, high: 100, home: 0, max_speed_per_s: 245}
-    - {name: shoulder_lift.pos, unit: normalised, low: -100, high: 100, home: -95, max_speed_per_s: 270}
-    - {name: elbow_flex.pos, unit: normalised, low: -100, high: 100, home: 62, max_speed_per_s: 279}
-    - {name: wrist_flex.pos, unit: normalised, low: -100, high: 100, home: 73.7, max_speed_per_s: 284}
-    - {name: wrist_roll.pos, unit: normalised, low: -87.3, high: 90.4, home: 0, max_speed_per_s: 150}
-    - {name: gripper.pos, unit: percent, low: 0, high: 100, home: 5, max_speed_per_s: 250}
+    - {name: shoulder_pan.pos, unit: normalised, low: -100, high: 100, home: null, max_speed_per_s: 245}
+    - {name: shoulder_lift.pos, unit: normalised, low: -100, high: 100, home: null, max_speed_per_s: 270}
+    - {name: elbow_flex.pos, unit: normalised, low: -100, high: 100, home: null, max_speed_per_s: 279}
+    - {name: wrist_flex.pos, unit: normalised, low: -100, high: 100, home: null, max_speed_per_s: 284}
+    - {name: wrist_roll.pos, unit: normalised, low: -100, high: 100, home: null, max_speed_per_s: 150}
+    - {name: gripper.pos, unit: percent, low: 0, high: 100, home: null, max_speed_per_s: 250}
 safety:
   park: {shoulder_lift.pos: -100, elbow_flex.pos: 95, wrist_flex.pos: 73.7}

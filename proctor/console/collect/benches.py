@@ -187,7 +187,7 @@ class LeaderBench(Bench):
         return self.rig.describe() | {"leader": self._leader.describe()}
 
     def close(self) -> None:
-        """A page that was closed first must not keep the arm from parking. A stop does."""
+        """A page that was closed while the arm waited must not keep it from parking. A stop does."""
         if not self.rig.stopped:
             self.rig.resume()
         try:

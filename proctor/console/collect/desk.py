@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from proctor.console.channel import Channel, Command
 
 _IDLE_S = 0.1
+_MOVING = ("homing", "gripper", "joining", "positioning", "recording")
 
 
 class Controls(Protocol):
@@ -31,12 +32,15 @@ class Desk:
         self._lock = threading.Lock()
         self._answers: queue.SimpleQueue[Command] = queue.SimpleQueue()
         self._offered: Collection[str] = ()
-        self._go_resumes = False
+        self._go_resumes = self._moving = False
+        self.held_for_the_page = False
+        """The page was lost while the arm moved, and nobody has pressed a key since."""
 
     def begin(self, state: dict[str, Any], *offered: str, go_resumes: bool = False) -> None:
         """With `go_resumes`, `go` is the person's word that a stopped arm may move again."""
         with self._lock:
             self._answers, self._offered, self._go_resumes = queue.SimpleQueue(), offered, go_resumes
+            self._moving = state["stage"] in _MOVING
             self.channel.begin(state)
 
     def close(self, state: dict[str, Any]) -> None:
@@ -54,19 +58,19 @@ class Desk:
 
     def _hear(self, command: Command) -> None:
         action, controls = command["do"], self.controls
-        if controls is None:
-            return
         with self._lock:
-            if action == "stop":
-                controls.stop()
-                self.channel.update(stopped=True)
-            elif action in self._offered:
-                if action == "go" and self._go_resumes:
+            if action in self._offered:
+                self.held_for_the_page = False
+                if controls and action == "go" and self._go_resumes:
                     controls.resume()
                 self._answers.put(command)
-            else:
+            elif controls and action == "stop":
+                controls.stop()
+                self.channel.update(stopped=True)
+            elif controls:
                 controls.steer(command)
 
     def _lose_page(self) -> None:
+        self.held_for_the_page |= self._moving
         if self.controls:
             self.controls.lose_page()

@@ -1,14 +1,16 @@
 """Puts the page, the bench and the dataset together."""
 
 from collections.abc import Callable
+from functools import partial
 
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
 from proctor.console.collect.benches import open_bench
 from proctor.console.collect.desk import Desk
-from proctor.console.collect.session import Session
+from proctor.console.collect.session import QuitError, Session
 from proctor.console.collect.syllabus import Syllabus
+from proctor.console.home_page import chosen_pose, home_state
 from proctor.console.live_view import LiveView
 from proctor.console.server import Address, file_within, serve
 from proctor.console.table import SetUpTable
@@ -18,7 +20,9 @@ from proctor.eval_protocols.arm_protocol import ArmProtocol
 from proctor.eval_protocols.arm_setup import rig_spec
 from proctor.eval_protocols.collecting.collection import Collection
 from proctor.eval_protocols.collecting.free import scenes_for
+from proctor.eval_protocols.collecting.home import with_the_datasets_home
 from proctor.eval_protocols.engine import Progress
+from proctor.eval_protocols.home import HomeQuestion, Pose
 from proctor.robot.live import LEFT_HOLDING, LiveRig
 
 
@@ -45,19 +49,44 @@ def collect_by_hand(
         _routes(collection, syllabus),
     )
     with serve("collect", address, *routers) as url:
+        show(Progress(0, total, f"Open {url} to demonstrate. Ctrl-C ends the session."))
+        try:
+            config = with_the_datasets_home(collection, config, partial(_choose_home, desk, live))
+        except QuitError:
+            desk.close({"stage": "closed", "warnings": [], **_counts(collection)})
+            return
         desk.controls = bench = open_bench(config, live, lambda: desk.channel.attended)
         try:
-            show(Progress(0, total, f"Open {url} to demonstrate. Ctrl-C ends the session."))
             session = Session(collection, syllabus, rules, bench, desk, live, table)
             session.run(limit, lambda kept: show(Progress(kept, total)))
         finally:
-            last = {"kept": len(collection.kept), "planned": len(collection.plan.trials)}
+            last = _counts(collection)
+            if desk.held_for_the_page:
+                bench.stop()  # Nobody has seen why it holds, so it must not park unseen.
             desk.begin({"stage": "parking", **last})
             bench.close()
             warnings = [LEFT_HOLDING] if isinstance(bench.rig, LiveRig) and bench.rig.stopped else []
             for warning in warnings:
                 show(Progress(0, 0, warning))
             desk.close({"stage": "closed", "warnings": warnings, **last})
+
+
+def _choose_home(desk: Desk, live: LiveView, question: HomeQuestion) -> Pose:
+    rig, pose = question.rig, None
+    rig.viewer = live.offer
+    state = {"stage": "choose_home", "cameras": list(rig.spec.cameras), "kept": 0} | home_state(question)
+    while pose is None:
+        desk.begin(state, "choose", "quit")
+        command = desk.wait(lambda: desk.channel.update(problem=rig.glance()))
+        if command["do"] == "quit":
+            raise QuitError
+        pose = chosen_pose(question, command.get("source"))
+    desk.begin({"stage": "loading", "kept": 0})
+    return pose
+
+
+def _counts(collection: Collection) -> dict[str, int]:
+    return {"kept": len(collection.kept), "planned": len(collection.plan.trials)}
 
 
 def _routes(collection: Collection, syllabus: Syllabus) -> APIRouter:

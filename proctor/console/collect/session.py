@@ -23,13 +23,14 @@ from proctor.eval_protocols.operator import EarlyEnd
 from proctor.eval_protocols.protocol import Job, Outcome
 from proctor.eval_protocols.staging import stage
 from proctor.eval_protocols.stations import ArmRules
+from proctor.robot.live import LiveRig
 from proctor.study.records import Trial
 
 _FATES: dict[str, Fate] = {"go": "kept", "redo": "redone", "discard": "discarded"}
 _LONGEST_POSITIONING_S = 300
 
 
-class _QuitError(Exception):
+class QuitError(Exception):
     """The person has had enough for today."""
 
 
@@ -55,11 +56,11 @@ class Session:
                 elif (trial := self.syllabus.next()) is None:
                     return
                 elif trouble:
-                    self._ask("held", trial, go_resumes=True, why=trouble)
+                    self._ask("held", trial, "open", go_resumes=True, why=trouble)
                     trouble = ""
                 else:
                     trouble = self._demonstrate(trial)
-        except _QuitError:
+        except QuitError:
             return
 
     def _demonstrate(self, trial: Trial) -> str:
@@ -85,18 +86,20 @@ class Session:
         warned: tuple[str, ...] = ()
         while True:
             command = self._ask(
-                "set_up", trial, "discard", "choose", go_resumes=True, above=above, warnings=warned
+                "set_up", trial, "discard", "choose", "open", go_resumes=True, above=above, warnings=warned
             )
             if command["do"] == "choose":
                 self.syllabus.task = str(command.get("task"))
             elif command["do"] == "discard":
                 self.collection.decide(self.collection.start(self.bench.by, trial), "discarded", "Put off.")
-            elif self._on_twin:
+            elif not isinstance(rig := self.bench.rig, LiveRig):
                 return Remarks()
-            elif warned or not (warned := self.table.check().warnings):
-                check = self.table.start()
-                return Remarks(warnings=check.warnings, measured={"table": check.model_dump(mode="json")})
             else:
+                self.desk.begin(self._state("gripper", trial))
+                rig.home_gripper()
+                if warned or not (warned := self.table.check().warnings):
+                    check = self.table.start()
+                    return Remarks(warnings=check.warnings, measured={"table": check.model_dump(mode="json")})
                 continue
             return None
 
@@ -162,11 +165,34 @@ class Session:
         return outcome.halt
 
     def _ask(self, name: str, trial: Trial, *offered: str, go_resumes: bool = False, **more: Any) -> Command:
-        self.desk.begin(self._state(name, trial, **more), "go", "quit", *offered, go_resumes=go_resumes)
-        command = self.desk.wait(lambda: self.desk.channel.update(problem=self.bench.glance()))
-        if command["do"] == "quit":
-            raise _QuitError
-        return command
+        while True:
+            self.desk.begin(self._state(name, trial, **more), "go", "quit", *offered, go_resumes=go_resumes)
+            command = self.desk.wait(lambda: self.desk.channel.update(problem=self.bench.glance()))
+            if command["do"] == "quit":
+                raise QuitError
+            if command["do"] != "open":
+                return command
+            more |= {"refusal": self._open_gripper(trial), "stopped": self._is_stopped}
+
+    def _open_gripper(self, trial: Trial) -> str:
+        """Returns what went wrong, if anything did. The rest of a stopped arm stays stopped."""
+        if not isinstance(rig := self.bench.rig, LiveRig):
+            return ""
+        was_stopped = rig.stopped
+        self.desk.begin(self._state("gripper", trial))
+        rig.resume()
+        try:
+            rig.open_gripper()
+        except (FaultError, StoppedError, UnsafeActionError) as error:
+            return str(error)
+        finally:
+            if was_stopped:
+                rig.stop()
+        return ""
+
+    @property
+    def _is_stopped(self) -> bool:
+        return isinstance(self.bench.rig, LiveRig) and self.bench.rig.stopped
 
     @property
     def _on_twin(self) -> bool:

@@ -8,9 +8,10 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 
 from proctor.console.answer import expected_answer
+from proctor.console.home_page import chosen_pose, home_state
 from proctor.console.live_view import LiveView
 from proctor.console.server import file_within
-from proctor.console.session.answers import ruling
+from proctor.console.session.answers import Answer, ruling
 from proctor.console.session.dialogue import Dialogue
 from proctor.console.session.wording import decision_in_words, motion_in_words
 from proctor.console.table import SetUpTable
@@ -19,7 +20,8 @@ from proctor.core.arm import Frame
 from proctor.core.errors import ProctorError, StoppedError
 from proctor.eval_protocols.arm_protocol import ArmProtocol
 from proctor.eval_protocols.arm_setup import rig_spec
-from proctor.eval_protocols.attendant import Glance, Movement, SkipScene, Standing
+from proctor.eval_protocols.attendant import Leave, Movement, SkipScene, Standing, WaitingArm
+from proctor.eval_protocols.home import HomeQuestion, Pose
 from proctor.eval_protocols.operator import Controls
 from proctor.eval_protocols.protocol import EvalProtocol
 from proctor.study.folder import Study
@@ -38,7 +40,7 @@ class Desk:
         self._live = LiveView()
         self._table = SetUpTable(study.root / "table", self._spec, self._live)
         self._videos: Mapping[str, str] = {}
-        self._author = self._problem = ""
+        self._author = ""
         self._expects_homing = False
         self._seconds_shown = 0
         self._dialogue.heading = {
@@ -77,35 +79,61 @@ class Desk:
         self._dialogue.show("loading")
         return self._author
 
-    def clear_to_home(self, glance: Glance, *, at_home: bool, trouble: str) -> None:
+    def choose_home(self, question: HomeQuestion) -> Pose:
+        """Raises `Leave` if the person would rather pose the arm first."""
+        self.sign_in()
+        rig, pose = question.rig, None
+        rig.viewer = self.see
+        try:
+            while pose is None:
+                shown = home_state(question)
+                answer = self._ask_at_the_arm("choose_home", ("choose", "leave"), rig.glance, **shown)
+                pose = chosen_pose(question, answer.text)
+        except Leave:
+            self._dialogue.interlock.lift_the_stop()  # The arm is left as it was found, not holding.
+            raise
+        self._dialogue.show("loading")
+        return pose
+
+    def clear_to_home(self, arm: WaitingArm, *, at_home: bool, trouble: str) -> None:
         """The verdict's key says that the arm will go home. After anything else, hands may be in its way."""
         expected, self._expects_homing = self._expects_homing, False
-        if trouble or self.stopped or not (at_home or expected):
-            self._problem = ""
-            self._dialogue.ask("held", ("home", "leave"), lambda: self._look(glance), trouble=trouble)
+        if not (trouble or self.stopped or not (at_home or expected)):
+            return
+        refusal = ""
+        while True:
+            answer = self._ask_at_the_arm(
+                "held", ("home", "open", "leave"), arm.glance, trouble=trouble, refusal=refusal
+            )
+            if answer.do == "home":
+                return
+            refusal = arm.open_gripper()
 
-    def build(self, trial: Trial, glance: Glance) -> dict[str, float]:
-        def while_waiting() -> None:
+    def build(self, trial: Trial, arm: WaitingArm) -> dict[str, float]:
+        def glance() -> str:
             if self.stopped:
                 raise StoppedError("The arm was stopped.")
-            self._look(glance)
+            return arm.glance()
 
-        glance()
+        arm.glance()
         scene = self._rules.scene(trial) if self._rules else None
         self._table.show(scene, key=trial.family or trial.id, words=trial.tags.get("scene", ""))
         self._dialogue.heading |= {"trial": trial.id, "instruction": trial.instruction}
         warned: tuple[str, ...] = ()
         refusal = ""
         while True:
-            self._problem = ""
-            answer = self._dialogue.ask(
-                "set_up", ("start", "skip", "leave"), while_waiting, warnings=warned, refusal=refusal
+            answer = self._ask_at_the_arm(
+                "set_up", ("start", "open", "skip", "leave"), glance, warnings=warned, refusal=refusal
             )
             if answer.do == "skip" and answer.text:
                 self._dialogue.show("loading")
                 raise SkipScene(answer.text)
-            refusal = f"It did not start. {problem}" if (problem := glance()) else ""
-            if answer.do != "start" or refusal:
+            if answer.do != "start":
+                refusal = arm.open_gripper() if answer.do == "open" else ""
+                continue
+            # The gripper comes first, or the reset would be photographed with an object still in its jaws.
+            problem = arm.glance() or arm.home_gripper() or arm.glance()
+            if refusal := problem and f"It did not start. {problem}":
                 continue
             # A doubtful reset takes a second press.
             if warned or not (warned := self._table.check().warnings):
@@ -117,7 +145,9 @@ class Desk:
     ) -> Iterator[None]:
         """Parking needs no page: an arm left under torque for the night is the greater risk."""
         self._seconds_shown = 0
-        with self._dialogue.interlock.guarding(controls, None if movement == "parking" else interrupt):
+        with self._dialogue.interlock.guarding(
+            controls, None if movement == "parking" else interrupt, only_the_gripper=movement == "opening"
+        ):
             limit_s = self._rules.limits.attempt_s if self._rules else None
             self._dialogue.show(movement, elapsed_s=0, limit_s=limit_s)
             yield
@@ -154,10 +184,18 @@ class Desk:
         self._dialogue.show("closed", closed=True, as_asked=as_asked, notice="")
         self._dialogue.channel.flush()
 
-    def _look(self, glance: Glance) -> None:
-        if (problem := glance()) != self._problem:
-            self._problem = problem
-            self._dialogue.channel.update(problem=problem)
+    def _ask_at_the_arm(
+        self, phase: str, accepted: tuple[str, ...], glance: Callable[[], str], **details: Any
+    ) -> Answer:
+        """Keeps the cameras fresh while it waits, and shows what is wrong with the rig."""
+        shown = ""
+
+        def look() -> None:
+            nonlocal shown
+            if (problem := glance()) != shown:
+                self._dialogue.channel.update(problem=(shown := problem))
+
+        return self._dialogue.ask(phase, accepted, look, **details)
 
     def _start(self, *, just_checked: bool) -> dict[str, float]:
         self._dialogue.heading["notice"] = ""

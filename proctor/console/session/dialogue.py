@@ -64,6 +64,8 @@ class Dialogue:
                 interlock.hear_a_person()
                 if (self.phase, action) in (("held", "home"), ("finish", "lift")):
                     interlock.lift_the_stop()
+                elif (self.phase, action) == ("held", "open"):
+                    interlock.free_the_gripper()
                 self._commands.put(command)
         with self._telling:
             self.channel.update(stopped=interlock.stopped)

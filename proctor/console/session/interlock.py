@@ -17,18 +17,23 @@ class Interlock:
         self._controls: Controls | None = None
         self._interrupt: Callable[[str], None] | None = None
         self._absent = True
-        self._held_for_the_page = False
+        self._held_for_the_page = self._gripper_is_free = False
         self.stopped = False
 
     def stop(self) -> None:
         with self._lock:
-            self.stopped = True
+            self.stopped, self._gripper_is_free = True, False
             if self._controls:
                 self._controls.stop()
 
     def lift_the_stop(self) -> None:
         with self._lock:
             self.stopped = False
+
+    def free_the_gripper(self) -> None:
+        """The gripper may make one movement, and the rest of a stopped arm stays stopped."""
+        with self._lock:
+            self._gripper_is_free = True
 
     def end(self) -> None:
         with self._lock:
@@ -49,11 +54,14 @@ class Interlock:
             self._absent = self._held_for_the_page = False
 
     @contextmanager
-    def guarding(self, controls: Controls, interrupt: Callable[[str], None] | None) -> Iterator[None]:
+    def guarding(
+        self, controls: Controls, interrupt: Callable[[str], None] | None, *, only_the_gripper: bool = False
+    ) -> Iterator[None]:
         """Without `interrupt`, the movement needs no page, unless a lost one is why the arm holds."""
         with self._lock:
             self._controls, self._interrupt = controls, interrupt
-            if self.stopped or (self._held_for_the_page and interrupt is None):
+            exempt, self._gripper_is_free = only_the_gripper and self._gripper_is_free, False
+            if (self.stopped and not exempt) or (self._held_for_the_page and interrupt is None):
                 self.stop()
             elif self._absent:
                 self.lose_the_page()

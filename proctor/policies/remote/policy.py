@@ -61,6 +61,12 @@ class RemotePolicy[Settings: ServerSettings](ABC):
 
     def check(self, rig: RigSpec) -> list[str]:
         self._rig, self._link = rig, self.make_link(rig, self._config)
+        config, actions = self._config, self.settings.actions_per_chunk
+        if actions and config.overlap_s >= actions / (config.fps or rig.fps):
+            return [
+                f"its overlap_s of {config.overlap_s:g} is longer than the {actions} actions that it plays "
+                "of each chunk, so a slow reply is overtaken whole. Set `actions_per_chunk: null`."
+            ]
         return []
 
     @property

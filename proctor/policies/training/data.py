@@ -11,6 +11,7 @@ from proctor.datasets.tools.metadata import Feature
 from proctor.datasets.tools.source import Dataset
 from proctor.policies.checkpoint import IMAGE_PREFIX
 from proctor.policies.training.record import TrainingData
+from proctor.policies.training_data import start_pose
 
 type Declared = Unit | tuple[Unit, ...] | None
 
@@ -30,6 +31,7 @@ def describe(dataset: Dataset, declared: Declared) -> TrainingData:
         "units": _units(root, action, declared),
         "cameras": {key.removeprefix(IMAGE_PREFIX): info.features[key].size for key in dataset.cameras},
         "simulated": dataset.simulated,
+        "start_pose": start_pose(root),
     }
     return parse(TrainingData, described, str(root / layout.INFO))
 

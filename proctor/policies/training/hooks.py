@@ -15,10 +15,13 @@ from lerobot.common import train_utils
 from lerobot.common.trackio_utils import make_trackio_logger
 from lerobot.distributed import is_main_process
 from lerobot.optim import make_optimizer_and_scheduler
-from lerobot.policies import make_pre_post_processors
+from lerobot.policies import make_policy, make_pre_post_processors
 from lerobot.scripts import lerobot_train
 
 from proctor.core.errors import ProctorError
+from proctor.policies.checkpoint_files import adapter_files, adapters_base, weight_files, weights_source
+from proctor.policies.loaded_weights import check_starting_weights
+from proctor.policies.normalisation import check_training_statistics
 from proctor.policies.training.memory import PeakMemory
 from proctor.policies.training.messages import Event, Forecast, Job
 from proctor.policies.training.run_folder import MODEL, RunFolder
@@ -44,6 +47,7 @@ class Hooks:
     def train(self) -> None:
         stand_ins: dict[str, Any] = {
             "make_trackio_logger": lambda config: _Logger(self._log, make_trackio_logger(config)),
+            "make_policy": self._make_policy,
             "make_pre_post_processors": self._make_processors,
             "make_optimizer_and_scheduler": self._make_optimiser,
             "should_save_checkpoint": self._after_step,
@@ -56,8 +60,22 @@ class Hooks:
         if torch.distributed.is_initialized():
             torch.distributed.destroy_process_group()
 
+    def _make_policy(self, cfg: Any, **settings: Any) -> Any:
+        """Some of LeRobot's models start from random weights if theirs cannot be loaded."""
+        resumed = settings.get("pretrained_path")
+        # The weights of a sharded run that resumes are loaded later, by torch, which is strict.
+        if not (source := resumed or cfg.pretrained_path) or settings.get("defer_weight_load"):
+            return make_policy(cfg, **settings)
+        folder = weights_source(str(source), cfg.pretrained_revision)
+        base = adapters_base(folder) if cfg.use_peft else None
+        files = [*adapter_files(folder), *weight_files(base)] if base else weight_files(folder)
+        policy = make_policy(cfg, **settings)
+        check_starting_weights(policy, files, () if resumed and not base else self._job.new_layers)
+        return policy
+
     def _make_processors(self, **settings: Any) -> Any:
         self._processors = make_pre_post_processors(**settings)
+        check_training_statistics(*self._processors)
         return self._processors
 
     def _make_optimiser(self, config: Any, policy: Any) -> Any:

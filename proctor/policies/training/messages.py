@@ -16,6 +16,7 @@ class Job(Frozen):
     """At the update that it starts from."""
     last_update: int
     save_untrained: bool
+    new_layers: tuple[str, ...] = ()
 
 
 class Forecast(Frozen):

@@ -45,6 +45,8 @@ class Recipe(Frozen):
     seed: NonNegativeInt
     units: Unit | tuple[Unit, ...] | None
     lerobot: dict[str, Any]
+    new_layers: tuple[str, ...] = ()
+    """Parts of the names of tensors that the pretrained weights may lack."""
 
     @field_validator("units", mode="before")
     @classmethod
@@ -69,7 +71,7 @@ class Recipe(Frozen):
     def design(self) -> dict[str, Any]:
         """What may not change once a run has begun."""
         design = self.model_dump(
-            mode="json", exclude={"checkpoints", "save_untrained", "allow_leaks", "units"}
+            mode="json", exclude={"checkpoints", "save_untrained", "allow_leaks", "units", "new_layers"}
         )
         design["lerobot"].pop("num_workers", None)
         return design

@@ -26,6 +26,8 @@ class TrainingData(Frozen):
     """Each one's width and height."""
     simulated: bool | None
     """None for a dataset that Proctor did not record."""
+    start_pose: tuple[float, ...] | None = None
+    """The median first pose of its episodes."""
 
 
 class TrainingRecord(Frozen):

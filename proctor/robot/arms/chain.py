@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from proctor.core.arm import Unit
+from proctor.core.arm import Unit, is_gripper, is_so_arm
 from proctor.robot.arms import alarms
 from proctor.robot.arms.config import ARM, DriverSettings, Role
 from proctor.robot.arms.ports import explain_port
@@ -18,6 +18,10 @@ _CALIBRATED = {
     "Max_Position_Limit": "range_max",
 }
 _LONGEST_JUMP_DEG = 10
+_STALLED_DEG = 2
+_WRAPPED_DEG = 330
+_CANNOT_TURN_FULLY = ("shoulder_lift", "elbow_flex", "wrist_flex", "gripper")
+"""On any arm. An SO-100's or SO-101's shoulder cannot pan fully either, but a Koch arm's can."""
 
 
 class Chain:
@@ -29,6 +33,10 @@ class Chain:
         self._bus.default_timeout = settings.reply_timeout_s * 1000
         self._motors = {f"{prefix}{motor}.pos": motor for motor in self._bus.motors}
         self._silent: list[str] = []
+        self._cannot_turn_fully = (
+            *_CANNOT_TURN_FULLY,
+            *(["shoulder_pan"] if is_so_arm(settings.type) else []),
+        )
 
     @property
     def port(self) -> str:
@@ -93,6 +101,14 @@ class Chain:
     def limp_joints(self) -> list[str]:
         return [joint for joint, torque in self.read("Torque_Enable").items() if not torque]
 
+    def squeezing_grippers(self) -> list[str]:
+        goals = self.read("Goal_Position")
+        return [
+            joint
+            for joint, count in self.read("Present_Position").items()
+            if is_gripper(joint) and abs(goals[joint] - count) * self._degrees_per_count(joint) > _STALLED_DEG
+        ]
+
     def hold(self, joints: Collection[str]) -> None:
         """The goal comes before the torque, since a servo heads for whatever goal it was last given."""
         for joint, count in self.read("Present_Position").items():
@@ -112,7 +128,15 @@ class Chain:
         unusable = [m for m in self._bus.motors if m not in held or held[m].range_min >= held[m].range_max]
         if unusable:
             return [Problem(f"{file} gives no range for {', '.join(unusable)}.", f"Run {self._calibrate}")]
-        return []
+        return [
+            Problem(
+                f"{joint} was calibrated over {self.travel_deg(joint):.0f} degrees, more than it can turn. "
+                "Its sweep crossed the point where the encoder wraps, so its zero and its limits are wrong.",
+                f"Run {self._calibrate}, and begin with every joint in the middle of its travel.",
+            )
+            for joint, motor in self._motors.items()
+            if motor in self._cannot_turn_fully and self.travel_deg(joint) > _WRAPPED_DEG
+        ]
 
     def calibration_problems(self) -> list[Problem]:
         differing = {

@@ -47,7 +47,7 @@ class DriverSettings(Frozen):
     num_read_retries: NonNegativeInt = 3
     reply_timeout_s: PositiveFloat = 0.025
     may_overload: tuple[str, ...] = ()
-    """Joints whose overload is no fault, such as a gripper that squeezes until its servo eases off."""
+    """Joints whose overload alarm is ignored. A gripper's is always counted, and never ends an attempt."""
 
     @property
     def lerobot(self) -> dict[str, Any]:

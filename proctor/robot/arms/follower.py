@@ -7,20 +7,25 @@ from typing import Any
 
 from proctor.core.arm import Joints, JointSpec, RigSpec
 from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
-from proctor.robot.arms.alarms import Alarm
+from proctor.robot.arms.alarms import Alarm, AlarmFilter
 from proctor.robot.arms.config import ARM
 from proctor.robot.arms.driver import BUS_ERRORS, Driver
 from proctor.robot.arms.problems import refuse
-from proctor.robot.devices import Arm, Reading
+from proctor.robot.devices import Reading
 
 _GAINS = ("P_Coefficient", "I_Coefficient", "D_Coefficient")
 
 
 class Follower:
+    """A LeRobot robot as an `Arm`."""
+
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._gains: dict[str, dict[str, int]] = {}
-        self._connect()
+        self._filter = AlarmFilter(driver.settings.may_overload)
+        self._may_be_pushing = False
+        self.found_limp = self._connect()
+        """It had no torque when it was opened, so it can rest in that pose."""
 
     @property
     def joints(self) -> tuple[JointSpec, ...]:
@@ -28,16 +33,16 @@ class Follower:
 
     def read(self) -> Reading:
         if alarms := self._driver.ask(lambda: self._alarms(retry=False)):
-            message = " ".join(str(alarm.problem) for alarm in alarms)
+            self._stop_pushing()
             if not all(alarm.is_overload for alarm in alarms):
-                raise FaultError(message)
-            self._stop_pushing(alarms)
+                raise FaultError(" ".join(str(alarm.problem) for alarm in alarms))
             raise UnsafeActionError(" ".join(alarm.problem.cause for alarm in alarms))
         values = self._driver.ask(self._driver.device.get_observation)
-        return Reading(self._driver.pose(values), time.monotonic_ns())
+        return Reading(self._driver.pose(values), time.monotonic_ns(), self._filter.counted)
 
     def write(self, targets: Joints) -> None:
         action = dict(zip(self._driver.spec.joint_names, targets.tolist(), strict=True))
+        self._may_be_pushing = True
         self._driver.ask(lambda: self._driver.device.send_action(action))
 
     def recover(self) -> None:
@@ -52,7 +57,7 @@ class Follower:
             raise FaultError(str(error)) from error
 
     def describe(self) -> dict[str, Any]:
-        return self._driver.describe() | {"gains": self._gains}
+        return self._driver.describe() | {"gains": self._gains, "alarms": self._filter.counted.model_dump()}
 
     def close(self, *, release: bool) -> None:
         try:
@@ -62,15 +67,17 @@ class Follower:
                 f"The arm may still have torque. Support it before you switch it off. {error}"
             ) from error
 
-    def _connect(self) -> None:
+    def _connect(self) -> bool:
+        """Returns whether every servo was without torque."""
         driver, holding = self._driver, []
         with driver.inspecting():
-            alarms = self._alarms()
+            # An arm at rest draws little, so here one reading of a low voltage is a fault.
+            alarms = [alarm for chain in driver.chains for alarm in chain.alarms()]
             refuse(alarm.problem for alarm in alarms if not alarm.is_overload)
             refuse(problem for chain in driver.chains for problem in chain.jump_problems())
             for chain in driver.chains:
                 limp = chain.limp_joints()
-                chain.hold({*limp, *(alarm.joint for alarm in alarms)})
+                chain.hold({*limp, *chain.squeezing_grippers(), *(alarm.joint for alarm in alarms)})
                 if len(limp) < len(chain.units):
                     holding.append(chain.owner)
             refuse(alarm.problem for alarm in self._alarms())
@@ -85,6 +92,7 @@ class Follower:
         if not driver.chains:
             self.write(self.read().joints)
         self._gains = driver.ask(self._read_gains)
+        return bool(driver.chains) and not holding
 
     def _read_gains(self) -> dict[str, dict[str, int]]:
         return {
@@ -104,21 +112,17 @@ class Follower:
             return False
 
     def _alarms(self, *, retry: bool = True) -> list[Alarm]:
-        return [
-            alarm
-            for chain in self._driver.chains
-            for alarm in chain.alarms(retry=retry)
-            if not (alarm.is_overload and alarm.joint in self._driver.settings.may_overload)
-        ]
+        return self._filter.serious([a for chain in self._driver.chains for a in chain.alarms(retry=retry)])
 
-    def _stop_pushing(self, overloads: list[Alarm]) -> None:
-        """A gripper keeps its grip, unless that is the overload."""
-        joints = {joint.name for joint in self._driver.spec.joints if joint.unit != "percent"}
-        with suppress(*BUS_ERRORS):
-            for chain in self._driver.chains:
-                chain.hold(joints | {alarm.joint for alarm in overloads})
+    def _stop_pushing(self) -> None:
+        """Once for each alarm, since every new hold lets a loaded joint sag a little further."""
+        if self._may_be_pushing:
+            self._may_be_pushing = False
+            with suppress(*BUS_ERRORS):
+                for chain in self._driver.chains:
+                    chain.hold(self._driver.spec.joint_names)
 
 
-def open_arm(settings: Mapping[str, Any], spec: RigSpec) -> Arm:
+def open_arm(settings: Mapping[str, Any], spec: RigSpec) -> Follower:
     """Connect the LeRobot robot that `rig.arm` describes, and hold it where it is."""
     return Follower(Driver(ARM, settings, spec))

@@ -13,7 +13,7 @@ from std_srvs.srv import Trigger
 from proctor.core.arm import Joints
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
-from proctor.robot.devices import Arm, Reading
+from proctor.robot.devices import Arm, Reading, ServoAlarms
 from proctor.robot.direct import DirectHardware
 from proctor.robot.live import LiveRig
 from proctor.robot.ros.graph import LATCHED, STREAM_DEPTH, Graph, exit_requests, qos, stamp_of
@@ -45,6 +45,7 @@ class ArmNode:
         self._recovering = self._parking = False
         self._pacer, self._status_due_ns = Pacer(settings.spec.fps), 0
         self._waiting: Joints | None = None
+        self._alarms: ServoAlarms | None = None
         self._last_sent: tuple[int, Joints] | None = None
         # The status comes first, so that whoever finds the joints has found it too.
         self._status = node.create_publisher(String, topics.status, LATCHED)
@@ -110,11 +111,14 @@ class ArmNode:
             if self._recovering:
                 self._recover()
             reading = self._arm.read()
+            self._hold_if_abandoned(reading)
         except (FaultError, UnsafeActionError) as error:
             self._report(error)
             return
+        if reading.alarms != self._alarms:
+            self._alarms = reading.alarms
+            self.publish_status()
         self._states.publish(joint_state(self._wire, reading))
-        self._hold_if_abandoned(reading)
 
     def _serve_until(self, due_ns: int) -> None:
         while True:
@@ -155,6 +159,8 @@ class ArmNode:
             turning = [joint.unit != "percent" for joint in self._rig.spec.joints]
             if np.any(abs(reading.joints - targets)[turning] > self._settings.safety.pose_tolerance):
                 self._rig.hold()
+            else:
+                self._rig.ease_gripper(reading.joints)
 
     def _stop(self, request: Any, response: Any) -> Any:
         self._waiting = self._last_sent = None

@@ -19,7 +19,9 @@ from proctor.robot.ros.camera_node import CameraPublisher, make_room_for_images
 from proctor.robot.ros.graph import Graph, qos
 from proctor.robot.ros.settings import read_settings
 from proctor.robot.ros.status import SCENE_KEY, SceneRequest
+from proctor.robot.teleop import glide
 
+_NEAR = 1.0
 _LONGEST_STEP_NS = NS_PER_S // 10
 """After a stall the simulation skips ahead, since catching up would stall it again."""
 
@@ -29,14 +31,17 @@ class SimulatedArm:
 
     def __init__(self, twin: Rig, request: SceneRequest) -> None:
         self._twin, self._broken = twin, False
-        self.show(request)
+        self.show(request, twin.spec.home)
 
     @property
     def joints(self) -> tuple[JointSpec, ...]:
         return self._twin.spec.joints
 
-    def show(self, request: SceneRequest) -> None:
+    def show(self, request: SceneRequest, pose: Joints) -> None:
+        """Build the scene, with the arm at `pose`. A reset puts it at the twin's home, not the study's."""
         self._twin.reset(request.scene)
+        if abs(pose - self._twin.spec.home).max() > _NEAR:
+            glide(self._twin, pose)
         self.request, self._then_ns, self._broken = request, time.monotonic_ns(), False
 
     def read(self) -> Reading:
@@ -53,7 +58,7 @@ class SimulatedArm:
 
     def recover(self) -> None:
         if self._broken:
-            self.show(self.request)
+            self.show(self.request, self._twin.spec.home)
 
     def describe(self) -> dict[str, Any]:
         return {"type": "twin", SCENE_KEY: self.request.id}
@@ -93,9 +98,9 @@ def run_twin(twin: Rig, scene: Scene, settings: Mapping[str, Any], ros_args: Seq
             try:
                 request = SceneRequest.model_validate_json(message.data)
                 if request.id != arm.request.id:
-                    arm.show(request)
+                    arm.show(request, arm.read().joints)
                     node.publish_status()
-            except (ValidationError, ProctorError) as error:
+            except (ValidationError, ProctorError, FaultError) as error:
                 graph.log.error(f"Cannot build that scene. {error}", throttle_duration_sec=5)
 
         graph.node.create_subscription(String, rig.ros.twin_scene, lay_the_table, qos(reliable=True, depth=1))

@@ -11,6 +11,11 @@ from proctor.study.snapshot import Snapshot
 
 _JUDGES = {"person": "a person", "simulator": "the simulator", "model": "a model"}
 _JUDGES_OF_JOURNEYS = _JUDGES | {"simulator": "the protocol's rules"}
+_RULE_CHANGES = {
+    2: "On a live rig it asks a policy at the ticks at which LeRobot would, where one that gives an action "
+    "at a time had run at half speed, and it ends no attempt for a gripper overload or a brief voltage dip. "
+    "On any rig it applies a checkpoint's real-time chunking. Earlier attempts may not be comparable.",
+}
 
 
 def conduct(source: Source) -> Iterator[str]:
@@ -19,6 +24,7 @@ def conduct(source: Source) -> Iterator[str]:
     yield from _imports(source)
     yield from _judges(snapshot, _JUDGES_OF_JOURNEYS if source.has_journeys else _JUDGES)
     yield from _blinding(snapshot)
+    yield from _changed_rules(snapshot)
     if late := _added_late(snapshot):
         changing = "world, judge or provider" if source.has_journeys else "rig, judge or day"
         yield (
@@ -97,6 +103,18 @@ def _blinding(snapshot: Snapshot) -> Iterator[str]:
     else:
         scope = "The" if len(run) == len(snapshot.scored) else "On the attempts that Proctor ran, the"
         yield f"{scope} operator was kept blind to the policy until the study was complete."
+
+
+def _changed_rules(snapshot: Snapshot) -> Iterator[str]:
+    began_with: dict[str, int] = {}
+    changes: dict[int, int] = {}
+    for attempt in snapshot.attempts:
+        if attempt.recording and not was_imported(attempt):
+            version = attempt.recording.rules_version
+            if version > began_with.setdefault(attempt.policy, version):
+                changes.setdefault(version, attempt.id)
+    for version, first in changes.items():
+        yield f"From attempt {first}, a later Proctor ran the study. {_RULE_CHANGES.get(version, '')}"
 
 
 def _added_late(snapshot: Snapshot) -> list[str]:

@@ -34,6 +34,8 @@ _IRREGULAR_RECORDINGS = {
     "late_frames": ("With late frames", "frame"),
     "repeated_frames": ("With repeated frames", "frame"),
     "guard_interventions": ("With guard interventions", "intervention"),
+    "gripper_overloads": ("With a gripper overload", "alarm"),
+    "voltage_dips": ("With a voltage dip", "dip"),
 }
 _AT_THE_TABLE: dict[str, Callable[[Attempt], object]] = {
     "Stopped by the operator": lambda a: a.recording and a.recording.stopped,

@@ -103,6 +103,7 @@ def _facts(source: Source) -> dict[str, str]:
         **manifest.report.methods,
         "Verdicts by": _tally(judges),
         "Later labels by": _tally(labellers),
+        "Home pose": ", ".join(f"{joint} {value:g}" for joint, value in (snapshot.home or {}).items()),
         "Plan hash": manifest.plan_hash,
         "Seed": str(manifest.seed) if planned else "",
         "Retries allowed": str(manifest.max_retries) if started else "",

@@ -141,7 +141,7 @@ def open_twin(settings: Mapping[str, Any]) -> TwinRig:
             raise ProctorError(f"The twin gives no depth. Set rig.spec.cameras.{camera}.depth=false.")
     stops = map(from_radians, world.build(None).jnt_range.T)
     for joint, low, high in zip(spec.joints, *stops, strict=True):
-        if not low - 0.01 <= joint.home <= high + 0.01:
+        if joint.home is None or not low - 0.01 <= joint.home <= high + 0.01:
             raise ProctorError(
                 f"The home of {joint.name} is past its stops. Set it from {low:g} to {high:g}."
             )

@@ -2,6 +2,7 @@
 
 import { html, request, show } from "../dom.js";
 import { applyGuard, awaitQuiet, guardedButton } from "../guard.js";
+import { homeKeys, homeTable } from "../home.js";
 import { keyButton } from "../keys.js";
 import { connect } from "../link.js";
 import { keptImage } from "../live.js";
@@ -12,7 +13,10 @@ import { coverage } from "./coverage.js";
 import { steering } from "./steering.js";
 
 const TITLES = {
+  choose_home: "Where should every episode start?",
+  loading: "Getting ready",
   held: "The arm holds",
+  gripper: "The gripper is moving",
   homing: "Going home",
   set_up: "Set up",
   joining: "Joining the leader",
@@ -23,6 +27,8 @@ const TITLES = {
   closed: "Finished",
 };
 const ADVICE = {
+  choose_home:
+    "This is the home pose, for the whole dataset. Choosing it moves nothing. For another pose: end the session, move the arm there, and run the command again.",
   held: "Make the table safe. The arm will go slowly home.",
   joining: "Hold the leader still, near the follower's pose. The follower comes to it slowly.",
   positioning: "The follower now copies the leader.",
@@ -105,6 +111,8 @@ function notes() {
     beforeStart && line("lead start", trial.start_words || ownStart),
     stage === "review" && !twin && line("lead start", "Hands clear: unless it was stopped, the arm goes home once you decide."),
     state.passed && line("lead passed", "The twin's referee passes it."),
+    stage === "choose_home" && homeTable(state),
+    line("warning", state.refusal),
     state.warnings?.map((warning) => line("warning", warning)),
   ].flat().filter(Boolean);
 }
@@ -131,13 +139,17 @@ function keys() {
   const dropping = [key("r", "Redo", "redo"), key("x", planned ? "Discard, do later" : "Discard", "discard")];
   const leave = key("End", "End session", "quit");
   const all = keyButton("c", "Coverage", toggleCoverage, { "aria-pressed": String(showingAll) });
+  const open = !twin && guardedButton("o", "Open the gripper", () => send("open"));
   switch (stage) {
+    case "choose_home":
+      return [homeKeys(state, (source) => send("choose", { source })), leave];
     case "held":
-      return [go("Go home"), leave];
+      return [go("Go home"), open, leave];
     case "set_up":
       return [
         go(twin ? "Record" : warnings.length ? "Start anyway" : "Hands clear: start"),
         (planned > 0 || twin) && key("x", planned ? "Do later" : "Another scene", "discard"),
+        open,
         all,
         leave,
       ];

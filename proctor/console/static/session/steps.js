@@ -2,6 +2,7 @@
 
 import { html } from "../dom.js";
 import { guardedButton } from "../guard.js";
+import { homeKeys, homeTable } from "../home.js";
 import { keyButton } from "../keys.js";
 import { keptImage } from "../live.js";
 import { tablePanel } from "../table/panel.js";
@@ -37,11 +38,24 @@ function signIn(state, send) {
   );
 }
 
+function chooseHome(state, send) {
+  showKeys(homeKeys(state, (text) => send("choose", { text })), keyButton("l", "Leave", () => send("leave")));
+  return [
+    title("Where should every attempt start?"),
+    line("This is the home pose, for every policy and the whole study. Choosing it moves nothing. For another pose: leave, move the arm there, and run the command again."),
+    homeTable(state),
+    cameras(state),
+  ];
+}
+
+const gripperKey = (state, send) => state.has_arm && guardedButton("o", "Open the gripper", () => send("open"));
+
 function held(state, send) {
   const go = state.has_arm ? "Hands clear: send the arm home" : "Go on";
   const keys = () =>
     showKeys(
       guardedButton(" ", go, () => send("home"), { class: "go" }),
+      gripperKey(state, send),
       undoKey(state, send, LEFT_PEDAL),
       leaveKey(state, send, keys),
     );
@@ -63,6 +77,7 @@ function setUp(state, send) {
   const keys = () =>
     showKeys(
       guardedButton(" ", state.warnings.length ? "Start anyway" : "Hands clear: start", () => send("start"), { class: "go" }),
+      gripperKey(state, send),
       keyButton("k", "Skip the scene", explainSkip),
       undoKey(state, send, LEFT_PEDAL),
       leaveKey(state, send, keys),
@@ -111,7 +126,9 @@ function closed(state) {
 export const STEPS = {
   loading: () => (showKeys(), centred("Getting ready…")),
   sign_in: signIn,
+  choose_home: chooseHome,
   held,
+  opening: moving("The gripper is opening"),
   homing: moving("Hands clear: the arm is going home"),
   set_up: setUp,
   starting: moving("Hands clear: the arm is about to start"),
@@ -123,4 +140,4 @@ export const STEPS = {
   closed,
 };
 
-export const MOVING = ["homing", "starting", "rollout", "saving", "parking"];
+export const MOVING = ["homing", "opening", "starting", "rollout", "saving", "parking"];

@@ -1,0 +1,154 @@
+"""What a LeRobot checkpoint remembers of the data that it was trained on. No code of its own is run."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.core.errors import ProctorError
+from proctor.core.files import read_json
+from proctor.datasets import layout
+from proctor.policies.training.record import read_record
+
+type Values = NDArray[np.float64]
+
+_MOST_FILES_READ = 200
+
+
+@dataclass(frozen=True)
+class TrainingRanges:
+    """The ranges of the measured joints in a policy's training data, in the frame that an arm reports.
+
+    Actions are not used, since they may be relative, or come from a leader with another calibration.
+    """
+
+    low: Values
+    high: Values
+    are_readings: bool
+    """They are the least and greatest readings, and not quantiles or a spread about the mean."""
+    surely_reached: tuple[Values, Values] | None = None
+    """Where `low` and `high` may be a glitch or an estimate: a narrower range that the joints did cover."""
+
+
+@dataclass(frozen=True)
+class TrainingPoses:
+    """Where the arm was in a policy's training data. Each part is None if the checkpoint cannot tell."""
+
+    ranges: TrainingRanges | None = None
+    start: Values | None = None
+
+
+@runtime_checkable
+class HasTrainingPoses(Protocol):
+    """A policy that may know where the arm was in its training data."""
+
+    def training_poses(self, joints: int) -> TrainingPoses: ...
+
+
+def training_poses(folder: Path, joints: int) -> TrainingPoses:
+    record = read_record(folder)
+    start = record.data.start_pose if record else None
+    if start is None and (dataset := _training_dataset(folder)):
+        start = start_pose(dataset)
+    fits = start is not None and len(start) == joints
+    return TrainingPoses(training_ranges(folder, joints), np.array(start) if fits else None)
+
+
+def training_ranges(folder: Path, joints: int) -> TrainingRanges | None:
+    stats: dict[str, Values] = {}
+    for path in sorted(folder.glob("policy_preprocessor*.safetensors")):
+        stats |= _state_stats(path)
+    stats = {name: row for name, row in stats.items() if row.shape == (joints,) and np.isfinite(row).all()}
+    if "mean" in stats and "std" in stats:
+        stats |= {f"{count:+g} std": stats["mean"] + count * stats["std"] for count in (-2, -0.5, 0.5, 2)}
+    signs, offsets = _frame_conversion(folder, joints)
+
+    def first_of(*pairs: tuple[str, str]) -> tuple[Values, Values] | None:
+        for low, high in pairs:
+            if low in stats and high in stats:
+                ends = np.sort([(stats[name] - offsets) / signs for name in (low, high)], axis=0)
+                return ends[0], ends[1]
+        return None
+
+    if (widest := first_of(("min", "max"), ("q01", "q99"), ("-2 std", "+2 std"))) is None:
+        return None
+    # Half a deviation from the mean overshoots the true range by at most 6% of it.
+    surely_reached = first_of(("q01", "q99"), ("min", "max"), ("-0.5 std", "+0.5 std"))
+    return TrainingRanges(*widest, "min" in stats and "max" in stats, surely_reached)
+
+
+def training_fps(folder: Path) -> float | None:
+    """A checkpoint has no rate, but its dataset has, if that is on this computer."""
+    try:
+        dataset = _training_dataset(folder)
+        return float(read_json(dataset / layout.INFO)["fps"]) if dataset else None
+    except (ProctorError, ValueError, KeyError, TypeError):
+        return None
+
+
+def start_pose(dataset: Path) -> tuple[float, ...] | None:
+    """The median first pose of a LeRobot dataset's episodes. None if its rows cannot be read."""
+    import pyarrow.parquet as pq
+
+    starts = []
+    try:
+        for path in sorted(dataset.glob("data/*/*.parquet"))[:_MOST_FILES_READ]:
+            with path.open("rb") as file:
+                rows = pq.read_table(file, columns=[layout.STATE], filters=[("frame_index", "=", 0)])
+            starts += rows[layout.STATE].to_pylist()
+        poses = np.array(starts, float)
+    except (OSError, ValueError, TypeError):
+        return None
+    if poses.ndim != 2 or not np.isfinite(poses).all():
+        return None
+    return tuple(np.median(poses, axis=0).round(2).tolist())
+
+
+def _training_dataset(folder: Path) -> Path | None:
+    """Where the training run found it: the folder that it was given, or LeRobot's cache."""
+    try:
+        named = read_json(folder / "train_config.json")["dataset"]
+        hub_cache = Path(os.environ.get("HF_HOME") or "~/.cache/huggingface")
+        cache = Path(os.environ.get("HF_LEROBOT_HOME") or hub_cache / "lerobot").expanduser()
+        places = [Path(named["root"])] if named.get("root") else []
+        places += [cache / named["repo_id"]] if named.get("repo_id") else []
+    except (ProctorError, AttributeError, KeyError, TypeError):
+        return None
+    return next((place for place in places if (place / layout.INFO).is_file()), None)
+
+
+def _frame_conversion(folder: Path, joints: int) -> tuple[Values, Values]:
+    """MolmoAct2 and G0.5 may convert the arm's joints before they normalise: sign x joint + offset."""
+    signs, offsets = np.ones(joints), np.zeros(joints)
+    path = folder / "policy_preprocessor.json"
+    steps: list[dict[str, Any]] = read_json(path)["steps"]
+    for step in steps:
+        config = step.get("config") or {}
+        if str(step.get("registry_name")).endswith("state_frame_transform") and config.get("joint_signs"):
+            try:
+                count = len(config["joint_signs"])
+                signs[:count], offsets[:count] = config["joint_signs"], config["joint_offsets"]
+            except (KeyError, TypeError, ValueError):
+                signs[:] = 0
+            if not signs.all():
+                raise ProctorError(f"The joint_signs and joint_offsets in {path} do not fit {joints} joints.")
+    return signs, offsets
+
+
+def _state_stats(path: Path) -> dict[str, Values]:
+    # Through torch, since numpy has no bfloat16.
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    try:
+        tensors = load_file(path)
+    except SafetensorError as error:
+        raise ProctorError(f"{path} is damaged ({error}). Copy the checkpoint again.") from None
+    return {
+        key.removeprefix(f"{layout.STATE}."): tensor.double().numpy().ravel()
+        for key, tensor in tensors.items()
+        if key.startswith(f"{layout.STATE}.")
+    }

@@ -1,0 +1,125 @@
+"""Whether a checkpoint's units and zero points can be an arm's, by the ranges that it was trained on.
+
+On an SO-101, degrees and normalised joints both run from about -100 to 100, so size seldom settles it. But a
+reading is a whole number of encoder counts, and the two units put those counts at different values.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.core.arm import JointSpec, RigSpec, Unit, is_so_arm
+from proctor.core.errors import ProctorError
+from proctor.policies.training_data import TrainingRanges, Values
+
+_COUNTS_PER_TURN = 4095
+# Degrees are measured from the middle of the calibrated range, which may lie between two counts.
+_DEGREE_STEP = 360 / _COUNTS_PER_TURN / 2
+_CALIBRATED_SPANS = np.arange(500, _COUNTS_PER_TURN + 1)
+_FLOAT32_ERROR = 1e-5
+_FEWEST_READINGS = 4
+# LeRobot clamps at 100, but a simulator may overshoot a little.
+_BEYOND_NORMALISED = 105
+_OTHER_ARMS_MARGIN = {"degrees": 25, "normalised": 25, "percent": 25, "radians": math.radians(25)}
+"""How far past this arm's range another of its kind may go. Published SO-101 calibrations differ by 11."""
+_OLDER_FRAME_JOINTS = ("shoulder_lift", "elbow_flex")
+_OLDER_FRAME_BEYOND = 135
+"""Today these two stay within about 105 of zero. In the older frame they rest near 180."""
+_RIG_FOR = {"degrees": "rig=so101", "normalised": "rig=so101_normalised"}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    unit: Unit | None
+    """None when it cannot be told."""
+    reason: str
+    is_too_small: bool = False
+    """For degrees and normalised joints alike."""
+
+
+def refuse_another_arms_ranges(ranges: TrainingRanges, rig: RigSpec) -> None:
+    """Raises `ProctorError` if no arm like this one, in these units, can have given them."""
+    low, high = ranges.surely_reached or (ranges.low, ranges.high)
+    older, beyond = [], []
+    for joint, least, most in zip(rig.joints, low, high, strict=True):
+        trained = f"{joint.name} was trained from {least:.0f} to {most:.0f}"
+        margin = _OTHER_ARMS_MARGIN[joint.unit]
+        changed_frame = is_so_arm(rig.robot_type) and any(name in joint.name for name in _OLDER_FRAME_JOINTS)
+        if changed_frame and _OLDER_FRAME_BEYOND < most <= 360:
+            older.append(trained)
+        elif least < joint.low - margin or most > joint.high + margin:
+            beyond.append(f"{trained}, but moves from {joint.low:.0f} to {joint.high:.0f} {joint.unit}")
+    if older:
+        raise ProctorError(
+            f"It was trained in LeRobot's older joint frame, in which the shoulder rests near 180: "
+            f"{'; '.join(older)}. On today's calibration it would swing the arm the wrong way. Train it on "
+            "data from this calibration or, for MolmoAct2, set its joint_signs and joint_offsets. "
+            "LeRobot's page on backward compatibility gives the conversion."
+        )
+    if beyond:
+        raise ProctorError(
+            f"Its training data cannot have come from this arm: {'; '.join(beyond)}. "
+            "Use the arm, units and calibration of its demonstrations."
+        )
+    if not rig.simulated:
+        _refuse_other_units(ranges, rig)
+
+
+def _refuse_other_units(ranges: TrainingRanges, rig: RigSpec) -> None:
+    units = {joint.unit for joint in rig.joints} - {"percent"}
+    evidence = weigh(ranges, rig.joints)
+    if evidence.unit and units != {evidence.unit}:
+        raise ProctorError(
+            f"It was trained in {evidence.unit}, and the rig's units are others. {evidence.reason} "
+            f"Declare `units: {evidence.unit}`, and use a rig such as {_RIG_FOR[evidence.unit]}."
+        )
+    if evidence.is_too_small and ranges.are_readings and "radians" not in units:
+        raise ProctorError(f"{evidence.reason} Use a rig in the units that it was trained in.")
+
+
+def weigh(ranges: TrainingRanges | None, joints: Sequence[JointSpec]) -> Evidence:
+    body = [joint.unit != "percent" for joint in joints]
+    if ranges is None or not any(body):
+        return Evidence(None, "It keeps no statistics of these joints, so its units cannot be told.")
+    ends = np.column_stack([ranges.low, ranges.high])[body]
+    largest = float(abs(ends).max())
+    if largest <= math.tau:
+        reason = f"No joint went beyond {largest:.1f}, which suggests radians or a scale of -1 to 1."
+        return Evidence(None, reason, is_too_small=True)
+    if largest > 360:
+        return Evidence(None, f"A joint reached {largest:.0f}, which suggests raw encoder counts.")
+    if ranges.are_readings:
+        if _are_counts_in_degrees(ends):
+            return Evidence("degrees", "Its least and greatest readings are whole encoder counts in degrees.")
+        if largest > _BEYOND_NORMALISED:
+            return Evidence("degrees", f"A joint reached {largest:.1f}, which only degrees can.")
+        if _are_counts_normalised(ends):
+            return Evidence(
+                "normalised", "Its least and greatest readings are whole encoder counts, normalised."
+            )
+    return Evidence(None, "Its ranges fit both degrees and normalised joints, which cannot be told apart.")
+
+
+def _are_counts_in_degrees(ends: Values) -> bool:
+    telling = ends[~_is_round(ends)]
+    return len(telling) >= _FEWEST_READINGS and bool(_is_multiple(telling, _DEGREE_STEP).all())
+
+
+def _are_counts_normalised(ends: Values) -> bool:
+    """For each joint, some calibration gives both its readings. One reading alone would fit by chance."""
+    pairs = ends[~_is_round(ends).any(axis=1) & (ends[:, 0] != ends[:, 1])]
+    fits = _is_multiple(pairs[:, :, None] + 100, 200 / _CALIBRATED_SPANS)
+    return pairs.size >= _FEWEST_READINGS and bool(fits.all(axis=1).any(axis=1).all())
+
+
+def _is_round(values: Values) -> NDArray[np.bool_]:
+    """Such a value is a limit, or was typed, and says nothing of an encoder."""
+    return _is_multiple(values, 0.01)
+
+
+def _is_multiple(values: Values, step: float | Values) -> NDArray[np.bool_]:
+    close: NDArray[np.bool_] = abs(values - np.round(values / step) * step) < _FLOAT32_ERROR
+    return close
