@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,17 @@ def no_log_handler_from_an_earlier_test():
     for handler in logging.root.handlers[:]:
         if type(handler) is logging.StreamHandler:
             logging.root.removeHandler(handler)
+
+
+@pytest.fixture(autouse=True)
+def no_traceback_in_a_pages_server():
+    """A server in the test's own process logs an exception and goes on, so nothing else would notice."""
+    logger, log = logging.getLogger("uvicorn.error"), BufferingHandler(sys.maxsize)
+    logger.addHandler(log)
+    yield
+    logger.removeHandler(log)
+    if tracebacks := [log.format(record) for record in log.buffer if record.exc_info]:
+        pytest.fail(f"A traceback in the page's server:\n{tracebacks[0]}", pytrace=False)
 
 
 @pytest.fixture

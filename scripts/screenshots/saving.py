@@ -9,8 +9,8 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import Page, expect, sync_playwright
 
+from tests.browser import OFFLINE
 from tests.console.programs import serving
-from tests.scoring.test_page import OFFLINE
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 _PATIENCE_MS = 300_000

@@ -11,6 +11,7 @@ from tempfile import NamedTemporaryFile
 from tests.waiting import until
 
 _URL = re.compile(r"http://127\.0\.0\.1:(\d+)/")
+_LONGEST_OUTPUT_SHOWN = 20_000
 
 
 @dataclass
@@ -33,7 +34,10 @@ class Program:
 
 @contextmanager
 def serving(folder, *arguments, port=0):
-    """Leaving the block is a `kill -9`. Pass the last program's port to restart under an open page."""
+    """Runs a command that serves a page, and fails if it prints a traceback.
+
+    Leaving the block is a `kill -9`. Pass the last program's port to restart under an open page.
+    """
     with NamedTemporaryFile(dir=folder, suffix=".log", delete=False) as log:
         command = [sys.executable, "-m", "proctor", *map(str, arguments), "--port", str(port)]
         process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
@@ -45,4 +49,5 @@ def serving(folder, *arguments, port=0):
     finally:
         process.kill()
         process.wait()
-    assert "Traceback" not in program.output, program.output
+        # Also when the block has failed, since the traceback is the likely cause.
+        assert "Traceback" not in program.output, program.output[:_LONGEST_OUTPUT_SHOWN]

@@ -41,7 +41,10 @@ def host():
     return router
 
 
-def test_an_operator_registers_the_table_and_is_warned_of_a_wrong_reset_and_a_bump(tmp_path, new_page):
+def test_an_operator_registers_the_table_and_is_warned_of_a_wrong_reset_and_a_bump(
+    tmp_path, new_page, expected_errors
+):
+    expected_errors += ["status of 400.*/table/registration", "status of 403.*/table/"]
     rng, planned = np.random.default_rng(0), planned_scenes(0, "protocol.tasks=[ordinal_position]")
     scene = next(scene for scene in planned if len(scene.placements) == 3)
     first = scene.placements[0]

@@ -1,13 +1,12 @@
 """The report of a study whose attempts are journeys: its numbers, its words, its files and its replays."""
 
 import io
-import shutil
 from statistics import fmean
 
 import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from pydantic import ValidationError
 
 from proctor.core.errors import ProctorError
@@ -18,10 +17,11 @@ from proctor.scoring.report import replays
 from proctor.study.journey import trace_path
 from proctor.study.records import Recording, Trial
 from proctor.study.report_spec import ReportSpec
+from tests.browser import browser, expected_errors, new_page
 from tests.scoring.journeys import MARKUP, SPEC, make_walks
 from tests.scoring.studies import Written, always, make_study
-from tests.scoring.test_page import OFFLINE
 
+__all__ = ["browser", "expected_errors", "new_page"]
 pytestmark = pytest.mark.slow
 
 PLAIN = SPEC | {"sections": [], "primary": None, "headline_metrics": ["official"]}
@@ -229,61 +229,57 @@ def bare(tmp_path):
     return Written(study).report.index
 
 
-def test_a_number_leads_to_replays_in_a_browser(study, written, bare):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE).new_page()
-        errors, scripts = [], []
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: request.url.endswith(".js") and scripts.append(request.url))
-        page.goto(written.report.index.as_uri())
-        assert reddest_corner(page.locator("#section-routes svg").first) == "north-west"
+def test_a_number_leads_to_replays_in_a_browser(study, written, bare, new_page):
+    page = new_page("about:blank")
+    scripts = []
+    page.on("request", lambda request: request.url.endswith(".js") and scripts.append(request.url))
+    page.goto(written.report.index.as_uri())
+    assert reddest_corner(page.locator("#section-routes svg").first) == "north-west"
 
-        page.locator("#section-overview tr", has_text="careful").last.locator("a").nth(2).click()
-        rows = page.locator("#browser-list > details")
-        page.get_by_label("Order").select_option(label="Highest first")
-        listed_m = [float(text.split()[1]) for text in rows.locator(".value").all_text_contents()]
-        assert (len(listed_m), listed_m, scripts) == (12, sorted(listed_m, reverse=True), [])
-        for trial in (DAMAGED, MISSING):
-            rows.filter(has_text=trial).locator("summary").click()
-            rows.filter(has_text=trial).get_by_text("missing or damaged").wait_for()
+    page.locator("#section-overview tr", has_text="careful").last.locator("a").nth(2).click()
+    rows = page.locator("#browser-list > details")
+    page.get_by_label("Order").select_option(label="Highest first")
+    listed_m = [float(text.split()[1]) for text in rows.locator(".value").all_text_contents()]
+    assert (len(listed_m), listed_m, scripts) == (12, sorted(listed_m, reverse=True), [])
+    for trial in (DAMAGED, MISSING):
+        rows.filter(has_text=trial).locator("summary").click()
+        rows.filter(has_text=trial).get_by_text("missing or damaged").wait_for()
 
-        copied = page.evaluate(
-            """data.attempts.filter((a) => a.replay && a.policy === "careful")
-                .map((a) => [data.trials[a.trial].id, Boolean(a.copied)])
-                .filter(([id]) => id.endsWith("words"))"""
+    copied = page.evaluate(
+        """data.attempts.filter((a) => a.replay && a.policy === "careful")
+            .map((a) => [data.trials[a.trial].id, Boolean(a.copied)])
+            .filter(([id]) => id.endsWith("words"))"""
+    )
+    for has_copies in (True, False):
+        row = rows.filter(has_text=next(trial for trial, found in copied if found == has_copies))
+        row.locator("summary").click()
+        row.get_by_text("Step 1 of 3").wait_for()
+        if not has_copies:
+            expect(row.locator("img")).to_have_count(0)
+            row.locator("[type=file]").set_input_files(study.root / "traces")
+        row.get_by_label("Step", exact=True).press("ArrowRight")
+        row.get_by_text("Prompt", exact=True).click()
+        row.get_by_text(f"Prompt 1 {MARKUP}").wait_for()
+        expect(row.locator("pre").first).to_have_text(f"Reply 1 {MARKUP}")
+        expect(row.locator("img[src=x]")).to_have_count(0)
+        page.wait_for_function(
+            "(view) => view.naturalWidth === 64", arg=row.get_by_alt_text("front").element_handle()
         )
-        for has_copies in (True, False):
-            row = rows.filter(has_text=next(trial for trial, found in copied if found == has_copies))
-            row.locator("summary").click()
-            row.get_by_text("Step 1 of 3").wait_for()
-            if not has_copies:
-                expect(row.locator("img")).to_have_count(0)
-                row.locator("[type=file]").set_input_files(study.root / "traces")
-            row.get_by_label("Step", exact=True).press("ArrowRight")
-            row.get_by_text("Prompt", exact=True).click()
-            row.get_by_text(f"Prompt 1 {MARKUP}").wait_for()
-            expect(row.locator("pre").first).to_have_text(f"Reply 1 {MARKUP}")
-            expect(row.locator("img[src=x]")).to_have_count(0)
-            page.wait_for_function(
-                "(view) => view.naturalWidth === 64", arg=row.get_by_alt_text("front").element_handle()
-            )
-            view = Image.open(io.BytesIO(row.get_by_alt_text("front").screenshot())).convert("RGB")
-            assert view.getpixel((20, 20)) == pytest.approx((80, 90, 160), abs=4)
+        view = Image.open(io.BytesIO(row.get_by_alt_text("front").screenshot())).convert("RGB")
+        assert view.getpixel((20, 20)) == pytest.approx((80, 90, 160), abs=4)
 
-        row.get_by_label("Step", exact=True).press("End")
-        here, end = (row.locator(f".route .{kind}").get_attribute("transform") for kind in ("agent", "end"))
-        assert here.split(" ")[0] == end.split(" ")[0]
-        row.get_by_label("whole map").check()
-        row.locator(".route .grid").wait_for(state="detached")
-        assert reddest_corner(row.locator(".route")) == "north-west"
+    row.get_by_label("Step", exact=True).press("End")
+    here, end = (row.locator(f".route .{kind}").get_attribute("transform") for kind in ("agent", "end"))
+    assert here.split(" ")[0] == end.split(" ")[0]
+    row.get_by_label("whole map").check()
+    row.locator(".route .grid").wait_for(state="detached")
+    assert reddest_corner(row.locator(".route")) == "north-west"
 
-        page.goto(bare.as_uri())
-        page.locator("#section-overview td a").first.click()
-        page.get_by_text("No pictures were recorded.").wait_for()
-        expect(page.locator(".route .grid")).to_have_count(1)
-        page.keyboard.press("Escape")
-        page.locator("#section-overview td a").last.click()
-        page.get_by_text("Right answer").wait_for()
-        expect(page.locator(".route, .controls")).to_have_count(0)
-        assert not errors
+    page.goto(bare.as_uri())
+    page.locator("#section-overview td a").first.click()
+    page.get_by_text("No pictures were recorded.").wait_for()
+    expect(page.locator(".route .grid")).to_have_count(1)
+    page.keyboard.press("Escape")
+    page.locator("#section-overview td a").last.click()
+    page.get_by_text("Right answer").wait_for()
+    expect(page.locator(".route, .controls")).to_have_count(0)

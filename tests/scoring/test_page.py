@@ -1,26 +1,19 @@
 """The page in a real browser, opened from disk."""
 
-import shutil
-
 import av
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from proctor.study.records import Recording, Void
+from tests.browser import browser, expected_errors, new_page
 from tests.scoring.studies import SPEC, Written, always, make_study, matched
 
+__all__ = ["browser", "expected_errors", "new_page"]
 pytestmark = pytest.mark.slow
 
 MARKUP = "</script><img src=x onerror=alert(1)> $\\frac{$ & {{ 7 * 7 }} 机"
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+MISSING_VIDEO = r"ERR_FILE_NOT_FOUND at .*\.mp4"
 
 
 def patchy(trial):
@@ -63,22 +56,13 @@ def index(tmp_path_factory):
     return home.rename(home.with_name("moved")) / "out/index.html"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
-
-
 @pytest.fixture
-def page(browser, index):
-    page, errors = browser.new_page(), []
+def page(new_page, index):
+    page = new_page("about:blank")
     page.requests = []
     page.on("request", lambda request: page.requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
     page.goto(index.as_uri())
-    yield page
-    page.close()
-    assert not errors
+    return page
 
 
 def rows(page):
@@ -99,7 +83,8 @@ def test_a_rate_leads_to_its_trials_and_a_video_that_loads_on_demand(page, index
     expect(page.locator("video")).to_have_count(0)
 
 
-def test_a_missing_video_is_said_to_be_missing(page):
+def test_a_missing_video_is_said_to_be_missing(page, expected_errors):
+    expected_errors.append(MISSING_VIDEO)
     page.locator("#section-overview").get_by_role("link", name="66.7%").click()
     rows(page).last.locator("summary").click()
     expect(page.locator("dialog")).to_contain_text("This video cannot be played")
@@ -131,7 +116,8 @@ def test_every_printed_count_is_that_of_the_trials_it_leads_to(page):
     assert [printed for printed, _ in found] == [listed for _, listed in found]
 
 
-def test_users_text_stays_text(page):
+def test_users_text_stays_text(page, expected_errors):
+    expected_errors.append(MISSING_VIDEO)
     expect(page.locator("#section-overview thead")).to_contain_text(MARKUP)
     expect(page.locator("#section-overview svg")).to_contain_text(MARKUP)
     page.locator("#section-overview td a").last.click()
