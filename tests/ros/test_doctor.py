@@ -17,5 +17,5 @@ def test_the_doctor_only_listens_and_finds_a_dead_camera(tmp_path):
     findings = {finding.subject: finding for finding in checkup.findings}
     assert findings["camera wrist"].level == "problem"
     assert "/camera/middle/color/image_raw" in findings["camera middle"].text
-    assert "elbow_flex.pos 60." in findings["arm pose"].text
+    assert "elbow_flex.pos 96." in findings["arm pose"].text
     assert not checkup.healthy

@@ -27,10 +27,13 @@ from tests.emulators.so101 import HOME, JOINTS, EmulatedArm
 from tests.live.operator import PATIENT, ScriptedOperator, policy_file
 from tests.ros.graph import Node, emulated_graph, rig_settings
 from tests.ros.probe import Probe, radians
+from tests.shipped import shipped
 from tests.twin.bench import attempt
 from tests.waiting import until
 
-PARKED = (0, -100, 92, 70, 0, 5)
+PARKED = (0, -100, 92, 70, 0)
+"""All but the gripper, which parking leaves alone."""
+PAN_CENTRE, PAN_LIMIT_DEG = 2111.5, 120
 COUNTS_PER_DEGREE = 4095 / 360
 
 
@@ -59,7 +62,11 @@ def probe(graph):
 
 def pan_goals(servos, since_ns=0):
     writes = [w for w in servos.writes() if (w.joint, w.register) == ("shoulder_pan", "goal_position")]
-    return np.array([(w.value - 2048) / COUNTS_PER_DEGREE for w in writes if w.time_ns > since_ns])
+    return np.array([(w.value - PAN_CENTRE) / COUNTS_PER_DEGREE for w in writes if w.time_ns > since_ns])
+
+
+def homed_at(pose):
+    return [f"rig.spec.joints.{index}.home={value}" for index, value in enumerate(pose)]
 
 
 def steer(probe, servos, pose):
@@ -82,15 +89,15 @@ def test_joints_are_radians_and_no_command_gets_past_the_guard(graph, probe):
     steer(probe, servos, HOME)
     since_ns, far = time.monotonic_ns(), radians([500, *HOME[1:]])
     # Three times as fast as the rig's rate.
-    until(lambda: probe.command(far) or servos.joints()[0] > 109)
+    until(lambda: probe.command(far) or servos.joints()[0] > PAN_LIMIT_DEG - 1)
     elapsed_s, goals = (time.monotonic_ns() - since_ns) / 1e9, pan_goals(servos, since_ns)
 
-    assert goals.max() == pytest.approx(110, abs=0.2)
+    assert goals.max() == pytest.approx(PAN_LIMIT_DEG, abs=0.2)
     assert np.diff(goals).max() == pytest.approx(270 / 30, abs=0.2)
     assert len(goals) <= elapsed_s * 30 * 1.05 + 2
-    until(lambda: states and states[-1].position[0] > 1.9)
+    until(lambda: states and states[-1].position[0] > np.radians(PAN_LIMIT_DEG - 1))
     assert states[-1].name == list(JOINTS)
-    assert list(states[-1].position) == pytest.approx(radians([110, *HOME[1:]]), abs=0.03)
+    assert list(states[-1].position) == pytest.approx(radians([PAN_LIMIT_DEG, *HOME[1:]]), abs=0.03)
 
 
 def test_malformed_commands_are_ignored(graph, probe):
@@ -194,11 +201,11 @@ def test_teleoperation_ramps_to_the_leader_and_again_after_a_gap(graph, probe, t
 
 
 def test_demonstrations_follow_the_leader_node_and_hold_when_it_falls_silent(graph, tmp_path):
-    servos = graph.servos
+    servos, overrides = graph.servos, [*graph.overrides, *homed_at(HOME)]
     with (
         EmulatedArm(tmp_path, leader=True, pose=[25, *HOME[1:]]) as handle,
         Node(tmp_path, "leader", *graph.overrides, *handle.overrides) as leader,
-        collecting(tmp_path / "demos", graph.overrides, instruction="Wave.", limit=1) as (page, call),
+        collecting(tmp_path / "demos", overrides, instruction="Wave.", limit=1) as (page, call),
     ):
         leader.ready()
         until(lambda: page.stage("held").get("problem") == "")
@@ -271,34 +278,37 @@ def test_a_scripted_pick_and_place_ends_in_the_bowl_and_opens_in_stock_lerobot(g
         servos.set_scene(setup.scene)
         seen.append(servos.in_bowl())
 
-    np.save(actions, np.float32([HOME]))  # For the warm-up.
+    home = [joint["home"] for joint in shipped("rig/twin")["spec"]["joints"]]
+    overrides = [*graph.overrides, *homed_at(home)]
+    np.save(actions, np.float32([home]))  # For the warm-up.
     # It is blind, so it goes slower than the oracle, in case a busy machine delays its commands.
     policy = policy_file(tmp_path, "replay", actions=str(actions), fps=20)
-    proctor.run(study, [policy], graph.overrides, limit=1, judge=ScriptedOperator(on_set_up=rehearse))
+    proctor.run(study, [policy], overrides, limit=1, judge=ScriptedOperator(on_set_up=rehearse))
 
     assert servos.in_bowl() - seen[0] == set(targets)
-    assert servos.joints() == pytest.approx(PARKED, abs=3)
+    assert servos.joints()[:5] == pytest.approx(PARKED, abs=3)
     [recorded] = Study.open(study).snapshot().attempts
     dataset = stock(study / "episodes")
     assert (recorded.scored, len(dataset)) == (True, recorded.recording.frames)
     frame = dataset[len(dataset) // 2]
     assert frame["observation.images.wrist"].shape == (3, 48, 64)
     assert frame["observation.images.middle"][:, -1, 0].tolist() == pytest.approx([1, 0, 0], abs=0.15)
-    assert dataset[0]["observation.state"].tolist() == pytest.approx(HOME, abs=3)
+    assert dataset[0]["observation.state"].tolist()[:5] == pytest.approx(home[:5], abs=3)
     with h5py.File(study / "traces" / "attempt-000001.h5") as trace:
         devices = json.loads(trace.attrs["rig"])["devices"]
-    assert devices["arm"]["calibration"]["gripper.pos"]["range_max"] == 3281
+    assert devices["arm"]["calibration"]["gripper.pos"]["range_max"] == 3565
     assert devices["cameras"]["middle"]["intrinsics"]["fx"] == 64
     assert devices["cameras"]["middle"]["depth"]["received"] > 0
 
 
 def test_signals_park_the_arm_before_it_is_released(graph, probe):
-    steer(probe, graph.servos, [60, *HOME[1:]])
+    steer(probe, graph.servos, [60, -50, 40, 40, 0, 30])
     graph.arm.process.send_signal(signal.SIGINT)
     graph.arm.says("Parking")
 
     assert graph.arm.end(signal.SIGTERM) in (0, -signal.SIGTERM)
-    assert graph.servos.joints() == pytest.approx(PARKED, abs=3)
+    # The node knows no home, so joints without a park position stay as they are.
+    assert graph.servos.joints() == pytest.approx([60, *PARKED[1:], 30], abs=3)
     assert not any(graph.servos.torque())
 
 
