@@ -11,6 +11,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, HTTPException, WebSocket, WebSocketDisconnect
 from pydantic import TypeAdapter, ValidationError
 
+from proctor.console.json_text import as_json
+
 type Command = dict[str, Any]
 """What a page sent. Its `do` names the command."""
 
@@ -107,7 +109,7 @@ class Channel:
 
     async def _speak(self, socket: WebSocket, page: _Page) -> None:
         """A browser slows a hidden page's timers but not its messages, so the page answers ours."""
-        told = None
+        told = ""
         while True:
             page.wake.clear()
             with self._lock:
@@ -116,8 +118,9 @@ class Channel:
                     "state": self._state,
                     "controlling": self._controller is page,
                 }
-            await socket.send_json({} if news == told else news)
-            told, page.told_step = news, news["step"]
+            text = as_json(news)
+            await socket.send_text("{}" if text == told else text)
+            told, page.told_step = text, news["step"]
             with suppress(TimeoutError):
                 await asyncio.wait_for(page.wake.wait(), _PING_S)
 

@@ -2,6 +2,7 @@ import json
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+import numpy as np
 from websockets.sync.client import connect
 
 from proctor.console.channel import Channel
@@ -36,6 +37,28 @@ def test_a_message_that_is_no_command_loses_the_page_quietly(caplog):
                 page.send(message)
                 until(lambda number=number: link.events == ["lost"] * number)
     assert not [record for record in caplog.records if record.exc_info]
+
+
+def test_numpy_values_and_numbers_that_are_not_finite_reach_the_page():
+    state = {
+        "round": np.True_,
+        "count": np.int64(3),
+        "joints": np.array([0.5, np.nan], np.float32),
+        "gaps": (np.float64("inf"), float("nan"), np.float32(0.25)),
+        "study": "caf\udce9",  # A folder's name that is not UTF-8.
+    }
+    with linked() as link:
+        link.channel.begin(state)
+        with link.open() as page:
+            assert news(page)["state"] == {
+                "round": True,
+                "count": 3,
+                "joints": [0.5, None],
+                "gaps": [None, None, 0.25],
+                "study": "caf\udce9",
+            }
+            link.channel.update(joints=np.zeros(2))
+            assert news(page)["state"]["joints"] == [0, 0]
 
 
 def test_one_page_controls_and_any_page_stops():

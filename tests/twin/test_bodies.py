@@ -27,3 +27,8 @@ def test_the_gap_to_a_ball_does_not_depend_on_how_it_has_rolled():
 def test_a_toppled_item_has_the_footprint_of_its_side():
     jar = body("spice_container_a", 0.1, Rotation.from_euler("y", 90, degrees=True))
     assert gap_m(jar, body("red_block", 0)) == pytest.approx(0.1 - 0.055 / 2 - 0.03 / 2)
+
+
+def test_an_upright_jar_is_round_and_a_toppled_one_is_not():
+    assert body("spice_container_a", 0.1).is_round is True
+    assert body("spice_container_a", 0.1, Rotation.from_euler("y", 90, degrees=True)).is_round is False

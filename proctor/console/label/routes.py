@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from fastapi import APIRouter, HTTPException
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse
 from pydantic import Field, NonNegativeFloat
 
+from proctor.console.json_text import PageResponse
 from proctor.console.label.desk import Desk, Queue, Rollout, View
 from proctor.console.label.showing import Json, describe, opinions
 from proctor.console.server import file_within
@@ -62,7 +63,7 @@ class Routes:
 
     def _queue(
         self, rater: str, queue: Queue = "failed", task: str = "", condition: str = ""
-    ) -> JSONResponse:
+    ) -> PageResponse:
         view = self._desk.view()
         rater = view.rater(rater)
         chosen = [
@@ -71,7 +72,7 @@ class Routes:
             if task in ("", rollout.trial.task) and condition in ("", rollout.trial.condition)
         ]
         last, settling = view.last_label(rater), queue == "disagreements"
-        return JSONResponse(
+        return PageResponse(
             {
                 "rater": rater,
                 "rollouts": [(r.handle, _is_done(r, queue, rater)) for r in chosen if r.is_in(queue)],
@@ -86,11 +87,11 @@ class Routes:
             }
         )
 
-    def _rollout(self, handle: str, rater: str, queue: Queue = "failed") -> JSONResponse:
+    def _rollout(self, handle: str, rater: str, queue: Queue = "failed") -> PageResponse:
         view = self._desk.view()
         rollout, rater = view.rollout(handle), view.rater(rater)
         shown = describe(self._desk.study.root, self._desk.codebook, rollout, rater)
-        return JSONResponse(
+        return PageResponse(
             shown | {"opinions": opinions(rollout, rater) if queue == "disagreements" else None}
         )
 

@@ -1,11 +1,10 @@
 """What console/static/table asks for."""
 
-from typing import Any
-
 from fastapi import APIRouter, Depends, Response
 
 from proctor.console.channel import Channel
 from proctor.console.jpeg import as_jpeg
+from proctor.console.json_text import PageResponse
 from proctor.console.table.printing import Paper, mat_pdf
 from proctor.console.table.set_up import SetUpTable
 from proctor.core.footprints import Point
@@ -25,8 +24,8 @@ def table_router(table: SetUpTable, channel: Channel) -> APIRouter:
     in_control = [Depends(channel.refuse_a_watcher)]
 
     @router.get("/state")
-    def state() -> dict[str, Any]:
-        return table.state()
+    def state() -> PageResponse:
+        return PageResponse(table.state())
 
     @router.get("/picture")
     def picture() -> Response:
@@ -36,14 +35,14 @@ def table_router(table: SetUpTable, channel: Channel) -> APIRouter:
         return Response(as_jpeg(pixels, quality=85), media_type="image/jpeg")
 
     @router.post("/registration", dependencies=in_control)
-    def register(registration: _Registration) -> dict[str, Any]:
+    def register(registration: _Registration) -> PageResponse:
         table.register(registration.clicks_px)
-        return table.state()
+        return PageResponse(table.state())
 
     @router.post("/photograph", dependencies=in_control)
-    def replace_photograph(replacement: _Replacement) -> dict[str, Any]:
+    def replace_photograph(replacement: _Replacement) -> PageResponse:
         table.replace_photograph(replacement.showing)
-        return table.state()
+        return PageResponse(table.state())
 
     @router.get("/mat-{paper}.pdf")
     def mat(paper: Paper) -> Response:

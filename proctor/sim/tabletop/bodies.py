@@ -32,7 +32,7 @@ class Body:
     @property
     def is_round(self) -> bool:
         """Seen from above."""
-        return self.is_ball or (solid_kind(self.item) == "cylinder" and abs(self.axes[2, 2]) > 0.7)
+        return self.is_ball or (solid_kind(self.item) == "cylinder" and abs(float(self.axes[2, 2])) > 0.7)
 
     @property
     def half_height_m(self) -> float:
