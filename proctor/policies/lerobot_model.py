@@ -164,8 +164,6 @@ class Model:
 
     def _load(self, checkpoint: Checkpoint, device: str | None) -> None:
         config = PreTrainedConfig.from_pretrained(checkpoint.folder)
-        config.pretrained_path = checkpoint.folder  # As saved, it names the model that training began from.
-        config.pretrained_revision = None
         config.device = device or str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
         if getattr(config, "pretrained_backbone_weights", None):
             config.pretrained_backbone_weights = None  # The checkpoint overwrites them, so skip the download.
