@@ -24,7 +24,7 @@ from proctor.api.session import open_session
 from proctor.core import durable
 from proctor.core.seeds import derive_seed
 from proctor.datasets import journal, layout, staged
-from proctor.datasets.recorder import Recorder
+from proctor.datasets.recorder import Episode, Recorder
 from proctor.eval_protocols.collecting.collection import read_plan
 from proctor.eval_protocols.collecting.records import Take
 from proctor.eval_protocols.protocol import Job
@@ -102,6 +102,8 @@ def build_collection(folder: Path, times: int) -> None:
     for attempt, trial in enumerate(frozen.trials[:episodes], 1):
         take = Take(attempt=attempt, trial=trial.id, instruction=trial.instruction, by="oracle", fate="kept")
         (root / layout.COLLECTION / "takes" / f"{attempt}.json").write_text(take.model_dump_json())
+        saved = journal.read(Episode, receipt := root / layout.receipt_path(attempt))
+        durable.write_text(receipt, saved.model_copy(update={"trial": trial.id}).model_dump_json())
 
 
 @dataclass(frozen=True)

@@ -63,8 +63,19 @@ def prepare(root: Path, manifest: Manifest, files: Mapping[str, bytes | Path]) -
 def settle(root: Path) -> None:
     """Publish a commit that was fully prepared, and discard one that was not."""
     if _waiting(root, layout.MANIFEST).exists():
-        for name in _publishing_order(read(Manifest, _waiting(root, layout.MANIFEST))):
-            if _waiting(root, name).exists():
+        waiting = read(Manifest, _waiting(root, layout.MANIFEST))
+        published = (
+            read(Manifest, root / layout.MANIFEST).episodes if (root / layout.MANIFEST).exists() else 0
+        )
+        # A copy of a dataset in use can hold a commit from before or after the rest of its files.
+        if waiting.episodes > published + 1:
+            raise ProctorError(
+                f"{root / _FOLDER} holds episode {waiting.episodes - 1}, and the dataset lacks episode "
+                f"{published}. They were copied at different times: copy the whole folder again."
+            )
+        for name in _publishing_order(waiting):
+            is_outdated = waiting.episodes <= published and (root / name).exists()
+            if _waiting(root, name).exists() and not is_outdated:
                 durable.move(_waiting(root, name), root / name)
     if (root / _FOLDER).exists():
         shutil.rmtree(root / _FOLDER)

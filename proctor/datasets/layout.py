@@ -15,6 +15,8 @@ FORMAT_VERSION = 1
 
 INFO, STATS, TASKS = "meta/info.json", "meta/stats.json", "meta/tasks.parquet"
 MANIFEST, DISTRIBUTIONS = "meta/proctor.json", "meta/proctor/distributions.arrow"
+RECEIPTS = "meta/proctor/attempts"
+"""A file for each saved attempt, which says what episode it became."""
 COLLECTION = "meta/proctor/collection"
 """The plan of a dataset of demonstrations, and the fate of each take. It is there before any episode."""
 TABLE = "table"
@@ -121,8 +123,12 @@ def listing_path(episode: int) -> str:
     return f"meta/episodes/{_FILE}.parquet".format(**position(episode))
 
 
+def episode_paths(episode: int, rig: RigIdentity) -> list[str]:
+    return [data_path(episode), listing_path(episode), *media_paths(episode, rig)]
+
+
 def receipt_path(attempt: int) -> str:
-    return f"meta/proctor/attempts/{attempt}.json"
+    return f"{RECEIPTS}/{attempt}.json"
 
 
 def features(rig: RigIdentity) -> dict[str, dict[str, Any]]:

@@ -1,14 +1,18 @@
 """Appends staged episodes to a LeRobot v3.0 dataset, which needs no finalising."""
 
+import filecmp
 import json
 from collections.abc import Iterator
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
 
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
+from proctor.core.nested import listed
 from proctor.core.values import Frozen
+from proctor.core.words import counted
 from proctor.datasets import journal, layout, staged, stats, tables
 from proctor.datasets.journal import Manifest
 from proctor.datasets.staged import StagedEpisode
@@ -27,6 +31,7 @@ class _Totals(Frozen, extra="ignore"):
 
     total_episodes: int
     total_frames: int
+    total_tasks: int
 
 
 class Recorder:
@@ -48,6 +53,11 @@ class Recorder:
     def holds(self, attempt: int) -> bool:
         return (self._root / layout.receipt_path(attempt)).exists()
 
+    def episodes(self) -> dict[int, Episode]:
+        """What each saved attempt became, by the attempt's number."""
+        receipts = (path for path in (self._root / layout.RECEIPTS).glob("*.json") if path.stem.isdecimal())
+        return {int(path.stem): journal.read(Episode, path) for path in receipts}
+
     def videos(self, episodes: int) -> Iterator[str]:
         """The files of the first so many episodes, relative to the root."""
         return (layout.video_path(index, camera) for index in range(episodes) for camera in self._rig.cameras)
@@ -58,23 +68,42 @@ class Recorder:
         The folder is left as it was. After a kill or an error, call this again.
         `extras` are further columns of its row in `meta/episodes`: give every episode the same ones.
         """
-        if not (folder / staged.SUMMARY).is_file():
-            raise ProctorError(f"{folder} holds no finished episode. Record the attempt again.")
         with layout.explaining_disk_errors(self._root):
-            episode = journal.read(StagedEpisode, folder / staged.SUMMARY)
-            self._refuse_another(episode.rig, holder=folder)
             before = self._settled()
-            receipt = self._root / layout.receipt_path(episode.attempt)
-            if not receipt.exists():
+            episode = self.check(folder)
+            if not self.holds(episode.attempt):
                 self._prepare(folder, episode, before, extras)
                 journal.settle(self._root)
-            saved = journal.read(Episode, receipt)
-        if (saved.trial, saved.frames) != (episode.trial, episode.frames):
-            raise ProctorError(
-                f"Episode {saved.index} of {self._root} is another recording of attempt {episode.attempt}. "
-                "The dataset belongs to a different copy of the study: restore both from the same one."
+            return journal.read(Episode, self._root / layout.receipt_path(episode.attempt))
+
+    def check(self, folder: Path) -> StagedEpisode:
+        """Refuse a staged episode that `commit` would, and change nothing."""
+        if not (folder / staged.SUMMARY).is_file():
+            raise ProctorError(f"{folder} holds no finished episode. Record the attempt again.")
+        episode = journal.read(StagedEpisode, folder / staged.SUMMARY)
+        self._refuse_another(episode.rig, holder=folder)
+        if self.holds(episode.attempt):
+            saved = journal.read(Episode, self._root / layout.receipt_path(episode.attempt))
+            if not self._is_the_same(folder, episode, saved):
+                raise ProctorError(
+                    f"Episode {saved.index} of {self._root} is another recording of attempt "
+                    f"{episode.attempt} than the one in {folder}. They belong to different copies: restore "
+                    "the whole folder from one."
+                )
+        return episode
+
+    def _is_the_same(self, folder: Path, episode: StagedEpisode, saved: Episode) -> bool:
+        """Two policies' attempts at one trial often have the same length, so the contents decide."""
+        data = self._root / layout.data_path(saved.index)
+        with journal.explaining_damage(data):
+            return (
+                (saved.trial, saved.frames) == (episode.trial, episode.frames)
+                and tables.holds_rows(data, np.load(folder / staged.ROWS))
+                and all(
+                    filecmp.cmp(staged.video_file(folder, camera), self._root / path, shallow=False)
+                    for camera, path in saved.videos.items()
+                )
             )
-        return saved
 
     def _settled(self) -> Manifest | None:
         path = self._root / layout.MANIFEST
@@ -145,20 +174,47 @@ class Recorder:
         """Appending after a gap, or another program's episodes, would pair rows with the wrong video."""
         needed = [layout.INFO, layout.TASKS, layout.DISTRIBUTIONS]
         for index in range(manifest.episodes):
-            needed += [layout.data_path(index), layout.listing_path(index)]
-            needed += layout.media_paths(index, manifest.rig)
+            needed += layout.episode_paths(index, manifest.rig)
         for name in needed:
             if not (self._root / name).is_file():
                 raise ProctorError(f"{self._root / name} is missing. Restore it from a copy.")
         # Better refused now than after an attempt has been spent.
-        self._tasks()
-        self._distributions()
+        tasks, distributions = self._tasks(), self._distributions()
         totals = journal.read(_Totals, self._root / layout.INFO)
         if (totals.total_episodes, totals.total_frames) != (manifest.episodes, manifest.frames):
             raise ProctorError(
                 f"Another program has changed {self._root}: it lists {totals.total_episodes} episodes of "
                 f"{totals.total_frames} frames, and Proctor saved {manifest.episodes} of {manifest.frames}. "
                 "Restore it from a copy."
+            )
+        agreements = {
+            layout.TASKS: len(tasks) == totals.total_tasks,
+            layout.DISTRIBUTIONS: distributions["index"][0].counts.sum() == manifest.frames,
+            layout.RECEIPTS: sorted(saved.index for saved in self.episodes().values())
+            == list(range(manifest.episodes)),
+        }
+        for name, agrees in agreements.items():
+            if not agrees:
+                raise ProctorError(
+                    f"{self._root / name} is older or newer than {layout.MANIFEST}, as when a folder is "
+                    "copied while it is recorded. Restore the whole folder from one copy."
+                )
+        self._refuse_later_files(manifest)
+
+    def _refuse_later_files(self, manifest: Manifest) -> None:
+        """The next episodes would be written over them."""
+
+        def present(index: int) -> list[str]:
+            return [
+                name for name in layout.episode_paths(index, manifest.rig) if (self._root / name).exists()
+            ]
+
+        if later := [
+            name for names in takewhile(bool, map(present, count(manifest.episodes))) for name in names
+        ]:
+            raise ProctorError(
+                f"{self._root} lists {counted(manifest.episodes, 'episode')}, and has files of later ones:\n"
+                f"{listed(later)}\nRestore the whole folder from one copy, or move those files out of it."
             )
 
 

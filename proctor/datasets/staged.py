@@ -36,6 +36,12 @@ def depth_file(folder: Path, camera: str) -> Path:
     return folder / f"depth_mm.{camera}.avi"
 
 
+def files(folder: Path, rig: layout.RigIdentity) -> list[Path]:
+    """All that a finished episode has besides its summary."""
+    videos = (video_file(folder, camera) for camera in rig.cameras)
+    return [folder / ROWS, *videos, *(depth_file(folder, camera) for camera in rig.depth_cameras)]
+
+
 def row_type(rig: layout.RigIdentity) -> np.dtype[np.void]:
     """The columns that are known before the episode has a place in a dataset."""
     joints = [(name, "<f4", (len(rig.joints),)) for name in (layout.STATE, layout.ACTION, layout.REQUESTED)]

@@ -98,6 +98,17 @@ def read_tasks(path: Path) -> list[str]:
         return list(file.read(["task"], use_threads=False)["task"].to_pylist())
 
 
+def holds_rows(path: Path, rows: NDArray[np.void]) -> bool:
+    """Whether an episode's data file was made from these staged rows."""
+    names = list(rows.dtype.names or ())
+    with path.open("rb") as file:
+        saved = pq.ParquetFile(file).read(names, use_threads=False)
+    return all(
+        np.array_equal(np.ravel(saved[name].to_pylist()), rows[name].ravel(), equal_nan=True)
+        for name in names
+    )
+
+
 def _parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, use_dictionary=False)

@@ -69,6 +69,11 @@ def trace_path(study_root: Path, attempt: int) -> Path:
     return study_root / "traces" / f"attempt-{attempt:06d}.h5"
 
 
+def traced_attempts(study_root: Path) -> list[int]:
+    numbers = (path.stem.removeprefix("attempt-") for path in (study_root / "traces").glob("attempt-*.h5"))
+    return sorted(int(number) for number in numbers if number.isdecimal())
+
+
 def read_journey(path: Path) -> Journey:
     with _opened(path) as file:
         return Journey.model_validate_json(file[JOURNEY][()].tobytes())

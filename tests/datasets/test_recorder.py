@@ -1,12 +1,14 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from proctor.core.errors import ProctorError
 from proctor.datasets.recorder import Recorder
+from proctor.datasets.tables import tasks_file
 from tests.datasets.recordings import SPEC, changed, contents, stage, step
 
 PAN, LIFT, GRIPPER = SPEC.model_dump()["joints"]
@@ -36,6 +38,23 @@ def test_another_recording_of_a_saved_attempt_is_refused_and_harms_nothing(recor
     with pytest.raises(ProctorError, match="another recording of attempt 2"):
         Recorder(recorded, SPEC).commit(stage(tmp_path, 2, steps=[step(9, 0)]))
     assert contents(recorded) == before
+
+
+@pytest.mark.parametrize("differs", ["rows", "pictures"])
+def test_another_recording_of_the_same_trial_and_length_is_refused(recorded, tmp_path, differs):
+    ours, theirs = step(1, 0), step(9, 0)
+    if differs == "rows":
+        other = replace(ours, requested=theirs.requested)
+    else:
+        other = replace(ours, observation=replace(ours.observation, frames=theirs.observation.frames))
+    with pytest.raises(ProctorError, match="another recording of attempt 1"):
+        Recorder(recorded, SPEC).commit(stage(tmp_path / "other", 1, steps=[other]))
+
+
+def test_instructions_from_an_older_copy_are_refused(recorded):
+    (recorded / "meta/tasks.parquet").write_bytes(tasks_file(["Only the first"]))
+    with pytest.raises(ProctorError, match=r"tasks\.parquet is older or newer"):
+        Recorder(recorded, SPEC)
 
 
 def test_a_commit_rewrites_no_earlier_episode(recorded, tmp_path):

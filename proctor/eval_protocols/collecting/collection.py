@@ -20,6 +20,7 @@ from proctor.datasets import journal, layout
 from proctor.datasets.recorder import Recorder
 from proctor.eval_protocols.collecting.records import Fate, FrozenPlan, Remarks, Started, Take
 from proctor.eval_protocols.protocol import Job, Outcome
+from proctor.eval_protocols.staging import another_attempt, read_sealed, sealed_attempts
 from proctor.study.records import Trial
 
 _PLAN, _TAKES = f"{layout.COLLECTION}/plan.json", f"{layout.COLLECTION}/takes"
@@ -67,9 +68,6 @@ class Collection:
         self.undecided = self._recover()
         """Episodes that an earlier run staged whole, and nobody has kept or dropped."""
         self._last_attempt = max([0, *self._takes, *(job.attempt for job, _ in self.undecided)])
-        for take in self.kept:
-            if not recorder.holds(take.attempt):
-                raise ProctorError(f"{root} lacks its episode of {take.trial}. Restore it from a copy.")
 
     @property
     def takes(self) -> list[Take]:
@@ -136,20 +134,41 @@ class Collection:
         shutil.rmtree(job.folder)
 
     def _recover(self) -> list[tuple[Job, Outcome]]:
-        undecided = []
-        for folder in sorted((self.root / _STAGING).glob("[0-9]*"), key=lambda folder: int(folder.name)):
-            if not (folder / _OUTCOME).exists():
+        """Nothing is changed until the takes, the episodes and what is staged are known to agree."""
+        staging, found = self.root / _STAGING, []
+        for attempt in sealed_attempts(staging):
+            started = journal.read(Started, staging / str(attempt) / _TRIAL)
+            job, take = self._job(attempt, started.by, started.trial), self._takes.get(attempt)
+            is_dropped = take is not None and take.fate != "kept"
+            outcome = read_sealed(job, None if is_dropped else self._recorder)
+            if outcome.has_episode and take and (take.trial, take.by) != (job.trial.id, job.policy):
+                raise another_attempt(job.folder, attempt)
+            if outcome.has_episode:
+                found.append((job, outcome))
+        whole = {job.attempt for job, _ in found}
+        self._refuse_other_episodes(staged=whole)
+        for folder in staging.glob("*"):
+            if folder.name.isdecimal() and int(folder.name) not in whole:
                 shutil.rmtree(folder)
-                continue
-            started = journal.read(Started, folder / _TRIAL)
-            job = self._job(int(folder.name), started.by, started.trial)
+        for job, _ in found:
             if job.attempt in self._takes:
                 self._carry_out(self._takes[job.attempt], job)
-            elif (outcome := journal.read(Outcome, folder / _OUTCOME)).has_episode:
-                undecided.append((job, outcome))
-            else:
-                shutil.rmtree(folder)
-        return undecided
+        return [(job, outcome) for job, outcome in found if job.attempt not in self._takes]
+
+    def _refuse_other_episodes(self, staged: set[int]) -> None:
+        """A new take would be given an episode's number, and be dropped as if it were saved already."""
+        episodes = self._recorder.episodes()
+        for take in self.kept:
+            if take.attempt not in episodes and take.attempt not in staged:
+                raise ProctorError(f"{self.root} lacks its episode of {take.trial}. Restore it from a copy.")
+        kept = {take.attempt: take.trial for take in self.kept}
+        for attempt, saved in sorted(episodes.items()):
+            if kept.get(attempt) != saved.trial:
+                raise ProctorError(
+                    f"{self.root / _TAKES} does not say that episode {saved.index} was kept, so it is older "
+                    "than the episodes or from another copy. Copy it again from where they came. Or collect "
+                    "the rest into a new folder, and join the two with `proctor dataset merge`."
+                )
 
     def _job(self, attempt: int, by: str, trial: Trial) -> Job:
         seed = derive_seed(self.plan.config["seed"], trial.id, self._failures[trial.id].total())
