@@ -16,6 +16,12 @@ class Sample[Value]:
     stamp_ns: int
     captured_ns: int
     """On this machine's monotonic clock."""
+    skew_ns: int = 0
+    """How much later than that it counts as being, for a stream whose stamps cannot be trusted."""
+
+    @property
+    def aligned_ns(self) -> int:
+        return self.captured_ns + self.skew_ns
 
 
 class Aligner:
@@ -36,7 +42,9 @@ class Aligner:
         """Each stream's samples come oldest first. Without cameras, the joints are the newest."""
         if not cameras:
             return Observation(states[-1].value, states[-1].captured_ns, {})
-        reached_ns = min([states[-1].captured_ns, *(frames[-1].captured_ns for frames in cameras.values())])
+        newest_ns = [samples[-1].aligned_ns for samples in (states, *cameras.values())]
+        # A stream that has fallen out of the window cannot be matched, and must not age the others.
+        reached_ns = min((ns for ns in newest_ns if now_ns - ns <= self._window_ns), default=max(newest_ns))
         next_ns = self._instant_ns + self._period_ns
         in_step = 0 < reached_ns - next_ns <= _LONGEST_LAG * self._period_ns
         self._instant_ns = next_ns if in_step else reached_ns
@@ -45,18 +53,17 @@ class Aligner:
         return Observation(state.value, state.captured_ns, chosen)
 
     def _frame(self, name: str, frames: Sequence[Sample[Frame]]) -> Frame:
-        unseen = [frame for frame in frames if frame.captured_ns > self._given_ns.get(name, 0)]
+        unseen = [frame for frame in frames if frame.aligned_ns > self._given_ns.get(name, 0)]
         if unseen and self._distance_ns(unseen[0]) <= _LOOSEST_MATCH * self._period_ns:
             chosen = unseen[0]
         else:
-            not_older = [frame for frame in frames if frame.captured_ns >= self._given_ns.get(name, 0)]
+            not_older = [frame for frame in frames if frame.aligned_ns >= self._given_ns.get(name, 0)]
             chosen = min(not_older or frames, key=self._distance_ns)
-        self._given_ns[name] = chosen.captured_ns
+        self._given_ns[name] = chosen.aligned_ns
         return chosen.value
 
     def _recent[Value](self, samples: Sequence[Sample[Value]], now_ns: int) -> Sequence[Sample[Value]]:
-        """One frozen stream must not age the others."""
-        return [s for s in samples if now_ns - s.captured_ns <= self._window_ns] or samples[-1:]
+        return [s for s in samples if now_ns - s.aligned_ns <= self._window_ns] or samples[-1:]
 
     def _distance_ns[Value](self, sample: Sample[Value]) -> int:
-        return abs(sample.captured_ns - self._instant_ns)
+        return abs(sample.aligned_ns - self._instant_ns)

@@ -13,6 +13,7 @@ from trajectory_msgs.msg import JointTrajectory
 from tests.cameras.sources import picture
 from tests.ros.probe import Probe
 
+USB_CAM = "/usb_cam/image_raw/compressed"
 CONFIG = """
 rig:
   name: ros2
@@ -39,16 +40,20 @@ rig:
 
 
 class ForeignGraph(Probe):
-    """Joints go straight to their commands. `skew_s` shifts every stamp; `stuck` topics resend their last."""
+    """Joints go straight to their commands.
+
+    `skew_s` shifts every stamp, and `early_s` those of some topics. `stuck` topics resend their last.
+    """
 
     def __init__(self):
         super().__init__()
         self.positions = {"jaw": 2.0, "5": 0.0, "caster": 9.0, "3": 1.0, "1": 0.5, "4": 1.0, "2": 0.0}
         self.trajectories, self.skew_s, self.stuck, self._last, self._number = [], 0, set(), {}, 0
+        self.early_s = {}
         node, default = self.node, qos_profile_system_default
         self._states = node.create_publisher(JointState, "/joint_states", default)
         self._raw = node.create_publisher(Image, "/camera/camera/color/image_raw", qos_profile_sensor_data)
-        self._jpeg = node.create_publisher(CompressedImage, "/usb_cam/image_raw/compressed", 10)
+        self._jpeg = node.create_publisher(CompressedImage, USB_CAM, 10)
         node.create_subscription(JointTrajectory, "/arm_controller/joint_trajectory", self._move, default)
         node.create_subscription(Float64MultiArray, "/gripper_controller/commands", self._grip, default)
         node.create_timer(1 / 30, self._publish)
@@ -70,9 +75,10 @@ class ForeignGraph(Probe):
             self._raw: Image(height=48, width=64, encoding="bgr8", step=200, data=padded_bgr),
             self._jpeg: CompressedImage(format="bgr8; jpeg compressed bgr8", data=jpeg.getvalue()),
         }
-        stamp = divmod(time.time_ns() + round(self.skew_s * 1e9), 10**9)
+        now_ns = time.time_ns()
         for publisher, message in messages.items():
-            message.header.stamp.sec, message.header.stamp.nanosec = stamp
+            shift_ns = round((self.skew_s - self.early_s.get(publisher.topic_name, 0)) * 1e9)
+            message.header.stamp.sec, message.header.stamp.nanosec = divmod(now_ns + shift_ns, 10**9)
             if publisher.topic_name not in self.stuck:
                 self._last[publisher] = message
             publisher.publish(self._last[publisher])

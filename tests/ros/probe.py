@@ -33,13 +33,20 @@ class Probe:
     def __exit__(self, *_):
         self._done = True
         self._thread.join()
+        nodes = self._executor.get_nodes()
         self._executor.shutdown()
-        self.node.destroy_node()
+        for node in nodes:
+            node.destroy_node()
         self._context.shutdown()
 
     def _spin(self):
         while not self._done:
             self._executor.spin_once(0.1)
+
+    def add_node(self, name, namespace="/"):
+        node = rclpy.create_node(name, namespace=namespace, context=self._context)
+        self._executor.add_node(node)
+        return node
 
     def listen(self, kind, topic, qos=100):
         heard = []

@@ -20,7 +20,7 @@ from proctor.eval_protocols.spa_bench.baselines import oracle
 from proctor.eval_protocols.spa_bench.goals import Setup
 from proctor.robot.ros.checks import measure
 from proctor.study.folder import Study
-from tests.cameras.sources import BOX_MM, WALL_MM, frozen, number_in
+from tests.cameras.sources import BOX_MM, WALL_MM, frozen, is_lit_and_upright, number_in
 from tests.collecting.remote import collecting
 from tests.commands.small import FOUR_TRIALS
 from tests.emulators.so101 import HOME, JOINTS, EmulatedArm
@@ -171,6 +171,7 @@ def test_measuring_the_graph_finds_rates_and_the_calibration_and_moves_nothing(g
     calibration = json.loads(graph.servos.calibration_file.read_text())
     assert report.status.arm["calibration"]["gripper.pos"] == calibration["gripper"]
     assert report.joints == pytest.approx(graph.servos.joints(), abs=0.2)
+    assert (report.limits[0].high, report.warnings) == (pytest.approx(PAN_LIMIT_DEG, abs=0.1), [])
     assert (report.problems, len(graph.servos.writes())) == ([], writes)
 
 
@@ -292,6 +293,7 @@ def test_a_scripted_pick_and_place_ends_in_the_bowl_and_opens_in_stock_lerobot(g
     assert (recorded.scored, len(dataset)) == (True, recorded.recording.frames)
     frame = dataset[len(dataset) // 2]
     assert frame["observation.images.wrist"].shape == (3, 48, 64)
+    assert is_lit_and_upright(255 * frame["observation.images.wrist"].permute(1, 2, 0).numpy())
     assert frame["observation.images.middle"][:, -1, 0].tolist() == pytest.approx([1, 0, 0], abs=0.15)
     assert dataset[0]["observation.state"].tolist()[:5] == pytest.approx(home[:5], abs=3)
     with h5py.File(study / "traces" / "attempt-000001.h5") as trace:

@@ -1,12 +1,16 @@
 """What needs no graph."""
 
 import itertools
+import json
+import runpy
+import sys
 
 import numpy as np
 import pytest
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
+import proctor.robot.ros
 from proctor import ProctorError
 from proctor.core.arm import CameraSpec, Frame
 from proctor.robot.alignment import Aligner, Sample
@@ -15,6 +19,7 @@ from proctor.robot.ros.pacing import Pacer
 from proctor.robot.ros.settings import read_settings
 from proctor.robot.ros.wire import Wire
 from tests.cameras.sources import picture
+from tests.emulators.calibrations import FOLLOWER, as_lerobot_saves_it
 from tests.ros.graph import rig_settings
 
 MS, PERIOD_NS = 10**6, 10**9 // 30
@@ -52,6 +57,42 @@ def test_a_normalised_joint_needs_its_range_and_then_travels_as_radians():
 def test_a_mistaken_setting_is_refused(override, named):
     with pytest.raises(ProctorError, match=named):
         wire(override)
+
+
+def calibrated(folder, calibration, *overrides):
+    (file := folder / "follower.json").write_text(json.dumps(calibration))
+    return wire(f"rig.ros.calibration={file}", *overrides)
+
+
+def test_a_joint_s_own_mapping_outranks_the_calibration(tmp_path):
+    own = ["+rig.ros.joints.shoulder_pan.zero_rad=0", "+rig.ros.joints.elbow_flex.name=elbow"]
+    pan, _, elbow, *_ = calibrated(tmp_path, as_lerobot_saves_it(FOLLOWER), *own).joints
+
+    assert (pan.zero_rad, elbow.name) == (0, "elbow")
+    assert elbow.zero_rad == pytest.approx(((901 + 3110) / 2 - 2048) * np.pi / 2048)
+
+
+@pytest.mark.parametrize(
+    ("elbow", "named"),
+    [
+        (None, "has no range for elbow_flex"),
+        ({"range_min": 900}, "range_max"),
+        ({"range_min": 900, "range_max": 900}, "travel of 0 degrees"),
+        ({"range_min": 0, "range_max": 4095}, "travel of 360 degrees"),
+    ],
+)
+def test_a_calibration_that_cannot_be_this_arm_s_is_refused(tmp_path, elbow, named):
+    calibration = as_lerobot_saves_it(FOLLOWER) | {"elbow_flex": elbow}
+    with pytest.raises(ProctorError, match=named):
+        calibrated(tmp_path, {joint: entry for joint, entry in calibration.items() if entry})
+
+
+@pytest.mark.parametrize(("distribution", "cure"), [("humble", "Python 3.10.*rig=so101"), ("", "setup.bash")])
+def test_a_missing_rclpy_has_its_distribution_s_cure(monkeypatch, distribution, cure):
+    monkeypatch.setitem(sys.modules, "rclpy", None)
+    monkeypatch.setenv("ROS_DISTRO", distribution)
+    with pytest.raises(ProctorError, match=cure):
+        runpy.run_path(proctor.robot.ros.__file__)
 
 
 def test_images_survive_the_wire_and_raw_ones_are_not_copied():
@@ -109,6 +150,14 @@ def test_unsynchronised_cameras_lose_no_frame_and_stay_aligned_with_the_joints(s
     steps = np.diff(given, axis=0)
     assert steps.max() == 1
     assert (steps == 0).sum(axis=0).max() <= 1
+
+
+def test_a_frozen_camera_does_not_age_the_joints():
+    now_ns = 1000 * MS
+    states = [Sample(np.float32([0]), ns, ns) for ns in range(700 * MS, now_ns + 1, 10 * MS)]
+    frozen = [Sample(Frame(np.uint8([]), 800 * MS), 0, 800 * MS)]
+
+    assert Aligner(PERIOD_NS, 100 * MS).align(states, {"wrist": frozen}, now_ns).captured_ns == now_ns
 
 
 def test_the_pacer_caps_a_fast_sender_and_never_delays_a_jittery_one_at_the_rig_s_rate():

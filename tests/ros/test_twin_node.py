@@ -18,7 +18,7 @@ from tests.ros.probe import Probe
 from tests.twin.bench import at, scene, twin
 from tests.waiting import until
 
-SMALL = [*SMALL_CAMERAS, *FOUR_TRIALS, *PATIENT]
+SMALL = [*SMALL_CAMERAS, *FOUR_TRIALS, *PATIENT, "rig.cameras.middle.rotation=90"]
 
 
 class WatchedArm(SimulatedArm):
@@ -43,6 +43,7 @@ def test_the_twin_must_be_called_simulated_builds_each_scene_and_hears_the_opera
                 red, green, _ = rig.observe(["middle"]).frames["middle"].pixels.reshape(-1, 3).T.astype(int)
                 return (red > 2 * green + 30).sum()
 
+            assert [joint.high for joint in rig.spec.joints[:2]] == [110, 100]
             rig.reset(scene())
             until(lambda: red_pixels() == 0)
             rig.reset(scene(at("red_block", 0.3, 0.05)))

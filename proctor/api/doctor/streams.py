@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _LEAST_SHARE_OF_RATE = 0.9
 _BLACK = 16
+_LONGEST_DELAY_S = 0.1
+"""From a stamp to its arrival. A healthy camera takes a frame or two."""
 _SLOW_CAMERA = (
     "Add light, since a long exposure lowers the rate. Give each camera a USB 3 port of its own, and close "
     "other heavy programs."
@@ -61,30 +63,39 @@ def check_graph(settings: Mapping[str, Any], spec: RigSpec, seen: Seen, listen_s
     from proctor.robot.ros.checks import measure
 
     report = measure(settings, listen_s)
-    yield _judge_topic("arm", report.joint_states, spec.fps)
+    yield from _check_topic("arm", report.joint_states, spec.fps)
     yield from (Finding("arm", "problem", problem) for problem in report.problems)
+    yield from (Finding("arm", "warning", *warning) for warning in report.warnings)
+    seen.joints, seen.calibrated = report.limits, report.calibrated
     if report.joints is not None:
         seen.pose = dict(zip(spec.joint_names, report.joints.tolist(), strict=True))
         pose = ", ".join(f"{name} {value:.1f}" for name, value in seen.pose.items())
         yield Finding("arm pose", "ok", f"By your signs and zero points, the arm is at: {pose}.")
     if report.status is not None and not report.problems:
-        seen.joints, seen.calibrated = report.status.joints, True
         yield Finding("arm", "ok", "The arm node has the rig's joints and units, and reports no fault.")
     elif report.status is None and report.joints is not None:
-        text = "No arm node of Proctor's is running, so the calibration and the servos' health are unknown."
+        text = "No arm node of Proctor's is running, so the servos' health and calibration are unchecked."
         cure = "Stop the controller, and run `proctor doctor rig=so101` on the arm's computer."
         yield Finding("arm", "warning", text, cure)
     for name, topics in report.cameras.items():
-        yield from (_judge_topic(f"camera {name}", topic, spec.fps) for topic in topics)
+        for topic in topics:
+            yield from _check_topic(f"camera {name}", topic, spec.fps)
 
 
-def _judge_topic(subject: str, stream: "StreamReport", fps: int) -> Finding:
+def _check_topic(subject: str, stream: "StreamReport", fps: int) -> Iterator[Finding]:
     cure = _BEST_EFFORT if stream.publisher_qos == "best_effort" else _SLOW_TOPIC
     if stream.problem:
-        return Finding(
+        yield Finding(
             subject, "problem", stream.problem, cure if stream.publisher_qos == "best_effort" else ""
         )
-    return _judge_rate(subject, stream.topic, stream.rate_hz, fps, cure)
+        return
+    yield _judge_rate(subject, stream.topic, stream.rate_hz, fps, cure)
+    if stream.delay_s is not None and stream.delay_s > _LONGEST_DELAY_S:
+        text = (
+            f"{stream.topic} arrives {stream.delay_s:.2f} s after its stamps. Either it lags, or its stamps "
+            "are early. It is matched with the other streams by arrival, but its age counts from its stamps."
+        )
+        yield Finding(subject, "warning", text, f"{stream.skew_cure}.")
 
 
 def _judge_rate(subject: str, source: str, rate_hz: float, fps: int, cure: str) -> Finding:

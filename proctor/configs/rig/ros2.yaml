@@ -1,4 +1,5 @@
-# A rig across a ROS 2 graph. `arm`, `leader` and `cameras` are read by Proctor's own nodes alone.
+# A rig across a ROS 2 graph. Only Proctor's own nodes read `arm`, `leader` and `cameras`, but for a camera's
+# `rotation`.
 defaults:
   - so101
   - _self_
@@ -16,6 +17,7 @@ ros:
     status: /follower/status
   leader_states: /leader/joint_states
   twin_scene: /twin/scene
+  calibration: null  # a LeRobot calibration file, for a driver that counts radians from tick 2048
   joints: {}  # by the spec's name without `.pos`: name, sign, zero_rad or range_rad
   every_camera:
     image: /camera/NAME/color/image_raw
@@ -23,6 +25,7 @@ ros:
     depth: /camera/NAME/aligned_depth_to_color/image_raw
     compressed: false
     qos: auto
+    align_by: null  # arrival, for a driver such as usb_cam that stamps its frames early
   cameras: {}  # by name: what differs from every_camera
   align_by: stamp  # or arrival, where the publishers' clocks differ from this machine's
   align_window_s: 0.1  # how far back an observation may reach to match its slowest stream

@@ -14,24 +14,22 @@ _CONTROLS = ("exposure", "gain", "white_balance")
 _READ_BY = {"device": "usb", "format": "usb"} | dict.fromkeys(("serial", "bag", *_CONTROLS), "realsense")
 
 
-class ImageSettings(Frozen):
-    """What holds for any camera's images, also on a lab's own ROS topic. The names are LeRobot's."""
-
+class _Mounting(Frozen):
     rotation: Rotation = 0
-    warmup_s: NonNegativeFloat = 1.0
-
-    @classmethod
-    def among(cls, name: str, settings: Mapping[str, Any]) -> Self:
-        given = {key: settings[key] for key in cls.model_fields if settings.get(key) is not None}
-        return parse(cls, given, f"rig.cameras.{name}")
 
 
-class CameraSettings(ImageSettings):
+def rotation_of(name: str, settings: Mapping[str, Any]) -> int:
+    """The one setting that also holds for a camera on a lab's own ROS topic."""
+    return parse(_Mounting, {"rotation": settings.get("rotation") or 0}, f"rig.cameras.{name}").rotation
+
+
+class CameraSettings(_Mounting):
     kind: Literal["usb", "realsense"]
     device: StrictInt | StrictStr = "/dev/video0"
     format: str = Field("MJPG", pattern=r"^[A-Za-z0-9]{4}$")
     serial: StrictInt | StrictStr | None = None
     bag: Path | None = None
+    warmup_s: NonNegativeFloat = 1.0
     exposure: NonNegativeInt | None = None
     gain: NonNegativeInt | None = None
     white_balance: NonNegativeInt | None = None

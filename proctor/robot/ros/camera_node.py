@@ -12,6 +12,7 @@ from std_msgs.msg import Header
 from proctor.core.arm import Frame
 from proctor.core.errors import ProctorError
 from proctor.robot.cameras import open_camera
+from proctor.robot.cameras.rotation import size_before
 from proctor.robot.ros import images
 from proctor.robot.ros.graph import STREAM_DEPTH, Graph, exit_requests, qos, stamp_of
 from proctor.robot.ros.settings import RosSettings, read_settings
@@ -59,7 +60,9 @@ def run_camera(name: str, settings: Mapping[str, Any], ros_args: Sequence[str]) 
     make_room_for_images()
     with closing(Graph(f"proctor_camera_{name}", ros_args)) as graph:
         publisher = CameraPublisher(graph, rig, name)
-        camera = open_camera(name, rig.cameras[name], rig.spec.cameras[name], rig.spec.fps)
+        # The recording side rotates, as it does for any other publisher.
+        size = size_before(rig.rotation(name), rig.spec.cameras[name])
+        camera = open_camera(name, rig.cameras[name] | {"rotation": 0}, size, rig.spec.fps)
         with closing(camera), exit_requests() as requests:
             graph.log.info(f"Publishing {topic}.")
             published = None

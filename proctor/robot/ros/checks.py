@@ -1,13 +1,14 @@
-"""Listening to a graph for `proctor doctor`. No command is published and no service is called."""
+"""Listening to a graph for `proctor doctor`. No command is published, and only parameters are asked for."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from proctor.core.arm import Joints
+from proctor.core.arm import Joints, JointSpec
 from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError
+from proctor.robot.ros.controllers import CommandTopic
 from proctor.robot.ros.graph import Graph
 from proctor.robot.ros.remote_arm import ArmListener
 from proctor.robot.ros.remote_camera import RemoteCamera
@@ -27,6 +28,9 @@ class StreamReport:
     """None if nothing publishes it."""
     problem: str | None
     """Why the rig would refuse it now, with the cure."""
+    delay_s: float | None
+    """The least time from a stamp to its arrival. None unless it is aligned by stamp."""
+    skew_cure: str
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,16 @@ class GraphReport:
     """Colour, then depth if the spec asks for it."""
     joints: Joints | None
     """In the spec's units."""
+    limits: tuple[JointSpec, ...]
+    """The spec's joints, with the limits that a study would keep to."""
+    calibrated: bool
+    """Whether those come from a calibration."""
     status: ArmStatus | None
     """From Proctor's own arm node. Its `arm` is the driver's description, with the calibration."""
     problems: list[str]
     """With the arm node and the controllers, each with its cure."""
+    warnings: list[tuple[str, str]]
+    """What is only assumed of a lab's own driver and controllers, each with its cure."""
 
 
 def measure(settings: Mapping[str, Any], seconds: float = 3.0) -> GraphReport:
@@ -55,6 +65,9 @@ def measure(settings: Mapping[str, Any], seconds: float = 3.0) -> GraphReport:
         while time.monotonic() < deadline and not all(s.received or s.refused for s in streams):
             time.sleep(0.05)
 
+        while any(topic.is_awaited() for topic in arm.commands):
+            time.sleep(0.05)
+
         before, started = [stream.received for stream in streams], time.monotonic()
         time.sleep(seconds)
         elapsed_s = time.monotonic() - started
@@ -63,28 +76,65 @@ def measure(settings: Mapping[str, Any], seconds: float = 3.0) -> GraphReport:
             joint_states=reports[arm.states],
             cameras={name: [reports[stream] for stream in camera] for name, camera in cameras.items()},
             joints=arm.states.newest,
+            limits=arm.joints,
+            calibrated=bool(arm.status or arm.wire.calibration),
             status=arm.status,
-            problems=_problems(graph, arm),
+            problems=_problems(arm),
+            warnings=_warnings(arm, rig.safety.pose_tolerance),
         )
 
 
 def _report(stream: Stream[Any], rate_hz: float) -> StreamReport:
+    problem = None
     try:
         stream.samples()
     except FaultError as error:
-        return StreamReport(stream.topic, rate_hz, stream.offered(), str(error))
-    return StreamReport(stream.topic, rate_hz, stream.offered(), None)
+        problem = str(error)
+    return StreamReport(stream.topic, rate_hz, stream.offered(), problem, stream.delay_s, stream.skew_cure)
 
 
-def _problems(graph: Graph, arm: ArmListener) -> list[str]:
-    problems = [
-        f"No controller listens on {controller.topic}. Start it, or correct rig.ros.follower.controllers."
-        for controller, _ in arm.wire.controllers
-        if not graph.node.count_subscribers(controller.topic)
-    ]
+def _problems(arm: ArmListener) -> list[str]:
+    problems = []
+    for topic in arm.commands:
+        try:
+            topic.check()
+        except FaultError as error:
+            problems.append(str(error))
     try:
         arm.forgive()
         arm.check()
     except (FaultError, ProctorError, StoppedError, UnsafeActionError) as error:
         problems.append(str(error))
     return problems
+
+
+def _warnings(arm: ArmListener, tolerance: float) -> list[tuple[str, str]]:
+    if arm.status or (pose := arm.states.newest) is None:
+        return []
+    warnings = [*arm.warnings(), *(doubt for topic in arm.commands for doubt in _doubts(topic))]
+    if outside := [
+        f"{joint.name} reads {value:.1f}, outside {joint.low:.1f} to {joint.high:.1f}"
+        for joint, value in zip(arm.joints, pose.tolist(), strict=True)
+        if not joint.low - tolerance <= value <= joint.high + tolerance
+    ]:
+        cure = "Check that rig.ros.calibration and rig.ros.joints are for this arm and this driver."
+        warnings.append((f"{'; '.join(outside)}.", cure))
+    return warnings
+
+
+def _doubts(topic: CommandTopic) -> Iterator[tuple[str, str]]:
+    try:
+        takers = topic.check()
+    except FaultError:
+        return  # It is among the problems.
+    if not any(takers.values()):
+        yield (
+            f"No controller manager says that the node on {topic.topic} ({', '.join(takers)}) is active.",
+            "Check that it drives the arm, with `ros2 control list_controllers` for example.",
+        )
+    if topic.kind == "trajectory" and topic.starts_from_last_command is None:
+        yield (
+            f"The controller on {topic.topic} does not say where it starts each trajectory. If that is the "
+            "measured position, the arm will lag and its grip will weaken.",
+            "Set its interpolate_from_desired_state to true, or use a forward controller.",
+        )

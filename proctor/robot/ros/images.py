@@ -89,5 +89,7 @@ def _rows(message: Any, spec: CameraSpec, bytes_per_pixel: int) -> NDArray[np.ui
 def _check_size(width: int, height: int, spec: CameraSpec) -> None:
     if (width, height) != (spec.width, spec.height):
         raise ValueError(
-            f"it is {width}x{height}, and rig.spec.cameras says {spec.width}x{spec.height}. Change either"
+            f"it is {width}x{height}, and rig.spec.cameras needs {spec.width}x{spec.height} before any "
+            "rotation. Change either. In realsense-ros the size is rgb_camera.color_profile, or "
+            "depth_module.color_profile for a D405"
         )

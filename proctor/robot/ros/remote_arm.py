@@ -14,6 +14,8 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from proctor.core.arm import Joints, JointSpec
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError
+from proctor.robot.limits import is_unbounded, so101_bounded
+from proctor.robot.ros.controllers import CommandTopic, ControllerStates
 from proctor.robot.ros.graph import LATCHED, Graph, qos
 from proctor.robot.ros.settings import RosSettings
 from proctor.robot.ros.status import ArmStatus, Incident
@@ -23,6 +25,9 @@ from proctor.robot.ros.wire import Wire
 LEADER_NODE = "proctor_leader"
 _STATES_KEPT = 64
 _STOP_REPLY_S = 5.0
+_NAME_THE_CALIBRATION = (
+    "For feetech_ros2_driver, set rig.ros.calibration to the arm's LeRobot calibration file."
+)
 
 
 class ArmListener:
@@ -44,18 +49,34 @@ class ArmListener:
         self.status: ArmStatus | None = None
         """Only Proctor's own nodes have one."""
         self._subscription = self._node.create_subscription(String, topics.status, self._take_status, LATCHED)
+        states = ControllerStates(graph)
+        self.commands = [CommandTopic(graph, controller, states) for controller, _ in wire.controllers]
         self._heard: set[int] = set()
         self._mismatch = self._rival = ""
         self._forgiven: Incident | None = None
 
     @property
     def joints(self) -> tuple[JointSpec, ...]:
-        if self.status is None:
-            return self._spec.joints
-        return tuple(
-            ours.model_copy(update={"low": max(ours.low, its.low), "high": min(ours.high, its.high)})
-            for ours, its in zip(self._spec.joints, self.status.joints, strict=True)
-        )
+        """Within the limits of the arm node, or else `rig.ros.calibration`, or else the SO-101's URDF."""
+        return tuple(map(self._bounded, range(len(self._spec.joints))))
+
+    def warnings(self) -> list[tuple[str, str]]:
+        """What is only assumed of a lab's own driver, each with its cure."""
+        if self.status:
+            return []
+        warnings = []
+        if unmapped := ", ".join(self.wire.unmapped):
+            text = (
+                f"Nothing says how this driver's radians map to {unmapped}. Few drivers share LeRobot's zero "
+                "or its gripper's scale, so a policy would probably see and reach the wrong poses."
+            )
+            warnings.append((text, f"{_NAME_THE_CALIBRATION} For another driver, fill in rig.ros.joints."))
+        if not self.wire.calibration and any(map(is_unbounded, self._spec.joints)):
+            text = "No calibration gives this arm's joint limits, so those of the SO-101's URDF are used."
+            warnings.append(
+                (text, f"{_NAME_THE_CALIBRATION} For another driver, set them in rig.spec.joints.")
+            )
+        return warnings
 
     def check(self) -> None:
         """Raise what the node's own driver raised, or why the node is not the one that the config means."""
@@ -84,9 +105,28 @@ class ArmListener:
 
     def describe(self) -> dict[str, Any]:
         status = self.status
-        about_the_node = {**status.arm, "ignored_commands": status.ignored_commands} if status else {}
+        if status:
+            about = {**status.arm, "ignored_commands": status.ignored_commands}
+        else:
+            about = {
+                "calibration": {joint: servo.model_dump() for joint, servo in self.wire.calibration.items()},
+                "controllers": [command.describe() for command in self.commands],
+            }
         wire = [joint.model_dump() for joint in self.wire.joints]
-        return {**about_the_node, "states": self.states.describe(), "wire": wire}
+        return {**about, "states": self.states.describe(), "wire": wire}
+
+    def _bounded(self, index: int) -> JointSpec:
+        ours, status = self._spec.joints[index], self.status
+        if status:
+            its = status.joints[index]
+            # A wrist may be calibrated over a whole turn. A node without a calibration knows no limits.
+            its = its if ours.name in status.arm.get("calibration", ()) else so101_bounded(its)
+            low, high = its.low, its.high
+        elif servo := self.wire.calibration.get(ours.name):
+            low, high = servo.limits(ours.unit)
+        else:
+            return so101_bounded(ours)
+        return ours.model_copy(update={"low": max(ours.low, low), "high": min(ours.high, high)})
 
     def _take_status(self, message: Any) -> None:
         topic = self._subscription.topic_name
@@ -119,8 +159,8 @@ class ArmListener:
 
 
 class ArmCommander:
-    def __init__(self, graph: Graph, settings: RosSettings, wire: Wire) -> None:
-        self._node, self._wire = graph.node, wire
+    def __init__(self, graph: Graph, settings: RosSettings, arm: ArmListener) -> None:
+        self._node, self._wire, self._topics = graph.node, arm.wire, arm.commands
         sec, nanosec = divmod(NS_PER_S // settings.spec.fps, NS_PER_S)
         self._tick = Duration(sec=sec, nanosec=nanosec)
         self._publishers = [
@@ -129,18 +169,22 @@ class ArmCommander:
                 controller.topic,
                 qos(reliable=True, depth=1),
             )
-            for controller, _ in wire.controllers
+            for controller, _ in arm.wire.controllers
         ]
         self._stop = self._node.create_client(Trigger, settings.ros.follower.stop)
         self._stop_answered: threading.Event | None = None
 
     def check(self) -> None:
-        for publisher in self._publishers:
+        for publisher, topic in zip(self._publishers, self._topics, strict=True):
+            topic.check()
             if not publisher.get_subscription_count():
-                raise FaultError(
-                    f"No controller takes {publisher.msg_type.__name__} on {publisher.topic_name}. "
-                    "Start it, or correct rig.ros.follower.controllers."
-                )
+                raise FaultError(f"The controller on {topic.topic} has not connected. Check its QoS.")
+
+    def check_before_moving(self) -> None:
+        self.check()
+        for topic in self._topics:
+            if topic.is_awaited():
+                raise FaultError(f"The controller on {topic.topic} has not reported its state yet.")
 
     def check_stop_service(self) -> None:
         if not self._stop.service_is_ready():
@@ -155,14 +199,19 @@ class ArmCommander:
     def write(self, targets: Joints) -> None:
         self.check()
         radians = self._wire.to_radians(targets)
-        for publisher, (controller, indices) in zip(self._publishers, self._wire.controllers, strict=True):
+        for publisher, topic, (_, indices) in zip(
+            self._publishers, self._topics, self._wire.controllers, strict=True
+        ):
             positions = radians[indices].tolist()
-            if controller.kind == "forward":
+            if topic.kind == "forward":
                 publisher.publish(Float64MultiArray(data=positions))
             else:
-                # With no stamp it starts on arrival, whatever the controller's clock says.
-                point = JointTrajectoryPoint(positions=positions, time_from_start=self._tick)
+                # A controller that interpolates from the measured position would pull the servos' goals back
+                # there at every tick. A point that is due at once leaves it nothing to interpolate.
+                due = Duration() if topic.starts_from_last_command is False else self._tick
+                point = JointTrajectoryPoint(positions=positions, time_from_start=due)
                 names = [self._wire.names[index] for index in indices]
+                # With no stamp it starts on arrival, whatever the controller's clock says.
                 publisher.publish(JointTrajectory(joint_names=names, points=[point]))
 
     def request_stop(self) -> None:

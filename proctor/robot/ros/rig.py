@@ -35,7 +35,7 @@ class RosHardware:
         window_ns = round(min(settings.ros.align_window_s, max_age_s / 2) * NS_PER_S)
         self._aligner = Aligner(NS_PER_S // settings.spec.fps, window_ns)
         self.arm = ArmListener(graph, settings)
-        self.commander = ArmCommander(graph, settings, self.arm.wire)
+        self.commander = ArmCommander(graph, settings, self.arm)
         self._cameras = {name: RemoteCamera(graph, settings, name) for name in cameras}
         keep_subscribed(graph, [self.arm.states, *(s for c in self._cameras.values() for s in c.streams)])
 
@@ -58,7 +58,7 @@ class RosHardware:
     def recover(self) -> None:
         self.arm.forgive()
         self.observe(())
-        self.commander.check()
+        self.commander.check_before_moving()
         if self.arm.status:
             self.commander.check_stop_service()
 
@@ -147,6 +147,8 @@ def open_rig(settings: Mapping[str, Any]) -> LiveRig:
             _until_it_works(find_everything, rig.ros.discovery_timeout_s)
         except (FaultError, StoppedError, UnsafeActionError) as error:
             raise ProctorError(f"The ROS graph is not ready. {error}") from None
+        for warning in hardware.arm.warnings():
+            graph.log.warning(" ".join(warning))
         opened.pop_all()
     return RosRig(graph, rig, hardware)
 

@@ -1,6 +1,7 @@
 """`rig.ros`: where everything is on the graph. The nodes and the recording side read the same config."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, PositiveFloat
@@ -9,6 +10,7 @@ from rclpy.validate_topic_name import validate_topic_name
 
 from proctor.core.errors import unknown
 from proctor.core.values import Frozen, parse
+from proctor.robot.cameras.settings import rotation_of
 from proctor.robot.direct import DirectSettings
 
 
@@ -23,6 +25,7 @@ def _valid_name(name: str) -> str:
 Topic = Annotated[str, AfterValidator(_valid_name)]
 Qos = Literal["auto", "reliable", "best_effort"]
 """A subscriber's `auto` matches the publisher. A publisher's is reliable."""
+AlignBy = Literal["stamp", "arrival"]
 
 
 class JointMapping(Frozen):
@@ -30,6 +33,11 @@ class JointMapping(Frozen):
     sign: Literal[1, -1] = 1
     zero_rad: float = 0.0
     range_rad: tuple[float, float] | None = None
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the config says more than the joint's name, even if only to confirm a default."""
+        return bool(self.model_fields_set & {"sign", "zero_rad"} or self.range_rad)
 
 
 class Controller(Frozen):
@@ -53,6 +61,8 @@ class CameraTopics(Frozen):
     depth: Topic
     compressed: bool
     qos: Qos
+    align_by: AlignBy | None = None
+    """None is the rig's."""
 
     @property
     def colour(self) -> str:
@@ -64,10 +74,11 @@ class Ros(Frozen):
     follower: FollowerTopics
     leader_states: Topic
     twin_scene: Topic
+    calibration: Path | None = None
     joints: dict[str, JointMapping]
     every_camera: dict[str, Any]
     cameras: dict[str, dict[str, Any]]
-    align_by: Literal["stamp", "arrival"]
+    align_by: AlignBy
     align_window_s: PositiveFloat
     discovery_timeout_s: PositiveFloat
     states_per_s: PositiveFloat
@@ -83,6 +94,10 @@ class RosSettings(DirectSettings):
         chosen = self.ros.every_camera | self.ros.cameras.get(name, {})
         named = {k: v.replace("NAME", name) if isinstance(v, str) else v for k, v in chosen.items()}
         return parse(CameraTopics, named, f"rig.ros.every_camera or rig.ros.cameras.{name}")
+
+    def rotation(self, camera: str) -> int:
+        """Topics carry a camera's images as it took them, and the recording side turns them."""
+        return rotation_of(camera, self.cameras.get(camera, {}))
 
 
 def read_settings(settings: Mapping[str, Any]) -> RosSettings:

@@ -11,11 +11,13 @@ from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError
 from proctor.robot.alignment import Sample
 from proctor.robot.ros.graph import STREAM_DEPTH, Graph, monotonic_of, qos
-from proctor.robot.ros.settings import Qos, RosSettings
+from proctor.robot.ros.settings import AlignBy, Qos, RosSettings
 
 _DISCOVERY_PERIOD_S = 0.25
 _SKEW_ALLOWED_NS = 20_000_000
-_SKEW_CURE = "Synchronise the machines' clocks, with chrony for example, or set rig.ros.align_by=arrival"
+_LONGEST_TRUSTED_DELAY_NS = 50_000_000
+"""A stream that is always later than this is aligned by arrival, or it would hold the others back."""
+_DELAYS_KEPT = 60
 
 
 class Stream[Value]:
@@ -32,9 +34,16 @@ class Stream[Value]:
         wanted: Qos,
         max_age_s: float,
         kept: int,
+        align_by: AlignBy | None = None,
+        align_setting: str = "rig.ros.align_by",
     ) -> None:
         self._node, self._kind, self._read, self._wanted = graph.node, kind, read, wanted
-        self._by_stamp = settings.ros.align_by == "stamp"
+        self._by_stamp = (align_by or settings.ros.align_by) == "stamp"
+        self.skew_cure = (
+            f"If its driver stamps wrongly, as usb_cam does by up to a second, set {align_setting}=arrival. "
+            "If it runs on another machine, synchronise the clocks, with chrony for example"
+        )
+        self._delays_ns: deque[int] = deque(maxlen=_DELAYS_KEPT)
         self._max_age_ns = round(max_age_s * NS_PER_S)
         self._samples: deque[Sample[Value]] = deque(maxlen=kept)
         self._subscription: Any = None
@@ -47,6 +56,12 @@ class Stream[Value]:
     @property
     def newest(self) -> Value | None:
         return self._samples[-1].value if self._samples else None
+
+    @property
+    def delay_s(self) -> float | None:
+        """The least time lately from a stamp to its arrival. A busy moment does not raise it."""
+        delays_ns = tuple(self._delays_ns)
+        return min(delays_ns) / NS_PER_S if delays_ns else None
 
     def samples(self) -> tuple[Sample[Value], ...]:
         """Oldest first. Raises `FaultError` unless the newest is fresh."""
@@ -73,6 +88,7 @@ class Stream[Value]:
             "reliable": self.reliable,
             "received": self.received,
             "refused": self.refused,
+            "delay_s": self.delay_s,
         }
 
     def subscribe(self) -> None:
@@ -90,14 +106,16 @@ class Stream[Value]:
     def _take(self, message: Any) -> None:
         try:
             stamp_ns = message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec
-            captured_ns = self._captured_ns(stamp_ns)
-            self._samples.append(Sample(self._read(message), stamp_ns, captured_ns))
+            arrived_ns = time.monotonic_ns()
+            captured_ns = self._captured_ns(stamp_ns, arrived_ns)
+            skewed = self._by_stamp and min(self._delays_ns) > _LONGEST_TRUSTED_DELAY_NS
+            skew_ns = arrived_ns - captured_ns if skewed else 0
+            self._samples.append(Sample(self._read(message), stamp_ns, captured_ns, skew_ns))
             self.received, self._refusal = self.received + 1, ""
         except ValueError as error:
             self.refused, self._refusal = self.refused + 1, str(error)
 
-    def _captured_ns(self, stamp_ns: int) -> int:
-        arrived_ns = time.monotonic_ns()
+    def _captured_ns(self, stamp_ns: int, arrived_ns: int) -> int:
         if stamp_ns and any(stamp_ns == sample.stamp_ns for sample in self._samples):
             raise ValueError("its publisher is repeating an old stamp, so the device has frozen")
         if not self._by_stamp:
@@ -106,18 +124,20 @@ class Stream[Value]:
             raise ValueError("its messages have no stamp. Set rig.ros.align_by=arrival")
         age_ns = arrived_ns - monotonic_of(stamp_ns)
         if age_ns < -_SKEW_ALLOWED_NS:
-            raise ValueError(f"its stamps are {-age_ns / NS_PER_S:.2f} s in the future. {_SKEW_CURE}")
+            raise ValueError(f"its stamps are {-age_ns / NS_PER_S:.2f} s in the future. {self.skew_cure}")
         if age_ns > self._max_age_ns:
             raise ValueError(
                 f"its messages arrive {age_ns / NS_PER_S:.2f} s after their stamps. Either the transport "
-                f"lags, or their clock is behind this machine's. {_SKEW_CURE}"
+                f"lags, or the stamps are early. {self.skew_cure}"
             )
+        self._delays_ns.append(age_ns)
         return arrived_ns - max(0, age_ns)
 
     def _diagnosis(self) -> str:
         offered = self.offered()
         if offered is None:
-            return "nothing publishes it. Start its node, and check the topic in rig.ros and ROS_DOMAIN_ID"
+            cure = "Start its node, and check the topic in rig.ros and ROS_DOMAIN_ID"
+            return f"nothing publishes it. {cure}{self._similar_topic()}"
         if other := self._other_type():
             return f"it carries {other}, not {self._kind.__name__}. Check its topic and `compressed`"
         if offered == "best_effort" and self._wanted == "reliable":
@@ -126,6 +146,17 @@ class Stream[Value]:
             )
         silent = "its node or its device has stopped"
         return self._refusal or (silent if self.reliable else f"{silent}, or best-effort QoS is losing it")
+
+    def _similar_topic(self) -> str:
+        """A RealSense D405, for one, may publish its colour as image_rect_raw."""
+        beside = [
+            topic
+            for topic, types in self._node.get_topic_names_and_types()
+            if topic.rpartition("/")[0] == self.topic.rpartition("/")[0]
+            and any(name.endswith(f"/{self._kind.__name__}") for name in types)
+            and self._node.count_publishers(topic)
+        ]
+        return f". It may be {' or '.join(beside)}" if beside else ""
 
     def _other_type(self) -> str | None:
         types = (info.topic_type for info in self._publishers())

@@ -13,6 +13,7 @@ from proctor.core.arm import Frame, Joints, JointSpec, Rig
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.tabletop import Scene
+from proctor.robot.cameras.rotation import rotate
 from proctor.robot.devices import Reading
 from proctor.robot.ros.arm_node import ArmNode
 from proctor.robot.ros.camera_node import CameraPublisher, make_room_for_images
@@ -84,6 +85,7 @@ def run_twin(twin: Rig, scene: Scene, settings: Mapping[str, Any], ros_args: Seq
         arm = SimulatedArm(twin, SceneRequest(id=0, scene=scene))
         node = ArmNode(graph, rig, lambda: arm)
         cameras = {name: CameraPublisher(graph, rig, name) for name in rig.spec.cameras}
+        rotations = {name: rig.rotation(name) for name in cameras}
         period_ns, due_ns = NS_PER_S // rig.spec.fps, time.monotonic_ns()
 
         def film() -> None:
@@ -92,7 +94,8 @@ def run_twin(twin: Rig, scene: Scene, settings: Mapping[str, Any], ros_args: Seq
             if (now_ns := time.monotonic_ns()) >= due_ns - period_ns // 4:
                 due_ns = max(due_ns + period_ns, now_ns)
                 for name, frame in arm.photograph().items():
-                    cameras[name].publish(frame, None)
+                    # Mounted as the config says, so that the recording side turns the picture upright.
+                    cameras[name].publish(replace(frame, pixels=rotate(frame.pixels, -rotations[name])), None)
 
         def lay_the_table(message: Any) -> None:
             try:

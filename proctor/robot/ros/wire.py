@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from proctor.core.arm import Joints, JointSpec, Unit
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import Frozen
+from proctor.robot.ros.calibration import ServoRange, read_calibration
 from proctor.robot.ros.settings import Controller, JointMapping, RosSettings
 
 _SO101_JAW_RAD = (math.radians(-10), math.radians(100))
@@ -28,9 +29,13 @@ class Wire:
         for name in settings.ros.joints:
             if name not in specs:
                 raise unknown("joint in rig.ros.joints", name, specs)
+        mappings = {name: settings.ros.joints.get(name, JointMapping()) for name in specs}
+        ranges = read_calibration(settings.ros.calibration, specs) if settings.ros.calibration else {}
+        self.calibration = {specs[name].name: servo for name, servo in ranges.items()}
+        self.unmapped = [name for name in specs if not ranges and not mappings[name].is_given]
+        """The joints that are only assumed to have LeRobot's zero, and the URDF's jaw angles."""
         self.joints = tuple(
-            _wire_joint(name, spec, settings.ros.joints.get(name, JointMapping()))
-            for name, spec in specs.items()
+            _wire_joint(name, spec, mappings[name], ranges.get(name)) for name, spec in specs.items()
         )
         self.names = [joint.name for joint in self.joints]
         if len(set(self.names)) < len(self.names):
@@ -76,8 +81,10 @@ class Wire:
         return shares
 
 
-def _wire_joint(key: str, spec: JointSpec, mapping: JointMapping) -> WireJoint:
+def _wire_joint(key: str, spec: JointSpec, mapping: JointMapping, servo: ServoRange | None) -> WireJoint:
     name, setting = key if mapping.name is None else str(mapping.name), f"rig.ros.joints.{key}"
+    if servo and not mapping.is_given:
+        return _through(name, spec.unit, servo.limits(spec.unit), servo.limits_on_the_graph_rad(spec.unit))
     if spec.unit in ("degrees", "radians"):
         if mapping.range_rad:
             raise ProctorError(f"{spec.name} is an angle. Give {setting} a sign and zero_rad, not range_rad.")
@@ -89,8 +96,12 @@ def _wire_joint(key: str, spec: JointSpec, mapping: JointMapping) -> WireJoint:
     if ends is None or ends[0] == ends[1] or mapping.sign != 1 or mapping.zero_rad:
         raise ProctorError(
             f"{spec.name} runs from {low} to 100 over its calibrated range, and the graph has radians. Set "
-            f"{setting}.range_rad to its angles at {low} and at 100, with no sign or zero_rad. For a LeRobot "
-            "calibration of an arm joint they are minus and plus (range_max - range_min) * pi / 4095."
+            f"{setting}.range_rad to its angles at {low} and at 100, with no sign or zero_rad, or set "
+            "rig.ros.calibration to the arm's LeRobot calibration file."
         )
-    scale = (ends[1] - ends[0]) / (100 - low)
-    return WireJoint(name=name, unit=spec.unit, rad_per_unit=scale, zero_rad=ends[0] - low * scale)
+    return _through(name, spec.unit, (low, 100), ends)
+
+
+def _through(name: str, unit: Unit, ends: tuple[float, float], ends_rad: tuple[float, float]) -> WireJoint:
+    scale = (ends_rad[1] - ends_rad[0]) / (ends[1] - ends[0])
+    return WireJoint(name=name, unit=unit, rad_per_unit=scale, zero_rad=ends_rad[0] - ends[0] * scale)
