@@ -166,7 +166,16 @@ class VirtualRealSense:
     """
 
     def __init__(
-        self, width, height, *, fps=30, serial=SERIAL, depth=True, colour_format="rgb8", model="D435"
+        self,
+        width,
+        height,
+        *,
+        fps=30,
+        serial=SERIAL,
+        depth=True,
+        colour_format="rgb8",
+        model="D435",
+        colour_sensor="RGB Camera",
     ):
         import pyrealsense2 as rs
 
@@ -175,7 +184,7 @@ class VirtualRealSense:
         self.device.register_info(rs.camera_info.name, model)
         self.device.register_info(rs.camera_info.serial_number, serial)
         self.device.register_info(rs.camera_info.firmware_version, "5.16.0.1")
-        self.colour = self._add_sensor("RGB Camera", rs.stream.color, getattr(rs.format, colour_format), 3)
+        self.colour = self._add_sensor(colour_sensor, rs.stream.color, getattr(rs.format, colour_format), 3)
         self.depth = self._add_sensor("Stereo Module", rs.stream.depth, rs.format.z16, 2) if depth else None
         if depth:
             self.depth[0].add_read_only_option(rs.option.depth_units, DEPTH_SCALE_M)

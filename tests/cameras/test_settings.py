@@ -27,6 +27,8 @@ def test_switching_a_cameras_kind_needs_only_that_kinds_keys():
         ("wrist", ["serial=123"], r"wrist\.kind=realsense"),
         ("middle", ["device=/dev/video2"], r"middle\.kind=usb"),
         ("middle", ["serial=123", "bag=a.bag"], "both a serial and a bag"),
+        ("wrist", ["exposure=100"], r"wrist\.kind=realsense"),
+        ("middle", ["gain=16", "bag=a.bag"], "cannot be adjusted"),
         ("middle", ["serial=1.5e11"], "serial"),
         ("wrist", ["kind=webcam"], "'usb' or 'realsense'"),
     ],
