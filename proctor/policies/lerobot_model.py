@@ -58,6 +58,23 @@ def _no_rtc(reason: object) -> ProctorError:
     return ProctorError(f"It cannot run with real-time chunking. {reason} Change `rtc`, or set `rtc: false`.")
 
 
+class _NotFiniteError(Exception):
+    """The model gave NaN or infinity."""
+
+
+class _FiniteActions:
+    """Raises its own error for NaN, which is the policy's failure. LeRobot's looks like any other fault."""
+
+    def __init__(self, policy: Any) -> None:
+        self._policy = policy
+
+    def predict_action_chunk(self, batch: Any, **settings: Any) -> Any:
+        output = self._policy.predict_action_chunk(batch, **settings)
+        if not transition_to_policy_action(policy_output_to_transition(output)).isfinite().all():
+            raise _NotFiniteError
+        return output
+
+
 class _RealTimeChunker:
     """Gives LeRobot's RTC what is left of the chunk that is being played, as its own engine does."""
 
@@ -95,11 +112,18 @@ class _RealTimeChunker:
         self._replies = 0
 
     def predict(self, batch: Any, asked: RtcObservation) -> RtcChunk:
+        try:
+            return self._predict(batch, asked)
+        except _NotFiniteError:
+            # The guard ends the attempt at the first of these, so nothing will continue them.
+            return RtcChunk(np.full((self._spec.prediction_steps, self._joint_count), np.nan, np.float32))
+
+    def _predict(self, batch: Any, asked: RtcObservation) -> RtcChunk:
         playing = self._chunks[asked.chunk] if asked.leftover else None
         delay = estimate_delay(asked.latency, 1, self._mode, self._spec.training_max_delay, asked.leftover)
         with chunk_inference_context(self._mode):
             prediction = predict_chunk(
-                self._policy,
+                _FiniteActions(self._policy),
                 self._postprocessor,
                 self._preprocessor(batch | {"task": [batch["task"]]}),
                 spec=self._spec,
@@ -123,6 +147,8 @@ class _RealTimeChunker:
 
 
 class Model:
+    """A checkpoint that has been loaded, checked against its files and warmed up."""
+
     def __init__(
         self,
         checkpoint: Checkpoint,
@@ -203,7 +229,7 @@ class Model:
         self.reset(Briefing("Stay still.", seed=0))
         first = RtcObservation(rig.home, 0, frames, chunk=0, leftover=0, latency=0)
         chunk = self._predict(first)
-        if self._rtc:  # Continuing a chunk takes another path through the model.
+        if self._rtc and np.isfinite(chunk.targets).all():  # Continuing takes another path through the model.
             self._predict(replace(first, leftover=len(chunk.targets)))
 
     def _predict(self, observation: Observation) -> Chunk:

@@ -84,5 +84,5 @@ class RtcSchedule:
 
     @property
     def _latency(self) -> float:
-        """The longest recent one, in actions. The first reply is cold, so it counts only while it is alone."""
+        """The longest recent one, in actions. The first reply is cold, so it counts only while alone."""
         return max(self._latencies_s, default=self._first_latency_s or 0.0) / self._action_s

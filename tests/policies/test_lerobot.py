@@ -15,6 +15,7 @@ from proctor.eval_protocols.spa_bench.goals import Setup
 from proctor.sim.tabletop.rig import open_twin
 from proctor.study.folder import Study
 from proctor.study.records import Verdict
+from tests.policies.checkpoints import SHALLOW_SMOLVLA, policy_file
 from tests.shipped import twin_spec
 from tests.training.toys import TASK
 
@@ -74,11 +75,6 @@ def front_act(tmp_path_factory):
     )
 
 
-def policy_file(folder, name, path, **settings):
-    (folder / f"{name}.yaml").write_text(yaml.safe_dump({"kind": "lerobot", "path": str(path), **settings}))
-    return str(folder / f"{name}.yaml")
-
-
 def trace(study, attempt, key):
     with h5py.File(study / "traces" / f"attempt-{attempt:06d}.h5") as file:
         return file[key][()]
@@ -122,25 +118,12 @@ def test_act_drives_the_twin_from_pixels_exactly_as_lerobot_would(act, cli, tmp_
     assert np.ptp(trace(study, 1, "joints/measured"), axis=0).max() > 1
 
 
-def narrow_backbone(folder):
-    """SmolVLA's own, with its real tokenizer, at a size that takes no time to build."""
-    from transformers import AutoConfig, AutoProcessor
-
-    name = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
-    config = AutoConfig.from_pretrained(name)
-    small = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
-    config.vision_config.update(small)
-    config.text_config.update(small | {"num_key_value_heads": 2, "head_dim": 16})
-    for part in (config, AutoProcessor.from_pretrained(name)):
-        part.save_pretrained(folder)
-    return str(folder)
-
-
-def test_smolvla_learns_from_demonstrations_then_drives_the_twin_through_its_own_renames(cli, tmp_path):
+def test_smolvla_learns_from_demonstrations_then_drives_the_twin_through_its_own_renames(
+    backbone, cli, tmp_path
+):
     from safetensors import safe_open
 
-    shallow = {"num_vlm_layers": 2, "num_steps": 2, "resize_imgs_with_padding": [128, 128]}
-    shallow["vlm_model_name"] = narrow_backbone(tmp_path / "backbone")
+    shallow = SHALLOW_SMOLVLA | {"vlm_model_name": backbone}
     base = save_checkpoint(tmp_path / "base", "smolvla", ["camera1", "camera2"], (256, 256), **shallow)
     inputs = json.loads((base / "config.json").read_text())["input_features"]
     lerobot = {
@@ -217,14 +200,3 @@ def test_a_checkpoint_may_move_but_not_change(act, tmp_path):
     (copy / "config.json").write_text(json.dumps(config | {"n_action_steps": 2}))
     with pytest.raises(ProctorError, match="fingerprint"):
         proctor.run(tmp_path / "study", [f"mine=lerobot:{copy}"])
-
-
-def test_a_checkpoint_that_lacks_weights_is_refused_rather_than_run_half_random(act, tmp_path):
-    from safetensors.torch import load_file, save_file
-
-    copy = shutil.copytree(act, tmp_path / "copy")
-    weights = load_file(act / "model.safetensors")
-    del weights["model.action_head.bias"]
-    save_file(weights, copy / "model.safetensors")
-    with pytest.raises(ProctorError, match=r"lacks weights.*action_head\.bias"):
-        proctor.run(tmp_path / "study", [f"lerobot:{copy}"], SMALL_STUDY)
