@@ -25,7 +25,7 @@ _NAMES_SHOWN = 3
 
 
 def check_loaded_weights(model: Any, folder: Path, base: Path | None) -> None:
-    """Refuses a model with a tensor that is in no file, and a checkpoint with one that is not in the model."""
+    """Refuses a model with a tensor that is in no file, and a file with one that is not in the model."""
     own = adapter_files(folder) if base else weight_files(folder)
     # An adapter may have been trained over only a part of its base.
     missing, unused = _compare(model, [*own, *(weight_files(base) if base else ())], own)

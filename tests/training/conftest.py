@@ -1,7 +1,10 @@
 import pytest
 
 import proctor
+from tests.policies.conftest import backbone, narrow_pi05, pi05, saved_pi05
 from tests.training.toys import TASK
+
+__all__ = ["backbone", "narrow_pi05", "pi05", "saved_pi05"]
 
 
 @pytest.fixture(scope="session")
