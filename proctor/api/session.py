@@ -1,6 +1,6 @@
 """Opening a study to plan or run it: freezing a new one, or checking that nothing has changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -106,7 +106,8 @@ def _resume(study: Study, protocol: EvalProtocol, command: Command, *, to_run: b
     asked: dict[str, PolicyEntry] = {}
     notes = []
     for request in command.requests:
-        settings = _with_frozen_defaults(request, stored.get(request.name))
+        known = stored.get(request.name) or _frozen_with_fewer_settings(request, stored.values(), protocol)
+        settings = _with_frozen_defaults(request, known)
         entry, about = protocol.admit(request.name, request.kind, settings)
         same = [known.name for known in stored.values() if _is_surely(known, entry)]
         if same and not request.named_by_user and entry.name not in same:
@@ -155,6 +156,18 @@ def _with_frozen_defaults(request: PolicyRequest, known: PolicyEntry | None) -> 
     design = request.defaulted & now.keys()
     given = {key: value for key, value in request.settings.items() if key not in design}
     return given | {key: then[key] for key in design if key in then}
+
+
+def _frozen_with_fewer_settings(
+    request: PolicyRequest, stored: Iterable[PolicyEntry], protocol: EvalProtocol
+) -> PolicyEntry | None:
+    """The policy that an unnamed one is, apart from settings that a later release has added."""
+    for known in () if request.named_by_user else stored:
+        if known.kind == request.kind and (added := request.defaulted - known.config.keys()):
+            settings = {key: value for key, value in request.settings.items() if key not in added}
+            if known.fingerprint and _is_surely(known, protocol.admit(request.name, known.kind, settings)[0]):
+                return known
+    return None
 
 
 def _is_surely(known: PolicyEntry, entry: PolicyEntry) -> bool:

@@ -13,7 +13,7 @@ from proctor.core.digests import sha256_of
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
 from proctor.policies.checkpoint_files import (
-    ADAPTER_CONFIG,
+    adapter_settings,
     adapters_base,
     download,
     read_saved,
@@ -99,9 +99,10 @@ class Checkpoint:
         """Of the weights, the config, both processors and the training record, and of an adapter's `base`."""
         patterns = ("*.safetensors", _CONFIG, "policy_*.json", RECORD)
         files = sorted({path for pattern in patterns for path in self.folder.glob(pattern)})
+        digests = list(map(sha256_of, files))
         if base:
-            files += [self.folder / ADAPTER_CONFIG, *weight_files(base)]
-        return hashlib.sha256(b"".join(map(sha256_of, files))).hexdigest()
+            digests += [adapter_settings(self.folder).encode(), *map(sha256_of, weight_files(base))]
+        return hashlib.sha256(b"".join(digests)).hexdigest()
 
     def image_sizes(self, rig: RigSpec) -> dict[str, tuple[int, int]]:
         """The height and width at which to give it each of the rig's cameras that it reads."""
@@ -183,11 +184,11 @@ def weights_folder(root: Path) -> Path | None:
 
 def _download(repo_id: str, revision: str | None) -> Path:
     """The repository's own model or, if it holds only a run's checkpoints, the newest of them."""
-    root = download(repo_id, revision, ignore_patterns=["checkpoints/*", *_UNUSED])
+    root = download(repo_id, revision, without=["checkpoints/*", *_UNUSED])
     folder = weights_folder(root)
     if folder is None or folder.is_relative_to(root / "checkpoints"):
-        root = download(repo_id, revision, allow_patterns=[f"checkpoints/*/pretrained_model/{_CONFIG}"])
+        root = download(repo_id, revision, only=[f"checkpoints/*/pretrained_model/{_CONFIG}"])
         if folder := weights_folder(root):
             wanted = [f"{folder.relative_to(root).as_posix()}/*"]
-            download(repo_id, revision, allow_patterns=wanted, ignore_patterns=list(_UNUSED))
+            download(repo_id, revision, only=wanted, without=list(_UNUSED))
     return root

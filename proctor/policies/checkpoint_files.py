@@ -1,5 +1,6 @@
 """A checkpoint's safetensors files: which they are, and whether they are whole. It needs no torch."""
 
+import json
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
@@ -7,7 +8,7 @@ from proctor.core.files import read_json
 from proctor.core.values import Frozen, parse
 from proctor.policies.training.record import COPY_AGAIN
 
-ADAPTER_CONFIG = "adapter_config.json"
+_ADAPTER_CONFIG = "adapter_config.json"
 _WEIGHTS, _INDEX, _ADAPTER = "model.safetensors", "model.safetensors.index.json", "adapter_model.safetensors"
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -16,7 +17,7 @@ class _Index(Frozen, extra="ignore"):
     weight_map: dict[str, str]
 
 
-class _AdapterConfig(Frozen, extra="ignore"):
+class _AdapterConfig(Frozen, extra="allow"):
     base_model_name_or_path: str
     revision: str | None = None
 
@@ -54,17 +55,22 @@ def adapter_files(folder: Path) -> list[Path]:
     return _whole([folder / _ADAPTER])
 
 
+def adapter_settings(folder: Path) -> str:
+    """A PEFT adapter's config as JSON, without where its base lies, since that may move."""
+    return json.dumps(read_saved(_AdapterConfig, folder / _ADAPTER_CONFIG).model_extra, sort_keys=True)
+
+
 def adapters_base(folder: Path) -> Path | None:
     """Where LeRobot finds the weights under a PEFT adapter. None if the folder holds no adapter."""
-    if not (folder / ADAPTER_CONFIG).is_file():
+    if not (folder / _ADAPTER_CONFIG).is_file():
         return None
-    adapter = read_saved(_AdapterConfig, folder / ADAPTER_CONFIG)
+    adapter = read_saved(_AdapterConfig, folder / _ADAPTER_CONFIG)
     try:
         return weights_source(adapter.base_model_name_or_path, adapter.revision)
     except ProctorError as error:
         raise ProctorError(
             f"{folder} is an adapter, and its base model is not to be found. {error} "
-            f"If the model has moved, change base_model_name_or_path in {ADAPTER_CONFIG}."
+            f"If the model has moved, change base_model_name_or_path in {_ADAPTER_CONFIG}."
         ) from error
 
 
@@ -72,14 +78,18 @@ def weights_source(path: str, revision: str | None) -> Path:
     """The folder itself, or one with just the weights of that model on the Hub."""
     if Path(path).is_dir():
         return Path(path)
-    return download(path, revision, allow_patterns=[_WEIGHTS, _INDEX, "model-*.safetensors", "adapter_*"])
+    return download(path, revision, only=[_WEIGHTS, _INDEX, "model-*.safetensors", "adapter_*"])
 
 
-def download(repo_id: str, revision: str | None, **patterns: list[str]) -> Path:
+def download(
+    repo_id: str, revision: str | None, only: list[str] | None = None, without: list[str] | None = None
+) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(repo_id, revision=revision, **patterns))
+        return Path(
+            snapshot_download(repo_id, revision=revision, allow_patterns=only, ignore_patterns=without)
+        )
     except (OSError, ValueError) as error:
         raise ProctorError(
             f"{repo_id} is neither a folder here nor a model that the Hugging Face Hub would give. "
