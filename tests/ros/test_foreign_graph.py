@@ -107,7 +107,7 @@ def test_a_camera_that_stamps_early_does_not_hold_back_the_joints_or_the_other_c
         rig.stop()
     early_ns = seen.frames["wrist"].captured_ns
     assert seen.captured_ns - early_ns > 0.6e9
-    assert seen.frames["middle"].captured_ns - early_ns > 0.6e9
+    assert seen.frames["middle"].captured_ns - early_ns > 0.7e9
     assert (about["wrist"]["delay_s"], about["middle"]["delay_s"]) == pytest.approx((0.9, 0), abs=0.1)
 
 
