@@ -19,7 +19,8 @@ pytestmark = pytest.mark.slow
 
 TASKS = {task["id"]: task["title"] for task in resolve([]).protocol.settings["vocabulary"]["tasks"]}
 NAMES_IN_THE_PLAN = """[...document.querySelectorAll(".plan .name:not(.remove)")].map((name) =>
-  [...name.children].map((line) => line.textContent).filter((line) => !/^(lid o|upside)/.test(line)).join(" "))"""
+  [...name.children].map((line) => line.textContent)
+    .filter((line) => !/^(lid o|upside)/.test(line)).join(" "))"""
 
 
 @pytest.fixture(scope="module")
