@@ -29,14 +29,15 @@ class Drop(Exception):  # noqa: N818
 
 
 class Model:
-    def __init__(self, mishaps=None):
+    def __init__(self, mishaps=None, steps=STEPS):
+        self.steps = steps
         self.mishaps, self.asked, self.warm_ups = dict(mishaps or {}), [], 0
         self.warm_up_mishap = None
         self.released = threading.Event()
 
     def __call__(self, instruction, joints, images):
-        actions = np.tile(np.asarray(joints, np.float32), (STEPS, 1))
-        actions[:, 0] += np.arange(1, STEPS + 1)
+        actions = np.tile(np.asarray(joints, np.float32), (self.steps, 1))
+        actions[:, 0] += np.arange(1, self.steps + 1)
         if instruction == "warm up":
             self.warm_ups += 1
             mishap = self.warm_up_mishap

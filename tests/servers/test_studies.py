@@ -17,6 +17,7 @@ from proctor.study.served import read_served
 from tests.cameras.sources import make_bag, make_video
 from tests.commands.small import FOUR_TRIALS, SMALL_CAMERAS
 from tests.live.operator import PATIENT, ScriptedOperator
+from tests.policies.studies import earlier_defaults
 from tests.servers.helpers import UNRECORDED, server_file, snapshot, traced
 from tests.servers.stand_ins import (
     ONE_OF_EACH,
@@ -97,6 +98,30 @@ def test_planning_needs_no_server_and_running_says_that_it_is_down(study, nobody
     assert not snapshot(study).attempts
 
 
+@pytest.mark.parametrize(("kind", "played"), [(Openpi, 5), (Groot17, 8)])
+def test_as_much_of_a_chunk_is_played_as_in_the_servers_example_or_as_the_study_froze(
+    start, tmp_path, study, kind, played
+):
+    def chunk_lengths(folder):
+        proctor.run(folder, *command, limit=1)
+        return set(traced(folder, snapshot(folder).attempts[-1], "chunks/length"))
+
+    server = start(kind, Model(steps=16))
+    command = ([server_file(tmp_path, server)], UNRECORDED)
+    assert chunk_lengths(tmp_path / "new") == {played}
+
+    with earlier_defaults(actions_per_chunk=None):
+        proctor.plan(study, *command)
+    assert chunk_lengths(study) == {16}
+    with pytest.raises(ProctorError, match=f"actions_per_chunk: None -> {played}"):
+        proctor.plan(study, [server_file(tmp_path, server, actions_per_chunk=played)])
+
+
+def test_an_overlap_longer_than_the_part_that_is_played_is_noted(start, tmp_path, study):
+    notes = proctor.plan(study, [server_file(tmp_path, start(Openpi), overlap_s=0.3)], UNRECORDED).notes
+    assert any("overlap_s of 0.3 is longer than the 5 actions" in note for note in notes)
+
+
 def test_a_server_may_move_but_its_model_and_keys_may_not_change(start, tmp_path, study):
     def run(says, **settings):
         server, notices = start(Openpi, says=says), []
@@ -112,7 +137,7 @@ def test_a_server_may_move_but_its_model_and_keys_may_not_change(start, tmp_path
         run(said | {"checkpoint": "b"})
     with pytest.raises(ProctorError, match=r"(?s)started: 1 -> 2.*`volatile`"):
         run(said | {"started": 2})
-    with pytest.raises(ProctorError, match="actions_per_chunk: None -> 2"):
+    with pytest.raises(ProctorError, match="actions_per_chunk: 5 -> 2"):
         run(said, actions_per_chunk=2)
     run(said | {"started": 2}, volatile=["started"])
 
