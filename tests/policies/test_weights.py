@@ -4,6 +4,7 @@ import pytest
 
 import proctor
 from proctor import ProctorError
+from proctor.policies.normalisation import check_loaded_statistics, check_saved_statistics
 from proctor.study.folder import Study
 from tests.policies.checkpoints import edit_json, edit_tensors
 from tests.policies.damage import each_damage_to_pi05
@@ -122,3 +123,30 @@ def test_images_that_were_never_normalised_are_only_noted(act_copy, study):
     edit_tensors(next(act_copy.glob(STATISTICS["pre"])), without_images)
     notes = proctor.plan(study, [f"lerobot:{act_copy}"], ONE_TRIAL).notes
     assert any("no statistics for observation.images.wrist" in note for note in notes)
+
+
+@pytest.mark.parametrize("kind", ["groot", "molmoact2"])
+def test_models_with_their_own_normalising_steps_are_held_to_the_same_rule(tmp_path, kind):
+    import torch
+    from lerobot.configs.types import FeatureType, NormalizationMode, PolicyFeature
+    from lerobot.policies.groot.processor_groot import GrootActionUnpackUnnormalizeStep
+    from lerobot.policies.molmoact2.processor_molmoact2 import MolmoAct2MaskedUnnormalizerProcessorStep
+    from lerobot.processor import PolicyProcessorPipeline
+
+    stats = {"action": {"min": -torch.ones(6), "max": torch.ones(6)}}
+    if kind == "groot":
+        step = GrootActionUnpackUnnormalizeStep(env_action_dim=6, stats=stats)
+    else:
+        features = {"action": PolicyFeature(FeatureType.ACTION, (6,))}
+        modes = {FeatureType.ACTION: NormalizationMode.MIN_MAX}
+        step = MolmoAct2MaskedUnnormalizerProcessorStep(features=features, norm_map=modes, stats=stats)
+    steps = {"policy_preprocessor": [], "policy_postprocessor": [step]}
+    for name in steps:
+        PolicyProcessorPipeline(steps[name], name=name).save_pretrained(tmp_path)
+    loaded = [PolicyProcessorPipeline.from_pretrained(tmp_path, f"{name}.json") for name in steps]
+    assert check_saved_statistics(tmp_path) == []
+    check_loaded_statistics(tmp_path, *loaded)
+
+    edit_tensors(next(tmp_path.glob(STATISTICS["post"])), lambda saved: {"action.min": saved["action.min"]})
+    with pytest.raises(ProctorError, match=r"no statistic action\.max"):
+        check_saved_statistics(tmp_path)
