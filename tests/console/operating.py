@@ -13,6 +13,9 @@ PRESS_AT_THE_NEXT = """([phase, key]) => new MutationObserver((_, observer) => {
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
 }).observe(document.body, { attributes: true })"""
 
+VISIBLE_KEYS = """[...document.querySelectorAll("button[data-key]")]
+  .filter((button) => button.checkVisibility()).map((button) => button.dataset.key)"""
+
 
 def at(page, *phases):
     """Waits for one of these steps, and returns which it is."""
@@ -23,6 +26,8 @@ def at(page, *phases):
 def press(page, key, label):
     """Presses a key once the button that shows it is ready."""
     expect(page.locator("button[data-key]:enabled", has_text=re.compile(label)).first).to_be_visible()
+    keys = page.evaluate(VISIBLE_KEYS)
+    assert len(keys) == len(set(keys)), f"Two buttons share a key: {keys}"
     page.keyboard.press(key)
 
 
@@ -38,6 +43,12 @@ def sign_in(page, name="operator-1"):
     page.keyboard.press("Enter")
 
 
+def choose_home(page):
+    """Takes the suggested pose."""
+    at(page, "choose_home")
+    press(page, "Space", "Home is where")
+
+
 def start(page):
     """Returns whether that took more than one press, as it does past a warning about the reset."""
     presses, label = 0, "Hands clear: start"
@@ -45,7 +56,7 @@ def start(page):
         expect(page.locator("#keys .go:enabled", has_text=re.compile(label))).to_be_visible()
         step = page.locator("body").get_attribute("data-step")
         page.keyboard.press("Space")
-        after = page.wait_for_selector(f"body:not([data-step='{step}'])")
+        after = page.wait_for_selector(f"body:not([data-step='{step}']):not([data-phase=starting])")
         presses += 1
         assert presses < 20, page.locator("#alerts").inner_text()
         label = after.get_attribute("data-phase") == "set_up" and "Hands clear: start|Start anyway"

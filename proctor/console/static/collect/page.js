@@ -139,7 +139,7 @@ function keys() {
   const dropping = [key("r", "Redo", "redo"), key("x", planned ? "Discard, do later" : "Discard", "discard")];
   const leave = key("End", "End session", "quit");
   const all = keyButton("c", "Coverage", toggleCoverage, { "aria-pressed": String(showingAll) });
-  const open = !twin && guardedButton("o", "Open the gripper", () => send("open"));
+  const open = !twin && guardedButton("g", "Open the gripper", () => send("open"));
   switch (stage) {
     case "choose_home":
       return [homeKeys(state, (source) => send("choose", { source })), leave];

@@ -48,7 +48,7 @@ function chooseHome(state, send) {
   ];
 }
 
-const gripperKey = (state, send) => state.has_arm && guardedButton("o", "Open the gripper", () => send("open"));
+const gripperKey = (state, send) => state.has_arm && guardedButton("g", "Open the gripper", () => send("open"));
 
 function held(state, send) {
   const go = state.has_arm ? "Hands clear: send the arm home" : "Go on";
