@@ -12,7 +12,7 @@ from websockets.sync.client import connect
 import proctor
 from tests.waiting import until
 
-_WAITING = ("held", "set_up", "positioning", "review", "closed")
+_WAITING = ("choose_home", "held", "set_up", "positioning", "review", "closed")
 
 
 class Remote:
@@ -40,12 +40,12 @@ class Remote:
         assert self.news["state"]["stage"] == name, self.news
         return self.news["state"]
 
-    def send(self, action):
-        self._socket.send(json.dumps({"do": action, "step": self.news.get("step")}))
+    def send(self, action, **details):
+        self._socket.send(json.dumps({"do": action, "step": self.news.get("step"), **details}))
 
-    def press(self, action, then):
+    def press(self, action, then, **details):
         step = self.news["step"]
-        self.send(action)
+        self.send(action, **details)
         until(lambda: self.news["step"] != step)
         return self.stage(then)
 

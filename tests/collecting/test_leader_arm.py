@@ -6,9 +6,11 @@ import time
 import numpy as np
 import pytest
 
-from tests.cameras.sources import make_video
-from tests.collecting.remote import collecting
+from tests.cameras.sources import lab_cameras, make_video
+from tests.collecting.remote import Remote, collecting
 from tests.commands.small import SMALL_CAMERAS
+from tests.console.operating import PATIENT_PAGE
+from tests.console.programs import serving
 from tests.emulators.so101 import HOME
 from tests.live.operator import PATIENT
 from tests.waiting import PATIENCE_S, until
@@ -40,12 +42,14 @@ def test_a_sheet_by_leader_arm_with_a_lost_page_and_a_pulled_cable(servos, leade
             "protocol.time_limit_s=600",
         ),
         *(*SMALL_CAMERAS, *PATIENT, *servos.overrides, *leader_servos.overrides),
-        *("rig.safety.slow_speed_per_s=90", "rig.spec.cameras.middle=null"),
+        *("rig.safety.slow_speed_per_s=90", "rig.spec.cameras.middle=null", "rig.spec.joints.0.home=0"),
         f"rig.cameras.wrist.device={make_video(tmp_path / 'wrist.avi', 64, 48, frames=15)}",
     ]
     servos.set_pose([-12, *HOME[1:]])
     with collecting(tmp_path / "demos", overrides) as (page, call):
-        page.stage("held")
+        [option] = page.stage("choose_home")["options"]
+        assert list(option["pose"].values()) == pytest.approx(HOME, abs=0.2)
+        page.press("choose", "held", source="rest")
         assert servos.joints()[0] == pytest.approx(-12, abs=0.5)
         first = page.press("go", "set_up")["trial"]["instruction"]
         assert ignores(servos, leader_servos, 40)
@@ -85,8 +89,38 @@ def test_a_sheet_by_leader_arm_with_a_lost_page_and_a_pulled_cable(servos, leade
     assert json.dumps(json.loads(servos.calibration_file.read_text())["gripper"]) in json.dumps(take)
 
     with collecting(tmp_path / "more", overrides) as (page, call):
-        page.stage("held")
+        page.stage("choose_home")
+        page.press("choose", "held", source="rest")
         page.press("go", "set_up")
         page.send("stop")
+        page.press("open", "set_up")
+        assert servos.joints()[5] > 95
         assert "keeps its torque" in page.press("quit", "closed")["warnings"][0]
     assert all(servos.torque())
+
+
+def test_an_arm_that_holds_for_a_lost_page_does_not_park_unseen(servos, leader_servos, tmp_path):
+    rig = ["rig=so101", *PATIENT, *PATIENT_PAGE, *servos.overrides, *leader_servos.overrides]
+    slow_homing = ["rig.safety.slow_speed_per_s=1", "rig.spec.joints.0.home=100"]
+    command = [
+        "collect",
+        "demos",
+        "--instruction=Wave.",
+        *rig,
+        *slow_homing,
+        *lab_cameras(tmp_path).overrides,
+    ]
+    with serving(tmp_path, *command) as program:
+        page = Remote(f"127.0.0.1:{program.port}")
+        page.stage("choose_home")
+        page.press("choose", "held", source="rest")
+        page.press("go", "homing")
+        until(lambda: servos.joints()[0] > 0.5)
+        page.close()
+        until(lambda: ignores(servos, leader_servos, 0))
+        goals = servos.goals()
+        program.process.terminate()
+        program.process.wait(PATIENCE_S)
+    assert "keeps its torque" in program.output
+    assert all(servos.torque())
+    assert servos.goals() == pytest.approx(goals, abs=0.2)

@@ -6,15 +6,16 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.cameras.sources import frozen
-from tests.console.operating import PATIENT_PAGE, at, press, sign_in, start
+from tests.console.checkpoint_session import REST, run_to_the_report
+from tests.console.operating import PATIENT_PAGE, at, choose_home, press, sign_in, start
 from tests.console.programs import serving
 from tests.emulators.fixtures import servos
 from tests.emulators.so101 import HOME
-from tests.live.lab import bag, lab
+from tests.live.lab import lab
 from tests.live.operator import policy_file
 from tests.waiting import until
 
-__all__ = ["bag", "lab", "servos"]
+__all__ = ["lab", "servos"]
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +24,7 @@ def test_a_stop_or_a_lost_page_holds_the_servos_and_the_session_goes_on(lab, new
     servos = lab.servos
     servos.set_pose([20, *HOME[1:]])
     policy = policy_file(lab.folder, "sweep")
-    patience = [*PATIENT_PAGE, "protocol.time_limit_s=600"]
+    patience = [*PATIENT_PAGE, "protocol.time_limit_s=600", "rig.spec.joints.0.home=0"]
 
     def roll_out(page):
         start(page)
@@ -40,6 +41,7 @@ def test_a_stop_or_a_lost_page_holds_the_servos_and_the_session_goes_on(lab, new
     with serving(lab.folder, "run", lab.study, "--policy", policy, *lab.overrides, *patience) as program:
         page = new_page(program.url)
         sign_in(page)
+        choose_home(page)
         go_home(page)
         expect(page.locator("img.live").first).to_have_js_property("naturalWidth", 64)
 
@@ -88,3 +90,9 @@ def test_a_stop_or_a_lost_page_holds_the_servos_and_the_session_goes_on(lab, new
     assert (stopped.recording.stopped, stopped.scored, stopped.verdict.success) == (True, True, False)
     assert (lost.void.cause, lost.trial, retry.scored) == ("fault", retry.trial, True)
     assert (lab.study / lost.recording.videos["middle"]).exists()
+
+
+def test_two_checkpoints_are_compared_blind_through_a_time_out_a_firm_grasp_and_a_stop(lab, new_page):
+    lab.servos.set_pose(REST)
+    run_to_the_report(lab.folder, lab.servos, lab.rig_overrides, new_page)
+    assert lab.is_parked()

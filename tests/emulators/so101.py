@@ -95,6 +95,10 @@ class EmulatedArm:
         self._exchange((self.port, calibration, pose, scene, holding))
 
     @property
+    def pid(self):
+        return self._process.pid
+
+    @property
     def overrides(self):
         return [f"++rig.{self._key}.{name}={json.dumps(value)}" for name, value in self.settings.items()]
 

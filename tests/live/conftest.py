@@ -1,5 +1,5 @@
 from tests.datasets.conftest import stock
 from tests.emulators.fixtures import servos
-from tests.live.lab import bag, lab
+from tests.live.lab import lab
 
-__all__ = ["bag", "lab", "servos", "stock"]
+__all__ = ["lab", "servos", "stock"]

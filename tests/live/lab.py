@@ -6,7 +6,7 @@ import pytest
 
 import proctor
 from proctor.study.folder import Study
-from tests.cameras.sources import lab_cameras, make_bag
+from tests.cameras.sources import lab_cameras
 from tests.commands.small import FOUR_TRIALS
 from tests.live.operator import PATIENT, policy_file
 from tests.shipped import shipped
@@ -16,17 +16,13 @@ PARKED = shipped("live/safety")["safety"]["park"]["elbow_flex.pos"]
 ELBOW = 2
 
 
-@pytest.fixture(scope="module")
-def bag(tmp_path_factory):
-    return make_bag(tmp_path_factory.mktemp("bag") / "middle.bag", 64, 48)
-
-
 class Lab:
     def __init__(self, folder, servos):
         self.folder, self.servos, self.study = folder, servos, folder / "study"
         cameras = lab_cameras(folder / "cameras")
         self.video = cameras.video
-        self.overrides = ["rig=so101", *FOUR_TRIALS, *PATIENT, *servos.overrides, *cameras.overrides]
+        self.rig_overrides = ["rig=so101", *PATIENT, *servos.overrides, *cameras.overrides]
+        self.overrides = [*self.rig_overrides, *FOUR_TRIALS]
 
     def run(self, operator, *overrides, limit=1, **policy):
         policies = [policy_file(self.folder, "sweep", **policy)]

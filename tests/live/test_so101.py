@@ -153,6 +153,14 @@ def test_a_misspelt_joint_to_park_is_refused_before_the_arm_is_opened(lab):
     assert lab.servos.packets() == 0
 
 
+def test_a_camera_that_the_spec_lacks_is_pointed_out(lab):
+    notices, spare = [], f"+rig.cameras.top={{kind:usb,device:{lab.video}}}"
+    policies = [policy_file(lab.folder)]
+    overrides, show = [*lab.overrides, spare], lambda progress: notices.append(progress.notice)
+    proctor.run(lab.study, policies, overrides, limit=0, judge=ScriptedOperator(), on_progress=show)
+    assert [notice[:12] for notice in notices if "not under rig.spec.cameras" in notice] == ["Camera 'top'"]
+
+
 def test_a_live_rig_cannot_be_passed_off_as_the_twin(lab):
     with pytest.raises(ProctorError, match="Leave it at its default"):
         proctor.plan(lab.study, [], [*lab.overrides, "rig.spec.simulated=true", "rig.spec.live=false"])

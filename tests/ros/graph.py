@@ -18,7 +18,7 @@ import filelock
 
 from proctor.api.settings import resolve
 from tests.cameras.sources import lab_cameras
-from tests.emulators.so101 import EmulatedArm
+from tests.emulators.so101 import HOME, EmulatedArm
 from tests.waiting import PATIENCE_S, until
 
 # Higher ids would use ports that Linux hands out to other programs.
@@ -93,11 +93,11 @@ class EmulatedGraph:
 
 
 @contextmanager
-def emulated_graph(folder, *, width=64, height=48, frames=30, scene=None, overrides=()):
+def emulated_graph(folder, *, width=64, height=48, frames=30, scene=None, pose=HOME, overrides=()):
     """The arm node on emulated servos, and a node for each of `lab_cameras`. The wrist's stamps are early."""
     graph = EmulatedGraph()
     with own_domain(), ExitStack() as stack:
-        graph.servos = stack.enter_context(EmulatedArm(folder / "servos", scene=scene))
+        graph.servos = stack.enter_context(EmulatedArm(folder / "servos", scene=scene, pose=pose))
         cameras = lab_cameras(folder / "cameras", width, height, frames=frames)
         graph.video = cameras.video
         graph.overrides = [

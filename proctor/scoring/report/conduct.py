@@ -14,7 +14,7 @@ _JUDGES_OF_JOURNEYS = _JUDGES | {"simulator": "the protocol's rules"}
 _RULE_CHANGES = {
     2: "On a live rig it asks a policy at the ticks at which LeRobot would, where one that gives an action "
     "at a time had run at half speed, and it ends no attempt for a gripper overload or a brief voltage dip. "
-    "On any rig it applies a checkpoint's real-time chunking. Earlier attempts may not be comparable.",
+    "Earlier attempts may not be comparable.",
 }
 
 

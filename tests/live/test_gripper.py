@@ -1,0 +1,115 @@
+"""Something in the jaws of the emulated SO-101: it stalls the gripper, which then raises its alarm."""
+
+import numpy as np
+import pytest
+
+import proctor
+from proctor.api.settings import resolve
+from proctor.core.errors import FaultError
+from proctor.eval_protocols.arm_setup import open_rig
+from proctor.eval_protocols.home import with_home
+from tests.emulators.so101 import HOME, JOINTS
+from tests.live.operator import ScriptedOperator, policy_file
+from tests.waiting import until
+
+pytestmark = pytest.mark.slow
+
+GRIPPER, OBJECT, OPEN = 5, 30, 60
+CARRYING = np.float32([25, -60, 50, 70, 0, 0])
+
+
+@pytest.fixture
+def rig_at(lab):
+    """Opens the rig with the gripper's home at the given opening."""
+    rigs = []
+
+    def open_with(gripper_home):
+        home = dict(zip([f"{joint}.pos" for joint in JOINTS], [*HOME[:GRIPPER], gripper_home], strict=True))
+        rigs.append(open_rig(with_home(resolve(lab.overrides), home)))
+        return rigs[-1]
+
+    yield open_with
+    if any(lab.servos.torque()):
+        rigs[-1].close_unmoved()
+
+
+def grasp(rig, servos):
+    """Ends as an attempt that times out does: away from home, and squeezing."""
+    rig.open_gripper()
+    servos.set_object(OBJECT)
+
+    def squeeze():
+        rig.send(CARRYING)
+        return rig.observe(()) and rig.alarms.gripper_overloaded
+
+    until(squeeze)
+    assert servos.goals()[GRIPPER] < 1
+
+
+def holds_without_squeezing(servos):
+    return [servos.joints()[GRIPPER], servos.goals()[GRIPPER]] == pytest.approx([OBJECT] * 2, abs=1)
+
+
+@pytest.mark.parametrize("gripper_home", [HOME[GRIPPER], OPEN])
+def test_an_object_in_the_jaws_goes_home_with_the_arm_and_only_a_key_lets_it_go(lab, rig_at, gripper_home):
+    rig, servos = rig_at(gripper_home), lab.servos
+    grasp(rig, servos)
+    rig.hold()
+    assert holds_without_squeezing(servos)
+
+    rig.reset(None)
+    assert rig.at_home
+    assert servos.joints()[:GRIPPER] == pytest.approx(HOME[:GRIPPER], abs=1)
+    with pytest.raises(FaultError, match="Take out whatever is in its jaws"):
+        rig.home_gripper()
+    assert holds_without_squeezing(servos)
+
+    rig.open_gripper()
+    assert servos.joints()[GRIPPER] > 95
+    servos.set_object(None)
+    rig.home_gripper()
+    rig.confirm_ready()
+    assert servos.joints()[GRIPPER] == pytest.approx(gripper_home, abs=1)
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_proctor_never_exits_with_the_gripper_stalled(lab, rig_at, stopped):
+    rig = rig_at(HOME[GRIPPER])
+    grasp(rig, lab.servos)
+    if stopped:
+        rig.stop()
+    rig.close()
+
+    assert holds_without_squeezing(lab.servos)
+    assert lab.is_holding() if stopped else lab.is_parked()
+
+
+def test_a_gripper_that_stays_dead_after_its_overload_lets_no_attempt_start(lab, rig_at):
+    rig = rig_at(HOME[GRIPPER])
+    lab.servos.overload("gripper", latched=True)
+    rig.reset(None)
+    with pytest.raises(FaultError, match="has not moved since its overload"):
+        rig.home_gripper()
+
+    lab.servos.heal()
+    rig.home_gripper()
+    rig.confirm_ready()
+
+
+def test_a_firm_grasp_and_a_sagging_supply_are_reported_and_decide_nothing(lab):
+    # Three joints leave at full speed while the jaws open, and then the jaws shut.
+    np.save(lab.folder / "grasp.npy", [[60, -20, 10, 70, 0, OPEN]] * 30 + [[60, -20, 10, 70, 0, 0]] * 120)
+    policy = policy_file(lab.folder, "replay", actions=str(lab.folder / "grasp.npy"))
+    lab.servos.set_object(OBJECT)
+    operator = ScriptedOperator()
+    proctor.run(lab.study, [policy], [*lab.overrides, "protocol.time_limit_s=5"], limit=1, judge=operator)
+
+    [attempt] = lab.attempts
+    assert (attempt.scored, attempt.verdict.success, attempt.verdict.author_kind) == (True, True, "person")
+    assert attempt.recording.gripper_overloads >= 1
+    assert attempt.recording.voltage_dips >= 1
+    assert lab.is_parked()
+    assert holds_without_squeezing(lab.servos)
+    report = proctor.report(lab.study, unblind=True).index.read_text()
+    assert "With a gripper overload" in report
+    assert "With a voltage dip" in report
