@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 import yaml
-from proctor.policies.training_data import TrainingRanges
-from proctor.policies.units import weigh
 
 import proctor
 from proctor import ProctorError
+from proctor.policies.training_data import TrainingRanges
+from proctor.policies.units import weigh
 from tests.arms.helpers import DEGREES
 from tests.doctor.matching import assert_lines
 from tests.emulators.so101 import JOINTS
@@ -40,6 +40,7 @@ def save_processors(folder, low, high, cameras=(), keep=("min", "max", "mean", "
     import torch
     from lerobot.configs.types import FeatureType, PolicyFeature
     from lerobot.policies import make_policy_config, make_pre_post_processors
+    from safetensors.torch import save_file
 
     images = {
         f"observation.images.{name}": PolicyFeature(FeatureType.VISUAL, (3, 48, 64)) for name in cameras
@@ -55,6 +56,7 @@ def save_processors(folder, low, high, cameras=(), keep=("min", "max", "mean", "
     stats = {key: {name: joints[name] for name in keep} for key in ("observation.state", "action")}
     for part in (config, *make_pre_post_processors(config, dataset_stats=stats)):
         part.save_pretrained(folder)
+    save_file({"weight": torch.ones(1)}, folder / "model.safetensors")  # The doctor loads no model.
     return f"lerobot:{folder}"
 
 
@@ -121,7 +123,7 @@ def test_ambiguous_units_are_left_for_the_user_even_when_the_rate_is_known(exami
     (tmp_path / "meta").mkdir()
     (tmp_path / "meta" / "info.json").write_text('{"fps": 15}')
     (tmp_path / "act" / "train_config.json").write_text(json.dumps({"dataset": {"root": str(tmp_path)}}))
-    assert_lines(examine(policies=[policy]), "cannot be told")
+    assert_lines(examine(policies=[policy]), *([] if keep else ["has no statistic"]), "cannot be told")
     draft = yaml.safe_load((tmp_path / "act.yaml").read_text())
     assert (draft["units"], draft["fps"]) == (None, 15)
     with pytest.raises(ProctorError, match="real rig needs"):
@@ -161,4 +163,10 @@ def test_other_zero_points_and_other_faults_are_all_told(examine, servos, tmp_pa
 def test_damaged_statistics_are_a_finding(examine, tmp_path):
     policy = save_processors(tmp_path / "act", LOW, HIGH)
     next((tmp_path / "act").glob("policy_preprocessor*.safetensors")).write_bytes(b"junk")
-    assert_lines(examine(policies=[policy]), "is damaged")
+    assert_lines(examine(policies=[policy]), "cut short or damaged")
+
+
+def test_absent_weights_are_a_finding(examine, tmp_path):
+    policy = save_processors(tmp_path / "act", LOW, HIGH)
+    (tmp_path / "act/model.safetensors").unlink()
+    assert_lines(examine(policies=[policy]), "model.safetensors is missing", "declares no units")

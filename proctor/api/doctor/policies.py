@@ -12,6 +12,7 @@ from proctor.api.doctor.servers import assume_the_rigs, check_server
 from proctor.api.policy_specs import PolicyRequest, parse_policy
 from proctor.api.stored_keys import refuse_a_stored_policy
 from proctor.core.arm import RigSpec
+from proctor.core.errors import ProctorError
 from proctor.eval_protocols.home import home_warnings
 from proctor.policies.candidate import Candidate
 from proctor.policies.checkpoint import Checkpoint
@@ -50,9 +51,14 @@ class PolicyChecks:
         checkpoint = Checkpoint.find(settings["path"], settings.get("revision"))
         undeclared = {} if checkpoint.training else assume_the_rigs(request, self.spec)
         completed = replace(request, settings=settings | undeclared)
-        yield from contained(subject, self._contract(subject, completed, fingerprint))
+        yield from (contract := list(contained(subject, self._contract(subject, completed, fingerprint))))
 
-        poses = training_poses(checkpoint.folder, len(self.spec.joints))
+        try:
+            poses = training_poses(checkpoint.folder, len(self.spec.joints))
+        except ProctorError:
+            if any(finding.level == "problem" for finding in contract):
+                return  # A damaged file of statistics would be reported twice.
+            raise
         if undeclared and not self.spec.simulated:
             evidence, fps = weigh(poses.ranges, self.spec.joints), training_fps(checkpoint.folder)
             rows = table(poses.ranges, self.seen) if poses.ranges else []
