@@ -22,6 +22,9 @@ LEFT_HOLDING = "The arm was stopped, so it keeps its torque. Support it before y
 
 _AT_REST = 0.2
 """Per tick: two counts of a servo, in degrees."""
+_ARRIVED = 1.0
+_SETTLING_S = 0.25
+"""A joint that is further off than `_ARRIVED` may not have set out yet, so it must rest for this long."""
 _TICKS_PER_VIEW = 3
 _DEAD_GRIPPER_CURE = "Support the arm, and switch its power off and on."
 _BLOCKED_GRIPPER = (
@@ -211,6 +214,7 @@ class LiveRig:
         pose = np.where(moving, pose, start)
         self._guard, fps = Guard(self.spec, start), self.spec.fps
         ticks = max(1, math.ceil(abs(pose - start).max() / self._safety.slow_speed_per_s * fps))
+        resting_ticks = 0
         try:
             # Servos trail their targets, so they get up to two more seconds to come to rest.
             for tick in range(1, ticks + 2 * fps):
@@ -222,7 +226,10 @@ class LiveRig:
                 self.clock.sleep_until(next_tick_ns)
                 before, joints = joints, self.observe(()).joints
                 at_rest = tick >= ticks and abs(joints - before).max() < _AT_REST
-                if at_rest and not self._astray(joints, pose, moving):
+                resting_ticks = resting_ticks + 1 if at_rest else 0
+                arrived = abs(joints - np.clip(pose, self._low, self._high))[moving].max(initial=0) < _ARRIVED
+                settled = at_rest and (arrived or resting_ticks >= _SETTLING_S * fps)
+                if settled and not self._astray(joints, pose, moving):
                     return
             self._confirm_pose(joints, pose, moving)
         except BaseException:

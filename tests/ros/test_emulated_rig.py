@@ -295,7 +295,7 @@ def test_a_scripted_pick_and_place_ends_in_the_bowl_and_opens_in_stock_lerobot(g
     assert frame["observation.images.wrist"].shape == (3, 48, 64)
     assert is_lit_and_upright(255 * frame["observation.images.wrist"].permute(1, 2, 0).numpy())
     assert frame["observation.images.middle"][:, -1, 0].tolist() == pytest.approx([1, 0, 0], abs=0.15)
-    assert dataset[0]["observation.state"].tolist()[:5] == pytest.approx(home[:5], abs=3)
+    assert dataset[0]["observation.state"].tolist() == pytest.approx(home, abs=2)
     with h5py.File(study / "traces" / "attempt-000001.h5") as trace:
         devices = json.loads(trace.attrs["rig"])["devices"]
     assert devices["arm"]["calibration"]["gripper.pos"]["range_max"] == 3565
