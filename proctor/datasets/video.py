@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from proctor.core import durable
 from proctor.core.arm import CameraSpec, Frame
+from proctor.core.priority import keep_usual_priority
 from proctor.datasets.layout import KEYFRAME_INTERVAL
 
 QUEUED_FRAMES = 30
@@ -46,7 +47,7 @@ class VideoEncoder(ABC):
         hush_ffmpeg()
         self._container = av.open(path.absolute(), "w", options=container_options)
         self._added = self._encoded = 0
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="encoder")
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="encoder", initializer=keep_usual_priority)
         self._queued: deque[Future[None]] = deque()
 
     def wait_for_room(self) -> None:

@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 from proctor.core.arm import Joints, Rig
 from proctor.core.garbage import collector_paused
+from proctor.core.priority import Priority, real_time_priority
 from proctor.core.tabletop import Scene
 from proctor.eval_protocols.motion import Tolerances
 from proctor.eval_protocols.operator import Controls, EarlyEnd, Operator
@@ -126,7 +127,7 @@ class LiveStation:
 @contextmanager
 def ready_then_held(rig: LiveRig | PacedTwin) -> Iterator[None]:
     """Around a rollout on the wall clock."""
-    with unpaused():
+    with unpaused(rig):
         rig.confirm_ready()
         try:
             yield
@@ -135,12 +136,14 @@ def ready_then_held(rig: LiveRig | PacedTwin) -> Iterator[None]:
 
 
 @contextmanager
-def unpaused() -> Iterator[None]:
+def unpaused(rig: Rig) -> Iterator[None]:
     """With torch loaded a full collection takes several ticks, and a thread may keep the GIL for 5 ms."""
     interval_s = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    # The twin draws its pictures on this thread, and would take a whole core from everything else.
+    priority = real_time_priority(Priority.CONTROL_LOOP) if isinstance(rig, LiveRig) else nullcontext()
     try:
-        with collector_paused():
+        with collector_paused(), priority:
             yield
     finally:
         sys.setswitchinterval(interval_s)

@@ -42,7 +42,7 @@ class Attendant:
     def run(
         self, steering: Jogger | Follower, limit_s: float, record: Callable[[Step], None] | None = None
     ) -> Rollout:
-        with unpaused():
+        with unpaused(self.bench.rig):
             return roll_out(self.bench.rig, steering, self, TimeLimits(limit_s, 0), record)
 
     def watch(self, observation: Observation) -> bool:

@@ -13,6 +13,7 @@ from std_srvs.srv import Trigger
 from proctor.core.arm import Joints
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
+from proctor.core.priority import Priority, real_time_priority
 from proctor.robot.devices import Arm, Reading, ServoAlarms
 from proctor.robot.direct import DirectHardware
 from proctor.robot.live import LiveRig
@@ -24,6 +25,8 @@ from proctor.robot.ros.wire import Wire
 
 _RETRY_NS = NS_PER_S // 4
 _STATUS_PERIOD_NS = NS_PER_S
+_READING_NS = 6_000_000
+"""About the longest that a reading takes the bus for."""
 
 
 def joint_state(wire: Wire, reading: Reading) -> Any:
@@ -120,12 +123,21 @@ class ArmNode:
             self.publish_status()
         self._states.publish(joint_state(self._wire, reading))
 
-    def _serve_until(self, due_ns: int) -> None:
+    def _serve_until(self, reading_due_ns: int) -> None:
         while True:
+            due_ns = self._clear_of_a_command(reading_due_ns)
             self._graph.serve_one(due_ns if self._waiting is None else min(due_ns, self._pacer.due_ns))
             self._send_if_due()
-            if time.monotonic_ns() >= due_ns:
+            if time.monotonic_ns() >= self._clear_of_a_command(reading_due_ns):
                 return
+
+    def _clear_of_a_command(self, reading_due_ns: int) -> int:
+        """A reading gives way to a command that is about to come, which would otherwise wait for the bus."""
+        if self._last_sent:
+            expected_ns = self._last_sent[0] + NS_PER_S // self._settings.spec.fps
+            if abs(reading_due_ns - expected_ns) < _READING_NS:
+                return expected_ns + _READING_NS
+        return reading_due_ns
 
     def _take_command(self, message: Any) -> None:
         names = [self._wire.names[index] for index in self._wire.controllers[0][1]]
@@ -204,5 +216,10 @@ def run_arm(settings: Mapping[str, Any], ros_args: Sequence[str]) -> None:
     from proctor.robot.arms import open_arm
 
     rig = read_settings(settings)
-    with closing(Graph("proctor_arm", ros_args)) as graph:
-        ArmNode(graph, rig, lambda: open_arm(rig.arm, rig.spec)).run()
+    # The middleware's threads carry each command here, and keep the priority that they start with.
+    with real_time_priority(Priority.ARM_NODE):
+        graph = Graph("proctor_arm", ros_args)
+    with closing(graph):
+        node = ArmNode(graph, rig, lambda: open_arm(rig.arm, rig.spec))
+        with real_time_priority(Priority.ARM_NODE):
+            node.run()

@@ -11,6 +11,7 @@ from std_msgs.msg import Header
 
 from proctor.core.arm import Frame
 from proctor.core.errors import ProctorError
+from proctor.core.priority import Priority, real_time_priority
 from proctor.robot.cameras import open_camera
 from proctor.robot.cameras.rotation import size_before
 from proctor.robot.ros import images
@@ -63,7 +64,7 @@ def run_camera(name: str, settings: Mapping[str, Any], ros_args: Sequence[str]) 
         # The recording side rotates, as it does for any other publisher.
         size = size_before(rig.rotation(name), rig.spec.cameras[name])
         camera = open_camera(name, rig.cameras[name] | {"rotation": 0}, size, rig.spec.fps)
-        with closing(camera), exit_requests() as requests:
+        with closing(camera), exit_requests() as requests, real_time_priority(Priority.CAMERA_NODE):
             graph.log.info(f"Publishing {topic}.")
             published = None
             while not requests:

@@ -1,0 +1,62 @@
+"""Real-time scheduling for the threads that read and command a live rig.
+
+Linux allows it to root, and to users with an `rtprio` limit. For anyone else these functions do nothing.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from enum import IntEnum
+from weakref import WeakSet
+
+_USUAL: WeakSet[threading.Thread] = WeakSet()
+
+
+class Priority(IntEnum):
+    """All are below the kernel's interrupt threads, at 50."""
+
+    BACKGROUND = 5
+    CAMERA_NODE = 10
+    CONTROL_LOOP = 20
+    ARM_NODE = 30
+
+
+def keep_usual_priority() -> None:
+    """For a thread that computes at length. Raised, it would keep the kernel from reading the serial port."""
+    _set_priority(0, 0)
+    _USUAL.add(threading.current_thread())
+
+
+@contextmanager
+def real_time_priority(priority: Priority) -> Iterator[None]:
+    """The calling thread runs as soon as it wakes, ahead of a policy and a browser.
+
+    The process's other Python threads are raised too, though less, since one that lost the processor while
+    it held the GIL would keep the caller waiting.
+    """
+    # A user who has set a scheduling policy, with chrt for example, keeps it.
+    if sys.platform != "linux" or os.sched_getscheduler(0) != os.SCHED_OTHER:
+        yield
+        return
+    try:
+        _set_python_threads(Priority.BACKGROUND)
+        _set_priority(0, priority)
+        yield
+    finally:
+        _set_python_threads(0)
+
+
+def _set_python_threads(priority: int) -> None:
+    for thread in threading.enumerate():
+        if thread.native_id and thread not in _USUAL:
+            _set_priority(thread.native_id, priority)
+
+
+def _set_priority(native_id: int, priority: int) -> None:
+    """A priority of 0 is the usual scheduling. Threads that this one starts inherit it."""
+    if sys.platform == "linux":
+        with suppress(PermissionError, ProcessLookupError):
+            policy = os.SCHED_RR if priority else os.SCHED_OTHER
+            os.sched_setscheduler(native_id, policy, os.sched_param(priority))
