@@ -7,10 +7,12 @@ are counted in the recorded video itself. The policy burns a core for 200 ms on 
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,6 +46,15 @@ def numbered_film(path: Path) -> Path:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         container.mux(stream.encode())
     return path
+
+
+@contextmanager
+def emulated_servos(folder: Path) -> Iterator[EmulatedArm]:
+    """Real servos have processors of their own, so these wait for nothing that shares the computer."""
+    with EmulatedArm(folder / "servos") as servos:
+        with suppress(PermissionError):
+            os.sched_setscheduler(servos.pid, os.SCHED_FIFO, os.sched_param(90))
+        yield servos
 
 
 def show(
@@ -88,7 +99,9 @@ def show_study(title: str, study: Path, servos: EmulatedArm, seconds: int) -> No
         sys.exit(f"{title}: {attempt.void}")
     with h5py.File(study / "traces" / "attempt-000001.h5") as trace:
         due_ns, began_ns = trace["ticks/due_ns"][()], trace["ticks/began_ns"][()]
+        questions = len(trace["chunks/tick"])
     videos = [study / video for video in attempt.recording.videos.values()]
+    title += f", asked {questions / seconds:.1f} times a second"
     show(title, seconds, (began_ns - due_ns) / 1e6, servos, (due_ns[0], due_ns[-1]), videos)
 
 
@@ -96,17 +109,27 @@ def devices(servos: EmulatedArm, film: Path) -> list[str]:
     return [*servos.overrides, *(f"rig.cameras.{name}={{kind:usb,device:{film}}}" for name in CAMERAS)]
 
 
-def direct(folder: Path, servos: EmulatedArm, film: Path, seconds: int) -> None:
-    study_on("rig=so101", folder, servos, seconds, ["rig=so101", *devices(servos, film)])
+@contextmanager
+def running(rig: str, folder: Path, servos: EmulatedArm, film: Path) -> Iterator[list[str]]:
+    """The rig's overrides, while any nodes that it needs are running."""
+    overrides = [f"rig={rig}", *devices(servos, film)]
+    with ExitStack() as stack:
+        if rig == "ros2":
+            overrides.append("rig.spec.simulated=true")
+            stack.enter_context(own_domain())
+            commands = [["arm"], *(["camera", name] for name in CAMERAS)]
+            for node in [stack.enter_context(Node(folder, *command, *overrides)) for command in commands]:
+                node.ready()
+        yield overrides
+
+
+def direct(folder: Path, servos: EmulatedArm, film: Path, seconds: int, rig: str = "so101") -> None:
+    with running(rig, folder, servos, film) as overrides:
+        study_on(f"rig={rig}", folder, servos, seconds, overrides)
 
 
 def ros2(folder: Path, servos: EmulatedArm, film: Path, seconds: int) -> None:
-    rig = ["rig=ros2", "rig.spec.simulated=true", *devices(servos, film)]
-    with own_domain(), ExitStack() as stack:
-        commands = [["arm"], *(["camera", name] for name in CAMERAS)]
-        for node in [stack.enter_context(Node(folder, *command, *rig)) for command in commands]:
-            node.ready()
-        study_on("rig=ros2", folder, servos, seconds, rig)
+    direct(folder, servos, film, seconds, "ros2")
 
 
 def lerobot(folder: Path, servos: EmulatedArm, film: Path, seconds: int) -> None:
@@ -188,7 +211,7 @@ def main() -> None:
             command = [ROS_PYTHON, "-m", "benchmarks.real_time", "--seconds", str(arguments.seconds), name]
             subprocess.run(command, check=True)
             continue
-        with TemporaryDirectory() as scratch, EmulatedArm(Path(scratch, "servos")) as servos:
+        with TemporaryDirectory() as scratch, emulated_servos(Path(scratch)) as servos:
             loops[name](Path(scratch), servos, numbered_film(Path(scratch, "film.avi")), arguments.seconds)
 
 
