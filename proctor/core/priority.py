@@ -57,6 +57,6 @@ def _set_python_threads(priority: int) -> None:
 def _set_priority(native_id: int, priority: int) -> None:
     """A priority of 0 is the usual scheduling. Threads that this one starts inherit it."""
     if sys.platform == "linux":
-        with suppress(PermissionError, ProcessLookupError):
+        with suppress(OSError):  # Not allowed, not supported, or the thread has ended.
             policy = os.SCHED_RR if priority else os.SCHED_OTHER
             os.sched_setscheduler(native_id, policy, os.sched_param(priority))

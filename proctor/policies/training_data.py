@@ -53,8 +53,11 @@ def training_poses(folder: Path, joints: int) -> TrainingPoses:
     start = record.data.start_pose if record else None
     if start is None and (dataset := _training_dataset(folder)):
         start = start_pose(dataset)
-    fits = start is not None and len(start) == joints
-    return TrainingPoses(training_ranges(folder, joints), np.array(start) if fits else None)
+    ranges = training_ranges(folder, joints)
+    if start is None or len(start) != joints:
+        return TrainingPoses(ranges)
+    signs, offsets = _frame_conversion(folder, joints)
+    return TrainingPoses(ranges, (np.array(start) - offsets) / signs)
 
 
 def training_ranges(folder: Path, joints: int) -> TrainingRanges | None:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from proctor.core.arm import JointSpec, RigSpec, Unit, is_so_arm
 from proctor.core.errors import ProctorError
 from proctor.policies.training_data import TrainingRanges, Values
+from proctor.robot.limits import urdf_limits
 
 _COUNTS_PER_TURN = 4095
 # Degrees are measured from the middle of the calibrated range, which may lie between two counts.
@@ -25,6 +26,12 @@ _FEWEST_READINGS = 4
 _BEYOND_NORMALISED = 105
 _OTHER_ARMS_MARGIN = {"degrees": 25, "normalised": 25, "percent": 25, "radians": math.radians(25)}
 """How far past this arm's range another of its kind may go. Published SO-101 calibrations differ by 11."""
+_WHOLE_RANGE = {
+    "degrees": (-180.0, 180.0),
+    "radians": (-math.pi, math.pi),
+    "normalised": (-100.0, 100.0),
+    "percent": (0.0, 100.0),
+}
 _OLDER_FRAME_JOINTS = ("shoulder_lift", "elbow_flex")
 _OLDER_FRAME_BEYOND = 135
 """Today these two stay within about 105 of zero. In the older frame they rest near 180."""
@@ -46,12 +53,12 @@ def refuse_another_arms_ranges(ranges: TrainingRanges, rig: RigSpec) -> None:
     older, beyond = [], []
     for joint, least, most in zip(rig.joints, low, high, strict=True):
         trained = f"{joint.name} was trained from {least:.0f} to {most:.0f}"
-        margin = _OTHER_ARMS_MARGIN[joint.unit]
+        margin, (first, last) = _OTHER_ARMS_MARGIN[joint.unit], _travel(joint)
         changed_frame = is_so_arm(rig.robot_type) and any(name in joint.name for name in _OLDER_FRAME_JOINTS)
         if changed_frame and _OLDER_FRAME_BEYOND < most <= 360:
             older.append(trained)
-        elif least < joint.low - margin or most > joint.high + margin:
-            beyond.append(f"{trained}, but moves from {joint.low:.0f} to {joint.high:.0f} {joint.unit}")
+        elif least < first - margin or most > last + margin:
+            beyond.append(f"{trained}, but moves from {first:.0f} to {last:.0f} {joint.unit}")
     if older:
         raise ProctorError(
             f"It was trained in LeRobot's older joint frame, in which the shoulder rests near 180: "
@@ -66,6 +73,13 @@ def refuse_another_arms_ranges(ranges: TrainingRanges, rig: RigSpec) -> None:
         )
     if not rig.simulated:
         _refuse_other_units(ranges, rig)
+
+
+def _travel(joint: JointSpec) -> tuple[float, float]:
+    """How far the joint can go. Its limits may be narrower, if a lab has fenced part of the table off."""
+    in_degrees = urdf_limits(joint.name) or _WHOLE_RANGE["degrees"]
+    low, high = in_degrees if joint.unit == "degrees" else _WHOLE_RANGE[joint.unit]
+    return min(low, joint.low), max(high, joint.high)
 
 
 def _refuse_other_units(ranges: TrainingRanges, rig: RigSpec) -> None:

@@ -7,13 +7,21 @@ _HALF_TURN_DEG = 180
 
 
 def is_unbounded(joint: JointSpec) -> bool:
-    """Its spec allows the whole turn, and so leaves its limits to the arm's calibration."""
-    return joint.unit == "degrees" and joint.low <= -_HALF_TURN_DEG and joint.high >= _HALF_TURN_DEG
+    """Its spec allows a half turn to either side, and so leaves that limit to the arm's calibration."""
+    return joint.unit == "degrees" and _HALF_TURN_DEG in (-joint.low, joint.high)
 
 
 def so101_bounded(joint: JointSpec) -> JointSpec:
-    """An unbounded joint of an SO-101 with the limits of its URDF, which the twin has. Any other as it is."""
-    urdf = {each["name"]: each for each in registry.defaults("rig", "twin")["spec"]["joints"]}
-    if not is_unbounded(joint) or joint.name not in urdf:
+    """An SO-101's joint, with its URDF's limit at each end that is unbounded. Any other joint as it is."""
+    if not is_unbounded(joint) or not (urdf := urdf_limits(joint.name)):
         return joint
-    return joint.model_copy(update={end: urdf[joint.name][end] for end in ("low", "high")})
+    low = urdf[0] if joint.low == -_HALF_TURN_DEG else joint.low
+    return joint.model_copy(
+        update={"low": low, "high": urdf[1] if joint.high == _HALF_TURN_DEG else joint.high}
+    )
+
+
+def urdf_limits(name: str) -> tuple[float, float] | None:
+    """Of an SO-101's joint, in degrees. The twin has them."""
+    joints = registry.defaults("rig", "twin")["spec"]["joints"]
+    return next(((joint["low"], joint["high"]) for joint in joints if joint["name"] == name), None)

@@ -1,5 +1,6 @@
 """A rig on the wall clock: homing, the gripper, the start pose, stale observations, the stop and parking."""
 
+import logging
 import math
 import threading
 from collections.abc import Callable, Collection, Mapping
@@ -25,6 +26,7 @@ _AT_REST = 0.2
 _ARRIVED = 1.0
 _SETTLING_S = 0.25
 """A joint that is further off than `_ARRIVED` may not have set out yet, so it must rest for this long."""
+_NEARLY_PARKED = 15
 _TICKS_PER_VIEW = 3
 _DEAD_GRIPPER_CURE = "Support the arm, and switch its power off and on."
 _BLOCKED_GRIPPER = (
@@ -129,6 +131,7 @@ class LiveRig:
             self._hardware.recover()
             self._refuse_unusable(self._show())
         except (FaultError, StoppedError, UnsafeActionError) as problem:
+            self._guard = None  # The arm may come back in another pose.
             return str(problem)
         return ""
 
@@ -150,8 +153,10 @@ class LiveRig:
         here, home = self._await_devices(()).joints, self.spec.home
         # Far enough that a gripper which does not follow is out of tolerance.
         step = 2 * self._safety.pose_tolerance
-        if (home - here)[self._grippers].max(initial=0) > self._safety.pose_tolerance:
-            self._move_gripper(np.maximum(here - step, self._low), _BLOCKED_GRIPPER)  # Or it might drop it.
+        tolerance = self._safety.pose_tolerance
+        # It closes a little first, where going home would drop an object or never touch it.
+        if ((self._low + tolerance < here) & (here <= home + tolerance))[self._grippers].any():
+            self._move_gripper(np.maximum(here - step, self._low), _BLOCKED_GRIPPER)
         self._move_gripper(home, _BLOCKED_GRIPPER)
         if (overloads := self.alarms.gripper_overloads) != self._overloads_tested:
             dead = f"The gripper has not moved since its overload. {_DEAD_GRIPPER_CURE}"
@@ -188,7 +193,8 @@ class LiveRig:
         """Stay where the arm is now, not where it was heading, so that no servo pushes on. Never raises."""
         if self._holding:
             return  # Each new hold would let a loaded joint sag a little further.
-        # An arm that cannot be read or reached keeps its last target.
+        # An arm that cannot be read or reached keeps its last target, and its next move starts afresh.
+        self._guard = None
         with suppress(FaultError, StoppedError, UnsafeActionError):
             seen = self._hardware.observe(())
             self._refuse_stale("The joints' reading", seen.captured_ns, self._safety.max_joint_age_s)
@@ -254,8 +260,20 @@ class LiveRig:
             self._hardware.close(release=parked)
 
     def close_unmoved(self) -> None:
-        """For an arm that was only read. It stays where it was found, with torque only if it had some."""
-        self._hardware.close(release=self._found_limp)
+        """For an arm that was only read. It is released only if it was found limp and folded.
+
+        In any other pose a hand may have been holding it up.
+        """
+        folded = False
+        with suppress(FaultError, StoppedError, UnsafeActionError):
+            joints = dict(zip(self.spec.joint_names, self._hardware.observe(()).joints, strict=True))
+            offsets = [abs(joints[name] - parked) for name, parked in self._safety.park.items()]
+            folded = max(offsets, default=math.inf) <= _NEARLY_PARKED
+        if self._found_limp and not folded:
+            logging.getLogger(__name__).warning(
+                "The arm is not folded, so it keeps its torque. Support it before you switch it off."
+            )
+        self._hardware.close(release=self._found_limp and folded)
 
     def _park(self) -> None:
         park, names = self._safety.park, self.spec.joint_names

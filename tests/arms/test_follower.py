@@ -269,6 +269,15 @@ def test_a_voltage_that_stays_low_is_a_fault(arm, servos, monkeypatch):
         arm.read()
 
 
+def test_a_hot_servo_that_has_let_go_is_not_given_its_torque_back(arm, servos):
+    move(arm, servos, RAISED)
+    servos.set_temperature("wrist_flex", 75)
+    servos.set_register("wrist_flex", "torque_enable", 0)
+    with pytest.raises(FaultError, match="overheating"):
+        arm.read()
+    assert list(servos.torque()) == [True, True, True, False, True, True]
+
+
 def test_heat_is_a_fault_that_outranks_an_overload_and_ends_a_squeeze(arm, servos):
     grasp(arm, servos)
     servos.set_temperature("gripper", 75)

@@ -123,7 +123,9 @@ def test_a_joint_whose_calibration_wrapped(examine, servos):
 
 
 def test_a_camera_that_the_spec_lacks_is_not_passed_over_in_silence(examine):
-    assert_lines(examine("+rig.cameras.top={kind:usb}"), "warning cameras: Camera 'top' is under rig.cameras but")
+    assert_lines(
+        examine("+rig.cameras.top={kind:usb}"), "warning cameras: Camera 'top' is under rig.cameras but"
+    )
 
 
 def test_units_that_the_driver_cannot_give(examine):

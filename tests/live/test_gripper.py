@@ -1,13 +1,20 @@
 """Something in the jaws of the emulated SO-101: it stalls the gripper, which then raises its alarm."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
 import proctor
 from proctor.api.settings import resolve
-from proctor.core.errors import FaultError
+from proctor.core.arm import Observation
+from proctor.core.errors import FaultError, StoppedError
+from proctor.core.values import parse
 from proctor.eval_protocols.arm_setup import open_rig
 from proctor.eval_protocols.home import with_home
+from proctor.robot.direct import DirectSettings
+from proctor.robot.live import LiveRig
+from tests.clock import ManualClock
 from tests.emulators.so101 import HOME, JOINTS
 from tests.live.operator import ScriptedOperator, policy_file
 from tests.waiting import until
@@ -50,7 +57,7 @@ def holds_without_squeezing(servos):
     return [servos.joints()[GRIPPER], servos.goals()[GRIPPER]] == pytest.approx([OBJECT] * 2, abs=1)
 
 
-@pytest.mark.parametrize("gripper_home", [HOME[GRIPPER], OPEN])
+@pytest.mark.parametrize("gripper_home", [HOME[GRIPPER], OBJECT + 2, OPEN])
 def test_an_object_in_the_jaws_goes_home_with_the_arm_and_only_a_key_lets_it_go(lab, rig_at, gripper_home):
     rig, servos = rig_at(gripper_home), lab.servos
     grasp(rig, servos)
@@ -113,3 +120,46 @@ def test_a_firm_grasp_and_a_sagging_supply_are_reported_and_decide_nothing(lab):
     report = proctor.report(lab.study, unblind=True).index.read_text()
     assert "With a gripper overload" in report
     assert "With a voltage dip" in report
+
+
+class SlowToStart:
+    """Hardware whose joints jump to each target a tenth of a second after it is written."""
+
+    def __init__(self, joints, clock):
+        self.joints, self.clock, self.written = joints, clock, [(-(10**9), np.float32(HOME))]
+
+    def observe(self, cameras):
+        obeyed = [targets for at_ns, targets in self.written if at_ns <= self.clock.ns - 10**8]
+        return Observation(obeyed[-1], self.clock.ns, {})
+
+    def write(self, targets):
+        self.written.append((self.clock.ns, targets))
+
+    def recover(self):
+        pass
+
+    def describe(self):
+        return {}
+
+
+def test_a_short_move_is_not_cancelled_before_the_gripper_has_set_out():
+    home = dict(zip([f"{joint}.pos" for joint in JOINTS], [*HOME[:GRIPPER], 5], strict=True))
+    settings, clock = (
+        parse(DirectSettings, with_home(resolve(["rig=so101"]), home).rig.settings, "rig"),
+        ManualClock(),
+    )
+    hardware = SlowToStart(settings.spec.joints, clock)
+    LiveRig(settings, hardware, clock).home_gripper()
+    assert hardware.written[-1][1][GRIPPER] == 5
+
+
+def test_after_a_hold_that_failed_opening_the_gripper_moves_no_other_joint():
+    settings, clock = parse(DirectSettings, resolve(["rig=so101"]).rig.settings, "rig"), ManualClock()
+    hardware = SlowToStart(settings.spec.joints, clock)
+    rig = LiveRig(settings, hardware, clock)
+    rig.send(np.float32([5, *HOME[1:]]))
+    del hardware.written[1:]  # A node that was stopped never obeyed.
+    with patch.object(hardware, "observe", side_effect=StoppedError("The arm node was stopped.")):
+        rig.hold()
+    rig.open_gripper()
+    assert {targets[0] for _, targets in hardware.written} == {0}

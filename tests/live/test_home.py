@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 
 import proctor
-from proctor.eval_protocols.home import home_options
+from proctor import ProctorError
+from proctor.api.settings import resolve
+from proctor.eval_protocols.home import choose_home, home_options
 from proctor.policies.training_data import TrainingPoses, TrainingRanges
+from proctor.policies.units import refuse_another_arms_ranges
+from proctor.robot.limits import so101_bounded
 from proctor.study.folder import Study
 from proctor.study.records import Recording, Verdict
-from tests.arms.helpers import DEGREES
+from tests.arms.helpers import DEGREES, RAISED
 from tests.emulators.so101 import HOME
 from tests.live.operator import ScriptedOperator, policy_file
 from tests.shipped import shipped
@@ -61,6 +65,28 @@ def test_a_home_that_the_user_set_for_one_joint_is_kept():
     spec = DEGREES.model_copy(update={"joints": (pan.model_copy(update={"home": 12}), *others)})
     for option in suggested(starting(shoulder_pan=5), spec=spec).values():
         assert option.pose["shoulder_pan.pos"] == 12
+
+
+def test_narrowing_one_end_of_a_joint_keeps_a_limit_at_the_other_and_refuses_no_policy():
+    pan, *others = DEGREES.joints
+    fenced = so101_bounded(pan.model_copy(update={"low": -10}))
+    assert (fenced.low, fenced.high) == (-10, 110)
+    spec = DEGREES.model_copy(update={"joints": (fenced, *others)})
+    refuse_another_arms_ranges(TrainingRanges(REST - [75, 0, 0, 0, 0, 0], REST + 5, False), spec)
+    with pytest.raises(ProctorError, match="moves from -110 to 110"):
+        refuse_another_arms_ranges(TrainingRanges(REST - [140, 0, 0, 0, 0, 0], REST + 5, False), spec)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("pose", "keeps_torque"), [(HOME, False), (RAISED, True)])
+def test_choosing_the_home_moves_nothing_and_never_drops_a_raised_arm(lab, caplog, pose, keeps_torque):
+    lab.servos.set_pose(pose)
+    home = choose_home(resolve(lab.overrides), (), lambda question: question.options[0].pose)
+
+    assert list(home.values()) == pytest.approx(pose, abs=0.2)
+    assert lab.servos.joints() == pytest.approx(pose, abs=0.2)
+    assert list(lab.servos.torque()) == [keeps_torque] * 6
+    assert ("keeps its torque" in caplog.text) == keeps_torque
 
 
 @pytest.mark.slow

@@ -70,6 +70,9 @@ def test_molmoact2_passes_in_the_older_frame_only_if_it_converts_it(tmp_path):
     converted = saved(joint_signs=SIGNS.tolist(), joint_offsets=OFFSETS.tolist())
     assert (converted.low.tolist(), converted.high.tolist()) == (LOW.tolist(), HIGH.tolist())
     refuse_another_arms_ranges(converted, DEGREES)
+    write_dataset(tmp_path / "demos", [SIGNS * LOW + OFFSETS])
+    (tmp_path / "train_config.json").write_text(json.dumps({"dataset": {"root": str(tmp_path / "demos")}}))
+    assert training_poses(tmp_path, 6).start.tolist() == LOW.tolist()
     with pytest.raises(ProctorError, match=r"older joint frame.*joint_signs and joint_offsets"):
         refuse_another_arms_ranges(saved(), DEGREES)
     with pytest.raises(ProctorError, match="do not fit 6 joints"):

@@ -187,7 +187,7 @@ class Session:
             return str(error)
         finally:
             if was_stopped:
-                rig.stop()
+                LiveRig.stop(rig)  # Only here. A ROS arm node that was restarted must not be stopped again.
         return ""
 
     @property

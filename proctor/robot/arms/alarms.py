@@ -39,6 +39,10 @@ class Alarm(NamedTuple):
         return self.is_overload and is_gripper(self.joint)
 
     @property
+    def is_sensor(self) -> bool:
+        return self.meaning == _SENSOR
+
+    @property
     def is_voltage(self) -> bool:
         return self.meaning == _VOLTAGE
 

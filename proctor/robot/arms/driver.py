@@ -14,6 +14,7 @@ from proctor.core.values import parse
 from proctor.robot.arms.chain import calibrate_command, find_chains
 from proctor.robot.arms.config import DriverSettings, Role, make_device
 from proctor.robot.arms.problems import Problem, refuse
+from proctor.robot.limits import so101_bounded
 
 BUS_ERRORS = (OSError, RuntimeError)
 
@@ -39,7 +40,8 @@ class Driver:
         limits = {joint: chain.limits(joint) for chain in self.chains for joint in chain.units}
         narrowed = []
         for joint in self.spec.joints:
-            low, high = limits.get(joint.name, (joint.low, joint.high))
+            uncalibrated = so101_bounded(joint)
+            low, high = limits.get(joint.name, (uncalibrated.low, uncalibrated.high))
             narrowed.append(
                 joint.model_copy(update={"low": max(joint.low, low), "high": min(joint.high, high)})
             )

@@ -33,7 +33,7 @@ class Follower:
 
     def read(self) -> Reading:
         if alarms := self._driver.ask(lambda: self._alarms(retry=False)):
-            self._stop_pushing()
+            self._stop_pushing(alarms)
             if not all(alarm.is_overload for alarm in alarms):
                 raise FaultError(" ".join(str(alarm.problem) for alarm in alarms))
             raise UnsafeActionError(" ".join(alarm.problem.cause for alarm in alarms))
@@ -114,13 +114,18 @@ class Follower:
     def _alarms(self, *, retry: bool = True) -> list[Alarm]:
         return self._filter.serious([a for chain in self._driver.chains for a in chain.alarms(retry=retry)])
 
-    def _stop_pushing(self) -> None:
+    def _stop_pushing(self, alarms: list[Alarm]) -> None:
         """Once for each alarm, since every new hold lets a loaded joint sag a little further."""
         if self._may_be_pushing:
             self._may_be_pushing = False
             with suppress(*BUS_ERRORS):
                 for chain in self._driver.chains:
-                    chain.hold(self._driver.spec.joint_names)
+                    # A servo that has let go to protect itself stays limp, and a bad reading is no goal.
+                    limp = chain.limp_joints()
+                    spared = {
+                        a.joint for a in alarms if a.is_sensor or (a.joint in limp and not a.is_overload)
+                    }
+                    chain.hold({*self._driver.spec.joint_names} - spared)
 
 
 def open_arm(settings: Mapping[str, Any], spec: RigSpec) -> Follower:
