@@ -1,6 +1,6 @@
-"""Real-time scheduling for the threads that read and command a live rig.
+"""Scheduling priorities: real time for the threads that read and command a live rig, and low for a policy.
 
-Linux allows it to root, and to users with an `rtprio` limit. For anyone else these functions do nothing.
+Linux allows real time to root, and to users with an `rtprio` limit. Anyone else runs without it.
 """
 
 import os
@@ -9,8 +9,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
+from pathlib import Path
 from weakref import WeakSet
 
+_NICENESS = 10
 _USUAL: WeakSet[threading.Thread] = WeakSet()
 
 
@@ -21,6 +23,13 @@ class Priority(IntEnum):
     CAMERA_NODE = 10
     CONTROL_LOOP = 20
     ARM_NODE = 30
+
+
+def lower_priority() -> None:
+    """For a policy's process, so that it gives way to the loop. On Linux each thread has its own niceness."""
+    for native_id in [int(task.name) for task in Path("/proc/self/task").glob("*")] or [0]:
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, native_id, _NICENESS)
 
 
 def keep_usual_priority() -> None:

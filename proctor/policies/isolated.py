@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 
 from proctor.core.arm import Briefing, Chunk, Observation, RigSpec
 from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
+from proctor.core.priority import lower_priority
 from proctor.core.processes import SPAWN, exit_with_parent
 from proctor.policies.candidate import Candidate
 from proctor.policies.remote.policy import RemotePolicy
 from proctor.policies.unfit import UnfitPolicyError, unnamed_reload
 from proctor.study.records import PolicyEntry
 
-_NICENESS = 10
 _START_S = 120
 _COLOUR_BYTES, _DEPTH_BYTES = 3, 2
 
@@ -146,9 +146,13 @@ def _serve(connection: Connection, memory: _Memory, entry: PolicyEntry, rig: Rig
         os.dup2(nowhere, 1)
         os.dup2(nowhere, 2)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(_NICENESS)
     candidate = Candidate.build(entry.name, entry.kind, entry.config, rig)
-    methods: dict[str, Any] = {"load": candidate.load, "reset": candidate.reset, "act": candidate.policy.act}
+
+    def load() -> None:
+        candidate.load()
+        lower_priority()  # Not before, or on a busy computer loading would take minutes.
+
+    methods: dict[str, Any] = {"load": load, "reset": candidate.reset, "act": candidate.policy.act}
     while True:
         method, arguments = _Unpacker(connection.recv_bytes(), memory).load()
         try:

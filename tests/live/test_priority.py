@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from multiprocessing import active_children
 
 import pytest
 
@@ -30,16 +31,18 @@ def priorities():
 
 @pytest.mark.slow
 def test_the_loop_outranks_the_cameras_and_the_encoders_for_as_long_as_a_rollout_lasts(lab):
-    during = {}
+    during, niceness = {}, []
 
     def look(controls):
         during.update(priorities())
+        niceness.extend(os.getpriority(os.PRIO_PROCESS, child.pid) for child in active_children())
         controls.end()
 
     lab.run(ScriptedOperator(lab.once_moving(look)))
 
     seen = [during[name] for name in (threading.current_thread().name, "camera-wrist", "encoder_0")]
     assert seen == ([20, 5, 0] if ALLOWED else [0, 0, 0])
+    assert 10 in niceness
     assert set(priorities().values()) == {0}
 
 
