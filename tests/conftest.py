@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
@@ -22,6 +23,14 @@ def no_log_handler_from_an_earlier_test():
     for handler in logging.root.handlers[:]:
         if type(handler) is logging.StreamHandler:
             logging.root.removeHandler(handler)
+
+
+@pytest.fixture(autouse=True)
+def no_real_time_priority_from_an_earlier_test():
+    """Under root, LeRobot's AV1 encoder gives its caller the highest, which later children inherit."""
+    for task in Path("/proc/self/task").glob("*"):
+        with suppress(ProcessLookupError):
+            os.sched_setscheduler(int(task.name), os.SCHED_OTHER, os.sched_param(0))
 
 
 @pytest.fixture(autouse=True)
