@@ -5,7 +5,7 @@ import pytest
 
 import proctor
 from proctor.api.doctor.arm import _check_link
-from proctor.api.doctor.streams import _judge_topic
+from proctor.api.doctor.streams import _check_topic
 from proctor.robot.arms import open_arm
 from proctor.robot.arms.config import ARM
 from proctor.robot.arms.driver import Driver
@@ -175,8 +175,8 @@ def test_without_ros_the_rest_is_still_checked(examine):
     ("qos", "cure"), [("best_effort", "QoS is the likely cause"), ("reliable", "own rate")]
 )
 def test_a_slow_topic_is_put_down_to_its_qos_only_if_that_is_best_effort(qos, cure):
-    stream = SimpleNamespace(topic="/image", rate_hz=7.0, publisher_qos=qos, problem=None)
-    finding = _judge_topic("camera wrist", stream, 30)
+    stream = SimpleNamespace(topic="/image", rate_hz=7.0, publisher_qos=qos, problem=None, delay_s=None)
+    [finding] = _check_topic("camera wrist", stream, 30)
     assert (finding.level, cure in finding.cure) == ("problem", True)
 
 

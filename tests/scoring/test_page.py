@@ -57,7 +57,8 @@ def index(tmp_path_factory):
 
 
 @pytest.fixture
-def page(new_page, index):
+def page(new_page, index, expected_errors):
+    expected_errors.append(MISSING_VIDEO)  # Only some of the study's videos are filmed.
     page = new_page("about:blank")
     page.requests = []
     page.on("request", lambda request: page.requests.append(request.url))
@@ -83,8 +84,7 @@ def test_a_rate_leads_to_its_trials_and_a_video_that_loads_on_demand(page, index
     expect(page.locator("video")).to_have_count(0)
 
 
-def test_a_missing_video_is_said_to_be_missing(page, expected_errors):
-    expected_errors.append(MISSING_VIDEO)
+def test_a_missing_video_is_said_to_be_missing(page):
     page.locator("#section-overview").get_by_role("link", name="66.7%").click()
     rows(page).last.locator("summary").click()
     expect(page.locator("dialog")).to_contain_text("This video cannot be played")
@@ -116,8 +116,7 @@ def test_every_printed_count_is_that_of_the_trials_it_leads_to(page):
     assert [printed for printed, _ in found] == [listed for _, listed in found]
 
 
-def test_users_text_stays_text(page, expected_errors):
-    expected_errors.append(MISSING_VIDEO)
+def test_users_text_stays_text(page):
     expect(page.locator("#section-overview thead")).to_contain_text(MARKUP)
     expect(page.locator("#section-overview svg")).to_contain_text(MARKUP)
     page.locator("#section-overview td a").last.click()
