@@ -74,8 +74,9 @@ def nearly_finished_study(root: Path, policies: list[str], overrides: list[str])
     proctor.plan(root, policies, overrides)
     study = Study.open(root)
     snapshot = study.snapshot()
-    with study.writing() as store, store.transaction():
+    with study.writing() as store:
         store.add_home(dict(zip(twin_spec().joint_names, HOME, strict=True)))
+    with study.writing() as store, store.transaction():
         for trial in snapshot.trials[: len(snapshot.trials) * 9 // 10]:
             for policy in snapshot.policies:
                 attempt = store.start_attempt(policy.name, trial.id)
@@ -98,6 +99,8 @@ def between(folder: Path, servos: EmulatedArm, rig: list[str], arguments: argpar
     waits_s: dict[str, list[float]] = {"rollout": [], "verdict": [], "set_up": []}
     key_ms, checking_ms, before = 0.0, 0.0, ""
     for event, time_ms in events:
+        if event == "starting":
+            continue
         if event == "key":
             key_ms = time_ms
             continue
