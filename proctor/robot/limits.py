@@ -1,8 +1,10 @@
-"""The limits of an SO-101's joints, for when no calibration gives them."""
+"""How far an SO-101's joints can turn, for when a calibration is missing or must be checked."""
 
 from proctor.core import registry
 from proctor.core.arm import JointSpec
 
+WRAPPED_DEG = 330
+"""A joint that cannot turn fully, yet is calibrated over more than this, crossed its encoder's wrap."""
 _HALF_TURN_DEG = 180
 
 

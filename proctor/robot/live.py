@@ -151,9 +151,9 @@ class LiveRig:
     def home_gripper(self) -> None:
         """Once a person has said to start. Raises `FaultError` if it holds something, or no longer works."""
         here, home = self._await_devices(()).joints, self.spec.home
-        # Far enough that a gripper which does not follow is out of tolerance.
-        step = 2 * self._safety.pose_tolerance
         tolerance = self._safety.pose_tolerance
+        # Far enough that a gripper which does not follow is out of tolerance.
+        step = 2 * tolerance
         # It closes a little first, where going home would drop an object or never touch it.
         if ((self._low + tolerance < here) & (here <= home + tolerance))[self._grippers].any():
             self._move_gripper(np.maximum(here - step, self._low), _BLOCKED_GRIPPER)

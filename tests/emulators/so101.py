@@ -82,7 +82,7 @@ class EmulatedArm:
             "calibration_dir": str(folder),
             "reply_timeout_s": 0.5,
         }
-        calibration = _calibration(calibration or (LEADER if leader else FOLLOWER))
+        calibration = as_lerobot_saves_it(calibration or (LEADER if leader else FOLLOWER))
         self.calibration_file.write_text(json.dumps(calibration, indent=4))
         self._lock = threading.Lock()
         self._board, theirs = Pipe()
@@ -152,7 +152,3 @@ class EmulatedArm:
 
     def set_temperature(self, joint, celsius):
         self.set_register(joint, "present_temperature", celsius)
-
-
-def _calibration(arm):
-    return as_lerobot_saves_it(arm)

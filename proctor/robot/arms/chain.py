@@ -10,6 +10,7 @@ from proctor.robot.arms import alarms
 from proctor.robot.arms.config import ARM, DriverSettings, Role
 from proctor.robot.arms.ports import explain_port
 from proctor.robot.arms.problems import Problem
+from proctor.robot.limits import WRAPPED_DEG
 
 _UNITS: dict[str, Unit] = {"degrees": "degrees", "range_m100_100": "normalised", "range_0_100": "percent"}
 _CALIBRATED = {
@@ -19,7 +20,6 @@ _CALIBRATED = {
 }
 _LONGEST_JUMP_DEG = 10
 _STALLED_DEG = 2
-_WRAPPED_DEG = 330
 _CANNOT_TURN_FULLY = ("shoulder_lift", "elbow_flex", "wrist_flex", "gripper")
 """On any arm. An SO-100's or SO-101's shoulder cannot pan fully either, but a Koch arm's can."""
 
@@ -135,7 +135,7 @@ class Chain:
                 f"Run {self._calibrate}, and begin with every joint in the middle of its travel.",
             )
             for joint, motor in self._motors.items()
-            if motor in self._cannot_turn_fully and self.travel_deg(joint) > _WRAPPED_DEG
+            if motor in self._cannot_turn_fully and self.travel_deg(joint) > WRAPPED_DEG
         ]
 
     def calibration_problems(self) -> list[Problem]:

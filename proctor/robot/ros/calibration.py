@@ -10,11 +10,11 @@ from proctor.core.arm import Unit
 from proctor.core.errors import ProctorError
 from proctor.core.files import read_yaml, typed_path
 from proctor.core.values import Frozen, parse
+from proctor.robot.limits import WRAPPED_DEG
 
 _COUNTS_PER_TURN = 4096
 _DRIVER_ZERO_COUNT = 2048
 _LEROBOT_DEG_PER_COUNT = 360 / (_COUNTS_PER_TURN - 1)
-_WRAPPED_DEG = 330
 
 
 class ServoRange(Frozen):
@@ -56,7 +56,7 @@ def read_calibration(path: Path, joints: Collection[str]) -> dict[str, ServoRang
     assert isinstance(entries, dict)
     ranges = {joint: parse(ServoRange, entries[joint], f"{joint} of {source}") for joint in joints}
     for joint, servo in ranges.items():
-        wrapped = servo.travel_deg > _WRAPPED_DEG and not joint.endswith("wrist_roll")
+        wrapped = servo.travel_deg > WRAPPED_DEG and not joint.endswith("wrist_roll")
         if wrapped or servo.travel_deg <= 0:
             raise ProctorError(
                 f"{source} gives {joint} a travel of {servo.travel_deg:.0f} degrees, which it cannot have. "
