@@ -26,7 +26,11 @@ class Priority(IntEnum):
 
 
 def lower_priority() -> None:
-    """For a policy's process, so that it gives way to the loop. On Linux each thread has its own niceness."""
+    """For a policy's process, so that it gives way to a loop that cannot have real-time priority."""
+    with real_time_priority(Priority.BACKGROUND):
+        if sys.platform == "linux" and os.sched_getscheduler(0) != os.SCHED_OTHER:
+            return
+    # On Linux each thread has its own niceness.
     for native_id in [int(task.name) for task in Path("/proc/self/task").glob("*")] or [0]:
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, native_id, _NICENESS)

@@ -41,8 +41,8 @@ def test_the_loop_outranks_the_cameras_and_the_encoders_for_as_long_as_a_rollout
     lab.run(ScriptedOperator(lab.once_moving(look)))
 
     seen = [during[name] for name in (threading.current_thread().name, "camera-wrist", "encoder_0")]
-    assert seen == ([20, 5, 0] if ALLOWED else [0, 0, 0])
-    assert 10 in niceness
+    assert seen == ([20, 0, 0] if ALLOWED else [0, 0, 0])
+    assert (10 in niceness) != ALLOWED
     assert set(priorities().values()) == {0}
 
 
