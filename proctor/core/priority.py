@@ -13,7 +13,7 @@ from pathlib import Path
 from weakref import WeakSet
 
 _NICENESS = 10
-_USUAL: WeakSet[threading.Thread] = WeakSet()
+_LEFT_ALONE: WeakSet[threading.Thread] = WeakSet()
 
 
 class Priority(IntEnum):
@@ -36,10 +36,15 @@ def lower_priority() -> None:
             os.setpriority(os.PRIO_PROCESS, native_id, _NICENESS)
 
 
+def keep_starting_priority() -> None:
+    """Leave this thread out of `real_time_priority`. A busy one would delay the kernel's serial work."""
+    _LEFT_ALONE.add(threading.current_thread())
+
+
 def keep_usual_priority() -> None:
-    """For a thread that computes at length. Raised, it would keep the kernel from reading the serial port."""
+    """The same, for a thread that the control loop has started, and that inherited the loop's priority."""
+    keep_starting_priority()
     _set_priority(0, 0)
-    _USUAL.add(threading.current_thread())
 
 
 @contextmanager
@@ -63,7 +68,7 @@ def real_time_priority(priority: Priority) -> Iterator[None]:
 
 def _set_python_threads(priority: int) -> None:
     for thread in threading.enumerate():
-        if thread.native_id and thread not in _USUAL:
+        if thread.native_id and thread not in _LEFT_ALONE:
             _set_priority(thread.native_id, priority)
 
 

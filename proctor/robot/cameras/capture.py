@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from proctor.core.arm import CameraSpec, Frame
 from proctor.core.errors import FaultError, ProctorError
-from proctor.core.priority import keep_usual_priority
+from proctor.core.priority import keep_starting_priority
 from proctor.robot.cameras.rotation import rotate, rotate_intrinsics
 from proctor.robot.cameras.warmup import Warmup
 
@@ -87,7 +87,7 @@ class CapturingCamera:
         self._thread.join(_CLOSING_S)
 
     def _run(self) -> None:
-        keep_usual_priority()
+        keep_starting_priority()
         self._stream()
         while not self._closing.wait(_RETRY_S):
             try:

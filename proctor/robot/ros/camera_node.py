@@ -63,7 +63,8 @@ def run_camera(name: str, settings: Mapping[str, Any], ros_args: Sequence[str]) 
         publisher = CameraPublisher(graph, rig, name)
         # The recording side rotates, as it does for any other publisher.
         size = size_before(rig.rotation(name), rig.spec.cameras[name])
-        camera = open_camera(name, rig.cameras[name] | {"rotation": 0}, size, rig.spec.fps)
+        with real_time_priority(Priority.BACKGROUND):  # The capture thread inherits it.
+            camera = open_camera(name, rig.cameras[name] | {"rotation": 0}, size, rig.spec.fps)
         with closing(camera), exit_requests() as requests, real_time_priority(Priority.CAMERA_NODE):
             graph.log.info(f"Publishing {topic}.")
             published = None

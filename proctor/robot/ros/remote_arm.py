@@ -197,7 +197,6 @@ class ArmCommander:
                 raise FaultError("The leader node is driving the follower. End the teleoperation first.")
 
     def write(self, targets: Joints) -> None:
-        self.check()
         radians = self._wire.to_radians(targets)
         for publisher, topic, (_, indices) in zip(
             self._publishers, self._topics, self._wire.controllers, strict=True
@@ -213,6 +212,7 @@ class ArmCommander:
                 names = [self._wire.names[index] for index in indices]
                 # With no stamp it starts on arrival, whatever the controller's clock says.
                 publisher.publish(JointTrajectory(joint_names=names, points=[point]))
+        self.check()  # Afterwards, since asking the graph takes a varying time.
 
     def request_stop(self) -> None:
         """From any thread, without waiting. A lab's own controller may have no such service."""
