@@ -21,7 +21,7 @@ test-main:
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
 
 test-ros:
-	@output=$$(.venv-ros/bin/python -m pytest tests/ros 2>&1); status=$$?; printf '\n%s\n' "$$output"; exit $$status
+	@output=$$(.venv-ros/bin/python -m pytest tests/robot/ros 2>&1); status=$$?; printf '\n%s\n' "$$output"; exit $$status
 
 check: lint
 	$(BIN)/pytest -m "not slow"

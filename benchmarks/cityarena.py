@@ -21,7 +21,7 @@ from PIL import Image
 
 import proctor
 from proctor.core.chat import Reply
-from proctor.core.processes import SPAWN
+from proctor.core.utils.processes import SPAWN
 
 STEPS, TASKS = 50, 2
 GAPS_S = (0.1, 0)
@@ -168,7 +168,7 @@ def runner(client: Connection, gap_s: float, model_port: int) -> Timing:
 
 def compare(client: Connection, gap_s: float, model_port: int) -> None:
     bare = echo(client, gap_s)
-    with mock.patch("proctor.policies.vlm.providers.ProvidedModel.ask", return_value=Reply(text=WALK)):
+    with mock.patch("proctor.agents.providers.model.ProviderModel.ask", return_value=Reply(text=WALK)):
         timings = {"Without the provider library": runner(client, gap_s, model_port)}
     timings["With it, asking an instant model"] = runner(client, gap_s, model_port)
     print(f"With {gap_s:g} s between steps, the echo server takes a median of {bare.median_ms:.1f} ms.")

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from proctor.api.settings import resolve
+from proctor.arm.protocol import open_rig
 from proctor.core.clock import NS_PER_S
 from proctor.datasets.tools.source import Dataset
-from proctor.eval_protocols.arm_setup import open_rig
-from proctor.eval_protocols.protocol import open_protocol
+from proctor.engine.overrides import resolve
+from proctor.engine.protocol import open_protocol
 
 TASK = "protocol=pick_place rig=twin_small"
 COMMANDS = (

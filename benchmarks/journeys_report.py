@@ -9,22 +9,22 @@ from pathlib import Path
 
 import yaml
 
+from proctor.agents.loop import Decision, Transcript
 from proctor.core.chat import Exchange, Picture, Prompt, Reply, Turn
+from proctor.core.navigation import NavObservation, Pose2D
 from proctor.core.seeds import stream
-from proctor.core.travel import Place, Sight
-from proctor.eval_protocols.travelling import Decision, Log
 from proctor.scoring.report import write_report
 from proctor.study.folder import Study
-from proctor.study.journey import read_journey, read_pictures, trace_path
 from proctor.study.manifest import Manifest
 from proctor.study.records import PolicyEntry, Recording, Trial, Verdict
 from proctor.study.report_spec import ReportSpec
+from proctor.study.trajectory import read_pictures, read_trajectory, trace_path
 
 STEPS, PICTURE_BYTES = 30, 15_000
 
 
 def write_journey(path: Path) -> None:
-    random, log = stream("journey"), Log(keep_pictures=True)
+    random, log = stream("journey"), Transcript(keep_pictures=True)
 
     def words(count: int) -> str:
         return " ".join(f"word{number}" for number in random.integers(300, size=count))
@@ -34,7 +34,10 @@ def write_journey(path: Path) -> None:
         views = {view: Picture(random.bytes(PICTURE_BYTES), "jpeg") for view in ("front", "left", "right")}
         prompt = Prompt(system, (Turn("user", (words(20), *views.values())),))
         exchange = Exchange(prompt, Reply(text=words(40), input_tokens=1500, output_tokens=60))
-        log.add(Sight(Place(x_m=step, y_m=random.normal()), views), Decision(None, ("forward 1",), exchange))
+        log.add(
+            NavObservation(Pose2D(x_m=step, y_m=random.normal()), views),
+            Decision(None, ("forward 1",), exchange),
+        )
     log.save(path, {}, {})
 
 
@@ -77,7 +80,7 @@ def main() -> None:
         )
         began = time.process_time()
         for _ in range(20):
-            read_journey(trace), read_pictures(trace)
+            read_trajectory(trace), read_pictures(trace)
         reading_s = attempts * (time.process_time() - began) / 20
         for run in ("First report", "Next report"):
             began = time.process_time()

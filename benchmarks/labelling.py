@@ -20,7 +20,8 @@ from proctor.core.arm import Frame, Observation, Step
 from proctor.datasets import layout
 from proctor.datasets.recorder import Recorder
 from proctor.study.folder import Study
-from proctor.study.records import Label, PolicyEntry, Recording, Verdict
+from proctor.study.labels import Label
+from proctor.study.records import PolicyEntry, Recording, Verdict
 from tests.console.programs import serving
 from tests.datasets.recordings import stage
 from tests.shipped import twin_spec

@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from proctor.api.settings import resolve
+from proctor.agents.loop import Transcript, run_episode
 from proctor.core.chat import Prompt, Reply
+from proctor.engine.overrides import resolve
 from proctor.eval_protocols.campus.nav.baselines import along
-from proctor.eval_protocols.campus.nav.cases import Case
-from proctor.eval_protocols.campus.nav.navigator import Episode, Navigator
+from proctor.eval_protocols.campus.nav.cases import NavCase
+from proctor.eval_protocols.campus.nav.env import CampusEnv, EpisodeLimits
+from proctor.eval_protocols.campus.nav.model_agent import NavEpisode, NavModelAgent
 from proctor.eval_protocols.campus.nav.pictures import CasePictures, facings
 from proctor.eval_protocols.campus.nav.prompts import DEFAULT
 from proctor.eval_protocols.campus.nav.protocol import CampusNav
 from proctor.eval_protocols.campus.nav.runner import planned_route
 from proctor.eval_protocols.campus.nav.settings import GENERAL, NavSettings
-from proctor.eval_protocols.campus.nav.walk import Allowance, Walk
-from proctor.eval_protocols.travelling import Log, travel
 from proctor.sim.splat.scene.ground import Ground
 from proctor.sim.splat.walking.actions import Action
 from proctor.sim.splat.walking.area import Area
@@ -49,18 +49,18 @@ def timed_ms[Result](work: Callable[[], Result]) -> tuple[Result, np.ndarray]:
     return result, 1e3 * (np.array([time.perf_counter(), time.process_time()]) - start)
 
 
-def episode(viewer: Viewer, settings: NavSettings, trial: Trial, trace: Path) -> Log:
+def episode(viewer: Viewer, settings: NavSettings, trial: Trial, trace: Path) -> Transcript:
     """Moving, drawing, JPEG, the prompt, parsing, and the trace written and synced."""
-    route, log = planned_route(viewer.site, trial), Log(keep_pictures=True)
+    route, log = planned_route(viewer.site, trial), Transcript(keep_pictures=True)
     pictures = CasePictures(viewer, settings, trial.condition, route)
     walk, allowance = (
-        Walk(viewer.site.area, route[0], pictures.at),
-        Allowance(settings.actions, settings.limits),
+        CampusEnv(viewer.site.area, route[0], pictures.at),
+        EpisodeLimits(settings.actions, settings.limits),
     )
     model = InstantModel(along(viewer.site.area, route, settings.actions))
-    travel(
+    run_episode(
         walk,
-        Navigator(model, DEFAULT, Episode(settings, trial, pictures.given, walk, allowance)),
+        NavModelAgent(model, DEFAULT, NavEpisode(settings, trial, pictures.given, walk, allowance)),
         allowance,
         log,
     )
@@ -96,10 +96,10 @@ def eight_neighbours(ground: Ground) -> sparse.csr_array:
     return sparse.csr_array((lengths_m, (starts, ends)), (free.size, free.size))
 
 
-def routes(ground: Ground, cases: list[Case]) -> None:
+def routes(ground: Ground, cases: list[NavCase]) -> None:
     area, graph = Area(ground.grid, ground.walkable), eight_neighbours(ground)
 
-    def on_grid_m(case: Case) -> float:
+    def on_grid_m(case: NavCase) -> float:
         points = [(place.x_m, place.y_m) for place in (case.start, case.goal)]
         start, goal = np.ravel_multi_index(ground.grid.cells(points), ground.grid.shape)
         return sparse.csgraph.dijkstra(graph, False, start, limit=1.2 * case.shortest_m)[goal]
@@ -123,7 +123,7 @@ def main() -> None:
     viewer = settings.viewer()
     trials = list(islice((trial for trial in plan.trials if trial.condition == GENERAL), ROUTES))
     steps(viewer, settings, trials[:EPISODES])
-    routes(viewer.site.scene.ground, [Case(**trial.setup) for trial in trials])
+    routes(viewer.site.scene.ground, [NavCase(**trial.setup) for trial in trials])
 
 
 if __name__ == "__main__":

@@ -11,38 +11,41 @@ from pathlib import Path
 import numpy as np
 
 from proctor.core.chat import Picture
-from proctor.core.travel import Place
-from proctor.eval_protocols.campus.refining import Refining
-from proctor.sim.splat.alignment import MOST_RENDERS, Surroundings, align
-from proctor.sim.splat.scene.folder import Scene
+from proctor.core.navigation import Pose2D
+from proctor.eval_protocols.campus.refinement import RefinementSettings
+from proctor.sim.splat.pose_optimisation.pictures import SearchScene
+from proctor.sim.splat.pose_optimisation.search import MOST_RENDERS, optimise_pose
+from proctor.sim.splat.scene.folder import PreparedScene
 from proctor.sim.splat.source import FileSource
-from proctor.sim.splat.walking.places import apart_m, moved, turned
+from proctor.sim.splat.walking.geometry import apart_m, moved, turned
 from proctor.sim.splat.walking.site import Site, open_site
 from proctor.sim.splat.walking.viewing import Viewer
-from tests.campus.stops import goals_and_stops
-from tests.splat.phone_capture import phone_capture
-from tests.splat.test_survey import ground_of, levelled
+from tests.eval_protocols.campus.stops import goals_and_stops
+from tests.sim.splat.phone_capture import phone_capture
+from tests.sim.splat.test_survey import ground_of, levelled
 
-type Method = Callable[[Viewer, Place, Picture], Place]
+type Method = Callable[[Viewer, Pose2D, Picture], Pose2D]
 
 STOPS, SEED, SCENE_SEED = 200, 2026, 3
 NEAR_M = 0.5
-DEFAULTS = Refining()
+DEFAULTS = RefinementSettings()
 
 
-def unchanged(viewer: Viewer, stop: Place, goal: Picture) -> Place:
+def unchanged(viewer: Viewer, stop: Pose2D, goal: Picture) -> Pose2D:
     return stop
 
 
-def ours(viewer: Viewer, stop: Place, goal: Picture) -> Place:
-    return align(Surroundings.of(viewer), stop, goal, radius_m=DEFAULTS.radius_m, turn_deg=DEFAULTS.turn_deg)
+def ours(viewer: Viewer, stop: Pose2D, goal: Picture) -> Pose2D:
+    return optimise_pose(
+        SearchScene.of(viewer), stop, goal, radius_m=DEFAULTS.radius_m, turn_deg=DEFAULTS.turn_deg
+    )
 
 
-def hill_climb(viewer: Viewer, stop: Place, goal: Picture) -> Place:
+def hill_climb(viewer: Viewer, stop: Pose2D, goal: Picture) -> Pose2D:
     """Keeps any step that lessens the squared difference, with as many renders as ours may ever take."""
     wanted = np.asarray(goal.image(), np.float32) / 255
 
-    def loss(place: Place) -> float:
+    def loss(place: Pose2D) -> float:
         return float(np.mean((viewer.views([place])[0].colour - wanted) ** 2))
 
     best, least, steps = stop, loss(stop), [8.0, 0.8, 0.8]
@@ -61,10 +64,10 @@ def phone_site() -> Site:
     capture = phone_capture(SCENE_SEED)
     frame, _ = levelled(capture.gaussians, 1 / capture.units_per_m)
     ground = ground_of(capture.gaussians, frame)
-    return Site(Scene(FileSource(Path("yard.ply"), "rub"), capture.gaussians, frame, ground))
+    return Site(PreparedScene(FileSource(Path("yard.ply"), "rub"), capture.gaussians, frame, ground))
 
 
-def compare(viewer: Viewer, pairs: Sequence[tuple[Place, Place]], methods: dict[str, Method]) -> None:
+def compare(viewer: Viewer, pairs: Sequence[tuple[Pose2D, Pose2D]], methods: dict[str, Method]) -> None:
     pictures = [viewer.pictures([goal])[0] for goal, _ in pairs]
     before_m = np.array([apart_m(*pair) for pair in pairs])
     for name, method in methods.items():

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from proctor.core.errors import ProctorError
-from proctor.sim.splat.camera import Camera
+from proctor.sim.splat.camera import PinholeCamera
 from proctor.sim.splat.campus.building import build_campus
-from proctor.sim.splat.campus.layout import Layout
+from proctor.sim.splat.campus.layout import CampusLayout
 from proctor.sim.splat.campus.planning import SIDE_M, plan_campus
 from proctor.sim.splat.formats import load
 from proctor.sim.splat.gaussians import Gaussians
@@ -23,11 +23,11 @@ from proctor.sim.splat.rendering import Renderer, check_device, open_renderer
 
 PLANT = Path(os.environ.get("SPLAT_PLANT", Path(__file__).parents[2] / "shared/data/splats/plant/plant.ply"))
 FOV_Y_DEG = 51.282
-FRONT = Camera.look_at((0, 0, -1), (0, 0, 0), (0, -1, 0), fov_y_deg=FOV_Y_DEG, size=(640, 480))
+FRONT = PinholeCamera.look_at((0, 0, -1), (0, 0, 0), (0, -1, 0), fov_y_deg=FOV_Y_DEG, size=(640, 480))
 FRAMES, STEPS = 21, 60
 
 
-def timed_ms(renderer: Renderer, cameras: Sequence[Camera]) -> tuple[float, float]:
+def timed_ms(renderer: Renderer, cameras: Sequence[PinholeCamera]) -> tuple[float, float]:
     """Elapsed time and CPU time, up to 8-bit pictures."""
     start_s, start_cpu_s = time.perf_counter(), time.process_time()
     for view in renderer.render(cameras):
@@ -66,7 +66,7 @@ def plant() -> None:
     on_gpu(scene, renderer, [[FRONT]] * FRAMES)
 
 
-def steps_on(site: Layout, count: int) -> list[list[Camera]]:
+def steps_on(site: CampusLayout, count: int) -> list[list[PinholeCamera]]:
     """Left, front and right views, 90 degrees wide, from eye height anywhere that one can stand."""
     rng = np.random.default_rng(1)
     places = rng.uniform(-site.side_m / 2, site.side_m / 2, (4 * count, 2))
@@ -77,7 +77,10 @@ def steps_on(site: Layout, count: int) -> list[list[Camera]]:
         np.dstack([np.cos(turns), np.sin(turns), 0 * turns]),
     )
     return [
-        [Camera.look_at(eye, eye + sight, (0, 0, 1), fov_y_deg=73.74, size=(320, 240)) for sight in three]
+        [
+            PinholeCamera.look_at(eye, eye + sight, (0, 0, 1), fov_y_deg=73.74, size=(320, 240))
+            for sight in three
+        ]
         for eye, three in zip(eyes, sights, strict=True)
     ]
 
@@ -101,7 +104,7 @@ def campus() -> None:
     on_gpu(scenes[0], renderers[0], walks[0])
 
 
-def on_gpu(scene: Gaussians, cpu: Renderer, steps: Sequence[Sequence[Camera]]) -> None:
+def on_gpu(scene: Gaussians, cpu: Renderer, steps: Sequence[Sequence[PinholeCamera]]) -> None:
     try:
         check_device("cuda")
     except ProctorError as error:

@@ -26,10 +26,10 @@ from benchmarks.recorder import FPS, INSTRUCTION, footage
 from proctor.core.arm import CameraSpec
 from proctor.robot.cameras import open_camera
 from proctor.study.folder import Study
-from tests.cameras.sources import BITS, number_in, picture
 from tests.emulators.so101 import HOME, JOINTS, EmulatedArm
-from tests.live.operator import ScriptedOperator, policy_file
-from tests.ros.graph import Node, own_domain
+from tests.robot.cameras.sources import BITS, number_in, picture
+from tests.robot.live.operator import ScriptedOperator, policy_file
+from tests.robot.ros.graph import Node, own_domain
 
 ROOT = Path(__file__).parents[1]
 CAMERAS, STRIP_PX = ("wrist", "middle"), 32

@@ -15,15 +15,7 @@ import numpy as np
 import pandas as pd
 
 from proctor.core.tabletop import Scene
-from tests.console.resets import (
-    MISTAKES,
-    Photographer,
-    Stand,
-    by_hand,
-    planned_scenes,
-    true_marks,
-    with_mistake,
-)
+from tests.arm.resets import MISTAKES, Photographer, Stand, by_hand, planned_scenes, true_marks, with_mistake
 
 SEED = 1
 MISTAKES_PER_SCENE = 3

@@ -20,19 +20,18 @@ from unittest.mock import patch
 import numpy as np
 
 import proctor
-from proctor.api.session import open_session
-from proctor.core import durable
+from proctor.collection.dataset import Take, read_plan
 from proctor.core.seeds import derive_seed
+from proctor.core.utils import durable
 from proctor.datasets import journal, layout, staged
-from proctor.datasets.recorder import Episode, Recorder
-from proctor.eval_protocols.collecting.collection import read_plan
-from proctor.eval_protocols.collecting.records import Take
-from proctor.eval_protocols.protocol import Job
-from proctor.eval_protocols.schedule import schedule
-from proctor.eval_protocols.staging import stage
+from proctor.datasets.recorder import Recorder, SavedEpisode
+from proctor.engine.opening import open_study
+from proctor.engine.protocol import Job
+from proctor.engine.schedule import schedule
+from proctor.engine.staging import stage
 from proctor.study.folder import Study
-from proctor.study.journey import trace_path
 from proctor.study.records import Trial, Verdict
+from proctor.study.trajectory import trace_path
 
 EPISODES, REPEATS = 1200, 3
 RIG = [f"rig.spec.cameras.{name}={{width:64,height:48}}" for name in ("wrist", "middle")]
@@ -60,7 +59,7 @@ def build(folder: Path, times: int) -> None:
 def build_study(folder: Path, times: int) -> None:
     overrides = [*RIG, "protocol.time_limit_s=0.3", *([] if times else ["protocol.fraction=0.02"])]
     policies = [f"{name}=still" for name in POLICIES]
-    session = open_session(folder / "model", policies, overrides, None, to_run=True)
+    session = open_study(folder / "model", policies, overrides, None, to_run=True)
     usual, config = session.study.snapshot(), session.protocol.config
     trials = [copied(trial, copy) for copy in range(times or 1) for trial in usual.trials]
     study = Study.create(folder / "study", usual.manifest, trials, usual.policies)
@@ -102,7 +101,7 @@ def build_collection(folder: Path, times: int) -> None:
     for attempt, trial in enumerate(frozen.trials[:episodes], 1):
         take = Take(attempt=attempt, trial=trial.id, instruction=trial.instruction, by="oracle", fate="kept")
         (root / layout.COLLECTION / "takes" / f"{attempt}.json").write_text(take.model_dump_json())
-        saved = journal.read(Episode, receipt := root / layout.receipt_path(attempt))
+        saved = journal.read(SavedEpisode, receipt := root / layout.receipt_path(attempt))
         durable.write_text(receipt, saved.model_copy(update={"trial": trial.id}).model_dump_json())
 
 

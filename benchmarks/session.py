@@ -42,9 +42,9 @@ from tests.browser import OFFLINE
 from tests.console.operating import PATIENT_PAGE, at, choose_home, press, sign_in, start
 from tests.console.programs import serving
 from tests.emulators.so101 import HOME, EmulatedArm
-from tests.live.operator import PATIENT, policy_file
 from tests.policies import checkpoints
-from tests.servers.stand_ins import Model, Openpi
+from tests.policies.remote.stand_ins import Model, Openpi
+from tests.robot.live.operator import PATIENT, policy_file
 from tests.shipped import twin_spec
 
 PATIENCE_MS = 600_000

@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from proctor.console.label.suggestions import signs
-from proctor.core.arm import ArmPolicy, Briefing, Chunk, Joints, Observation, Step
+from proctor.arm.tabletop.baselines import literal, oracle, still
+from proctor.arm.tabletop.goals import Setup, StayStill
+from proctor.console.label.rater_view import symptoms
+from proctor.core.arm import ArmPolicy, Chunk, EpisodeContext, Joints, Observation, Step
 from proctor.datasets.joint_log import JointLog
-from proctor.eval_protocols.spa_bench.baselines import literal, oracle, still
-from proctor.eval_protocols.spa_bench.goals import Setup, StayStill
 from proctor.study.records import Verdict
-from tests.twin.bench import attempt, planned_trials, twin
-from tests.twin.test_referee import FAILURES, SCENE
+from tests.arm.tabletop.test_success_detector import FAILURES, SCENE
+from tests.sim.tabletop.bench import attempt, planned_trials, twin
 
 TRIALS_PER_FAULT, LIMIT_S, FPS = 20, 15, 30
 type Fault = Callable[[Joints, np.ndarray], Joints]
@@ -31,7 +31,7 @@ class Faulty:
     fault: Fault
     ticks: int = 0
 
-    def reset(self, briefing: Briefing) -> None:
+    def reset(self, briefing: EpisodeContext) -> None:
         self.policy.reset(briefing)
 
     def act(self, observation: Observation) -> Chunk:
@@ -82,7 +82,7 @@ def acted_out() -> Iterator[tuple[Verdict, JointLog]]:
 
 def compare(title: str, rollouts: Iterator[tuple[Verdict, JointLog]]) -> None:
     rows = [
-        (verdict.failure_mode, next((sign.mode for sign in signs(log) if sign.mode), "none"))
+        (verdict.failure_mode, next((sign.mode for sign in symptoms(log) if sign.mode), "none"))
         for verdict, log in rollouts
         if not verdict.success
     ]

@@ -6,6 +6,7 @@ The names in `__all__` are the public Python. Each command calls one of them.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from proctor import _moved
 from proctor.core.errors import ProctorError
 
 if TYPE_CHECKING:
@@ -65,6 +66,8 @@ __all__ = [
     "verify_dataset",
     "write_town_tasks",
 ]
+
+_moved.install()
 
 # Imported on first use, so that `proctor --help` loads neither MuJoCo nor matplotlib.
 _MODULES = {

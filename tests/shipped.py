@@ -6,7 +6,7 @@ import pytest
 
 import proctor.configs
 from proctor.core.arm import RigSpec
-from proctor.core.files import read_yaml
+from proctor.core.utils.files import read_yaml
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 needs_shared_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="../shared/data is absent")

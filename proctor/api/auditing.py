@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from proctor.api.settings import resolve
+from proctor.arm.tabletop.goals import Setup
 from proctor.core.values import parse
 from proctor.datasets.tools.metadata import SETUP
 from proctor.datasets.tools.source import Dataset, Episode
+from proctor.engine.overrides import resolve
 from proctor.eval_protocols.spa_bench.audit import Audit, Shown, audit
 from proctor.eval_protocols.spa_bench.audit.cells import Placements
-from proctor.eval_protocols.spa_bench.goals import Setup
 from proctor.eval_protocols.spa_bench.planning import Design, resolve_inventory
 from proctor.study.folder import Study
 

@@ -6,20 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from proctor.api.placing import Placement
-from proctor.api.policy_specs import parse_policy
-from proctor.api.settings import resolve
+from proctor.arm.protocol import ArmProtocol
+from proctor.collection import scripted
+from proctor.collection.dataset import Collection, FrozenPlan, open_collection, read_plan
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
-from proctor.core.nested import differences, listed
-from proctor.eval_protocols.arm_protocol import ArmProtocol
-from proctor.eval_protocols.arm_setup import rig_spec
-from proctor.eval_protocols.collecting import unattended
-from proctor.eval_protocols.collecting.collection import Collection, open_collection, read_plan
-from proctor.eval_protocols.collecting.records import FrozenPlan
-from proctor.eval_protocols.config import StudyConfig
-from proctor.eval_protocols.engine import Progress
-from proctor.eval_protocols.protocol import open_protocol
+from proctor.core.progress import Progress
+from proctor.core.utils.nested import differences, listed
+from proctor.engine.config import StudyConfig, rig_spec
+from proctor.engine.executors import ExecutorOptions
+from proctor.engine.overrides import resolve
+from proctor.engine.policy_specs import parse_policy
+from proctor.engine.protocol import open_protocol
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.study.damage import notes_on_videos
 from proctor.study.records import PolicyEntry
@@ -56,7 +54,7 @@ def collect(
     """
     if isinstance(overrides, str):
         raise ProctorError("`overrides` is a list of strings. Put the string in a list.")
-    placement = Placement(workers, ray)
+    placement = ExecutorOptions(workers, ray)
     if limit is not None and limit < 0:
         raise ProctorError("The limit must be at least 0.")
     if policy is None and placement.flags:
@@ -74,7 +72,7 @@ def collect(
     entry = None if policy is None else _admit(protocol, policy, is_free)
     plan = frozen or _new_plan(protocol, instruction, on_progress)
     with open_collection(root, plan, rig_spec(protocol.config)) as collection:
-        unattended.adopt_staged(collection)
+        scripted.adopt_staged(collection)
         unused = notes_on_unused_cameras(protocol.config.rig.settings)
         for note in [*unused, *notes_on_videos(root, collection.videos)]:
             on_progress(Progress(0, 0, note))
@@ -153,11 +151,11 @@ def _by_policy(
     protocol: ArmProtocol,
     policy: PolicyEntry,
     limit: int | None,
-    placement: Placement,
+    placement: ExecutorOptions,
     show: Callable[[Progress], None],
 ) -> None:
     config = protocol.config
-    if limit == 0 or not unattended.worth_trying(collection, policy.name, config.max_retries):
+    if limit == 0 or not scripted.worth_trying(collection, policy.name, config.max_retries):
         return
     with closing(placement.open(protocol, [policy], lambda: protocol.open_runner([policy], None))) as pool:
-        unattended.demonstrate(collection, policy.name, pool, config, limit, show)
+        scripted.demonstrate(collection, policy.name, pool, config, limit, show)

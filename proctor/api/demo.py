@@ -5,7 +5,7 @@ from pathlib import Path
 
 from proctor.api.reporting import report
 from proctor.api.running import run
-from proctor.eval_protocols.engine import Progress
+from proctor.core.progress import Progress
 from proctor.scoring.report import Report
 
 _MATCHED_TRIALS_OF_EVERY_TASK = ("protocol.conditions=[direct]", "protocol.fraction=0.1")

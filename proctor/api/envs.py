@@ -8,14 +8,14 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from proctor.api.settings import resolve
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import parse
+from proctor.engine.overrides import resolve
 from proctor.eval_protocols.campus.nav.cases import CaseMaker
-from proctor.eval_protocols.campus.nav.measures import Referee
+from proctor.eval_protocols.campus.nav.env import CampusEnv
+from proctor.eval_protocols.campus.nav.metrics import NavMetrics
 from proctor.eval_protocols.campus.nav.pictures import GOAL, VIEWS, facings
 from proctor.eval_protocols.campus.nav.settings import NavSettings
-from proctor.eval_protocols.campus.nav.walk import Walk
 
 type Pixels = NDArray[np.uint8]
 type Observation = dict[str, Pixels]
@@ -54,8 +54,8 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
         else:
             case = self._cases.draw(self.np_random)
         area = self._viewer.site.area
-        self._walk = Walk(area, case.start, slides=self._settings.slide)
-        self._referee = Referee(area, case.goal, self._settings.judging)
+        self._walk = CampusEnv(area, case.start, slides=self._settings.slide)
+        self._referee = NavMetrics(area, case.goal, self._settings.judging)
         self._goal, self._under_way = self._viewer.views([case.goal])[0].pixels(), True
         return self._observe(), {"dtg_m": self._referee.to_goal_m(case.start)}
 

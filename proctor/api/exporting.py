@@ -5,11 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from proctor.api.settings import resolve
 from proctor.core.errors import ProctorError
 from proctor.datasets.tools.output import new_folder
-from proctor.eval_protocols.exhibits import Exhibit, Exportable
-from proctor.eval_protocols.protocol import open_protocol
+from proctor.engine.overrides import resolve
+from proctor.engine.protocol import Exportable, ExportedTrial, open_protocol
 from proctor.study.folder import Study
 from proctor.study.records import Trial
 
@@ -65,7 +64,7 @@ def _exportable(study: Study) -> Exportable:
     return protocol
 
 
-def _write_pictures(root: Path, trial: Trial, exhibit: Exhibit) -> dict[str, str]:
+def _write_pictures(root: Path, trial: Trial, exhibit: ExportedTrial) -> dict[str, str]:
     paths = {}
     for name, picture in exhibit.pictures.items():
         paths[name] = f"{_IMAGES}/{trial.id}/{name}.{picture.kind}"

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from proctor.api.settings import resolve
 from proctor.core.errors import ProctorError
 from proctor.datasets.clips import JOINTS, Clips, read_clips
 from proctor.datasets.tools.source import Dataset
+from proctor.engine.overrides import resolve
+from proctor.engine.protocol import open_protocol
 from proctor.eval_protocols.cityarena.upstream.importing import import_rows
 from proctor.eval_protocols.cityarena.upstream.reading import results_sheets
-from proctor.eval_protocols.protocol import open_protocol
-from proctor.scoring.importing import ImportSummary, Rollout, import_files
+from proctor.scoring.importing import ImportedEpisode, ImportSummary, import_files
 from proctor.study.folder import Study
 from proctor.study.records import Recording
 
@@ -40,7 +40,7 @@ def import_results(
     return import_files(root, sheets, report=spec, policy=policy, task=task, rollouts=rollouts)
 
 
-def _rollouts(folder: Path, root: Path) -> list[Rollout]:
+def _rollouts(folder: Path, root: Path) -> list[ImportedEpisode]:
     if Study.exists(folder) or Study.exists(folder.resolve().parent):
         raise ProctorError(f"{folder} belongs to a study. Label its rollouts there, with `proctor label`.")
     if root.resolve().is_relative_to(folder.resolve()):
@@ -48,7 +48,7 @@ def _rollouts(folder: Path, root: Path) -> list[Rollout]:
     return [_rollout(clips) for clips in read_clips(Dataset.open(folder))]
 
 
-def _rollout(clips: Clips) -> Rollout:
+def _rollout(clips: Clips) -> ImportedEpisode:
     """The folder is named after its contents, so it says nothing of the policy."""
     folder, episode = f"rollouts/{clips.digest}", clips.episode
     recording = Recording(
@@ -60,4 +60,6 @@ def _rollout(clips: Clips) -> Rollout:
         },
         imported_joints=f"{folder}/{JOINTS}",
     )
-    return Rollout(episode.index, clips.instruction, recording, lambda root: clips.write(root / folder))
+    return ImportedEpisode(
+        episode.index, clips.instruction, recording, lambda root: clips.write(root / folder)
+    )

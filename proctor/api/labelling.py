@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from proctor.console.label.desk import Desk
 from proctor.console.label.routes import Routes
+from proctor.console.label.service import LabelService
 from proctor.console.server import Address, serve
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
@@ -25,7 +25,7 @@ def label(
 
     `on_ready` is given the page's address. Each label is saved as it is made.
     """
-    desk = Desk(Study.open(Path(study)))
+    desk = LabelService(Study.open(Path(study)))
     if not desk.view().rollouts:
         raise ProctorError(
             f"{study} has no rollout with a video to label. Run it with record=true, or bring in a LeRobot "

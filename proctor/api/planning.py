@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
-from proctor.api.estimates import Estimate, estimates
-from proctor.api.policy_specs import PolicyRequest
-from proctor.api.session import open_session
-from proctor.eval_protocols.config import NO_RIG
-from proctor.eval_protocols.schedule import schedule
+from proctor.agents.estimates import Estimate, estimates
+from proctor.engine.config import NO_RIG
+from proctor.engine.opening import open_study
+from proctor.engine.policy_specs import PolicyRequest
+from proctor.engine.schedule import schedule
 from proctor.scoring.power import detectable_difference
 
 _POLICIES_ASSUMED = ("first", "second")
@@ -46,7 +46,7 @@ def plan(
 
     Each policy is `[NAME=]SPEC`, each override is Hydra's `KEY=VALUE`, and `config` is a lab's own YAML.
     """
-    session = open_session(Path(study), policies, overrides, Path(config) if config else None, to_run=False)
+    session = open_study(Path(study), policies, overrides, Path(config) if config else None, to_run=False)
     snapshot, settings, traits = session.study.snapshot(), session.protocol.config, session.protocol.traits
     trials, names = snapshot.active_trials, tuple(policy.name for policy in snapshot.active_policies)
     order = schedule(trials, names or _POLICIES_ASSUMED, settings.seed, settings.block_size)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from proctor.api.settings import resolve
 from proctor.core import registry
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.tabletop import Scene
-from proctor.eval_protocols.arm_setup import rig_spec
-from proctor.eval_protocols.config import StudyConfig
+from proctor.engine.config import StudyConfig, rig_spec
+from proctor.engine.overrides import resolve
 from proctor.robot.limits import so101_bounded
 
 _NODES = ("arm", "leader", "camera", "twin")
@@ -62,7 +61,7 @@ def _run_twin(study: StudyConfig, trial: str | None, ros_args: Sequence[str]) ->
 
 
 def _scene(study: StudyConfig, trial: str | None) -> Scene:
-    from proctor.eval_protocols.protocol import open_protocol
+    from proctor.engine.protocol import open_protocol
 
     setups = {planned.id: planned.setup for planned in open_protocol(study).plan().trials}
     if (trial := trial or next(iter(setups))) not in setups:

@@ -6,21 +6,19 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from proctor.api.blind_start import naming_no_policy
-from proctor.api.home import with_the_studys_home
-from proctor.api.placing import Placement
-from proctor.api.policy_specs import PolicyRequest
-from proctor.api.session import Session, open_session
 from proctor.api.status import Status, status
+from proctor.arm.blinding import hiding_policy_names
+from proctor.arm.home import HomeQuestion, Pose, with_the_studys_home
+from proctor.arm.operator import Leave
+from proctor.arm.session import OperatorSession
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
-from proctor.eval_protocols.attendant import Leave
-from proctor.eval_protocols.engine import Engine, Progress
-from proctor.eval_protocols.home import HomeQuestion, Pose
-from proctor.eval_protocols.operator import Judge
-from proctor.eval_protocols.protocol import Runner
-from proctor.eval_protocols.sitting import Sitting
-from proctor.eval_protocols.workers import Threads
+from proctor.core.progress import Progress
+from proctor.engine.engine import Engine
+from proctor.engine.executors import ExecutorOptions, ThreadExecutor
+from proctor.engine.opening import OpenedStudy, open_study
+from proctor.engine.policy_specs import PolicyRequest
+from proctor.engine.protocol import Judge, Runner
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
 from proctor.study.damage import notes_on_videos, videos_of
@@ -58,13 +56,11 @@ def run(
     `on_progress` as a notice, or else printed. A `judge` takes the page's place: on a live rig it is an
     `Operator`, who also builds the scenes and can stop the arm.
     """
-    placement = Placement(workers, ray)
+    placement = ExecutorOptions(workers, ray)
     if limit is not None and limit < 0:
         raise ProctorError("The limit must be at least 0.")
-    with naming_no_policy(Path(study)):
-        session = open_session(
-            Path(study), policies, overrides, Path(config) if config else None, to_run=True
-        )
+    with hiding_policy_names(Path(study)):
+        session = open_study(Path(study), policies, overrides, Path(config) if config else None, to_run=True)
     settings, traits = session.protocol.config, session.protocol.traits
     placement.check(session.protocol)
     in_a_browser = settings.judge == "operator" and judge is None
@@ -80,7 +76,7 @@ def run(
     return status(study)
 
 
-def _notes(session: Session, pilot: bool) -> Iterator[str]:
+def _notes(session: OpenedStudy, pilot: bool) -> Iterator[str]:
     snapshot, conditions = session.study.snapshot(), session.protocol.traits.pilot_conditions
     yield from session.plan_notes if snapshot.blind else session.notes
     yield from notes_on_unused_cameras(session.protocol.config.rig.settings)
@@ -99,7 +95,7 @@ def _notes(session: Session, pilot: bool) -> Iterator[str]:
 
 
 def _open_runner(
-    session: Session,
+    session: OpenedStudy,
     store: Store,
     policies: Sequence[PolicyEntry],
     judge: Judge | None,
@@ -110,13 +106,13 @@ def _open_runner(
         show(Progress(0, 0, notice))
 
     study = session.study
-    with naming_no_policy(study.root):
+    with hiding_policy_names(study.root):
         protocol = with_the_studys_home(study, store, session.protocol, session.policies, ask_for_home, tell)
         return protocol.open_runner(policies, judge)
 
 
 def _run_from_the_page(
-    session: Session,
+    session: OpenedStudy,
     conditions: Sequence[str] | None,
     limit: int | None,
     host: str,
@@ -124,14 +120,14 @@ def _run_from_the_page(
     show: Callable[[Progress], None],
 ) -> None:
     from proctor.console.server import Address
-    from proctor.console.session import open_desk
+    from proctor.console.session import open_session_page
 
     study, protocol, names = session.study, session.protocol, [policy.name for policy in session.policies]
     with study.writing() as store:
-        sitting = Sitting(study, store, protocol.config, protocol.traits, names, conditions, limit)
+        sitting = OperatorSession(study, store, protocol.config, protocol.traits, names, conditions, limit)
         if not sitting.needs_a_person:
             return
-        with open_desk(study, protocol, Address(host, port)) as (desk, url):
+        with open_session_page(study, protocol, Address(host, port)) as (desk, url):
             show(Progress(0, 0, f"The session is at {url}"))
             try:
                 # Even those with nothing left are loaded, or the wait would tell whose attempts remain.
@@ -144,10 +140,10 @@ def _run_from_the_page(
 
 
 def _run_without_a_page(
-    session: Session,
+    session: OpenedStudy,
     conditions: Sequence[str] | None,
     limit: int | None,
-    placement: Placement,
+    placement: ExecutorOptions,
     judge: Judge | None,
     show: Callable[[Progress], None],
 ) -> None:
@@ -160,7 +156,7 @@ def _run_without_a_page(
             store.finish(author="")  # A study begun in the browser, where this judge has nothing to undo.
 
 
-def run_slots(session: Session, slots: Sequence[Slot], show: Callable[[Progress], None]) -> None:
+def run_slots(session: OpenedStudy, slots: Sequence[Slot], show: Callable[[Progress], None]) -> None:
     """Those of these that have no score, one at a time in this order, even if they are out of retries."""
     study, protocol = session.study, session.protocol
     with study.writing() as store:
@@ -170,16 +166,16 @@ def run_slots(session: Session, slots: Sequence[Slot], show: Callable[[Progress]
         queue = deque(
             (policy, trials[trial]) for policy, trial in slots if (policy, trial) not in snapshot.scored
         )
-        _work_through(session, store, engine, queue, None, Placement(), None, show)
+        _work_through(session, store, engine, queue, None, ExecutorOptions(), None, show)
 
 
 def _work_through(
-    session: Session,
+    session: OpenedStudy,
     store: Store,
     engine: Engine,
     queue: deque[tuple[str, Trial]],
     limit: int | None,
-    placement: Placement,
+    placement: ExecutorOptions,
     judge: Judge | None,
     show: Callable[[Progress], None],
 ) -> None:
@@ -191,7 +187,7 @@ def _work_through(
         session.protocol, entries, lambda: _open_runner(session, store, entries, judge, show)
     )
     with ExitStack() as stack:
-        if isinstance(pool, Threads):
+        if isinstance(pool, ThreadExecutor):
             stack.callback(engine.settle)
         stack.callback(pool.close)
         engine.run(queue, session.policies, pool, limit, show)

@@ -8,18 +8,27 @@ from pathlib import Path
 
 import numpy as np
 
-from proctor.core import durable
 from proctor.core.errors import ProctorError
+from proctor.core.utils import durable
 from proctor.sim.splat.gaussians import MAX_MAGNITUDE, Gaussians
 from proctor.sim.splat.rendering import check_device
-from proctor.sim.splat.scene.chart import draw_chart
-from proctor.sim.splat.scene.folder import GROUND, MAP, MASK, RECORD, Record, Scene, read_record, save_scene
-from proctor.sim.splat.scene.frame import Frame
+from proctor.sim.splat.scene.folder import (
+    GROUND,
+    MAP,
+    MASK,
+    RECORD,
+    PreparedScene,
+    SceneRecord,
+    read_record,
+    save_scene,
+)
+from proctor.sim.splat.scene.frame import SceneFrame
 from proctor.sim.splat.scene.ground import CELL_M, Cells, Ground
-from proctor.sim.splat.scene.levelling import estimate_up, find_body
+from proctor.sim.splat.scene.levelling import estimate_up, find_core
 from proctor.sim.splat.scene.mask import Strokes, draw_mask, is_painted, no_strokes, read_mask
 from proctor.sim.splat.scene.overhead import Overhead, look_down
-from proctor.sim.splat.scene.survey import Survey, survey
+from proctor.sim.splat.scene.preview_map import draw_preview_map
+from proctor.sim.splat.scene.traversability import Traversability, find_traversability
 from proctor.sim.splat.source import CampusSource, source_of
 
 _GUESSED_ACROSS_M = 30
@@ -86,8 +95,15 @@ def prepare_splat(
 
     overhead = look_down(gaussians, frame)
     strokes = _strokes(folder, mask, overhead)
-    ground = _corrected(survey(gaussians, frame), overhead, strokes, notes)
-    _save(folder, Scene(source, gaussians, frame, ground), overhead, strokes, fingerprint, scale is not None)
+    ground = _corrected(find_traversability(gaussians, frame), overhead, strokes, notes)
+    _save(
+        folder,
+        PreparedScene(source, gaussians, frame, ground),
+        overhead,
+        strokes,
+        fingerprint,
+        scale is not None,
+    )
     width_m, depth_m, _ = np.ptp(frame.box_m, axis=0).tolist()
     areas_m2 = _area_m2(ground.walkable), _area_m2(ground.trusted)
     return PreparedSplat(folder, frame.up, scale, (width_m, depth_m), *areas_m2, tuple(notes))
@@ -106,7 +122,7 @@ def _check_options(
         raise ProctorError(f"The distance is {metres:g}. Give metres, above 0.")
 
 
-def _earlier(folder: Path) -> Record | None:
+def _earlier(folder: Path) -> SceneRecord | None:
     if (folder / RECORD).exists():
         return read_record(folder)
     ours = (GROUND, MAP, MASK)
@@ -129,17 +145,17 @@ def _leave_old_map(folder: Path, tilt_deg: float, has_points: bool, mask: str | 
     (folder / MASK).unlink(missing_ok=True)
 
 
-def _level(gaussians: Gaussians, up: Sequence[float] | None, notes: list[str]) -> Frame:
-    body = find_body(gaussians)
+def _level(gaussians: Gaussians, up: Sequence[float] | None, notes: list[str]) -> SceneFrame:
+    body = find_core(gaussians)
     if up is not None:
-        return Frame.around(body.points, up, _GUESSED_ACROSS_M)
+        return SceneFrame.around(body.points, up, _GUESSED_ACROSS_M)
     estimate = estimate_up(body)
     if estimate.doubts:
         notes.append(f"Up is uncertain: {', and '.join(estimate.doubts)}. Check the map, or give --up.")
-    return Frame.around(body.points, estimate.direction, _GUESSED_ACROSS_M)
+    return SceneFrame.around(body.points, estimate.direction, _GUESSED_ACROSS_M)
 
 
-def _distance_on_map(frame: Frame, between: Sequence[Sequence[float]], notes: list[str]) -> float:
+def _distance_on_map(frame: SceneFrame, between: Sequence[Sequence[float]], notes: list[str]) -> float:
     (left, bottom, _), (right, top, _) = frame.low, frame.high
     across, distance = max(right - left, top - bottom), math.dist(*between)
     slack = 0.02 * across
@@ -158,7 +174,7 @@ def _distance_on_map(frame: Frame, between: Sequence[Sequence[float]], notes: li
     return distance
 
 
-def _rescaled(frame: Frame, metres_per_unit: float) -> Frame:
+def _rescaled(frame: SceneFrame, metres_per_unit: float) -> SceneFrame:
     across_m = np.subtract(frame.high, frame.low)[:2].max() * metres_per_unit
     if not _ACROSS_M[0] <= across_m <= _ACROSS_M[1]:
         raise ProctorError(
@@ -176,7 +192,7 @@ def _strokes(folder: Path, mask: str | Path | None, overhead: Overhead) -> Strok
     return strokes
 
 
-def _corrected(found: Survey, overhead: Overhead, strokes: Strokes, notes: list[str]) -> Ground:
+def _corrected(found: Traversability, overhead: Overhead, strokes: Strokes, notes: list[str]) -> Ground:
     added, removed = (overhead.on_cells(paint, found.grid) for paint in (strokes.white, strokes.black))
     ground = found.ground(added, removed)
     if strokes:
@@ -199,7 +215,7 @@ def _area_m2(cells: Cells) -> float:
 
 
 def _save(
-    folder: Path, scene: Scene, overhead: Overhead, strokes: Strokes, fingerprint: str, scaled: bool
+    folder: Path, scene: PreparedScene, overhead: Overhead, strokes: Strokes, fingerprint: str, scaled: bool
 ) -> None:
     frame, ground = scene.frame, scene.ground
     scale = (
@@ -208,7 +224,9 @@ def _save(
         else f"UNSCALED. The walkable area assumes that it is {_GUESSED_ACROSS_M} m across"
     )
     chart, mask = io.BytesIO(), io.BytesIO()
-    draw_chart(overhead, ground, frame, f"{scene.source.name}: {scale}", scaled).savefig(chart, format="png")
+    draw_preview_map(overhead, ground, frame, f"{scene.source.name}: {scale}", scaled).savefig(
+        chart, format="png"
+    )
     draw_mask(overhead, overhead.on_pixels(ground.walkable, ground.grid), strokes).save(mask, "png")
     try:
         durable.make_folder(folder)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from proctor.core.errors import ProctorError
-from proctor.sim.splat.camera import Camera
+from proctor.sim.splat.camera import PinholeCamera
 from proctor.sim.splat.gaussians import Gaussians
 from proctor.sim.splat.rendering import check_device, open_renderer
 from proctor.sim.splat.source import source_of
@@ -45,7 +45,7 @@ def render_splat(
     `size` is width, then height. `up` is 0,-1,0 unless given, or 0,0,1 if `file` is "campus".
     """
     source = source_of(file, spz_axes)
-    camera = Camera.look_at(eye, target, source.up if up is None else up, fov_y_deg=fov_y, size=size)
+    camera = PinholeCamera.look_at(eye, target, source.up if up is None else up, fov_y_deg=fov_y, size=size)
     if out is not None and Path(out).suffix.lower() != ".png":
         raise ProctorError(f"The picture is a PNG, and cannot be saved as {out}. Give a name ending in .png.")
     check_device(device)

@@ -10,20 +10,19 @@ from pathlib import Path
 
 from proctor.api.auditing import audit_dataset
 from proctor.api.dataset_tools import verify_dataset
-from proctor.api.recipes import resolve_recipe
 from proctor.api.wandb_runs import wandb_run
 from proctor.core.errors import ProctorError
-from proctor.core.extras import require
-from proctor.core.nested import differences, listed
-from proctor.core.words import counted
+from proctor.core.progress import Progress
+from proctor.core.utils.extras import require
+from proctor.core.utils.nested import differences, listed
+from proctor.core.utils.words import counted
 from proctor.datasets.tools.source import Dataset
-from proctor.eval_protocols.engine import Progress
-from proctor.policies.training.data import describe
-from proctor.policies.training.launch import launch
-from proctor.policies.training.messages import Event, Forecast, Job
-from proctor.policies.training.recipe import Recipe, Schedule, lerobot_config
-from proctor.policies.training.record import TrainingData, TrainingRecord
-from proctor.policies.training.run_folder import RunFolder
+from proctor.policies.training_record import TrainingData, TrainingRecord
+from proctor.training.data import describe
+from proctor.training.launch import launch
+from proctor.training.messages import Forecast, TrainingEvent, TrainingJob
+from proctor.training.recipe import Recipe, Schedule, lerobot_config, resolve_recipe
+from proctor.training.run_folder import RunFolder
 
 _AUDITS = {
     "clean": "clean, with no withheld cell or evaluation paraphrase in its prompts",
@@ -87,7 +86,7 @@ def train(
 
 def _job(
     source: Dataset, recipe: Recipe, folder: RunFolder, limit: int | None, check: Callable[[], str]
-) -> Job:
+) -> TrainingJob:
     data = describe(source, recipe.units)
     schedule, latest = Schedule.of(recipe, data.frames), folder.latest()
     if latest and latest[1].update:
@@ -105,7 +104,7 @@ def _job(
             versions={package: version(package) for package in ("proctor", "lerobot", "torch")},
         )
         folder.start_afresh()
-    return Job(
+    return TrainingJob(
         root=folder.root.resolve(),
         config=lerobot_config(recipe, schedule, source.root),
         resume_from=resume_from,
@@ -152,7 +151,7 @@ def _refuse_a_change(root: Path, record: TrainingRecord, recipe: Recipe, data: T
 
 
 @contextmanager
-def _forwarding(project: str | None, job: Job) -> Iterator[Callable[[Mapping[str, float]], None]]:
+def _forwarding(project: str | None, job: TrainingJob) -> Iterator[Callable[[Mapping[str, float]], None]]:
     if project is None:
         yield lambda metrics: None
         return
@@ -164,14 +163,16 @@ def _forwarding(project: str | None, job: Job) -> Iterator[Callable[[Mapping[str
         yield lambda metrics: run.log(dict(metrics))
 
 
-def _run(job: Job, recipe: Recipe, forward: Callable[[Mapping[str, float]], None], show: _Show) -> None:
+def _run(
+    job: TrainingJob, recipe: Recipe, forward: Callable[[Mapping[str, float]], None], show: _Show
+) -> None:
     folder, total = RunFolder(job.root), job.record.updates
     done, told_at = job.record.update, job.record.update
 
     def say(notice: str) -> None:
         show(Progress(done, total, notice))
 
-    def hear(event: Event) -> None:
+    def hear(event: TrainingEvent) -> None:
         nonlocal done, told_at
         done = event.update or done
         if event.metrics:

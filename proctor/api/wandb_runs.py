@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from proctor.core.errors import ProctorError
-from proctor.core.extras import require
+from proctor.core.utils.extras import require
 
 
 @contextmanager

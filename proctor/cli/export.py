@@ -5,7 +5,7 @@ import typer
 
 import proctor
 from proctor.cli.arguments import StudyFolder
-from proctor.core.words import counted
+from proctor.core.utils.words import counted
 
 
 def export(
@@ -14,7 +14,7 @@ def export(
 ) -> None:
     """Write a study's navigation cases or questions as images and JSONL."""
     from proctor.cli.output import progress_bar, say
-    from proctor.eval_protocols.engine import Progress
+    from proctor.core.progress import Progress
 
     with progress_bar("trials") as show:
         written = proctor.export(study, folder, on_progress=lambda done, total: show(Progress(done, total)))

@@ -8,11 +8,11 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from proctor.core.words import money
+from proctor.core.utils.words import money
 
 if TYPE_CHECKING:
     from proctor.api.status import Status
-    from proctor.eval_protocols.engine import Progress
+    from proctor.core.progress import Progress
     from proctor.scoring.report import Report
 
 console = Console(markup=False, emoji=False, highlight=False)

@@ -5,7 +5,7 @@ import proctor
 from proctor.cli.arguments import ConfigFile, Overrides, Policies, StudyFolder
 
 if TYPE_CHECKING:
-    from proctor.api.estimates import Estimate
+    from proctor.agents.estimates import Estimate
 
 
 def plan(
@@ -39,9 +39,9 @@ def plan(
 
 
 def _show_estimates(estimates: Mapping[str, "Estimate"]) -> None:
-    from proctor.api.estimates import CHARACTERS_PER_TOKEN
+    from proctor.agents.estimates import CHARACTERS_PER_TOKEN
     from proctor.cli.output import say, show_table
-    from proctor.core.words import money
+    from proctor.core.utils.words import money
 
     rows = (
         [

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, HTTPException, WebSocket, WebSocketDisconnect
 from pydantic import TypeAdapter, ValidationError
 
-from proctor.console.json_text import as_json
+from proctor.console.page_data import as_json
 
 type Command = dict[str, Any]
 """What a page sent. Its `do` names the command."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from fastapi import APIRouter, Response
 
-from proctor.console.jpeg import as_jpeg
 from proctor.core.arm import Frame
+from proctor.core.utils.pictures import as_jpeg
 
 _JPEG_QUALITY = 75
 

@@ -125,7 +125,7 @@ class Rig(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Briefing:
+class EpisodeContext:
     """All that a policy is told at the start of an attempt."""
 
     instruction: str
@@ -143,7 +143,7 @@ class Chunk:
 
 
 class ArmPolicy(Protocol):
-    def reset(self, briefing: Briefing) -> None: ...
+    def reset(self, briefing: EpisodeContext) -> None: ...
 
     def act(self, observation: Observation) -> Chunk: ...
 

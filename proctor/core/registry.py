@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal
 
 from proctor.core.errors import unknown
-from proctor.core.files import read_yaml
+from proctor.core.utils.files import read_yaml
 
 Group = Literal["protocol", "rig", "policy", "recipe"]
 BUILT_IN = "proctor.configs"

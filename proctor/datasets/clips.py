@@ -9,13 +9,13 @@ from pathlib import Path
 
 import av
 
-from proctor.core import durable
 from proctor.core.errors import ProctorError
+from proctor.core.utils import durable
 from proctor.datasets.joint_log import About, JointLog
 from proctor.datasets.layout import ACTION, KEYFRAME_INTERVAL, STATE
 from proctor.datasets.tools import checks
-from proctor.datasets.tools.footage import footage
 from proctor.datasets.tools.source import DamageError, Dataset, Episode, Span
+from proctor.datasets.tools.video_index import read_video_index
 
 JOINTS = "joints.parquet"
 _PLAYABLE = ("h264", "av1", "libdav1d")
@@ -48,7 +48,7 @@ class Clips:
 
     def _cut(self, span: Span, path: Path) -> None:
         """Packets are copied where they can be, which loses nothing and takes no time."""
-        film, length = footage(self.dataset.root, span.file), self.episode.length
+        film, length = read_video_index(self.dataset.root, span.file), self.episode.length
         first = film.first(span)
         wanted = film.packets_for(first, length)
         with av.open(str((film.root / film.file).absolute()), format="mp4") as source:
@@ -100,7 +100,7 @@ def read_clips(dataset: Dataset) -> list[Clips]:
 
 def _packets(dataset: Dataset, episode: Episode, key: str) -> Iterator[bytes]:
     span = episode.videos[key]
-    film = footage(dataset.root, span.file)
+    film = read_video_index(dataset.root, span.file)
     first = film.first(span)
     damaged = ((film.broken >= first) & (film.broken < first + episode.length)).any()
     if damaged or film.count(span, dataset.info.fps) < episode.length:

@@ -9,10 +9,10 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.core import durable
 from proctor.core.arm import CameraSpec, Frame, RigSpec, Step
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError
+from proctor.core.utils import durable
 from proctor.datasets import layout, staged
 from proctor.datasets.staged import StagedEpisode
 from proctor.datasets.video import ColourEncoder, DepthEncoder, VideoEncoder

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import PositiveFloat
 
+from proctor.core.utils.versions import up_to
 from proctor.core.values import Frozen
-from proctor.core.versions import up_to
 from proctor.datasets.layout import ACTION, FORMAT_VERSION, STATE
 from proctor.datasets.tools.metadata import Feature
 

@@ -10,17 +10,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from proctor.core import durable
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_json
+from proctor.core.utils import durable
+from proctor.core.utils.files import read_json
+from proctor.core.utils.versions import refuse_newer
 from proctor.core.values import Frozen
-from proctor.core.versions import refuse_newer
 from proctor.datasets import layout
 
 _FOLDER = ".commit"
 
 
-class Manifest(Frozen):
+class DatasetManifest(Frozen):
     """`meta/proctor.json`."""
 
     format_version: int = layout.FORMAT_VERSION
@@ -46,7 +46,7 @@ def read[Model: Frozen](model: type[Model], path: Path) -> Model:
         return model.model_validate(stored)
 
 
-def prepare(root: Path, manifest: Manifest, files: Mapping[str, bytes | Path]) -> None:
+def prepare(root: Path, manifest: DatasetManifest, files: Mapping[str, bytes | Path]) -> None:
     """`files` gives each new path in the dataset its content, or an already synced file to share."""
     durable.make_folder(root / _FOLDER)
     for name, content in files.items():
@@ -63,9 +63,9 @@ def prepare(root: Path, manifest: Manifest, files: Mapping[str, bytes | Path]) -
 def settle(root: Path) -> None:
     """Publish a commit that was fully prepared, and discard one that was not."""
     if _waiting(root, layout.MANIFEST).exists():
-        waiting = read(Manifest, _waiting(root, layout.MANIFEST))
+        waiting = read(DatasetManifest, _waiting(root, layout.MANIFEST))
         published = (
-            read(Manifest, root / layout.MANIFEST).episodes if (root / layout.MANIFEST).exists() else 0
+            read(DatasetManifest, root / layout.MANIFEST).episodes if (root / layout.MANIFEST).exists() else 0
         )
         # A copy of a dataset in use can hold a commit from before or after the rest of its files.
         if waiting.episodes > published + 1:
@@ -81,7 +81,7 @@ def settle(root: Path) -> None:
         shutil.rmtree(root / _FOLDER)
 
 
-def _publishing_order(manifest: Manifest) -> list[str]:
+def _publishing_order(manifest: DatasetManifest) -> list[str]:
     """LeRobot's trainer finds episodes by the listing, and the rest of it by the counts in `info.json`.
 
     All that an episode needs is in place before either names it.

@@ -10,15 +10,15 @@ import numpy as np
 
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
-from proctor.core.nested import listed
+from proctor.core.utils.nested import listed
+from proctor.core.utils.words import counted
 from proctor.core.values import Frozen
-from proctor.core.words import counted
 from proctor.datasets import journal, layout, staged, stats, tables
-from proctor.datasets.journal import Manifest
+from proctor.datasets.journal import DatasetManifest
 from proctor.datasets.staged import StagedEpisode
 
 
-class Episode(Frozen):
+class SavedEpisode(Frozen):
     index: int
     frames: int
     trial: str
@@ -53,16 +53,16 @@ class Recorder:
     def holds(self, attempt: int) -> bool:
         return (self._root / layout.receipt_path(attempt)).exists()
 
-    def episodes(self) -> dict[int, Episode]:
+    def episodes(self) -> dict[int, SavedEpisode]:
         """What each saved attempt became, by the attempt's number."""
         receipts = (path for path in (self._root / layout.RECEIPTS).glob("*.json") if path.stem.isdecimal())
-        return {int(path.stem): journal.read(Episode, path) for path in receipts}
+        return {int(path.stem): journal.read(SavedEpisode, path) for path in receipts}
 
     def videos(self, episodes: int) -> Iterator[str]:
         """The files of the first so many episodes, relative to the root."""
         return (layout.video_path(index, camera) for index in range(episodes) for camera in self._rig.cameras)
 
-    def commit(self, folder: Path, **extras: str) -> Episode:
+    def commit(self, folder: Path, **extras: str) -> SavedEpisode:
         """Save the episode that an `EpisodeWriter` finished in `folder`, unless its attempt is saved already.
 
         The folder is left as it was. After a kill or an error, call this again.
@@ -74,7 +74,7 @@ class Recorder:
             if not self.holds(episode.attempt):
                 self._prepare(folder, episode, before, extras)
                 journal.settle(self._root)
-            return journal.read(Episode, self._root / layout.receipt_path(episode.attempt))
+            return journal.read(SavedEpisode, self._root / layout.receipt_path(episode.attempt))
 
     def check(self, folder: Path) -> StagedEpisode:
         """Refuse a staged episode that `commit` would, and change nothing."""
@@ -83,7 +83,7 @@ class Recorder:
         episode = journal.read(StagedEpisode, folder / staged.SUMMARY)
         self._refuse_another(episode.rig, holder=folder)
         if self.holds(episode.attempt):
-            saved = journal.read(Episode, self._root / layout.receipt_path(episode.attempt))
+            saved = journal.read(SavedEpisode, self._root / layout.receipt_path(episode.attempt))
             if not self._is_the_same(folder, episode, saved):
                 raise ProctorError(
                     f"Episode {saved.index} of {self._root} is another recording of attempt "
@@ -92,7 +92,7 @@ class Recorder:
                 )
         return episode
 
-    def _is_the_same(self, folder: Path, episode: StagedEpisode, saved: Episode) -> bool:
+    def _is_the_same(self, folder: Path, episode: StagedEpisode, saved: SavedEpisode) -> bool:
         """Two policies' attempts at one trial often have the same length, so the contents decide."""
         data = self._root / layout.data_path(saved.index)
         with journal.explaining_damage(data):
@@ -105,15 +105,17 @@ class Recorder:
                 )
             )
 
-    def _settled(self) -> Manifest | None:
+    def _settled(self) -> DatasetManifest | None:
         path = self._root / layout.MANIFEST
         if path.exists():
-            journal.read(Manifest, path)  # What a newer Proctor left unfinished is not ours to discard.
+            journal.read(
+                DatasetManifest, path
+            )  # What a newer Proctor left unfinished is not ours to discard.
         journal.settle(self._root)
-        return journal.read(Manifest, path) if path.exists() else None
+        return journal.read(DatasetManifest, path) if path.exists() else None
 
     def _prepare(
-        self, folder: Path, episode: StagedEpisode, before: Manifest | None, extras: dict[str, str]
+        self, folder: Path, episode: StagedEpisode, before: DatasetManifest | None, extras: dict[str, str]
     ) -> None:
         rig, index, first_frame = (
             (before.rig, before.episodes, before.frames) if before else (self._rig, 0, 0)
@@ -133,7 +135,7 @@ class Recorder:
             overall = stats.merged(self._distributions(), own)
 
         videos = {camera: layout.video_path(index, camera) for camera in rig.cameras}
-        saved = Episode(index=index, frames=episode.frames, trial=episode.trial, videos=videos)
+        saved = SavedEpisode(index=index, frames=episode.frames, trial=episode.trial, videos=videos)
         files |= {path: staged.video_file(folder, camera) for camera, path in videos.items()}
         files |= {
             layout.depth_path(index, name): staged.depth_file(folder, name) for name in rig.depth_cameras
@@ -148,7 +150,7 @@ class Recorder:
             layout.DISTRIBUTIONS: stats.to_bytes(overall),
             layout.receipt_path(episode.attempt): _json(saved.model_dump()),
         }
-        after = Manifest(rig=rig, episodes=index + 1, frames=frames, last_attempt=episode.attempt)
+        after = DatasetManifest(rig=rig, episodes=index + 1, frames=frames, last_attempt=episode.attempt)
         journal.prepare(self._root, after, files)
 
     def _tasks(self) -> list[str]:
@@ -170,7 +172,7 @@ class Recorder:
             heading = f"{holder or self._root} was recorded on a different rig:"
             raise ProctorError("\n".join([heading, *differences, "Use that rig, or record to a new folder."]))
 
-    def _refuse_altered(self, manifest: Manifest) -> None:
+    def _refuse_altered(self, manifest: DatasetManifest) -> None:
         """Appending after a gap, or another program's episodes, would pair rows with the wrong video."""
         needed = [layout.INFO, layout.TASKS, layout.DISTRIBUTIONS]
         for index in range(manifest.episodes):
@@ -201,7 +203,7 @@ class Recorder:
                 )
         self._refuse_later_files(manifest)
 
-    def _refuse_later_files(self, manifest: Manifest) -> None:
+    def _refuse_later_files(self, manifest: DatasetManifest) -> None:
         """The next episodes would be written over them."""
 
         def present(index: int) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 from numpy.typing import NDArray
 
-from proctor.core import durable
+from proctor.core.utils import durable
 from proctor.datasets.layout import explaining_disk_errors
 
 FORMAT_VERSION = 1

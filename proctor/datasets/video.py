@@ -12,9 +12,9 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from proctor.core import durable
 from proctor.core.arm import CameraSpec, Frame
-from proctor.core.priority import keep_usual_priority
+from proctor.core.utils import durable
+from proctor.core.utils.priority import keep_usual_priority
 from proctor.datasets.layout import KEYFRAME_INTERVAL
 
 QUEUED_FRAMES = 30

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from proctor.core.clock import Clock
-from proctor.policies.candidate import Player
+from proctor.policies.handles import PolicyHandle
 from proctor.policies.unfit import unnamed_reload
 
 _WAIT_MARGIN = 1.25
@@ -15,13 +15,13 @@ class PolicyPool:
     """Holds every policy, or one at a time. Each is loaded at the start, so a bad one is found early."""
 
     def __init__(
-        self, candidates: Sequence[Player], clock: Clock, *, hold_one: bool, equal_wait: bool
+        self, candidates: Sequence[PolicyHandle], clock: Clock, *, hold_one: bool, equal_wait: bool
     ) -> None:
         self._candidates = {candidate.name: candidate for candidate in candidates}
         self._clock = clock
         self._swaps = hold_one and len(candidates) > 1
         self._equal_wait = equal_wait
-        self._held: Player | None = None
+        self._held: PolicyHandle | None = None
         self._wait_ns = 0
         try:
             for candidate in candidates:
@@ -34,7 +34,7 @@ class PolicyPool:
             raise
 
     @contextmanager
-    def preparing(self, name: str) -> Iterator[Player]:
+    def preparing(self, name: str) -> Iterator[PolicyHandle]:
         """Swap while the block resets the rig. The policy may be used once the block has ended."""
         candidate = self._candidates[name]
         if not self._swaps:
@@ -54,7 +54,7 @@ class PolicyPool:
         for candidate in self._candidates.values():
             candidate.unload()
 
-    def _swap_to(self, candidate: Player) -> None:
+    def _swap_to(self, candidate: PolicyHandle) -> None:
         if candidate is self._held:
             return
         started_ns = self._clock.now_ns()

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_json
+from proctor.core.utils.files import read_json
 from proctor.datasets import layout
-from proctor.policies.training.record import read_record
+from proctor.policies.training_record import read_record
 
 type Values = NDArray[np.float64]
 

@@ -39,7 +39,7 @@ _RIG_FOR = {"degrees": "rig=so101", "normalised": "rig=so101_normalised"}
 
 
 @dataclass(frozen=True)
-class Evidence:
+class UnitEvidence:
     unit: Unit | None
     """None when it cannot be told."""
     reason: str
@@ -84,7 +84,7 @@ def _travel(joint: JointSpec) -> tuple[float, float]:
 
 def _refuse_other_units(ranges: TrainingRanges, rig: RigSpec) -> None:
     units = {joint.unit for joint in rig.joints} - {"percent"}
-    evidence = weigh(ranges, rig.joints)
+    evidence = unit_evidence(ranges, rig.joints)
     if evidence.unit and units != {evidence.unit}:
         raise ProctorError(
             f"It was trained in {evidence.unit}, and the rig's units are others. {evidence.reason} "
@@ -94,27 +94,31 @@ def _refuse_other_units(ranges: TrainingRanges, rig: RigSpec) -> None:
         raise ProctorError(f"{evidence.reason} Use a rig in the units that it was trained in.")
 
 
-def weigh(ranges: TrainingRanges | None, joints: Sequence[JointSpec]) -> Evidence:
+def unit_evidence(ranges: TrainingRanges | None, joints: Sequence[JointSpec]) -> UnitEvidence:
     body = [joint.unit != "percent" for joint in joints]
     if ranges is None or not any(body):
-        return Evidence(None, "It keeps no statistics of these joints, so its units cannot be told.")
+        return UnitEvidence(None, "It keeps no statistics of these joints, so its units cannot be told.")
     ends = np.column_stack([ranges.low, ranges.high])[body]
     largest = float(abs(ends).max())
     if largest <= math.tau:
         reason = f"No joint went beyond {largest:.1f}, which suggests radians or a scale of -1 to 1."
-        return Evidence(None, reason, is_too_small=True)
+        return UnitEvidence(None, reason, is_too_small=True)
     if largest > 360:
-        return Evidence(None, f"A joint reached {largest:.0f}, which suggests raw encoder counts.")
+        return UnitEvidence(None, f"A joint reached {largest:.0f}, which suggests raw encoder counts.")
     if ranges.are_readings:
         if _are_counts_in_degrees(ends):
-            return Evidence("degrees", "Its least and greatest readings are whole encoder counts in degrees.")
+            return UnitEvidence(
+                "degrees", "Its least and greatest readings are whole encoder counts in degrees."
+            )
         if largest > _BEYOND_NORMALISED:
-            return Evidence("degrees", f"A joint reached {largest:.1f}, which only degrees can.")
+            return UnitEvidence("degrees", f"A joint reached {largest:.1f}, which only degrees can.")
         if _are_counts_normalised(ends):
-            return Evidence(
+            return UnitEvidence(
                 "normalised", "Its least and greatest readings are whole encoder counts, normalised."
             )
-    return Evidence(None, "Its ranges fit both degrees and normalised joints, which cannot be told apart.")
+    return UnitEvidence(
+        None, "Its ranges fit both degrees and normalised joints, which cannot be told apart."
+    )
 
 
 def _are_counts_in_degrees(ends: Values) -> bool:

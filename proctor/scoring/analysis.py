@@ -9,17 +9,17 @@ from itertools import combinations
 import numpy as np
 
 from proctor.core.errors import ProctorError
-from proctor.scoring.entrants import Entrant, Outcome, Source
 from proctor.scoring.intervals import Bounds, effective_size, wilson
 from proctor.scoring.means import compare_means, is_binary, mean_interval
 from proctor.scoring.paired import Difference
-from proctor.study.measures import SUCCESS, Change, Metric
+from proctor.scoring.policy_results import PolicyResults, StudySource, TrialResult
+from proctor.study.measures import SUCCESS, Metric, MetricChange
 from proctor.study.report_spec import ALL_TASKS, Comparison, ReportSpec
 from proctor.study.vocabulary import titles
 
-type Group = tuple[Outcome, ...]
+type Group = tuple[TrialResult, ...]
 """What is counted as one: a lone outcome, a pair, or the members of a family."""
-type _Values = dict[Outcome, float]
+type _Values = dict[TrialResult, float]
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def mean_of(metric: Metric, measured: _Values, weights: Sequence[float] = ()) ->
     return Mean(metric, groups, float(np.average(values, weights=shares)), bounds, k)
 
 
-def mode_shares(outcomes: Iterable[Outcome]) -> dict[str, Rate]:
+def mode_shares(outcomes: Iterable[TrialResult]) -> dict[str, Rate]:
     """Each failure mode's share of the failures. Those without a mode come under the empty string."""
     failures = tuple((outcome,) for outcome in outcomes if not outcome.success)
     modes = [outcome.attempt.failure_mode for (outcome,) in failures]
@@ -104,7 +104,7 @@ def mode_shares(outcomes: Iterable[Outcome]) -> dict[str, Rate]:
 class Analysis:
     """Wherever a method takes a task, `all` or a task group will do too."""
 
-    def __init__(self, sources: Sequence[Source], entrants: Sequence[Entrant]) -> None:
+    def __init__(self, sources: Sequence[StudySource], entrants: Sequence[PolicyResults]) -> None:
         self.sources, self.entrants = sources, entrants
         self.spec: ReportSpec = sources[0].snapshot.manifest.report
         trials = [trial for source in sources for trial in source.snapshot.trials]
@@ -125,8 +125,8 @@ class Analysis:
                 f"A task is called {taken[0]!r}, which the report uses for a total. "
                 "Rename the task, and plan or import it into a new study."
             )
-        self._outcomes: dict[tuple[Entrant, str], list[Outcome]] = {}
-        self._measured: dict[tuple[Entrant, Metric, str], _Values] = {}
+        self._outcomes: dict[tuple[PolicyResults, str], list[TrialResult]] = {}
+        self._measured: dict[tuple[PolicyResults, Metric, str], _Values] = {}
         self._shared = {(a, b): a.shared_trials(b) for a in sources for b in sources}
 
     @cached_property
@@ -141,7 +141,7 @@ class Analysis:
         return all(source.snapshot.complete for source in self.sources)
 
     @property
-    def rivals(self) -> list[tuple[Entrant, Entrant]]:
+    def rivals(self) -> list[tuple[PolicyResults, PolicyResults]]:
         return list(combinations(self.entrants, 2))
 
     def members(self, task: str) -> list[str]:
@@ -154,16 +154,16 @@ class Analysis:
         }
         return [task for task in self.tasks if task in planned]
 
-    def outcomes(self, entrant: Entrant, condition: str, task: str = ALL_TASKS) -> list[Outcome]:
+    def outcomes(self, entrant: PolicyResults, condition: str, task: str = ALL_TASKS) -> list[TrialResult]:
         if (entrant, condition) not in self._outcomes:
             self._outcomes[entrant, condition] = self._select(entrant, condition, entrant.outcomes)
         tasks = set(self.members(task))
         return [outcome for outcome in self._outcomes[entrant, condition] if outcome.trial.task in tasks]
 
-    def rate(self, entrant: Entrant, condition: str, task: str = ALL_TASKS) -> Rate | None:
+    def rate(self, entrant: PolicyResults, condition: str, task: str = ALL_TASKS) -> Rate | None:
         return success_rate((outcome,) for outcome in self.outcomes(entrant, condition, task))
 
-    def consistency(self, entrant: Entrant, tag: str, task: str = ALL_TASKS) -> Rate | None:
+    def consistency(self, entrant: PolicyResults, tag: str, task: str = ALL_TASKS) -> Rate | None:
         """Of the sets of trials that share a value of the tag, counting only sets scored in full."""
         sets, tasks, scored = defaultdict(list), self.members(task), entrant.outcomes
         for trial in entrant.source.snapshot.trials:
@@ -172,7 +172,9 @@ class Analysis:
         whole = (names for names in sets.values() if len(names) > 1 and all(n in scored for n in names))
         return success_rate(tuple(scored[name] for name in names) for names in whole)
 
-    def measured(self, entrant: Entrant, metric: Metric, condition: str, task: str = ALL_TASKS) -> _Values:
+    def measured(
+        self, entrant: PolicyResults, metric: Metric, condition: str, task: str = ALL_TASKS
+    ) -> _Values:
         """The outcomes that have a value of the metric, each with that value."""
         if (key := (entrant, metric, condition)) not in self._measured:
             chosen = self._select(entrant, condition, _counted(entrant, metric))
@@ -180,16 +182,20 @@ class Analysis:
         tasks = set(self.members(task))
         return {o: value for o, value in self._measured[key].items() if o.trial.task in tasks}
 
-    def mean(self, entrant: Entrant, metric: Metric, condition: str, task: str = ALL_TASKS) -> Mean | None:
+    def mean(
+        self, entrant: PolicyResults, metric: Metric, condition: str, task: str = ALL_TASKS
+    ) -> Mean | None:
         return mean_of(metric, self.measured(entrant, metric, condition, task))
 
-    def means_by_tag(self, entrant: Entrant, metric: Metric, condition: str, tag: str) -> dict[str, Mean]:
+    def means_by_tag(
+        self, entrant: PolicyResults, metric: Metric, condition: str, tag: str
+    ) -> dict[str, Mean]:
         groups: dict[str, _Values] = defaultdict(dict)
         for outcome, value in self.measured(entrant, metric, condition).items():
             groups[outcome.trial.tags.get(tag, "")][outcome] = value
         return {name: mean for name, values in groups.items() if name and (mean := mean_of(metric, values))}
 
-    def mean_of_tasks(self, entrant: Entrant, metric: Metric, condition: str) -> Mean | None:
+    def mean_of_tasks(self, entrant: PolicyResults, metric: Metric, condition: str) -> Mean | None:
         """Every task weighs the same, so there is none until every task has a result."""
         values = self.measured(entrant, metric, condition)
         sizes = Counter(outcome.trial.task for outcome in values)
@@ -198,7 +204,7 @@ class Analysis:
         return mean_of(metric, values, [1 / sizes[outcome.trial.task] for outcome in values])
 
     def within(
-        self, entrant: Entrant, comparison: Comparison, task: str = ALL_TASKS, metric: Metric = SUCCESS
+        self, entrant: PolicyResults, comparison: Comparison, task: str = ALL_TASKS, metric: Metric = SUCCESS
     ) -> Contrast | None:
         scored, tasks = _counted(entrant, metric), self.members(task)
         pairs = (
@@ -209,7 +215,12 @@ class Analysis:
         return _contrast(metric, ((pair, pair[0].value(metric), pair[1].value(metric)) for pair in pairs))
 
     def between(
-        self, first: Entrant, second: Entrant, condition: str, task: str = ALL_TASKS, metric: Metric = SUCCESS
+        self,
+        first: PolicyResults,
+        second: PolicyResults,
+        condition: str,
+        task: str = ALL_TASKS,
+        metric: Metric = SUCCESS,
     ) -> Contrast | None:
         shared = self._shared[first.source, second.source]
         ours, theirs = (self.measured(entrant, metric, condition, task) for entrant in (first, second))
@@ -220,13 +231,15 @@ class Analysis:
         )
 
     def change(
-        self, entrant: Entrant, change: Change, condition: str, task: str = ALL_TASKS
+        self, entrant: PolicyResults, change: MetricChange, condition: str, task: str = ALL_TASKS
     ) -> Contrast | None:
         metrics = self.spec.metric(change.first), self.spec.metric(change.second)
         first, second = (self.measured(entrant, metric, condition, task) for metric in metrics)
         return _contrast(metrics[0], (((o,), value, second.get(o)) for o, value in first.items()))
 
-    def _select(self, entrant: Entrant, condition: str, scored: Mapping[str, Outcome]) -> list[Outcome]:
+    def _select(
+        self, entrant: PolicyResults, condition: str, scored: Mapping[str, TrialResult]
+    ) -> list[TrialResult]:
         design = entrant.source.design
         unpaired: set[str] = set()
         for subset in self.spec.subsets:
@@ -236,7 +249,7 @@ class Analysis:
         return [scored[t.id] for t in design.select(condition) if t.id in scored and t.id not in unpaired]
 
 
-def _counted(entrant: Entrant, metric: Metric) -> dict[str, Outcome]:
+def _counted(entrant: PolicyResults, metric: Metric) -> dict[str, TrialResult]:
     return entrant.scheduled if metric.unfinished_as_zero else entrant.outcomes
 
 

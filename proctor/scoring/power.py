@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from proctor.core.seeds import stream
-from proctor.scoring.design import Design
 from proctor.scoring.intervals import ALPHA, Integers, adjusted_family_t
 from proctor.scoring.paired import sign_flip_p
+from proctor.scoring.plan_structure import PlanStructure
 from proctor.study.records import Trial
 from proctor.study.report_spec import ReportSpec
 
@@ -28,7 +28,7 @@ class Detectable:
 
 def detectable_difference(trials: Sequence[Trial], spec: ReportSpec, policies: int) -> Detectable:
     """Between two policies on the primary outcome or, for a lone policy, in its first planned comparison."""
-    design = Design(trials, spec)
+    design = PlanStructure(trials, spec)
     if spec.primary is None or not (primary := design.select(spec.primary.condition)):
         return Detectable(
             None, "This plan has no trials of a primary outcome, so its report will only describe."

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from proctor.scoring.analysis import Analysis, Contrast
-from proctor.scoring.entrants import Entrant
 from proctor.scoring.paired import holm
+from proctor.scoring.policy_results import PolicyResults
 from proctor.study.report_spec import Comparison
 
 
 @dataclass(frozen=True)
 class PlannedTest:
-    entrant: Entrant
-    against: Entrant | Comparison
+    entrant: PolicyResults
+    against: PolicyResults | Comparison
     contrast: Contrast
     p_adjusted: float | None
     """None where no conclusion may be drawn: the study is unfinished, or a policy was withdrawn."""
@@ -34,7 +34,7 @@ def planned_tests(analysis: Analysis) -> list[PlannedTest]:
         return []
     comparisons = [c for c in analysis.spec.comparisons if c.id in primary.comparisons]
     metric = analysis.spec.metric(primary.metric)
-    candidates: list[tuple[Entrant, Entrant | Comparison, Contrast | None]] = [
+    candidates: list[tuple[PolicyResults, PolicyResults | Comparison, Contrast | None]] = [
         *((a, b, analysis.between(a, b, primary.condition, metric=metric)) for a, b in analysis.rivals),
         *(
             (entrant, c, analysis.within(entrant, c, metric=metric))
@@ -47,7 +47,7 @@ def planned_tests(analysis: Analysis) -> list[PlannedTest]:
     adjusted = holm([contrast.difference.p for _, _, contrast in found])
     tests = []
     for (entrant, against, contrast), p in zip(found, adjusted, strict=True):
-        cut_short = entrant.withdrawn or (isinstance(against, Entrant) and against.withdrawn)
+        cut_short = entrant.withdrawn or (isinstance(against, PolicyResults) and against.withdrawn)
         tests.append(
             PlannedTest(entrant, against, contrast, p if analysis.complete and not cut_short else None)
         )

@@ -11,7 +11,7 @@ MODE_KEYS = tuple("1234567890xyjkqw")
 """Pages keep these free for failure modes."""
 
 
-class Rules(Frozen):
+class CodebookRules(Frozen):
     """What a codebook holds besides its modes."""
 
     version: str = ""
@@ -34,7 +34,7 @@ class Naming(NamedTuple):
     flags: tuple[str, ...]
 
 
-class Codebook(Rules):
+class Codebook(CodebookRules):
     modes: tuple[Code, ...]
 
     @property

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import h5py
 
-from proctor.core.versions import refuse_newer
-from proctor.core.words import counted
-from proctor.study.journey import FORMAT_VERSION, trace_path
+from proctor.core.utils.versions import refuse_newer
+from proctor.core.utils.words import counted
 from proctor.study.origins import was_imported
 from proctor.study.snapshot import Snapshot
+from proctor.study.trajectory import FORMAT_VERSION, trace_path
 
 _NAMED = 3
 _BOX = struct.Struct(">I4sQ")

@@ -12,15 +12,15 @@ from typing import Literal, Self
 
 import yaml
 
-from proctor.core import durable
 from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_yaml, write_csv
-from proctor.core.garbage import collector_paused
-from proctor.core.locks import sole_writer
-from proctor.core.nested import differences, listed
+from proctor.core.utils import durable
+from proctor.core.utils.files import read_yaml, write_csv
+from proctor.core.utils.locks import sole_writer
+from proctor.core.utils.nested import differences, listed
+from proctor.core.utils.processes import collector_paused
+from proctor.core.utils.versions import refuse_newer
 from proctor.core.values import parse
-from proctor.core.versions import refuse_newer
 from proctor.study.manifest import FORMAT_VERSION, Manifest, plan_hash
 from proctor.study.measures import Map
 from proctor.study.records import PolicyEntry, Trial

@@ -48,7 +48,7 @@ class Metric(Frozen):
 SUCCESS = Metric(id="success", title="Success", kind="rate")
 
 
-class Change(Frozen):
+class MetricChange(Frozen):
     """Within one attempt: the metric `first`, minus the metric `second`."""
 
     id: str

@@ -121,7 +121,7 @@ class Amendment(Frozen):
 
 
 @dataclass(frozen=True, slots=True)
-class Decision:
+class OperatorDecision:
     """What an operator did at the table, with its place in the store."""
 
     fact: Verdict | Void | Skip

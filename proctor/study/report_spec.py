@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from proctor.core.values import Frozen
 from proctor.study.matrix import Matrix
-from proctor.study.measures import SUCCESS, Change, Flag, Map, Metric
+from proctor.study.measures import SUCCESS, Flag, Map, Metric, MetricChange
 from proctor.study.vocabulary import Vocabulary
 
 ALL_TASKS = "all"
@@ -136,7 +136,7 @@ class TasksSection(_Section):
 
 class ChangesSection(_Section):
     kind: Literal["changes"]
-    changes: tuple[Change, ...]
+    changes: tuple[MetricChange, ...]
     conditions: tuple[str, ...]
 
 
@@ -226,7 +226,7 @@ class ReportSpec(Frozen):
         return self
 
     @property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[MetricChange]:
         return [
             c for section in self.sections if isinstance(section, ChangesSection) for c in section.changes
         ]

@@ -11,7 +11,7 @@ from proctor.study.store import Store, verdicts_that_count
 
 
 @dataclass
-class Record:
+class RaterRecord:
     """Every judgement of one attempt, oldest first."""
 
     verdicts: list[Entry[Verdict]] = field(default_factory=list)
@@ -43,9 +43,11 @@ class Record:
         )
 
 
-def records(verdicts: Iterable[Entry[Verdict]], labels: Iterable[Entry[Label]]) -> defaultdict[int, Record]:
+def records(
+    verdicts: Iterable[Entry[Verdict]], labels: Iterable[Entry[Label]]
+) -> defaultdict[int, RaterRecord]:
     """By attempt."""
-    found: defaultdict[int, Record] = defaultdict(Record)
+    found: defaultdict[int, RaterRecord] = defaultdict(RaterRecord)
     for verdict in verdicts:
         found[verdict.attempt].verdicts.append(verdict)
     for label in labels:

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import ValidationError
 
-from proctor.core import durable
 from proctor.core.errors import ProctorError
+from proctor.core.utils import durable
+from proctor.core.utils.versions import up_to
 from proctor.core.values import Frozen
-from proctor.core.versions import up_to
 
 _FILE = "servers.json"
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from proctor.study.labels import Entry
+from proctor.study.labels import Entry, Label
 from proctor.study.manifest import Manifest
-from proctor.study.records import Amendment, Attempt, Label, PolicyEntry, Skip, Trial, Verdict
+from proctor.study.records import Amendment, Attempt, PolicyEntry, Skip, Trial, Verdict
 
 type Slot = tuple[str, str]
 """A policy's name and a trial's id."""

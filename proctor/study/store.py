@@ -12,14 +12,13 @@ from pydantic import ValidationError
 
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
-from proctor.study.labels import Entry, labels_that_count
+from proctor.study.labels import Entry, Label, labels_that_count
 from proctor.study.manifest import Manifest
 from proctor.study.records import (
     Amendment,
     Attempt,
-    Decision,
     Home,
-    Label,
+    OperatorDecision,
     PolicyEntry,
     Recording,
     Skip,
@@ -125,15 +124,15 @@ class Store:
             row = self._append(table, attempt=attempt, body=fact.model_dump_json(exclude_defaults=True))
             self._append("decisions", judgement=table, decided=row)
 
-    def last_decision(self) -> Decision | None:
+    def last_decision(self) -> OperatorDecision | None:
         """The latest that is neither undone nor final."""
         for table, row in self._decisions(f"{_SINCE_THE_FINISH} AND NOT {_UNDONE}")[-1:]:
             query = f"SELECT attempt, body FROM {table} WHERE id = ?"
             attempt, body = self._connection.execute(query, (row,)).fetchone()
-            return Decision(self._parsed(_DECISIONS[table], body), attempt, table, row)
+            return OperatorDecision(self._parsed(_DECISIONS[table], body), attempt, table, row)
         return None
 
-    def take_back(self, decision: Decision, author: str) -> None:
+    def take_back(self, decision: OperatorDecision, author: str) -> None:
         self._append("undos", judgement=decision.table, undone=decision.row, author=author)
 
     def finish(self, author: str) -> None:

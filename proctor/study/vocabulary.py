@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, ConfigDict, model_validator
 
 from proctor.core.values import Frozen
-from proctor.study.codebook import MODE_KEYS, Code, Codebook, Rules
+from proctor.study.codebook import MODE_KEYS, Code, Codebook, CodebookRules
 from proctor.study.labels import UNSETTLED
 
 
@@ -38,7 +38,7 @@ class Vocabulary(Frozen):
     tasks: tuple[Term, ...]
     conditions: tuple[Term, ...]
     failure_modes: tuple[FailureMode, ...]
-    labelling: Rules = Rules()
+    labelling: CodebookRules = CodebookRules()
     broad_failure_modes: tuple[Term, ...] = ()
     """Labels from elsewhere that span several failure modes. They are stored and reported as they are."""
     shared_labels: tuple[SharedLabel, ...] = ()

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 import proctor
-from proctor.sim.splat.camera import Camera
-from proctor.sim.splat.campus.layout import Layout
+from proctor.sim.splat.camera import PinholeCamera
+from proctor.sim.splat.campus.layout import CampusLayout
 from proctor.sim.splat.campus.planning import plan_campus
 from proctor.sim.splat.rendering import open_renderer
 from proctor.sim.splat.scene.folder import MAP, load_scene
@@ -18,7 +18,7 @@ SIGHTS = ("Library", "Fountain", "Observatory", "Clock Tower", "Red Gate")
 SIZE = (480, 360)
 
 
-def facing(layout: Layout, name: str) -> Camera:
+def facing(layout: CampusLayout, name: str) -> PinholeCamera:
     """From eye height, at the place on a nearby path with the clearest view."""
     (centre,) = (landmark.centre for landmark in layout.landmarks if landmark.name == name)
     places = np.linspace(*np.array(layout.junctions)[np.array(layout.paths).T], 20).reshape(-1, 2)
@@ -26,7 +26,7 @@ def facing(layout: Layout, name: str) -> Camera:
     sight_lines = np.linspace(places, centre, 20)[1:]
     place = places[np.min([solid.distance_m(sight_lines) for solid in layout.scenery], axis=(0, 1)).argmax()]
     eye_m = layout.height_m(place) + 1.5
-    return Camera.look_at((*place, eye_m), (*centre, eye_m + 2), (0, 0, 1), fov_y_deg=60, size=SIZE)
+    return PinholeCamera.look_at((*place, eye_m), (*centre, eye_m + 2), (0, 0, 1), fov_y_deg=60, size=SIZE)
 
 
 def main() -> None:
@@ -36,7 +36,7 @@ def main() -> None:
             chart.thumbnail((1440, 1440))
             chart.convert("RGB").save(IMAGES / "campus-map.jpg", quality=88)
     layout = plan_campus()
-    aerial = Camera.look_at((-60, -105, 85), (0, -15, 0), (0, 0, 1), fov_y_deg=55, size=SIZE)
+    aerial = PinholeCamera.look_at((-60, -105, 85), (0, -15, 0), (0, 0, 1), fov_y_deg=55, size=SIZE)
     cameras = [aerial, *(facing(layout, name) for name in SIGHTS)]
     views = [
         view.pixels() for view in open_renderer(scene.gaussians).render(cameras, scene.source.background)

@@ -3,8 +3,8 @@
 from tempfile import TemporaryDirectory
 
 from scripts.screenshots.saving import page_of, save
+from tests.arm.resets import click_marks, true_marks
 from tests.console.operating import PATIENT_PAGE, at, press, sign_in, start
-from tests.console.resets import click_marks, true_marks
 
 STUDY = ["judge=operator", "+rig.mat=true", "protocol.tasks=[object_state]", "protocol.fraction=0.2"]
 

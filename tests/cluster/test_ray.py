@@ -10,13 +10,13 @@ import pytest
 
 import proctor
 from proctor import ProctorError
-from proctor.api.policy_specs import model_request
+from proctor.engine.policy_specs import model_request
 from proctor.study.folder import Study
-from proctor.study.journey import read_journey, read_pictures, trace_path
-from tests.campus.conftest import phone_folder
-from tests.campus.test_navigation import PLAIN, SMALL, cases
+from proctor.study.trajectory import read_pictures, read_trajectory, trace_path
+from tests.agents.scripted import ScriptedServer
 from tests.cluster import nodes
-from tests.vlm.scripted import ScriptedServer
+from tests.eval_protocols.campus.conftest import phone_folder
+from tests.eval_protocols.campus.test_navigation import PLAIN, SMALL, cases
 from tests.waiting import until
 
 __all__ = ["phone_folder"]
@@ -118,7 +118,7 @@ def test_a_scene_is_carried_to_the_workers(cluster, phone_folder, tmp_path):
     assert facts(tmp_path / "spread") == facts(tmp_path / "alone")
     for attempt in range(1, 5):
         here, there = (trace_path(tmp_path / study, attempt) for study in ("alone", "spread"))
-        assert read_journey(here) == read_journey(there)
+        assert read_trajectory(here) == read_trajectory(there)
         assert read_pictures(here) == read_pictures(there) != {}
 
 

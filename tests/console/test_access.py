@@ -10,9 +10,8 @@ from websockets.sync.client import connect
 
 from proctor import ProctorError
 from proctor.console import server
-from proctor.console.access import is_loopback
 from proctor.console.channel import Channel
-from proctor.console.server import Address, file_within, serve
+from proctor.console.server import Address, file_within, is_loopback, serve
 
 TOKEN = "a token of some length"
 LOOPBACK = Address("127.0.0.1", 0)

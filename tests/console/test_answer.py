@@ -1,4 +1,4 @@
-from proctor.console.answer import expected_answer
+from proctor.console.page_data import expected_answer
 from proctor.study.records import Trial
 
 

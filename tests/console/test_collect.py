@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.commands.small import SMALL_CAMERAS
+from tests.cli.small import SMALL_CAMERAS
 from tests.console.fingers import hold, look, pick_up, put_in_bowl, stage
 from tests.console.operating import PRESS_AT_THE_NEXT
 from tests.console.programs import serving

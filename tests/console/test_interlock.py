@@ -1,7 +1,7 @@
 import pytest
 
-from proctor.console.session.interlock import PAGE_LOST, Interlock
-from proctor.eval_protocols.operator import Controls
+from proctor.arm.operator import Controls
+from proctor.console.interlock import PAGE_LOST, Interlock
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ from playwright.sync_api import expect
 
 import proctor
 from proctor.study.folder import Study
+from tests.console.label.studies import MARKUP, POLICIES, SECRET, filmed_study, handles
 from tests.console.programs import serving
 from tests.datasets.recordings import frame_id
 from tests.datasets.tools.makers import record_with_lerobot
-from tests.labelling.studies import MARKUP, POLICIES, SECRET, filmed_study, handles
 from tests.scoring.studies import Written
 
 pytestmark = pytest.mark.slow

@@ -4,11 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 import proctor
-from proctor.api.settings import resolve
-from proctor.eval_protocols.collecting.collection import read_plan
-from proctor.eval_protocols.protocol import open_protocol
+from proctor.collection.dataset import read_plan
+from proctor.engine.overrides import resolve
+from proctor.engine.protocol import open_protocol
 from proctor.study.folder import Study
-from tests.commands.small import SMALL_CAMERAS
+from tests.cli.small import SMALL_CAMERAS
 from tests.console.fingers import stage
 from tests.console.operating import at, sign_in, write
 from tests.console.programs import serving

@@ -12,10 +12,10 @@ from playwright.sync_api import expect
 
 import proctor
 from proctor.study.folder import Study
-from tests.commands.small import FOUR_TRIALS, SMALL_CAMERAS
+from tests.cli.small import FOUR_TRIALS, SMALL_CAMERAS
 from tests.console.operating import PATIENT_PAGE, PRESS_AT_THE_NEXT, at, press, sign_in, start, write
 from tests.console.programs import serving
-from tests.live.operator import policy_file
+from tests.robot.live.operator import policy_file
 
 pytestmark = pytest.mark.slow
 

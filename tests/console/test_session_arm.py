@@ -5,14 +5,14 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.cameras.sources import frozen
 from tests.console.checkpoint_session import REST, run_to_the_report
 from tests.console.operating import PATIENT_PAGE, at, choose_home, press, sign_in, start
 from tests.console.programs import serving
 from tests.emulators.fixtures import servos
 from tests.emulators.so101 import HOME
-from tests.live.lab import lab
-from tests.live.operator import policy_file
+from tests.robot.cameras.sources import frozen
+from tests.robot.live.lab import lab
+from tests.robot.live.operator import policy_file
 from tests.waiting import until
 
 __all__ = ["lab", "servos"]

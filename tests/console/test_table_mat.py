@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from proctor.console.table.printing import mat_pdf
+from proctor.console.table import mat_pdf
 from proctor.core.mat import MARKS_M
 
 PX_PER_MM = 3

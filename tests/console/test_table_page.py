@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from proctor.console.channel import Channel
 from proctor.console.server import Address, serve
-from proctor.console.table.routes import table_router
-from tests.console.resets import (
+from proctor.console.table import table_router
+from tests.arm.resets import (
     SIZE,
     Photographer,
     Stand,

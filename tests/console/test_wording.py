@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from proctor.console.session.wording import motion_in_words
+from proctor.arm.motion import Tolerances, measure_motion
+from proctor.console.session import motion_in_words
 from proctor.datasets.traces import write_trace
-from proctor.eval_protocols.motion import Tolerances, measure_motion
 from tests.shipped import twin_spec
 
 SPEC = twin_spec()

@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from tests.campus.conftest import phone_folder
 from tests.docs.pages import ROOT
+from tests.eval_protocols.campus.conftest import phone_folder
 
 __all__ = ["phone_folder"]
 

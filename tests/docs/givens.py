@@ -12,9 +12,9 @@ from PIL import Image, ImageDraw
 import proctor
 from proctor.datasets.recorder import Recorder
 from proctor.sim.splat.gaussians import Gaussians
-from tests.city.test_import import ROWS, save
+from tests.api.cityarena.test_import import ROWS, save
 from tests.datasets.recordings import SPEC, stage, step
-from tests.splat.made_files import ply, ply_columns, random_scene, sog_members, zipped
+from tests.sim.splat.made_files import ply, ply_columns, random_scene, sog_members, zipped
 
 OUTCOMES = "task,episode,condition,paired_with,pi05,act\ncounting,0,ood,,0,0\ncounting,1,direct,0,1,0\n"
 

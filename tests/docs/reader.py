@@ -8,12 +8,12 @@ import pytest
 from typer.testing import CliRunner
 
 import proctor
-from proctor.api.policy_specs import parse_policy
-from proctor.api.recipes import resolve_recipe
-from proctor.api.settings import resolve
 from proctor.cli import app
+from proctor.engine.overrides import resolve
+from proctor.engine.policy_specs import parse_policy
 from proctor.study.folder import Study
-from tests.commands.small import SMALL_CAMERAS
+from proctor.training.recipe import resolve_recipe
+from tests.cli.small import SMALL_CAMERAS
 from tests.docs.pages import ROOT
 
 # Appended to the command that plans a study. Sim. is left out because its model is a download.

@@ -9,12 +9,12 @@ import h5py
 import pytest
 
 import proctor
-from proctor.api import settings
-from proctor.api.policy_specs import parse_policy
 from proctor.core import registry
-from proctor.core.files import read_yaml
+from proctor.core.utils.files import read_yaml
+from proctor.engine import overrides
+from proctor.engine.policy_specs import parse_policy
 from proctor.study.records import Verdict
-from tests.commands.test_install import UV
+from tests.cli.test_install import UV
 from tests.docs.givens import givens
 from tests.docs.pages import PAGES, Block, blocks
 from tests.docs.reader import call_of, follow
@@ -40,7 +40,7 @@ def test_the_configs_and_policies_that_pages_show_are_accepted(scratch):
         if "kind" in shown:
             checked += bool(parse_policy(str(file)))
         elif "rig" in shown or "protocol" in shown:
-            checked += bool(settings.resolve(config_file=file))
+            checked += bool(overrides.resolve(config_file=file))
     assert checked >= 10
 
 
@@ -88,7 +88,7 @@ def my_lab(scratch, monkeypatch):
 
 def _forget_plugins():
     registry.outside_packages.cache_clear()
-    settings._composed.cache_clear()
+    overrides._composed.cache_clear()
 
 
 @pytest.mark.slow

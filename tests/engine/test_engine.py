@@ -80,7 +80,7 @@ def test_an_attempt_that_kills_every_worker_is_the_only_void(study, coin):
 
 @pytest.mark.slow
 def test_workers_that_cannot_start_cost_no_trial_a_retry(study, coin, monkeypatch):
-    monkeypatch.setattr("proctor.eval_protocols.workers.LOSSES_FORGIVEN", 0)
+    monkeypatch.setattr("proctor.engine.executors.MAX_WORKER_RETRIES", 0)
     with pytest.raises(ProctorError, match="died before it could begin"):
         proctor.run(study, [coin("alpha", dies_on="opening")], COINS, workers=2)
     assert not snapshot(study).retries_used

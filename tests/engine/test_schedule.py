@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proctor.eval_protocols.schedule import balanced_orders, schedule
+from proctor.engine.schedule import balanced_orders, schedule
 from proctor.study.records import Trial
 
 

@@ -15,20 +15,20 @@ from openpyxl import Workbook
 from PIL import Image
 
 import proctor
-from proctor.core.pictures import DamagedPictureError, decoded
-from proctor.core.sheets import read_sheet
+from proctor.core.utils.pictures import DamagedPictureError, decoded
+from proctor.core.utils.spreadsheets import read_sheet
 from proctor.datasets import layout
 from proctor.datasets.clips import read_clips
 from proctor.datasets.recorder import Recorder
 from proctor.datasets.tools import importing
 from proctor.datasets.tools.source import Dataset
 from proctor.eval_protocols.cityarena.hub import read_rows
-from proctor.policies.checkpoint import Checkpoint
+from proctor.policies.lerobot.checkpoint import Checkpoint
 from proctor.sim.splat.formats import load
 from tests.datasets.recordings import SPEC, stage, step
 from tests.datasets.tools.test_hdf5 import write_aloha
 from tests.fuzz.mutations import ODD_VALUES, altered, flipped, from_file, readings, retyped, sampled
-from tests.splat.made_files import ply, ply_columns, random_scene, sog_members, spz, zipped
+from tests.sim.splat.made_files import ply, ply_columns, random_scene, sog_members, spz, zipped
 
 STORABLE = [value for value in ODD_VALUES if value not in (10**400, {}, {"x": {}})]
 TASK = {

@@ -19,31 +19,32 @@ from PIL import Image
 
 import proctor
 from proctor import ProctorError
-from proctor.api.settings import overridden, resolve
+from proctor.agents.models import open_model
+from proctor.agents.prompts import PromptConfig, frozen_prompt_config
 from proctor.console.server import Address, serve
 from proctor.core import limits
 from proctor.core.chat import Prompt, Turn
 from proctor.core.errors import PolicyFaultError
-from proctor.core.files import read_json, read_yaml
 from proctor.core.limits import Limit
-from proctor.core.pictures import DamagedPictureError, decoded
-from proctor.core.sheets import read_sheet
+from proctor.core.utils.files import read_json, read_yaml
+from proctor.core.utils.pictures import DamagedPictureError, decoded
+from proctor.core.utils.spreadsheets import read_sheet
 from proctor.datasets.tools.metadata import COUNTERS, read_info
 from proctor.datasets.tools.source import Dataset
-from proctor.eval_protocols.briefs import Brief, frozen_brief
-from proctor.eval_protocols.campus.qa.replies import read_choice
+from proctor.engine.overrides import overridden, resolve
+from proctor.engine.protocol import open_protocol
+from proctor.eval_protocols.campus.qa.runner import read_choice
 from proctor.eval_protocols.cityarena.hub import read_rows
-from proctor.eval_protocols.protocol import open_protocol
+from proctor.policies.api_keys import Credentials
+from proctor.policies.model_kinds import model_settings
 from proctor.policies.remote import arrays
-from proctor.policies.remote.link import MismatchError
-from proctor.policies.vlm.kinds import model_settings
-from proctor.policies.vlm.opening import Credentials, open_model
+from proctor.policies.remote.transport import MismatchError
 from proctor.sim.splat.scene.mask import is_painted
+from tests.agents.scripted import Response, ScriptedServer, completion
 from tests.datasets.tools import makers
 from tests.datasets.tools.test_hdf5 import write_aloha
 from tests.fuzz.mutations import from_file
-from tests.importing.test_sheets import workbook
-from tests.vlm.scripted import Response, ScriptedServer, completion
+from tests.scoring.importing.test_sheets import workbook
 
 TASK = {"task_id": 1, "task_type": "counting", "prompt": "Count.", "initial_index": 0, "answer": "3"}
 
@@ -53,7 +54,7 @@ def sheet(path):
 
 
 def prompt(path):
-    return frozen_brief({"prompt_file": path}, Brief(prompt={"system": "a"}))
+    return frozen_prompt_config({"prompt_file": path}, PromptConfig(prompt={"system": "a"}))
 
 
 def png():
@@ -248,7 +249,7 @@ def test_a_servers_nesting():
 def test_a_models_reply_is_measured_as_it_unpacks(monkeypatch):
     body = json.dumps(completion("Yes.")).encode().ljust(10_000)
     limit, bodies = Limit(len(body), "of them", "a reply", "Say less."), [body + b" ", body]
-    monkeypatch.setattr("proctor.policies.vlm.clients.MODEL_REPLY_BYTES", limit)
+    monkeypatch.setattr("proctor.core.limits.MODEL_REPLY_BYTES", limit)
     question = Prompt("", (Turn("user", ("Well?",)),))
     packed = {"content-encoding": "gzip"}
     with ScriptedServer(lambda _: Response(200, gzip.compress(bodies.pop()), packed)) as server:

@@ -8,17 +8,17 @@ import pytest
 from PIL import Image
 
 from proctor.core.chat import Picture
-from proctor.core.travel import Place, Sight
-from proctor.eval_protocols.campus.nav.replies import UnparseableError, read_actions
-from proctor.eval_protocols.campus.qa.replies import UnreadableError, read_choice
+from proctor.core.navigation import NavObservation, Pose2D
+from proctor.eval_protocols.campus.nav.model_agent import UnparseableError, read_actions
+from proctor.eval_protocols.campus.qa.runner import UnreadableError, read_choice
 from proctor.eval_protocols.cityarena.replies import read_leniently
 from proctor.policies.remote import arrays
-from proctor.policies.remote.groot_dialects import DIALECTS, read_modalities
-from proctor.policies.remote.link import MismatchError
+from proctor.policies.remote.groot import DIALECTS, read_modalities
+from proctor.policies.remote.transport import MismatchError
 from proctor.sim.city import wire
 from proctor.sim.city.actions import FRONT, MAP
 from proctor.sim.city.unity.requests import BadRequestError, read_request, sight_of
-from tests.campus import drawn
+from tests.eval_protocols.campus import drawn
 from tests.fuzz.mutations import ODD_VALUES, altered, flipped, readings, retyped, retyped_text
 
 PACKABLE = [
@@ -67,10 +67,11 @@ def test_unitys_lines():
         return sight_of(request, show_map=True) if isinstance(request, wire.Act) else None
 
     picture = Picture.of(Image.new("RGB", (4, 4), "red"), "png")
-    act = wire.Act.of(Sight(Place(x_m=1, y_m=2), {FRONT: picture, MAP: picture}))
+    act = wire.Act.of(NavObservation(Pose2D(x_m=1, y_m=2), {FRONT: picture, MAP: picture}))
     lines = [*retyped(act.line(), 200), *(json.dumps(v).encode() for v in altered(act.model_dump(), 100))]
     lines += [
-        wire.Act.of(Sight(None, {FRONT: Picture(data, "png")})).line() for data in flipped(picture.data, 100)
+        wire.Act.of(NavObservation(None, {FRONT: Picture(data, "png")})).line()
+        for data in flipped(picture.data, 100)
     ]
     for sight in filter(None, readings(read, lines, BadRequestError)):
         assert sight.pictures[FRONT].image().getpixel((0, 0)) == (255, 0, 0)

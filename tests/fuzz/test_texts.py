@@ -11,23 +11,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proctor import ProctorError
-from proctor.api.policy_specs import parse_policy
-from proctor.api.settings import overridden, resolve
-from proctor.core.files import read_yaml, typed_path
-from proctor.core.sheets import read_sheet
+from proctor.agents.prompts import PromptConfig, frozen_prompt_config
 from proctor.core.tabletop import Table
+from proctor.core.utils.files import read_yaml, typed_path
+from proctor.core.utils.spreadsheets import read_sheet
 from proctor.core.values import parse
 from proctor.datasets.tools.findings import numbered
-from proctor.eval_protocols.briefs import Brief, frozen_brief
+from proctor.engine.config import StudyConfig
+from proctor.engine.overrides import overridden, resolve
+from proctor.engine.policy_specs import parse_policy
+from proctor.engine.protocol import open_protocol
 from proctor.eval_protocols.cityarena.sheets import read_tasks
 from proctor.eval_protocols.cityarena.tasks import difficulty_named
 from proctor.eval_protocols.cityarena.upstream.reading import read_result, results_sheets
-from proctor.eval_protocols.config import StudyConfig
-from proctor.eval_protocols.protocol import open_protocol
 from proctor.eval_protocols.sheet.prompts import read_prompts
 from proctor.eval_protocols.spa_bench.planning.household.inventory import read_inventory
 from proctor.scoring.importing import import_files
-from tests.cityarena.samples import FILES
+from tests.eval_protocols.cityarena.samples import FILES
 from tests.fuzz.mutations import altered, from_file, readings, retyped, retyped_text
 from tests.shipped import shipped
 
@@ -143,8 +143,8 @@ def test_policy_files(tmp_path, policy):
 
 
 def test_prompt_files(tmp_path):
-    defaults = Brief(prompt={"system": "a", "task": "b"})
-    read = from_file(tmp_path / "p.yaml", lambda path: frozen_brief({"prompt_file": path}, defaults))
+    defaults = PromptConfig(prompt={"system": "a", "task": "b"})
+    read = from_file(tmp_path / "p.yaml", lambda path: frozen_prompt_config({"prompt_file": path}, defaults))
     for brief in readings(read, retyped(b"system: |\n  Walk {steps}.\ntask: 'Go'\n", 150)):
         assert all(text.strip() for text in brief["prompt"].values())
 

@@ -16,17 +16,17 @@ from unittest.mock import patch
 
 import numpy as np
 
-from proctor.core.arm import Briefing, Frame
+from proctor.arm.operator import EarlyEnd
+from proctor.arm.rollout import TimeLimits, roll_out
+from proctor.core.arm import EpisodeContext, Frame
 from proctor.core.clock import NS_PER_S
-from proctor.eval_protocols.operator import EarlyEnd
-from proctor.eval_protocols.rollout import TimeLimits, roll_out
-from proctor.policies.playback import Playback
+from proctor.policies.chunk_executor import ChunkExecutor
 from proctor.robot.arms import open_arm
 from proctor.robot.direct import DirectHardware
 from proctor.robot.live import LiveRig, LiveSettings
-from tests.arms.helpers import DEGREES, RAISED
 from tests.clock import ScheduledClock
 from tests.emulators.so101 import EmulatedArm
+from tests.robot.arms.helpers import DEGREES, RAISED
 from tests.shipped import shipped
 from tests.waiting import PATIENCE_S, until
 
@@ -102,7 +102,7 @@ def under_proctor(player, log, ticks, latencies):
         clock.after(round(next(latencies) * NS_PER_S / FPS), lambda: reply.set_result(chunk))
         return reply
 
-    class Lockstep(Playback):
+    class Lockstep(ChunkExecutor):
         def begin_tick(self, due_ns):
             _begin_tick(log, servos)
             super().begin_tick(due_ns)
@@ -112,7 +112,7 @@ def under_proctor(player, log, ticks, latencies):
         hardware = DirectHardware(open_arm(servos.settings | {"reply_timeout_s": 30}, SPEC), cameras, FPS)
         rig = LiveRig(LiveSettings(spec=SPEC, **shipped("live/safety")), hardware, clock)
         try:
-            player.reset(Briefing(INSTRUCTION, SEED))
+            player.reset(EpisodeContext(INSTRUCTION, SEED))
             playback = Lockstep(ask, player.config, rig.spec, clock)
             rollout = roll_out(rig, playback, EarlyEnd(), TimeLimits(ticks / FPS, 1), None)
         finally:

@@ -4,10 +4,10 @@ from unittest.mock import patch
 
 import numpy as np
 
-from proctor.api.policy_specs import parse_policy
 from proctor.core import registry
-from proctor.core.arm import Briefing, Frame, Observation
-from proctor.policies.candidate import Candidate
+from proctor.core.arm import EpisodeContext, Frame, Observation
+from proctor.engine.policy_specs import parse_policy
+from proctor.policies.handles import LocalPolicy
 from tests.shipped import twin_spec
 
 SPEC = twin_spec(cameras={"wrist": {"width": 64, "height": 48}})
@@ -16,7 +16,7 @@ SEEN = Observation(SPEC.home, 0, {"wrist": Frame(np.full((48, 64, 3), 90, np.uin
 
 
 def candidate(path, **settings):
-    return Candidate.build("policy", "lerobot", parse_policy(f"lerobot:{path}").settings | settings, SPEC)
+    return LocalPolicy.build("policy", "lerobot", parse_policy(f"lerobot:{path}").settings | settings, SPEC)
 
 
 def load(path, *, checked=False, **settings):
@@ -24,7 +24,7 @@ def load(path, *, checked=False, **settings):
     if checked:
         policy.check()
     policy.load()
-    policy.reset(Briefing("Wave.", 0))
+    policy.reset(EpisodeContext("Wave.", 0))
     return policy
 
 

@@ -7,13 +7,13 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from proctor.api.policy_specs import parse_policy
-from proctor.policies.candidate import Candidate
-from proctor.policies.isolated import IsolatedCandidate
+from proctor.engine.policy_specs import parse_policy
+from proctor.policies.handles import LocalPolicy
+from proctor.policies.policy_process import PolicyProcess
 from proctor.study.records import PolicyEntry
-from tests.arms.helpers import RAISED
 from tests.policies import checkpoints
 from tests.policies.lockstep import SPEC, Log, under_lerobot, under_proctor
+from tests.robot.arms.helpers import RAISED
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +43,7 @@ def settings_of(folder, **settings):
 
 
 def loaded(folder, **settings):
-    candidate = Candidate.build("policy", "lerobot", settings_of(folder, **settings), SPEC)
+    candidate = LocalPolicy.build("policy", "lerobot", settings_of(folder, **settings), SPEC)
     candidate.check()
     candidate.load()
     return candidate
@@ -151,7 +151,7 @@ def test_a_policy_in_its_own_process_sends_them_too(save):
     """Diffusion keeps the last frame, which the next one must not overwrite in the shared memory."""
     folder, ours, theirs = save("diffusion"), Log(), Log()
     under_lerobot(folder, theirs, TICKS)
-    player = IsolatedCandidate(PolicyEntry(name="policy", kind="lerobot", config=settings_of(folder)), SPEC)
+    player = PolicyProcess(PolicyEntry(name="policy", kind="lerobot", config=settings_of(folder)), SPEC)
     try:
         player.load()
         assert under_proctor(player, ours, TICKS, WITHIN_THE_TICK) == list(range(TICKS))

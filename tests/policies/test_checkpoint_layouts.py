@@ -8,7 +8,7 @@ import pytest
 
 import proctor
 from proctor import ProctorError
-from proctor.policies.checkpoint import Checkpoint
+from proctor.policies.lerobot.checkpoint import Checkpoint
 from proctor.study.folder import Study
 from tests.policies.checkpoints import edit_json, edit_tensors
 from tests.policies.studies import ONE_TRIAL, SEEN, SPEC, earlier_defaults, load

@@ -10,8 +10,8 @@ import yaml
 
 import proctor
 from proctor import ProctorError
+from proctor.arm.tabletop.goals import Setup
 from proctor.core.seeds import derive_seed
-from proctor.eval_protocols.spa_bench.goals import Setup
 from proctor.sim.tabletop.rig import open_twin
 from proctor.study.folder import Study
 from proctor.study.records import Verdict

@@ -11,11 +11,11 @@ import proctor
 from proctor import ProctorError
 from proctor.policies.training_data import TrainingRanges, training_poses, training_ranges
 from proctor.policies.units import refuse_another_arms_ranges
-from tests.arms.helpers import DEGREES
 from tests.emulators.fixtures import servos
-from tests.live.operator import ScriptedOperator
 from tests.policies.checkpoints import edit_tensors, policy_file
 from tests.policies.studies import ONE_TRIAL
+from tests.robot.arms.helpers import DEGREES
+from tests.robot.live.operator import ScriptedOperator
 from tests.shipped import twin_spec
 
 __all__ = ["servos"]

@@ -4,7 +4,7 @@ import pytest
 
 import proctor
 from proctor import ProctorError
-from proctor.policies.normalisation import check_loaded_statistics, check_saved_statistics
+from proctor.policies.lerobot.normalisation import check_loaded_statistics, check_saved_statistics
 from proctor.study.folder import Study
 from tests.policies.checkpoints import edit_json, edit_tensors
 from tests.policies.damage import each_damage_to_pi05

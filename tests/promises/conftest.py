@@ -6,7 +6,7 @@ import pytest
 from proctor.scoring.report.canvas import Canvas
 from proctor.study.folder import Study
 from proctor.study.records import Amendment
-from tests.city.drop_in import desk
+from tests.api.cityarena.drop_in import desk
 from tests.datasets.conftest import stock
 from tests.promises.kinds import KINDS
 

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import proctor
 from proctor.datasets import layout
 from proctor.study.folder import Study
-from proctor.study.journey import PICTURES, read_journey, trace_path
 from proctor.study.records import Verdict
-from tests.commands.small import FOUR_TRIALS
+from proctor.study.trajectory import PICTURES, read_trajectory, trace_path
+from tests.cli.small import FOUR_TRIALS
 
 _CAMERA = "rig.spec.cameras={wrist:null,middle:{width:64,height:48}}"
 _BRIEF = (_CAMERA, "protocol.time_limit_s=0.3")
@@ -56,7 +56,7 @@ class StudyKind:
         with h5py.File(path) as trace:
             if snapshot.manifest.report.attempts == "journeys":
                 pictures = {name: _digest(data[()]) for name, data in trace[PICTURES].items()}
-                return content | {"journey": read_journey(path), "pictures": pictures}
+                return content | {"journey": read_trajectory(path), "pictures": pictures}
             joints = trace["joints/measured"][()].tolist()
         return content | {"joints": joints, **_episode(self.episodes(root), recording.episode_index)}
 

@@ -8,7 +8,7 @@ import sqlite3
 from contextlib import closing, contextmanager
 from unittest.mock import patch
 
-from proctor.core import durable
+from proctor.core.utils import durable
 
 _CAPABILITIES_V3 = 0x20080522
 

@@ -11,15 +11,15 @@ import pytest
 
 import proctor
 from proctor import ProctorError
-from proctor.api.settings import resolve
-from proctor.core import durable
+from proctor.collection.dataset import open_collection, read_plan
+from proctor.collection.scripted import adopt_staged
+from proctor.core.utils import durable
 from proctor.datasets import layout
-from proctor.eval_protocols.collecting.collection import open_collection, read_plan
-from proctor.eval_protocols.collecting.unattended import adopt_staged
-from proctor.eval_protocols.protocol import open_protocol
-from proctor.eval_protocols.staging import Committer
+from proctor.engine.overrides import resolve
+from proctor.engine.protocol import open_protocol
+from proctor.engine.staging import StudyCommitter
 from proctor.study.folder import Study
-from proctor.study.journey import trace_path
+from proctor.study.trajectory import trace_path
 from tests.promises.commands import refused
 from tests.promises.kinds import KINDS
 from tests.promises.mishaps import contents, cut_short
@@ -227,7 +227,7 @@ def recovery(name, root):
     def of_a_study(root):
         study = Study.open(root)
         with study.writing() as store:
-            Committer(study, store, traits).recover(study.snapshot())
+            StudyCommitter(study, store, traits).recover(study.snapshot())
         return len(study.snapshot().attempts) + 1
 
     def of_a_collection(root):

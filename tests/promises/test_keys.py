@@ -8,12 +8,12 @@ import yaml
 import proctor
 from proctor import ProctorError
 from proctor.api.cityarena.models import credentials_for
-from proctor.policies.vlm.access import refuse_a_stored_key
+from proctor.policies.api_keys import refuse_a_stored_key
 from proctor.study.folder import Study
-from tests.commands.small import BRIEF
-from tests.servers.helpers import UNRECORDED, server_file, snapshot
-from tests.servers.stand_ins import Model, Vla0
-from tests.vlm.scripted import ScriptedServer
+from tests.agents.scripted import ScriptedServer
+from tests.cli.small import BRIEF
+from tests.policies.remote.helpers import UNRECORDED, server_file, snapshot
+from tests.policies.remote.stand_ins import Model, Vla0
 
 pytestmark = pytest.mark.slow
 

@@ -12,8 +12,8 @@ from itertools import count
 import numpy as np
 import pytest
 
-from proctor.core.processes import SPAWN
 from proctor.core.seeds import stream
+from proctor.core.utils.processes import SPAWN
 from tests.promises import killing
 
 pytestmark = pytest.mark.slow

@@ -13,9 +13,9 @@ import pytest
 import proctor
 from proctor.sim.splat.walking.site import fingerprint, open_site
 from proctor.study.folder import Study
-from proctor.study.journey import read_journey, read_pictures, trace_path
+from proctor.study.trajectory import read_pictures, read_trajectory, trace_path
+from tests.agents.scripted import ScriptedServer
 from tests.promises.commands import handles, labelling, linked_files, save_a_label
-from tests.vlm.scripted import ScriptedServer
 
 pytestmark = pytest.mark.slow
 
@@ -88,7 +88,7 @@ def test_a_campus_study_with_a_models_journeys(root):
         ("scripted", "total:input_tokens"): (2, 800),
     }
     assert pinned.items() <= figures.items()
-    journey = read_journey(trace_path(root, 1))
+    journey = read_trajectory(trace_path(root, 1))
     assert ([step.reply.text for step in journey.steps], journey.ending) == (
         [walk_on(None)] * 4,
         "out of calls",

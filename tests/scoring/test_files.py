@@ -8,7 +8,8 @@ from proctor.core.errors import ProctorError
 from proctor.core.values import parse
 from proctor.scoring.report.canvas import wrapped
 from proctor.study.folder import Study
-from proctor.study.records import Label, Recording, Trial, Void
+from proctor.study.labels import Label
+from proctor.study.records import Recording, Trial, Void
 from proctor.study.report_spec import ReportSpec
 from tests.scoring.studies import SPEC, Written, always, literal, make_study, matched, verdict
 

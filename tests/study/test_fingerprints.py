@@ -3,8 +3,8 @@
 import pytest
 
 from proctor.datasets.tools.fingerprint import fingerprint
-from proctor.policies.checkpoint import Checkpoint
-from proctor.policies.training.record import RECORD
+from proctor.policies.lerobot.checkpoint import Checkpoint
+from proctor.policies.training_record import RECORD
 from proctor.sim.splat.source import source_of
 
 

@@ -5,8 +5,9 @@ import pytest
 
 from proctor.core.errors import ProctorError
 from proctor.study.folder import Study
+from proctor.study.labels import Label
 from proctor.study.manifest import Manifest
-from proctor.study.records import Label, PolicyEntry, Trial, Verdict, Void
+from proctor.study.records import PolicyEntry, Trial, Verdict, Void
 from proctor.study.report_spec import ReportSpec
 from proctor.study.vocabulary import Vocabulary
 

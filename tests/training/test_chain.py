@@ -15,8 +15,8 @@ import pytest
 import proctor
 from proctor import ProctorError
 from proctor.datasets.tools.fingerprint import fingerprint
-from proctor.policies.training.run_folder import RunFolder
 from proctor.study.folder import Study
+from proctor.training.run_folder import RunFolder
 from tests.training.toys import TASK, TOY, logged_offline, losses, values
 from tests.waiting import PATIENCE_S, until
 

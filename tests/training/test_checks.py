@@ -7,13 +7,13 @@ import pytest
 
 import proctor
 from proctor import ProctorError
-from proctor.policies.training.run_folder import RunFolder
+from proctor.training.run_folder import RunFolder
 
 
 @pytest.fixture
 def jobs(monkeypatch):
     launched = []
-    monkeypatch.setattr("proctor.api.training.launch", lambda job, *others: launched.append(job))
+    monkeypatch.setattr("proctor.training.launch.launch", lambda job, *others: launched.append(job))
     return launched
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import proctor
 from proctor import ProctorError
-from proctor.api.settings import resolve
-from proctor.eval_protocols.protocol import open_protocol
+from proctor.engine.overrides import resolve
+from proctor.engine.protocol import open_protocol
 from tests.training.toys import TASK
 
 

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 from proctor import ProctorError
-from proctor.api.recipes import resolve_recipe
 from proctor.core import registry
-from proctor.policies.training.recipe import Schedule, lerobot_config
-from proctor.policies.training.trainer import parse_config
+from proctor.training.recipe import Schedule, lerobot_config, resolve_recipe
+from proctor.training.trainer import parse_config
 
 FRAMES_IN_THE_PAPER, UPDATES_IN_THE_PAPER = 612_733, 76_596
 RECIPES = sorted(registry.registered("recipe"))

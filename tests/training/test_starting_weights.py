@@ -10,9 +10,9 @@ import yaml
 
 import proctor
 from proctor import ProctorError
-from proctor.policies.training.record import read_record
-from proctor.policies.training.trainer import _train
 from proctor.policies.training_data import training_poses
+from proctor.policies.training_record import read_record
+from proctor.training.trainer import _train
 from tests.policies.checkpoints import SHALLOW_PI05
 from tests.policies.damage import each_damage_to_pi05
 
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def train(demos, pi05, backbone, tmp_path, monkeypatch):
     """One update of `recipe=pi05`, by the real trainer. It runs in this process, where pi0.5 is narrow."""
-    monkeypatch.setattr("proctor.api.training.launch", lambda job, _, hear, stopping: _train(job, hear))
+    monkeypatch.setattr("proctor.training.launch.launch", lambda job, _, hear, stopping: _train(job, hear))
     policy = SHALLOW_PI05 | {"image_resolution": [28, 28], "text_tokenizer_name": backbone}
     policy |= {"pretrained_path": str(pi05), "dtype": "float32", "gradient_checkpointing": False}
     recipe = {"recipe": "pi05", "batch_size": 2, "lerobot": {"policy": policy, "num_workers": 0}}

@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from proctor.agents.admission import admit_judge
 from proctor.api.cityarena.options import JudgeOptions, Options, variable
 from proctor.core.errors import ProctorError, unknown
-from proctor.eval_protocols.agents import Credentials, admit_judge
-from proctor.policies.vlm.access import origin_of
-from proctor.policies.vlm.kinds import model_kind, model_kinds
+from proctor.policies.api_keys import Credentials, origin_of
+from proctor.policies.model_kinds import model_kind, model_kinds
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_json, typed_path
+from proctor.core.utils.files import read_json, typed_path
 from proctor.core.values import Frozen, parse
 
 
-class Flag(NamedTuple):
+class CliFlag(NamedTuple):
     help: str
     variables: tuple[str, ...] = ()
 
@@ -34,89 +34,97 @@ Seconds = NonNegativeFloat
 
 
 class JudgeOptions(Frozen):
-    validation_model: Annotated[str, Flag("The judge of relational tasks.", ("LLM_VALIDATION_MODEL",))] = ""
-    validation_provider: Annotated[str, Flag("The judge's provider.", ("LLM_VALIDATION_PROVIDER",))] = ""
+    validation_model: Annotated[str, CliFlag("The judge of relational tasks.", ("LLM_VALIDATION_MODEL",))] = (
+        ""
+    )
+    validation_provider: Annotated[str, CliFlag("The judge's provider.", ("LLM_VALIDATION_PROVIDER",))] = ""
     validation_pretrained: Annotated[
-        str, Flag("The judge's name on its server.", ("LLM_VALIDATION_PRETRAINED",))
+        str, CliFlag("The judge's name on its server.", ("LLM_VALIDATION_PRETRAINED",))
     ] = ""
 
 
 class Options(JudgeOptions):
-    model: Annotated[str, Flag("The model to evaluate.", ("MODEL_NAME", "LLM_MODEL"))] = ""
+    model: Annotated[str, CliFlag("The model to evaluate.", ("MODEL_NAME", "LLM_MODEL"))] = ""
     provider: Annotated[
-        str, Flag("openai, azure, anthropic, gemini or openai-compatible.", ("PROVIDER", "LLM_PROVIDER"))
+        str, CliFlag("openai, azure, anthropic, gemini or openai-compatible.", ("PROVIDER", "LLM_PROVIDER"))
     ] = ""
     pretrained: Annotated[
-        str, Flag("Its name on a compatible server, or its Azure deployment.", ("LLM_PRETRAINED",))
+        str, CliFlag("Its name on a compatible server, or its Azure deployment.", ("LLM_PRETRAINED",))
     ] = ""
-    api_key: Annotated[str, Flag("In place of the provider's own variable.", ("EFFECTIVE_API_KEY",))] = Field(
+    api_key: Annotated[str, CliFlag("In place of the provider's own variable.", ("EFFECTIVE_API_KEY",))] = (
+        Field("", repr=False)
+    )
+    api_base: Annotated[str, CliFlag("Of a compatible server or of Azure. Otherwise LLM_API_BASE.")] = ""
+    extra_headers: Annotated[str, CliFlag("For that server, as JSON. Otherwise LLM_EXTRA_HEADERS.")] = Field(
         "", repr=False
     )
-    api_base: Annotated[str, Flag("Of a compatible server or of Azure. Otherwise LLM_API_BASE.")] = ""
-    extra_headers: Annotated[str, Flag("For that server, as JSON. Otherwise LLM_EXTRA_HEADERS.")] = Field(
-        "", repr=False
-    )
-    organization: Annotated[str, Flag("Has no effect.", ("OPENAI_ORG",))] = ""
-    max_tokens: Annotated[PositiveInt, Flag("Of a reply.", ("LLM_MAX_TOKENS",))] = 8192
-    temperature: Annotated[NonNegativeFloat | None, Flag("Not sent unless given.", ("LLM_TEMPERATURE",))] = (
-        None
-    )
-    prompt_file: Annotated[Path | None, Flag("Prompts to use in place of Proctor's own.")] = None
+    organization: Annotated[str, CliFlag("Has no effect.", ("OPENAI_ORG",))] = ""
+    max_tokens: Annotated[PositiveInt, CliFlag("Of a reply.", ("LLM_MAX_TOKENS",))] = 8192
+    temperature: Annotated[
+        NonNegativeFloat | None, CliFlag("Not sent unless given.", ("LLM_TEMPERATURE",))
+    ] = None
+    prompt_file: Annotated[Path | None, CliFlag("Prompts to use in place of Proctor's own.")] = None
 
-    tasks: Annotated[Path | None, Flag("The tasks' folder, `hub` or `town`. Otherwise the checkout's.")] = (
-        None
-    )
-    assets: Annotated[Path | None, Flag("The reference images, if they are not beside the tasks.")] = None
-    task_id: Annotated[Many, Flag("Ids and ranges, as in 5001,5003-5010. Repeatable.")] = ()
-    task_type: Annotated[Many, Flag("Families, as in Counting,MapNavigation. Repeatable.")] = ()
-    all: Annotated[bool, Flag("Every task.")] = False
+    tasks: Annotated[
+        Path | None, CliFlag("The tasks' folder, `hub` or `town`. Otherwise the checkout's.")
+    ] = None
+    assets: Annotated[Path | None, CliFlag("The reference images, if they are not beside the tasks.")] = None
+    task_id: Annotated[Many, CliFlag("Ids and ranges, as in 5001,5003-5010. Repeatable.")] = ()
+    task_type: Annotated[Many, CliFlag("Families, as in Counting,MapNavigation. Repeatable.")] = ()
+    all: Annotated[bool, CliFlag("Every task.")] = False
 
-    output_root: Annotated[Path, Flag("Where the run's folder goes.", ("OUTPUT_ROOT",))] = Path("outputs")
-    run_id: Annotated[str, Flag("The folder's name. Give it again to resume.", ("RUN_ID",))] = ""
-    experiment_id: Annotated[str, Flag("A label, and the start of a made-up run id.", ("EXPERIMENT_ID",))] = (
-        ""
-    )
-    append_results: Annotated[bool, Flag("Add tasks or a model to a run.", ("APPEND_RESULTS",))] = False
+    output_root: Annotated[Path, CliFlag("Where the run's folder goes.", ("OUTPUT_ROOT",))] = Path("outputs")
+    run_id: Annotated[str, CliFlag("The folder's name. Give it again to resume.", ("RUN_ID",))] = ""
+    experiment_id: Annotated[
+        str, CliFlag("A label, and the start of a made-up run id.", ("EXPERIMENT_ID",))
+    ] = ""
+    append_results: Annotated[bool, CliFlag("Add tasks or a model to a run.", ("APPEND_RESULTS",))] = False
     save_debug_artifacts: Annotated[
-        bool, Flag("Unpack each task's steps into debug/.", ("SAVE_DEBUG_ARTIFACTS",))
+        bool, CliFlag("Unpack each task's steps into debug/.", ("SAVE_DEBUG_ARTIFACTS",))
     ] = False
-    log_file: Annotated[str, Flag("The name of each task's log in debug/.")] = "agent_server.log"
-    log_level: Annotated[Level, Flag("DEBUG, INFO, WARNING or ERROR.")] = "INFO"
-    runner_log_file: Annotated[Path | None, Flag("Log here, not to the console.", ("RUNNER_LOG_FILE",))] = (
-        None
-    )
+    log_file: Annotated[str, CliFlag("The name of each task's log in debug/.")] = "agent_server.log"
+    log_level: Annotated[Level, CliFlag("DEBUG, INFO, WARNING or ERROR.")] = "INFO"
+    runner_log_file: Annotated[
+        Path | None, CliFlag("Log here, not to the console.", ("RUNNER_LOG_FILE",))
+    ] = None
     progress_log_interval: Annotated[
-        NonNegativeInt, Flag("Log one observation in so many. 0 is off.", ("PROGRESS_LOG_INTERVAL",))
+        NonNegativeInt, CliFlag("Log one observation in so many. 0 is off.", ("PROGRESS_LOG_INTERVAL",))
     ] = 10
-    stop_on_error: Annotated[bool, Flag("Stop at the first fault.")] = False
+    stop_on_error: Annotated[bool, CliFlag("Stop at the first fault.")] = False
     max_consecutive_errors: Annotated[
-        NonNegativeInt, Flag("Stop after so many faults in a row. 0 is off.", ("MAX_CONSECUTIVE_ERRORS",))
+        NonNegativeInt, CliFlag("Stop after so many faults in a row. 0 is off.", ("MAX_CONSECUTIVE_ERRORS",))
     ] = 0
 
-    host: Annotated[str, Flag("Where to listen for Unity.")] = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535), Flag("Unity dials the default. 0 takes any free one.")] = 8765
-    manage_unity: Annotated[bool, Flag("Enter and leave Play mode, and start the Editor if need be.")] = False
-    unity_quit: Annotated[bool, Flag("Quit an Editor that this run started.")] = False
-    unity_url: Annotated[str, Flag("The Editor's endpoint.", ("UNITY_URL",))] = "http://127.0.0.1:5005"
-    unity_path: Annotated[Path | None, Flag("The Editor's program.", ("UNITY_EDITOR_PATH",))] = None
+    host: Annotated[str, CliFlag("Where to listen for Unity.")] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535), CliFlag("Unity dials the default. 0 takes any free one.")] = (
+        8765
+    )
+    manage_unity: Annotated[bool, CliFlag("Enter and leave Play mode, and start the Editor if need be.")] = (
+        False
+    )
+    unity_quit: Annotated[bool, CliFlag("Quit an Editor that this run started.")] = False
+    unity_url: Annotated[str, CliFlag("The Editor's endpoint.", ("UNITY_URL",))] = "http://127.0.0.1:5005"
+    unity_path: Annotated[Path | None, CliFlag("The Editor's program.", ("UNITY_EDITOR_PATH",))] = None
     unity_project_path: Annotated[
-        Path | None, Flag("Otherwise the checkout's unity/.", ("UNITY_PROJECT_PATH",))
+        Path | None, CliFlag("Otherwise the checkout's unity/.", ("UNITY_PROJECT_PATH",))
     ] = None
     unity_start_arg: Annotated[
-        Many, Flag("For the Editor, as in --unity-start-arg=-logFile. Repeatable.")
+        Many, CliFlag("For the Editor, as in --unity-start-arg=-logFile. Repeatable.")
     ] = ()
-    unity_startup_delay: Annotated[Seconds, Flag("Seconds after starting the Editor.")] = 8
-    unity_request_timeout: Annotated[PositiveFloat, Flag("Seconds for /play or /stop to be answered.")] = 5
-    unity_max_attempts: Annotated[PositiveInt, Flag("At each /play or /stop.")] = 10
+    unity_startup_delay: Annotated[Seconds, CliFlag("Seconds after starting the Editor.")] = 8
+    unity_request_timeout: Annotated[PositiveFloat, CliFlag("Seconds for /play or /stop to be answered.")] = 5
+    unity_max_attempts: Annotated[PositiveInt, CliFlag("At each /play or /stop.")] = 10
     unity_retry_base_delay: Annotated[
-        Seconds, Flag("Seconds before the second attempt. It then doubles.")
+        Seconds, CliFlag("Seconds before the second attempt. It then doubles.")
     ] = 2
-    unity_retry_max_delay: Annotated[Seconds, Flag("Seconds at which the doubling ends.")] = 15
-    unity_activity_timeout: Annotated[Seconds, Flag("Seconds for a first observation. 0 is off.")] = 120
-    unity_idle_timeout: Annotated[Seconds, Flag("Seconds for each later one. 0 is off.")] = 240
-    server_ready_timeout: Annotated[Seconds, Flag("Has no effect.", ("SERVER_READY_TIMEOUT",))] = 10
-    post_stop_delay: Annotated[Seconds, Flag("Seconds after /stop.", ("POST_STOP_DELAY",))] = 1.5
-    restart_delay: Annotated[Seconds, Flag("Further seconds before the next /play.", ("RESTART_DELAY",))] = 3
+    unity_retry_max_delay: Annotated[Seconds, CliFlag("Seconds at which the doubling ends.")] = 15
+    unity_activity_timeout: Annotated[Seconds, CliFlag("Seconds for a first observation. 0 is off.")] = 120
+    unity_idle_timeout: Annotated[Seconds, CliFlag("Seconds for each later one. 0 is off.")] = 240
+    server_ready_timeout: Annotated[Seconds, CliFlag("Has no effect.", ("SERVER_READY_TIMEOUT",))] = 10
+    post_stop_delay: Annotated[Seconds, CliFlag("Seconds after /stop.", ("POST_STOP_DELAY",))] = 1.5
+    restart_delay: Annotated[
+        Seconds, CliFlag("Further seconds before the next /play.", ("RESTART_DELAY",))
+    ] = 3
 
     @property
     def checkout(self) -> Path | None:
@@ -199,9 +207,9 @@ _LIMITS = {
 _DATASET = {key: f"CITYARENA_DATASET_{key.upper()}" for key in ("repo", "config", "split", "revision")}
 
 
-def flags(model: type[JudgeOptions]) -> dict[str, Flag]:
+def flags(model: type[JudgeOptions]) -> dict[str, CliFlag]:
     return {
-        name: next(note for note in field.metadata if isinstance(note, Flag))
+        name: next(note for note in field.metadata if isinstance(note, CliFlag))
         for name, field in model.model_fields.items()
     }
 

@@ -1,33 +1,77 @@
 """`proctor cityarena run` and `proctor cityarena rescore`."""
 
+import json
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from proctor.api.cityarena.logs import TaskLog, run_log
 from proctor.api.cityarena.models import credentials_for, judge_of
 from proctor.api.cityarena.options import JudgeOptions, Options, completed, read_options
 from proctor.api.cityarena.study import Opened, open_run
 from proctor.api.running import run_slots
 from proctor.core.errors import FaultError, ProctorError
-from proctor.core.words import counted
-from proctor.eval_protocols.agents import JUDGE, lending
+from proctor.core.progress import Progress
+from proctor.core.utils.words import counted
 from proctor.eval_protocols.cityarena.judging import UNJUDGED
 from proctor.eval_protocols.cityarena.rescoring import Rescored, rescore
 from proctor.eval_protocols.cityarena.upstream import results
 from proctor.eval_protocols.cityarena.upstream.debug import write_debug
 from proctor.eval_protocols.cityarena.upstream.launches import Launches
 from proctor.eval_protocols.cityarena.upstream.metadata import Inputs, Metadata, RunStatus
-from proctor.eval_protocols.cityarena.upstream.summary import Tally, summary_lines
-from proctor.eval_protocols.engine import Progress
+from proctor.eval_protocols.cityarena.upstream.summary import RunTally, summary_lines
+from proctor.policies.api_keys import JUDGE, using_credentials
 from proctor.study.folder import Study
 from proctor.study.snapshot import Snapshot
 
+_FORMAT = logging.Formatter("%(asctime)s [%(levelname)s] %(message)s")
+
 log = logging.getLogger(__name__)
+
+
+class TaskLog(logging.Handler):
+    """Prints events as they come, and keeps the lines of the task in hand."""
+
+    def __init__(self, run_id: str, level: int) -> None:
+        super().__init__()
+        self._run_id, self._kept_level = run_id, level
+        self._lines: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if event := getattr(record, "event", None):
+            print(json.dumps(event | {"run_id": self._run_id}, ensure_ascii=False), flush=True)
+        if record.levelno >= self._kept_level:
+            self._lines.append(_FORMAT.format(record) + "\n")
+
+    def take(self) -> str:
+        lines, self._lines = self._lines, []
+        return "".join(lines)
+
+
+@contextmanager
+def run_log(options: Options, folder: Path) -> Iterator[TaskLog]:
+    level = logging.getLevelNamesMapping()[options.log_level]
+    console = logging.StreamHandler()
+    console.addFilter(lambda record: getattr(record, "on_console", True))
+    outlets: list[logging.Handler] = [] if options.runner_log_file else [console]
+    if name := options.runner_log_file or (options.save_debug_artifacts and "runner.log"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        outlets.append(logging.FileHandler(folder / name, encoding="utf-8"))
+    for outlet in outlets:
+        outlet.setLevel(level)
+        outlet.setFormatter(_FORMAT)
+    logger, task_log = logging.getLogger("proctor"), TaskLog(folder.name, level)
+    with ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(min(level, logging.INFO))
+        for handler in (*outlets, task_log):
+            logger.addHandler(handler)
+            stack.callback(handler.close)
+            stack.callback(logger.removeHandler, handler)
+        yield task_log
 
 
 @dataclass(frozen=True)
@@ -50,7 +94,7 @@ def run_cityarena(overrides: Sequence[str] = (), **options: Any) -> CityRun:
     """
     chosen, now = read_options(options), datetime.now()
     opened = open_run(chosen, overrides, now)
-    with run_log(chosen, opened.session.study.root) as task_log, lending(opened.credentials):
+    with run_log(chosen, opened.session.study.root) as task_log, using_credentials(opened.credentials):
         return _Run(opened, chosen, task_log).carry_out()
 
 
@@ -67,7 +111,7 @@ def rescore_cityarena(study: str | Path, *, everything: bool = False, **judge: A
     own = opened.manifest.config.get("protocol", {}).get("judge")
     keys = other.credentials if other else credentials_for(own, agents)
     try:
-        with lending({JUDGE: keys}):
+        with using_credentials({JUDGE: keys}):
             return rescore(opened, {"kind": other.kind, **other.settings} if other else None, everything)
     finally:
         # Another writer keeps results.csv up to date itself.
@@ -109,7 +153,7 @@ class _Run:
         finally:
             metadata.write(status)
             self._summarise(status)
-        tally = Tally(opened.trials, self._rows)
+        tally = RunTally(opened.trials, self._rows)
         return CityRun(self._study.root, tally.score, tally.count("scored_success") / tally.scheduled, error)
 
     def _show(self, progress: Progress) -> None:

@@ -11,21 +11,21 @@ import yaml
 
 from proctor.api.cityarena.models import agent_of, credentials_for, judge_of
 from proctor.api.cityarena.options import Options
-from proctor.api.policy_specs import PolicyRequest, model_request
-from proctor.api.session import Session, open_session
-from proctor.api.settings import resolve
 from proctor.core.errors import ProctorError
-from proctor.core.nested import merged
-from proctor.core.words import counted
-from proctor.eval_protocols.agents import JUDGE, Credentials, lending
+from proctor.core.utils.nested import merged
+from proctor.core.utils.words import counted
+from proctor.engine.config import Component
+from proctor.engine.opening import OpenedStudy, open_study
+from proctor.engine.overrides import resolve
+from proctor.engine.policy_specs import PolicyRequest, model_request
 from proctor.eval_protocols.cityarena.judging import judge_name
 from proctor.eval_protocols.cityarena.protocol import CityArena
 from proctor.eval_protocols.cityarena.selection import select
-from proctor.eval_protocols.cityarena.tasks import Task
+from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.eval_protocols.cityarena.upstream import results
 from proctor.eval_protocols.cityarena.upstream.launches import Labels, Launch, Launches
 from proctor.eval_protocols.cityarena.upstream.metadata import read_metadata
-from proctor.eval_protocols.config import Component
+from proctor.policies.api_keys import JUDGE, Credentials, using_credentials
 from proctor.study.folder import Study
 from proctor.study.records import Amendment, Trial
 from proctor.study.snapshot import Snapshot
@@ -33,7 +33,7 @@ from proctor.study.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class Opened:
-    session: Session
+    session: OpenedStudy
     launch: Launch
     trials: list[Trial]
     """The selection, in running order."""
@@ -70,8 +70,8 @@ def open_run(options: Options, overrides: Sequence[str], now: datetime) -> Opene
         config = merged(config, {"protocol": further | ({} if before else {"ids": ids})})
         file.write_text(yaml.safe_dump(config), encoding="utf-8")
         judges_keys = judge.credentials if judge else credentials_for(city.model_judge, [agent.kind])
-        with lending({JUDGE: judges_keys}):
-            session = open_session(folder, [request], overrides, file, to_run=True)
+        with using_credentials({JUDGE: judges_keys}):
+            session = open_study(folder, [request], overrides, file, to_run=True)
     notes = [*session.notes, *_add_trials(session, ids)]
     snapshot = session.study.snapshot()
     if request.name not in (policy.name for policy in session.policies):
@@ -131,11 +131,11 @@ def _refuse_all_but_resuming(folder: Path, before: Snapshot, policy: str, ids: l
     )
 
 
-def _add_trials(session: Session, ids: list[int]) -> list[str]:
+def _add_trials(session: OpenedStudy, ids: list[int]) -> list[str]:
     study, config = session.study, session.protocol.config
     with study.writing() as store:
         planned = study.snapshot().trials
-        known = {int(trial.id): Task.of(trial) for trial in planned}
+        known = {int(trial.id): CityTask.of(trial) for trial in planned}
         if not (new := [id_ for id_ in ids if id_ not in known]):
             return []
         # Planned beside the earlier tasks, so that a repeat is marked. Not those that would ask for a judge.

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from proctor.core.errors import ProctorError
 from proctor.core.values import parse
-from proctor.eval_protocols.cityarena.town.city import Town, TownSettings
+from proctor.eval_protocols.cityarena.town.backend import TownBackend, TownSettings
 from proctor.eval_protocols.cityarena.town.files import write_tasks
 from proctor.sim.city import wire
-from proctor.sim.city.town.client import EDITOR_PORT, Client, Editor, PlayRun
+from proctor.sim.city.town.client import EDITOR_PORT, Client, PlayRun, TownEditor
 from proctor.sim.city.town.planning import plan_town
 from proctor.sim.city.town.world import FRAME_PX
 from proctor.sim.splat.extra import require_splat_extra
@@ -16,7 +16,7 @@ from proctor.sim.splat.extra import require_splat_extra
 
 def write_town_tasks(folder: str | Path, *, seed: int = 0) -> Path:
     """Write the town's tasks and reference images in 360CityArena's layout. Returns the folder of CSVs."""
-    return write_tasks(Town(TownSettings(), seed), Path(folder))
+    return write_tasks(TownBackend(TownSettings(), seed), Path(folder))
 
 
 def play_town(
@@ -43,6 +43,6 @@ def play_town(
         say(f"{dialling}, and plays whatever it offers. Ctrl-C ends it.")
         while True:
             PlayRun(client).play()
-    with Editor(client, editor_port) as editor:
+    with TownEditor(client, editor_port) as editor:
         say(f"{dialling} on each POST to http://127.0.0.1:{editor.server_port}/play. Ctrl-C ends it.")
         editor.serve_forever()

@@ -1,5 +1,5 @@
 # Anthropic: `anthropic:MODEL`, with ANTHROPIC_API_KEY.
-_target_: proctor.policies.vlm.providers.anthropic
+_target_: proctor.agents.providers.model.anthropic
 interface: chat
 model: null
 max_tokens: 8192

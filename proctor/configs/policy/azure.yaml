@@ -1,5 +1,5 @@
 # Azure OpenAI: `azure:DEPLOYMENT`, with AZURE_OPENAI_ENDPOINT and AZURE_OPENAI_API_KEY.
-_target_: proctor.policies.vlm.providers.azure
+_target_: proctor.agents.providers.model.azure
 interface: chat
 model: null
 max_tokens: 8192

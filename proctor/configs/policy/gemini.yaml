@@ -1,5 +1,5 @@
 # Google: `gemini:MODEL`, with GOOGLE_API_KEY or GEMINI_API_KEY.
-_target_: proctor.policies.vlm.providers.gemini
+_target_: proctor.agents.providers.model.gemini
 interface: chat
 model: null
 max_tokens: 8192

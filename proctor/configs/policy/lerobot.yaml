@@ -1,5 +1,5 @@
 # Any LeRobot checkpoint: `lerobot:PATH_OR_HUB_ID`.
-_target_: proctor.policies.lerobot_policy.LeRobotPolicy
+_target_: proctor.policies.lerobot.policy.LeRobotPolicy
 path: null
 revision: null           # of a model on the Hub
 device: null             # null picks the best one present

@@ -1,5 +1,5 @@
 # vLLM, Ollama, `transformers serve` and the like: `openai-compatible:MODEL@URL`.
-_target_: proctor.policies.vlm.providers.compatible
+_target_: proctor.agents.providers.model.compatible
 interface: chat
 model: null
 max_tokens: 8192

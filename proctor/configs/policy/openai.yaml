@@ -1,5 +1,5 @@
 # OpenAI: `openai:MODEL`, with OPENAI_API_KEY. docs/models.md lists every setting.
-_target_: proctor.policies.vlm.providers.openai
+_target_: proctor.agents.providers.model.openai
 interface: chat
 model: null
 max_tokens: 8192

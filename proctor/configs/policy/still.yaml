@@ -1,4 +1,4 @@
 # Never moves. A scripted baseline for Spa-Bench on the twin.
-_target_: proctor.eval_protocols.spa_bench.baselines.still
+_target_: proctor.arm.tabletop.baselines.still
 privileged: true
 cameras: {}

@@ -5,7 +5,7 @@ defaults:
   - /spa_bench/vocabulary@_here_  # for its failure modes
   - _self_
 
-_target_: proctor.eval_protocols.pick_place.protocol.PickPlace
+_target_: proctor.eval_protocols.pick_place.PickPlace
 object: {id: tape_ball, name: blue tape ball, category: tape ball, size_m: [0.036, 0.036, 0.036],
          twin: {shape: tape_ball, colours: [blue]}}
 region:

@@ -9,21 +9,20 @@ from typing import Any, cast
 import numpy as np
 from pydantic import ValidationError
 
+from proctor.arm.paced_twin import PacedTwin
+from proctor.arm.protocol import open_rig
+from proctor.collection.teleop import Axes, JogTeleop, LeaderTeleop
 from proctor.console.channel import Command
 from proctor.console.live_view import LiveView
 from proctor.core.arm import Joints, Observation
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.tabletop import Scene
 from proctor.core.values import parse
-from proctor.eval_protocols.arm_setup import open_rig, rig_spec
-from proctor.eval_protocols.collecting.following import Follower
-from proctor.eval_protocols.collecting.jogging import Axes, Jogger
-from proctor.eval_protocols.config import StudyConfig
-from proctor.eval_protocols.paced import PacedTwin
+from proctor.engine.config import StudyConfig, rig_spec
 from proctor.robot.devices import Leader
 from proctor.robot.live import LiveRig, Safety
 from proctor.robot.teleop import glide
-from proctor.sim.tabletop.bodies import Body
+from proctor.sim.tabletop.bodies import ItemBody
 from proctor.sim.tabletop.kinematics import GRIPPER, gripper_percent
 from proctor.sim.tabletop.rig import TwinRig
 
@@ -31,7 +30,7 @@ _OPENINGS_M = np.linspace(0, 0.1, 21)
 _GRIPPER_AT_OPENINGS = [gripper_percent(opening_m) for opening_m in _OPENINGS_M]
 
 
-class Bench(ABC):
+class TeleopRig(ABC):
     """It is also the desk's `Controls`."""
 
     by: str
@@ -41,7 +40,7 @@ class Bench(ABC):
     def prepare(self, scene: Scene, start: Joints | None) -> None: ...
 
     @abstractmethod
-    def steering(self) -> Jogger | Follower:
+    def steering(self) -> JogTeleop | LeaderTeleop:
         """For one episode."""
 
     @abstractmethod
@@ -71,9 +70,9 @@ class Bench(ABC):
         self.rig.close()
 
 
-def open_bench(config: StudyConfig, live: LiveView, attending: Callable[[], bool]) -> Bench:
+def open_teleop_rig(config: StudyConfig, live: LiveView, attending: Callable[[], bool]) -> TeleopRig:
     if rig_spec(config).has_truth:
-        return TwinBench(cast(TwinRig, open_rig(config)), live, attending)
+        return TwinTeleopRig(cast(TwinRig, open_rig(config)), live, attending)
     settings = config.rig.settings
     if "ros" not in settings and not settings.get("leader"):
         raise ProctorError(f"rig={config.rig.name} has no leader arm to demonstrate with. Add rig.leader.")
@@ -82,24 +81,24 @@ def open_bench(config: StudyConfig, live: LiveView, attending: Callable[[], bool
         from proctor.robot.ros.rig import RosRig
 
         remote = cast(RosRig, open_rig(config))
-        return LeaderBench(remote, remote.open_leader(), safety, live)
+        return LeaderTeleopRig(remote, remote.open_leader(), safety, live)
     from proctor.robot.arms import open_leader
 
     # The leader comes first, so that a missing one never leaves the follower under torque.
     with ExitStack() as opened:
         leader = open_leader(settings["leader"], rig_spec(config))
         opened.callback(leader.close)
-        bench = LeaderBench(cast(LiveRig, open_rig(config)), leader, safety, live)
+        bench = LeaderTeleopRig(cast(LiveRig, open_rig(config)), leader, safety, live)
         opened.pop_all()
     return bench
 
 
-class TwinBench(Bench):
+class TwinTeleopRig(TeleopRig):
     by = "keyboard or gamepad"
 
     def __init__(self, twin: TwinRig, live: LiveView, attending: Callable[[], bool]) -> None:
         self.twin, self.rig = twin, PacedTwin(twin, attending)
-        self._live, self._jogger = live, Jogger(twin)
+        self._live, self._jogger = live, JogTeleop(twin)
         self._scene: Scene | None = None
 
     def prepare(self, scene: Scene, start: Joints | None) -> None:
@@ -109,14 +108,14 @@ class TwinBench(Bench):
             glide(self.twin, start)
         self._live.offer(self.rig.observe(self.rig.spec.cameras).frames)
 
-    def steering(self) -> Jogger:
-        self._jogger = Jogger(self.twin)
+    def steering(self) -> JogTeleop:
+        self._jogger = JogTeleop(self.twin)
         return self._jogger
 
     def from_above(self, observation: Observation) -> dict[str, Any]:
         assert self._scene
         truth, joints = self.twin.truth(), observation.joints
-        bodies = map(Body.at, (placed.item for placed in self._scene.placements), truth.poses)
+        bodies = map(ItemBody.at, (placed.item for placed in self._scene.placements), truth.poses)
         x_m, y_m, z_m = truth.grip_m.round(4).tolist()
         return {
             "bowl": self._scene.table.bowl.model_dump(),
@@ -150,7 +149,7 @@ class TwinBench(Bench):
                 self._jogger.push(Axes.model_validate(command.get("axes")))
 
 
-class LeaderBench(Bench):
+class LeaderTeleopRig(TeleopRig):
     by = "leader arm"
     rig: LiveRig
 
@@ -163,8 +162,8 @@ class LeaderBench(Bench):
         """The person leads the arm to any start but home."""
         self.rig.reset(scene)
 
-    def steering(self) -> Follower:
-        return Follower(self._leader, self.rig.spec, self._safety.slow_speed_per_s)
+    def steering(self) -> LeaderTeleop:
+        return LeaderTeleop(self._leader, self.rig.spec, self._safety.slow_speed_per_s)
 
     def glance(self) -> str:
         problem = self.rig.glance()

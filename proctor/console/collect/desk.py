@@ -12,7 +12,7 @@ _IDLE_S = 0.1
 _MOVING = ("homing", "gripper", "joining", "positioning", "recording")
 
 
-class Controls(Protocol):
+class TeleopControls(Protocol):
     """Called on the page's thread, in the order in which the person acted."""
 
     def stop(self) -> None: ...
@@ -24,10 +24,10 @@ class Controls(Protocol):
     def steer(self, command: Command) -> None: ...
 
 
-class Desk:
+class CollectController:
     def __init__(self, silence_s: float) -> None:
         self.channel = Channel(self._hear, self._lose_page, silence_s)
-        self.controls: Controls | None = None
+        self.controls: TeleopControls | None = None
         """None until the rig is open."""
         self._lock = threading.Lock()
         self._answers: queue.SimpleQueue[Command] = queue.SimpleQueue()

@@ -6,23 +6,21 @@ from functools import partial
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
-from proctor.console.collect.benches import open_bench
-from proctor.console.collect.desk import Desk
-from proctor.console.collect.session import QuitError, Session
-from proctor.console.collect.syllabus import Syllabus
-from proctor.console.home_page import chosen_pose, home_state
+from proctor.arm.home import HomeQuestion, Pose
+from proctor.arm.protocol import ArmProtocol
+from proctor.arm.reset_check.checker import ResetChecker
+from proctor.collection.dataset import Collection, with_the_datasets_home
+from proctor.collection.queue import DemoQueue, scenes_for
+from proctor.console.collect.benches import open_teleop_rig
+from proctor.console.collect.desk import CollectController
+from proctor.console.collect.session import QuitError, TeleopSession
 from proctor.console.live_view import LiveView
+from proctor.console.page_data import chosen_pose, home_state
 from proctor.console.server import Address, file_within, serve
-from proctor.console.table import SetUpTable
-from proctor.console.table.routes import table_router
+from proctor.console.table import table_router
+from proctor.core.progress import Progress
 from proctor.datasets import layout
-from proctor.eval_protocols.arm_protocol import ArmProtocol
-from proctor.eval_protocols.arm_setup import rig_spec
-from proctor.eval_protocols.collecting.collection import Collection
-from proctor.eval_protocols.collecting.free import scenes_for
-from proctor.eval_protocols.collecting.home import with_the_datasets_home
-from proctor.eval_protocols.engine import Progress
-from proctor.eval_protocols.home import HomeQuestion, Pose
+from proctor.engine.config import rig_spec
 from proctor.robot.live import LEFT_HOLDING, LiveRig
 
 
@@ -36,12 +34,12 @@ def collect_by_hand(
 ) -> None:
     config, rules = protocol.config, protocol.arm_rules()
     scenes = scenes_for(instruction, protocol.demonstration_plan().trials, rules.scene) if instruction else []
-    syllabus = Syllabus(collection, rules, instruction, scenes)
+    syllabus = DemoQueue(collection, rules, instruction, scenes)
     if limit == 0 or syllabus.next() is None:
         return
     total = min(filter(None, (limit, len(collection.remaining()))), default=0)
-    desk, live = Desk(config.runtime.page_silence_s), LiveView()
-    table = SetUpTable(collection.root / layout.TABLE, rig_spec(config), live)
+    desk, live = CollectController(config.runtime.page_silence_s), LiveView()
+    table = ResetChecker(collection.root / layout.TABLE, rig_spec(config), live.newest)
     routers = (
         desk.channel.router,
         live.router,
@@ -55,9 +53,9 @@ def collect_by_hand(
         except QuitError:
             desk.close({"stage": "closed", "warnings": [], **_counts(collection)})
             return
-        desk.controls = bench = open_bench(config, live, lambda: desk.channel.attended)
+        desk.controls = bench = open_teleop_rig(config, live, lambda: desk.channel.attended)
         try:
-            session = Session(collection, syllabus, rules, bench, desk, live, table)
+            session = TeleopSession(collection, syllabus, rules, bench, desk, live, table)
             session.run(limit, lambda kept: show(Progress(kept, total)))
         finally:
             last = _counts(collection)
@@ -71,7 +69,7 @@ def collect_by_hand(
             desk.close({"stage": "closed", "warnings": warnings, **last})
 
 
-def _choose_home(desk: Desk, live: LiveView, question: HomeQuestion) -> Pose:
+def _choose_home(desk: CollectController, live: LiveView, question: HomeQuestion) -> Pose:
     rig, pose = question.rig, None
     rig.viewer = live.offer
     state = {"stage": "choose_home", "cameras": list(rig.spec.cameras), "kept": 0} | home_state(question)
@@ -89,7 +87,7 @@ def _counts(collection: Collection) -> dict[str, int]:
     return {"kept": len(collection.kept), "planned": len(collection.plan.trials)}
 
 
-def _routes(collection: Collection, syllabus: Syllabus) -> APIRouter:
+def _routes(collection: Collection, syllabus: DemoQueue) -> APIRouter:
     router = APIRouter()
     router.add_api_route("/coverage", syllabus.coverage)
 

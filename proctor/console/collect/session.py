@@ -4,25 +4,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
-from proctor.console.answer import expected_answer
+from proctor.arm.operator import EarlyEnd
+from proctor.arm.protocol import ArmRules
+from proctor.arm.reset_check.checker import ResetChecker
+from proctor.collection.dataset import Collection, Fate, Remarks, read_remarks
+from proctor.collection.queue import DemoQueue
+from proctor.collection.teleop import LeaderTeleop
 from proctor.console.channel import Command
-from proctor.console.collect.benches import Bench, TwinBench
-from proctor.console.collect.desk import Desk
-from proctor.console.collect.syllabus import Syllabus
-from proctor.console.collect.taking import Attendant, Taker
+from proctor.console.collect.benches import TeleopRig, TwinTeleopRig
+from proctor.console.collect.desk import CollectController
+from proctor.console.collect.taking import DemoRecorder, TeleopMonitor
 from proctor.console.live_view import LiveView
-from proctor.console.table import SetUpTable
+from proctor.console.page_data import expected_answer
 from proctor.core.arm import Observation
 from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
 from proctor.core.tabletop import Scene
 from proctor.datasets.staged import video_file
-from proctor.eval_protocols.collecting.collection import Collection, read_remarks
-from proctor.eval_protocols.collecting.following import Follower
-from proctor.eval_protocols.collecting.records import Fate, Remarks
-from proctor.eval_protocols.operator import EarlyEnd
-from proctor.eval_protocols.protocol import Job, Outcome
-from proctor.eval_protocols.staging import stage
-from proctor.eval_protocols.stations import ArmRules
+from proctor.engine.protocol import Job, Outcome
+from proctor.engine.staging import stage
 from proctor.robot.live import LiveRig
 from proctor.study.records import Trial
 
@@ -35,14 +34,14 @@ class QuitError(Exception):
 
 
 @dataclass
-class Session:
+class TeleopSession:
     collection: Collection
-    syllabus: Syllabus
+    syllabus: DemoQueue
     rules: ArmRules
-    bench: Bench
-    desk: Desk
+    bench: TeleopRig
+    desk: CollectController
     live: LiveView
-    table: SetUpTable
+    table: ResetChecker
 
     def run(self, limit: int | None, on_kept: Callable[[int], None]) -> None:
         collection = self.collection
@@ -105,14 +104,14 @@ class Session:
 
     def _record(self, trial: Trial, before: Remarks) -> str:
         steering, limit_s = self.bench.steering(), self.rules.limits.attempt_s
-        if isinstance(steering, Follower) and not self._take_start_pose(trial, steering):
+        if isinstance(steering, LeaderTeleop) and not self._take_start_pose(trial, steering):
             return ""
         judged = self._on_twin and not self.syllabus.free
-        referee = self.rules.referee(cast(TwinBench, self.bench).twin, trial) if judged else EarlyEnd()
-        attendant = Attendant(self.desk, self.bench, self.live, referee.watch)
+        referee = self.rules.referee(cast(TwinTeleopRig, self.bench).twin, trial) if judged else EarlyEnd()
+        attendant = TeleopMonitor(self.desk, self.bench, self.live, referee.watch)
         job = self.collection.start(self.bench.by, trial)
         self.desk.begin(self._state("recording", trial, limit_s=limit_s, elapsed_s=0), *_FATES)
-        outcome = stage(Taker(attendant, steering, referee, limit_s, before), job)
+        outcome = stage(DemoRecorder(attendant, steering, referee, limit_s, before), job)
         if outcome.void:
             self.collection.decide(job, "redone", outcome.void.reason)
             return outcome.void.reason
@@ -122,7 +121,7 @@ class Session:
         self.collection.undecided.append((job, outcome))
         return ""
 
-    def _take_start_pose(self, trial: Trial, follower: Follower) -> bool:
+    def _take_start_pose(self, trial: Trial, follower: LeaderTeleop) -> bool:
         """A leader that was waiting at home, as it should be for this start, needs no second key."""
         joined = False
 
@@ -137,7 +136,7 @@ class Session:
             return False
 
         self.desk.begin(self._state("joining", trial), "redo")
-        attendant = Attendant(self.desk, self.bench, self.live, is_ready)
+        attendant = TeleopMonitor(self.desk, self.bench, self.live, is_ready)
         rollout = attendant.run(follower, _LONGEST_POSITIONING_S)
         if rollout.ended_by:
             raise rollout.ended_by

@@ -6,22 +6,19 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from proctor.arm.rollout import Rollout, SuccessDetector, TimeLimits, roll_out
+from proctor.arm.runner import unpaused
+from proctor.collection.dataset import Remarks, write_remarks
+from proctor.collection.teleop import JogTeleop, LeaderTeleop
 from proctor.console.channel import Command
-from proctor.console.collect.benches import Bench
-from proctor.console.collect.desk import Desk
+from proctor.console.collect.benches import TeleopRig
+from proctor.console.collect.desk import CollectController
 from proctor.console.live_view import LiveView
 from proctor.core.arm import Observation, Step
 from proctor.core.clock import NS_PER_S
 from proctor.datasets.episode_writer import EpisodeWriter
 from proctor.datasets.staged import StagedEpisode
-from proctor.eval_protocols.collecting.collection import write_remarks
-from proctor.eval_protocols.collecting.following import Follower
-from proctor.eval_protocols.collecting.jogging import Jogger
-from proctor.eval_protocols.collecting.records import Remarks
-from proctor.eval_protocols.protocol import Job, Outcome
-from proctor.eval_protocols.referee import Referee
-from proctor.eval_protocols.rollout import Rollout, TimeLimits, roll_out
-from proctor.eval_protocols.stations import unpaused
+from proctor.engine.protocol import Job, Outcome
 from proctor.study.records import Recording
 
 _TICKS_PER_UPDATE = 2
@@ -29,18 +26,18 @@ _TOLERABLE_SHARE_OF_BAD_FRAMES = 0.02
 
 
 @dataclass
-class Attendant:
+class TeleopMonitor:
     """Stands where a referee does: shows each tick to the page, and ends the loop at the person's key."""
 
-    desk: Desk
-    bench: Bench
+    desk: CollectController
+    bench: TeleopRig
     live: LiveView
     is_over: Callable[[Observation], bool]
     answer: Command | None = None
     _times_ns: list[int] = field(default_factory=list)
 
     def run(
-        self, steering: Jogger | Follower, limit_s: float, record: Callable[[Step], None] | None = None
+        self, steering: JogTeleop | LeaderTeleop, limit_s: float, record: Callable[[Step], None] | None = None
     ) -> Rollout:
         with unpaused(self.bench.rig):
             return roll_out(self.bench.rig, steering, self, TimeLimits(limit_s, 0), record)
@@ -62,12 +59,12 @@ class Attendant:
 
 
 @dataclass
-class Taker:
+class DemoRecorder:
     """A `Runner` for one take."""
 
-    attendant: Attendant
-    steering: Jogger | Follower
-    referee: Referee
+    attendant: TeleopMonitor
+    steering: JogTeleop | LeaderTeleop
+    referee: SuccessDetector
     limit_s: float
     before: Remarks
 

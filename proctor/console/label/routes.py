@@ -7,9 +7,9 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 from pydantic import Field, NonNegativeFloat
 
-from proctor.console.json_text import PageResponse
-from proctor.console.label.desk import Desk, Queue, Rollout, View
-from proctor.console.label.showing import Json, describe, opinions
+from proctor.console.label.rater_view import Json, describe, opinions
+from proctor.console.label.service import LabelItem, LabelService, Queue, RaterView
+from proctor.console.page_data import PageResponse
 from proctor.console.server import file_within
 from proctor.core.values import Frozen
 from proctor.scoring.agreement import agreements
@@ -20,7 +20,7 @@ from proctor.study.vocabulary import titles
 _NO_DATE = "Thu, 01 Jan 1970 00:00:00 GMT"
 
 
-class Saying(Frozen):
+class LabelRequest(Frozen):
     handle: str
     rater: Annotated[str, Field(max_length=60)]
     role: Literal["rating", "settlement"] = "rating"
@@ -33,13 +33,13 @@ class Saying(Frozen):
     suggested: bool = False
 
 
-class Undoing(Frozen):
+class UndoRequest(Frozen):
     rater: str
     label: int
 
 
 class Routes:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: LabelService) -> None:
         self._desk = desk
         self.router = APIRouter()
         self.router.add_api_route("/study", self._study)
@@ -106,24 +106,24 @@ class Routes:
             raise HTTPException(404, "The video is cut short. Restore it from a copy.")
         return FileResponse(path, 200, undated, "video/mp4")
 
-    def _save(self, saying: Saying) -> Json:
+    def _save(self, saying: LabelRequest) -> Json:
         said = saying.model_dump(exclude={"handle", "rater"})
         self._desk.save(saying.handle, Label(author=saying.rater, author_kind="person", **said))
         return {}
 
-    def _undo(self, undoing: Undoing) -> Json:
+    def _undo(self, undoing: UndoRequest) -> Json:
         undone = self._desk.undo(self._desk.view().rater(undoing.rater), undoing.label)
         handles = {rollout.attempt: handle for handle, rollout in self._desk.view().rollouts.items()}
         return {"handle": handles.get(undone.attempt), "label": undone.judgement.model_dump()}
 
 
-def _is_done(rollout: Rollout, queue: Queue, rater: str) -> bool:
+def _is_done(rollout: LabelItem, queue: Queue, rater: str) -> bool:
     return (
         rollout.panel.settlement is not None if queue == "disagreements" else rater in rollout.panel.ratings
     )
 
 
-def _agreement(view: View) -> list[str]:
+def _agreement(view: RaterView) -> list[str]:
     return [
         f"{found.about} ({', '.join(found.raters)}; {found.kappa.rollouts:,} in common). "
         f"{found.kappa.describe()}"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from proctor.core.pictures import decoded
+from proctor.core.utils.pictures import decoded
 from proctor.datasets import layout
 
 VELOCITY = "observation.velocity"

@@ -8,10 +8,10 @@ import pyarrow as pa
 from PIL import Image
 
 from proctor.core.errors import ProctorError
-from proctor.core.pictures import DamagedPictureError, decoded
+from proctor.core.utils.pictures import DamagedPictureError, decoded
 from proctor.datasets import layout
-from proctor.datasets.tools.footage import TOLERANCE_S, footage
 from proctor.datasets.tools.source import DamageError, Dataset, Episode, Span, numbers
+from proctor.datasets.tools.video_index import TOLERANCE_S, read_video_index
 
 DEPTH = "depth_mm."
 _TRIM = "`proctor dataset trim` cuts an episode to its shortest stream."
@@ -51,14 +51,14 @@ def streams(dataset: Dataset, episode: Episode) -> dict[str, Span]:
 
 def whole_stream(dataset: Dataset, span: Span) -> int:
     """Its number of frames, or 0 if it is damaged: it has none, or goes on after a gap."""
-    fps, video = dataset.info.fps, footage(dataset.root, span.file)
+    fps, video = dataset.info.fps, read_video_index(dataset.root, span.file)
     count = video.count(span, fps)
     ends = video.first(span) + count == len(video.times_s) or count == round((span.to_s - span.from_s) * fps)
     return count if ends else 0
 
 
 def video_faults(dataset: Dataset, key: str, span: Span, length: int) -> Iterator[str]:
-    video = footage(dataset.root, span.file)
+    video = read_video_index(dataset.root, span.file)
     if key in dataset.info.features and video.size != (size := dataset.info.features[key].size):
         yield f"{key} is {video.size[0]}x{video.size[1]}, and {layout.INFO} says {size[0]}x{size[1]}."
     first, count = video.first(span), video.count(span, dataset.info.fps)

@@ -10,39 +10,39 @@ import pyarrow as pa
 from proctor.datasets import layout
 from proctor.datasets.tools import checks
 from proctor.datasets.tools.fingerprint import fingerprint
-from proctor.datasets.tools.footage import footage
 from proctor.datasets.tools.metadata import Derivation
 from proctor.datasets.tools.output import Progress, Written, new_folder
-from proctor.datasets.tools.reels import SharedFiles
+from proctor.datasets.tools.remux import SharedFiles
 from proctor.datasets.tools.source import Dataset, Episode
-from proctor.datasets.tools.writer import Piece, Writer
+from proctor.datasets.tools.video_index import read_video_index
+from proctor.datasets.tools.writer import EpisodeSlice, Writer
 
 _REWRITTEN = (layout.INFO, layout.STATS, layout.TASKS, layout.MANIFEST)
 _ORIGIN = ("source", "source_episode")
 
 
-def piece_of(
+def slice_of(
     dataset: Dataset, episode: Episode, rows: pa.Table, streams: Collection[str], source: int = 0
-) -> Piece:
+) -> EpisodeSlice:
     checks.require_sound(dataset, episode, rows, streams)
     videos, depth = {}, {}
     for key, span in checks.streams(dataset, episode).items():
         if key in streams:
-            video = footage(dataset.root, span.file)
+            video = read_video_index(dataset.root, span.file)
             if key in episode.videos:
                 videos[key] = video, video.first(span)
             else:
                 depth[key.removeprefix(checks.DEPTH)] = video, 0
     listed = {**episode.listed, **dict(zip(_ORIGIN, (source, episode.index), strict=True))}
-    return Piece(rows, dataset.instructions(rows), videos, depth, listed)
+    return EpisodeSlice(rows, dataset.instructions(rows), videos, depth, listed)
 
 
-def whole_piece(dataset: Dataset, episode: Episode, rows: pa.Table) -> Piece:
+def whole_slice(dataset: Dataset, episode: Episode, rows: pa.Table) -> EpisodeSlice:
     checks.require_length(dataset, episode, rows)
-    return piece_of(dataset, episode, rows, checks.streams(dataset, episode))
+    return slice_of(dataset, episode, rows, checks.streams(dataset, episode))
 
 
-def sliced(piece: Piece, start: int) -> Piece:
+def sliced(piece: EpisodeSlice, start: int) -> EpisodeSlice:
     return replace(
         piece,
         rows=piece.rows.slice(start),
@@ -84,7 +84,7 @@ def rewrite(
     dataset: Dataset,
     out: Path,
     tool: str,
-    pieces: Iterator[Piece],
+    pieces: Iterator[EpisodeSlice],
     notes: Callable[[], Iterable[str]],
     progress: Progress,
 ) -> Written:

@@ -16,7 +16,7 @@ from proctor.datasets.tools.cameras import short_name
 from proctor.datasets.tools.metadata import COUNTERS, SETUP
 from proctor.datasets.tools.output import Progress, Written, new_folder
 from proctor.datasets.tools.source import Dataset, numbers
-from proctor.datasets.tools.writer import Piece
+from proctor.datasets.tools.writer import EpisodeSlice
 
 type Pictures = Iterator[NDArray[np.uint8]]
 
@@ -31,7 +31,7 @@ def export(dataset: Dataset, out: Path, compress: bool, progress: Progress) -> W
         if not compress:
             _require_room(dataset, cameras, root)
         for episode, rows in dataset.read():
-            piece = copying.whole_piece(dataset, episode, rows)
+            piece = copying.whole_slice(dataset, episode, rows)
             with h5py.File(root / f"episode_{episode.index}.hdf5", "w") as file:
                 _write_arrays(file, dataset, piece)
                 file.attrs["compress"] = compress
@@ -58,7 +58,7 @@ def _require_room(dataset: Dataset, cameras: list[str], root: Path) -> None:
         )
 
 
-def _write_arrays(file: h5py.File, dataset: Dataset, piece: Piece) -> None:
+def _write_arrays(file: h5py.File, dataset: Dataset, piece: EpisodeSlice) -> None:
     """The attributes beyond ALOHA's `sim` and `compress` are what `import` needs to restore the dataset."""
     info = dataset.info
     file.attrs.update(format_version=layout.FORMAT_VERSION, sim=bool(dataset.simulated), fps=info.fps)
@@ -83,7 +83,7 @@ def _write_arrays(file: h5py.File, dataset: Dataset, piece: Piece) -> None:
         file[name].attrs[aloha.DERIVED] = "qpos"
 
 
-def _pictures(dataset: Dataset, piece: Piece, key: str) -> Pictures:
+def _pictures(dataset: Dataset, piece: EpisodeSlice, key: str) -> Pictures:
     if key not in piece.videos:
         return (np.asarray(checks.picture(dataset, key, cell).convert("RGB")) for cell in piece.rows[key])
     video, first = piece.videos[key]

@@ -11,7 +11,7 @@ _RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
 
 
 @dataclass(frozen=True)
-class Finding:
+class DatasetFinding:
     text: str
     episodes: tuple[int, ...] = ()
     """Empty where it concerns the whole dataset."""
@@ -20,7 +20,7 @@ class Finding:
         return f"{named(self.episodes).capitalize()}: {self.text}" if self.episodes else self.text
 
 
-class Findings:
+class DatasetFindings:
     """Says each thing once, with all the episodes that it is true of."""
 
     def __init__(self) -> None:
@@ -29,11 +29,11 @@ class Findings:
     def add(self, text: str, *episodes: int) -> None:
         self._episodes.setdefault(text, set()).update(episodes)
 
-    def __iter__(self) -> Iterator[Finding]:
-        return (Finding(text, tuple(sorted(episodes))) for text, episodes in self._episodes.items())
+    def __iter__(self) -> Iterator[DatasetFinding]:
+        return (DatasetFinding(text, tuple(sorted(episodes))) for text, episodes in self._episodes.items())
 
 
-def labelled(errors: Iterable[Finding], warnings: Iterable[Finding]) -> list[str]:
+def labelled(errors: Iterable[DatasetFinding], warnings: Iterable[DatasetFinding]) -> list[str]:
     return [*(f"ERROR    {error}" for error in errors), *(f"WARNING  {warning}" for warning in warnings)]
 
 

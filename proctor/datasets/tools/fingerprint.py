@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from proctor.core.digests import sha256_of
+from proctor.core.utils.files import sha256_of
 from proctor.datasets import layout
 
 _TABLES = (layout.INFO, layout.STATS, layout.TASKS, "meta/episodes/*/*.parquet", "data/*/*.parquet")

@@ -17,16 +17,16 @@ from numpy.typing import NDArray
 from proctor.core import limits
 from proctor.core.arm import CameraSpec, Frame
 from proctor.core.errors import ProctorError
+from proctor.core.utils.versions import refuse_newer
 from proctor.core.values import Frozen
-from proctor.core.versions import refuse_newer
 from proctor.datasets import layout, stats
 from proctor.datasets.tools import aloha
 from proctor.datasets.tools.findings import named
-from proctor.datasets.tools.footage import footage
 from proctor.datasets.tools.metadata import COUNTERS, SETUP, Derivation, Info
 from proctor.datasets.tools.output import Progress, Written, new_folder
-from proctor.datasets.tools.reels import PackedFiles
-from proctor.datasets.tools.writer import Piece, Writer
+from proctor.datasets.tools.remux import PackedFiles
+from proctor.datasets.tools.video_index import read_video_index
+from proctor.datasets.tools.writer import EpisodeSlice, Writer
 from proctor.datasets.video import ColourEncoder
 
 _SUFFIXES = (".hdf5", ".h5")
@@ -82,9 +82,11 @@ def import_files(
                 instructions = _instructions(file, instruction)
             if set(instructions) != {instruction}:
                 kept_own.append(writer.episodes)
-            videos = {layout.video_key(name): (footage(root, drafts[name]), 0) for name in own}
+            videos = {layout.video_key(name): (read_video_index(root, drafts[name]), 0) for name in own}
             writer.add(
-                Piece(rows, instructions, videos, listed=listed | _flat(_picture_stats(own, len(rows))))
+                EpisodeSlice(
+                    rows, instructions, videos, listed=listed | _flat(_picture_stats(own, len(rows)))
+                )
             )
             for name in own:
                 counts[name] += own[name]

@@ -3,17 +3,113 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import get_args
 
-from proctor.core.errors import ProctorError
-from proctor.core.words import counted
+from proctor.core.arm import Unit
+from proctor.core.errors import ProctorError, unknown
+from proctor.core.utils.words import counted
+from proctor.datasets import layout
 from proctor.datasets.tools import checks, copying
-from proctor.datasets.tools.agreement import common_info
-from proctor.datasets.tools.cameras import MOMENTS, PooledPictures, of_cameras, short_name
-from proctor.datasets.tools.metadata import Info
+from proctor.datasets.tools.cameras import MOMENTS, PooledPictures, chosen_cameras, of_cameras, short_name
+from proctor.datasets.tools.metadata import Feature, Info
 from proctor.datasets.tools.output import Progress, Written, new_folder
-from proctor.datasets.tools.reels import PackedFiles
+from proctor.datasets.tools.remux import PackedFiles
 from proctor.datasets.tools.source import Dataset
 from proctor.datasets.tools.writer import Writer
+
+_RENAMED = {"so101_follower": "so_follower"}
+"""LeRobot has had two names for the SO-101."""
+
+
+_CURE = (
+    "Only datasets of one rig, rate and units can be merged. --camera keeps the cameras that they share, "
+    "and --units states the units of those that declare none."
+)
+
+
+def common_info(datasets: Sequence[Dataset], cameras: Sequence[str], units: Sequence[str]) -> Info:
+    """`units` are for the datasets that declare none. Columns that some dataset lacks are left out."""
+    infos = [_narrowed(dataset, cameras, units) for dataset in datasets]
+    first = _described(infos[0])
+    for dataset, info in zip(datasets[1:], infos[1:], strict=True):
+        other = _described(info)
+        if differing := [name for name in first | other if first.get(name) != other.get(name)]:
+            lines = [
+                f"  {name}: {first.get(name, 'none')}, against {other.get(name, 'none')}"
+                for name in differing
+            ]
+            raise ProctorError("\n".join([f"{datasets[0].root} differs from {dataset.root}:", *lines, _CURE]))
+    if {True, False} <= {dataset.simulated for dataset in datasets}:
+        raise ProctorError(
+            "Some of these datasets are simulated and some are real. Merge each kind by itself."
+        )
+    features = {
+        key: _common(feature, [info.features[key] for info in infos])
+        for key, feature in infos[0].features.items()
+        if all(key in info.features and _kind(info.features[key]) == _kind(feature) for info in infos)
+    }
+    return infos[0].model_copy(update={"features": features, "splits": {}})
+
+
+def _narrowed(dataset: Dataset, cameras: Sequence[str], units: Sequence[str]) -> Info:
+    for unit in units:
+        if unit not in get_args(Unit):
+            raise unknown("unit", unit, get_args(Unit))
+    kept = chosen_cameras(dataset, cameras)
+    dropped = of_cameras([key for key in dataset.cameras if key not in kept])
+    features = {key: feature for key, feature in dataset.info.features.items() if key not in dropped}
+    for key in (layout.STATE, layout.ACTION) if units else ():
+        if key not in features or features[key].shape != (len(units),):
+            raise ProctorError(
+                f"--units needs one unit for each joint of {key} in {dataset.root}, "
+                "as in degrees,degrees,degrees,degrees,degrees,percent."
+            )
+        if declared := features[key].units:
+            if declared != tuple(units):
+                raise ProctorError(
+                    f"{dataset.root} is in {', '.join(declared)}, and --units converts nothing."
+                )
+        else:
+            features[key] = features[key].model_copy(update={"units": tuple(units)})
+    return dataset.info.model_copy(update={"features": features})
+
+
+def _described(info: Info) -> dict[str, str]:
+    described = {
+        "robot type": _RENAMED.get(info.robot_type or "", str(info.robot_type)),
+        "fps": f"{info.fps:g}",
+    }
+    for key, feature in info.features.items():
+        if feature.is_camera:
+            # How depth was quantised decides what its pixels mean.
+            depth = {
+                name: v
+                for name, v in (feature.info or {}).items()
+                if "depth" in name or "log" in name or "shift" in name
+            }
+            coding = f" of depth {depth}" if feature.is_depth else ""
+            described[f"camera {short_name(key)}"] = (
+                f"{'x'.join(map(str, feature.size))} {feature.dtype}{coding}"
+            )
+        elif checks.is_learned(key):
+            described[key] = f"{feature.dtype} {list(feature.shape)} ({', '.join(feature.labels)})"
+            described[f"units of {key}"] = ", ".join(feature.units or ["undeclared"])
+    return described
+
+
+def _kind(feature: Feature) -> object:
+    return feature.dtype, feature.size if feature.is_camera else feature.shape
+
+
+def _common(feature: Feature, others: Sequence[Feature]) -> Feature:
+    """Each video file states its own codec, so codecs may differ. What is not true of all is not claimed."""
+    if feature.info is None:
+        return feature
+    shared = {
+        name: value if all((other.info or {}).get(name, value) == value for other in others) else None
+        for name, value in feature.info.items()
+    }
+    return feature.model_copy(update={"info": shared})
 
 
 def merge(
@@ -42,7 +138,7 @@ def merge(
         for number, (dataset, chosen) in enumerate(sources):
             for episode, rows in dataset.read(chosen=chosen):
                 checks.require_length(dataset, episode, rows)
-                writer.add(copying.piece_of(dataset, episode, rows, streams, number))
+                writer.add(copying.slice_of(dataset, episode, rows, streams, number))
                 for key in kept:
                     own = {name: episode.listed.get(f"stats/{key}/{name}") for name in MOMENTS}
                     if stats := own if all(own.values()) else dataset.stats.get(key):

@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from proctor.core import limits
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_json
+from proctor.core.utils.files import read_json
 from proctor.core.values import Frozen, parse
 from proctor.datasets import layout
 

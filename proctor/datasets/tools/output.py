@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from proctor.core import durable
 from proctor.core.errors import ProctorError
-from proctor.core.locks import sole_writer
-from proctor.core.words import counted
+from proctor.core.utils import durable
+from proctor.core.utils.locks import sole_writer
+from proctor.core.utils.words import counted
 
 type Progress = Callable[[int, int], None]
 """Told the episodes done, and their total."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
-from proctor.core.sheets import Sheet, normalise, read_sheet
-from proctor.core.words import counted
+from proctor.core.utils.spreadsheets import Sheet, normalise, read_sheet
+from proctor.core.utils.words import counted
 from proctor.datasets.tools import copying
 from proctor.datasets.tools.findings import numbered
 from proctor.datasets.tools.output import Progress, Written
 from proctor.datasets.tools.source import Dataset
-from proctor.datasets.tools.writer import Piece
+from proctor.datasets.tools.writer import EpisodeSlice
 
 _EPISODE = ("episode", "episodes", "episode_index")
 _PLAIN = ("instruction", "prompt", "task")
@@ -38,9 +38,9 @@ def relabel(dataset: Dataset, out: Path, sheet: Path, progress: Progress) -> Wri
     changes = _read_changes(read_sheet(sheet, (*_EPISODE, *_NEW, *_OLD, *_PLAIN)), dataset)
     changed: list[int] = []
 
-    def pieces() -> Iterator[Piece]:
+    def pieces() -> Iterator[EpisodeSlice]:
         for episode, rows in dataset.read():
-            piece = copying.whole_piece(dataset, episode, rows)
+            piece = copying.whole_slice(dataset, episode, rows)
             new = _new_instructions(changes, episode.index, set(piece.instructions))
             if any(old != text for old, text in new.items()):
                 changed.append(episode.index)

@@ -17,7 +17,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from proctor.core import limits
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_json
+from proctor.core.utils.files import read_json
 from proctor.datasets import journal, layout
 from proctor.datasets.tools.metadata import COUNTERS, DERIVATION, SETUP, Derivation, Info, read_info
 from proctor.study.folder import Study
@@ -83,10 +83,10 @@ class Dataset:
         return sorted({*found, *(self.manifest.rig.depth_cameras if self.manifest else ())})
 
     @cached_property
-    def manifest(self) -> journal.Manifest | None:
+    def manifest(self) -> journal.DatasetManifest | None:
         """Only a dataset that is as Proctor recorded it has one."""
         path = self.root / layout.MANIFEST
-        return journal.read(journal.Manifest, path) if path.exists() else None
+        return journal.read(journal.DatasetManifest, path) if path.exists() else None
 
     @cached_property
     def simulated(self) -> bool | None:

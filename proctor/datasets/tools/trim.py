@@ -9,13 +9,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError
-from proctor.core.words import counted
+from proctor.core.utils.words import counted
 from proctor.datasets import layout
 from proctor.datasets.tools import checks, copying
 from proctor.datasets.tools.findings import named
 from proctor.datasets.tools.output import Progress, Written
 from proctor.datasets.tools.source import Dataset, numbers
-from proctor.datasets.tools.writer import Piece
+from proctor.datasets.tools.writer import EpisodeSlice
 
 BASELINE_FRAMES = MOVING_FRAMES = 5
 
@@ -56,7 +56,7 @@ def trim(dataset: Dataset, out: Path, threshold: float | None, keep: int, progre
     tails: dict[int, int] = {}
     still: list[int] = []
 
-    def pieces() -> Iterator[Piece]:
+    def pieces() -> Iterator[EpisodeSlice]:
         for episode, rows in dataset.read():
             spans = checks.streams(dataset, episode)
             filmed = [checks.whole_stream(dataset, span) for span in spans.values()]
@@ -64,7 +64,7 @@ def trim(dataset: Dataset, out: Path, threshold: float | None, keep: int, progre
             shortest = min([len(rows), *filter(None, filmed)])
             if shortest < len(rows):
                 tails[episode.index] = len(rows) - shortest
-            piece = copying.piece_of(dataset, episode, rows.slice(0, shortest), spans)
+            piece = copying.slice_of(dataset, episode, rows.slice(0, shortest), spans)
             first = onset(numbers(rows, layout.ACTION), threshold)
             if first is None or first >= shortest:
                 still.append(episode.index)

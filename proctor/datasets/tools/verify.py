@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from proctor.core.errors import ProctorError
-from proctor.core.words import counted
+from proctor.core.utils.words import counted
 from proctor.datasets import layout
 from proctor.datasets.tools import checks, timing
-from proctor.datasets.tools.findings import Finding, Findings, labelled
-from proctor.datasets.tools.footage import TOLERANCE_S, footage
+from proctor.datasets.tools.findings import DatasetFinding, DatasetFindings, labelled
 from proctor.datasets.tools.output import Progress
 from proctor.datasets.tools.quantiles import Column, Summary
 from proctor.datasets.tools.source import DamageError, Dataset, Episode, Span, numbers
+from proctor.datasets.tools.video_index import TOLERANCE_S, read_video_index
 
 _STILL_SHARE = 0.01
 """A joint is near-constant when its q01 to q99 is under this share of the median joint's."""
@@ -31,9 +31,9 @@ _STALE_SHARE = 0.05
 class Verification:
     episodes: int
     frames: int
-    errors: tuple[Finding, ...]
+    errors: tuple[DatasetFinding, ...]
     """Training would stop at these, or learn from the wrong data."""
-    warnings: tuple[Finding, ...]
+    warnings: tuple[DatasetFinding, ...]
 
     def describe(self) -> str:
         totals = f"{counted(self.episodes, 'episode')} of {counted(self.frames, 'frame')}"
@@ -56,7 +56,7 @@ def verify(dataset: Dataset, decode: bool, progress: Progress) -> Verification:
 class _Inspection:
     def __init__(self, dataset: Dataset, decode: bool, scratch: Path) -> None:
         self._dataset, self._info, self._decode = dataset, dataset.info, decode
-        self.errors, self.warnings = Findings(), Findings()
+        self.errors, self.warnings = DatasetFindings(), DatasetFindings()
         self.listed: set[int] = set()
         self.frames = 0
         self._data_files: list[str] = []
@@ -175,7 +175,7 @@ class _Inspection:
             self.warnings.add("the instruction is empty.", episode.index)
 
     def _check_video(self, episode: Episode, key: str, span: Span) -> None:
-        fps, video = self._info.fps, footage(self._dataset.root, span.file)
+        fps, video = self._info.fps, read_video_index(self._dataset.root, span.file)
         self._spans[span.file].append((span.from_s, span.from_s + episode.length / fps, episode.index))
         faults = list(checks.video_faults(self._dataset, key, span, episode.length))
         if not faults and video.first(span) != round(span.from_s * fps):

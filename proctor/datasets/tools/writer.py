@@ -15,11 +15,11 @@ import pyarrow.parquet as pq
 
 from proctor.core.errors import ProctorError
 from proctor.datasets import layout, tables
-from proctor.datasets.tools import checks, reels, timing
-from proctor.datasets.tools.footage import Footage
+from proctor.datasets.tools import checks, remux, timing
 from proctor.datasets.tools.metadata import COUNTERS, DERIVATION, Derivation, Info
 from proctor.datasets.tools.quantiles import Column, Summary, summarise
 from proctor.datasets.tools.source import numbers
+from proctor.datasets.tools.video_index import VideoIndex
 
 EPISODES_PER_FILE = 200
 """Parquet keeps a record of each episode in memory until its file is closed."""
@@ -29,15 +29,15 @@ _WIDEST = 1024
 
 
 @dataclass(frozen=True)
-class Piece:
+class EpisodeSlice:
     """An episode on its way into a dataset."""
 
     rows: pa.Table
     instructions: Sequence[str]
     """Of each row."""
-    videos: Mapping[str, tuple[Footage, int]]
+    videos: Mapping[str, tuple[VideoIndex, int]]
     """For each video feature, a file and the frame of the first row."""
-    depth: Mapping[str, tuple[Footage, int]] = field(default_factory=dict)
+    depth: Mapping[str, tuple[VideoIndex, int]] = field(default_factory=dict)
     """Likewise, for each camera with Proctor's own depth."""
     listed: Mapping[str, Any] = field(default_factory=dict)
     """Further columns of `meta/episodes`, its cameras' statistics among them."""
@@ -50,7 +50,7 @@ class Writer:
         self,
         root: Path,
         info: Info,
-        shelf: Callable[[Path, str, Info], reels.Shelf],
+        shelf: Callable[[Path, str, Info], remux.VideoSink],
         carried: pa.Schema,
         summarised: Collection[str] = (),
     ) -> None:
@@ -85,7 +85,7 @@ class Writer:
             for shelf in self._shelves.values():
                 stack.callback(shelf.close)
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: EpisodeSlice) -> None:
         rows, fps = self._renumbered(piece), self._info.fps
         if (
             self._data.tables >= EPISODES_PER_FILE
@@ -98,7 +98,7 @@ class Writer:
             span = {"from_timestamp": from_s, "to_timestamp": from_s + len(rows) / fps}
             groups[f"videos/{key}"] = layout.position(file) | span
         for camera, (video, first) in piece.depth.items():
-            reels.cut_depth(
+            remux.cut_depth(
                 video, self._root / layout.depth_path(self.episodes, camera), first, len(rows), fps
             )
         for key, column in self._columns.items():
@@ -154,7 +154,7 @@ class Writer:
         for name, content in documents.items():
             (self._root / name).write_text(json.dumps(content, indent=2), encoding="utf-8")
 
-    def _renumbered(self, piece: Piece) -> pa.Table:
+    def _renumbered(self, piece: EpisodeSlice) -> pa.Table:
         frames = np.arange(len(piece.rows))
         counters = {
             "timestamp": frames / self._info.fps,

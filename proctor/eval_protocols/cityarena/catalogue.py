@@ -7,13 +7,13 @@ from pathlib import Path
 from proctor.core import limits
 from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_bytes
-from proctor.core.pictures import DamagedPictureError, decoded
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
+from proctor.core.utils.files import read_bytes
+from proctor.core.utils.pictures import DamagedPictureError, decoded
 from proctor.core.values import Frozen
 from proctor.eval_protocols.cityarena.hub import Hub, download, parquet_files, read_rows
 from proctor.eval_protocols.cityarena.sheets import read_tasks, task_files
-from proctor.eval_protocols.cityarena.tasks import FAMILIES, Task
+from proctor.eval_protocols.cityarena.tasks import FAMILIES, CityTask
 
 HUB = "hub"
 
@@ -39,7 +39,7 @@ class Contents(Frozen):
 class Catalogue:
     def __init__(
         self,
-        found: Iterable[tuple[Task, str]],
+        found: Iterable[tuple[CityTask, str]],
         assets: Path | None,
         embedded: Mapping[str, bytes],
         world: str = "",
@@ -59,10 +59,10 @@ class Catalogue:
         # Kept, so that a file that is edited during a run changes nothing.
         self._pictures: dict[str, Picture | None] = {}
 
-    def tasks(self) -> Sequence[Task]:
+    def tasks(self) -> Sequence[CityTask]:
         return self._tasks
 
-    def reference(self, task: Task) -> Picture | None:
+    def reference(self, task: CityTask) -> Picture | None:
         if task.reference and task.reference not in self._pictures:
             self._pictures[task.reference] = self._open(task.reference)
         return self._pictures.get(task.reference)
@@ -134,11 +134,11 @@ def sheets_folder(place: Path) -> Path | None:
     return next(filter(task_files, (place, place / "tasks", place / "benchmark" / "tasks")), None)
 
 
-def _with_repaired_goal(task: Task) -> Task:
+def _with_repaired_goal(task: CityTask) -> CityTask:
     """A goal outside the world is taken to be in the units that the Unity project once used."""
     if task.goal is None or max(task.goal.x_m, task.goal.y_m) <= WORLD_SIDE_M:
         return task
-    repaired = Place(
+    repaired = Pose2D(
         x_m=round(task.goal.x_m * _METRES_PER_DEGREE_EAST / _OLD_UNITS_PER_DEGREE, 2),
         y_m=round(task.goal.y_m * _METRES_PER_DEGREE_NORTH / _OLD_UNITS_PER_DEGREE, 2),
     )

@@ -9,9 +9,9 @@ from pydantic import BeforeValidator
 
 from proctor.core import limits
 from proctor.core.errors import ProctorError
-from proctor.core.extras import require
+from proctor.core.utils.extras import require
 from proctor.core.values import Frozen, parse
-from proctor.eval_protocols.cityarena.tasks import Task, family_named
+from proctor.eval_protocols.cityarena.tasks import CityTask, family_named
 
 _REQUIRED = ("task_id", "task_type", "prompt", "initial_index", "answer")
 _ROWS_AT_ONCE = 8
@@ -67,7 +67,7 @@ def parquet_files(copy: Path, hub: Hub) -> list[Path]:
     ]
 
 
-def read_rows(files: list[Path]) -> Iterator[tuple[Task, str, bytes | None]]:
+def read_rows(files: list[Path]) -> Iterator[tuple[CityTask, str, bytes | None]]:
     """Each task, where it was found, and the reference image that its row holds."""
     for path in files:
         for number, row in enumerate(_rows(path), 1):
@@ -97,7 +97,7 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
         raise ProctorError(f"Cannot read {path}: {error}\nFetch the dataset again.") from None
 
 
-def _task(row: dict[str, Any], where: str) -> Task:
+def _task(row: dict[str, Any], where: str) -> CityTask:
     def text(column: str) -> str:
         return "" if row.get(column) is None else str(row[column]).strip()
 
@@ -115,7 +115,7 @@ def _task(row: dict[str, Any], where: str) -> Task:
         fields["count" if "count" in family.needs else "name"] = answer
     if "reference" in family.needs:
         fields["reference"] = _within_assets(text("reference_image_path") or f"{row['task_id']}.png", where)
-    return parse(Task, fields, where)
+    return parse(CityTask, fields, where)
 
 
 def _within_assets(path: str, where: str) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from proctor.agents.admission import admit_judge, connect_judge, open_judge
+from proctor.agents.models import ModelUnusableError
 from proctor.core.chat import Prompt, Reply, Turn
 from proctor.core.errors import FaultError
-from proctor.core.sheets import spelling_key
-from proctor.eval_protocols.agents import admit_judge, connect_judge, open_judge
+from proctor.core.utils.spreadsheets import spelling_key
 from proctor.eval_protocols.cityarena.prompts import filled
-from proctor.policies.vlm.opening import ModelUnusableError
 
 UNJUDGED = "unjudged"
 
@@ -20,7 +20,7 @@ _UPSTREAM_TOKEN_LIMIT = 64
 
 
 @dataclass(frozen=True)
-class Ruling:
+class NameJudgement:
     correct: bool | None
     """None if the judge failed."""
     message: str
@@ -34,7 +34,7 @@ class NameJudge(Protocol):
     broken: str
     """Why asking again cannot help, once that is so."""
 
-    def rule(self, answer: str, expected: str) -> Ruling:
+    def rule(self, answer: str, expected: str) -> NameJudgement:
         """Never raises for a fault of the judge, which must not cost the episode."""
 
     def close(self) -> None: ...
@@ -48,11 +48,11 @@ class ExactJudge:
     def __init__(self, *, names_are_real: bool) -> None:
         self._names_are_real = names_are_real
 
-    def rule(self, answer: str, expected: str) -> Ruling:
+    def rule(self, answer: str, expected: str) -> NameJudgement:
         if self._names_are_real:
-            return Ruling(None, "No judge was named.", flags=(UNJUDGED,))
+            return NameJudgement(None, "No judge was named.", flags=(UNJUDGED,))
         same = spelling_key(answer) == spelling_key(expected)
-        return Ruling(same, f"Matched exactly, the answer is {'' if same else 'not '}{expected}.")
+        return NameJudgement(same, f"Matched exactly, the answer is {'' if same else 'not '}{expected}.")
 
     def close(self) -> None:
         pass
@@ -70,7 +70,7 @@ class ModelJudge:
         self._prompt = prompt
         self._flags = ("judge_blind_upstream",) if settings["kind"] == "anthropic" else ()
 
-    def rule(self, answer: str, expected: str) -> Ruling:
+    def rule(self, answer: str, expected: str) -> NameJudgement:
         answers = filled(self._prompt["answers"], {"answer": answer, "expected": expected})
         turns = (Turn("user", (answers,)), Turn("user", (self._prompt["verdict"],)))
         replies: list[Reply] = []
@@ -88,9 +88,9 @@ class ModelJudge:
                 helped = tries or reply.failed_requests or reply.output_tokens > _UPSTREAM_TOKEN_LIMIT
                 message = f"The judge finds that the answer is {'' if correct else 'not '}{expected}."
                 flags = (*self._flags, *(["judge_needed_more"] if helped else []))
-                return Ruling(correct, message, tuple(replies), flags)
+                return NameJudgement(correct, message, tuple(replies), flags)
             problem = f"It gave no verdict, but {reply.text[:80]!r}."
-        return Ruling(None, f"The judge failed. {problem}", tuple(replies), (UNJUDGED,))
+        return NameJudgement(None, f"The judge failed. {problem}", tuple(replies), (UNJUDGED,))
 
     def close(self) -> None:
         self._model.close()

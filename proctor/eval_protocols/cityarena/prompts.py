@@ -6,26 +6,26 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
+from proctor.agents.prompts import PromptConfig
 from proctor.core import registry
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_yaml
-from proctor.eval_protocols.briefs import Brief
-from proctor.eval_protocols.cityarena.tasks import FAMILIES, Task
+from proctor.core.utils.files import read_yaml
+from proctor.eval_protocols.cityarena.tasks import FAMILIES, CityTask
 
 _HISTORY_STEPS = 5
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 @cache
-def shipped(name: str) -> Brief:
+def shipped(name: str) -> PromptConfig:
     path = Path(str(resources.files(registry.BUILT_IN))) / "cityarena" / f"{name}.yaml"
-    return Brief.model_validate({"prompt": read_yaml(path)})
+    return PromptConfig.model_validate({"prompt": read_yaml(path)})
 
 
-def default_brief(*, tasks_are_worded: bool) -> Brief:
+def default_brief(*, tasks_are_worded: bool) -> PromptConfig:
     """Tasks that come with their own text keep it."""
     worded: dict[str, str] = dict.fromkeys(FAMILIES, "{text}") if tasks_are_worded else {}
-    return Brief(prompt=shipped("prompts").prompt | worded, history=_HISTORY_STEPS)
+    return PromptConfig(prompt=shipped("prompts").prompt | worded, history=_HISTORY_STEPS)
 
 
 def filled(template: str, values: Mapping[str, str]) -> str:
@@ -33,11 +33,11 @@ def filled(template: str, values: Mapping[str, str]) -> str:
     return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
 
 
-def task_text(brief: Brief, task: Task, step_limit: int) -> str:
+def task_text(brief: PromptConfig, task: CityTask, step_limit: int) -> str:
     return filled(brief.prompt[task.family], {**task.words, "text": task.text, "steps": str(step_limit)})
 
 
-def system_text(brief: Brief, task: Task, step_limit: int) -> str:
+def system_text(brief: PromptConfig, task: CityTask, step_limit: int) -> str:
     general = filled(brief.prompt["system"], {"steps": str(step_limit)})
     return f"{general}\n\n{task_text(brief, task, step_limit)}"
 
@@ -48,7 +48,7 @@ def require_placeholders(parts: Mapping[str, str], part: str, names: Iterable[st
             raise ProctorError(f"{owner}: the `{part}` part of the prompt lacks {{{name}}}. Put it in.")
 
 
-def check_brief(brief: Brief, tasks: Iterable[Task], owner: str) -> None:
+def check_brief(brief: PromptConfig, tasks: Iterable[CityTask], owner: str) -> None:
     """A prompt that leaves out what a task asks for would score 0, and look like a weak model."""
     if brief.history:
         require_placeholders(brief.prompt, "history", ["history"], owner)

@@ -5,33 +5,32 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from functools import cached_property
 from typing import Any
 
-from proctor.core.errors import ProctorError
-from proctor.core.travel import World
-from proctor.core.values import parse
-from proctor.core.words import counted
-from proctor.eval_protocols.agents import (
+from proctor.agents.admission import (
     ORACLE,
     RANDOM,
     Agents,
-    Demand,
+    TokenEstimate,
     admit_agent,
     admit_judge,
-    brief_of,
+    prompt_config_of,
     without_a_rig,
 )
-from proctor.eval_protocols.briefs import Brief
+from proctor.agents.prompts import PromptConfig
+from proctor.core.errors import ProctorError
+from proctor.core.navigation import NavEnv
+from proctor.core.utils.words import counted
+from proctor.core.values import parse
+from proctor.engine.config import Component, StudyConfig
+from proctor.engine.protocol import Judge, Plan, Traits
+from proctor.eval_protocols.cityarena.backends import CityBackend, KnownCity, TaskSource
 from proctor.eval_protocols.cityarena.catalogue import Catalogue, open_catalogue
 from proctor.eval_protocols.cityarena.judging import ExactJudge, ModelJudge, NameJudge
 from proctor.eval_protocols.cityarena.prompts import check_brief, default_brief, system_text, task_text
 from proctor.eval_protocols.cityarena.reporting import report_spec
 from proctor.eval_protocols.cityarena.runner import CityRunner
 from proctor.eval_protocols.cityarena.selection import select
-from proctor.eval_protocols.cityarena.settings import INCIDENTAL, TOWN, Settings
-from proctor.eval_protocols.cityarena.tasks import Task
-from proctor.eval_protocols.cityarena.worlds import KnownCity, Source, Venue
-from proctor.eval_protocols.config import Component, StudyConfig
-from proctor.eval_protocols.operator import Judge
-from proctor.eval_protocols.protocol import Plan, Traits
+from proctor.eval_protocols.cityarena.settings import INCIDENTAL, TOWN, CitySettings
+from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.sim.city.actions import Move
 from proctor.sim.city.unity import Bridge, UnitySettings
 from proctor.sim.splat.extra import require_splat_extra
@@ -46,7 +45,7 @@ _TYPICAL_CALLS, _TYPICAL_MEMORY_CHARACTERS, _TYPICAL_THOUGHT_CHARACTERS = 30, 40
 class CityArena:
     def __init__(self, config: StudyConfig) -> None:
         self._seed = config.seed
-        self.settings = settings = parse(Settings, config.protocol.settings, "protocol").resolved()
+        self.settings = settings = parse(CitySettings, config.protocol.settings, "protocol").resolved()
         if settings.has_town_tasks:
             self.settings = settings.model_copy(
                 update={"town": _town_settings(settings).model_dump(mode="json")}
@@ -62,7 +61,7 @@ class CityArena:
         )
 
     @property
-    def source(self) -> Source:
+    def source(self) -> TaskSource:
         return self._town or self._catalogue
 
     @property
@@ -90,18 +89,18 @@ class CityArena:
             )
         entry, notes = admit_agent(name, kind, settings, self._default_brief)
         if kind not in (ORACLE, RANDOM):
-            check_brief(brief_of(entry), self._tasks, f"Policy {name}")
-            if "{memory}" not in brief_of(entry).prompt["step"]:
+            check_brief(prompt_config_of(entry), self._tasks, f"Policy {name}")
+            if "{memory}" not in prompt_config_of(entry).prompt["step"]:
                 notes.append(f"Policy {name} never sees its memory: its prompt's `step` has no {{memory}}.")
         return entry, notes
 
-    def demand(self, trial: Trial, brief: Brief) -> Demand:
-        task, steps = Task.of(trial), self.settings.limits.steps
+    def demand(self, trial: Trial, brief: PromptConfig) -> TokenEstimate:
+        task, steps = CityTask.of(trial), self.settings.limits.steps
         town = self.settings.town
         frame_px = (town["width"], town["height"]) if self.settings.world == TOWN else _UNITY_FRAME_PX
         history = brief.history * _TYPICAL_THOUGHT_CHARACTERS * (1 + self.settings.repeat_history)
         text = len(system_text(brief, task, steps) + brief.prompt["step"]) + _TYPICAL_MEMORY_CHARACTERS
-        return Demand(
+        return TokenEstimate(
             calls=min(_TYPICAL_CALLS, steps),
             most_calls=steps,
             characters=text + history,
@@ -128,9 +127,9 @@ class CityArena:
     def _town(self) -> KnownCity | None:
         if not self.settings.has_town_tasks:
             return None
-        from proctor.eval_protocols.cityarena.town.city import Town
+        from proctor.eval_protocols.cityarena.town.backend import TownBackend
 
-        return Town(_town_settings(self.settings), self._seed)
+        return TownBackend(_town_settings(self.settings), self._seed)
 
     @cached_property
     def _catalogue(self) -> Catalogue:
@@ -142,7 +141,7 @@ class CityArena:
         return open_catalogue(self.settings.tasks, self.settings.assets, self.settings.hub)
 
     @cached_property
-    def _tasks(self) -> list[Task]:
+    def _tasks(self) -> list[CityTask]:
         return select(self.source.tasks(), self.settings.ids, self.settings.families)
 
     @property
@@ -151,7 +150,7 @@ class CityArena:
         return self._town.name if self._town else self.settings.read.world if self.settings.read else ""
 
     @property
-    def _default_brief(self) -> Brief:
+    def _default_brief(self) -> PromptConfig:
         return default_brief(tasks_are_worded=bool(self.settings.read and self.settings.read.worded))
 
     def _require_a_judge(self) -> None:
@@ -167,7 +166,7 @@ class CityArena:
             return ModelJudge(settings.judge, settings.judges_brief["prompt"], key_is_checked=True)
         return ExactJudge(names_are_real=not settings.in_town)
 
-    def _open_venue(self) -> Venue:
+    def _open_venue(self) -> CityBackend:
         if self.settings.world == TOWN and self._town:
             return self._town
         return _Wire(self.settings.unity, self._world_name)
@@ -196,15 +195,15 @@ class _Wire:
     def __init__(self, settings: UnitySettings, world: str) -> None:
         self._bridge, self._world = Bridge(settings), world or None
 
-    def enter(self, task: Task, *, drawn: bool) -> AbstractContextManager[World[Move]]:
+    def enter(self, task: CityTask, *, drawn: bool) -> AbstractContextManager[NavEnv[Move]]:
         return self._bridge.episode(task.start_index, show_map=task.shows_map, world=self._world)
 
     def close(self) -> None:
         self._bridge.close()
 
 
-def _town_settings(settings: Settings) -> Any:
+def _town_settings(settings: CitySettings) -> Any:
     # The town needs the splat renderer, which a Unity study does without.
-    from proctor.eval_protocols.cityarena.town.city import TownSettings
+    from proctor.eval_protocols.cityarena.town.backend import TownSettings
 
     return parse(TownSettings, settings.town, "protocol.town")

@@ -18,7 +18,7 @@ type ErrorType = Literal["", "parse_error", "invalid_action"]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedReply:
     action: Action | None = None
     """None if the reply cannot be used."""
     thought: str = ""
@@ -29,16 +29,16 @@ class Reading:
     error: str = ""
 
 
-def read_strictly(text: str) -> Reading:
+def read_strictly(text: str) -> ParsedReply:
     """The first block fenced as `json`, or else the whole text, must be one object with an exact token."""
     try:
         fields = _fields(text)
     except _UNREADABLE as error:
-        return Reading(error_type="parse_error", error=f"The reply is not a JSON object: {error}")
+        return ParsedReply(error_type="parse_error", error=f"The reply is not a JSON object: {error}")
     return _reading(fields, fields.get("action"))
 
 
-def read_leniently(text: str) -> Reading:
+def read_leniently(text: str) -> ParsedReply:
     """Also takes any fence, prose around the object, and a token that is padded or in lower case."""
     strict = read_strictly(text)
     if strict.action:
@@ -81,13 +81,13 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
             yield fields
 
 
-def _reading(fields: dict[str, Any], action: Any) -> Reading:
+def _reading(fields: dict[str, Any], action: Any) -> ParsedReply:
     # The memory is taken even from a reply whose action is invalid.
     memory, answer = _text(fields.get("memory")), fields.get("answer", "")
     if action not in ACTIONS:
         said = f"{action[:40]!r} is not an action" if isinstance(action, str) else "The reply names no action"
-        return Reading(memory=memory, error_type="invalid_action", error=f"{said}.")
-    return Reading(
+        return ParsedReply(memory=memory, error_type="invalid_action", error=f"{said}.")
+    return ParsedReply(
         action,
         thought=_text(fields.get("thought")),
         memory=memory,

@@ -7,9 +7,9 @@ from typing import Any
 
 from proctor.core.values import parse
 from proctor.eval_protocols.cityarena.judging import judge_name
-from proctor.eval_protocols.cityarena.rules import Limits
-from proctor.eval_protocols.cityarena.settings import TOWN, Settings
-from proctor.eval_protocols.cityarena.tasks import FAMILIES, Task
+from proctor.eval_protocols.cityarena.settings import TOWN, CitySettings
+from proctor.eval_protocols.cityarena.stop_rules import CityLimits
+from proctor.eval_protocols.cityarena.tasks import FAMILIES, CityTask
 from proctor.eval_protocols.cityarena.validators import relative_accuracy
 from proctor.study.measures import Map
 from proctor.study.report_spec import ReportSpec
@@ -19,7 +19,9 @@ _THE_WORLD = "world"
 """Stands in the report's YAML for the study's one condition."""
 
 
-def report_spec(settings: Settings, tasks: Sequence[Task], shown: Map | None, town: str) -> ReportSpec:
+def report_spec(
+    settings: CitySettings, tasks: Sequence[CityTask], shown: Map | None, town: str
+) -> ReportSpec:
     """`tasks` is all that the source has, whichever of them are run."""
     world = "Embedded town" if settings.in_town else "Akihabara (Unity)"
     condition = {
@@ -52,7 +54,7 @@ def _without_the_official(spec: dict[str, Any]) -> dict[str, Any]:
     return spec | {"metrics": metrics, "sections": [s for s in spec["sections"] if s["kind"] != "changes"]}
 
 
-def _caveats(settings: Settings, tasks: Sequence[Task]) -> list[str]:
+def _caveats(settings: CitySettings, tasks: Sequence[CityTask]) -> list[str]:
     caveats = []
     if settings.in_town:
         caveats.append("From Proctor's synthetic town, and no guide to a score on 360CityArena.")
@@ -63,7 +65,9 @@ def _caveats(settings: Settings, tasks: Sequence[Task]) -> list[str]:
         )
     if settings.corrected:
         caveats.append("This study ran under the corrected rules, so none of its scores is the official one.")
-    if changed := [f"{name}={value}" for name, value in settings.limits if value != getattr(Limits(), name)]:
+    if changed := [
+        f"{name}={value}" for name, value in settings.limits if value != getattr(CityLimits(), name)
+    ]:
         caveats.append(f"These limits are not the usual ones: {', '.join(changed)}.")
     if settings.read and (missing := {task.reference for task in tasks} - {"", *settings.read.images}):
         caveats.append(
@@ -79,7 +83,7 @@ def _caveats(settings: Settings, tasks: Sequence[Task]) -> list[str]:
     return caveats
 
 
-def _methods(settings: Settings, town: str) -> dict[str, str]:
+def _methods(settings: CitySettings, town: str) -> dict[str, str]:
     over_the_wire = "" if settings.world == TOWN else ", over Unity's wire protocol"
     methods = {
         "World": f"The embedded town, {town}{over_the_wire}" if town else "Akihabara, in the Unity project",

@@ -7,13 +7,13 @@ from typing import Any
 
 from proctor.core.errors import ProctorError
 from proctor.core.values import parse
-from proctor.eval_protocols.cityarena.account import Account
+from proctor.engine.config import StudyConfig
+from proctor.eval_protocols.cityarena.episode_summary import EpisodeSummary
 from proctor.eval_protocols.cityarena.judging import UNJUDGED, ModelJudge
 from proctor.eval_protocols.cityarena.prompts import shipped
-from proctor.eval_protocols.cityarena.settings import Settings
-from proctor.eval_protocols.cityarena.tasks import Task
+from proctor.eval_protocols.cityarena.settings import CitySettings
+from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.eval_protocols.cityarena.verdicts import VALIDATION_ERROR, verdict_on
-from proctor.eval_protocols.config import StudyConfig
 from proctor.study.folder import Study
 from proctor.study.records import Trial, Verdict
 
@@ -51,39 +51,39 @@ def rescore(study: Study, judge: str | Mapping[str, Any] | None = None, everythi
     return Rescored(judged, changed, unjudged)
 
 
-def _settings(study: Study) -> Settings | None:
+def _settings(study: Study) -> CitySettings | None:
     """None for results that were imported."""
     if study.manifest.origin == "imported":
         return None
     protocol = parse(StudyConfig, study.manifest.config, str(study.root)).protocol
     if protocol.name != "cityarena":
         raise ProctorError(f"{study.root} is a study of {protocol.name}. Name one of cityarena.")
-    return parse(Settings, protocol.settings, str(study.root))
+    return parse(CitySettings, protocol.settings, str(study.root))
 
 
-def _answers(study: Study) -> list[tuple[int, Task, Account, Verdict]]:
+def _answers(study: Study) -> list[tuple[int, CityTask, EpisodeSummary, Verdict]]:
     snapshot, found = study.snapshot(), []
     trials = {trial.id: trial for trial in snapshot.trials if trial.task == _RELATIONAL}
     for attempt in snapshot.scored.values():
         verdict = attempt.verdict
         # A person's verdict outranks any that could be added here.
         if attempt.trial in trials and verdict and verdict.author_kind != "person":
-            account, task = Account.of(attempt.recording), _task(trials[attempt.trial])
+            account, task = EpisodeSummary.of(attempt.recording), _task(trials[attempt.trial])
             if task and account and (account.answer or account.first_answer):
                 found.append((attempt.id, task, account, verdict))
     return found
 
 
-def _task(trial: Trial) -> Task | None:
+def _task(trial: Trial) -> CityTask | None:
     """An imported trial has its right answer at most, which is all that a judge is told."""
     if trial.setup:
-        return Task.of(trial)
+        return CityTask.of(trial)
     if not (name := trial.tags.get("answer")):
         return None
-    return Task(id=0, family="relational_spatial_reasoning", start_index=0, text=trial.id, name=name)
+    return CityTask(id=0, family="relational_spatial_reasoning", start_index=0, text=trial.id, name=name)
 
 
-def _judge_failed(account: Account, verdict: Verdict) -> bool:
+def _judge_failed(account: EpisodeSummary, verdict: Verdict) -> bool:
     failed_elsewhere = verdict.failure_mode == VALIDATION_ERROR and account.first_answer is None
     return UNJUDGED in verdict.flags or failed_elsewhere
 

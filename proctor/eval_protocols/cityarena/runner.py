@@ -1,33 +1,122 @@
 """Runs and scores one attempt at a task."""
 
 import logging
+import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
 
+from proctor.agents.admission import ORACLE, RANDOM, Agents, voided
+from proctor.agents.loop import Agent, Transcript, run_episode
 from proctor.core.chat import Picture
-from proctor.eval_protocols.agents import ORACLE, RANDOM, Agents, voided
-from proctor.eval_protocols.cityarena.account import Account
-from proctor.eval_protocols.cityarena.episode import Episode
+from proctor.core.errors import FaultError, PolicyFaultError
+from proctor.core.navigation import NavEnv, NavObservation
+from proctor.engine.protocol import Job, Outcome
+from proctor.eval_protocols.cityarena.agents import (
+    BaselineAgent,
+    ChatOptions,
+    CityModelAgent,
+    random_baseline,
+)
+from proctor.eval_protocols.cityarena.backends import CityBackend, KnownCity, TaskSource
+from proctor.eval_protocols.cityarena.episode_summary import FAULT, EpisodeSummary
 from proctor.eval_protocols.cityarena.judging import UNJUDGED, NameJudge
-from proctor.eval_protocols.cityarena.players import Baseline, Manner, ModelPlayer, random_pilot
-from proctor.eval_protocols.cityarena.rules import Play, Referee
-from proctor.eval_protocols.cityarena.settings import Settings
-from proctor.eval_protocols.cityarena.tasks import Task
+from proctor.eval_protocols.cityarena.settings import CitySettings
+from proctor.eval_protocols.cityarena.stop_rules import AgentTurn, StopRules
+from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.eval_protocols.cityarena.verdicts import verdict_on
-from proctor.eval_protocols.cityarena.worlds import KnownCity, Source, Venue
-from proctor.eval_protocols.protocol import Job, Outcome
-from proctor.eval_protocols.travelling import Agent, Log
+from proctor.sim.city.actions import MAP, Move
+from proctor.sim.city.unity import UnityTimeoutError
 from proctor.study.records import Recording
 
 _JUDGES_USAGE = ("judge_input_tokens", "judge_output_tokens", "judge_cost")
 _RESCORE = "Its episode is kept, and `proctor cityarena rescore` will judge it."
 
 
+class CityEpisode:
+    """It stands between the agent and the world, and lets nothing through that the task withholds."""
+
+    _world: NavEnv[Move]
+
+    def __init__(self, task: CityTask, referee: StopRules, log: Transcript) -> None:
+        self._task, self._referee, self._log = task, referee, log
+        self._began_s: float | None = None
+        self._elapsed_s = 0.0
+        self._segment, self._bad_lines = "", 0
+        self.fault: FaultError | None = None
+
+    def run(self, visit: AbstractContextManager[NavEnv[Move]], agent: Agent[AgentTurn]) -> None:
+        try:
+            with visit as self._world:
+                try:
+                    run_episode(self, agent, self._referee, self._log)
+                finally:
+                    self._note_the_end()
+        except FaultError as fault:
+            # Once the ending is decided it stands. A retry would give the agent a second answer.
+            self.fault = None if self._log.ending else fault
+
+    def reset(self) -> NavObservation:
+        sight = self._world.reset()
+        self._began_s = time.monotonic()
+        return self._shown(sight)
+
+    def step(self, move: AgentTurn) -> NavObservation:
+        return self._shown(self._world.step(move.move))
+
+    def account(self, flags: set[str]) -> EpisodeSummary:
+        referee, fault = self._referee, self.fault
+        replies = [step.reply for step in self._log.steps if step.reply]
+        errors = [(reading.error_type, reading.error) for reading in referee.readings if reading.error]
+        kinds = [kind for kind, _ in errors]
+        unanswered = int(isinstance(fault, PolicyFaultError))
+        error_type, error = ("llm_api_error", str(fault)) if unanswered else (errors or [("", "")])[-1]
+        failed = sum(reply.failed_requests for reply in replies) + unanswered
+        status = fault.status if isinstance(fault, UnityTimeoutError) else FAULT
+        last = self._log.last
+        return EpisodeSummary(
+            status=status if fault else self._log.ending,
+            detail=str(fault) if fault else referee.detail,
+            steps=referee.steps,
+            act_requests=len(referee.readings) + unanswered,
+            elapsed_s=self._elapsed_s,
+            final_action=(referee.readings and referee.readings[-1].action) or "",
+            place=(last.place if fault and last else None) or referee.place,
+            segment=self._segment,
+            answer=referee.answer,
+            first_answer=referee.first_answer,
+            flags=tuple(sorted(flags | referee.flags)),
+            requests=len(replies) + failed,
+            failed_requests=failed,
+            parse_errors=kinds.count("parse_error"),
+            invalid_actions=kinds.count("invalid_action"),
+            bad_lines=self._bad_lines,
+            latency_s=sum(reply.latency_s for reply in replies),
+            last_finish_reason=replies[-1].finish_reason if replies else "",
+            last_model=replies[-1].model if replies else "",
+            last_error_type=error_type,
+            last_error_message=error,
+        )
+
+    def _shown(self, sight: NavObservation) -> NavObservation:
+        if self._task.shows_map:
+            return sight
+        return replace(sight, pictures={name: seen for name, seen in sight.pictures.items() if name != MAP})
+
+    def _note_the_end(self) -> None:
+        if self._began_s is not None:
+            self._elapsed_s = time.monotonic() - self._began_s
+        # Not every world names its streets, and only one on the wire can send a bad line.
+        self._segment = getattr(self._world, "segment_path", "")
+        self._bad_lines = getattr(self._world, "bad_requests", 0)
+
+
 class CityRunner:
     def __init__(
         self,
-        settings: Settings,
-        source: Source,
-        venue: Venue,
+        settings: CitySettings,
+        source: TaskSource,
+        venue: CityBackend,
         agents: Agents,
         judge: NameJudge,
         close: Callable[[], None],
@@ -39,11 +128,11 @@ class CityRunner:
         self._close = close
 
     def attempt(self, job: Job) -> Outcome:
-        task, settings, log = Task.of(job.trial), self._settings, Log(keep_pictures=self._record)
+        task, settings, log = CityTask.of(job.trial), self._settings, Transcript(keep_pictures=self._record)
         is_model = job.policy in self._agents.models
         looks = self._record or is_model
         reference = self._source.reference(task) if looks else None
-        episode = Episode(task, Referee(task, settings.limits, corrected=settings.corrected), log)
+        episode = CityEpisode(task, StopRules(task, settings.limits, corrected=settings.corrected), log)
         episode.run(self._venue.enter(task, drawn=looks), self._agent(job, task, reference))
         account = episode.account(
             {"missing_reference"} if is_model and task.reference and not reference else set()
@@ -66,22 +155,24 @@ class CityRunner:
     def close(self) -> None:
         self._close()
 
-    def _agent(self, job: Job, task: Task, reference: Picture | None) -> Agent[Play]:
+    def _agent(self, job: Job, task: CityTask, reference: Picture | None) -> Agent[AgentTurn]:
         kind, settings = self._agents.kinds[job.policy], self._settings
         if kind == RANDOM:
-            return Baseline(random_pilot(task, job.seed))
+            return BaselineAgent(random_baseline(task, job.seed))
         if kind == ORACLE and isinstance(self._source, KnownCity):
-            return Baseline(self._source.oracle(task))
-        manner = Manner(
+            return BaselineAgent(self._source.oracle(task))
+        manner = ChatOptions(
             self._agents.briefs[job.policy],
             settings.limits.steps,
             lenient=settings.corrected,
             repeats_history_for=kind if settings.repeat_history else "",
         )
-        return ModelPlayer(self._agents.models[job.policy], manner, task, reference)
+        return CityModelAgent(self._agents.models[job.policy], manner, task, reference)
 
 
-def _save(job: Job, task: Task, log: Log, account: Account, reference: Picture | None) -> Recording:
+def _save(
+    job: Job, task: CityTask, log: Transcript, account: EpisodeSummary, reference: Picture | None
+) -> Recording:
     metrics = {"steps": account.steps, "timed_out": account.status in ("NO_ACTIVITY", "IDLE_TIMEOUT")}
     facts = {
         "Answer given": account.answer.text if account.answer and not task.goal else "",

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from proctor.core.errors import ProctorError
-from proctor.core.sheets import spelling_key
-from proctor.eval_protocols.cityarena.tasks import Task, family_named
+from proctor.core.utils.spreadsheets import spelling_key
+from proctor.eval_protocols.cityarena.tasks import CityTask, family_named
 
 _RANGE = re.compile(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?")
 
 
-def select(tasks: Sequence[Task], ids: Sequence[int | str], families: Sequence[str]) -> list[Task]:
+def select(tasks: Sequence[CityTask], ids: Sequence[int | str], families: Sequence[str]) -> list[CityTask]:
     """Those named and those of the families, or with neither all. Repeats among them are marked."""
     known = {task.id: task for task in tasks}
     chosen = {}
@@ -40,8 +40,8 @@ def _spans(numbers: list[int]) -> str:
     return ", ".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(starts, ends, strict=True)) or "none"
 
 
-def _with_repeats_marked(tasks: list[Task]) -> list[Task]:
-    def substance(task: Task) -> tuple[object, ...]:
+def _with_repeats_marked(tasks: list[CityTask]) -> list[CityTask]:
+    def substance(task: CityTask) -> tuple[object, ...]:
         words = spelling_key(task.text or " ".join(task.words.values()))
         return task.family, task.start_index, task.expected, task.reference, words
 

@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from proctor.core.files import typed_path
+from proctor.agents.admission import admit_judge
+from proctor.agents.prompts import frozen_prompt_config
+from proctor.core.utils.files import typed_path
 from proctor.core.values import Frozen
-from proctor.eval_protocols.agents import admit_judge
-from proctor.eval_protocols.briefs import frozen_brief
 from proctor.eval_protocols.cityarena.catalogue import HUB, Contents
 from proctor.eval_protocols.cityarena.hub import Hub
 from proctor.eval_protocols.cityarena.prompts import require_placeholders, shipped
-from proctor.eval_protocols.cityarena.rules import Limits
+from proctor.eval_protocols.cityarena.stop_rules import CityLimits
 from proctor.sim.city.unity import UnitySettings
 
 TOWN = "town"
@@ -21,7 +21,7 @@ INCIDENTAL = ("tasks", "assets", "judge", "unity")
 _OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 
 
-class Settings(Frozen):
+class CitySettings(Frozen):
     world: Literal["town", "unity"]
     tasks: str | None
     assets: Path | None
@@ -29,7 +29,7 @@ class Settings(Frozen):
     ids: Annotated[tuple[int | str, ...], _OneOrMore]
     families: Annotated[tuple[str, ...], _OneOrMore]
     rules: Literal["official", "corrected"]
-    limits: Limits
+    limits: CityLimits
     repeat_history: bool
     judge: str | dict[str, Any] | None
     judge_prompt: Path | dict[str, Any] | None
@@ -66,7 +66,7 @@ class Settings(Frozen):
     def judges_brief(self) -> dict[str, Any]:
         """Its `prompt`, and the `prompt_source` that names it."""
         given = self.judge_prompt
-        brief = frozen_brief(
+        brief = frozen_prompt_config(
             {"prompt_file": given} if isinstance(given, Path) else given or {}, shipped("judge")
         )
         require_placeholders(brief["prompt"], "answers", ("expected", "answer"), "The judge")

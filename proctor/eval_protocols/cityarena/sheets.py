@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from proctor.core.errors import ProctorError
-from proctor.core.sheets import SPREADSHEET_ERROR, Row, Sheet, read_sheet, spelling_key
-from proctor.eval_protocols.cityarena.tasks import FAMILIES, GRID_SIDE, FamilyId, Task, difficulty_named
+from proctor.core.utils.spreadsheets import SPREADSHEET_ERROR, Row, Sheet, read_sheet, spelling_key
+from proctor.eval_protocols.cityarena.tasks import FAMILIES, GRID_SIDE, CityTask, FamilyId, difficulty_named
 
 LOCALIZATION_MAP = "localization/map_localization.png"
 
@@ -40,7 +40,7 @@ def task_files(folder: Path) -> dict[FamilyId, Path]:
     return found
 
 
-def read_tasks(folder: Path) -> Iterator[tuple[Task, str]]:
+def read_tasks(folder: Path) -> Iterator[tuple[CityTask, str]]:
     """Each task, and where it was found."""
     for family, path in task_files(folder).items():
         needed = ("task_id", "initial_index", *_COLUMNS[family])
@@ -83,7 +83,7 @@ class _Cells:
         return ProctorError(f"{self._where}: {column} is {self.optional(column)!r}. Write {wanted}.")
 
 
-def _task(family: FamilyId, cells: _Cells) -> Task:
+def _task(family: FamilyId, cells: _Cells) -> CityTask:
     fields: dict[str, Any] = {
         "id": cells.whole("task_id"),
         "start_index": cells.whole("initial_index"),
@@ -91,7 +91,7 @@ def _task(family: FamilyId, cells: _Cells) -> Task:
     }
     if "goal" in FAMILIES[family].needs:
         fields["goal"] = {"x_m": cells.metres("gt_x"), "y_m": cells.metres("gt_y")}
-    return Task(family=family, **fields, **_particulars(family, cells))
+    return CityTask(family=family, **fields, **_particulars(family, cells))
 
 
 def _particulars(family: FamilyId, cells: _Cells) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from typing import Literal, Self
 from pydantic import NonNegativeInt, model_validator
 
 from proctor.core.errors import unknown
-from proctor.core.sheets import normalise, spelling_key
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
+from proctor.core.utils.spreadsheets import normalise, spelling_key
 from proctor.core.values import Frozen
 from proctor.study.records import Trial
 
@@ -24,7 +24,7 @@ GRID_SIDE = 5
 
 
 @dataclass(frozen=True)
-class Family:
+class TaskFamily:
     id: FamilyId
     """Also the stem of its CSV file."""
     title: str
@@ -39,38 +39,38 @@ class Family:
 
 
 _IN_RUNNING_ORDER = (
-    Family("localization", "Localization", "exact_match", ("cell", "reference")),
-    Family(
+    TaskFamily("localization", "Localization", "exact_match", ("cell", "reference")),
+    TaskFamily(
         "landmark_search_language",
         "Landmark Search with Language",
         "coordinate_match",
         ("goal", "landmark"),
         10,
     ),
-    Family(
+    TaskFamily(
         "landmark_search_image", "Landmark Search with Image", "coordinate_match", ("goal", "reference"), 10
     ),
-    Family(
+    TaskFamily(
         "language_guided_navigation",
         "Language Guided Navigation",
         "coordinate_match",
         ("goal", "directions"),
         10,
     ),
-    Family(
+    TaskFamily(
         "relational_spatial_reasoning",
         "Relational Spatial Reasoning",
         "fuzzy_match",
         ("landmark", "relation", "name"),
     ),
-    Family("map_navigation", "Map Navigation", "coordinate_match", ("goal", "reference"), 20),
-    Family("counting", "Counting", "mean_relative_accuracy", ("counted", "area", "count")),
+    TaskFamily("map_navigation", "Map Navigation", "coordinate_match", ("goal", "reference"), 20),
+    TaskFamily("counting", "Counting", "mean_relative_accuracy", ("counted", "area", "count")),
 )
-FAMILIES: dict[FamilyId, Family] = {family.id: family for family in _IN_RUNNING_ORDER}
+FAMILIES: dict[FamilyId, TaskFamily] = {family.id: family for family in _IN_RUNNING_ORDER}
 _WORDS = ("landmark", "directions", "relation", "counted", "area")
 
 
-class Task(Frozen):
+class CityTask(Frozen):
     id: NonNegativeInt
     family: FamilyId
     start_index: NonNegativeInt
@@ -89,14 +89,14 @@ class Task(Frozen):
     """The key of its reference image, which the task's source can open."""
     map_id: str = ""
 
-    goal: Place | None = None
+    goal: Pose2D | None = None
     cell: tuple[int, int] | None = None
     """Of the grid: x grows eastwards, and y southwards."""
     count: NonNegativeInt | None = None
     name: str = ""
     """The answer to a relational task."""
 
-    repaired_goal: Place | None = None
+    repaired_goal: Pose2D | None = None
     """Where a goal that lies outside the world was probably meant to be."""
     repeat_of: int | None = None
     """An earlier task of the plan that is the same in all but its id."""
@@ -109,7 +109,7 @@ class Task(Frozen):
         return self
 
     @property
-    def kind(self) -> Family:
+    def kind(self) -> TaskFamily:
         return FAMILIES[self.family]
 
     @property
@@ -158,7 +158,7 @@ def difficulty_named(text: str) -> str:
     return normalise(text).replace("_", " ").capitalize()
 
 
-def family_named(name: str) -> Family:
+def family_named(name: str) -> TaskFamily:
     """By its id, its title or its type name, in any case."""
     for family in FAMILIES.values():
         if spelling_key(name) in (spelling_key(family.id), spelling_key(family.title)):

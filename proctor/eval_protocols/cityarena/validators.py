@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from decimal import Decimal
 
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
 
 _TOLERANCES = tuple(Decimal(twentieths) / 20 for twentieths in range(1, 11))
 _CELL = re.compile(r"x\s*:\s*(\d+)\s+y\s*:\s*(\d+)")
@@ -18,7 +18,7 @@ _NUMBER_WORDS = (  # noqa: SIM905
 _LARGER_NUMBER = re.compile(r"\b(?:(?:thir|for|fif|six|seven|eigh|nine)ty|dozen|hundred|thousand)")
 
 
-def distance_m(first: Place, second: Place) -> float:
+def distance_m(first: Pose2D, second: Pose2D) -> float:
     return math.hypot(first.x_m - second.x_m, first.y_m - second.y_m)
 
 

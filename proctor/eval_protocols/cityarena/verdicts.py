@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from proctor.core.travel import Place
-from proctor.eval_protocols.agents import judge_usage
-from proctor.eval_protocols.cityarena.account import ANSWER, Account, Answer
-from proctor.eval_protocols.cityarena.judging import UNJUDGED, NameJudge, Ruling
-from proctor.eval_protocols.cityarena.tasks import Task
+from proctor.agents.admission import judge_usage
+from proctor.core.navigation import Pose2D
+from proctor.eval_protocols.cityarena.episode_summary import ANSWER, EpisodeSummary, FinalAnswer
+from proctor.eval_protocols.cityarena.judging import UNJUDGED, NameJudge, NameJudgement
+from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.eval_protocols.cityarena.validators import distance_m, read_cell, read_count, relative_accuracy
 from proctor.study.records import Verdict
 
@@ -16,7 +16,7 @@ VALIDATION_ERROR, WRONG_ANSWER = "validation_error", "wrong_answer"
 
 
 @dataclass(frozen=True)
-class Mark:
+class Score:
     score: float
     correct: bool | None
     """None if the answer could not be checked."""
@@ -25,14 +25,16 @@ class Mark:
     failure_mode: str = WRONG_ANSWER
 
 
-def verdict_on(task: Task, account: Account, judge: NameJudge, *, corrected_rules: bool) -> Verdict:
+def verdict_on(
+    task: CityTask, account: EpisodeSummary, judge: NameJudge, *, corrected_rules: bool
+) -> Verdict:
     rulings = _rulings(task, account, judge, corrected_rules=corrected_rules)
     if account.answer:
         official = _mark(task, account.answer, rulings, lenient=corrected_rules)
     else:
         official = _unanswered(task, account, lenient=corrected_rules)
     meant = account.first_answer
-    corrected = _mark(task, meant, rulings, lenient=True) if meant else Mark(0, False, "")
+    corrected = _mark(task, meant, rulings, lenient=True) if meant else Score(0, False, "")
     metrics = _metrics(official) | judge_usage(
         [reply for ruling in rulings.values() for reply in ruling.replies]
     )
@@ -60,7 +62,7 @@ def verdict_on(task: Task, account: Account, judge: NameJudge, *, corrected_rule
 
 
 def imported_verdict(
-    account: Account,
+    account: EpisodeSummary,
     *,
     score: float,
     is_correct: bool | None,
@@ -79,16 +81,18 @@ def imported_verdict(
         author_kind="simulator" if author == VALIDATOR else "model",
         failure_mode="" if success else mode,
         note=note,
-        metrics=_metrics(Mark(score if answered else 0, is_correct, note, distance_m)),
+        metrics=_metrics(Score(score if answered else 0, is_correct, note, distance_m)),
     )
 
 
-def void_metrics(task: Task, account: Account) -> dict[str, float]:
+def void_metrics(task: CityTask, account: EpisodeSummary) -> dict[str, float]:
     """For results.csv, where an attempt that has no verdict is still checked at its last position."""
     return _metrics(_unanswered(task, account, lenient=False))
 
 
-def _rulings(task: Task, account: Account, judge: NameJudge, *, corrected_rules: bool) -> dict[str, Ruling]:
+def _rulings(
+    task: CityTask, account: EpisodeSummary, judge: NameJudge, *, corrected_rules: bool
+) -> dict[str, NameJudgement]:
     """One for each distinct answer, so that both scores rest on the same ruling."""
     if task.kind.metric != "fuzzy_match":
         return {}
@@ -97,46 +101,46 @@ def _rulings(task: Task, account: Account, judge: NameJudge, *, corrected_rules:
     return {text: judge.rule(text, task.name) for text in texts}
 
 
-def _mark(task: Task, answer: Answer, rulings: dict[str, Ruling], *, lenient: bool) -> Mark:
+def _mark(task: CityTask, answer: FinalAnswer, rulings: dict[str, NameJudgement], *, lenient: bool) -> Score:
     if not (answer.is_text or lenient):
-        return Mark(0, None, "The answer is not a JSON string.", failure_mode=VALIDATION_ERROR)
+        return Score(0, None, "The answer is not a JSON string.", failure_mode=VALIDATION_ERROR)
     if task.goal:
         return _arrival(task, answer.place, lenient=lenient)
     if task.cell:
         cell = read_cell(answer.text, lenient=lenient)
         said = "The answer is x:{} y:{}".format(*cell) if cell else "The answer is not a cell as in x:1 y:2"
         right = cell == tuple(map(Decimal, task.cell))
-        return Mark(float(right), right, f"{said}, and the start is {task.expected}.")
+        return Score(float(right), right, f"{said}, and the start is {task.expected}.")
     if task.count is not None:
         count = read_count(answer.text, lenient=lenient)
         if count is None:
-            return Mark(0, False, f"The answer is not a number, and the count is {task.count}.")
+            return Score(0, False, f"The answer is not a number, and the count is {task.count}.")
         said = f"The answer is {count}, and the count is {task.count}."
-        return Mark(relative_accuracy(count, task.count), count == task.count, said)
+        return Score(relative_accuracy(count, task.count), count == task.count, said)
     ruling = rulings[answer.text]
     mode = UNJUDGED if ruling.correct is None else WRONG_ANSWER
-    return Mark(float(bool(ruling.correct)), ruling.correct, ruling.message, failure_mode=mode)
+    return Score(float(bool(ruling.correct)), ruling.correct, ruling.message, failure_mode=mode)
 
 
-def _arrival(task: Task, place: Place | None, *, lenient: bool) -> Mark:
+def _arrival(task: CityTask, place: Pose2D | None, *, lenient: bool) -> Score:
     goal, radius_m = (lenient and task.repaired_goal) or task.goal, task.kind.radius_m
     if not (place and goal and radius_m):
-        return Mark(0, False, "The world gave no position.")
+        return Score(0, False, "The world gave no position.")
     away_m = distance_m(place, goal)
     said = f"The goal is {away_m:.2f} m away, and must be under {radius_m:g} m."
-    return Mark(float(away_m < radius_m), away_m < radius_m, said, away_m)
+    return Score(float(away_m < radius_m), away_m < radius_m, said, away_m)
 
 
-def _unanswered(task: Task, account: Account, *, lenient: bool) -> Mark:
+def _unanswered(task: CityTask, account: EpisodeSummary, *, lenient: bool) -> Score:
     """The last position is still checked, though it earns nothing."""
     mode = account.status.lower()
     if not (task.goal and account.place):
-        return Mark(0, None, account.detail, failure_mode=mode)
+        return Score(0, None, account.detail, failure_mode=mode)
     there = _arrival(task, account.place, lenient=lenient)
-    return Mark(0, there.correct, f"No answer counted. {there.message}", there.distance_m, mode)
+    return Score(0, there.correct, f"No answer counted. {there.message}", there.distance_m, mode)
 
 
-def _answer_flags(task: Task, account: Account) -> set[str]:
+def _answer_flags(task: CityTask, account: EpisodeSummary) -> set[str]:
     answer = account.answer
     if answer is None:
         return set()
@@ -147,7 +151,7 @@ def _answer_flags(task: Task, account: Account) -> set[str]:
     return {"answer_misread"} if misread else set()
 
 
-def _metrics(mark: Mark) -> dict[str, float]:
+def _metrics(mark: Score) -> dict[str, float]:
     found = {
         "evaluation_score": mark.score,
         "is_correct": mark.correct,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from proctor.core.errors import ProctorError
-from proctor.core.sheets import normalise, spelling_key
-from proctor.eval_protocols.sheet.prompts import MAX_TRIALS, Prompt
+from proctor.core.utils.spreadsheets import normalise, spelling_key
+from proctor.eval_protocols.sheet.prompts import MAX_TRIALS, PromptRow
 from proctor.study.records import Trial
 from proctor.study.report_spec import ALL_TASKS, Comparison, Subset
 from proctor.study.vocabulary import Term
@@ -23,13 +23,13 @@ class _Row:
     condition: str
     family: str
     repeats: int
-    prompt: Prompt
+    prompt: PromptRow
 
 
 class SheetDesign:
     """Each repeat is a scene of its own: it is built anew, at another time of the study."""
 
-    def __init__(self, prompts: Sequence[Prompt], repeats: int) -> None:
+    def __init__(self, prompts: Sequence[PromptRow], repeats: int) -> None:
         if sum(prompt.repeats or repeats for prompt in prompts) > MAX_TRIALS:
             raise ProctorError(f"The sheet makes over {MAX_TRIALS:,} trials. Split it, or repeat less.")
         self.notes: list[str] = []
@@ -89,7 +89,7 @@ class SheetDesign:
             "sections": sections,
         }
 
-    def _add_rows(self, prompts: Sequence[Prompt], repeats: int) -> None:
+    def _add_rows(self, prompts: Sequence[PromptRow], repeats: int) -> None:
         _require_all_or_none("episode", [prompt.episode for prompt in prompts])
         seen: Counter[str] = Counter()
         for prompt in prompts:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import PositiveInt
 
 from proctor.core.errors import ProctorError, unknown
-from proctor.core.sheets import SPREADSHEET_ERROR, Row, Sheet, normalise, read_sheets
+from proctor.core.utils.spreadsheets import SPREADSHEET_ERROR, Row, Sheet, normalise, read_sheets
 from proctor.core.values import Frozen
 from proctor.scoring.importing import columns as headers
 
@@ -25,7 +25,7 @@ _HEADERS: dict[str, tuple[str, ...]] = {
 }
 
 
-class Prompt(Frozen):
+class PromptRow(Frozen):
     prompt: str
     task: str = ""
     condition: str = ""
@@ -38,7 +38,7 @@ class Prompt(Frozen):
     """The episode, of the same task, that this one is compared with."""
 
 
-def read_prompts(path: Path, own_headers: Mapping[str, str]) -> tuple[list[Prompt], list[str]]:
+def read_prompts(path: Path, own_headers: Mapping[str, str]) -> tuple[list[PromptRow], list[str]]:
     """`own_headers` names the column of any field. Returns the rows, and what the user should know."""
     for field in own_headers.keys() - _HEADERS.keys():
         raise unknown("field in protocol.columns:", field, _HEADERS)
@@ -68,7 +68,7 @@ def read_prompts(path: Path, own_headers: Mapping[str, str]) -> tuple[list[Promp
     return prompts, notes
 
 
-def _read_row(sheet: Sheet, row: Row, columns: Mapping[str, tuple[str, ...]], task: str) -> Prompt:
+def _read_row(sheet: Sheet, row: Row, columns: Mapping[str, tuple[str, ...]], task: str) -> PromptRow:
     cells = {field: " ".join(row.get(*names).split()) for field, names in columns.items()}
     where, repeats = sheet.where(row.line), cells.pop("repeats")
     if not cells["prompt"]:
@@ -82,4 +82,4 @@ def _read_row(sheet: Sheet, row: Row, columns: Mapping[str, tuple[str, ...]], ta
     cells["task"] = cells["task"] or task
     if not any(map(str.isalnum, cells["reference"])):
         cells["reference"] = ""
-    return Prompt(**cells, repeats=int(repeats) if repeats else None)
+    return PromptRow(**cells, repeats=int(repeats) if repeats else None)

@@ -5,19 +5,18 @@ from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from proctor.arm.operator import EarlyEnd
+from proctor.arm.protocol import ArmRules, admit_arm_policy
+from proctor.arm.rollout import TimeLimits
+from proctor.arm.runner import ArmRunner
 from proctor.core.errors import ProctorError
-from proctor.core.files import typed_path
 from proctor.core.tabletop import Scene, Table
+from proctor.core.utils.files import typed_path
 from proctor.core.values import Frozen, parse
-from proctor.eval_protocols.arm_runner import ArmRunner
-from proctor.eval_protocols.arm_setup import admit_arm_policy, rig_spec
-from proctor.eval_protocols.config import Component, StudyConfig
-from proctor.eval_protocols.operator import EarlyEnd, Judge
-from proctor.eval_protocols.protocol import Plan, Traits
-from proctor.eval_protocols.rollout import TimeLimits
+from proctor.engine.config import Component, StudyConfig, rig_spec
+from proctor.engine.protocol import Judge, Plan, Traits
 from proctor.eval_protocols.sheet.planning import SheetDesign
-from proctor.eval_protocols.sheet.prompts import Prompt, read_prompts
-from proctor.eval_protocols.stations import ArmRules
+from proctor.eval_protocols.sheet.prompts import PromptRow, read_prompts
 from proctor.study.records import PolicyEntry
 from proctor.study.report_spec import ReportSpec
 
@@ -26,10 +25,10 @@ _SETTLE_S = 1.0
 _NEEDS_NO_SCENE = "still"
 
 
-class Settings(Frozen):
+class SheetSettings(Frozen):
     path: str | None
     columns: dict[str, str | None]
-    rows: tuple[Prompt, ...]
+    rows: tuple[PromptRow, ...]
     repeats: PositiveInt
     criteria: tuple[str, ...]
     time_limit_s: PositiveFloat
@@ -42,7 +41,7 @@ class Settings(Frozen):
 
 class SheetProtocol:
     def __init__(self, config: StudyConfig) -> None:
-        settings, self._notes = _with_rows(parse(Settings, config.protocol.settings, "protocol"))
+        settings, self._notes = _with_rows(parse(SheetSettings, config.protocol.settings, "protocol"))
         self._design = SheetDesign(settings.rows, settings.repeats)
         self._rig = rig = rig_spec(config)
         if config.judge == "auto":
@@ -99,7 +98,7 @@ class SheetProtocol:
         )
 
 
-def _with_rows(settings: Settings) -> tuple[Settings, list[str]]:
+def _with_rows(settings: SheetSettings) -> tuple[SheetSettings, list[str]]:
     """The rows are frozen in place of the path, so a study outlives its sheet and notices an edited one."""
     if settings.path is None:
         if not settings.rows:

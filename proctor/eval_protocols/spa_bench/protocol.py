@@ -5,24 +5,22 @@ from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from proctor.arm.protocol import ArmRules, admit_arm_policy, choose_judge
+from proctor.arm.runner import ArmRunner
+from proctor.arm.tabletop.rules import check_the_twin, tabletop_rules
 from proctor.core.values import parse
-from proctor.eval_protocols.arm_runner import ArmRunner
-from proctor.eval_protocols.arm_setup import admit_arm_policy, choose_judge, rig_spec
-from proctor.eval_protocols.config import Component, StudyConfig
-from proctor.eval_protocols.operator import Judge
-from proctor.eval_protocols.protocol import Plan, Traits
+from proctor.engine.config import Component, StudyConfig, rig_spec
+from proctor.engine.protocol import Judge, Plan, Traits
 from proctor.eval_protocols.spa_bench.demonstrations import plan_demonstrations, start_pose
 from proctor.eval_protocols.spa_bench.planning import Design, plan_trials, resolve_inventory
 from proctor.eval_protocols.spa_bench.planning.design import Condition
-from proctor.eval_protocols.spa_bench.rules import check_the_twin, tabletop_rules
-from proctor.eval_protocols.stations import ArmRules
 from proctor.study.matrix import Matrix
 from proctor.study.records import PolicyEntry
 from proctor.study.report_spec import ReportSpec
 from proctor.study.vocabulary import Vocabulary
 
 
-class Settings(Design):
+class SpaBenchSettings(Design):
     time_limit_s: PositiveFloat
     pilot_conditions: tuple[Condition, ...]
     scene_setup_s: NonNegativeFloat
@@ -33,7 +31,9 @@ class Settings(Design):
 
 class SpaBench:
     def __init__(self, config: StudyConfig) -> None:
-        self._settings = settings = resolve_inventory(parse(Settings, config.protocol.settings, "protocol"))
+        self._settings = settings = resolve_inventory(
+            parse(SpaBenchSettings, config.protocol.settings, "protocol")
+        )
         self._rig = rig = rig_spec(config)
         resolved = Component(name=config.protocol.name, **settings.model_dump(mode="json"))
         self.config = config.model_copy(update={"judge": choose_judge(config), "protocol": resolved})

@@ -14,7 +14,7 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from proctor.core.limits import SERVER_LEVELS
-from proctor.policies.remote.link import MismatchError
+from proctor.policies.remote.transport import MismatchError
 
 type Encoder = Callable[[NDArray[Any]], dict[Any, object]]
 

@@ -14,21 +14,21 @@ from proctor.core.limits import SERVER_REPLY_BYTES
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.remote import arrays
 from proctor.policies.remote.images import resized
-from proctor.policies.remote.link import (
+from proctor.policies.remote.policy import RemotePolicy
+from proctor.policies.remote.settings import KeyedSettings
+from proctor.policies.remote.transport import (
+    ActionRequest,
     Deadline,
     Description,
-    Link,
     MismatchError,
-    Request,
     ServerError,
+    Transport,
     too_large,
     unless_ok,
 )
-from proctor.policies.remote.policy import RemotePolicy
-from proctor.policies.remote.settings import KeyedSettings
 
 
-class Settings(KeyedSettings):
+class OpenpiSettings(KeyedSettings):
     state_key: str
     prompt_key: str
     actions_key: str
@@ -36,10 +36,10 @@ class Settings(KeyedSettings):
     channels_first: bool
 
 
-class OpenpiPolicy(RemotePolicy[Settings]):
-    settings_type = Settings
+class OpenpiPolicy(RemotePolicy[OpenpiSettings]):
+    settings_type = OpenpiSettings
 
-    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Link:
+    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
         return _Websocket(self.settings)
 
 
@@ -47,7 +47,7 @@ class _Websocket:
     _socket: socket.socket
     _connection: ClientConnection
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: OpenpiSettings) -> None:
         self._settings = settings
         self._cleanup = ExitStack()
 
@@ -82,7 +82,7 @@ class _Websocket:
                 raise ConnectionError("it spoke out of turn")
             deadline.left_s()
 
-    def infer(self, request: Request, deadline: Deadline) -> object:
+    def infer(self, request: ActionRequest, deadline: Deadline) -> object:
         settings = self._settings
         images = {
             name: resized(pixels, settings.image_size, settings.resize)

@@ -9,15 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.core.arm import Briefing, Chunk, Observation, RigSpec
+from proctor.core.arm import Chunk, EpisodeContext, Observation, RigSpec
 from proctor.core.errors import PolicyFaultError, ProctorError
-from proctor.core.nested import differences, listed
+from proctor.core.utils.nested import differences, listed
 from proctor.core.values import parse
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.remote.address import ServerAddress
 from proctor.policies.remote.arrays import numbers, plain
-from proctor.policies.remote.link import Deadline, Description, Link, MismatchError, Request, ServerError
 from proctor.policies.remote.settings import ServerSettings, refuse_a_written_key
+from proctor.policies.remote.transport import (
+    ActionRequest,
+    Deadline,
+    Description,
+    MismatchError,
+    ServerError,
+    Transport,
+)
 from proctor.policies.unfit import UnfitPolicyError
 
 _HANDSHAKE_S = 10
@@ -36,7 +43,7 @@ class RemotePolicy[Settings: ServerSettings](ABC):
     settings_type: type[Settings]
     _config: ArmPolicyConfig
     _rig: RigSpec
-    _link: Link
+    _link: Transport
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         refuse_a_written_key(settings)
@@ -47,7 +54,7 @@ class RemotePolicy[Settings: ServerSettings](ABC):
         self._instruction = ""
 
     @abstractmethod
-    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Link:
+    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
         """Refuse a rig that the settings do not fit. Nothing is sent yet."""
 
     def prepare(self) -> None:  # noqa: B027
@@ -99,7 +106,7 @@ class RemotePolicy[Settings: ServerSettings](ABC):
             self._connected = False
             self._link.close()
 
-    def reset(self, briefing: Briefing) -> None:
+    def reset(self, briefing: EpisodeContext) -> None:
         self._instruction = briefing.instruction
         if self._connected:
             # A server that went away between attempts has spoilt none.
@@ -112,7 +119,7 @@ class RemotePolicy[Settings: ServerSettings](ABC):
         if not self._connected:
             raise PolicyFaultError("The connection to the server was lost earlier in this attempt.")
         images = {name: frame.pixels for name, frame in observation.frames.items()}
-        request = Request(self._instruction, observation.joints, images)
+        request = ActionRequest(self._instruction, observation.joints, images)
         return Chunk(self._infer(request, self._config.deadline_s)[: self.settings.actions_per_chunk])
 
     @property
@@ -155,13 +162,13 @@ class RemotePolicy[Settings: ServerSettings](ABC):
         """A first call may compile the model. Its actions are checked for shape, and never executed."""
         cameras = self._rig.cameras.items()
         images = {name: np.zeros((camera.height, camera.width, 3), np.uint8) for name, camera in cameras}
-        self._infer(Request("warm up", self._rig.home, images), self._config.warm_up_s)
+        self._infer(ActionRequest("warm up", self._rig.home, images), self._config.warm_up_s)
 
     def _begin(self) -> None:
         with self._exchange(self._handshake_s) as deadline:
             self._link.begin(deadline)
 
-    def _infer(self, request: Request, timeout_s: float) -> NDArray[np.float32]:
+    def _infer(self, request: ActionRequest, timeout_s: float) -> NDArray[np.float32]:
         with self._exchange(timeout_s) as deadline:
             reply = self._link.infer(request, deadline)
             deadline.left_s()

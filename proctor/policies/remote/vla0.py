@@ -11,27 +11,27 @@ from proctor.core.limits import SERVER_REPLY_BYTES
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.remote.arrays import npy_bytes, plain
 from proctor.policies.remote.images import resized
-from proctor.policies.remote.link import (
+from proctor.policies.remote.policy import RemotePolicy
+from proctor.policies.remote.settings import KeyedSettings
+from proctor.policies.remote.transport import (
+    ActionRequest,
     Deadline,
     Description,
-    Link,
     MismatchError,
-    Request,
+    Transport,
     too_large,
     unless_ok,
 )
-from proctor.policies.remote.policy import RemotePolicy
-from proctor.policies.remote.settings import KeyedSettings
 
 
-class Settings(KeyedSettings):
+class Vla0Settings(KeyedSettings):
     camera_order: tuple[str, ...]
 
 
-class Vla0Policy(RemotePolicy[Settings]):
-    settings_type = Settings
+class Vla0Policy(RemotePolicy[Vla0Settings]):
+    settings_type = Vla0Settings
 
-    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Link:
+    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
         for camera in self.settings.camera_order:
             if camera not in rig.cameras:
                 raise unknown("camera in camera_order", camera, rig.cameras)
@@ -44,7 +44,7 @@ class Vla0Policy(RemotePolicy[Settings]):
 class _Http:
     _health: Description
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Vla0Settings) -> None:
         self._settings = settings
         self._client: httpx.Client | None = None
 
@@ -65,7 +65,7 @@ class _Http:
         if self._check_health(deadline) != self._health:
             raise ConnectionError("it has changed")
 
-    def infer(self, request: Request, deadline: Deadline) -> object:
+    def infer(self, request: ActionRequest, deadline: Deadline) -> object:
         settings = self._settings
         images = (
             resized(request.images[n], settings.image_size, settings.resize) for n in settings.camera_order

@@ -12,28 +12,35 @@ import numpy as np
 
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
-from proctor.core.extras import require
+from proctor.core.utils.extras import require
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.remote.images import resized
-from proctor.policies.remote.link import Deadline, Description, Link, MismatchError, Request, ServerError
 from proctor.policies.remote.policy import RemotePolicy
 from proctor.policies.remote.settings import ImageSize, ServerSettings
+from proctor.policies.remote.transport import (
+    ActionRequest,
+    Deadline,
+    Description,
+    MismatchError,
+    ServerError,
+    Transport,
+)
 
 _STATE, _IMAGES = "observation.state", "observation.images."
 # The server refuses to send such actions, and says so in one of these ways.
 _NON_FINITE = re.compile(r"must return finite floating actions|returned non-finite")
 
 
-class Settings(ServerSettings):
+class ZenohSettings(ServerSettings):
     deployment: str | None
     semantics: str | None
     encoding: Literal["raw", "jpeg"]
 
 
-class ZenohPolicy(RemotePolicy[Settings]):
-    settings_type = Settings
+class ZenohPolicy(RemotePolicy[ZenohSettings]):
+    settings_type = ZenohSettings
 
-    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Link:
+    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
         require("lerobot", "lerobot", "zenoh")
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,127}", self.settings.deployment or "", re.ASCII):
             raise ProctorError(
@@ -47,7 +54,7 @@ class ZenohPolicy(RemotePolicy[Settings]):
 
 
 class _Session:
-    def __init__(self, settings: Settings, rig: RigSpec, fps: float) -> None:
+    def __init__(self, settings: ZenohSettings, rig: RigSpec, fps: float) -> None:
         self._settings, self._rig, self._fps = settings, rig, fps
         self._client: Any = None
         self._was_admitted = False
@@ -66,7 +73,7 @@ class _Session:
                 self._admit(deadline, artifact)
             self._client.control("reset", self._client.generation + 1)
 
-    def infer(self, request: Request, deadline: Deadline) -> object:
+    def infer(self, request: ActionRequest, deadline: Deadline) -> object:
         client = self._client
         if not self._went_non_finite:
             client.config.action_timeout_s = deadline.left_s()
@@ -134,7 +141,7 @@ class _Session:
                 f"It acts at {1 / served.action_interval:g} Hz, not {self._fps:g}. Set `fps` in its YAML."
             )
 
-    def _question(self, request: Request) -> Any:
+    def _question(self, request: ActionRequest) -> Any:
         from lerobot.inference import ChunkRequest, ExecutionMode, ObservationSnapshot
         from lerobot.policies import QueueSnapshot
 

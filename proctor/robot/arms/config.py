@@ -12,7 +12,7 @@ from pydantic import ConfigDict, NonNegativeInt, PositiveFloat
 
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError, unknown
-from proctor.core.extras import install_command
+from proctor.core.utils.extras import install_command
 from proctor.core.values import Frozen
 
 

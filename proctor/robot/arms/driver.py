@@ -11,9 +11,9 @@ from pydantic_core import to_jsonable_python
 from proctor.core.arm import Joints, JointSpec, RigSpec
 from proctor.core.errors import FaultError, ProctorError, unknown
 from proctor.core.values import parse
-from proctor.robot.arms.chain import calibrate_command, find_chains
 from proctor.robot.arms.config import DriverSettings, Role, make_device
 from proctor.robot.arms.problems import Problem, refuse
+from proctor.robot.arms.servo_bus import calibrate_command, find_buses
 from proctor.robot.limits import so101_bounded
 
 BUS_ERRORS = (OSError, RuntimeError)
@@ -29,7 +29,7 @@ class Driver:
             if joint not in spec.joint_names:
                 raise unknown(f"joint in {role.key}.may_overload", joint, spec.joint_names)
         self.device = make_device(role, self.settings, spec)
-        self.chains = find_chains(self.device, role, self.settings)
+        self.chains = find_buses(self.device, role, self.settings)
         self._parts = list({id(p): p for p in [self.device, *(c.owner for c in self.chains)]}.values())
         self._lost_packets = self._connections = 0
         self._disarm_destructors()

@@ -5,8 +5,8 @@ from typing import Any
 
 from proctor.core.arm import CameraSpec
 from proctor.core.errors import ProctorError
-from proctor.core.extras import missing
-from proctor.robot.cameras.capture import CapturingCamera, Source
+from proctor.core.utils.extras import missing
+from proctor.robot.cameras.capture import CameraSource, CapturingCamera
 from proctor.robot.cameras.rotation import size_before
 from proctor.robot.cameras.settings import CameraSettings
 
@@ -22,7 +22,7 @@ def open_camera(name: str, settings: Mapping[str, Any], camera: CameraSpec, fps:
         raise ProctorError(f"Cannot open camera {name!r}. {error}{turned * (before != camera)}") from error
 
 
-def _source(where: CameraSettings, camera: CameraSpec, fps: int) -> Source:
+def _source(where: CameraSettings, camera: CameraSpec, fps: int) -> CameraSource:
     try:
         if where.kind == "realsense":
             from proctor.robot.cameras.realsense import RealSense

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from proctor.core.arm import CameraSpec, Frame
 from proctor.core.clock import NS_PER_S, WallClock
 from proctor.core.errors import FaultError, ProctorError
-from proctor.core.files import typed_path
-from proctor.robot.cameras.capture import Capture, Source
+from proctor.core.utils.files import typed_path
+from proctor.robot.cameras.capture import CameraSource, Capture
 
 _V4L2_DEVICES = Path("/sys/class/video4linux")
 _MJPG = cv2.VideoWriter.fourcc(*"MJPG")
@@ -24,7 +24,7 @@ _BUFFERS = 4
 _PLAUSIBLE_AGE_NS = 60 * NS_PER_S
 
 
-def usb_source(device: int | str, fourcc: str, camera: CameraSpec, fps: int) -> Source:
+def usb_source(device: int | str, fourcc: str, camera: CameraSpec, fps: int) -> CameraSource:
     if camera.depth:
         raise ProctorError("A camera of kind usb gives no depth. Use kind realsense, or turn depth off.")
     # OpenCV's thread pool spends more on waking up than a frame's colour conversion costs.

@@ -13,20 +13,36 @@ from std_srvs.srv import Trigger
 from proctor.core.arm import Joints
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
-from proctor.core.priority import Priority, real_time_priority
+from proctor.core.utils.priority import Priority, real_time_priority
 from proctor.robot.devices import Arm, Reading, ServoAlarms
 from proctor.robot.direct import DirectHardware
 from proctor.robot.live import LiveRig
 from proctor.robot.ros.graph import LATCHED, STREAM_DEPTH, Graph, exit_requests, qos, stamp_of
-from proctor.robot.ros.pacing import Pacer
 from proctor.robot.ros.settings import RosSettings, read_settings
 from proctor.robot.ros.status import ArmStatus, Incident, State
 from proctor.robot.ros.wire import Wire
+
+_HEADROOM = 1.05
+"""So that a sender at the rig's own rate, once delayed, catches up instead of waiting ever after."""
 
 _RETRY_NS = NS_PER_S // 4
 _STATUS_PERIOD_NS = NS_PER_S
 _READING_NS = 6_000_000
 """About the longest that a reading takes the bus for."""
+
+
+class CommandPacer:
+    """Two steps may come together, as a jittery network delivers them."""
+
+    def __init__(self, fps: int) -> None:
+        self._period_ns = round(NS_PER_S / fps / _HEADROOM)
+        self.due_ns = 0
+
+    def admit(self, now_ns: int) -> bool:
+        if now_ns < self.due_ns:
+            return False
+        self.due_ns = max(self.due_ns + self._period_ns, now_ns)
+        return True
 
 
 def joint_state(wire: Wire, reading: Reading) -> Any:
@@ -46,7 +62,7 @@ class ArmNode:
         self._started_ns, self._ignored = time.time_ns(), 0
         self._incident: Incident | None = None
         self._recovering = self._parking = False
-        self._pacer, self._status_due_ns = Pacer(settings.spec.fps), 0
+        self._pacer, self._status_due_ns = CommandPacer(settings.spec.fps), 0
         self._waiting: Joints | None = None
         self._alarms: ServoAlarms | None = None
         self._last_sent: tuple[int, Joints] | None = None

@@ -11,7 +11,7 @@ from std_msgs.msg import Header
 
 from proctor.core.arm import Frame
 from proctor.core.errors import ProctorError
-from proctor.core.priority import Priority, real_time_priority
+from proctor.core.utils.priority import Priority, real_time_priority
 from proctor.robot.cameras import open_camera
 from proctor.robot.cameras.rotation import size_before
 from proctor.robot.ros import images

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from proctor.core.arm import Joints, JointSpec, Observation
@@ -12,17 +13,46 @@ from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError
 from proctor.core.tabletop import Scene
 from proctor.robot.alignment import Aligner
-from proctor.robot.devices import Leader
+from proctor.robot.devices import Leader, Reading
 from proctor.robot.live import LiveRig
 from proctor.robot.ros.graph import Graph, qos
 from proctor.robot.ros.remote_arm import ArmCommander, ArmListener
 from proctor.robot.ros.remote_camera import RemoteCamera
-from proctor.robot.ros.remote_leader import RemoteLeader
 from proctor.robot.ros.settings import RosSettings, read_settings
 from proctor.robot.ros.status import SCENE_KEY, SceneRequest, State
-from proctor.robot.ros.streams import keep_subscribed
+from proctor.robot.ros.streams import Stream, keep_subscribed
+from proctor.robot.ros.wire import Wire
 
 _POLL_S = 0.05
+
+
+class RemoteLeader:
+    def __init__(self, graph: Graph, settings: RosSettings) -> None:
+        wire = Wire(settings)
+        self._states = Stream(
+            graph,
+            settings,
+            settings.ros.leader_states,
+            kind=JointState,
+            read=lambda message: wire.from_radians(message.name, message.position),
+            wanted="auto",
+            max_age_s=settings.safety.max_joint_age_s,
+            kept=2,
+        )
+        keep_subscribed(graph, [self._states])
+
+    def read(self) -> Reading:
+        try:
+            newest = self._states.samples()[-1]
+        except FaultError as error:
+            raise FaultError(f"The leader's joints are not arriving. {error}") from None
+        return Reading(newest.value, newest.captured_ns)
+
+    def describe(self) -> dict[str, Any]:
+        return {"states": self._states.describe()}
+
+    def close(self) -> None:
+        """Its subscription ends with the rig's graph."""
 
 
 class RosHardware:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from proctor.core.sheets import spelling_key
-from proctor.scoring.importing.claims import Claim, Claims
-from proctor.scoring.importing.findings import Findings
+from proctor.core.utils.spreadsheets import spelling_key
+from proctor.scoring.importing.findings import ImportMessages
+from proctor.scoring.importing.rows import ParsedRows, ResultRow
 from proctor.scoring.importing.trials import new_trials
-from proctor.study.labels import SHEETS
-from proctor.study.records import Amendment, Attempt, Label, PolicyEntry, Recording, Trial, Verdict
-from proctor.study.review import Record, records, rescore
+from proctor.study.labels import SHEETS, Label
+from proctor.study.records import Amendment, Attempt, PolicyEntry, Recording, Trial, Verdict
+from proctor.study.review import RaterRecord, records, rescore
 from proctor.study.snapshot import Slot, Snapshot
 from proctor.study.store import Store
 
@@ -51,10 +51,10 @@ class _Stored(NamedTuple):
     """What the study holds for one policy on one trial."""
 
     attempt: Attempt | None
-    record: Record
+    record: RaterRecord
 
 
-def find_changes(study: Snapshot, claims: Claims, findings: Findings) -> Changes:
+def find_changes(study: Snapshot, claims: ParsedRows, findings: ImportMessages) -> Changes:
     if study.blind:
         _refuse_blind_trials(study, claims, findings)
     verdicts = _one_each(claims.verdicts, _outcome_text, findings)
@@ -64,7 +64,7 @@ def find_changes(study: Snapshot, claims: Claims, findings: Findings) -> Changes
 
     def held(slot: Slot) -> _Stored:
         attempt = study.scored.get(slot)
-        return _Stored(attempt, judged[attempt.id] if attempt else Record())
+        return _Stored(attempt, judged[attempt.id] if attempt else RaterRecord())
 
     for claim in verdicts.values():
         _take_verdict(changes, claim, held(claim.slot), study.blind, findings)
@@ -84,7 +84,7 @@ def _awaits_verdict(attempt: Attempt) -> bool:
     return attempt.recording is not None and attempt.void is None and attempt.verdict is None
 
 
-def _refuse_blind_trials(study: Snapshot, claims: Claims, findings: Findings) -> None:
+def _refuse_blind_trials(study: Snapshot, claims: ParsedRows, findings: ImportMessages) -> None:
     """The answer depends on the trial alone. Even a count of corrections would tell who made an attempt."""
     run_blind = {attempt.trial for attempt in study.attempts if attempt.recording or not attempt.scored}
     judged = [(c.where, c.slot) for c in claims.verdicts] + [(c.where, c.slot) for c in claims.labels]
@@ -99,10 +99,10 @@ def _refuse_blind_trials(study: Snapshot, claims: Claims, findings: Findings) ->
 
 
 def _one_each[Judgement: (Verdict, Label)](
-    claims: Iterable[Claim[Judgement]], text: Callable[[Judgement], str], findings: Findings
-) -> dict[Slot, Claim[Judgement]]:
+    claims: Iterable[ResultRow[Judgement]], text: Callable[[Judgement], str], findings: ImportMessages
+) -> dict[Slot, ResultRow[Judgement]]:
     """Rows about one attempt must agree. One that gives a failure mode is kept over one that does not."""
-    kept: dict[Slot, Claim[Judgement]] = {}
+    kept: dict[Slot, ResultRow[Judgement]] = {}
     for claim in claims:
         first = kept.setdefault(claim.slot, claim)
         if first is claim:
@@ -137,7 +137,7 @@ def _outranks(stored: Verdict | Label | None, new: Verdict | Label) -> bool:
 
 
 def _take_verdict(
-    changes: Changes, claim: Claim[Verdict], held: _Stored, blind: bool, findings: Findings
+    changes: Changes, claim: ResultRow[Verdict], held: _Stored, blind: bool, findings: ImportMessages
 ) -> None:
     verdict, before = claim.judgement, held.record.before_review
     now = held.attempt.verdict if held.attempt else None
@@ -160,20 +160,20 @@ def _take_verdict(
 
 
 def _take_details(
-    changes: Changes, claim: Claim[Verdict], held: _Stored, stored: Verdict, findings: Findings
+    changes: Changes, claim: ResultRow[Verdict], held: _Stored, stored: Verdict, findings: ImportMessages
 ) -> None:
     """The outcome is as stored, but the row may have gained a failure mode or a note."""
     verdict, label = claim.judgement, held.record.panel.label
     if verdict.failure_mode not in ("", stored.failure_mode, label and label.failure_mode):
         label = Label(**verdict.model_dump(include=set(Label.model_fields)))
-        _take_label(changes, Claim(claim.where, claim.slot, label), held, findings)
+        _take_label(changes, ResultRow(claim.where, claim.slot, label), held, findings)
         return
     changes.already_present += 1
     if spelling_key(verdict.note) not in ("", spelling_key(stored.note)):
         findings.note(claim.where, "Only the observation differs from what is stored, and it was not added.")
 
 
-def _take_label(changes: Changes, claim: Claim[Label], held: _Stored, findings: Findings) -> None:
+def _take_label(changes: Changes, claim: ResultRow[Label], held: _Stored, findings: ImportMessages) -> None:
     label, panel = claim.judgement, held.record.panel
     stored = panel.ratings.get(SHEETS) or panel.by_machine
     verdict = changes.results.get(claim.slot) or changes.corrections.get(claim.slot)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from proctor.core.errors import ProctorError
-from proctor.core.words import counted
+from proctor.core.utils.words import counted
 
 _MOST_SHOWN = 15
 
 
-class Findings:
+class ImportMessages:
     def __init__(self) -> None:
         self._problems: dict[str, list[str]] = defaultdict(list)
         self._notes: dict[str, list[str]] = defaultdict(list)

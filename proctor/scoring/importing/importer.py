@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
-from proctor.core.sheets import Sheet, read_sheets
-from proctor.core.words import counted
+from proctor.core.utils.spreadsheets import Sheet, read_sheets
+from proctor.core.utils.words import counted
 from proctor.scoring.importing import columns
 from proctor.scoring.importing.changes import Changes, find_changes
-from proctor.scoring.importing.claims import ClaimReader, Claims
-from proctor.scoring.importing.findings import Findings
-from proctor.scoring.importing.rollouts import Rollout, join_rollouts
+from proctor.scoring.importing.findings import ImportMessages
+from proctor.scoring.importing.rollouts import ImportedEpisode, join_rollouts
+from proctor.scoring.importing.rows import ParsedRows, RowReader
 from proctor.scoring.importing.summary import ImportSummary
 from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
@@ -23,7 +23,7 @@ from proctor.study.snapshot import Snapshot
 @dataclass(frozen=True)
 class _Request:
     sheets: list[Sheet]
-    rollouts: Sequence[Rollout]
+    rollouts: Sequence[ImportedEpisode]
     policy: str | None
     task: str | None
 
@@ -35,7 +35,7 @@ def import_files(
     report: ReportSpec,
     policy: str | None = None,
     task: str | None = None,
-    rollouts: Sequence[Rollout] = (),
+    rollouts: Sequence[ImportedEpisode] = (),
 ) -> ImportSummary:
     """Append the files' trials, results and labels to the study at `root`: all of them, or none.
 
@@ -64,7 +64,7 @@ def import_files(
 
 
 def _read(files: Sequence[Path]) -> list[Sheet]:
-    findings, sheets = Findings(), []
+    findings, sheets = ImportMessages(), []
     for file in files:
         with findings.at(""):
             sheets += read_sheets(file, columns.KNOWN)
@@ -80,9 +80,9 @@ def _create(root: Path, request: _Request, report: ReportSpec) -> None:
     Study.create(root, manifest.model_copy(update={"simulated": simulated}))
 
 
-def _check(study: Snapshot, request: _Request) -> tuple[Changes, list[Rollout], ImportSummary]:
-    findings, to_copy = Findings(), []
-    claims = _claims(study, request, findings) if request.sheets else Claims()
+def _check(study: Snapshot, request: _Request) -> tuple[Changes, list[ImportedEpisode], ImportSummary]:
+    findings, to_copy = ImportMessages(), []
+    claims = _claims(study, request, findings) if request.sheets else ParsedRows()
     changes = find_changes(study, claims, findings)
     findings.stop_at_problems()
     if request.rollouts:
@@ -102,8 +102,8 @@ def _check(study: Snapshot, request: _Request) -> tuple[Changes, list[Rollout], 
     return changes, to_copy, summary
 
 
-def _claims(study: Snapshot, request: _Request, findings: Findings) -> Claims:
-    sheets, reader = request.sheets, ClaimReader(study, request.policy, request.task, findings)
+def _claims(study: Snapshot, request: _Request, findings: ImportMessages) -> ParsedRows:
+    sheets, reader = request.sheets, RowReader(study, request.policy, request.task, findings)
     layouts = []
     for sheet in _tables(sheets, findings):
         with findings.at(sheet.where()):
@@ -123,7 +123,7 @@ def _claims(study: Snapshot, request: _Request, findings: Findings) -> Claims:
     return reader.claims
 
 
-def _tables(sheets: list[Sheet], findings: Findings) -> list[Sheet]:
+def _tables(sheets: list[Sheet], findings: ImportMessages) -> list[Sheet]:
     """A workbook may also hold summaries and notes, which number no trials."""
     tables = [sheet for sheet in sheets if sheet.headers.keys() & {*columns.TRIAL, *columns.EPISODE}]
     files_with_tables = {sheet.path for sheet in tables}
@@ -139,7 +139,7 @@ def _tables(sheets: list[Sheet], findings: Findings) -> list[Sheet]:
     return tables
 
 
-def _note_consequences(study: Snapshot, changes: Changes, findings: Findings) -> None:
+def _note_consequences(study: Snapshot, changes: Changes, findings: ImportMessages) -> None:
     if study.manifest.origin == "planned":
         for name in changes.policies:
             findings.note("", f"The plan had no policy {name!r}, so it was added by an amendment.")
@@ -153,7 +153,7 @@ def _note_consequences(study: Snapshot, changes: Changes, findings: Findings) ->
         findings.note("", f"The study is interim: it lacks {counted(missing, 'result')}.")
 
 
-def _note_broken_rules(study: Snapshot, changes: Changes, findings: Findings) -> None:
+def _note_broken_rules(study: Snapshot, changes: Changes, findings: ImportMessages) -> None:
     """Someone else's labels are stored as they were given."""
     ruled = study.manifest.report.vocabulary.codebook.mode_of_condition
     conditions = {trial.id: trial.condition for trial in (*study.trials, *changes.trials)}

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proctor.core.errors import ProctorError, unknown
-from proctor.core.sheets import normalise, spelling_key
-from proctor.core.words import counted
+from proctor.core.utils.spreadsheets import normalise, spelling_key
+from proctor.core.utils.words import counted
+from proctor.scoring.importing.aliases import Aliases, UserNames
 from proctor.scoring.importing.changes import Changes
-from proctor.scoring.importing.claims import numbered_trial
-from proctor.scoring.importing.findings import Findings
-from proctor.scoring.importing.spellings import Lexicon, Names
+from proctor.scoring.importing.findings import ImportMessages
+from proctor.scoring.importing.rows import numbered_trial
 from proctor.scoring.importing.trials import UNSTATED
 from proctor.study.records import Recording, Trial
 from proctor.study.snapshot import Snapshot
@@ -19,7 +19,7 @@ _ANY_TASK = "rollouts"
 
 
 @dataclass(frozen=True)
-class Rollout:
+class ImportedEpisode:
     episode: int
     instruction: str
     recording: Recording
@@ -29,12 +29,12 @@ class Rollout:
 
 def join_rollouts(
     study: Snapshot,
-    rollouts: Sequence[Rollout],
+    rollouts: Sequence[ImportedEpisode],
     policy: str | None,
     task: str | None,
     changes: Changes,
-    findings: Findings,
-) -> list[Rollout]:
+    findings: ImportMessages,
+) -> list[ImportedEpisode]:
     """Adds to what the sheets of the same command changed. Returns the rollouts that are new."""
     if study.manifest.origin == "planned":
         raise ProctorError(
@@ -75,7 +75,7 @@ def _policy(study: Snapshot, typed: str | None, changes: Changes) -> str:
     if not (typed and typed.strip()):
         raise ProctorError("A dataset does not say which policy made it. Name it with --policy.")
     known = [*(entry.name for entry in study.policies), *changes.policies]
-    name = Names(known).settle(" ".join(typed.split()))
+    name = UserNames(known).settle(" ".join(typed.split()))
     if name not in known:
         changes.policies.append(name)
     return name
@@ -90,7 +90,7 @@ def _task(study: Snapshot, typed: str | None, present: set[str]) -> str:
                 f"Name the dataset's with --task: {', '.join(sorted(present))}."
             )
         return next(iter(present), _ANY_TASK)
-    if known := Lexicon(study).tasks.find(typed):
+    if known := Aliases(study).tasks.find(typed):
         return known
     if not normalise(typed) or present & {task.id for task in study.manifest.report.vocabulary.tasks}:
         raise unknown("task", typed, present)
@@ -98,7 +98,7 @@ def _task(study: Snapshot, typed: str | None, present: set[str]) -> str:
 
 
 def _check_numbering(
-    task: str, episodes: Mapping[str, Rollout], trials: Mapping[str, Trial], findings: Findings
+    task: str, episodes: Mapping[str, ImportedEpisode], trials: Mapping[str, Trial], findings: ImportMessages
 ) -> None:
     """A video beside the wrong result would go unnoticed, so whatever can be compared is."""
     has = [numbered_trial(task, number) in trials for number in (0, 1, len(episodes))]
@@ -129,7 +129,10 @@ def _check_numbering(
 
 
 def _note_gaps(
-    episodes: Mapping[str, Rollout], trials: Mapping[str, Trial], results: set[str], findings: Findings
+    episodes: Mapping[str, ImportedEpisode],
+    trials: Mapping[str, Trial],
+    results: set[str],
+    findings: ImportMessages,
 ) -> None:
     if unscored := len(episodes.keys() - results):
         findings.note("", f"No result yet for {counted(unscored, 'episode')}: score with `proctor label`.")

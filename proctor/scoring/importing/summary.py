@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from proctor.core.words import counted
+from proctor.core.utils.words import counted
 
 
 @dataclass(frozen=True)

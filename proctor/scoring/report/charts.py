@@ -7,8 +7,8 @@ from itertools import batched
 
 from PIL import Image
 
-from proctor.core.travel import Place
-from proctor.scoring.entrants import Outcome
+from proctor.core.navigation import Pose2D
+from proctor.scoring.policy_results import TrialResult
 from proctor.scoring.report.canvas import (
     GREY,
     GRID,
@@ -80,7 +80,7 @@ class _View:
     top: float
     side: float
 
-    def spot(self, place: Place) -> Spot:
+    def spot(self, place: Pose2D) -> Spot:
         scale = self.side / self.span_m
         return self.left + scale * (place.x_m - self.west_m), self.top + scale * (self.north_m - place.y_m)
 
@@ -140,7 +140,7 @@ def _square(routes: Sequence[Route]) -> tuple[float, float, float]:
     return (min(xs) + max(xs) - span) / 2, (min(ys) + max(ys) + span) / 2, span
 
 
-def _draw_ground(canvas: Canvas, view: _View, outcome: Outcome) -> None:
+def _draw_ground(canvas: Canvas, view: _View, outcome: TrialResult) -> None:
     left, top, side = view.left, view.top, view.side
     step = ticks(0, view.span_m)[1]
     pitch = side * step / view.span_m
@@ -155,7 +155,7 @@ def _draw_ground(canvas: Canvas, view: _View, outcome: Outcome) -> None:
     canvas.text(left + 5, top + side - 11, f"{step:g} m", size=6.5)
 
 
-def _map_picture(view: _View, outcome: Outcome) -> Image.Image | None:
+def _map_picture(view: _View, outcome: TrialResult) -> Image.Image | None:
     """Faded, so that routes stand out. None where the study has no map, or has lost it."""
     if (shown := outcome.map) is None:
         return None

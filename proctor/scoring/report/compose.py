@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from proctor.core.words import counted
+from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.primary import PlannedTest
 from proctor.scoring.report.conclusions import caveats, findings
-from proctor.scoring.report.contrasts import paired_blocks, planned_blocks, policies_blocks, rivals_table
+from proctor.scoring.report.contrasts import (
+    paired_blocks,
+    planned_blocks,
+    policies_blocks,
+    policy_pairs_table,
+)
 from proctor.scoring.report.departures import departures_section
-from proctor.scoring.report.differences import changes_blocks, matched_blocks, rivals_blocks
-from proctor.scoring.report.document import Block, Document, Section, Table
+from proctor.scoring.report.differences import changes_blocks, matched_blocks, policy_pairs_blocks
+from proctor.scoring.report.document import Block, Document, ReportTable, Section
 from proctor.scoring.report.failures import failures_blocks
 from proctor.scoring.report.flags import flags_blocks
 from proctor.scoring.report.matrices import matrices_blocks
@@ -72,7 +77,7 @@ def _blocks(analysis: Analysis, section: spec.SectionSpec) -> list[Block]:
         case spec.PairedSection() if section.metrics != (SUCCESS.id,):
             return matched_blocks(analysis, section)
         case spec.PoliciesSection() if section.metrics != (SUCCESS.id,):
-            return rivals_blocks(analysis, section)
+            return policy_pairs_blocks(analysis, section)
         case spec.PairedSection():
             return paired_blocks(analysis, section)
         case spec.PoliciesSection():
@@ -129,10 +134,10 @@ def _everything(analysis: Analysis, own: Sequence[Section]) -> Section:
         replace(block, folded=section.by_task)
         for section in (totals, by_task)
         for block in rates_blocks(analysis, section)
-        if isinstance(block, Table)
+        if isinstance(block, ReportTable)
     ]
     lines = [(title, condition, spec.ALL_TASKS) for condition, title in analysis.conditions.items()]
-    blocks += rivals_table(analysis, "", "Policy against policy in every condition", lines)
+    blocks += policy_pairs_table(analysis, "", "Policy against policy in every condition", lines)
     if blocks and (absent := [section.title for section in own if not section.blocks]):
         blocks.append(f"Sections left out for want of data: {listed(f'“{title}”' for title in absent)}.")
     return Section("all_results", "All results", "", blocks)

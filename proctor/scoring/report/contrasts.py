@@ -2,11 +2,19 @@
 
 from collections.abc import Sequence
 
-from proctor.core.words import counted
+from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis, Contrast, success_rate
-from proctor.scoring.entrants import Entrant
+from proctor.scoring.policy_results import PolicyResults
 from proctor.scoring.primary import PlannedTest
-from proctor.scoring.report.document import Block, Cell, Evidence, IntervalFigure, Point, Row, Table
+from proctor.scoring.report.document import (
+    Block,
+    Evidence,
+    IntervalFigure,
+    Point,
+    ReportTable,
+    TableCell,
+    TableRow,
+)
 from proctor.scoring.report.rates import task_rows
 from proctor.scoring.report.wording import (
     BLANK,
@@ -56,10 +64,10 @@ def policies_blocks(analysis: Analysis, section: PoliciesSection) -> list[Block]
     tasks = task_rows(analysis, analysis.tasks_with(section.condition))
     lines = [(label, section.condition, task) for task, label in tasks.items()]
     caption = f"Policy against policy on {analysis.conditions.get(section.condition)} trials"
-    return rivals_table(analysis, section.id, caption, lines)
+    return policy_pairs_table(analysis, section.id, caption, lines)
 
 
-def rivals_table(
+def policy_pairs_table(
     analysis: Analysis, name: str, caption: str, lines: Sequence[tuple[str, str, str]]
 ) -> list[Block]:
     """Every pair of policies, on each line's condition and task. A line starts with its label."""
@@ -69,10 +77,10 @@ def rivals_table(
             if contrast := analysis.between(first, second, condition, task):
                 heading = f"{first.name} minus {second.name}"
                 cells = _cells(contrast, heading, label, first.name, second.name)
-                rows.append(Row([Cell(label), *cells], by_task and task == ALL_TASKS, heading))
+                rows.append(TableRow([TableCell(label), *cells], by_task and task == ALL_TASKS, heading))
     header = _header("First", "Second")
     folded = not name or len(analysis.rivals) > 3
-    return [Table(name, caption, header, rows, DESCRIPTIVE_NOTE, folded=folded)] if rows else []
+    return [ReportTable(name, caption, header, rows, DESCRIPTIVE_NOTE, folded=folded)] if rows else []
 
 
 def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Block]:
@@ -82,15 +90,15 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
     of_success = metric.id == SUCCESS.id
     for test in tests:
         found, label = test.contrast.difference, label_of(test)
-        if isinstance(test.against, Entrant):
+        if isinstance(test.against, PolicyResults):
             heading, short = primary_outcome(analysis.spec, analysis.spec.primary), label
         else:
             heading, short = test.against.title, test.entrant.name
-        adjusted = BLANK if test.p_adjusted is None else Cell(p_value(test.p_adjusted))
+        adjusted = BLANK if test.p_adjusted is None else TableCell(p_value(test.p_adjusted))
         verdict = BLANK.text if test.p_adjusted is None else "Differ" if test.established else "Cannot tell"
-        size = Cell(str(found.pairs), (f"in {counted(found.families, 'family', 'families')}",))
-        cells = [difference_cell(test.contrast, label), size, Cell(p_value(found.p)), adjusted]
-        rows.append(Row([Cell(short), *cells, Cell(verdict)], heading=heading))
+        size = TableCell(str(found.pairs), (f"in {counted(found.families, 'family', 'families')}",))
+        cells = [difference_cell(test.contrast, label), size, TableCell(p_value(found.p)), adjusted]
+        rows.append(TableRow([TableCell(short), *cells, TableCell(verdict)], heading=heading))
         points.append(_point(test.contrast, label, -1, label))
     caption = "The planned differences, with 95% intervals that are not corrected for their number."
     header = ["", "Difference", "Pairs", "p", "Holm p", "Conclusion"]
@@ -98,7 +106,7 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
     labels = {point.row: False for point in points}
     return [
         IntervalFigure("planned_tests", caption, [("", points)], labels, [], True, listed_with(metric)),
-        Table("planned_tests", title, header, rows, METHOD_NOTE if of_success else METRIC_METHOD_NOTE),
+        ReportTable("planned_tests", title, header, rows, METHOD_NOTE if of_success else METRIC_METHOD_NOTE),
     ]
 
 
@@ -110,14 +118,14 @@ def primary_outcome(spec: ReportSpec, primary: Primary) -> str:
 
 
 def label_of(test: PlannedTest) -> str:
-    if isinstance(test.against, Entrant):
+    if isinstance(test.against, PolicyResults):
         return f"{test.entrant.name} minus {test.against.name}"
     return f"{test.entrant.name}: {test.against.title}"
 
 
 def _matched(
     analysis: Analysis, comparison: Comparison, name: str, by_task: bool
-) -> tuple[list[Point], Table]:
+) -> tuple[list[Point], ReportTable]:
     sides = [analysis.spec.condition_titles[side] for side in (comparison.first, comparison.second)]
     tasks = task_rows(analysis, analysis.tasks_with(comparison.first))
     if not by_task and len(tasks) > 1:
@@ -130,10 +138,10 @@ def _matched(
                 points.append(_point(contrast, label, series, f"{subject} · {label}"))
                 cells = _cells(contrast, subject, label, *sides)
                 if len(tasks) > 1:
-                    rows.append(Row([Cell(label), *cells], task == ALL_TASKS, entrant.name))
+                    rows.append(TableRow([TableCell(label), *cells], task == ALL_TASKS, entrant.name))
                 else:
-                    rows.append(Row([Cell(entrant.name), *cells]))
-    return points, Table(name, comparison.title, _header(*sides), rows, DESCRIPTIVE_NOTE)
+                    rows.append(TableRow([TableCell(entrant.name), *cells]))
+    return points, ReportTable(name, comparison.title, _header(*sides), rows, DESCRIPTIVE_NOTE)
 
 
 def _point(contrast: Contrast, row: str, series: int, title: str) -> Point:
@@ -146,7 +154,7 @@ def _header(*sides: str) -> list[str]:
     return ["", *sides, "Difference", *(name.format(*sides) for name in _QUADRANTS.values()), "Families", "p"]
 
 
-def _cells(contrast: Contrast, subject: str, label: str, *sides: str) -> list[Cell]:
+def _cells(contrast: Contrast, subject: str, label: str, *sides: str) -> list[TableCell]:
     """Each side's rate over these very pairs, their difference, the 2x2 table of successes and the test."""
     cells = [
         rate_cell(success_rate((pair[side],) for pair in contrast.pairs), subject, label, name)
@@ -156,5 +164,5 @@ def _cells(contrast: Contrast, subject: str, label: str, *sides: str) -> list[Ce
     for quadrant, name in _QUADRANTS.items():
         pairs = tuple(pair for pair in contrast.pairs if (pair[0].success, pair[1].success) == quadrant)
         evidence = Evidence(f"{subject} · {label} · {name.format(*sides)} succeeded", pairs)
-        cells.append(Cell(str(len(pairs)), evidence=evidence if pairs else None))
-    return [*cells, Cell(str(contrast.difference.families)), Cell(p_value(contrast.difference.p))]
+        cells.append(TableCell(str(len(pairs)), evidence=evidence if pairs else None))
+    return [*cells, TableCell(str(contrast.difference.families)), TableCell(p_value(contrast.difference.p))]

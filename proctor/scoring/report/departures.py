@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
-from proctor.core.words import counted
+from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
-from proctor.scoring.entrants import Entrant, Outcome, Source
+from proctor.scoring.policy_results import PolicyResults, StudySource, TrialResult
 from proctor.scoring.primary import has_a_worst, planned_tests
 from proctor.scoring.report.contrasts import planned_blocks
-from proctor.scoring.report.document import Block, Cell, Evidence, Row, Section, Table
+from proctor.scoring.report.document import Block, Evidence, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.rates import rates_blocks
 from proctor.scoring.report.wording import listed
 from proctor.study.origins import GUARD, judge_of, was_imported
@@ -59,7 +59,7 @@ def departures_section(analysis: Analysis) -> Section:
     return Section("departures", "Departures from the plan", text, blocks)
 
 
-def _notes(analysis: Analysis, source: Source) -> Iterator[str]:
+def _notes(analysis: Analysis, source: StudySource) -> Iterator[str]:
     snapshot, prefix = source.snapshot, f"{source.name}: " if len(analysis.sources) > 1 else ""
     yield from (prefix + note for note in snapshot.manifest.plan_notes)
     if withdrawn := len(snapshot.trials) - len(snapshot.active_trials) - len(snapshot.skipped):
@@ -86,15 +86,20 @@ def _unequal_tasks(analysis: Analysis, condition: str) -> Iterator[str]:
 
 def _amendments(analysis: Analysis) -> list[Block]:
     rows = [
-        Row(
-            [Cell(_AMENDMENTS[change.kind]), Cell(change.subject), Cell(change.reason), Cell(change.at)],
+        TableRow(
+            [
+                TableCell(_AMENDMENTS[change.kind]),
+                TableCell(change.subject),
+                TableCell(change.reason),
+                TableCell(change.at),
+            ],
             heading=source.name if len(analysis.sources) > 1 else "",
         )
         for source in analysis.sources
         for change in source.snapshot.amendments
     ]
     header = ["Change", "Subject", "Reason", "When"]
-    return [Table("departures_amendments", "Amendments", header, rows, labels=4)] if rows else []
+    return [ReportTable("departures_amendments", "Amendments", header, rows, labels=4)] if rows else []
 
 
 def _skips(analysis: Analysis) -> list[Block]:
@@ -102,17 +107,17 @@ def _skips(analysis: Analysis) -> list[Block]:
     for source in analysis.sources:
         for skip in source.snapshot.skips:
             kept = sum(trial in skip.trials for _, trial in source.snapshot.scored)
-            cells = map(Cell, (skip.scene, skip.reason, skip.author, str(len(skip.trials)), str(kept)))
-            rows.append(Row(list(cells), heading=source.name if len(analysis.sources) > 1 else ""))
+            cells = map(TableCell, (skip.scene, skip.reason, skip.author, str(len(skip.trials)), str(kept)))
+            rows.append(TableRow(list(cells), heading=source.name if len(analysis.sources) > 1 else ""))
     header = ["Scene", "Reason", "Operator", "Trials", "Already scored"]
     note = "Attempts already scored on these trials count in rates, but are in no pair with a skipped one."
-    return [Table("departures_skips", "Scenes skipped", header, rows, note, labels=3)] if rows else []
+    return [ReportTable("departures_skips", "Scenes skipped", header, rows, note, labels=3)] if rows else []
 
 
-def _accounts(analysis: Analysis) -> Table:
+def _accounts(analysis: Analysis) -> ReportTable:
     """What became of every attempt. A row that would be all zeros is left out, and the note names it."""
     columns = [dict(_account(analysis, entrant)) for entrant in analysis.entrants]
-    rows = [Row([Cell(label), *(column[label] for column in columns)]) for label in columns[0]]
+    rows = [TableRow([TableCell(label), *(column[label] for column in columns)]) for label in columns[0]]
     empty = [row for row in rows[2:] if all(cell.text == "0" for cell in row.cells[1:])]
     note = f"Zero for every policy: {', '.join(row.cells[0].text.lower() for row in empty)}." if empty else ""
     imported = [was_imported(o.attempt) for entrant in analysis.entrants for o in entrant.attempts]
@@ -123,24 +128,26 @@ def _accounts(analysis: Analysis) -> Table:
         unknown = f"Imported results bring no record of {lacking}."
         note = unknown if all(imported) else f"{note} {unknown}".strip()
     header = ["", *(entrant.name for entrant in analysis.entrants)]
-    return Table("departures", "Trials and attempts", header, [row for row in rows if row not in empty], note)
+    return ReportTable(
+        "departures", "Trials and attempts", header, [row for row in rows if row not in empty], note
+    )
 
 
-def _account(analysis: Analysis, entrant: Entrant) -> Iterator[tuple[str, Cell]]:
+def _account(analysis: Analysis, entrant: PolicyResults) -> Iterator[tuple[str, TableCell]]:
     snapshot, made = entrant.source.snapshot, entrant.attempts
 
-    def attempts(label: str, chosen: Iterable[Outcome], *details: str) -> tuple[str, Cell]:
+    def attempts(label: str, chosen: Iterable[TrialResult], *details: str) -> tuple[str, TableCell]:
         groups = tuple((outcome,) for outcome in chosen)
         evidence = Evidence(f"{entrant.name} · {label}", groups)
-        return label, Cell(f"{len(groups):,}", details, evidence) if groups else Cell("0")
+        return label, TableCell(f"{len(groups):,}", details, evidence) if groups else TableCell("0")
 
     remaining = sum(policy == entrant.policy.name for policy, _ in snapshot.remaining)
     skipped = len(snapshot.skipped.keys() - entrant.outcomes.keys() - entrant.lost.keys())
     withdrawn = len(snapshot.trials) - len(entrant.outcomes) - len(entrant.lost) - remaining - skipped
-    yield "Trials", Cell(f"{len(snapshot.trials):,}")
+    yield "Trials", TableCell(f"{len(snapshot.trials):,}")
     yield attempts("Scored", entrant.outcomes.values())
-    yield "Still to be scored", Cell(f"{remaining:,}")
-    yield "Withdrawn unscored", Cell(f"{withdrawn:,}")
+    yield "Still to be scored", TableCell(f"{remaining:,}")
+    yield "Withdrawn unscored", TableCell(f"{withdrawn:,}")
     yield attempts("Out of retries", entrant.lost.values())
     yield attempts("Awaiting a verdict", (o for o in made if not o.attempt.void and not o.attempt.verdict))
     on_an_arm = not entrant.source.has_journeys
@@ -153,7 +160,7 @@ def _account(analysis: Analysis, entrant: Entrant) -> Iterator[tuple[str, Cell]]
         yield attempts("Failed for an unsafe action", unsafe)
     yield attempts("Re-scored", (o for o in made if o.attempt.id in snapshot.overturned))
     if any(source.snapshot.manifest.judged_blind for source in analysis.sources):
-        yield "Skipped with their scene", Cell(f"{skipped:,}")
+        yield "Skipped with their scene", TableCell(f"{skipped:,}")
         for label, applies in _AT_THE_TABLE.items():
             yield attempts(label, (o for o in entrant.outcomes.values() if applies(o.attempt)))
     for field, (label, unit) in _IRREGULAR_RECORDINGS.items() if on_an_arm else ():
@@ -169,11 +176,11 @@ def _voids(analysis: Analysis, caption: str, causes: Sequence[str]) -> list[Bloc
                 number = str(outcome.attempt.id)
                 evidence = Evidence(f"{entrant.name} · void attempt {number}", ((outcome,),))
                 cells = map(
-                    Cell, (outcome.trial.id, void.reason, "no" if void.cause == "interrupted" else "yes")
+                    TableCell, (outcome.trial.id, void.reason, "no" if void.cause == "interrupted" else "yes")
                 )
-                rows.append(Row([Cell(number, evidence=evidence), *cells], heading=entrant.name))
+                rows.append(TableRow([TableCell(number, evidence=evidence), *cells], heading=entrant.name))
     header = ["Attempt", "Trial", "Reason", "Used a retry"]
-    return [Table("", caption, header, rows, labels=4, folded=len(rows) > 20)] if rows else []
+    return [ReportTable("", caption, header, rows, labels=4, folded=len(rows) > 20)] if rows else []
 
 
 def _lost_as_failed(analysis: Analysis) -> list[Block]:
@@ -199,5 +206,5 @@ def _lost_as_failed(analysis: Analysis) -> list[Block]:
             name=f"departures_lost_as_failed_{number}",
             caption=f"{table.caption}, counting trials out of retries as failures",
         )
-        for number, table in enumerate((block for block in blocks if isinstance(block, Table)), start=1)
+        for number, table in enumerate((block for block in blocks if isinstance(block, ReportTable)), start=1)
     ]

@@ -7,7 +7,15 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from proctor.scoring.analysis import Analysis, Contrast
-from proctor.scoring.report.document import Block, Cell, Evidence, IntervalFigure, Point, Row, Table
+from proctor.scoring.report.document import (
+    Block,
+    Evidence,
+    IntervalFigure,
+    Point,
+    ReportTable,
+    TableCell,
+    TableRow,
+)
 from proctor.scoring.report.rates import task_rows
 from proctor.scoring.report.wording import (
     METRIC_METHOD_NOTE,
@@ -56,7 +64,7 @@ def matched_blocks(analysis: Analysis, section: PairedSection) -> list[Block]:
     return _blocks(analysis, section.id, lines)
 
 
-def rivals_blocks(analysis: Analysis, section: PoliciesSection) -> list[Block]:
+def policy_pairs_blocks(analysis: Analysis, section: PoliciesSection) -> list[Block]:
     lines = []
     table = (f"Policy against policy: {analysis.conditions.get(section.condition)}", "First", "Second")
     for metric, (first, second) in product(map(analysis.spec.metric, section.metrics), analysis.rivals):
@@ -105,22 +113,22 @@ def _blocks(analysis: Analysis, name: str, lines: Sequence[_Line]) -> list[Block
     return [figure, *map(_table, names, tables.values())]
 
 
-def _table(name: str, lines: Sequence[_Line]) -> Table:
+def _table(name: str, lines: Sequence[_Line]) -> ReportTable:
     caption, *sides = lines[0].table
     notes = [METRIC_METHOD_NOTE, UNCORRECTED_NOTE]
     if any(math.isinf(line.contrast.difference.low) for line in lines):
         notes.append(NO_INTERVAL_NOTE)
-    rows = [Row(list(_cells(line)), heading=line.heading) for line in lines]
+    rows = [TableRow(list(_cells(line)), heading=line.heading) for line in lines]
     header = ["", *sides, "Difference", "Pairs", "Families", "p"]
-    return Table(name, caption, header, rows, " ".join(notes), folded=len(rows) > _MOST_UNFOLDED_ROWS)
+    return ReportTable(name, caption, header, rows, " ".join(notes), folded=len(rows) > _MOST_UNFOLDED_ROWS)
 
 
-def _cells(line: _Line) -> Iterable[Cell]:
+def _cells(line: _Line) -> Iterable[TableCell]:
     contrast, evidence, found = line.contrast, _evidence(line), line.contrast.difference
-    yield Cell(line.label)
-    yield from (Cell(figure_of(side, contrast.metric), evidence=evidence) for side in contrast.sides)
+    yield TableCell(line.label)
+    yield from (TableCell(figure_of(side, contrast.metric), evidence=evidence) for side in contrast.sides)
     yield replace(difference_cell(contrast), evidence=evidence)
-    yield from map(Cell, (f"{found.pairs:,}", f"{found.families:,}", p_value(found.p)))
+    yield from map(TableCell, (f"{found.pairs:,}", f"{found.families:,}", p_value(found.p)))
 
 
 def _evidence(line: _Line) -> Evidence:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from proctor.scoring.analysis import Group
-from proctor.scoring.entrants import Outcome
-from proctor.study.journey import Journey
+from proctor.scoring.policy_results import TrialResult
 from proctor.study.measures import Metric
+from proctor.study.trajectory import AgentTrajectory
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableCell:
     text: str = ""
     details: tuple[str, ...] = ()
     """Smaller print, such as a count and an interval."""
@@ -32,20 +32,20 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Row:
-    cells: Sequence[Cell]
+class TableRow:
+    cells: Sequence[TableCell]
     total: bool = False
     heading: str = ""
     """Rows that follow one another under the same heading show it once."""
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     name: str
     """Of its LaTeX file. A table without one is for the page alone."""
     caption: str
     header: Sequence[str]
-    rows: Sequence[Row]
+    rows: Sequence[TableRow]
     note: str = ""
     labels: int = 1
     """How many leading columns hold words rather than numbers."""
@@ -93,8 +93,8 @@ class RadarFigure:
 @dataclass(frozen=True)
 class Route:
     series: int
-    outcome: Outcome
-    journey: Journey
+    outcome: TrialResult
+    journey: AgentTrajectory
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class RoutesFigure:
 class ShareFigure:
     """A table of counts drawn as stacked bars: the columns after the label and the total are the parts."""
 
-    table: Table
+    table: ReportTable
     colours: Sequence[int]
     """Each part's place in the palette, so that a failure mode looks the same in every figure."""
 
@@ -129,12 +129,12 @@ class ShareFigure:
 class MatrixFigure:
     name: str
     caption: str
-    panels: Sequence[Table]
+    panels: Sequence[ReportTable]
     """One per policy, captioned with its name."""
 
 
 @dataclass(frozen=True)
-class Finding:
+class Conclusion:
     text: str
     support: str = ""
     """The interval and the test behind it."""
@@ -142,7 +142,7 @@ class Finding:
 
 
 type Figure = IntervalFigure | ShareFigure | MatrixFigure | RadarFigure | RoutesFigure
-type Block = str | Table | Figure
+type Block = str | ReportTable | Figure
 
 
 @dataclass(frozen=True)
@@ -161,6 +161,6 @@ class Document:
     introduction: str
     warnings: Sequence[str]
     """The protocol's own caveats."""
-    findings: Sequence[Finding]
+    findings: Sequence[Conclusion]
     caveats: Sequence[str]
     sections: Sequence[Section]

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from proctor.scoring.analysis import Analysis
-from proctor.scoring.entrants import Outcome
-from proctor.scoring.report.document import Block, Cell, Evidence, Row, ShareFigure, Table
+from proctor.scoring.policy_results import TrialResult
+from proctor.scoring.report.document import Block, Evidence, ReportTable, ShareFigure, TableCell, TableRow
 from proctor.scoring.report.rates import task_rows
 from proctor.scoring.report.wording import percent
 from proctor.study.report_spec import ALL_TASKS, FailuresSection
 
-type _Line = tuple[str, str, bool, Sequence[Outcome]]
+type _Line = tuple[str, str, bool, Sequence[TrialResult]]
 """A policy, a label, whether it is a total, and the outcomes to look through."""
 
 
@@ -50,20 +50,25 @@ def _mix(
     for policy, label, total, failures in failed:
         if not failures:
             continue
-        cells = [Cell(label), Cell(str(len(failures)), (), _evidence(failures, policy, label, "failures"))]
+        cells = [
+            TableCell(label),
+            TableCell(str(len(failures)), (), _evidence(failures, policy, label, "failures")),
+        ]
         for mode, title in modes.items():
             found = [outcome for outcome in failures if outcome.attempt.failure_mode == mode]
             share = (f"({percent(len(found) / len(failures))}%)",)
             cells.append(
-                Cell(str(len(found)), share, _evidence(found, policy, label, title)) if found else Cell("0")
+                TableCell(str(len(found)), share, _evidence(found, policy, label, title))
+                if found
+                else TableCell("0")
             )
-        rows.append(Row(cells, total, policy))
+        rows.append(TableRow(cells, total, policy))
     note = "Counts, and each as a share of the failures in its row."
-    table = Table(name, caption, ["", "Failures", *modes.values()], rows, note, folded=folded)
+    table = ReportTable(name, caption, ["", "Failures", *modes.values()], rows, note, folded=folded)
     known = [term.id for term in analysis.spec.vocabulary.failure_modes]
     palette = list(dict.fromkeys([*known, *analysis.failure_modes]))
     return ShareFigure(table, [palette.index(mode) if mode else -1 for mode in modes]) if rows else None
 
 
-def _evidence(outcomes: Sequence[Outcome], *subject: str) -> Evidence:
+def _evidence(outcomes: Sequence[TrialResult], *subject: str) -> Evidence:
     return Evidence(" · ".join(subject), tuple((outcome,) for outcome in outcomes))

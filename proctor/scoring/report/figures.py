@@ -22,9 +22,9 @@ from proctor.scoring.report.document import (
     MatrixFigure,
     Point,
     RadarFigure,
+    ReportTable,
     RoutesFigure,
     ShareFigure,
-    Table,
 )
 from proctor.scoring.report.wording import MINUS, in_percent
 from proctor.study.measures import SUCCESS, Metric
@@ -191,7 +191,7 @@ def _draw_matrices(canvas: Canvas, figure: MatrixFigure) -> None:
     canvas.finish(top + 20, max(310, left + across * (cell_width * columns + 10)))
 
 
-def _draw_matrix(canvas: Canvas, panel: Table, left: float, top: float, cell_width: float) -> None:
+def _draw_matrix(canvas: Canvas, panel: ReportTable, left: float, top: float, cell_width: float) -> None:
     width = cell_width * (len(panel.header) - 1)
     canvas.text(
         left + width / 2,

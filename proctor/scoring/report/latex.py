@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import batched
 
-from proctor.scoring.report.document import Cell, MatrixFigure, Row, Table
+from proctor.scoring.report.document import MatrixFigure, ReportTable, TableCell, TableRow
 from proctor.scoring.report.wording import MINUS
 
 _ROWS_PER_FLOAT, _NARROW_COLUMNS = 36, 6
@@ -31,7 +31,7 @@ _SPECIAL |= {
 }
 
 
-def latex_table(table: Table, notice: str) -> str:
+def latex_table(table: ReportTable, notice: str) -> str:
     caption = " ".join(part for part in (f"{table.caption}.", table.note, notice) if part)
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     for number, rows in enumerate(batched(table.rows, _ROWS_PER_FLOAT)):
@@ -49,13 +49,13 @@ def latex_table(table: Table, notice: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def matrix_table(figure: MatrixFigure) -> Table:
-    rows = [Row(row.cells, heading=panel.caption) for panel in figure.panels for row in panel.rows]
+def matrix_table(figure: MatrixFigure) -> ReportTable:
+    rows = [TableRow(row.cells, heading=panel.caption) for panel in figure.panels for row in panel.rows]
     note = "Successes over scored trials. Cells in bold were withheld from training."
-    return Table(figure.name, figure.caption, figure.panels[0].header, rows, note)
+    return ReportTable(figure.name, figure.caption, figure.panels[0].header, rows, note)
 
 
-def _tabular(table: Table, rows: Sequence[Row]) -> Iterator[str]:
+def _tabular(table: ReportTable, rows: Sequence[TableRow]) -> Iterator[str]:
     columns, heading = len(table.header), ""
     yield rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (columns - table.labels)}}}"
     yield r"\toprule"
@@ -79,7 +79,7 @@ def _stacked(title: str) -> str:
     return r"\shortstack[r]{" + r"\\".join(map(_escape, lines)) + "}"
 
 
-def _cell(cell: Cell, total: bool) -> str:
+def _cell(cell: TableCell, total: bool) -> str:
     text = rf"\textbf{{{_escape(cell.text)}}}" if total or cell.status == "withheld" else _escape(cell.text)
     return rf"{text} {{\scriptsize {_escape(' '.join(cell.details))}}}" if cell.details else text
 

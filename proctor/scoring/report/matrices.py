@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 
 from proctor.scoring.analysis import Analysis, Group, success_rate
-from proctor.scoring.entrants import Entrant
-from proctor.scoring.report.document import Block, Cell, Evidence, MatrixFigure, Row, Table
+from proctor.scoring.policy_results import PolicyResults
+from proctor.scoring.report.document import Block, Evidence, MatrixFigure, ReportTable, TableCell, TableRow
 from proctor.study.matrix import Matrix
 from proctor.study.report_spec import MatricesSection
 
@@ -14,7 +14,7 @@ _NO_TRIALS = {"not_applicable": "n/a", "absent": "absent"}
 
 def matrices_blocks(analysis: Analysis, section: MatricesSection) -> list[Block]:
     # Studies planned with different objects have different matrices for the same task.
-    panels: dict[Matrix, list[Table]] = defaultdict(list)
+    panels: dict[Matrix, list[ReportTable]] = defaultdict(list)
     for entrant in analysis.entrants:
         for matrix in entrant.source.snapshot.manifest.report.matrices:
             if panel := _panel(analysis, entrant, matrix, section):
@@ -31,7 +31,9 @@ def matrices_blocks(analysis: Analysis, section: MatricesSection) -> list[Block]
     ]
 
 
-def _panel(analysis: Analysis, entrant: Entrant, matrix: Matrix, section: MatricesSection) -> Table | None:
+def _panel(
+    analysis: Analysis, entrant: PolicyResults, matrix: Matrix, section: MatricesSection
+) -> ReportTable | None:
     by_cell: dict[str, list[Group]] = defaultdict(list)
     for condition in section.conditions:
         for outcome in analysis.outcomes(entrant, condition, matrix.task):
@@ -44,14 +46,16 @@ def _panel(analysis: Analysis, entrant: Entrant, matrix: Matrix, section: Matric
         if rate := success_rate(by_cell[cell.id]):
             subject = f"{entrant.name} · {titles[cell.row]} · {cell.column} ({cell.status})"
             evidence = Evidence(subject, rate.groups)
-            drawn[cell.row, cell.column] = Cell(f"{rate.k}/{rate.n}", (), evidence, rate.value, cell.status)
+            drawn[cell.row, cell.column] = TableCell(
+                f"{rate.k}/{rate.n}", (), evidence, rate.value, cell.status
+            )
         else:
-            drawn[cell.row, cell.column] = Cell(
+            drawn[cell.row, cell.column] = TableCell(
                 _NO_TRIALS.get(cell.status, "\N{EN DASH}"), status=cell.status
             )
     columns = list(dict.fromkeys(cell.column for cell in matrix.cells))
     rows = [
-        Row([Cell(title), *(drawn.get((row, column), Cell()) for column in columns)])
+        TableRow([TableCell(title), *(drawn.get((row, column), TableCell()) for column in columns)])
         for row, title in titles.items()
     ]
-    return Table("", entrant.name, ["", *columns], rows)
+    return ReportTable("", entrant.name, ["", *columns], rows)

@@ -6,8 +6,16 @@ from itertools import batched, product
 from statistics import fmean
 
 from proctor.scoring.analysis import Analysis, Mean
-from proctor.scoring.entrants import Entrant
-from proctor.scoring.report.document import Block, Cell, IntervalFigure, Point, RadarFigure, Row, Table
+from proctor.scoring.policy_results import PolicyResults
+from proctor.scoring.report.document import (
+    Block,
+    IntervalFigure,
+    Point,
+    RadarFigure,
+    ReportTable,
+    TableCell,
+    TableRow,
+)
 from proctor.scoring.report.wording import (
     BLANK,
     NO_INTERVAL_NOTE,
@@ -65,17 +73,19 @@ def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
         means = {title: analysis.mean(entrant, metric, section.condition, t) for t, title in tasks.items()}
         points += [_point(mean, title, series, entrant.name, title) for title, mean in means.items() if mean]
         columns = [*means.items(), ("Mean", analysis.mean_of_tasks(entrant, metric, section.condition))]
-        rows.append(Row([Cell(entrant.name), *(mean_cell(m, entrant.name, title) for title, m in columns)]))
+        rows.append(
+            TableRow([TableCell(entrant.name), *(mean_cell(m, entrant.name, title) for title, m in columns)])
+        )
         shown += [mean for _, mean in columns]
     if not points:
         return []
     chance = [section.chance[task] for task in tasks] if section.chance.keys() >= tasks.keys() else []
     if section.chance:
         levels = [*map(section.chance.get, tasks), fmean(chance) if chance else None]
-        cells = [BLANK if level is None else Cell(figure_of(level, metric)) for level in levels]
-        rows.insert(0, Row([Cell("Chance"), *cells]))
+        cells = [BLANK if level is None else TableCell(figure_of(level, metric)) for level in levels]
+        rows.insert(0, TableRow([TableCell("Chance"), *cells]))
     note = f"{_note([metric], shown)} The mean weighs every task the same, and waits until each has a result."
-    table = Table(section.id, f"{metric.title} by task", ["", *tasks.values(), "Mean"], rows, note)
+    table = ReportTable(section.id, f"{metric.title} by task", ["", *tasks.values(), "Mean"], rows, note)
     policies, spokes = [entrant.name for entrant in analysis.entrants], list(tasks.values())
     caption = f"{metric.title} by task, with 95% intervals."
     labels = dict.fromkeys(spokes, False)
@@ -93,14 +103,14 @@ def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
 
 def _breakdowns(
     analysis: Analysis, section: MetricsSection, conditions: Mapping[str, str], metrics: Sequence[Metric]
-) -> Iterator[Table]:
+) -> Iterator[ReportTable]:
     """By task and by tag, with the policies side by side."""
 
-    def by_task(entrant: Entrant, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
+    def by_task(entrant: PolicyResults, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
         tasks = analysis.tasks_with(condition)
         return {analysis.tasks[task]: analysis.mean(entrant, metric, condition, task) for task in tasks}
 
-    def by_tag(entrant: Entrant, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
+    def by_tag(entrant: PolicyResults, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
         return analysis.means_by_tag(entrant, metric, condition, section.by_tag)
 
     for kind, label, split in (
@@ -113,23 +123,25 @@ def _breakdowns(
             found = {entrant.name: split(entrant, metric, condition) for entrant in analysis.entrants}
             for name in dict.fromkeys(name for means in found.values() for name in means if means[name]):
                 cells = (mean_cell(means.get(name), policy, title, name) for policy, means in found.items())
-                rows.append(Row([Cell(name), *cells], heading=heading))
+                rows.append(TableRow([TableCell(name), *cells], heading=heading))
         if rows:
             header, folded = ["", *(e.name for e in analysis.entrants)], len(rows) > _MOST_UNFOLDED_ROWS
-            yield Table(f"{section.id}_by_{kind}", f"By {label}", header, rows, _NOTE, folded=folded)
+            yield ReportTable(f"{section.id}_by_{kind}", f"By {label}", header, rows, _NOTE, folded=folded)
 
 
-def _tables(name: str, caption: str, metrics: Sequence[Metric], means: _Means) -> Iterator[Table]:
+def _tables(name: str, caption: str, metrics: Sequence[Metric], means: _Means) -> Iterator[ReportTable]:
     """Many metrics are shared evenly among tables that fit a page."""
     parts = math.ceil(len(metrics) / _MOST_COLUMNS)
     for number, columns in enumerate(batched(metrics, math.ceil(len(metrics) / parts)), start=1):
         rows = [
-            Row([Cell(subject[1]), *(mean_cell(row[m], *subject) for m in columns)], heading=subject[0])
+            TableRow(
+                [TableCell(subject[1]), *(mean_cell(row[m], *subject) for m in columns)], heading=subject[0]
+            )
             for subject, row in means.items()
             if any(row[metric] for metric in columns)
         ]
         if rows:
-            yield Table(
+            yield ReportTable(
                 f"{name}_{number}" if parts > 1 else name,
                 f"{caption} ({number} of {parts})" if parts > 1 else caption,
                 ["Policy", *map(column_title, columns)],

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from proctor.scoring.analysis import Analysis, Group
-from proctor.scoring.entrants import Outcome
+from proctor.scoring.policy_results import TrialResult
 from proctor.scoring.report.document import Document, Evidence
 from proctor.scoring.report.figures import shade
 from proctor.scoring.report.replays import FOLDER, Replays
@@ -31,7 +31,7 @@ class TrialBrowser:
 
     def data(self, replays: Replays) -> dict[str, object]:
         """Call this once every link has been made."""
-        attempts: dict[Outcome, int] = {}
+        attempts: dict[TrialResult, int] = {}
         lists: dict[tuple[Group, ...], int] = {}  # Many numbers count the same attempts.
         metrics = {m: n for n, m in enumerate(dict.fromkeys(m for e in self._links for m in e.metrics))}
         links = [
@@ -56,7 +56,7 @@ class TrialBrowser:
             "replays": FOLDER if self._analysis.sources[0].has_journeys else "",
         }
 
-    def _trial(self, outcome: Outcome) -> dict[str, object]:
+    def _trial(self, outcome: TrialResult) -> dict[str, object]:
         trial = outcome.trial
         return {
             "id": trial.id,
@@ -67,7 +67,7 @@ class TrialBrowser:
             **({"map": outcome.map.picture} if outcome.map else {}),
         }
 
-    def _describe(self, outcome: Outcome) -> dict[str, object]:
+    def _describe(self, outcome: TrialResult) -> dict[str, object]:
         attempt, modes = outcome.attempt, self._analysis.failure_modes
         verdict, recording = attempt.verdict, attempt.recording
         facts: dict[str, object] = {"attempt": attempt.id or None}
@@ -105,7 +105,7 @@ class TrialBrowser:
         return {name: value for name, value in described.items() if value}
 
 
-def _column(metric: Metric, attempts: Iterable[Outcome]) -> dict[str, object]:
+def _column(metric: Metric, attempts: Iterable[TrialResult]) -> dict[str, object]:
     factor, unit = (100, "%") if in_percent(metric) and metric.kind != "rate" else (1, metric.unit.strip("%"))
     values = (
         o.value(metric) if o.attempt.scored or metric.unfinished_as_zero else o.stored(metric.id)
@@ -120,7 +120,7 @@ def _column(metric: Metric, attempts: Iterable[Outcome]) -> dict[str, object]:
     }
 
 
-def _replay(outcome: Outcome, replays: Replays) -> dict[str, object]:
+def _replay(outcome: TrialResult, replays: Replays) -> dict[str, object]:
     if outcome not in replays.keys:
         return {"unreadable": 1} if outcome in replays.unreadable else {}
     return {"replay": replays.keys[outcome], **({"copied": 1} if outcome in replays.with_pictures else {})}

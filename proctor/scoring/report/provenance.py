@@ -4,8 +4,8 @@ from collections import Counter
 from importlib.metadata import version
 
 from proctor.scoring.analysis import Analysis
-from proctor.scoring.entrants import Entrant, Source
-from proctor.scoring.report.document import Block, Cell, Row, Section, Table
+from proctor.scoring.policy_results import PolicyResults, StudySource
+from proctor.scoring.report.document import Block, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.wording import judge_name
 from proctor.study.manifest import Manifest
 from proctor.study.origins import was_imported, was_simulated
@@ -38,23 +38,23 @@ _METHODS_OF_JOURNEYS = (
 def provenance_section(analysis: Analysis) -> Section:
     several = len(analysis.sources) > 1
     facts = [
-        Row([Cell(name), Cell(value)], heading=source.name if several else "")
+        TableRow([TableCell(name), TableCell(value)], heading=source.name if several else "")
         for source in analysis.sources
         for name, value in _facts(source).items()
         if value
     ]
     journeys = analysis.sources[0].has_journeys
     header = ["Policy", "Kind", "Privileged", *([] if journeys else ["Fingerprint of weights"])]
-    policies = [Row([Cell(text) for text in _about(e)[: len(header)]]) for e in analysis.entrants]
+    policies = [TableRow([TableCell(text) for text in _about(e)[: len(header)]]) for e in analysis.entrants]
     training = [
-        Row([Cell(name), Cell(value)], heading=entrant.name)
+        TableRow([TableCell(name), TableCell(value)], heading=entrant.name)
         for entrant in analysis.entrants
         for name, value in entrant.policy.provenance.items()
     ]
     tables = [
-        Table("", "Study", [], facts, labels=2),
-        Table("", "Policies", header, policies, labels=4),
-        Table(
+        ReportTable("", "Study", [], facts, labels=2),
+        ReportTable("", "Policies", header, policies, labels=4),
+        ReportTable(
             "",
             "Models and prompts" if journeys else "Training, as each checkpoint records it",
             [],
@@ -67,13 +67,13 @@ def provenance_section(analysis: Analysis) -> Section:
     return Section("provenance", "Methods and provenance", "", blocks)
 
 
-def _about(entrant: Entrant) -> list[str]:
+def _about(entrant: PolicyResults) -> list[str]:
     policy = entrant.policy
     weights = policy.fingerprint or _served_weights(entrant) or "none"
     return [entrant.name, policy.kind, "yes" if policy.privileged else "no", weights]
 
 
-def _served_weights(entrant: Entrant) -> str:
+def _served_weights(entrant: PolicyResults) -> str:
     served = read_served(entrant.source.study.root).get(entrant.policy.name, {})
     return f"{served['artifact']}, says its server" if served.get("artifact") else ""
 
@@ -88,7 +88,7 @@ def _tally(counts: Counter[str]) -> str:
     return "; ".join(f"{name}: {count:,}" for name, count in counts.items())
 
 
-def _facts(source: Source) -> dict[str, str]:
+def _facts(source: StudySource) -> dict[str, str]:
     snapshot, manifest = source.snapshot, source.snapshot.manifest
     planned = manifest.origin == "planned"
     scored = snapshot.scored.values()

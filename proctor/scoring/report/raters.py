@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from proctor.core.words import counted
+from proctor.core.utils.words import counted
 from proctor.scoring.agreement import agreements
 from proctor.scoring.analysis import Analysis
-from proctor.scoring.entrants import Outcome, Source
-from proctor.scoring.report.document import Block, Cell, Evidence, Row, Section, Table
+from proctor.scoring.policy_results import StudySource, TrialResult
+from proctor.scoring.report.document import Block, Evidence, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.wording import BLANK, listed, percent
 from proctor.study.labels import UNSETTLED, Panel
 
@@ -38,7 +38,7 @@ def unsettled_caveat(analysis: Analysis) -> Iterator[str]:
         yield f"Raters disagree about {counted(count, 'rollout')}, which nobody has settled."
 
 
-def _blocks(analysis: Analysis, source: Source) -> Iterator[Block]:
+def _blocks(analysis: Analysis, source: StudySource) -> Iterator[Block]:
     ratings = [r for panel in source.panels.values() for r in panel.ratings.values() if r.role == "rating"]
     if not ratings:
         return
@@ -55,13 +55,13 @@ def _blocks(analysis: Analysis, source: Source) -> Iterator[Block]:
             "Raters see the same suggestions, which can raise their agreement."
         )
     rows = [
-        Row(
+        TableRow(
             [
-                Cell(found.about),
-                Cell(listed(found.raters)),
+                TableCell(found.about),
+                TableCell(listed(found.raters)),
                 _count(f"{found.about} · {listed(found.raters)}", found.attempts, outcomes),
-                BLANK if found.kappa.observed is None else Cell(f"{percent(found.kappa.observed)}%"),
-                Cell(found.kappa.describe()),
+                BLANK if found.kappa.observed is None else TableCell(f"{percent(found.kappa.observed)}%"),
+                TableCell(found.kappa.describe()),
             ]
         )
         for found in agreements(source.snapshot, source.panels)
@@ -70,17 +70,21 @@ def _blocks(analysis: Analysis, source: Source) -> Iterator[Block]:
         yield "With one rater there is no agreement to measure."
         return
     header = ["On", "Raters", "Rollouts", "Agreed", "Beyond chance"]
-    yield Table(f"rater_agreement{suffix}", f"Agreement{where}", header, rows, _NOTE, labels=2)
+    yield ReportTable(f"rater_agreement{suffix}", f"Agreement{where}", header, rows, _NOTE, labels=2)
     yield _disagreements(f"Disagreements{where}", source.panels, outcomes)
 
 
-def _disagreements(caption: str, panels: Mapping[int, Panel], outcomes: Mapping[int, Outcome]) -> Table:
+def _disagreements(
+    caption: str, panels: Mapping[int, Panel], outcomes: Mapping[int, TrialResult]
+) -> ReportTable:
     kinds: dict[str, list[int]] = {state: [] for state in _STATES}
     for attempt, panel in panels.items():
         if panel.divided:
             kinds[_state(panel)].append(attempt)
-    rows = [Row([Cell(state), _count(state, attempts, outcomes)]) for state, attempts in kinds.items()]
-    return Table("", caption, ["", "Rollouts"], rows)
+    rows = [
+        TableRow([TableCell(state), _count(state, attempts, outcomes)]) for state, attempts in kinds.items()
+    ]
+    return ReportTable("", caption, ["", "Rollouts"], rows)
 
 
 def _state(panel: Panel) -> str:
@@ -92,6 +96,6 @@ def _state(panel: Panel) -> str:
     return _NO_MODE if undecided else _MAJORITY
 
 
-def _count(title: str, attempts: Iterable[int], outcomes: Mapping[int, Outcome]) -> Cell:
+def _count(title: str, attempts: Iterable[int], outcomes: Mapping[int, TrialResult]) -> TableCell:
     groups = tuple((outcomes[attempt],) for attempt in attempts)
-    return Cell(str(len(groups)), (), Evidence(title, groups) if groups else None)
+    return TableCell(str(len(groups)), (), Evidence(title, groups) if groups else None)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from proctor.scoring.analysis import Analysis, Rate
-from proctor.scoring.report.document import Block, Cell, IntervalFigure, Point, Row, Table
+from proctor.scoring.report.document import Block, IntervalFigure, Point, ReportTable, TableCell, TableRow
 from proctor.scoring.report.wording import RATE_NOTE, rate_cell
 from proctor.study.report_spec import ALL_TASKS, ConsistencySection, RatesSection
 
@@ -67,10 +67,14 @@ def _blocks(
         subject = [part for part in (heading, label) if part]
         cells = [rate_cell(rate, policy, *subject) for policy, rate in zip(policies, found, strict=True)]
         if any(found):
-            rows.append(Row([Cell(label), *cells], totals[label], heading))
+            rows.append(TableRow([TableCell(label), *cells], totals[label], heading))
         for series, (rate, cell) in enumerate(zip(found, cells, strict=True)):
             if rate and cell.evidence:
                 panels[heading].append(Point(label, series, rate.value, *rate.bounds, cell.evidence))
     caption = f"{section.title}, with 95% Wilson intervals."
     figure = IntervalFigure(section.id, caption, list(panels.items()), totals, policies)
-    return [figure, Table(section.id, section.title, [label_header, *policies], rows, note)] if rows else []
+    return (
+        [figure, ReportTable(section.id, section.title, [label_header, *policies], rows, note)]
+        if rows
+        else []
+    )

@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
-from proctor.scoring.entrants import Outcome
+from proctor.scoring.policy_results import TrialResult
 from proctor.scoring.report.routes import lot
-from proctor.study.journey import picture_spans, read_journey, read_pictures, trace_path
 from proctor.study.origins import was_imported
+from proctor.study.trajectory import picture_spans, read_pictures, read_trajectory, trace_path
 
 FOLDER = "replays"
 COPIED_TRACE_BYTES = 200_000_000
@@ -27,13 +27,13 @@ _VERSION = 1
 
 @dataclass
 class Replays:
-    keys: dict[Outcome, str] = field(default_factory=dict)
+    keys: dict[TrialResult, str] = field(default_factory=dict)
     """The name of each one's scripts."""
-    with_pictures: set[Outcome] = field(default_factory=set)
-    unreadable: set[Outcome] = field(default_factory=set)
+    with_pictures: set[TrialResult] = field(default_factory=set)
+    unreadable: set[TrialResult] = field(default_factory=set)
 
 
-def write_replays(attempts: Sequence[Outcome], report: Path) -> Replays:
+def write_replays(attempts: Sequence[TrialResult], report: Path) -> Replays:
     folder, replays, seen_bytes = report / FOLDER, Replays(), 0
     wanted = set(_copy_maps(attempts, folder))
     for outcome in sorted(filter(_left_a_trace, attempts), key=lot):
@@ -56,12 +56,12 @@ def write_replays(attempts: Sequence[Outcome], report: Path) -> Replays:
     return replays
 
 
-def _left_a_trace(outcome: Outcome) -> bool:
+def _left_a_trace(outcome: TrialResult) -> bool:
     attempt = outcome.attempt
     return outcome.source.has_journeys and attempt.recording is not None and not was_imported(attempt)
 
 
-def _key(outcome: Outcome, size: int) -> str:
+def _key(outcome: TrialResult, size: int) -> str:
     attempt, manifest = outcome.attempt, outcome.source.study.manifest
     origin = (manifest.created_at, manifest.plan_hash, outcome.source.name)
     identity = json.dumps([_VERSION, *origin, attempt.policy, attempt.trial, attempt.started_at, size])
@@ -76,7 +76,7 @@ def _script(path: Path, trace: Path, content: Callable[[Path], object]) -> Path:
 
 def _steps(trace: Path) -> str:
     """Compressed, since each step's prompt repeats most of the last one's."""
-    journey = read_journey(trace).model_dump_json(exclude_defaults=True)
+    journey = read_trajectory(trace).model_dump_json(exclude_defaults=True)
     place = {"name": trace.name, "size": trace.stat().st_size, "spans": picture_spans(trace)}
     text = f'{{"journey":{journey},"trace":{json.dumps(place)}}}'
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
@@ -86,7 +86,7 @@ def _pictures(trace: Path) -> dict[str, str]:
     return {name: base64.b64encode(picture.data).decode() for name, picture in read_pictures(trace).items()}
 
 
-def _copy_maps(attempts: Sequence[Outcome], folder: Path) -> Iterator[Path]:
+def _copy_maps(attempts: Sequence[TrialResult], folder: Path) -> Iterator[Path]:
     for source in dict.fromkeys(outcome.source for outcome in attempts):
         for shown in source.snapshot.manifest.report.maps:
             if (stored := source.study.map_path(shown)).is_file():

@@ -6,13 +6,13 @@ from itertools import islice
 
 from proctor.core.errors import ProctorError
 from proctor.core.seeds import derive_seed
-from proctor.core.words import counted
+from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
-from proctor.scoring.entrants import Entrant, Outcome
-from proctor.scoring.report.document import Block, Cell, Route, RoutesFigure, Row, Table
+from proctor.scoring.policy_results import PolicyResults, TrialResult
+from proctor.scoring.report.document import Block, ReportTable, Route, RoutesFigure, TableCell, TableRow
 from proctor.scoring.report.wording import count_cell
-from proctor.study.journey import read_journey, trace_path
 from proctor.study.report_spec import RoutesSection
+from proctor.study.trajectory import read_trajectory, trace_path
 
 _MOST_ROUTES, _MOST_CLOSE_UPS = 40, 6
 
@@ -38,7 +38,7 @@ def routes_blocks(analysis: Analysis, section: RoutesSection) -> list[Block]:
         RoutesFigure(
             f"{section.id}_close_up", f"Single trials, close up. {chosen}", close_ups, policies, True
         ),
-        Table(
+        ReportTable(
             "",
             "Every route, with its replay",
             ["Policy", "Attempts", "Successes", "Failures"],
@@ -47,25 +47,27 @@ def routes_blocks(analysis: Analysis, section: RoutesSection) -> list[Block]:
     ]
 
 
-def lot(outcome: Outcome) -> int:
+def lot(outcome: TrialResult) -> int:
     """An order of the trials that is the same for every policy, and owes nothing to the results."""
     return derive_seed("shown", outcome.trial.id)
 
 
-def _routes(series: int, outcomes: Sequence[Outcome]) -> Iterator[Route]:
+def _routes(series: int, outcomes: Sequence[TrialResult]) -> Iterator[Route]:
     for outcome in outcomes:
         with suppress(ProctorError):  # The replays count the traces that cannot be read.
-            journey = read_journey(trace_path(outcome.source.study.root, outcome.attempt.id))
+            journey = read_trajectory(trace_path(outcome.source.study.root, outcome.attempt.id))
             if journey.route:
                 yield Route(series, outcome, journey)
 
 
-def _panel(entrant: Entrant, routes: Sequence[Route], scored: int) -> tuple[str, list[Route]]:
+def _panel(entrant: PolicyResults, routes: Sequence[Route], scored: int) -> tuple[str, list[Route]]:
     alike = [route for route in routes if route.outcome.map == routes[0].outcome.map]
     return f"{entrant.name}: {len(alike)} of {counted(scored, 'attempt')}", alike
 
 
-def _links(policy: str, outcomes: Sequence[Outcome]) -> Row:
+def _links(policy: str, outcomes: Sequence[TrialResult]) -> TableRow:
     successes, failures = ([o for o in outcomes if o.success == wanted] for wanted in (True, False))
     chosen = {"routes": outcomes, "successes": successes, "failures": failures}
-    return Row([Cell(policy), *(count_cell(found, policy, title) for title, found in chosen.items())])
+    return TableRow(
+        [TableCell(policy), *(count_cell(found, policy, title) for title, found in chosen.items())]
+    )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import fsum
 
 from proctor.scoring.analysis import Analysis
-from proctor.scoring.entrants import Entrant, Outcome
-from proctor.scoring.report.document import Cell, Evidence, Row, Section, Table
+from proctor.scoring.policy_results import PolicyResults, TrialResult
+from proctor.scoring.report.document import Evidence, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.wording import BLANK, count_cell, listed, percent
 from proctor.study.measures import Metric
 
@@ -26,17 +26,17 @@ _USAGE = {
 
 
 @dataclass(frozen=True)
-class Spend:
-    attempts: list[Outcome]
+class ModelUsage:
+    attempts: list[TrialResult]
     """Those in which a model replied, as the policy or as its judge."""
     totals: dict[str, float]
     """Of what any of them stored."""
 
 
-def spend_of(attempts: Iterable[Outcome]) -> Spend:
+def spend_of(attempts: Iterable[TrialResult]) -> ModelUsage:
     spent = [outcome for outcome in attempts if any(map(outcome.stored, _USAGE))]
     values = {name: [v for o in spent if (v := o.stored(name)) is not None] for name in _USAGE}
-    return Spend(spent, {name: fsum(found) for name, found in values.items() if found})
+    return ModelUsage(spent, {name: fsum(found) for name, found in values.items() if found})
 
 
 def spend_section(analysis: Analysis) -> Section:
@@ -48,7 +48,7 @@ def spend_section(analysis: Analysis) -> Section:
         "model's failure and voids nothing. Cost is in the currency of the policy's prices, where it has any."
     )
     header = ["Policy", "Attempts", *(metric.title for metric in columns)]
-    table = Table("spend", "Replies, tokens and cost", header, rows, note)
+    table = ReportTable("spend", "Replies, tokens and cost", header, rows, note)
     return Section("spend", "Replies and spend", "", [table] if rows else [])
 
 
@@ -62,15 +62,15 @@ def unparseable_caveat(analysis: Analysis) -> Iterator[str]:
         yield f"Replies that could not be parsed count against the model: {listed(shares)}."
 
 
-def _rows(entrant: Entrant, columns: Sequence[Metric]) -> Iterator[Row]:
+def _rows(entrant: PolicyResults, columns: Sequence[Metric]) -> Iterator[TableRow]:
     voids = (outcome for outcome in entrant.attempts if outcome.attempt.void)
     for label, attempts in ((entrant.name, entrant.attempts), (f"{entrant.name}, in voids alone", voids)):
         if (spend := spend_of(attempts)).attempts:
             totals = (_total(spend, metric, label) for metric in columns)
-            yield Row([Cell(label), count_cell(spend.attempts, label, "with a reply"), *totals])
+            yield TableRow([TableCell(label), count_cell(spend.attempts, label, "with a reply"), *totals])
 
 
-def _total(spend: Spend, metric: Metric, label: str) -> Cell:
+def _total(spend: ModelUsage, metric: Metric, label: str) -> TableCell:
     if (total := spend.totals.get(metric.id)) is None:
         return BLANK
     groups = tuple((outcome,) for outcome in spend.attempts if outcome.stored(metric.id))
@@ -78,4 +78,4 @@ def _total(spend: Spend, metric: Metric, label: str) -> Cell:
     decimals = 0 if not metric.id.endswith("cost") else 2 if total >= 1 else 4
     replies = spend.totals.get("replies")
     share = (f"({percent(total / replies)}%)",) if metric.id == "unparseable" and replies else ()
-    return Cell(f"{total:,.{decimals}f}", share, evidence)
+    return TableCell(f"{total:,.{decimals}f}", share, evidence)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
-from proctor.core.files import write_csv
+from proctor.core.utils.files import write_csv
 from proctor.scoring.analysis import Analysis, Contrast, Mean, Rate, mode_shares
-from proctor.scoring.entrants import Entrant
+from proctor.scoring.policy_results import PolicyResults
 from proctor.scoring.primary import PlannedTest
 from proctor.scoring.report.spend import spend_of
 from proctor.study.measures import SUCCESS, Metric
@@ -101,7 +101,9 @@ def _scopes(analysis: Analysis, condition: str) -> list[str]:
     return list(dict.fromkeys([ALL_TASKS, *groups, *analysis.tasks_with(condition)]))
 
 
-def _rate_row(entrant: Entrant, task: str, condition: str, metric: str, rate: Rate | Mean) -> list[object]:
+def _rate_row(
+    entrant: PolicyResults, task: str, condition: str, metric: str, rate: Rate | Mean
+) -> list[object]:
     return [entrant.name, task, condition, metric, rate.n, rate.k, rate.value, *_finite(*rate.bounds)]
 
 
@@ -118,7 +120,7 @@ def _metric_rows(analysis: Analysis, metric: Metric) -> _Rows:
 
 def _section_rows(analysis: Analysis) -> _Rows:
     """The means over tasks and by tag that the sections show, each once."""
-    means: dict[tuple[Entrant, str, str, str], Mean | None] = {}
+    means: dict[tuple[PolicyResults, str, str, str], Mean | None] = {}
     for entrant, section in product(analysis.entrants, analysis.spec.sections):
         if isinstance(section, TasksSection):
             mean = analysis.mean_of_tasks(entrant, analysis.spec.metric(section.metric), section.condition)

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from decimal import ROUND_HALF_EVEN, Decimal
 
 from proctor.scoring.analysis import Contrast, Mean, Rate
-from proctor.scoring.entrants import Outcome
 from proctor.scoring.means import FEWEST_UNBOUNDED_FAMILIES
-from proctor.scoring.report.document import Cell, Evidence
+from proctor.scoring.policy_results import TrialResult
+from proctor.scoring.report.document import Evidence, TableCell
 from proctor.study.measures import SUCCESS, Metric
 from proctor.study.origins import GUARD, judge_of
 from proctor.study.records import Verdict
 
 MINUS = "\N{MINUS SIGN}"
-BLANK = Cell("\N{EN DASH}")
+BLANK = TableCell("\N{EN DASH}")
 RATE_NOTE = "Each rate is followed by its successes over scored trials, and its 95% Wilson interval."
 METHOD_NOTE = (
     "Differences are in percentage points, with a 95% interval: [b] task-stratified paired bootstrap, "
@@ -93,16 +93,16 @@ def rate_interval(rate: Rate) -> str:
     return "\N{EN DASH}".join(map(percent, rate.bounds))
 
 
-def rate_cell(rate: Rate | None, *subject: str) -> Cell:
+def rate_cell(rate: Rate | None, *subject: str) -> TableCell:
     if rate is None:
         return BLANK
     details = (f"{rate.k}/{rate.n}", f"({rate_interval(rate)})")
-    return Cell(f"{percent(rate.value)}%", details, Evidence(" · ".join(subject), rate.groups))
+    return TableCell(f"{percent(rate.value)}%", details, Evidence(" · ".join(subject), rate.groups))
 
 
-def count_cell(outcomes: Sequence[Outcome], *subject: str) -> Cell:
+def count_cell(outcomes: Sequence[TrialResult], *subject: str) -> TableCell:
     evidence = Evidence(" · ".join(subject), tuple((outcome,) for outcome in outcomes))
-    return Cell(f"{len(outcomes):,}", evidence=evidence if outcomes else None)
+    return TableCell(f"{len(outcomes):,}", evidence=evidence if outcomes else None)
 
 
 def mean_interval(mean: Mean) -> str:
@@ -112,12 +112,12 @@ def mean_interval(mean: Mean) -> str:
     return joint.join(amount(bound, mean.metric) for bound in mean.bounds)
 
 
-def mean_cell(mean: Mean | None, *subject: str) -> Cell:
+def mean_cell(mean: Mean | None, *subject: str) -> TableCell:
     if mean is None:
         return BLANK
     size = f"n = {mean.n:,}" if mean.k is None else f"{mean.k}/{mean.n}"
     details = (size, f"({mean_interval(mean)})", *over_finished(mean))
-    return Cell(figure_of(mean.value, mean.metric), details, mean_evidence(mean, *subject))
+    return TableCell(figure_of(mean.value, mean.metric), details, mean_evidence(mean, *subject))
 
 
 def over_finished(mean: Mean) -> list[str]:
@@ -134,7 +134,7 @@ def listed_with(metric: Metric) -> tuple[Metric, ...]:
     return () if metric.id == SUCCESS.id else (metric,)
 
 
-def difference_cell(contrast: Contrast | None, *subject: str) -> Cell:
+def difference_cell(contrast: Contrast | None, *subject: str) -> TableCell:
     if contrast is None:
         return BLANK
     found, metric = contrast.difference, contrast.metric
@@ -143,4 +143,4 @@ def difference_cell(contrast: Contrast | None, *subject: str) -> Cell:
         mark = _METHOD_MARKS.get(found.method, "\N{GREEK SMALL LETTER BETA}")
         interval = f"{signed(found.low, metric)} to {signed(found.high, metric)} [{mark}]"
     evidence = Evidence(" · ".join(subject), contrast.pairs, listed_with(metric))
-    return Cell(signed(found.value, metric), (interval,), evidence)
+    return TableCell(signed(found.value, metric), (interval,), evidence)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
-from proctor.core import durable
 from proctor.core.errors import ProctorError
-from proctor.core.words import counted
+from proctor.core.utils import durable
+from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
-from proctor.scoring.entrants import Source, gather_entrants, read_sources
+from proctor.scoring.policy_results import StudySource, gather_policy_results, read_sources
 from proctor.scoring.primary import planned_tests
 from proctor.scoring.report.canvas import house_style
 from proctor.scoring.report.compose import compose, headline_conditions
-from proctor.scoring.report.document import Document, MatrixFigure, Table
+from proctor.scoring.report.document import Document, MatrixFigure, ReportTable
 from proctor.scoring.report.figures import draw
 from proctor.scoring.report.latex import latex_table, matrix_table
 from proctor.scoring.report.page import TrialBrowser, render_page
@@ -55,7 +55,7 @@ class Report:
 def write_report(studies: Sequence[Study], folder: Path) -> Report:
     """Report the studies together, replacing any earlier report in `folder`."""
     sources = read_sources(studies)
-    analysis = Analysis(sources, gather_entrants(sources))
+    analysis = Analysis(sources, gather_policy_results(sources))
     tests = planned_tests(analysis)
     document = compose(analysis, tests)
     document = replace(document, caveats=[*document.caveats, *_damaged_files(sources)])
@@ -82,7 +82,7 @@ def write_report(studies: Sequence[Study], folder: Path) -> Report:
     return Report(folder / "index.html", _headline(analysis, document))
 
 
-def _damaged_files(sources: Sequence[Source]) -> Iterator[str]:
+def _damaged_files(sources: Sequence[StudySource]) -> Iterator[str]:
     for source in sources:
         root, snapshot = source.study.root, source.snapshot
         for note in (*notes_on_videos(root, videos_of(snapshot)), *notes_on_traces(root, snapshot)):
@@ -94,10 +94,10 @@ def _figures_and_tables(
 ) -> tuple[dict[str, bytes], dict[str, str]]:
     """The contents of figures/ and tables/ by path, and the page's SVG by figure name."""
     blocks, notice = [block for section in document.sections for block in section.blocks], _notice(analysis)
-    tables = [block for block in blocks if isinstance(block, Table) and block.name]
+    tables = [block for block in blocks if isinstance(block, ReportTable) and block.name]
     files, drawings = {}, {}
     with house_style():
-        for figure in (block for block in blocks if not isinstance(block, str | Table)):
+        for figure in (block for block in blocks if not isinstance(block, str | ReportTable)):
             canvas = draw(figure, browser.link, notice)
             files[f"figures/{figure.name}.pdf"] = canvas.pdf()
             if isinstance(figure, MatrixFigure):

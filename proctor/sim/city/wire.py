@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from proctor.core.chat import Picture
-from proctor.core.travel import Place, Sight
+from proctor.core.navigation import NavObservation, Pose2D
 from proctor.sim.city.actions import ACTIONS, FRONT, MAP, Move, Press, Refusal
 
 HOST, PORT = "127.0.0.1", 8765
@@ -49,7 +49,7 @@ class Act(Message):
     segment_path: str = ""
 
     @classmethod
-    def of(cls, sight: Sight, *, closing: bool = False) -> Self:
+    def of(cls, sight: NavObservation, *, closing: bool = False) -> Self:
         """Unity's side. The pictures must be PNG files, and the closing line needs a map."""
         front, chart = (_encoded(sight.pictures.get(name)) for name in (FRONT, MAP))
         return cls(
@@ -66,10 +66,10 @@ class Act(Message):
         return bool(self.map_images_b64)
 
     @property
-    def place(self) -> Place | None:
+    def place(self) -> Pose2D | None:
         if self.position_x is None or self.position_z is None:
             return None
-        return Place(x_m=self.position_x, y_m=self.position_z)
+        return Pose2D(x_m=self.position_x, y_m=self.position_z)
 
 
 type Request = Ping | GetStartIndex | Act
@@ -83,7 +83,7 @@ class Pong(Message):
     ok: bool = True
 
 
-class Answer(Message):
+class AnswerMessage(Message):
     """The reply to `get_start_index` or to `act`."""
 
     success: bool = False

@@ -14,7 +14,7 @@ MAX_SIDE_PX = 8192
 
 
 @dataclass(frozen=True, eq=False)
-class Camera:
+class PinholeCamera:
     """In the scene's own frame and units. Pixels are square, with their centres at +0.5."""
 
     eye: NDArray[np.float64]

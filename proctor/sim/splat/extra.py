@@ -1,6 +1,6 @@
 """The packages that the base install lacks."""
 
-from proctor.core.extras import require
+from proctor.core.utils.extras import require
 
 
 def require_splat_extra() -> None:

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from proctor.core.digests import sha256_of
 from proctor.core.errors import ProctorError
+from proctor.core.utils.files import sha256_of
 from proctor.sim.splat.campus.building import SKY, build_campus
 from proctor.sim.splat.campus.planning import plan_campus
 from proctor.sim.splat.formats import Loaded, load

@@ -13,14 +13,14 @@ from proctor.sim.tabletop.shapes import solid_kind
 
 
 @dataclass(frozen=True, slots=True)
-class Body:
+class ItemBody:
     item: Item
     centre_m: Vector
     axes: Vector
     """Its rotation. The columns point along its length, width and height."""
 
     @classmethod
-    def at(cls, item: Item, pose: Vector) -> "Body":
+    def at(cls, item: Item, pose: Vector) -> "ItemBody":
         axes = np.empty(9)
         mujoco.mju_quat2Mat(axes, pose[3:])
         return cls(item, pose[:3], axes.reshape(3, 3))
@@ -51,7 +51,7 @@ class Body:
         return Footprint(x_m, y_m, yaw_deg, self.item.size_m[along], self.item.size_m[across])
 
 
-def gap_m(first: Body, second: Body) -> float:
+def gap_m(first: ItemBody, second: ItemBody) -> float:
     """From edge to edge, seen from above. A round item is a disc, however it has turned."""
     shapes = [body.footprint for body in (first, second)]
     radii_m = 0.0

@@ -59,7 +59,7 @@ def gripper_percent(opening_m: float) -> float:
     return float((angle - _RADIANS_AT_ZERO[GRIPPER]) / _RADIANS_PER_UNIT[GRIPPER])
 
 
-class Reach(NamedTuple):
+class IkSolution(NamedTuple):
     """A pose of the hand and the joints that give it."""
 
     tip_m: Vector
@@ -86,7 +86,7 @@ class Reach(NamedTuple):
         return np.column_stack([along, left * cos - top * sin, top * cos + left * sin])
 
 
-def reach(tip_m: Vector, heading_deg: float) -> Reach | None:
+def reach(tip_m: Vector, heading_deg: float) -> IkSolution | None:
     """The steepest hand that puts its tip at a point, or None where the arm cannot."""
     x, y, z = map(float, tip_m)
     bearing_deg = math.degrees(math.atan2(y, x))
@@ -96,7 +96,7 @@ def reach(tip_m: Vector, heading_deg: float) -> Reach | None:
     for tilt_deg in range(75):
         flexes = _flexes_deg(complex(math.hypot(x, y), z), tilt_deg)
         if flexes is not None:
-            return Reach(tip_m, heading_deg, tilt_deg, np.array([-bearing_deg, *flexes, roll_deg]))
+            return IkSolution(tip_m, heading_deg, tilt_deg, np.array([-bearing_deg, *flexes, roll_deg]))
     return None
 
 

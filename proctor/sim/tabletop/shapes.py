@@ -5,7 +5,7 @@ from functools import cache
 
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.tabletop import Item, Scene
-from proctor.sim.tabletop.sketch import Colour, Kind, Sketch, shade, staves
+from proctor.sim.tabletop.primitives import Colour, Kind, ShapeBuilder, shade, staves
 
 COLOURS: dict[str, Colour] = {
     "black": (0.11, 0.11, 0.12),
@@ -27,12 +27,12 @@ _STEEL = (0.8, 0.82, 0.85)
 _SPICE = (0.7, 0.28, 0.08)
 
 
-def _block(s: Sketch) -> None:
+def _block(s: ShapeBuilder) -> None:
     s.solid_box()
     s.box(s.colour(), (1, 1, 1))
 
 
-def _cup(s: Sketch) -> None:
+def _cup(s: ShapeBuilder) -> None:
     s.solid_cylinder()
     radius_m, half_height_m = min(s.half_m[:2]), s.half_m[2]
     wall = staves(12, (0.66 * radius_m, 0.93 * radius_m), (-half_height_m, 0.85 * half_height_m), 0.0015)
@@ -46,7 +46,7 @@ def _cup(s: Sketch) -> None:
         s.rod(shade(s.colour(), 0.3), "z", 0.82, 0.02, (0, 0, 0.15))
 
 
-def _jar(s: Sketch) -> None:
+def _jar(s: ShapeBuilder) -> None:
     s.solid_cylinder()
     s.rod(s.colour(), "z", 1, 0.72, (0, 0, -0.28))
     s.rod(_SPICE, "z", 1.02, 0.3, (0, 0, -0.5))
@@ -57,7 +57,7 @@ def _jar(s: Sketch) -> None:
         s.rod(shade(_SPICE, 0.6), "z", 0.58, 0.02, (0, 0, 0.97))
 
 
-def _pen(s: Sketch) -> None:
+def _pen(s: ShapeBuilder) -> None:
     s.solid_box()
     s.rod(s.colour(), "x", 0.95, 0.8)
     s.rod(_STEEL, "x", 0.6, 0.06, (0.86, 0, 0))
@@ -66,21 +66,21 @@ def _pen(s: Sketch) -> None:
     s.box(_STEEL, (0.2, 0.25, 0.15), (-0.55, 0, 0.95))
 
 
-def _marker(s: Sketch) -> None:
+def _marker(s: ShapeBuilder) -> None:
     s.solid_box()
     s.rod(s.colour(), "x", 0.88, 1)
     s.rod(_WHITE, "x", 0.92, 0.16, (-0.25, 0, 0))
     s.rod(shade(s.colour(), 0.8), "x", 1, 0.3, (0.68, 0, 0))
 
 
-def _highlighter(s: Sketch) -> None:
+def _highlighter(s: ShapeBuilder) -> None:
     s.solid_box()
     s.box(s.colour(), (0.7, 1, 1), (-0.3, 0, 0))
     s.box(_BLACK, (0.18, 0.8, 0.85), (0.58, 0, 0))
     s.box(s.colour(), (0.13, 0.3, 0.4), (0.86, 0, 0), (0, 0, 15))
 
 
-def _sharpener(s: Sketch) -> None:
+def _sharpener(s: ShapeBuilder) -> None:
     s.solid_box()
     s.box(s.colour(), (1, 1, 0.92), (0, 0, -0.08))
     s.box(_STEEL, (0.8, 0.3, 0.05), (0, 0.15, 0.88), (0, 0, 6))
@@ -88,7 +88,7 @@ def _sharpener(s: Sketch) -> None:
     s.rod(_BLACK, "x", 0.6, 0.05, (0.97, 0, -0.1))
 
 
-def _crushed_can(s: Sketch) -> None:
+def _crushed_can(s: ShapeBuilder) -> None:
     s.solid_box((0.92, 0.96, 1))
     s.rod(s.colour(), "x", 1, 0.27, (-0.56, 0.06, 0), 16)
     s.rod(s.colour(), "x", 1, 0.25, (0.56, 0.06, 0), -20)
@@ -100,7 +100,7 @@ def _crushed_can(s: Sketch) -> None:
     s.box(s.colour(2), (0.13, 0.78, 0.52), (0.17, 0.03, 0), (18, -25, -14))
 
 
-def _fuselage(s: Sketch) -> None:
+def _fuselage(s: ShapeBuilder) -> None:
     s.solid_box((1, 0.3, 0.75), (0, 0, -0.25))
     s.solid_box((0.3, 1, 0.75), (0, 0, -0.25))
     s.blob(s.colour(), (1, 0.3, 0.62), (0, 0, -0.25))
@@ -109,14 +109,14 @@ def _fuselage(s: Sketch) -> None:
     s.box(s.colour(1), (0.11, 0.45, 0.06), (-0.84, 0, 0))
 
 
-def _airplane(s: Sketch) -> None:
+def _airplane(s: ShapeBuilder) -> None:
     _fuselage(s)
     for side in (-1, 1):
         s.box(s.colour(1), (0.18, 0.53, 0.08), (-0.04, 0.46 * side, -0.1), (0, 0, 28 * side))
         s.rod(_GREY, "x", 0.28, 0.14, (0.1, 0.52 * side, -0.6))
 
 
-def _propeller_airplane(s: Sketch) -> None:
+def _propeller_airplane(s: ShapeBuilder) -> None:
     _fuselage(s)
     s.box(s.colour(1), (0.22, 1, 0.08), (0.02, 0, 0.25))
     for side in (-1, 1):
@@ -125,21 +125,21 @@ def _propeller_airplane(s: Sketch) -> None:
             s.box(_BLACK, (0.03, 0.42, 0.13), (0.48, 0.65 * side, 0), (turn_deg, 0, 0))
 
 
-def _tape_ball(s: Sketch) -> None:
+def _tape_ball(s: ShapeBuilder) -> None:
     s.solid_ball()
     s.blob(s.colour(), (0.95, 0.95, 0.95))
     for index, turn in enumerate(((20, 10, 0), (75, 0, 30), (0, 65, -20), (-50, 30, 70))):
         s.blob(shade(s.colour(), (0.65, 1.35)[index % 2]), (1.02, 1.02, 0.6), turn=turn)
 
 
-def _juggling_ball(s: Sketch) -> None:
+def _juggling_ball(s: ShapeBuilder) -> None:
     s.solid_ball()
     # Four balls, a hair apart, each show as one panel.
     for index, (x, y) in enumerate(((1, 0), (0, 1), (-1, 0), (0, -1))):
         s.blob(s.colour(index), (0.96, 0.96, 1), (0.05 * x, 0.05 * y, 0))
 
 
-SHAPES: dict[str, Callable[[Sketch], None]] = {
+SHAPES: dict[str, Callable[[ShapeBuilder], None]] = {
     "airplane": _airplane,
     "block": _block,
     "crushed_can": _crushed_can,
@@ -155,7 +155,7 @@ SHAPES: dict[str, Callable[[Sketch], None]] = {
 }
 
 
-def draw(item: Item, closed: bool = False) -> Sketch:
+def draw(item: Item, closed: bool = False) -> ShapeBuilder:
     if item.twin is None or not item.twin.colours:
         raise ProctorError(
             f"The twin has no model of the object {item.id!r}. Add rig=so101 to plan for a real arm, or "
@@ -171,7 +171,7 @@ def draw(item: Item, closed: bool = False) -> Sketch:
             f"The object {item.id!r} must be shown closed, but the twin's {item.twin.shape} has no lid. "
             "Make its shape cup or jar, or take open and closed out of its states."
         )
-    sketch = Sketch(item.size_m, [COLOURS[colour] for colour in item.twin.colours], closed)
+    sketch = ShapeBuilder(item.size_m, [COLOURS[colour] for colour in item.twin.colours], closed)
     SHAPES[item.twin.shape](sketch)
     return sketch
 

@@ -1,12 +1,12 @@
 import pytest
 
 import proctor
-from proctor.api.settings import resolve
+from proctor.arm.tabletop.goals import Setup
 from proctor.core.values import parse
 from proctor.datasets import layout
+from proctor.engine.overrides import resolve
 from proctor.eval_protocols.spa_bench.audit import Shown, audit
 from proctor.eval_protocols.spa_bench.demonstrations import plan_demonstrations
-from proctor.eval_protocols.spa_bench.goals import Setup
 from proctor.eval_protocols.spa_bench.planning import Design, plan_trials
 from proctor.eval_protocols.spa_bench.planning.tasks import TASKS
 from tests.datasets.tools.makers import edit_json

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import proctor
-from proctor.api.settings import resolve
 from proctor.datasets import layout
 from proctor.datasets.tools import quantiles, writer
-from proctor.eval_protocols.protocol import open_protocol
+from proctor.engine.overrides import resolve
+from proctor.engine.protocol import open_protocol
 from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
 from proctor.study.records import Amendment, PolicyEntry, Recording, Trial, Verdict, Void

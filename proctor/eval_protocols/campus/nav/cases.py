@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from proctor.core.errors import ProctorError
+from proctor.core.navigation import Pose2D
 from proctor.core.seeds import stream
-from proctor.core.travel import Place
 from proctor.core.values import Frozen
 from proctor.eval_protocols.campus.nav.settings import SHORTEST_CASE_M, Cases
-from proctor.sim.splat.walking.places import apart_m, bearing_deg, moved
+from proctor.sim.splat.walking.geometry import apart_m, bearing_deg, moved
 from proctor.sim.splat.walking.site import Site
 from proctor.sim.splat.walking.viewing import Viewer, ViewTest
 
@@ -21,9 +21,9 @@ _TRIES_FOR_A_DETOUR = 100
 """An open scene may have none, and then takes straight routes."""
 
 
-class Case(Frozen):
-    start: Place
-    goal: Place
+class NavCase(Frozen):
+    start: Pose2D
+    goal: Pose2D
     shortest_m: float
 
 
@@ -52,11 +52,11 @@ class CaseMaker:
             return shortest_m, longest_m
         return max(SHORTEST_CASE_M, min(shortest_m, self.long_route_m / 2)), self.long_route_m
 
-    def numbered(self, seed: int, number: int, *, matched: bool) -> Case:
+    def numbered(self, seed: int, number: int, *, matched: bool) -> NavCase:
         """The same however many others there are."""
         return self.draw(stream(seed, "matched case" if matched else "case", number), matched=matched)
 
-    def draw(self, rng: np.random.Generator, *, matched: bool = False) -> Case:
+    def draw(self, rng: np.random.Generator, *, matched: bool = False) -> NavCase:
         shortest_m, longest_m = self.lengths_m(matched=matched)
         for tried in range(_TRIES):
             case = self._propose(rng, rng.uniform(shortest_m, longest_m))
@@ -71,20 +71,20 @@ class CaseMaker:
             "protocol.view_test, protocol.cases.goal_view_test or protocol.cases.least_goal_variety."
         )
 
-    def _propose(self, rng: np.random.Generator, straight_m: float) -> Case | None:
+    def _propose(self, rng: np.random.Generator, straight_m: float) -> NavCase | None:
         site, settings = self.viewer.site, self.settings
         start = site.random_place(rng)
         goal = _facing(moved(start, rng.uniform(0, 360), straight_m), 0)
         if not site.is_trusted(goal) or apart_m(start, goal) < SHORTEST_CASE_M:
             return None
         onward_deg, (first, last) = bearing_deg(start, goal), rng.uniform(-1, 1, 2)
-        return Case(
+        return NavCase(
             start=_facing(start, onward_deg + first * settings.start_faces_within_deg),
             goal=_facing(goal, onward_deg + last * settings.goal_faces_within_deg),
             shortest_m=round(site.area.distance_m(start, goal), 3),
         )
 
-    def _looks_right(self, case: Case) -> bool:
+    def _looks_right(self, case: NavCase) -> bool:
         tests = (
             (case.goal, self.settings.goal_view_test),
             (case.goal, self.view_test),
@@ -106,6 +106,6 @@ def _long_route_m(site: Site, enough_m: float) -> float:
     return float(np.quantile(lengths_m, _LONG_ROUTE_QUANTILE).round())
 
 
-def _facing(place: Place, heading_deg: float) -> Place:
+def _facing(place: Pose2D, heading_deg: float) -> Pose2D:
     """Rounded, so that a plan does not turn on the last bit of a sine."""
-    return Place(x_m=round(place.x_m, 2), y_m=round(place.y_m, 2), heading_deg=round(heading_deg) % 360)
+    return Pose2D(x_m=round(place.x_m, 2), y_m=round(place.y_m, 2), heading_deg=round(heading_deg) % 360)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
 from proctor.eval_protocols.campus.nav.settings import Language
-from proctor.sim.splat.walking.places import (
+from proctor.sim.splat.walking.geometry import (
     apart_m,
     bearing_deg,
     heading_deg,
@@ -34,11 +34,11 @@ _DIRECTIONS = (
 class _Leg(NamedTuple):
     left_deg: float
     metres: float
-    start: Place
-    end: Place
+    start: Pose2D
+    end: Pose2D
 
 
-def describe(site: Site, route: Sequence[Place], language: Language) -> str:
+def describe(site: Site, route: Sequence[Pose2D], language: Language) -> str:
     """Followed to the letter, the words avoid obstacles and end within `slack_m` of the goal."""
     reckoned, sentences = route[0], []
     unmentioned = list(site.landmarks if language.landmarks_within_m else ())
@@ -58,7 +58,7 @@ def describe(site: Site, route: Sequence[Place], language: Language) -> str:
     return " ".join(sentences)
 
 
-def _legs(area: "Area", route: Sequence[Place], language: Language) -> Iterator[_Leg]:
+def _legs(area: "Area", route: Sequence[Pose2D], language: Language) -> Iterator[_Leg]:
     """Each begins where the round figures before it really lead, so errors do not add up."""
     while length_m(route) > language.slack_m:
         leg = (
@@ -70,7 +70,7 @@ def _legs(area: "Area", route: Sequence[Place], language: Language) -> Iterator[
         route = area.route(leg.end, route[-1])
 
 
-def _rough_leg(route: Sequence[Place], language: Language) -> _Leg:
+def _rough_leg(route: Sequence[Pose2D], language: Language) -> _Leg:
     """To the next bend, at a spot too tight for round figures."""
     start = route[0]
     bend = next((place for place in route if apart_m(start, place) > _SAME_PLACE_M), route[-1])
@@ -79,7 +79,7 @@ def _rough_leg(route: Sequence[Place], language: Language) -> _Leg:
     return _Leg(left_deg, max(language.round_m, _rounded(apart_m(start, end), language.round_m)), start, end)
 
 
-def _best_leg(area: "Area", route: Sequence[Place], language: Language, slack_m: float) -> _Leg | None:
+def _best_leg(area: "Area", route: Sequence[Pose2D], language: Language, slack_m: float) -> _Leg | None:
     """Of those in round figures that are clear and lead onward, the one that gains most and strays least."""
     start, whole_m, rest_m = route[0], length_m(route), area.rest_of(route)
     best, least_m = None, math.inf
@@ -97,13 +97,15 @@ def _best_leg(area: "Area", route: Sequence[Place], language: Language, slack_m:
     return best
 
 
-def _offsets_m(start: Place, end: Place, place: Place) -> tuple[float, float]:
+def _offsets_m(start: Pose2D, end: Pose2D, place: Pose2D) -> tuple[float, float]:
     """How far the place is along the leg, and to its left."""
     off = math.radians(bearing_deg(start, place) - bearing_deg(start, end))
     return apart_m(start, place) * math.cos(off), apart_m(start, place) * math.sin(off)
 
 
-def _passed(landmarks: Sequence[Landmark], start: Place, end: Place, within_m: float) -> dict[Landmark, str]:
+def _passed(
+    landmarks: Sequence[Landmark], start: Pose2D, end: Pose2D, within_m: float
+) -> dict[Landmark, str]:
     """In order, each with its side."""
     offsets_m = {landmark: _offsets_m(start, end, landmark.centre) for landmark in landmarks}
     return {
@@ -113,14 +115,14 @@ def _passed(landmarks: Sequence[Landmark], start: Place, end: Place, within_m: f
     }
 
 
-def _bearings(landmarks: Sequence[Landmark], goal: Place, unmentioned: Sequence[Landmark]) -> str:
+def _bearings(landmarks: Sequence[Landmark], goal: Pose2D, unmentioned: Sequence[Landmark]) -> str:
     nearest = min(landmarks, key=lambda landmark: apart_m(goal, landmark.centre) - landmark.radius_m)
     eighth = round(turn_deg(heading_deg(goal), bearing_deg(goal, nearest.centre)) / 45)
     name = _named(nearest) if nearest in unmentioned else f"the {nearest.name}"
     return f"The nearest landmark is then {name}, {_DIRECTIONS[eighth]}."
 
 
-def _slope(site: Site, start: Place, end: Place) -> str:
+def _slope(site: Site, start: Pose2D, end: Pose2D) -> str:
     rise_m = site.ground_height_m(end) - site.ground_height_m(start)
     if abs(rise_m) <= _NOTICEABLE_SLOPE * apart_m(start, end):
         return ""

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from proctor.core.chat import Picture
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
 from proctor.eval_protocols.campus.nav.settings import BIRDS_EYE, ROUTE_MAP, NavSettings
+from proctor.sim.splat.walking.geometry import turned
 from proctor.sim.splat.walking.maps import BirdsEye
-from proctor.sim.splat.walking.places import turned
 from proctor.sim.splat.walking.viewing import Viewer
 
 GOAL, MAP = "goal", "map"
@@ -16,7 +16,7 @@ VIEWS = {"front": 0, "left": 1, "right": -1}
 WITH_A_MAP = (BIRDS_EYE, ROUTE_MAP)
 
 
-def facings(place: Place, side_views_deg: float) -> list[Place]:
+def facings(place: Pose2D, side_views_deg: float) -> list[Pose2D]:
     return [turned(place, turn * side_views_deg) for turn in VIEWS.values()]
 
 
@@ -27,7 +27,7 @@ class CasePictures:
     viewer: Viewer
     settings: NavSettings
     condition: str
-    route: tuple[Place, ...]
+    route: tuple[Pose2D, ...]
 
     @cached_property
     def goal(self) -> Picture:
@@ -41,12 +41,12 @@ class CasePictures:
             return {GOAL: self.goal}
         return {GOAL: self.goal, MAP: self._map(self.route[0] if agent == "start" else None)}
 
-    def at(self, place: Place) -> dict[str, Picture]:
+    def at(self, place: Pose2D) -> dict[str, Picture]:
         views = self.viewer.pictures(facings(place, self.settings.side_views_deg))
         follows = self.condition in WITH_A_MAP and self.settings.maps.agent == "current"
         return dict(zip(VIEWS, views, strict=True)) | ({MAP: self._map(place)} if follows else {})
 
-    def _map(self, agent: Place | None) -> Picture:
+    def _map(self, agent: Pose2D | None) -> Picture:
         chart = replace(self._marked, image=self._marked.image.copy())
         if agent:
             chart.arrow(agent, "blue")
@@ -61,7 +61,7 @@ class CasePictures:
         maps, start, goal = self.settings.maps, self.route[0], self.route[-1]
         other = goal if maps.agent == "none" else start
         mirrored = [
-            Place(x_m=other.x_m + goal.x_m - bend.x_m, y_m=other.y_m + goal.y_m - bend.y_m)
+            Pose2D(x_m=other.x_m + goal.x_m - bend.x_m, y_m=other.y_m + goal.y_m - bend.y_m)
             for bend in self.route
         ]
         chart = BirdsEye.of(self.viewer.site).around([*self.route, *mirrored], maps.margin_m, maps.side_px)

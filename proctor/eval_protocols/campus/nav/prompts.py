@@ -2,8 +2,8 @@
 
 from string import Template
 
+from proctor.agents.prompts import PromptConfig
 from proctor.core.errors import ProctorError
-from proctor.eval_protocols.agents import Brief
 from proctor.eval_protocols.campus.nav.settings import (
     BIRDS_EYE,
     LANGUAGE,
@@ -34,7 +34,7 @@ _PLACEHOLDERS = {
 }
 _MAP = "The map shows the ground from above, with north at the top and a scale bar. The red G is the goal."
 
-DEFAULT = Brief(
+DEFAULT = PromptConfig(
     prompt={
         "system": (
             "You are on foot outdoors. You are given a goal image. Walk to the spot from which it was taken, "
@@ -58,7 +58,7 @@ DEFAULT = Brief(
 )
 
 
-def check_placeholders(brief: Brief, policy: str) -> None:
+def check_placeholders(brief: PromptConfig, policy: str) -> None:
     for part, text in brief.prompt.items():
         for name in sorted(set(Template(text).get_identifiers()) - _PLACEHOLDERS):
             raise ProctorError(

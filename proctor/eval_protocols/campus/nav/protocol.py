@@ -6,17 +6,27 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from proctor.agents.admission import (
+    ORACLE,
+    RANDOM,
+    TokenEstimate,
+    admit_agent,
+    prompt_config_of,
+    without_a_rig,
+)
+from proctor.agents.prompts import PromptConfig
 from proctor.core.chat import Picture
+from proctor.core.utils.words import counted
 from proctor.core.values import parse
-from proctor.core.words import counted
-from proctor.eval_protocols.agents import ORACLE, RANDOM, Brief, Demand, admit_agent, brief_of, without_a_rig
+from proctor.engine.config import Component, StudyConfig
+from proctor.engine.protocol import ExportedTrial, Judge, Plan, Traits
 from proctor.eval_protocols.campus.nav.baselines import along
-from proctor.eval_protocols.campus.nav.cases import Case, CaseMaker
+from proctor.eval_protocols.campus.nav.cases import CaseMaker, NavCase
 from proctor.eval_protocols.campus.nav.directions import describe
-from proctor.eval_protocols.campus.nav.measures import Referee
+from proctor.eval_protocols.campus.nav.env import CampusEnv
+from proctor.eval_protocols.campus.nav.metrics import NavMetrics
 from proctor.eval_protocols.campus.nav.pictures import VIEWS, WITH_A_MAP, CasePictures
 from proctor.eval_protocols.campus.nav.prompts import DEFAULT, check_placeholders, placeholders
-from proctor.eval_protocols.campus.nav.reporting import report_spec
 from proctor.eval_protocols.campus.nav.runner import NavRunner, planned_route
 from proctor.eval_protocols.campus.nav.settings import (
     BIRDS_EYE,
@@ -26,18 +36,17 @@ from proctor.eval_protocols.campus.nav.settings import (
     ROUTE_MAP,
     NavSettings,
 )
-from proctor.eval_protocols.campus.nav.walk import Walk
-from proctor.eval_protocols.campus.scenery import INCIDENTAL
-from proctor.eval_protocols.config import Component, StudyConfig
-from proctor.eval_protocols.exhibits import Exhibit
-from proctor.eval_protocols.operator import Judge
-from proctor.eval_protocols.protocol import Plan, Traits
+from proctor.eval_protocols.campus.scene_settings import INCIDENTAL
+from proctor.sim.splat.walking.geometry import apart_m
 from proctor.sim.splat.walking.maps import BirdsEye
-from proctor.sim.splat.walking.places import apart_m
 from proctor.sim.splat.walking.site import Site
 from proctor.study.measures import Map
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.report_spec import ReportSpec
+
+_OF_SIMILARITY = {"sim", "sim_refined"}
+_OF_POSE = {"success_refined", "sr_5_refined", "dtg_refined_m", "sim_refined"}
+_NO_SIM = "Sim. was not measured: protocol.refining.similarity_model is null."
 
 _TASK = "navigation"
 _GO = "Go to where the goal image was taken"
@@ -49,6 +58,67 @@ _INSTRUCTIONS = {
 }
 _METRES_A_CALL = 2
 _REPLY_CHARACTERS, _OUTCOME_CHARACTERS = 300, 200
+
+
+def report_spec(settings: NavSettings) -> ReportSpec:
+    refining = settings.refining
+    spec = parse(ReportSpec, settings.report | {"vocabulary": settings.vocabulary}, "protocol.report")
+    absent = (set() if refining.similarity_model else _OF_SIMILARITY) | (
+        set() if refining.optimise_pose else _OF_POSE
+    )
+    sections = [_without(section.model_dump(), absent) for section in spec.sections]
+    if not settings.cases.count:
+        sections = [_of_matched_cases(section) for section in sections]
+    fields = spec.model_dump() | {
+        "metrics": [metric for metric in spec.metrics if metric.id not in absent],
+        "sections": [s for s in sections if s.get("metrics") != [] and s.get("changes") != []],
+        "methods": _methods(settings) | refining.methods | spec.methods,
+        "caveats": [*spec.caveats, *([] if refining.similarity_model else [_NO_SIM])],
+    }
+    if not settings.cases.count and spec.primary:
+        fields |= {"primary": spec.primary.model_copy(update={"condition": IMAGE}), "headline": [IMAGE]}
+    return parse(ReportSpec, fields, "protocol.report")
+
+
+def _of_matched_cases(section: dict[str, Any]) -> dict[str, Any]:
+    """With no other cases, those with the goal image alone stand in for them."""
+    if section.get("condition") == GENERAL:
+        return section | {"condition": IMAGE}
+    if tuple(section.get("conditions", ())) == (GENERAL,):
+        return section | {"conditions": [IMAGE]}
+    return section
+
+
+def _without(section: dict[str, Any], absent: set[str]) -> dict[str, Any]:
+    if "metrics" in section:
+        return section | {"metrics": [metric for metric in section["metrics"] if metric not in absent]}
+    if "changes" in section:
+        return section | {
+            "changes": [c for c in section["changes"] if not {c["first"], c["second"]} & absent]
+        }
+    return section
+
+
+def _methods(settings: NavSettings) -> dict[str, str]:
+    optics, actions, limits, scene = settings.optics, settings.actions, settings.limits, Path(settings.scene)
+    amounts = f"up to {actions.longest_step_m:g} m or {actions.widest_turn_deg:g}°"
+    if actions.amounts == "fixed":
+        amounts = f"{actions.step_m:g} m or {actions.turn_deg:g}°"
+    within_deg = settings.judging.heading_within_deg
+    return {
+        "Scene": f"{scene.name} ({settings.scene_fingerprint[:19]})"
+        if scene.is_absolute()
+        else f"The embedded synthetic campus ({settings.scene})",
+        "Views": f"{optics.width}x{optics.height}, {optics.fov_deg:g}° wide, from {optics.eye_height_m:g} m; "
+        f"side views at {settings.side_views_deg:g}°",
+        "Actions": f"{', '.join(actions.names)}; {amounts} each, and {actions.per_call} in a call",
+        "Collisions": "The body slides along" if settings.slide else "The step ends",
+        "Limits": f"{limits.calls} calls and {limits.actions} actions",
+        "Heading at the stop": f"Within {within_deg:g}° of the goal's" if within_deg < 180 else "Any",
+        "Distance to the goal": "By the shortest walk"
+        if settings.judging.distance == "walking"
+        else "In a straight line",
+    }
 
 
 class CampusNav:
@@ -82,7 +152,7 @@ class CampusNav:
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
         entry, notes = admit_agent(name, kind, settings, DEFAULT)
         if kind not in (ORACLE, RANDOM):
-            check_placeholders(brief_of(entry), name)
+            check_placeholders(prompt_config_of(entry), name)
         return entry, notes
 
     def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> NavRunner:
@@ -91,7 +161,7 @@ class CampusNav:
     def files(self) -> list[Path]:
         return self._settings.files()
 
-    def demand(self, trial: Trial, brief: Brief) -> Demand:
+    def demand(self, trial: Trial, brief: PromptConfig) -> TokenEstimate:
         settings = self._settings
         most_calls, optics = settings.limits.calls, settings.optics
         calls = min(most_calls, 2 + trial.setup["shortest_m"] / _METRES_A_CALL)
@@ -99,7 +169,7 @@ class CampusNav:
         maps = (trial.condition in WITH_A_MAP) * (1 + earlier * (settings.maps.agent == "current"))
         texts = [brief.prompt.get(part, "") for part in ("system", "actions", "step", trial.condition)]
         texts += [placeholders(settings, "")["actions"], trial.instruction]
-        return Demand(
+        return TokenEstimate(
             calls=calls,
             most_calls=most_calls,
             characters=sum(map(len, texts)) + earlier * (_REPLY_CHARACTERS + _OUTCOME_CHARACTERS),
@@ -108,15 +178,17 @@ class CampusNav:
             reply_characters=_REPLY_CHARACTERS,
         )
 
-    def exhibits(self, trials: Sequence[Trial]) -> Iterator[Exhibit]:
+    def exhibits(self, trials: Sequence[Trial]) -> Iterator[ExportedTrial]:
         viewer = self._settings.viewer()
         for trial in trials:
             route = planned_route(viewer.site, trial)
             pictures = CasePictures(viewer, self._settings, trial.condition, route)
             bends = [[round(place.x_m, 3), round(place.y_m, 3)] for place in route]
-            yield Exhibit(trial.setup | {"shortest_route": bends}, pictures.given | pictures.at(route[0]))
+            yield ExportedTrial(
+                trial.setup | {"shortest_route": bends}, pictures.given | pictures.at(route[0])
+            )
 
-    def _in_each_setting(self, family: str, case: Case, site: Site) -> list[Trial]:
+    def _in_each_setting(self, family: str, case: NavCase, site: Site) -> list[Trial]:
         alone = _trial(family, IMAGE, case)
         words = describe(site, site.area.route(case.start, case.goal), self._settings.language)
         aided = [_trial(family, LANGUAGE, case, words), *(_trial(family, aid, case) for aid in WITH_A_MAP)]
@@ -132,23 +204,23 @@ class CampusNav:
                     f"{fitted_m[0]:g} to {fitted_m[1]:g} m long, and not {asked_m[0]:g} to {asked_m[1]:g} m."
                 )
 
-    def _out_of_reach(self, cases: Sequence[Case], site: Site) -> Iterator[str]:
+    def _out_of_reach(self, cases: Sequence[NavCase], site: Site) -> Iterator[str]:
         actions, limits = self._settings.actions, self._settings.limits
         allowed = min(limits.actions, limits.calls * actions.per_call)
         beyond = 0
         for case in cases:
-            walk = Walk(site.area, case.start)
+            walk = CampusEnv(site.area, case.start)
             walk.step(
                 tuple(islice(along(site.area, site.area.route(case.start, case.goal), actions), allowed))
             )
-            beyond += not Referee(site.area, case.goal, self._settings.judging).succeeds(walk)
+            beyond += not NavMetrics(site.area, case.goal, self._settings.judging).succeeds(walk)
         if beyond:
             yield (
                 f"Within protocol.limits and protocol.actions, even the oracle cannot finish "
                 f"{counted(beyond, 'case')}."
             )
 
-    def _carried(self, cases: Sequence[Case]) -> Iterator[str]:
+    def _carried(self, cases: Sequence[NavCase]) -> Iterator[str]:
         refining = self._settings.refining
         near = sum(apart_m(case.start, case.goal) < refining.radius_m for case in cases)
         if near and refining.optimise_pose:
@@ -158,7 +230,7 @@ class CampusNav:
             )
 
 
-def _trial(family: str, condition: str, case: Case, instruction: str = "") -> Trial:
+def _trial(family: str, condition: str, case: NavCase, instruction: str = "") -> Trial:
     return Trial(
         id=family if condition == GENERAL else f"{family}-{condition}",
         task=_TASK,

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from proctor.agents.admission import ORACLE, Agents, voided
+from proctor.agents.loop import Agent, Transcript, run_episode
 from proctor.core.errors import FaultError, ProctorError
-from proctor.core.travel import Place
-from proctor.eval_protocols.agents import ORACLE, Agents, voided
-from proctor.eval_protocols.campus.nav.baselines import Scripted, along, at_random
-from proctor.eval_protocols.campus.nav.cases import Case
-from proctor.eval_protocols.campus.nav.measures import Referee, failure_mode
-from proctor.eval_protocols.campus.nav.navigator import Episode, Navigator
+from proctor.core.navigation import Pose2D
+from proctor.engine.protocol import Job, Outcome
+from proctor.eval_protocols.campus.nav.baselines import ScriptedAgent, along, at_random
+from proctor.eval_protocols.campus.nav.cases import NavCase
+from proctor.eval_protocols.campus.nav.env import CampusEnv, EpisodeLimits, Move
+from proctor.eval_protocols.campus.nav.metrics import NavMetrics, failure_mode
+from proctor.eval_protocols.campus.nav.model_agent import NavEpisode, NavModelAgent
 from proctor.eval_protocols.campus.nav.pictures import CasePictures
 from proctor.eval_protocols.campus.nav.settings import NEAR_M, WIDE_M, NavSettings
-from proctor.eval_protocols.campus.nav.walk import Allowance, Move, Walk
-from proctor.eval_protocols.campus.refining import Refiner
-from proctor.eval_protocols.protocol import Job, Outcome
-from proctor.eval_protocols.travelling import Agent, Log, travel
-from proctor.sim.splat.walking.places import length_m
+from proctor.eval_protocols.campus.refinement import Refiner
+from proctor.sim.splat.walking.geometry import length_m
 from proctor.sim.splat.walking.site import Site
 from proctor.study.records import PolicyEntry, Trial, Verdict
 
@@ -42,14 +42,18 @@ class NavRunner:
         pictures = CasePictures(self._viewer, settings, job.trial.condition, route)
         is_seen = self._record or job.policy in self._agents.models
         given = pictures.given if is_seen else {}
-        walk = Walk(site.area, route[0], pictures.at if is_seen else lambda place: {}, slides=settings.slide)
-        episode = Episode(settings, job.trial, given, walk, Allowance(settings.actions, settings.limits))
-        log, about = Log(keep_pictures=self._record), {"goal": route[-1], "shortest": route}
+        walk = CampusEnv(
+            site.area, route[0], pictures.at if is_seen else lambda place: {}, slides=settings.slide
+        )
+        episode = NavEpisode(
+            settings, job.trial, given, walk, EpisodeLimits(settings.actions, settings.limits)
+        )
+        log, about = Transcript(keep_pictures=self._record), {"goal": route[-1], "shortest": route}
         try:
-            travel(walk, self._agent(job, route, episode), episode.allowance, log)
+            run_episode(walk, self._agent(job, route, episode), episode.allowance, log)
         except FaultError as fault:
             return voided(fault, log.save(job.trace_path, {}, given, radii_m=(NEAR_M, WIDE_M), **about))
-        referee = Referee(site.area, route[-1], settings.judging)
+        referee = NavMetrics(site.area, route[-1], settings.judging)
         metrics = referee.measure(walk)
         mode, success = failure_mode(walk, metrics), bool(metrics.pop("success"))
         refined, after = self._refine(walk, pictures, referee)
@@ -63,17 +67,17 @@ class NavRunner:
     def close(self) -> None:
         self._agents.close()
 
-    def _agent(self, job: Job, route: tuple[Place, ...], episode: Episode) -> Agent[Move]:
+    def _agent(self, job: Job, route: tuple[Pose2D, ...], episode: NavEpisode) -> Agent[Move]:
         agents, actions = self._agents, self._settings.actions
         if job.policy in agents.models:
-            return Navigator(agents.models[job.policy], agents.briefs[job.policy], episode)
+            return NavModelAgent(agents.models[job.policy], agents.briefs[job.policy], episode)
         if agents.kinds[job.policy] == ORACLE:
-            return Scripted(along(self._viewer.site.area, route, actions), actions)
-        return Scripted(at_random(np.random.default_rng(job.seed), actions), actions)
+            return ScriptedAgent(along(self._viewer.site.area, route, actions), actions)
+        return ScriptedAgent(at_random(np.random.default_rng(job.seed), actions), actions)
 
     def _refine(
-        self, walk: Walk, pictures: CasePictures, referee: Referee
-    ) -> tuple[Place | None, dict[str, float]]:
+        self, walk: CampusEnv, pictures: CasePictures, referee: NavMetrics
+    ) -> tuple[Pose2D | None, dict[str, float]]:
         refining = self._settings.refining
         if not (refining.similarity_model or refining.optimise_pose):
             return None, {}
@@ -82,9 +86,9 @@ class NavRunner:
         return refined.place, refined.metrics | judged
 
 
-def planned_route(site: Site, trial: Trial) -> tuple[Place, ...]:
+def planned_route(site: Site, trial: Trial) -> tuple[Pose2D, ...]:
     """The embedded campus's ground is derived anew in each process, so it is checked against the plan."""
-    case = Case.model_validate(trial.setup)
+    case = NavCase.model_validate(trial.setup)
     if site.area.holds(case.start) and site.area.holds(case.goal):
         route = site.area.route(case.start, case.goal)
         if abs(length_m(route) - case.shortest_m) < _SAME_LENGTH_M:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from proctor.core.values import Frozen
-from proctor.eval_protocols.campus.refining import Refining
-from proctor.eval_protocols.campus.scenery import SceneSettings
+from proctor.eval_protocols.campus.refinement import RefinementSettings
+from proctor.eval_protocols.campus.scene_settings import SceneSettings
 from proctor.sim.splat.walking.actions import TURNS, Action, Name
 from proctor.sim.splat.walking.viewing import Share, ViewTest
 from proctor.study.vocabulary import Vocabulary
@@ -76,7 +76,7 @@ class Actions(Frozen):
         return Action(action.name, min(action.amount, self.most(action.name)))
 
 
-class Limits(Frozen):
+class NavLimits(Frozen):
     calls: PositiveInt
     actions: PositiveInt
 
@@ -105,10 +105,10 @@ class NavSettings(SceneSettings):
     tell_collisions: bool
     cases: Cases
     actions: Actions
-    limits: Limits
+    limits: NavLimits
     judging: Judging
     language: Language
     maps: Maps
-    refining: Refining
+    refining: RefinementSettings
     vocabulary: Vocabulary
     report: dict[str, Any]

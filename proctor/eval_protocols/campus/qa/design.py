@@ -8,7 +8,7 @@ from proctor.core.values import Frozen
 from proctor.sim.splat.walking.viewing import Share
 
 
-class Design(Frozen):
+class QuestionDesign(Frozen):
     step_m: PositiveFloat
     turn_deg: float = Field(gt=0, lt=180)
     approach_m: PositiveFloat

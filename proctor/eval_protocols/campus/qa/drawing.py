@@ -6,8 +6,8 @@ from PIL import Image, ImageDraw, ImageFont
 from proctor.core.chat import Picture
 from proctor.eval_protocols.campus.qa.questions import Figure, Mark, Question
 from proctor.sim.splat.scene.ground import Grid
+from proctor.sim.splat.walking.geometry import heading_deg, moved
 from proctor.sim.splat.walking.maps import BirdsEye
-from proctor.sim.splat.walking.places import heading_deg, moved
 from proctor.sim.splat.walking.viewing import Optics, Viewer
 
 _MARK, _OUTLINE, _HATCH = "#d4007f", "white", (20, 20, 20)

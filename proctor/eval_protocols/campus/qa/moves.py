@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
 from proctor.sim.splat.walking.actions import NAMES, STEPS_DEG, TURNS, Action
-from proctor.sim.splat.walking.places import heading_deg, moved, turned
+from proctor.sim.splat.walking.geometry import heading_deg, moved, turned
 
 type Offsets = NDArray[np.complex128]
 """From a body, in metres: ahead, plus i times to the left."""
@@ -39,7 +39,7 @@ def in_words(actions: Iterable[Action]) -> str:
     return ", then ".join(_WORDS[action.name].format(action.amount) for action in actions)
 
 
-def route(start: Place, actions: Iterable[Action]) -> list[Place]:
+def route(start: Pose2D, actions: Iterable[Action]) -> list[Pose2D]:
     """The start and where each action ends, whatever is in the way."""
     places = [start]
     for action in actions:
@@ -55,22 +55,22 @@ def polar(distance_m: ArrayLike, left_deg: ArrayLike) -> Offsets:
     return np.asarray(np.asarray(distance_m) * np.exp(1j * np.radians(left_deg)))
 
 
-def points_at(place: Place, offsets: ArrayLike) -> NDArray[np.float64]:
+def points_at(place: Pose2D, offsets: ArrayLike) -> NDArray[np.float64]:
     """... x 2, east and north."""
     on_map = np.asarray(offsets) * polar(1, heading_deg(place))
     return np.stack([place.x_m + on_map.real, place.y_m + on_map.imag], axis=-1)
 
 
-def offsets_from(place: Place, points: NDArray[np.float64]) -> Offsets:
+def offsets_from(place: Pose2D, points: NDArray[np.float64]) -> Offsets:
     on_map = points[..., 0] - place.x_m + 1j * (points[..., 1] - place.y_m)
     return np.asarray(on_map * polar(1, -heading_deg(place)))
 
 
-def spot_at(place: Place, offset: complex) -> Place:
+def spot_at(place: Pose2D, offset: complex) -> Pose2D:
     x_m, y_m = points_at(place, offset).tolist()
-    return rounded(Place(x_m=x_m, y_m=y_m))
+    return rounded(Pose2D(x_m=x_m, y_m=y_m))
 
 
-def rounded(place: Place) -> Place:
+def rounded(place: Pose2D) -> Pose2D:
     """So that a plan's hash does not turn on the last bit of a sine."""
-    return Place(**{name: round(value, 3) for name, value in place.model_dump(exclude_none=True).items()})
+    return Pose2D(**{name: round(value, 3) for name, value in place.model_dump(exclude_none=True).items()})

@@ -7,21 +7,20 @@ from typing import Any
 
 from pydantic import Field
 
+from proctor.agents.admission import TokenEstimate, admit_agent, without_a_rig
+from proctor.agents.prompts import PromptConfig
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import parse
-from proctor.eval_protocols.agents import Brief, Demand, admit_agent, without_a_rig
-from proctor.eval_protocols.campus.qa.asking import DEFAULT_BRIEF, Examiner, wording
-from proctor.eval_protocols.campus.qa.design import Design
+from proctor.engine.config import Component, StudyConfig
+from proctor.engine.protocol import ExportedTrial, Judge, Plan, Traits
+from proctor.eval_protocols.campus.qa.design import QuestionDesign
 from proctor.eval_protocols.campus.qa.drawing import draw, size
-from proctor.eval_protocols.campus.qa.paper import counts, set_questions
+from proctor.eval_protocols.campus.qa.question_set import counts, set_questions
 from proctor.eval_protocols.campus.qa.questions import Question, caption
-from proctor.eval_protocols.campus.qa.scout import Scout, UnfitError
+from proctor.eval_protocols.campus.qa.runner import DEFAULT_BRIEF, QuestionRunner, wording
 from proctor.eval_protocols.campus.qa.templates import TEMPLATES
-from proctor.eval_protocols.campus.scenery import INCIDENTAL, SceneSettings
-from proctor.eval_protocols.config import Component, StudyConfig
-from proctor.eval_protocols.exhibits import Exhibit
-from proctor.eval_protocols.operator import Judge
-from proctor.eval_protocols.protocol import Plan, Traits
+from proctor.eval_protocols.campus.qa.visibility import UnfitError, VisibilityChecker
+from proctor.eval_protocols.campus.scene_settings import INCIDENTAL, SceneSettings
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.report_spec import ReportSpec, TasksSection
 
@@ -29,11 +28,11 @@ _CONDITION = "question"
 _REPLY_CHARACTERS = 600
 
 
-class Settings(SceneSettings):
+class QuestionSettings(SceneSettings):
     questions: int = Field(ge=1, le=10_000)
     """For each capability."""
     templates: tuple[str, ...] = Field(min_length=1)
-    design: Design
+    design: QuestionDesign
     report: dict[str, Any]
 
 
@@ -41,7 +40,7 @@ class CampusQuestions:
     traits = Traits(simulated=True, concurrency="threads", incidental=INCIDENTAL)
 
     def __init__(self, config: StudyConfig) -> None:
-        self._settings = settings = parse(Settings, config.protocol.settings, "protocol").pinned()
+        self._settings = settings = parse(QuestionSettings, config.protocol.settings, "protocol").pinned()
         for name in settings.templates:
             if name not in TEMPLATES:
                 raise unknown("template", name, TEMPLATES)
@@ -53,7 +52,7 @@ class CampusQuestions:
 
     def plan(self) -> Plan:
         settings, report = self._settings, self.report_spec()
-        scout = Scout(settings.viewer(), settings.view_test, settings.design)
+        scout = VisibilityChecker(settings.viewer(), settings.view_test, settings.design)
         trials, unfit = [], []
         for template, count in counts(settings.templates, settings.questions).items():
             try:
@@ -86,10 +85,10 @@ class CampusQuestions:
     def files(self) -> list[Path]:
         return self._settings.files()
 
-    def demand(self, trial: Trial, brief: Brief) -> Demand:
+    def demand(self, trial: Trial, brief: PromptConfig) -> TokenEstimate:
         question, optics = Question.model_validate(trial.setup), self._settings.optics
         captions = [caption(name) for name, _ in question.figures]
-        return Demand(
+        return TokenEstimate(
             calls=1,
             most_calls=1,
             characters=sum(map(len, [*brief.prompt.values(), *captions, wording(question, optics)])),
@@ -97,10 +96,10 @@ class CampusQuestions:
             reply_characters=_REPLY_CHARACTERS,
         )
 
-    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> Examiner:
-        return Examiner(self._settings.viewer(), policies, record=self.config.record)
+    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> QuestionRunner:
+        return QuestionRunner(self._settings.viewer(), policies, record=self.config.record)
 
-    def exhibits(self, trials: Sequence[Trial]) -> Iterator[Exhibit]:
+    def exhibits(self, trials: Sequence[Trial]) -> Iterator[ExportedTrial]:
         viewer = self._settings.viewer()
         for trial in trials:
             question = Question.model_validate(trial.setup)
@@ -112,7 +111,7 @@ class CampusQuestions:
                 "answer": question.answer,
                 "poses": {name: figure.model_dump(mode="json") for name, figure in question.figures},
             }
-            yield Exhibit(fields, draw(viewer, question))
+            yield ExportedTrial(fields, draw(viewer, question))
 
 
 def _trial(template: str, number: int, question: Question) -> Trial:

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Annotated, Literal
 
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
+from proctor.core.utils.versions import up_to
 from proctor.core.values import Frozen
-from proctor.core.versions import up_to
 
 
 class Mark(Frozen):
     """A spot on the ground. On a map, one with a heading is an arrow."""
 
-    place: Place
+    place: Pose2D
     label: str = ""
 
 
 class Figure(Frozen):
     kind: Literal["view", "map"] = "view"
-    place: Place
+    place: Pose2D
     """Where a view is seen from, or a map's middle."""
     side_m: float = 0
     """Of a map."""
@@ -46,11 +46,11 @@ class Question(Frozen):
         return "\n".join(f"{letter}. {option}" for letter, option in self.lettered.items())
 
 
-def marked_view(place: Place, *spots: Place) -> dict[str, Figure]:
+def marked_view(place: Pose2D, *spots: Pose2D) -> dict[str, Figure]:
     return {"view": Figure(place=place, marks=tuple(Mark(place=spot) for spot in spots))}
 
 
-def frames(places: Sequence[Place]) -> dict[str, Figure]:
+def frames(places: Sequence[Pose2D]) -> dict[str, Figure]:
     return {f"frame-{number}": Figure(place=place) for number, place in enumerate(places, 1)}
 
 
@@ -68,7 +68,7 @@ class Version:
     options, in words or in pictures, can tell the right one from the rest.
     """
 
-    option: str | Figure | Place
+    option: str | Figure | Pose2D
     """A place becomes a lettered mark on the last figure."""
     text: str
     figures: Mapping[str, Figure]
@@ -83,7 +83,7 @@ def assemble(versions: Sequence[Version], right: int) -> Question:
             case Figure() as figure:
                 figures[f"picture-{letter.lower()}"] = figure
                 options.append(f"Picture {letter}")
-            case Place() as place:
+            case Pose2D() as place:
                 marks = (*figures[last].marks, Mark(place=place, label=letter))
                 figures[last] = figures[last].model_copy(update={"marks": marks})
                 options.append(f"{'Marker' if place.heading_deg is None else 'Arrow'} {letter}")

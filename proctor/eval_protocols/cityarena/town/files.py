@@ -5,8 +5,8 @@ import io
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
-from proctor.eval_protocols.cityarena.tasks import FAMILIES, FamilyId, Task
-from proctor.eval_protocols.cityarena.town.city import Town
+from proctor.eval_protocols.cityarena.tasks import FAMILIES, CityTask, FamilyId
+from proctor.eval_protocols.cityarena.town.backend import TownBackend
 
 _COLUMNS: dict[FamilyId, tuple[str, ...]] = {
     "localization": ("gt_grid_x", "gt_grid_y"),
@@ -24,7 +24,7 @@ _PICTURES = {
 }
 
 
-def write_tasks(town: Town, folder: Path) -> Path:
+def write_tasks(town: TownBackend, folder: Path) -> Path:
     """Returns the folder of CSVs. Their names are those of the real tasks, so nothing is ever replaced."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ProctorError(f"{folder} is not an empty folder. Give a new one for the town's tasks.")
@@ -41,7 +41,7 @@ def write_tasks(town: Town, folder: Path) -> Path:
     return folder / "tasks"
 
 
-def _table(family: FamilyId, tasks: list[Task]) -> bytes:
+def _table(family: FamilyId, tasks: list[CityTask]) -> bytes:
     text = io.StringIO()
     columns = ("task_id", "initial_index", *_COLUMNS[family], "difficulty")
     writer = csv.DictWriter(text, columns, extrasaction="ignore")
@@ -50,7 +50,7 @@ def _table(family: FamilyId, tasks: list[Task]) -> bytes:
     return text.getvalue().encode()
 
 
-def _cells(task: Task) -> dict[str, object]:
+def _cells(task: CityTask) -> dict[str, object]:
     return {
         "task_id": task.id,
         "initial_index": task.start_index,

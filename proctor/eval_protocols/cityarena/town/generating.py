@@ -7,9 +7,9 @@ from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
 
+from proctor.core.navigation import Pose2D
 from proctor.core.seeds import stream
-from proctor.core.travel import Place
-from proctor.eval_protocols.cityarena.tasks import FAMILIES, FamilyId, Task
+from proctor.eval_protocols.cityarena.tasks import FAMILIES, CityTask, FamilyId
 from proctor.eval_protocols.cityarena.validators import relative_accuracy
 from proctor.sim.city.town.maps import grid_cell
 from proctor.sim.city.town.planning import OBJECTS, plan_town
@@ -29,7 +29,7 @@ _RADII_TO_A_GOAL = 2
 
 
 @cache
-def generate_tasks(seed: int) -> tuple[Task, ...]:
+def generate_tasks(seed: int) -> tuple[CityTask, ...]:
     """In running order. Within a family the difficulties take turns, so the first few are a fair sample."""
     tasks = []
     for family in FAMILIES:
@@ -42,12 +42,12 @@ def generate_tasks(seed: int) -> tuple[Task, ...]:
 
 
 class _Draft(NamedTuple):
-    task: Task
+    task: CityTask
     traits: tuple[tuple[str, object], ...]
     """What should vary from task to task, the most important first."""
 
 
-def _chosen(town: Town, family: FamilyId, asker: Asker) -> list[Task]:
+def _chosen(town: Town, family: FamilyId, asker: Asker) -> list[CityTask]:
     """Answers, then ways to the goal, then starts are repeated as seldom as can be, to defeat guessing."""
     # The two searches for a landmark have the same starts and goals, as in the real benchmark.
     rng = stream("town tasks", town.seed, family.removesuffix("_language").removesuffix("_image"))
@@ -80,9 +80,9 @@ def _drafts(town: Town, family: FamilyId, asker: Asker, level: int) -> Iterator[
             if (goal := fields.get("goal")) is not None:
                 if abs(goal - start.start) < nearest_m:
                     continue
-                fields["goal"] = Place(x_m=round(goal.real, 2), y_m=round(goal.imag, 2))
+                fields["goal"] = Pose2D(x_m=round(goal.real, 2), y_m=round(goal.imag, 2))
             fields |= {"family": family, "start_index": index, "difficulty": _DIFFICULTIES[level]}
-            task = Task(id=0, reference="numbered later", **fields)
+            task = CityTask(id=0, reference="numbered later", **fields)
             yield _Draft(task, (("answer", task.expected), ("way", (level, way)), ("start", index)))
 
 

@@ -6,11 +6,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from proctor.eval_protocols.cityarena.account import STAGNATION, Account
-from proctor.eval_protocols.cityarena.replies import Reading, read_strictly
+from proctor.eval_protocols.cityarena.episode_summary import STAGNATION, EpisodeSummary
+from proctor.eval_protocols.cityarena.replies import ParsedReply, read_strictly
 from proctor.eval_protocols.cityarena.upstream.results import debug_folder
-from proctor.study.journey import Journey, Step, read_journey, read_pictures, trace_path
 from proctor.study.records import Attempt
+from proctor.study.trajectory import (
+    AgentTrajectory,
+    TrajectoryStep,
+    read_pictures,
+    read_trajectory,
+    trace_path,
+)
 
 
 def write_debug(root: Path, attempt: Attempt, log_name: str, log_text: str) -> None:
@@ -21,8 +27,8 @@ def write_debug(root: Path, attempt: Attempt, log_name: str, log_text: str) -> N
     (folder / log_name).write_text(log_text, encoding="utf-8")
     if not trace.exists():
         return
-    journey, pictures = read_journey(trace), read_pictures(trace)
-    readings = [read_strictly(step.reply.text) if step.reply else Reading() for step in journey.steps]
+    journey, pictures = read_trajectory(trace), read_pictures(trace)
+    readings = [read_strictly(step.reply.text) if step.reply else ParsedReply() for step in journey.steps]
     files = {}
     for name, picture in _picture_names(journey):
         if picture in pictures:
@@ -33,7 +39,7 @@ def write_debug(root: Path, attempt: Attempt, log_name: str, log_text: str) -> N
     _write_lines(folder / "context.jsonl", (_context(number, step, files) for number, (step, _) in numbered))
     memories = [reading.memory for reading in readings if reading.memory.strip()]
     (folder / "memo.txt").write_text("".join(memories[-1:]), encoding="utf-8")
-    if (account := Account.of(attempt.recording)) and account.status == STAGNATION:
+    if (account := EpisodeSummary.of(attempt.recording)) and account.status == STAGNATION:
         failure = {
             "success": False,
             "error": "stagnant_location_and_action",
@@ -44,17 +50,17 @@ def write_debug(root: Path, attempt: Attempt, log_name: str, log_text: str) -> N
         (folder / "failure.json").write_text(json.dumps(failure, indent=2) + "\n")
 
 
-def _picture_names(journey: Journey) -> Iterator[tuple[str, str]]:
+def _picture_names(journey: AgentTrajectory) -> Iterator[tuple[str, str]]:
     yield from journey.given.items()
     for number, step in enumerate(journey.steps, 1):
         yield from ((f"{number:03d}_{view}", picture) for view, picture in step.pictures.items())
 
 
-def _position(step: Step) -> dict[str, float] | None:
+def _position(step: TrajectoryStep) -> dict[str, float] | None:
     return {"x": step.place.x_m, "z": step.place.y_m} if step.place else None
 
 
-def _step(attempt: Attempt, number: int, step: Step, reading: Reading) -> dict[str, Any]:
+def _step(attempt: Attempt, number: int, step: TrajectoryStep, reading: ParsedReply) -> dict[str, Any]:
     parsed = {field: getattr(reading, field) for field in ("thought", "action", "memory", "answer")}
     return {
         "task_id": int(attempt.trial),
@@ -76,7 +82,7 @@ def _step(attempt: Attempt, number: int, step: Step, reading: Reading) -> dict[s
     }
 
 
-def _context(number: int, step: Step, files: dict[str, str]) -> dict[str, Any]:
+def _context(number: int, step: TrajectoryStep, files: dict[str, str]) -> dict[str, Any]:
     parts = [
         {"role": part.role, **({"image": files.get(part.picture)} if part.picture else {"text": part.text})}
         for part in step.prompt

@@ -2,11 +2,11 @@
 
 import re
 
-from proctor.core.sheets import Row
-from proctor.eval_protocols.cityarena.account import ANSWER, AWAY_FROM_GOAL, Account
+from proctor.core.utils.spreadsheets import Row
 from proctor.eval_protocols.cityarena.catalogue import WORLD_SIDE_M
+from proctor.eval_protocols.cityarena.episode_summary import ANSWER, AWAY_FROM_GOAL, EpisodeSummary
 from proctor.eval_protocols.cityarena.judging import UNJUDGED
-from proctor.eval_protocols.cityarena.tasks import Family
+from proctor.eval_protocols.cityarena.tasks import TaskFamily
 from proctor.eval_protocols.cityarena.validators import read_cell, read_count
 from proctor.eval_protocols.cityarena.verdicts import VALIDATION_ERROR
 from proctor.study.report_spec import ReportSpec
@@ -18,7 +18,7 @@ _EVIDENT = (
 _CAVEAT = "Imported rows hold no replies, so they have no corrected score, and only some faults are flagged."
 
 
-def evident_flags(row: Row, family: Family, account: Account) -> tuple[str, ...]:
+def evident_flags(row: Row, family: TaskFamily, account: EpisodeSummary) -> tuple[str, ...]:
     goal_m = map(float, re.findall(r"\d+\.?\d*", row.get("expected")) if family.radius_m else ())
     read = {"exact_match": read_cell, "mean_relative_accuracy": read_count}.get(family.metric)
     answer, walked_away = account.answer, account.status == AWAY_FROM_GOAL

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
-from proctor.core.sheets import Sheet
-from proctor.core.words import counted
-from proctor.eval_protocols.cityarena.account import Account
+from proctor.core.utils.spreadsheets import Sheet
+from proctor.core.utils.words import counted
+from proctor.eval_protocols.cityarena.episode_summary import EpisodeSummary
 from proctor.eval_protocols.cityarena.upstream.flags import for_imported_rows
 from proctor.eval_protocols.cityarena.upstream.metadata import read_metadata
 from proctor.eval_protocols.cityarena.upstream.reading import NEEDED, Result, read_result
 from proctor.scoring.importing import ImportSummary
-from proctor.scoring.importing.findings import Findings
+from proctor.scoring.importing.findings import ImportMessages
 from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
 from proctor.study.records import Amendment, PolicyEntry, Recording, Trial, Verdict, Void
@@ -41,7 +41,7 @@ def import_rows(
     root: Path, sheets: Sequence[Sheet], unity_report: ReportSpec, name: str | None
 ) -> ImportSummary:
     """`name` is for the model of every row, in place of the one in its columns."""
-    findings = Findings()
+    findings = ImportMessages()
     if Study.exists(root):
         manifest = Study.open(root).manifest
     else:
@@ -90,7 +90,9 @@ def _report_beside(sheet: Sheet) -> ReportSpec | None:
     return Study.open(sheet.path.parent).manifest.report
 
 
-def _read_runs(sheets: Sequence[Sheet], condition: str, name: str | None, findings: Findings) -> list[_Run]:
+def _read_runs(
+    sheets: Sequence[Sheet], condition: str, name: str | None, findings: ImportMessages
+) -> list[_Run]:
     runs: dict[tuple[str, ...], _Run] = defaultdict(dict)
     for sheet in sheets:
         if missing := [column for column in NEEDED if column not in sheet.headers]:
@@ -144,7 +146,7 @@ def _first(run: _Run) -> Result:
 
 def _gist(recording: Recording | None, outcome: Verdict | Void) -> tuple[object, ...]:
     """What tells one try at a task from another, whatever a spreadsheet has rounded."""
-    account = Account.of(recording)
+    account = EpisodeSummary.of(recording)
     tokens = recording and recording.metrics.get("input_tokens")
     score = round(outcome.metrics.get("evaluation_score", 0), 2) if isinstance(outcome, Verdict) else None
     return (account and (account.status, account.act_requests, round(account.elapsed_s, 1)), tokens, score)
@@ -153,7 +155,7 @@ def _gist(recording: Recording | None, outcome: Verdict | Void) -> tuple[object,
 @dataclass
 class _Changes:
     before: Snapshot
-    findings: Findings
+    findings: ImportMessages
     trials: dict[str, Trial] = field(default_factory=dict)
     policies: list[PolicyEntry] = field(default_factory=list)
     results: list[tuple[Slot, Result]] = field(default_factory=list)
@@ -255,7 +257,7 @@ class _Changes:
         return name
 
 
-def _note_gaps(study: Snapshot, findings: Findings) -> None:
+def _note_gaps(study: Snapshot, findings: ImportMessages) -> None:
     for policy in study.policies:
         if lacking := sum((policy.name, trial.id) not in study.scored for trial in study.trials):
             findings.note(

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from proctor.core import durable
 from proctor.core.errors import ProctorError
+from proctor.core.utils import durable
+from proctor.core.utils.versions import up_to
 from proctor.core.values import Frozen
-from proctor.core.versions import up_to
 from proctor.study.records import Attempt
 
 FORMAT_VERSION = 1

@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from proctor.core import durable
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_json
+from proctor.core.utils import durable
+from proctor.core.utils.files import read_json
 from proctor.eval_protocols.cityarena.catalogue import HUB, sheets_folder
 from proctor.eval_protocols.cityarena.hub import Hub, parquet_files
 from proctor.eval_protocols.cityarena.settings import TOWN

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proctor.core.errors import ProctorError, unknown
-from proctor.core.sheets import Row, Sheet, read_sheets, spelling_key
-from proctor.core.travel import Place
-from proctor.eval_protocols.cityarena import account as endings
-from proctor.eval_protocols.cityarena.account import ANSWER, Account, Answer
-from proctor.eval_protocols.cityarena.tasks import Family, difficulty_named, family_named
+from proctor.core.navigation import Pose2D
+from proctor.core.utils.spreadsheets import Row, Sheet, read_sheets, spelling_key
+from proctor.eval_protocols.cityarena import episode_summary as endings
+from proctor.eval_protocols.cityarena.episode_summary import ANSWER, EpisodeSummary, FinalAnswer
+from proctor.eval_protocols.cityarena.tasks import TaskFamily, difficulty_named, family_named
 from proctor.eval_protocols.cityarena.upstream.flags import evident_flags
 from proctor.eval_protocols.cityarena.upstream.results import COLUMNS
 from proctor.eval_protocols.cityarena.verdicts import VALIDATOR, imported_verdict
@@ -78,12 +78,12 @@ def read_result(sheet: Sheet, row: Row, condition: str) -> Result:
     return Result(sheet.where(row.line), row.get("run_id"), model, trial, _recording(row, account), outcome)
 
 
-def _account(row: Row) -> Account:
+def _account(row: Row) -> EpisodeSummary:
     if not (status := _STATUSES.get(spelling_key(row.get("status")))):
         raise unknown("status", row.get("status"), _STATUSES.values())
     x_m, z_m = _number(row, "final_position_x"), _number(row, "final_position_z")
-    place = None if x_m is None or z_m is None else Place(x_m=x_m, y_m=z_m)
-    return Account(
+    place = None if x_m is None or z_m is None else Pose2D(x_m=x_m, y_m=z_m)
+    return EpisodeSummary(
         status=status,
         detail=row.get("stop_reason_detail"),
         steps=_whole(row, "steps"),
@@ -92,7 +92,7 @@ def _account(row: Row) -> Account:
         final_action=row.get("final_action"),
         place=place,
         segment=row.get("final_segment_path"),
-        answer=Answer(text=row.get("user_answer"), place=place) if status == ANSWER else None,
+        answer=FinalAnswer(text=row.get("user_answer"), place=place) if status == ANSWER else None,
         requests=_whole(row, "llm_request_count"),
         failed_requests=_whole(row, "llm_error_count"),
         parse_errors=_whole(row, "parse_error_count"),
@@ -106,7 +106,7 @@ def _account(row: Row) -> Account:
     )
 
 
-def _recording(row: Row, account: Account) -> Recording:
+def _recording(row: Row, account: EpisodeSummary) -> Recording:
     metrics: dict[str, float] = {"timed_out": account.status in _VOID[:2]}
     metrics |= {"steps": account.steps} if row.get("steps") else {}
     if (replies := account.requests - account.failed_requests) > 0:
@@ -121,7 +121,7 @@ def _recording(row: Row, account: Account) -> Recording:
     )
 
 
-def _verdict(row: Row, family: Family, account: Account) -> Verdict:
+def _verdict(row: Row, family: TaskFamily, account: EpisodeSummary) -> Verdict:
     answered, success = account.status == ANSWER, _truth(row, "scored_success")
     correct = _truth(row, "is_correct") if row.get("is_correct") else success
     if success != (answered and correct):

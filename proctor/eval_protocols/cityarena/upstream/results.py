@@ -5,10 +5,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from proctor.core.files import write_csv
-from proctor.eval_protocols.cityarena.account import ANSWER, Account
+from proctor.core.utils.files import write_csv
+from proctor.eval_protocols.cityarena.episode_summary import ANSWER, EpisodeSummary
 from proctor.eval_protocols.cityarena.judging import UNJUDGED
-from proctor.eval_protocols.cityarena.tasks import Task
+from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.eval_protocols.cityarena.upstream.launches import Labels, Launch, Launches
 from proctor.eval_protocols.cityarena.verdicts import VALIDATION_ERROR, void_metrics
 from proctor.study.records import Attempt, Trial, Verdict
@@ -45,7 +45,7 @@ def write_results(folder: Path, snapshot: Snapshot, launches: Launches) -> dict[
     rows = {
         slot: _row(attempt, trials[attempt.trial], launch, account)
         for slot, attempt in final_attempts(snapshot).items()
-        if (launch := launches.behind(attempt)) and (account := Account.of(attempt.recording))
+        if (launch := launches.behind(attempt)) and (account := EpisodeSummary.of(attempt.recording))
     }
     cells = ([_cell(row[column]) for column in COLUMNS] for row in rows.values())
     write_csv(folder / FILE, COLUMNS, cells, line_end="\r\n")
@@ -56,9 +56,9 @@ def debug_folder(trial: str) -> str:
     return f"debug/task_{trial}"
 
 
-def _row(attempt: Attempt, trial: Trial, launch: Launch, account: Account) -> Row:
+def _row(attempt: Attempt, trial: Trial, launch: Launch, account: EpisodeSummary) -> Row:
     assert attempt.recording
-    task, verdict = Task.of(trial), attempt.verdict if attempt.scored else None
+    task, verdict = CityTask.of(trial), attempt.verdict if attempt.scored else None
     ended = datetime.fromisoformat(attempt.started_at) + timedelta(seconds=attempt.recording.duration_s)
     tokens = [int(attempt.recording.metrics.get(f"{way}_tokens", 0)) for way in ("input", "output")]
     return {
@@ -90,7 +90,7 @@ def _labels(launch: Launch, verdict: Verdict | None) -> Labels:
     return launch.labels.model_copy(update=judge)
 
 
-def _conduct(account: Account) -> Row:
+def _conduct(account: EpisodeSummary) -> Row:
     return {
         "status": account.status,
         "completed_by_answer": account.status == ANSWER,
@@ -116,7 +116,7 @@ def _conduct(account: Account) -> Row:
     }
 
 
-def _judgement(task: Task, account: Account, verdict: Verdict | None) -> Row:
+def _judgement(task: CityTask, account: EpisodeSummary, verdict: Verdict | None) -> Row:
     family, metrics = task.kind, verdict.metrics if verdict else void_metrics(task, account)
     by_position = "distance_to_goal_m" in metrics and account.place
     answer = account.answer.text if account.answer else ""

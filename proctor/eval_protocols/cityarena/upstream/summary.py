@@ -20,7 +20,7 @@ _WIDTHS = {
 }
 
 
-class Tally:
+class RunTally:
     """Over some scheduled tasks, where one with no row counts 0."""
 
     def __init__(self, trials: Sequence[Trial], rows: Mapping[str, Row]) -> None:
@@ -48,7 +48,7 @@ def summary_lines(
     results: Path, scheduled: Sequence[Trial], planned: Sequence[Trial], rows: Mapping[str, Row]
 ) -> Iterator[str]:
     """`scheduled` is this launch's selection, and `planned` every launch's. `rows` are one model's."""
-    tally = Tally(scheduled, rows)
+    tally = RunTally(scheduled, rows)
     yield "Benchmark summary"
     yield f"results_file={results}"
     yield f"{tally.scores('official_score')} csv_rows_for_run={len(rows)}"
@@ -59,12 +59,12 @@ def summary_lines(
     if missing := [trial.id for trial in scheduled if trial.id not in rows]:
         yield f"missing_result_rows={','.join(missing)}"
     if len(planned) > len(scheduled):
-        whole = Tally(planned, rows)
+        whole = RunTally(planned, rows)
         yield f"whole_run_score={whole.score:.2%} whole_run_success={whole.share('scored_success')}"
     yield "Task type summary:"
     for family in dict.fromkeys(trial.task for trial in scheduled):
         members = [trial for trial in scheduled if trial.task == family]
-        yield f"  {family_named(family).title}: {Tally(members, rows).scores('score', ', ')}"
+        yield f"  {family_named(family).title}: {RunTally(members, rows).scores('score', ', ')}"
     yield "Task results:"
     yield _aligned(list(_WIDTHS))
     yield _aligned(["-" * width for width in _WIDTHS.values()])

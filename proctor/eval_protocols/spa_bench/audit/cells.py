@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from proctor.core.tabletop import Placement
-from proctor.eval_protocols.spa_bench.audit.grammar import DIRECTIONS, Request
+from proctor.eval_protocols.spa_bench.audit.grammar import DIRECTIONS, ParsedRequest
 from proctor.eval_protocols.spa_bench.audit.mentions import Mention
 from proctor.eval_protocols.spa_bench.planning.answers import side_m
 from proctor.eval_protocols.spa_bench.planning.tasks.base import Task
@@ -15,12 +15,12 @@ type Placements = Sequence[Placement]
 _TASK_OF = {"position": "ordinal_position", "count": "counting"}
 
 
-def asks_for(task: Task, request: Request) -> bool:
+def asks_for(task: Task, request: ParsedRequest) -> bool:
     return request.concept in task.known_concepts or _TASK_OF.get(request.concept) == task.name
 
 
 def possible_cells(
-    task: Task, request: Request, mentions: Sequence[Mention], scene: Placements | None
+    task: Task, request: ParsedRequest, mentions: Sequence[Mention], scene: Placements | None
 ) -> list[Cell]:
     if not asks_for(task, request):
         return []
@@ -50,7 +50,7 @@ def fits(task: Task, argument: str, mentions: Sequence[Mention]) -> bool:
     return not mentions or not mentions[0].isdisjoint(names)
 
 
-def _operations(request: Request, scene: Placements | None) -> list[str]:
+def _operations(request: ParsedRequest, scene: Placements | None) -> list[str]:
     if request.side:
         return [request.side]
     if not scene:
@@ -59,12 +59,12 @@ def _operations(request: Request, scene: Placements | None) -> list[str]:
     return ["addition" if change > 0 else "removal"] if change else []
 
 
-def _is_slot(request: Request, length: int, slot: int, scene: Placements | None) -> bool:
+def _is_slot(request: ParsedRequest, length: int, slot: int, scene: Placements | None) -> bool:
     counted = slot if request.side == "left" else length + 1 - slot
     return counted == request.number and (not scene or length == len(scene))
 
 
-def _singled_out(request: Request, scene: Placements, mentions: Sequence[Mention]) -> Mention:
+def _singled_out(request: ParsedRequest, scene: Placements, mentions: Sequence[Mention]) -> Mention:
     if request.concept == "position":
         row = sorted(scene, key=lambda placed: placed.y_m, reverse=request.side == "left")
         return frozenset(placed.item.name for placed in row[request.number - 1 : request.number])

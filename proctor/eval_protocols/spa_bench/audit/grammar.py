@@ -27,7 +27,7 @@ DIRECTIONS = ("front", "behind", "left", "right")
 
 
 @dataclass(frozen=True)
-class Request:
+class ParsedRequest:
     concept: str
     """A row of a matrix, or `position`, `count` or one of `MASKED`."""
     number: int = 0
@@ -108,13 +108,13 @@ _COUNT_FILLER = """make sure ensure that there is are be exactly precisely only 
     remain remains a total of all so until it from out to"""
 
 
-def understand(text: str) -> Request | None:
+def understand(text: str) -> ParsedRequest | None:
     """The first `@` is what is to be moved."""
     if "bowl" not in text.split():
         found = [place for place, words in _PLACES.items() if _places(words, text)]
-        return Request(found[0]) if len(found) == 1 else None
+        return ParsedRequest(found[0]) if len(found) == 1 else None
     if _OUT_OF_BOWL.search(text) and _is_filler(_OUT_OF_BOWL.sub("", text), "@", "table", "remove"):
-        return Request("removal") if text.count("@") == 1 else None
+        return ParsedRequest("removal") if text.count("@") == 1 else None
     picking, bowls = _INTO_BOWL.subn("", text)
     if bowls == 1:
         for concept, pattern in _PICKING:
@@ -122,7 +122,7 @@ def understand(text: str) -> Request | None:
             if match and _is_filler(picking.replace(match[0], "", 1), "table"):
                 return _picked(concept, match)
         if picking.count("@") == 1 and _is_filler(picking, "@", "table"):
-            return Request("direct")
+            return ParsedRequest("direct")
     return _count(text)
 
 
@@ -132,15 +132,15 @@ def _places(words: str, text: str) -> bool:
     return bool(found) and rest.count("@") == 1 and _is_filler(rest, "@", "table")
 
 
-def _picked(concept: str, match: re.Match[str]) -> Request:
+def _picked(concept: str, match: re.Match[str]) -> ParsedRequest:
     if concept != "position":
-        return Request(concept)
-    return Request(
+        return ParsedRequest(concept)
+    return ParsedRequest(
         concept, (NUMBER_WORDS | ORDINAL_WORDS)[match.groupdict().get("number", "1")], match["side"]
     )
 
 
-def _count(text: str) -> Request | None:
+def _count(text: str) -> ParsedRequest | None:
     """A step, as in "add one so that there are three", says how the count is reached."""
     step = _STEP.match(text)
     rest = text[step.end() :] if step else text
@@ -150,10 +150,12 @@ def _count(text: str) -> Request | None:
     ):
         return None
     if not step:
-        return Request("count", counts.pop())
+        return ParsedRequest("count", counts.pop())
     if not re.search(_SO_THAT, rest):
         return None  # "Put one object in the bowl" counts what is moved, and not what the bowl ends with.
-    return Request("count", counts.pop(), "removal" if step[1].startswith(("remove", "take")) else "addition")
+    return ParsedRequest(
+        "count", counts.pop(), "removal" if step[1].startswith(("remove", "take")) else "addition"
+    )
 
 
 def _is_filler(text: str, *also: str) -> bool:

@@ -37,7 +37,7 @@ def plain(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", folded))
 
 
-class Names:
+class ObjectNames:
     def __init__(self, items: Iterable[Item]) -> None:
         items = list(items)
         own = " ".join(plain(f"{item.name} {item.category}") for item in items)

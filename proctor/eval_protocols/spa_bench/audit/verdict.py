@@ -1,18 +1,26 @@
 """The audit of a training set. Nothing that was not read and decided is called clean."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
-from proctor.core.words import counted
-from proctor.datasets.tools.findings import Finding, Findings, labelled
-from proctor.eval_protocols.spa_bench.audit.cells import Placements, asks_for, possible_cells, present
-from proctor.eval_protocols.spa_bench.audit.grammar import MASKED
-from proctor.eval_protocols.spa_bench.audit.reading import Reader, Reading
-from proctor.eval_protocols.spa_bench.audit.support import Support
+from proctor.core.utils.words import counted
+from proctor.datasets.tools.findings import DatasetFinding, DatasetFindings, labelled
+from proctor.eval_protocols.spa_bench.audit import grammar
+from proctor.eval_protocols.spa_bench.audit.cells import Placements, asks_for, fits, possible_cells, present
+from proctor.eval_protocols.spa_bench.audit.grammar import MASKED, NUMBER_WORDS, ORDINAL_WORDS, ParsedRequest
+from proctor.eval_protocols.spa_bench.audit.mentions import MARK, Mention, ObjectNames, plain
 from proctor.eval_protocols.spa_bench.planning.design import Design
 from proctor.eval_protocols.spa_bench.planning.plan import defined_tasks
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Task
+from proctor.study.matrix import Cell
+
+_LONGEST_PROMPT = 1000
+_NUMBER = rf"(?P<number>{'|'.join([*NUMBER_WORDS, *ORDINAL_WORDS])})"
+_FIELDS = {"number": _NUMBER, "digit": _NUMBER, "ordinal": _NUMBER, "side": "(?P<side>left|right)"}
+_ARTICLES = ("the", "a", "an")
 
 type Verdict = Literal["clean", "leak", "unproven", "unrelated"]
 
@@ -23,6 +31,135 @@ _CONCLUSIONS = {
     "unproven": "Unproven: no leak was found, but the warnings stand in the way of a proof.",
     "unrelated": "Unrelated: nothing here was read as a Spa-Bench task, so nothing is proved.",
 }
+
+
+@dataclass(frozen=True)
+class ParsedPrompt:
+    request: ParsedRequest | None
+    """None for a prompt that cannot be read."""
+    mentions: tuple[Mention, ...]
+    """The first is what is to be moved, if the prompt names it."""
+    paraphrase: str = ""
+    """The evaluation's wording that it contains."""
+    reserved: str = ""
+    """Short of that, wording in it that only the evaluation's paraphrases use."""
+
+
+@dataclass(frozen=True)
+class _Template:
+    text: str
+    pattern: re.Pattern[str]
+    concept: str
+    count: int
+    target: int
+    """Which of its mentions is moved."""
+
+
+class PromptParser:
+    def __init__(self, design: Design) -> None:
+        self._names = ObjectNames(design.objects)
+        self._sentences: list[_Template] = []
+        self._paraphrases: list[_Template] = []
+        trained, reserved = set(_ARTICLES), set()
+        for task, definition in design.definitions.items():
+            for key, wording in definition.wording.items() if definition else ():
+                for paraphrased in (False, True):
+                    self._sentences += [_template(text, task, key) for text in wording.templates(paraphrased)]
+                # Under any verb, a phrase such as "the biggest object" is still the evaluation's.
+                if design.tasks is None or task in design.tasks:
+                    self._paraphrases += [_template(text, task, key) for text in wording.paraphrases]
+                    reserved |= {word for text in wording.paraphrases for word in plain(text).split()}
+                trained |= {word for text in wording.templates(False) for word in plain(text).split()}
+        self._reserved = grammar.concept_words(reserved - trained)
+
+    def read(self, prompt: str) -> ParsedPrompt:
+        if len(prompt) > _LONGEST_PROMPT:
+            return ParsedPrompt(None, ())
+        text, mentions = self._names.find(prompt)
+        bare = " ".join(word for word in text.split() if word not in _ARTICLES)
+        request = grammar.understand(text)
+        for template in self._sentences:
+            if match := template.pattern.fullmatch(bare):
+                fields = match.groupdict()
+                number = (NUMBER_WORDS | ORDINAL_WORDS).get(fields.get("number", ""), template.count)
+                request = ParsedRequest(template.concept, number, fields.get("side", ""))
+                mentions = mentions[template.target :] + mentions[: template.target]
+                break
+        used = [each for each in self._paraphrases if each.pattern.search(bare)]
+        exact = [each.text for each in used if _is_ours(each, request, mentions)]
+        reserved = [*(each.text for each in used), *sorted(self._reserved.intersection(text.split()))]
+        return ParsedPrompt(
+            request, tuple(mentions), "".join(exact[:1]), "".join(reserved[:1]) if request else ""
+        )
+
+
+def _is_ours(paraphrase: _Template, request: ParsedRequest | None, mentions: list[Mention]) -> bool:
+    """Other tasks also say "the biggest object", or "transfer the block", of things that are not ours."""
+    if paraphrase.concept in MASKED:
+        return request is not None and all(len(mention) == 1 for mention in mentions)
+    return request is not None or bool(mentions)
+
+
+def _template(text: str, task: str, key: str) -> _Template:
+    objects = [field for field in re.findall(r"\{(.*?)\}", text) if field not in _FIELDS]
+    target = next((place for place, field in enumerate(objects) if not field.endswith("reference")), 0)
+    concepts = {"zero": "count", "one": "count", "many": "count", "addition": "direct"}
+    concept = "near" if (task, key) == ("relational_placement", "direct") else concepts.get(key, key)
+    pattern = re.compile(rf"(?<!\S){' '.join(_tokens(text))}(?!\S)")
+    return _Template(text, pattern, concept, NUMBER_WORDS.get(key, 0), target)
+
+
+def _tokens(text: str) -> Iterator[str]:
+    seen = set()
+    for place, part in enumerate(re.split(r"\{(.*?)\}", text)):
+        if place % 2 == 0:
+            yield from (word for word in plain(part).split() if word not in _ARTICLES)
+        elif part not in _FIELDS:
+            yield MARK
+        else:
+            yield r"\w+" if _FIELDS[part] in seen else _FIELDS[part]
+            seen.add(_FIELDS[part])
+
+
+@dataclass
+class Support:
+    """What one task's episodes are known to show. What they only might show is no support."""
+
+    task: Task
+    concepts: set[str] = field(default_factory=set)
+    arguments: set[str] = field(default_factory=set)
+    masked: set[str] = field(default_factory=set)
+
+    def add_spatial(self, possible: Sequence[Cell]) -> None:
+        if len(rows := {cell.row for cell in possible}) == 1:
+            self.concepts |= rows
+        if len(columns := {cell.column for cell in possible}) == 1:
+            self.arguments.update(self._parts(columns.pop()))
+
+    def add_masked(self, request: ParsedRequest, mentions: Sequence[Mention]) -> None:
+        task = self.task
+        if not mentions or not all(mention <= {item.name for item in task.objects} for mention in mentions):
+            return
+        if task.name == "counting":
+            self.masked.add({"direct": "addition"}.get(request.concept, request.concept))
+        elif request.concept == ("near" if task.name == "relational_placement" else "direct"):
+            arguments = [argument for argument in task.arguments if fits(task, argument, mentions)]
+            self.masked.update(arguments if len(arguments) == 1 else ())
+
+    def lacking(self) -> Iterator[str]:
+        for cell in self.task.withheld:
+            if cell.row not in self.concepts:
+                yield f"{cell.row_title!r} with another argument"
+            for part in self._parts(cell.column):
+                if part not in self.arguments:
+                    yield f"{part!r} with another concept"
+            if cell.column not in self.masked:
+                yield f"{cell.column!r} under a masked prompt"
+
+    def _parts(self, argument: str) -> list[str]:
+        """Every direction is withheld for a pair, so its objects count one by one."""
+        is_pair = self.task.name == "relational_placement"
+        return [item.name for item in self.task.arguments[argument]] if is_pair else [argument]
 
 
 @dataclass(frozen=True)
@@ -37,9 +174,9 @@ class Shown:
 @dataclass(frozen=True)
 class Audit:
     verdict: Verdict
-    errors: tuple[Finding, ...]
+    errors: tuple[DatasetFinding, ...]
     """Each is a withheld cell or an evaluation paraphrase."""
-    warnings: tuple[Finding, ...]
+    warnings: tuple[DatasetFinding, ...]
     """Prompts that could not be read or decided, and ingredients without support."""
     episodes: int
     prompts: int
@@ -62,7 +199,7 @@ def audit(
     training: Iterable[Shown], design: Design, origin: str = "Spa-Bench", doubts: Iterable[str] = ()
 ) -> Audit:
     """`origin` says whose design it is, and `doubts` are any reasons not to trust `training`."""
-    read, auditor = cache(Reader(design).read), _Auditor(design)
+    read, auditor = cache(PromptParser(design).read), _Auditor(design)
     for doubt in doubts:
         auditor.warnings.add(doubt)
     episodes, prompts = set(), set()
@@ -86,14 +223,14 @@ def audit(
 
 class _Auditor:
     def __init__(self, design: Design) -> None:
-        self.errors, self.warnings = Findings(), Findings()
+        self.errors, self.warnings = DatasetFindings(), DatasetFindings()
         self._supports = [Support(task) for task in defined_tasks(design, design.tasks)]
         self._asked: set[str] = set()
         trained = {item.name for task in defined_tasks(design, None) for item in task.objects}
         self._novel = {item.name for each in self._supports for item in each.task.guests} - trained
         self.tasks = ", ".join(support.task.name for support in self._supports)
 
-    def add(self, shown: Shown, reading: Reading) -> None:
+    def add(self, shown: Shown, reading: ParsedPrompt) -> None:
         prompt, episode = repr(shown.prompt), shown.episode
         if reading.paraphrase:
             self.errors.add(f"{prompt} has the evaluation's paraphrase {reading.paraphrase!r}.", episode)
@@ -121,7 +258,7 @@ class _Auditor:
             if support.task.name in self._asked and (lacking := dict.fromkeys(support.lacking())):
                 self.warnings.add(f"{support.task.name}: no episode is known to show {'; '.join(lacking)}.")
 
-    def _decide(self, support: Support, shown: Shown, reading: Reading) -> None:
+    def _decide(self, support: Support, shown: Shown, reading: ParsedPrompt) -> None:
         assert reading.request
         task, prompt, episode = support.task, repr(shown.prompt), shown.episode
         possible = possible_cells(task, reading.request, reading.mentions, shown.scene)
@@ -138,7 +275,7 @@ class _Auditor:
         guests = {item.name for item in task.guests} - {item.name for item in task.objects}
         self._note_guests(guests, f"{task.name}, which", shown, reading)
 
-    def _note_guests(self, guests: set[str], where: str, shown: Shown, reading: Reading) -> None:
+    def _note_guests(self, guests: set[str], where: str, shown: Shown, reading: ParsedPrompt) -> None:
         seen = [{placed.item.name} for placed in shown.scene or ()]
         for names in (*present(reading.mentions, shown.scene), *seen):
             if names <= guests:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise, product
 
+from proctor.arm.tabletop import goals
 from proctor.core import footprints as plane
 from proctor.core.footprints import Footprint, footprint
 from proctor.core.tabletop import Item, Placement, Table
-from proctor.eval_protocols.spa_bench import goals
 from proctor.eval_protocols.spa_bench.planning import questions as q
 from proctor.eval_protocols.spa_bench.planning.design import Design
 from proctor.eval_protocols.spa_bench.planning.wording import located, state_of
@@ -23,13 +23,13 @@ class UnfitSceneError(Exception):
 
 
 @dataclass(frozen=True)
-class Answer:
+class ExpectedAnswer:
     goal: goals.Goal
     text: str
     margin_m: float | None = None
 
 
-def answer(question: q.Question, scene: Placements, design: Design) -> Answer:
+def answer(question: q.Question, scene: Placements, design: Design) -> ExpectedAnswer:
     """Raises UnfitSceneError unless there is exactly one answer, by the design's margins, and room for it."""
     match question:
         case q.ByName(target):
@@ -86,16 +86,16 @@ def _named(name: str, scene: Placements) -> Placement:
     return found[0]
 
 
-def _into_bowl(target: Placement, margin_m: float | None = None) -> Answer:
+def _into_bowl(target: Placement, margin_m: float | None = None) -> ExpectedAnswer:
     text = f"the {target.item.name} {located(target)} goes into the bowl"
-    return Answer(goals.IntoBowl(target=target.item.id), text, margin_m)
+    return ExpectedAnswer(goals.IntoBowl(target=target.item.id), text, margin_m)
 
 
-def _stay_still(why: str, margin_m: float | None = None) -> Answer:
-    return Answer(goals.StayStill(), f"stay still: {why}", margin_m)
+def _stay_still(why: str, margin_m: float | None = None) -> ExpectedAnswer:
+    return ExpectedAnswer(goals.StayStill(), f"stay still: {why}", margin_m)
 
 
-def _by_state(question: q.ByState, scene: Placements) -> Answer:
+def _by_state(question: q.ByState, scene: Placements) -> ExpectedAnswer:
     found = [each for each in _called(question.category, scene) if question.state in state_of(each)]
     if not found:
         return _stay_still(f"there is no {question.state} {question.category}")
@@ -103,7 +103,7 @@ def _by_state(question: q.ByState, scene: Placements) -> Answer:
     return _into_bowl(found[0])
 
 
-def _by_size(question: q.BySize, scene: Placements, design: Design) -> Answer:
+def _by_size(question: q.BySize, scene: Placements, design: Design) -> ExpectedAnswer:
     largest = question.extreme == "largest"
     target, *others = sorted(scene, key=lambda each: side_m(each.item), reverse=largest)
     for other in others:
@@ -112,7 +112,7 @@ def _by_size(question: q.BySize, scene: Placements, design: Design) -> Answer:
     return _into_bowl(target, abs(side_m(target.item) - side_m(others[0].item)))
 
 
-def _by_reference(question: q.ByReference, scene: Placements, design: Design) -> Answer:
+def _by_reference(question: q.ByReference, scene: Placements, design: Design) -> ExpectedAnswer:
     references = [footprint(_named(name, scene)) for name in question.references]
     candidates = _called(question.category, scene)
     if not candidates:
@@ -143,7 +143,7 @@ def _off_segment(shape: Footprint, start: Footprint, end: Footprint) -> float:
     return round(math.dist(shape.centre, (start.x_m + along * x, start.y_m + along * y)), 9)
 
 
-def _by_position(question: q.ByPosition, scene: Placements, design: Design) -> Answer:
+def _by_position(question: q.ByPosition, scene: Placements, design: Design) -> ExpectedAnswer:
     row = sorted(scene, key=lambda each: each.y_m, reverse=question.side == "left")
     margin_m = min(round(abs(one.y_m - other.y_m), 9) for one, other in pairwise(row))
     _require(margin_m >= design.margins.order_m, "neighbours in the row are too close to put in order")
@@ -152,7 +152,7 @@ def _by_position(question: q.ByPosition, scene: Placements, design: Design) -> A
     return _into_bowl(row[question.position - 1], margin_m)
 
 
-def _beside(question: q.PlaceBeside, scene: Placements, design: Design) -> Answer:
+def _beside(question: q.PlaceBeside, scene: Placements, design: Design) -> ExpectedAnswer:
     target, reference = _named(question.target, scene), _named(question.reference, scene)
     moved, fixed = footprint(target), footprint(reference)
     least, most = design.criteria.edge_gap_m
@@ -170,7 +170,7 @@ def _beside(question: q.PlaceBeside, scene: Placements, design: Design) -> Answe
         question.direction, f"to the {question.direction} of"
     )
     goal = goals.Beside(target=target.item.id, reference=reference.item.id, direction=question.direction)
-    return Answer(goal, f"the {target.item.name} goes {side} the {reference.item.name}", -inside)
+    return ExpectedAnswer(goal, f"the {target.item.name} goes {side} the {reference.item.name}", -inside)
 
 
 def _inside_sector_m(moved: Footprint, fixed: Footprint, direction: goals.Direction, design: Design) -> float:
@@ -204,7 +204,7 @@ def _can_put_down(spot: Footprint, others: list[Footprint], table: Table) -> boo
     return plane.is_free(spot, others, table) and plane.has_finger_room(spot, others, table)
 
 
-def _count(count: int, named: Placement | None, scene: Placements, table: Table) -> Answer:
+def _count(count: int, named: Placement | None, scene: Placements, table: Table) -> ExpectedAnswer:
     change = count - sum(each.in_bowl for each in scene)
     if change == 0:
         return _stay_still(f"the bowl already holds {count}")
@@ -217,7 +217,7 @@ def _count(count: int, named: Placement | None, scene: Placements, table: Table)
             _require(any(_can_put_down(spot, others, table) for spot in spots), "the table has no free spot")
     what = f"the {named.item.name}" if named else "any one object"
     text = f"{what} goes {'into' if change > 0 else 'out of'} the bowl, which then holds {count}"
-    return Answer(goals.BowlCount(count=count, target=named.item.id if named else None), text)
+    return ExpectedAnswer(goals.BowlCount(count=count, target=named.item.id if named else None), text)
 
 
 def _spots_on_table(moved: Footprint, table: Table) -> Iterator[Footprint]:

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
+from proctor.arm.tabletop.goals import Criteria
 from proctor.core.tabletop import Item, Table
 from proctor.core.values import Frozen
-from proctor.eval_protocols.spa_bench.goals import Criteria
 
 Condition = Literal[
     "id",

@@ -9,7 +9,7 @@ from random import Random
 
 from proctor.core.seeds import derive_seed
 from proctor.eval_protocols.spa_bench.planning.design import PARTNERS, Condition
-from proctor.eval_protocols.spa_bench.planning.tasks.base import Case, Draw, Task
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Draw, Task, TaskCase
 from proctor.study.matrix import Cell
 
 
@@ -26,14 +26,14 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Family:
+class SceneFamily:
     id: str
     members: tuple[Member, ...]
-    draw: Callable[[Random], Sequence[Case]]
+    draw: Callable[[Random], Sequence[TaskCase]]
     counterfactual: bool = False
 
 
-def families(task: Task, seed: int) -> list[Family]:
+def families(task: Task, seed: int) -> list[SceneFamily]:
     return [
         *_independent(task, "id", [[partial(task.spatial, cell) for cell in task.observed]], seed),
         *_ood(task, seed),
@@ -43,7 +43,7 @@ def families(task: Task, seed: int) -> list[Family]:
     ]
 
 
-class _Dealer:
+class _FamilyBuilder:
     """Deals the least used of some options, so that any first few deals cover them evenly."""
 
     def __init__(self, rng: Random) -> None:
@@ -59,7 +59,9 @@ class _Dealer:
         return option, turn
 
 
-def _independent(task: Task, condition: Condition, kinds: list[list[Draw]], seed: int) -> Iterator[Family]:
+def _independent(
+    task: Task, condition: Condition, kinds: list[list[Draw]], seed: int
+) -> Iterator[SceneFamily]:
     wanted = task.definition.count(condition)
     kinds = [draws for draws in kinds if draws]
     if wanted and not kinds:
@@ -67,7 +69,7 @@ def _independent(task: Task, condition: Condition, kinds: list[list[Draw]], seed
             f"has no cell or guest that suits {condition} trials. Add one, or set their count to 0"
         )
     rng = Random(derive_seed(seed, task.name, condition))
-    dealers = [_Dealer(rng) for _ in kinds]
+    dealers = [_FamilyBuilder(rng) for _ in kinds]
     for index in range(wanted):
         draws = kinds[index % len(kinds)]
         option, turn = dealers[index % len(kinds)].deal(range(len(draws)))
@@ -75,10 +77,12 @@ def _independent(task: Task, condition: Condition, kinds: list[list[Draw]], seed
         members = [_member(task, condition, index, cell=cell)]
         if condition == "no_intervention" and index < task.definition.count("corrective"):
             members.append(_member(task, "corrective", index, case=1))
-        yield Family(_id(task, f"{condition}-scene", index), tuple(members), partial(draws[option], turn))
+        yield SceneFamily(
+            _id(task, f"{condition}-scene", index), tuple(members), partial(draws[option], turn)
+        )
 
 
-def _ood(task: Task, seed: int) -> Iterator[Family]:
+def _ood(task: Task, seed: int) -> Iterator[SceneFamily]:
     """Lone OOD trials come first, so the controls and paraphrases go to them before any counterfactual."""
     shared, size, cells = task.definition.counterfactual_families, task.counterfactual_size, task.withheld
     lone = task.definition.count("ood") - shared * size
@@ -90,7 +94,7 @@ def _ood(task: Task, seed: int) -> Iterator[Family]:
         raise task.mistake("has ood trials but no withheld cell. Withhold one")
     if shared and not sociable:
         raise task.mistake("has no two withheld cells that share a scene. Set counterfactual_families to 0")
-    dealer, numbers = _Dealer(Random(derive_seed(seed, task.name, "ood"))), count()
+    dealer, numbers = _FamilyBuilder(Random(derive_seed(seed, task.name, "ood"))), count()
     for index in range(lone + shared):
         if index < lone:
             first, turn = dealer.deal(range(len(cells)))
@@ -101,7 +105,7 @@ def _ood(task: Task, seed: int) -> Iterator[Family]:
             asked = [cells[first]] * (size // 2) + [cells[second]] * (size // 2)
             draw = partial(task.counterfactual, (cells[first], cells[second]), (turn, other_turn))
         members = [m for case, cell in enumerate(asked) for m in _matched(task, next(numbers), case, cell)]
-        yield Family(_id(task, "ood-scene", index), tuple(members), draw, counterfactual=index >= lone)
+        yield SceneFamily(_id(task, "ood-scene", index), tuple(members), draw, counterfactual=index >= lone)
 
 
 def _matched(task: Task, index: int, case: int, cell: Cell) -> Iterator[Member]:

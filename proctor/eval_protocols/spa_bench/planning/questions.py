@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from proctor.eval_protocols.spa_bench.goals import Direction
+from proctor.arm.tabletop.goals import Direction
 
 
 @dataclass(frozen=True)

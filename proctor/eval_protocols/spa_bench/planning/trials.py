@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from random import Random
 
+from proctor.arm.tabletop.goals import Setup, StayStill
 from proctor.core.errors import ProctorError
 from proctor.core.seeds import derive_seed
 from proctor.core.tabletop import Scene
-from proctor.eval_protocols.spa_bench.goals import Setup, StayStill
-from proctor.eval_protocols.spa_bench.planning.answers import Answer, UnfitSceneError, answer
-from proctor.eval_protocols.spa_bench.planning.families import Family, Member
-from proctor.eval_protocols.spa_bench.planning.tasks.base import Case, Task
+from proctor.eval_protocols.spa_bench.planning.answers import ExpectedAnswer, UnfitSceneError, answer
+from proctor.eval_protocols.spa_bench.planning.families import Member, SceneFamily
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Task, TaskCase
 from proctor.eval_protocols.spa_bench.planning.wording import describe, instruction
 from proctor.study.records import Trial
 
@@ -21,7 +21,7 @@ class NoLayoutError(ProctorError):
     """The objects do not fit the table in the way that a scene needs."""
 
 
-def draw_trials(task: Task, family: Family, seed: int, max_draws: int = MAX_DRAWS) -> list[Trial]:
+def draw_trials(task: Task, family: SceneFamily, seed: int, max_draws: int = MAX_DRAWS) -> list[Trial]:
     rng = Random(derive_seed(seed, family.id))
     solved = first_fit(task, family.id, lambda: _solve(task, family, rng), max_draws)
     # Scenes are built outwards from their target, so the order in which they are listed is drawn afresh.
@@ -48,9 +48,9 @@ def first_fit[Drawn](
     )
 
 
-def _solve(task: Task, family: Family, rng: Random) -> list[tuple[Case, Answer]]:
+def _solve(task: Task, family: SceneFamily, rng: Random) -> list[tuple[TaskCase, ExpectedAnswer]]:
     cases = family.draw(rng)
-    solved: dict[str, tuple[Case, Answer]] = {}
+    solved: dict[str, tuple[TaskCase, ExpectedAnswer]] = {}
     for member in family.members:
         if member.condition.endswith("paraphrase"):
             solved[member.id] = solved[member.paired_with]
@@ -69,12 +69,18 @@ def _solve(task: Task, family: Family, rng: Random) -> list[tuple[Case, Answer]]
     return list(solved.values())
 
 
-def _id(case: Case) -> str | None:
+def _id(case: TaskCase) -> str | None:
     return case.target.id if case.target else None
 
 
 def _trial(
-    task: Task, family: Family, member: Member, case: Case, found: Answer, order: Sequence[int], variant: int
+    task: Task,
+    family: SceneFamily,
+    member: Member,
+    case: TaskCase,
+    found: ExpectedAnswer,
+    order: Sequence[int],
+    variant: int,
 ) -> Trial:
     placements = tuple(case.placements[index] for index in order)
     tags = {

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
-from proctor.core.travel import Sight
+from proctor.core.navigation import NavObservation
 from proctor.sim.city import wire
 from proctor.sim.city.actions import MAP, Press, Refusal
 from proctor.sim.city.town.maps import route_map
@@ -96,14 +96,14 @@ class PlayRun:
                 sight = world.step(move)
                 route.append(world.pose.place)
 
-    def _send_route(self, world: TownWorld, sight: Sight, route: list[complex]) -> None:
+    def _send_route(self, world: TownWorld, sight: NavObservation, route: list[complex]) -> None:
         if self._socket and len(set(route)) > 1:
             chart = Picture.of(route_map(self._client.town, route), "png")
             with suppress(OSError):  # The runner may have hung up already.
-                last = Sight(sight.place, {**sight.pictures, MAP: chart})
+                last = NavObservation(sight.place, {**sight.pictures, MAP: chart})
                 self._socket.sendall(_act(world, last, closing=True).line())
 
-    def _ask(self, request: wire.Request, limit_s: float) -> wire.Answer | None:
+    def _ask(self, request: wire.Request, limit_s: float) -> wire.AnswerMessage | None:
         """None, and the connection is closed, if no usable reply came."""
         try:
             self._socket = self._socket or socket.create_connection(self._client.runner, _CONNECT_LIMIT_S)
@@ -111,7 +111,7 @@ class PlayRun:
                 self._socket.settimeout(limit_s)
                 self._socket.sendall(request.line())
                 with self._socket.makefile("rb") as lines:
-                    return wire.Answer.model_validate_json(lines.readline(_LONGEST_REPLY_BYTES))
+                    return wire.AnswerMessage.model_validate_json(lines.readline(_LONGEST_REPLY_BYTES))
         except (OSError, ValidationError) as error:
             log.debug("No reply to %s: %s", request.type, error)
         self._hang_up()
@@ -123,11 +123,11 @@ class PlayRun:
             self._socket = None
 
 
-def _act(world: TownWorld, sight: Sight, *, closing: bool = False) -> wire.Act:
+def _act(world: TownWorld, sight: NavObservation, *, closing: bool = False) -> wire.Act:
     return wire.Act.of(sight, closing=closing).model_copy(update={"segment_path": world.segment_path})
 
 
-class Editor(HTTPServer):
+class TownEditor(HTTPServer):
     """Answers `/play` and `/stop` on loopback, one request at a time."""
 
     def __init__(self, client: Client, port: int) -> None:
@@ -167,7 +167,7 @@ def _play_and_tell(run: PlayRun) -> None:
 
 
 class _Buttons(BaseHTTPRequestHandler):
-    server: Editor
+    server: TownEditor
     timeout = 5
 
     def do_POST(self) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from proctor.core.seeds import stream
 from proctor.sim.city.town.streets import Segment, Shop, Town
 from proctor.sim.splat.campus.catalogue import placed
-from proctor.sim.splat.campus.layout import Landmark, Layout, Solid
+from proctor.sim.splat.campus.layout import CampusLandmark, CampusLayout, Solid
 from proctor.sim.splat.campus.planning import plan_campus, to_paths_m
 
 # As large as a campus of 5 x 5 junctions can be, to fit shops between its paths and its buildings.
@@ -53,7 +53,7 @@ def plan_town(seed: int) -> Town:
     segments = tuple(_segments(town))
     names = iter(rng.permutation(["".join(name) for name in itertools.product(_NAME_HEADS, _NAME_TAILS)]))
     shops, objects = {}, {}
-    fronts: list[Landmark] = []
+    fronts: list[CampusLandmark] = []
     furniture: list[Solid] = []
     for street in segments[::2]:
         row = shops[street.street] = _row(rng, street, [str(next(names)) for _ in range(_SHOPS_IN_A_ROW)])
@@ -87,7 +87,7 @@ def _row(rng: np.random.Generator, street: Segment, names: list[str]) -> tuple[S
     return tuple(Shop(name, at + _SET_BACK_M * facing, at) for name, at in zip(names, stops, strict=True))
 
 
-def _front(town: Town, shop: Shop, colour: int) -> Landmark:
+def _front(town: Town, shop: Shop, colour: int) -> CampusLandmark:
     inwards = (shop.front - shop.stop) / _SET_BACK_M
     centre = town.point(shop.front + _SHOP_M[1] / 2 * inwards)
     walls = Solid(
@@ -100,7 +100,7 @@ def _front(town: Town, shop: Shop, colour: int) -> Landmark:
         finish="shop front",
         sign=shop.name.upper(),
     )
-    return Landmark(shop.name, "a shop", centre, (walls,))
+    return CampusLandmark(shop.name, "a shop", centre, (walls,))
 
 
 def _things(rng: np.random.Generator, street: Segment) -> list[tuple[str, complex]]:
@@ -113,7 +113,7 @@ def _things(rng: np.random.Generator, street: Segment) -> list[tuple[str, comple
     return [(kind, spots[spot]) for kind, spot in zip(kinds, rng.permutation(len(spots)), strict=False)]
 
 
-def _out_of_the_way(campus: Layout, fronts: list[Landmark]) -> Iterator[Solid]:
+def _out_of_the_way(campus: CampusLayout, fronts: list[CampusLandmark]) -> Iterator[Solid]:
     """The boundary hedge, and the trees that hide no sign. The campus's own furniture goes."""
     centres = np.array([solid.centre for solid in campus.scenery])
     to_shops_m = np.min([front.solids[0].distance_m(centres) for front in fronts], axis=0)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from proctor.sim.splat.campus.layout import Layout, Point
+from proctor.sim.splat.campus.layout import CampusLayout, Point
 
 type Side = Literal["left", "right"]
 
@@ -65,7 +65,7 @@ class Shop:
 @dataclass(frozen=True)
 class Town:
     seed: int
-    layout: Layout
+    layout: CampusLayout
     segments: tuple[Segment, ...]
     """A start index counts these."""
     shops: dict[frozenset[complex], tuple[Shop, ...]]

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from proctor.sim.city.town.planning import plan_town
 from proctor.sim.city.town.streets import Shop, Town
 from proctor.sim.city.town.walking import Pose, arrival
-from proctor.sim.splat.camera import Camera
+from proctor.sim.splat.camera import PinholeCamera
 from proctor.sim.splat.campus.building import SKY, build_campus
 from proctor.sim.splat.rendering import Renderer, check_device, open_renderer
 
@@ -44,14 +44,16 @@ def photo(town: Town, shop: Shop) -> Image.Image:
     return _drawn(town, _camera(town, viewpoint, shop.front - viewpoint, 4, _PHOTO_PX))
 
 
-def _camera(town: Town, place: complex, facing: complex, pitch_deg: float, size: tuple[int, int]) -> Camera:
+def _camera(
+    town: Town, place: complex, facing: complex, pitch_deg: float, size: tuple[int, int]
+) -> PinholeCamera:
     point = town.point(place)
     eye = np.array([*point, town.layout.height_m(point) + _EYE_M])
     sight = (facing.real, facing.imag, abs(facing) * math.tan(math.radians(pitch_deg)))
-    return Camera.look_at(eye, eye + sight, (0, 0, 1), fov_y_deg=_FOV_Y_DEG, size=size)
+    return PinholeCamera.look_at(eye, eye + sight, (0, 0, 1), fov_y_deg=_FOV_Y_DEG, size=size)
 
 
-def _drawn(town: Town, camera: Camera) -> Image.Image:
+def _drawn(town: Town, camera: PinholeCamera) -> Image.Image:
     with _BUILDING:
         renderer = _renderer(town.seed)
     return Image.fromarray(renderer.render([camera], SKY)[0].pixels())

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 from proctor.sim.city import wire
 from proctor.sim.city.actions import FINISH
-from proctor.sim.city.unity.editor import Editor
+from proctor.sim.city.unity.editor import UnityEditor
+from proctor.sim.city.unity.episode import Start, UnityEpisode, UnityTimeoutError
 from proctor.sim.city.unity.listener import Connection, Listener
-from proctor.sim.city.unity.play import Play, Start, UnityTimeoutError
 from proctor.sim.city.unity.requests import BadRequestError, read_request
 from proctor.sim.city.unity.settings import UnitySettings
 
@@ -26,19 +26,21 @@ class Bridge:
 
     def __init__(self, settings: UnitySettings) -> None:
         self._settings = settings
-        self._play: Play | None = None
+        self._play: UnityEpisode | None = None
         self._opened = threading.Condition()
         self._closed = False
         self._listener = Listener(settings.host, settings.port, self._serve)
         self.port = self._listener.port
-        self._editor = Editor(settings) if settings.manage else None
+        self._editor = UnityEditor(settings) if settings.manage else None
 
     @contextmanager
-    def episode(self, start_index: int, *, show_map: bool, world: str | None = None) -> Iterator[Play]:
+    def episode(
+        self, start_index: int, *, show_map: bool, world: str | None = None
+    ) -> Iterator[UnityEpisode]:
         """However the block ends, the Play run is ended too. `world` is None for Unity's own."""
         if self._editor:
             self._editor.rest()
-        play = Play(Start(start_index, show_map, world), self._settings, self._press_play)
+        play = UnityEpisode(Start(start_index, show_map, world), self._settings, self._press_play)
         with self._opened:
             self._play = play
             self._opened.notify_all()
@@ -76,7 +78,7 @@ class Bridge:
             self._editor.stop()
         self._editor.play()
 
-    def _see_off(self, play: Play, limit_s: float) -> None:
+    def _see_off(self, play: UnityEpisode, limit_s: float) -> None:
         """Until Unity has taken `ANSWER`, written its closing line and hung up."""
         deadline_s = time.monotonic() + limit_s
         while (connection := play.connection) and time.monotonic() < deadline_s:
@@ -102,15 +104,15 @@ class Bridge:
                     reply = play.act(request, connection)
                 else:
                     log.warning("A Play run that belongs to no task asked what to do. It is ended unscored.")
-                    reply, is_leftover = wire.Answer.of(FINISH), True
+                    reply, is_leftover = wire.AnswerMessage.of(FINISH), True
             except BadRequestError as error:
                 log.warning("Unity sent a line that cannot be used: %s.", error)
                 if play and not play.over:
                     play.note_bad_request(str(error), connection)
-                reply = wire.Answer(success=False, error=str(error))
+                reply = wire.AnswerMessage(success=False, error=str(error))
             if reply:
                 connection.send(reply.line())
-            if isinstance(reply, wire.Answer) and reply.action == FINISH.action:
+            if isinstance(reply, wire.AnswerMessage) and reply.action == FINISH.action:
                 connection.dismiss()
         if is_leftover and self._play:
             self._play.note_leftover_ended()

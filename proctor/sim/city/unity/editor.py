@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _SECRET_VARIABLE = re.compile(r"(?!UNITY_).*_(KEY|TOKEN)|LLM_EXTRA_HEADERS")
 
 
-class Editor:
+class UnityEditor:
     def __init__(self, settings: UnitySettings) -> None:
         self._settings = settings
         self._process: subprocess.Popen[bytes] | None = None

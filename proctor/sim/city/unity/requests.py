@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from proctor.core.chat import Picture
 from proctor.core.limits import PICTURE_PIXELS
-from proctor.core.travel import Sight
+from proctor.core.navigation import NavObservation
 from proctor.sim.city import wire
 from proctor.sim.city.actions import FRONT, MAP
 
@@ -25,11 +25,11 @@ def read_request(line: bytes | None) -> wire.Request:
         raise BadRequestError("unknown_type" if kind.startswith("union_tag") else "invalid_json") from None
 
 
-def sight_of(act: wire.Act, *, show_map: bool) -> Sight:
+def sight_of(act: wire.Act, *, show_map: bool) -> NavObservation:
     if not act.image_b64:
         raise BadRequestError("missing_image_b64")
     encoded = {FRONT: act.image_b64, MAP: act.map_image_b64 if show_map else ""}
-    return Sight(act.place, {name: _png(text) for name, text in encoded.items() if text})
+    return NavObservation(act.place, {name: _png(text) for name, text in encoded.items() if text})
 
 
 def _png(text: str) -> Picture:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from proctor.sim.splat.campus.layout import Finish, Landmark, Point, Shape, Solid
+from proctor.sim.splat.campus.layout import CampusLandmark, Finish, Point, Shape, Solid
 from proctor.sim.splat.rendering.views import Colour
 
 _HERE = (0.0, 0.0)
@@ -33,9 +33,9 @@ def _part(shape: Shape, width_m: float, span_m: Point, colour: Colour, centre: P
 
 def _building(
     name: str, looks: str, size_m: Point, height_m: float, colour: Colour, finish: Finish, *roof: Solid
-) -> Landmark:
+) -> CampusLandmark:
     walls = Solid("box", _HERE, size_m, (0, height_m), colour, finish=finish, sign=name.upper())
-    return Landmark(name, looks, _HERE, (walls, *roof))
+    return CampusLandmark(name, looks, _HERE, (walls, *roof))
 
 
 def _roof(shape: Shape, size_m: Point, span_m: Point, colour: Colour) -> Solid:
@@ -67,19 +67,19 @@ BUILDINGS = (
               "windows", _part("cylinder", 6, (9, 11), _WHITE), _part("cone", 7, (11, 15), _WHITE)),
 )
 MONUMENTS = (
-    Landmark("Fountain", "a round stone fountain with blue water", _HERE, (
+    CampusLandmark("Fountain", "a round stone fountain with blue water", _HERE, (
         _part("cylinder", 8, (0, 0.9), _STONE), _part("cylinder", 7, (0.9, 1), _WATER),
         _part("cylinder", 0.8, (1, 2.6), _STONE), _part("cylinder", 3, (2.6, 2.9), _STONE),
         _part("cone", 1.4, (2.9, 4.6), _WATER))),
-    Landmark("Obelisk", "a white obelisk with a gold tip", _HERE, (
+    CampusLandmark("Obelisk", "a white obelisk with a gold tip", _HERE, (
         _part("box", 3.4, (0, 1.1), _STONE), _part("box", 1.4, (1.1, 8), _WHITE),
         _part("pyramid", 1.5, (8, 9.6), _GOLD))),
-    Landmark("Red Gate", "a red gateway that stands by itself", _HERE, (
+    CampusLandmark("Red Gate", "a red gateway that stands by itself", _HERE, (
         *(_part("cylinder", 0.8, (0, 5), _RED, (x, 0)) for x in (-2.5, 2.5)),
         _roof("box", (7.6, 1), (5, 5.8), _RED), _roof("box", (6, 0.5), (3.8, 4.2), _RED))),
-    Landmark("Golden Globe", "a gold ball on a black plinth", _HERE, (
+    CampusLandmark("Golden Globe", "a gold ball on a black plinth", _HERE, (
         _part("box", 2.6, (0, 2), _BLACK), _part("ball", 3.8, (2, 5.8), _GOLD))),
-    Landmark("Bandstand", "a blue pointed roof on six white columns", _HERE, (
+    CampusLandmark("Bandstand", "a blue pointed roof on six white columns", _HERE, (
         *(_part("cylinder", 0.45, (0, 3.9), _WHITE, (3.4 * np.cos(turn), 3.4 * np.sin(turn)))
           for turn in np.arange(6) * np.pi / 3),
         _part("cone", 8.6, (3.4, 6.2), _BLUE))),

@@ -55,7 +55,7 @@ class Solid:
 
 
 @dataclass(frozen=True)
-class Landmark:
+class CampusLandmark:
     name: str
     """No other on its campus has it. A building's is written on its walls."""
     looks: str
@@ -65,7 +65,7 @@ class Landmark:
 
 
 @dataclass(frozen=True)
-class Layout:
+class CampusLayout:
     seed: int
     side_m: float
     """It is a square, centred on the origin."""
@@ -74,7 +74,7 @@ class Layout:
     junctions: tuple[Point, ...]
     paths: tuple[tuple[int, int], ...]
     """Each runs straight between two junctions, and nothing stands on it."""
-    landmarks: tuple[Landmark, ...]
+    landmarks: tuple[CampusLandmark, ...]
     scenery: tuple[Solid, ...]
     """Trees, hedges, benches and lamps."""
 

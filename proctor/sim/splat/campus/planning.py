@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from proctor.core.seeds import stream
 from proctor.sim.splat.campus import catalogue
 from proctor.sim.splat.campus.catalogue import placed
-from proctor.sim.splat.campus.layout import PATH_WIDTH_M, Landmark, Layout, Solid, Wave
+from proctor.sim.splat.campus.layout import PATH_WIDTH_M, CampusLandmark, CampusLayout, Solid, Wave
 
 SIDE_M = 160.0
 _BLOCK_M = 40
@@ -23,12 +23,12 @@ _TREE_SPACING_M = 6.5
 _BOUNDARY_PIECE_M = 8
 
 
-def plan_campus(seed: int = 0, side_m: float = SIDE_M) -> Layout:
+def plan_campus(seed: int = 0, side_m: float = SIDE_M) -> CampusLayout:
     """A larger campus is as dense, and repeats its landmarks with a number after each name."""
     rng = stream("campus", seed)
     corners = _corners(rng, side_m)
     numbers = np.arange(corners[..., 0].size).reshape(corners.shape[:2])
-    layout = Layout(
+    layout = CampusLayout(
         seed=seed,
         side_m=side_m,
         waves=tuple(_waves(rng)),
@@ -56,7 +56,7 @@ def _corners(rng: np.random.Generator, side_m: float) -> NDArray[np.float64]:
     return np.asarray(corners + sides * rng.uniform(*_ZIGZAG_M, corners.shape))
 
 
-def _landmarks(rng: np.random.Generator, corners: NDArray[np.float64]) -> Iterator[Landmark]:
+def _landmarks(rng: np.random.Generator, corners: NDArray[np.float64]) -> Iterator[CampusLandmark]:
     kinds = catalogue.BUILDINGS + catalogue.MONUMENTS
     blocks = list(np.ndindex(len(corners) - 1, len(corners) - 1))
     for number, (row, column) in zip(rng.permutation(len(blocks)).tolist(), blocks, strict=True):
@@ -67,7 +67,7 @@ def _landmarks(rng: np.random.Generator, corners: NDArray[np.float64]) -> Iterat
         heading = float(np.arctan2(north, east) + rng.integers(4) * np.pi / 2)
         name = f"{kind.name} {repeat + 1}" if repeat else kind.name
         solids = (replace(solid, sign=name.upper()) if solid.sign else solid for solid in kind.solids)
-        yield Landmark(name, kind.looks, (x, y), placed(solids, (x, y), heading))
+        yield CampusLandmark(name, kind.looks, (x, y), placed(solids, (x, y), heading))
 
 
 def _boundary(side_m: float) -> Iterator[Solid]:
@@ -81,7 +81,7 @@ def _boundary(side_m: float) -> Iterator[Solid]:
         yield from placed(pieces, (0, 0), quarter * np.pi / 2)
 
 
-def _furniture(rng: np.random.Generator, layout: Layout) -> Iterator[Solid]:
+def _furniture(rng: np.random.Generator, layout: CampusLayout) -> Iterator[Solid]:
     for ends in layout.paths:
         start, end = (complex(*layout.junctions[junction]) for junction in ends)
         if rng.random() < 0.5:
@@ -96,7 +96,7 @@ def _furniture(rng: np.random.Generator, layout: Layout) -> Iterator[Solid]:
             yield from placed(thing, (place.real, place.imag), float(np.angle(end - start)))
 
 
-def _trees(rng: np.random.Generator, layout: Layout) -> Iterator[Solid]:
+def _trees(rng: np.random.Generator, layout: CampusLayout) -> Iterator[Solid]:
     places = rng.uniform(-0.5, 0.5, (int(layout.side_m**2 / _M2_PER_TRY_AT_A_TREE), 2)) * layout.side_m
     places = places[(layout.clearance_m(places) > 1.6) & (to_paths_m(layout, places) > PATH_WIDTH_M / 2 + 1)]
     for landmark in layout.landmarks:
@@ -107,7 +107,7 @@ def _trees(rng: np.random.Generator, layout: Layout) -> Iterator[Solid]:
         places = places[np.linalg.norm(places - places[0], axis=1) > _TREE_SPACING_M]
 
 
-def to_paths_m(layout: Layout, places: NDArray[np.float64]) -> NDArray[np.float64]:
+def to_paths_m(layout: CampusLayout, places: NDArray[np.float64]) -> NDArray[np.float64]:
     nearest = np.full(len(places), np.inf)
     for start, end in np.array(layout.junctions)[np.array(layout.paths)]:
         along = ((places - start) @ (end - start) / np.square(end - start).sum()).clip(0, 1)

@@ -9,9 +9,8 @@ import numpy as np
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.limits import SPLAT_BYTES
 from proctor.sim.splat.extra import require_splat_extra
-from proctor.sim.splat.formats.decoding import Loaded
+from proctor.sim.splat.formats.decoding import Loaded, damaged
 from proctor.sim.splat.formats.dot_splat import looks_like_rows, read_splat
-from proctor.sim.splat.formats.limits import damaged
 from proctor.sim.splat.formats.ply import read_ply
 from proctor.sim.splat.gaussians import MAX_MAGNITUDE, Gaussians
 

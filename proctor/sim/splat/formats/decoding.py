@@ -5,10 +5,27 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from proctor.core import limits
 from proctor.core.errors import ProctorError
 from proctor.sim.splat.gaussians import MAX_SH_DEGREE, SH_DC, Gaussians
 
+# Real scenes take ten bytes a Gaussian or more, in every format.
+_MIN_BYTES_EACH = 1
+_ALWAYS_UNPACKED = 1_000_000
+
 type Floats = NDArray[np.float32]
+
+
+def check_count(count: int, stored_bytes: int) -> None:
+    if count <= 0:
+        raise ProctorError("it holds no Gaussians. Export the scene again.")
+    limits.GAUSSIANS.check(count, "it")
+    if count > max(_ALWAYS_UNPACKED, stored_bytes // _MIN_BYTES_EACH):
+        raise damaged(f"it claims {count:,} Gaussians in only {stored_bytes:,} bytes")
+
+
+def damaged(evidence: object) -> ProctorError:
+    return ProctorError(f"it is cut short or damaged ({evidence}). Download or export it again.")
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.sim.splat.formats.decoding import Floats, Loaded, sh_of_colours
-from proctor.sim.splat.formats.limits import check_count, damaged
+from proctor.sim.splat.formats.decoding import Floats, Loaded, check_count, damaged, sh_of_colours
 from proctor.sim.splat.gaussians import Gaussians
 
 _ROW = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("quat", "u1", 4)])

@@ -15,8 +15,7 @@ from PIL import Image
 from scipy.special import expit
 
 from proctor.core.errors import ProctorError
-from proctor.sim.splat.formats.decoding import Loaded
-from proctor.sim.splat.formats.limits import check_count, damaged
+from proctor.sim.splat.formats.decoding import Loaded, check_count, damaged
 from proctor.sim.splat.gaussians import Gaussians
 
 _META = "meta.json"

@@ -13,8 +13,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError
-from proctor.sim.splat.formats.decoding import Floats, Loaded, with_largest_part
-from proctor.sim.splat.formats.limits import check_count, damaged
+from proctor.sim.splat.formats.decoding import Floats, Loaded, check_count, damaged, with_largest_part
 from proctor.sim.splat.gaussians import MAX_SH_DEGREE, Gaussians
 
 # Where x, y and z point: left or right, down or up, back or forward. A file numbers them from 1.

@@ -6,9 +6,9 @@ from proctor.core.errors import unknown
 from proctor.sim.splat.extra import require_splat_extra
 from proctor.sim.splat.gaussians import Gaussians
 from proctor.sim.splat.rendering.cuda import CudaRenderer, require_cuda
-from proctor.sim.splat.rendering.views import Renderer, View
+from proctor.sim.splat.rendering.views import RenderedView, Renderer
 
-__all__ = ["Device", "Renderer", "View", "check_device", "open_renderer"]
+__all__ = ["Device", "RenderedView", "Renderer", "check_device", "open_renderer"]
 
 type Device = Literal["cpu", "cuda"]
 

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 
-from proctor.sim.splat.camera import Camera
+from proctor.sim.splat.camera import PinholeCamera
 from proctor.sim.splat.gaussians import Gaussians
 from proctor.sim.splat.rendering.raster import tree
 from proctor.sim.splat.rendering.raster.frame import TILE_HEIGHT, TILE_WIDTH, Lens, Scratch, Tile
 from proctor.sim.splat.rendering.raster.lanes import Floats
 from proctor.sim.splat.rendering.raster.tiles import draw_tile
-from proctor.sim.splat.rendering.views import BLACK, Colour, View
+from proctor.sim.splat.rendering.views import BLACK, Colour, RenderedView
 
 _FIRST_SCRATCH_SPLATS = 1 << 16
 # Thin slabs find out sooner what is hidden, but a leaf is projected again for each slab that it crosses.
@@ -32,12 +32,12 @@ class CpuRenderer:
         self._pool = ThreadPoolExecutor(threads or numba.config.NUMBA_NUM_THREADS, "rasteriser")
         self._per_thread = threading.local()
 
-    def render(self, cameras: Sequence[Camera], background: Colour = BLACK) -> list[View]:
+    def render(self, cameras: Sequence[PinholeCamera], background: Colour = BLACK) -> list[RenderedView]:
         behind = np.array(background, np.float32)
         views, jobs = [], []
         for camera in cameras:
             size = camera.height, camera.width
-            view = View(
+            view = RenderedView(
                 np.empty((*size, 3), np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
             )
             lens, edges = Lens.of(camera), self._slab_edges(camera)
@@ -46,7 +46,7 @@ class CpuRenderer:
         list(self._pool.map(lambda job: self._draw(*job), jobs))
         return views
 
-    def _draw(self, lens: Lens, tile: Tile, edges: Floats, background: Floats, view: View) -> None:
+    def _draw(self, lens: Lens, tile: Tile, edges: Floats, background: Floats, view: RenderedView) -> None:
         own = self._per_thread
         if not hasattr(own, "scratch"):
             own.scratch = Scratch.for_splats(_FIRST_SCRATCH_SPLATS)
@@ -54,7 +54,7 @@ class CpuRenderer:
         while not draw_tile(self._tree, lens, tile, edges, own.scratch, background, *outputs):
             own.scratch = Scratch.for_splats(4 * len(own.scratch.keys))
 
-    def _slab_edges(self, camera: Camera) -> Floats:
+    def _slab_edges(self, camera: PinholeCamera) -> Floats:
         """Depths from the near plane to just past the far one. They affect only the speed."""
         ends = (self._box - camera.eye) * camera.rotation[2]
         first, last = max(ends.min(axis=0).sum(), camera.near), min(ends.max(axis=0).sum(), camera.far)
@@ -66,7 +66,7 @@ class CpuRenderer:
         return np.array([*edges, np.nextafter(np.float32(camera.far), np.float32("inf"))], np.float32)
 
 
-def _tiles(camera: Camera) -> Iterator[Tile]:
+def _tiles(camera: PinholeCamera) -> Iterator[Tile]:
     for top in range(0, camera.height, TILE_HEIGHT):
         for left in range(0, camera.width, TILE_WIDTH):
             size = min(TILE_WIDTH, camera.width - left), min(TILE_HEIGHT, camera.height - top)

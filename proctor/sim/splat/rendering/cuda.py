@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from proctor.core.errors import ProctorError
-from proctor.core.extras import require
-from proctor.sim.splat.camera import Camera
+from proctor.core.utils.extras import require
+from proctor.sim.splat.camera import PinholeCamera
 from proctor.sim.splat.gaussians import Gaussians
-from proctor.sim.splat.rendering.views import BLACK, Colour, View
+from proctor.sim.splat.rendering.views import BLACK, Colour, RenderedView
 
 _OR_CPU = "Or use the device cpu, which needs no GPU."
 
@@ -61,12 +61,12 @@ class CudaRenderer:
         self._scene = [self._tensor(array) for array in arrays]
         self._one_at_a_time = threading.Lock()
 
-    def render(self, cameras: Sequence[Camera], background: Colour = BLACK) -> list[View]:
+    def render(self, cameras: Sequence[PinholeCamera], background: Colour = BLACK) -> list[RenderedView]:
         # One camera at a time, since gsplat's memory grows with cameras times Gaussians.
         with self._one_at_a_time:
             return [self._render(camera, background) for camera in cameras]
 
-    def _render(self, camera: Camera, background: Colour) -> View:
+    def _render(self, camera: PinholeCamera, background: Colour) -> RenderedView:
         import gsplat
 
         world_to_camera = np.eye(4)
@@ -91,7 +91,7 @@ class CudaRenderer:
             camera_model="ortho" if camera.orthographic else "pinhole",
         )
         image = channels[0].cpu().numpy()
-        return View(image[..., :3], alpha[0, ..., 0].cpu().numpy(), image[..., 3])
+        return RenderedView(image[..., :3], alpha[0, ..., 0].cpu().numpy(), image[..., 3])
 
     def _tensor(self, values: Any) -> Any:
         import torch

@@ -7,14 +7,14 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.sim.splat.camera import Camera
+from proctor.sim.splat.camera import PinholeCamera
 
 type Colour = tuple[float, float, float]
 BLACK: Colour = (0.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class RenderedView:
     colour: NDArray[np.float32]
     """H x W x RGB, over the background. White is 1, and bright Gaussians may exceed it."""
     alpha: NDArray[np.float32]
@@ -32,4 +32,4 @@ class View:
 class Renderer(Protocol):
     """Made once for a scene. Threads may share it."""
 
-    def render(self, cameras: Sequence[Camera], background: Colour = BLACK) -> list[View]: ...
+    def render(self, cameras: Sequence[PinholeCamera], background: Colour = BLACK) -> list[RenderedView]: ...

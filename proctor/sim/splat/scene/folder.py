@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from proctor.core import durable
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_json
+from proctor.core.utils import durable
+from proctor.core.utils.files import read_json
+from proctor.core.utils.versions import refuse_newer
 from proctor.core.values import Frozen, parse
-from proctor.core.versions import refuse_newer
 from proctor.sim.splat.gaussians import Gaussians
-from proctor.sim.splat.scene.frame import Frame
+from proctor.sim.splat.scene.frame import SceneFrame
 from proctor.sim.splat.scene.ground import Grid, Ground
 from proctor.sim.splat.source import FileSource, Source, source_of
 
@@ -22,13 +22,13 @@ FORMAT_VERSION = 1
 RECORD, GROUND, MAP, MASK = "scene.json", "ground.npz", "map.png", "mask.png"
 
 
-class Record(Frozen):
+class SceneRecord(Frozen):
     format_version: int = FORMAT_VERSION
     file: str
     """`campus:SEED`, or a path from the folder, so that the two can move together."""
     spz_axes: str
     fingerprint: str
-    frame: Frame
+    frame: SceneFrame
     scaled: bool
     """If not, the frame's metres are a guess."""
     grid: Grid
@@ -36,14 +36,14 @@ class Record(Frozen):
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class PreparedScene:
     source: Source
     gaussians: Gaussians
-    frame: Frame
+    frame: SceneFrame
     ground: Ground
 
 
-def load_scene(folder: Path) -> Scene:
+def load_scene(folder: Path) -> PreparedScene:
     """Refuses a scene whose distances could be wrong: one with no scale, or whose file has changed."""
     record = read_record(folder)
     if not record.scaled:
@@ -64,19 +64,19 @@ def load_scene(folder: Path) -> Scene:
         raise ProctorError(
             f"{record.file} has changed since {folder} was prepared. Prepare it in a new folder."
         )
-    return Scene(source, gaussians, record.frame, _read_ground(folder, record))
+    return PreparedScene(source, gaussians, record.frame, _read_ground(folder, record))
 
 
-def read_record(folder: Path) -> Record:
+def read_record(folder: Path) -> SceneRecord:
     path = folder / RECORD
     if not path.is_file():
         raise ProctorError(f"Cannot read {path}. Name a folder that `proctor splat prepare` made.")
     stored = read_json(path, "Delete it, and prepare the scene again.")
     refuse_newer(stored.get("format_version"), FORMAT_VERSION, path)
-    return parse(Record, stored, str(path))
+    return parse(SceneRecord, stored, str(path))
 
 
-def save_scene(folder: Path, scene: Scene, fingerprint: str, scaled: bool) -> None:
+def save_scene(folder: Path, scene: PreparedScene, fingerprint: str, scaled: bool) -> None:
     """The record goes last and names the ground by its hash, so half a save cannot pass for a whole one."""
     source, ground, packed = scene.source, scene.ground, io.BytesIO()
     np.savez_compressed(packed, height_m=ground.height_m, walkable=ground.walkable, trusted=ground.trusted)
@@ -85,7 +85,7 @@ def save_scene(folder: Path, scene: Scene, fingerprint: str, scaled: bool) -> No
         file = f"./{os.path.relpath(source.path.resolve(), folder.resolve())}"
     else:
         file = f"campus:{source.seed}"
-    record = Record(
+    record = SceneRecord(
         file=file,
         spz_axes=source.spz_axes,
         fingerprint=fingerprint,
@@ -97,7 +97,7 @@ def save_scene(folder: Path, scene: Scene, fingerprint: str, scaled: bool) -> No
     durable.write_text(folder / RECORD, record.model_dump_json(indent=2) + "\n")
 
 
-def _read_ground(folder: Path, record: Record) -> Ground:
+def _read_ground(folder: Path, record: SceneRecord) -> Ground:
     path = folder / GROUND
     packed = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(packed).hexdigest() != record.ground_sha256:

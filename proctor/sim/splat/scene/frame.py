@@ -23,7 +23,7 @@ def level_axes(up: ArrayLike) -> NDArray[np.float64]:
     return np.stack([np.cross(y, z), y, z])
 
 
-class Frame(Frozen):
+class SceneFrame(Frozen):
     up: Vector
     origin: Vector
     """Both are in the file's coordinates."""

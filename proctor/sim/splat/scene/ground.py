@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from proctor.sim.splat.scene.frame import Frame
+from proctor.sim.splat.scene.frame import SceneFrame
 
 type Cells = NDArray[np.bool_]
 
@@ -23,7 +23,7 @@ class Grid:
     cell_m: float = CELL_M
 
     @classmethod
-    def over(cls, frame: Frame) -> Self:
+    def over(cls, frame: SceneFrame) -> Self:
         low, high = frame.box_m[:, :2]
         columns, rows = np.ceil((high - low) / CELL_M).astype(int).tolist()
         return cls((float(low[0]), float(low[1])), (rows, columns))

@@ -35,7 +35,7 @@ _USUAL_UPS = np.array([(0, -1, 0), (0, 0, 1)])
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
+class SceneCore:
     """A sample of the scene without its sky and floaters, as small patches of surface."""
 
     points: Floats
@@ -52,7 +52,7 @@ class Up:
     doubts: tuple[str, ...]
 
 
-def find_body(gaussians: Gaussians) -> Body:
+def find_core(gaussians: Gaussians) -> SceneCore:
     rows = np.flatnonzero(gaussians.opacities > _FAINTEST)
     rows = stream("levelling").choice(rows, min(len(rows), _SAMPLE), replace=False)
     points = np.unique(gaussians.means[rows], axis=0).astype(np.float64)
@@ -70,10 +70,12 @@ def find_body(gaussians: Gaussians) -> Body:
     roughness = (abs(spreads[:, 0]) + 1e-9 * spreads[:, 2]) / (abs(spreads[:, 1]) + 1e-9 * spreads[:, 2])
     own = np.arange(dense.sum())[:, None]
     kept = np.where(dense[neighbours[dense]], (np.cumsum(dense) - 1)[neighbours[dense]], own)
-    return Body(points[dense], directions[..., 0], distances[dense, -1] ** 2, np.exp(-roughness / 0.05), kept)
+    return SceneCore(
+        points[dense], directions[..., 0], distances[dense, -1] ** 2, np.exp(-roughness / 0.05), kept
+    )
 
 
-def estimate_up(body: Body) -> Up:
+def estimate_up(body: SceneCore) -> Up:
     sheets = [(axis, *_sheet(body, axis)) for axis in _common_normals(body)]
     scores = [area * (0.2 + abs(one_sidedness)) for _, area, one_sidedness in sheets]
     axis, area, one_sidedness = sheets[np.argmax(scores)]
@@ -88,7 +90,7 @@ def estimate_up(body: Body) -> Up:
     return Up(_plumb(body, axis if one_sidedness >= 0 else -axis), tuple(doubts))
 
 
-def _common_normals(body: Body) -> Iterator[Floats]:
+def _common_normals(body: SceneCore) -> Iterator[Floats]:
     weights = body.areas * body.flatness
     tries = body.normals[:: 1 + len(body.normals) // 150]
     near = (abs(tries @ body.normals.T) > np.cos(_STEEPEST_GROUND)).astype(np.float32)
@@ -105,7 +107,7 @@ def _scatter(normals: Floats, weights: Floats) -> Floats:
     return (normals.T * weights) @ normals
 
 
-def _sheet(body: Body, axis: Floats) -> tuple[float, float]:
+def _sheet(body: SceneCore, axis: Floats) -> tuple[float, float]:
     """The open area of the widest sheet across the axis, and the side that the rest is on, from -1 to 1."""
     flat = abs(body.normals @ axis) > np.cos(_STEEPEST_GROUND)
     labels = _pieces(body.neighbours, flat)
@@ -139,7 +141,7 @@ def _is_dense(reaches: Floats, neighbours: NDArray[np.intp]) -> NDArray[np.bool_
     return np.asarray(around | (reaches < _SPARSE * np.median(reaches)))
 
 
-def _plumb(body: Body, up: Floats) -> Floats:
+def _plumb(body: SceneCore, up: Floats) -> Floats:
     weights = np.minimum(body.areas, np.percentile(body.areas, 90)) * body.flatness**2
     ground = _scatter(body.normals, weights * (abs(body.normals @ up) > np.cos(_STEEPEST_GROUND)))
     for lean in _WALL_LEANS:

@@ -13,8 +13,8 @@ from scipy import ndimage
 
 from proctor.core import limits
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_bytes
-from proctor.core.pictures import DamagedPictureError, decoded
+from proctor.core.utils.files import read_bytes
+from proctor.core.utils.pictures import DamagedPictureError, decoded
 from proctor.sim.splat.scene.ground import Cells
 from proctor.sim.splat.scene.overhead import Overhead
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.sim.splat.camera import Camera
+from proctor.sim.splat.camera import PinholeCamera
 from proctor.sim.splat.gaussians import Gaussians
 from proctor.sim.splat.rendering import open_renderer
-from proctor.sim.splat.scene.frame import Frame
+from proctor.sim.splat.scene.frame import SceneFrame
 from proctor.sim.splat.scene.ground import Cells, Grid
 
 _LONGER_SIDE_PX = 1200
@@ -33,7 +33,7 @@ class Overhead:
         return marked_cells[grid.cells(self.grid.centres_m())]
 
 
-def look_down(gaussians: Gaussians, frame: Frame) -> Overhead:
+def look_down(gaussians: Gaussians, frame: SceneFrame) -> Overhead:
     """Leaves out the sky, and any Gaussian wide enough to veil the picture."""
     sides = np.subtract(frame.high, frame.low)
     px_per_unit = _LONGER_SIDE_PX / sides[:2].max()
@@ -42,7 +42,7 @@ def look_down(gaussians: Gaussians, frame: Frame) -> Overhead:
     (left_m, near_m, bottom_m), (*_, top_m) = frame.box_m.tolist()
     middle_m = left_m + width * pixel_m / 2, near_m + height * pixel_m / 2
     eye, target = frame.to_file([(*middle_m, top_m), (*middle_m, bottom_m)])
-    camera = Camera.parallel(eye, target, frame.axes[1], px_per_unit=px_per_unit, size=(width, height))
+    camera = PinholeCamera.parallel(eye, target, frame.axes[1], px_per_unit=px_per_unit, size=(width, height))
     narrow = gaussians.scales.max(axis=1) < _WIDEST_SHARE * sides[:2].max()
     renderer = open_renderer(replace(gaussians, opacities=gaussians.opacities * narrow))
     (view,) = renderer.render([replace(camera, near=1e-6 * sides[2], far=sides[2])], _EMPTY)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, get_args
 
-from proctor.core.travel import Place
-from proctor.sim.splat.walking.places import heading_deg, turned
+from proctor.core.navigation import Pose2D
+from proctor.sim.splat.walking.geometry import heading_deg, turned
 
 if TYPE_CHECKING:
     from proctor.sim.splat.walking.area import Area
@@ -28,7 +28,7 @@ class Action:
         return f"{self.name} {round(self.amount, 2):g} {'deg' if self.name in TURNS else 'm'}"
 
 
-def carry_out(area: "Area", place: Place, action: Action) -> tuple[Place, bool]:
+def carry_out(area: "Area", place: Pose2D, action: Action) -> tuple[Pose2D, bool]:
     """Where it ends, and whether an obstacle cut it short."""
     if action.name in STEPS_DEG:
         return area.advance(place, heading_deg(place) + STEPS_DEG[action.name], action.amount)

@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
 from proctor.sim.splat.scene.ground import Cells, Grid
-from proctor.sim.splat.walking.places import apart_m, length_m, moved
+from proctor.sim.splat.walking.geometry import apart_m, length_m, moved
 from proctor.sim.splat.walking.sightlines import CORNER_GAP, corners_in_reach, free_share
 
 type Point = tuple[float, float]
@@ -33,15 +33,15 @@ class Area:
         self._corners = _corners(self._free)
         self._onward = cache(lambda corner: self._in_reach(*self._corners[corner].tolist()))
 
-    def holds(self, place: Place) -> bool:
+    def holds(self, place: Pose2D) -> bool:
         (x, y), (rows, columns) = self._point(place), self._free.shape
         return 0 <= x < columns and 0 <= y < rows and bool(self._free[int(y), int(x)])
 
-    def is_clear(self, start: Place, end: Place) -> bool:
+    def is_clear(self, start: Pose2D, end: Pose2D) -> bool:
         """Whether a body can go straight from one to the other."""
         return self.holds(start) and free_share(self._free, *self._point(start), *self._point(end)) == 1
 
-    def advance(self, start: Place, bearing_deg: float, metres: float) -> tuple[Place, bool]:
+    def advance(self, start: Pose2D, bearing_deg: float, metres: float) -> tuple[Pose2D, bool]:
         """Where a straight move ends, and whether it was blocked. The body does not slide or turn."""
         end = moved(start, bearing_deg, metres)
         share = free_share(self._free, *self._inside(start), *self._point(end))
@@ -50,7 +50,7 @@ class Area:
         end = moved(start, bearing_deg, max(0, share * metres - _STOP_SHORT_M))
         return end if self.holds(end) else start, True
 
-    def slide(self, contact: Place, bearing_deg: float, metres: float) -> Place:
+    def slide(self, contact: Pose2D, bearing_deg: float, metres: float) -> Pose2D:
         """What remains of a blocked move, along the nearest direction that is clear and leads onward."""
         for off_deg in _SLIDES_DEG:
             end = moved(contact, bearing_deg + off_deg, metres * math.cos(math.radians(off_deg)))
@@ -58,23 +58,23 @@ class Area:
                 return end
         return contact
 
-    def distance_m(self, start: Place, goal: Place) -> float:
+    def distance_m(self, start: Pose2D, goal: Pose2D) -> float:
         """By the shortest route."""
         return length_m(self.route(start, goal))
 
-    def route(self, start: Place, goal: Place) -> tuple[Place, ...]:
+    def route(self, start: Pose2D, goal: Pose2D) -> tuple[Pose2D, ...]:
         """The start, each bend and the goal of the shortest route. Bends have no heading."""
         first, last = self._inside(start), self._inside(goal)
         if free_share(self._free, *first, *last) == 1:
             return start, goal
         bends_m = self._corners[self._bends(first, last), :2] * self._cell_m + self._corner_m
-        return start, *(Place(x_m=x, y_m=y) for x, y in bends_m.tolist()), goal
+        return start, *(Pose2D(x_m=x, y_m=y) for x, y in bends_m.tolist()), goal
 
-    def rest_of(self, route: Sequence[Place]) -> Callable[[Place], float]:
+    def rest_of(self, route: Sequence[Pose2D]) -> Callable[[Pose2D], float]:
         """A quick `distance_m` to the route's end, for places near it: by the best bend in plain sight."""
         onward_m = [length_m(route[number:]) for number in range(len(route))]
 
-        def rest_m(place: Place) -> float:
+        def rest_m(place: Pose2D) -> float:
             ways = sorted((apart_m(place, bend) + onward_m[index], index) for index, bend in enumerate(route))
             return next((metres for metres, index in ways if self.is_clear(place, route[index])), math.inf)
 
@@ -111,10 +111,10 @@ class Area:
         found = corners_in_reach(self._free, self._corners, x, y, slant)
         return found, np.hypot(*(self._corners[found, :2] - (x, y)).T)
 
-    def _point(self, place: Place) -> Point:
+    def _point(self, place: Pose2D) -> Point:
         return (place.x_m - self._corner_m[0]) / self._cell_m, (place.y_m - self._corner_m[1]) / self._cell_m
 
-    def _inside(self, place: Place) -> Point:
+    def _inside(self, place: Pose2D) -> Point:
         if not self.holds(place):
             raise ValueError(f"{place} is not walkable.")
         return self._point(place)

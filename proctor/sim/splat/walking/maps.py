@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from proctor.core.travel import Place
-from proctor.sim.splat.walking.places import heading_deg, moved
+from proctor.core.navigation import Pose2D
+from proctor.sim.splat.walking.geometry import heading_deg, moved
 from proctor.sim.splat.walking.site import Site
 
 _MARKS_ACROSS = 40
@@ -31,36 +31,36 @@ class BirdsEye:
         extent_m = west, west + columns * grid.cell_m, south, south + rows * grid.cell_m
         return cls(Image.fromarray(site.overhead.pixels[::-1]), extent_m)
 
-    def around(self, places: Sequence[Place], margin_m: float, side_px: int) -> Self:
+    def around(self, places: Sequence[Pose2D], margin_m: float, side_px: int) -> Self:
         """A new, square picture that holds the places. It is grey beyond the site."""
         points = np.array([(place.x_m, place.y_m) for place in places])
         x_m, y_m = ((points.min(axis=0) + points.max(axis=0)) / 2).tolist()
         half_m = float(np.ptp(points, axis=0).max()) / 2 + margin_m
         west, east, south, north = x_m - half_m, x_m + half_m, y_m - half_m, y_m + half_m
-        box = *self.pixel(Place(x_m=west, y_m=north)), *self.pixel(Place(x_m=east, y_m=south))
+        box = *self.pixel(Pose2D(x_m=west, y_m=north)), *self.pixel(Pose2D(x_m=east, y_m=south))
         image = self.image.transform(
             (side_px, side_px), Image.Transform.EXTENT, box, Image.Resampling.BICUBIC, fillcolor="#d9d9d9"
         )
         return type(self)(image, (west, east, south, north))
 
-    def pixel(self, place: Place) -> tuple[float, float]:
+    def pixel(self, place: Pose2D) -> tuple[float, float]:
         """Its column and row."""
         west, east, south, north = self.extent_m
         across, down = (place.x_m - west) / (east - west), (north - place.y_m) / (north - south)
         return across * self.image.width, down * self.image.height
 
-    def line(self, route: Sequence[Place], colour: str) -> None:
+    def line(self, route: Sequence[Pose2D], colour: str) -> None:
         points = [self.pixel(place) for place in route]
         for fill, share in ((_OUTLINE, 0.6), (colour, 0.35)):
             ImageDraw.Draw(self.image).line(points, fill, max(1, round(share * self._mark_px)), "curve")
 
-    def dot(self, place: Place, colour: str, label: str = "") -> None:
+    def dot(self, place: Pose2D, colour: str, label: str = "") -> None:
         """The label is a letter or a digit."""
         pen, centre = ImageDraw.Draw(self.image), self.pixel(place)
         pen.circle(centre, self._mark_px, colour, _OUTLINE, 2)
         pen.text(centre, label, _OUTLINE, ImageFont.load_default(1.4 * self._mark_px), "mm")
 
-    def arrow(self, place: Place, colour: str) -> None:
+    def arrow(self, place: Pose2D, colour: str) -> None:
         """It points along the place's heading."""
         mark_m = (self.extent_m[1] - self.extent_m[0]) / _MARKS_ACROSS
         shape = ((0, 2.3), (140, 1.3), (180, 0.45), (220, 1.3))

@@ -10,16 +10,16 @@ import numpy as np
 from scipy import ndimage
 
 from proctor.core.errors import ProctorError
-from proctor.core.files import typed_path
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
+from proctor.core.utils.files import typed_path
 from proctor.sim.splat.campus.planning import plan_campus
 from proctor.sim.splat.extra import require_splat_extra
 from proctor.sim.splat.rendering import Renderer, open_renderer
-from proctor.sim.splat.scene.folder import RECORD, Scene, load_scene, read_record
-from proctor.sim.splat.scene.frame import Frame
-from proctor.sim.splat.scene.levelling import find_body
+from proctor.sim.splat.scene.folder import RECORD, PreparedScene, load_scene, read_record
+from proctor.sim.splat.scene.frame import SceneFrame
+from proctor.sim.splat.scene.levelling import find_core
 from proctor.sim.splat.scene.overhead import Overhead, look_down
-from proctor.sim.splat.scene.survey import survey
+from proctor.sim.splat.scene.traversability import find_traversability
 from proctor.sim.splat.source import CampusSource, source_of
 
 _LOADING = threading.RLock()
@@ -30,7 +30,7 @@ _SITES_KEPT = 3
 class Landmark:
     name: str
     looks: str
-    centre: Place
+    centre: Pose2D
     radius_m: float
     """Half its longer side."""
 
@@ -38,7 +38,7 @@ class Landmark:
 class Site:
     """Threads may share it."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: PreparedScene) -> None:
         from proctor.sim.splat.walking.area import Area
 
         self.scene = scene
@@ -63,28 +63,28 @@ class Site:
         if not isinstance(source, CampusSource):
             return ()
         return tuple(
-            Landmark(landmark.name, landmark.looks, Place(x_m=x_m, y_m=y_m), radius * frame.metres_per_unit)
+            Landmark(landmark.name, landmark.looks, Pose2D(x_m=x_m, y_m=y_m), radius * frame.metres_per_unit)
             for landmark in plan_campus(source.seed).landmarks
             for x_m, y_m, _ in [frame.to_world((*landmark.centre, 0)).tolist()]
             for radius in [max(landmark.solids[0].size_m) / 2]
         )
 
-    def ground_height_m(self, place: Place) -> float:
+    def ground_height_m(self, place: Pose2D) -> float:
         grid = self.scene.ground.grid
         column, row = np.subtract((place.x_m, place.y_m), grid.corner_m) / grid.cell_m - 0.5
         heights_m = self.scene.ground.height_m
         return float(ndimage.map_coordinates(heights_m, [[row], [column]], order=1, mode="nearest")[0])
 
-    def is_trusted(self, place: Place) -> bool:
+    def is_trusted(self, place: Pose2D) -> bool:
         """Whether the ground there is walkable and well reconstructed."""
         ground = self.scene.ground
         return bool(ground.trusted[ground.grid.cells((place.x_m, place.y_m))])
 
-    def random_place(self, rng: np.random.Generator) -> Place:
+    def random_place(self, rng: np.random.Generator) -> Pose2D:
         """Uniform over the well-reconstructed ground and over headings. It is round to 1 cm and 1 degree."""
         grid, cell = self.scene.ground.grid, self._trusted_cells[rng.integers(len(self._trusted_cells))]
         x_m, y_m = ((cell[::-1] + rng.uniform(0.1, 0.9, 2)) * grid.cell_m + grid.corner_m).round(2).tolist()
-        return Place(x_m=x_m, y_m=y_m, heading_deg=int(rng.integers(360)))
+        return Pose2D(x_m=x_m, y_m=y_m, heading_deg=int(rng.integers(360)))
 
 
 def open_site(setting: str) -> Site:
@@ -147,11 +147,11 @@ def _load(where: CampusSource | Path, _fingerprint: str) -> Site:
     return Site(scene)
 
 
-def _surveyed(source: CampusSource) -> Scene:
+def _surveyed(source: CampusSource) -> PreparedScene:
     """As `proctor splat prepare campus` does it: from the Gaussians, and never from the layout."""
     gaussians = source.load().gaussians
-    frame = Frame.around(find_body(gaussians).points, source.up, across_m=1)
+    frame = SceneFrame.around(find_core(gaussians).points, source.up, across_m=1)
     frame = frame.model_copy(update={"metres_per_unit": 1.0})
-    found = survey(gaussians, frame)
+    found = find_traversability(gaussians, frame)
     unpainted = np.zeros_like(found.clear)
-    return Scene(source, gaussians, frame, found.ground(unpainted, unpainted))
+    return PreparedScene(source, gaussians, frame, found.ground(unpainted, unpainted))

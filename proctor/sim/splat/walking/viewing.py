@@ -10,11 +10,11 @@ from PIL import Image
 from pydantic import Field, PositiveFloat
 
 from proctor.core.chat import Picture
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
 from proctor.core.values import Frozen
-from proctor.sim.splat.camera import Camera
-from proctor.sim.splat.rendering import View
-from proctor.sim.splat.walking.places import heading_deg
+from proctor.sim.splat.camera import PinholeCamera
+from proctor.sim.splat.rendering import RenderedView
+from proctor.sim.splat.walking.geometry import heading_deg
 from proctor.sim.splat.walking.site import Site
 
 type Share = Annotated[float, Field(ge=0, le=1)]
@@ -54,7 +54,7 @@ class Viewer:
     optics: Optics = Optics()  # noqa: RUF009
     device: str = "cpu"
 
-    def camera(self, place: Place) -> Camera:
+    def camera(self, place: Pose2D) -> PinholeCamera:
         """In the file's own frame and units, as the renderer wants it."""
         optics, frame, heading = self.optics, self.site.scene.frame, math.radians(heading_deg(place))
         eye = frame.to_file((place.x_m, place.y_m, self.site.ground_height_m(place) + optics.eye_height_m))
@@ -62,21 +62,21 @@ class Viewer:
         rotation = np.array([(sin, -cos, 0), (0, 0, -1), (cos, sin, 0)]) @ frame.axes
         focal_px = optics.width / 2 / math.tan(math.radians(optics.fov_deg) / 2)
         near = optics.near_m / frame.metres_per_unit
-        return Camera(eye, rotation, focal_px, optics.width, optics.height, near=near)
+        return PinholeCamera(eye, rotation, focal_px, optics.width, optics.height, near=near)
 
-    def render(self, cameras: Sequence[Camera]) -> list[View]:
+    def render(self, cameras: Sequence[PinholeCamera]) -> list[RenderedView]:
         """Over the scene's own background. Depths are in the file's units, as the cameras are."""
         return self.site.renderer(self.device).render(cameras, self.site.scene.source.background)
 
-    def views(self, places: Sequence[Place]) -> list[View]:
+    def views(self, places: Sequence[Pose2D]) -> list[RenderedView]:
         """Depths are in metres."""
         views = self.render([self.camera(place) for place in places])
         return [replace(view, depth=view.depth * self.site.scene.frame.metres_per_unit) for view in views]
 
-    def pictures(self, places: Sequence[Place]) -> list[Picture]:
+    def pictures(self, places: Sequence[Pose2D]) -> list[Picture]:
         return [Picture.of(Image.fromarray(view.pixels())) for view in self.views(places)]
 
-    def is_well_reconstructed(self, place: Place, test: ViewTest = ViewTest()) -> bool:  # noqa: B008
+    def is_well_reconstructed(self, place: Pose2D, test: ViewTest = ViewTest()) -> bool:  # noqa: B008
         """Judged by a glance at what is near."""
         if not self.site.is_trusted(place):
             return False
@@ -89,7 +89,7 @@ class Viewer:
         close = (covered & (view.depth * metres_per_unit < test.close_m))[falls < 0]
         return bool(missing.sum() <= test.most_missing * missing.size and close.mean() <= test.most_close)
 
-    def variety(self, place: Place) -> float:
+    def variety(self, place: Pose2D) -> float:
         """The share of the view's upper half that differs in colour from what stands beside it.
 
         A hedge, a wall or the sky looks the same from many places, and has none.
@@ -101,7 +101,7 @@ class Viewer:
         gaps = (abs(row - np.median(row, axis=0)).max(axis=1) for row in rows if len(row))
         return sum(int((gap > _OTHER_COLOUR).sum()) for gap in gaps) / (upper * glance.width)
 
-    def _glance(self, place: Place) -> Camera:
+    def _glance(self, place: Pose2D) -> PinholeCamera:
         """For a small picture. The CPU draws those, so no plan depends on the device."""
         camera = self.camera(place)
         shrink = _GLANCE_PX / camera.width

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from proctor.eval_protocols.campus.qa.questions import Version
-from proctor.eval_protocols.campus.qa.scout import Scout
 from proctor.eval_protocols.campus.qa.templates import (
     consistency,
     foresight,
@@ -15,13 +14,14 @@ from proctor.eval_protocols.campus.qa.templates import (
     metric,
     planning,
 )
+from proctor.eval_protocols.campus.qa.visibility import VisibilityChecker
 
 
 @dataclass(frozen=True)
 class Template:
     capability: str
     options: int
-    draft: Callable[[Scout, np.random.Generator], list[Version]]
+    draft: Callable[[VisibilityChecker, np.random.Generator], list[Version]]
     """At a random place, with a version for each option. It raises `UnfitError` more often than not."""
 
 

@@ -4,15 +4,15 @@ from itertools import permutations
 
 import numpy as np
 
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
 from proctor.eval_protocols.campus.qa.moves import offsets_from, points_at, route, spot_at, steps, turns
 from proctor.eval_protocols.campus.qa.questions import Figure, Mark, Version, frames
-from proctor.eval_protocols.campus.qa.scout import Scout, first, require
+from proctor.eval_protocols.campus.qa.visibility import VisibilityChecker, first, require
 from proctor.sim.splat.walking.actions import Action
-from proctor.sim.splat.walking.places import turned
+from proctor.sim.splat.walking.geometry import turned
 
 
-def frame_order(scout: Scout, rng: np.random.Generator) -> list[Version]:
+def frame_order(scout: VisibilityChecker, rng: np.random.Generator) -> list[Version]:
     """The head turns at random, so the frames that look most alike need not be neighbours in time."""
     design = scout.design
     start, *later = route(scout.site.random_place(rng), [Action("forward", design.step_m)] * 3)
@@ -34,7 +34,7 @@ def frame_order(scout: Scout, rng: np.random.Generator) -> list[Version]:
     return versions
 
 
-def same_spot(scout: Scout, rng: np.random.Generator) -> list[Version]:
+def same_spot(scout: VisibilityChecker, rng: np.random.Generator) -> list[Version]:
     plan = steps(scout.design.step_m)[rng.integers(4)], turns(scout.design.turn_deg)[rng.integers(2)]
     start, between, end = route(scout.site.random_place(rng), plan)
     scout.walk([start, between])
@@ -52,7 +52,9 @@ def same_spot(scout: Scout, rng: np.random.Generator) -> list[Version]:
     ]
 
 
-def _spots_seen_twice(scout: Scout, rng: np.random.Generator, start: Place, end: Place) -> list[Place]:
+def _spots_seen_twice(
+    scout: VisibilityChecker, rng: np.random.Generator, start: Pose2D, end: Pose2D
+) -> list[Pose2D]:
     from_start = scout.spots_ahead(rng)
     from_end = offsets_from(end, points_at(start, from_start))
     fit = scout.open_ground(start, from_start) & scout.open_ground(end, from_end)

@@ -4,7 +4,7 @@ import numpy as np
 
 from proctor.eval_protocols.campus.qa.moves import in_words, polar, route, spot_at, steps, turn, turns
 from proctor.eval_protocols.campus.qa.questions import Figure, Version, marked_view
-from proctor.eval_protocols.campus.qa.scout import Scout, require
+from proctor.eval_protocols.campus.qa.visibility import VisibilityChecker, require
 from proctor.sim.splat.walking.actions import Action
 
 _QUARTERS_DEG = {
@@ -15,7 +15,7 @@ _QUARTERS_DEG = {
 }
 
 
-def next_view(scout: Scout, rng: np.random.Generator) -> list[Version]:
+def next_view(scout: VisibilityChecker, rng: np.random.Generator) -> list[Version]:
     """Two opposite steps, each with either turn: every outcome is as far from the start as the others."""
     start, first = scout.site.random_place(rng), 2 * int(rng.integers(2))
     opposites = steps(scout.design.step_m)[first : first + 2]
@@ -34,7 +34,7 @@ def next_view(scout: Scout, rng: np.random.Generator) -> list[Version]:
     ]
 
 
-def marker_bearing(scout: Scout, rng: np.random.Generator) -> list[Version]:
+def marker_bearing(scout: VisibilityChecker, rng: np.random.Generator) -> list[Version]:
     start, ahead_m = scout.site.random_place(rng), scout.design.approach_m
     left_deg = float(rng.choice([90, -90, 180]))
     plan = Action("forward", ahead_m), turn(left_deg)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
 from proctor.eval_protocols.campus.qa.moves import polar, route, spot_at
 from proctor.eval_protocols.campus.qa.questions import Version, frames, marked_view
-from proctor.eval_protocols.campus.qa.scout import CANDIDATES, Scout, first
+from proctor.eval_protocols.campus.qa.visibility import CANDIDATES, VisibilityChecker, first
 from proctor.sim.splat.walking.actions import Action
 
 
-def marker_distance(scout: Scout, rng: np.random.Generator) -> list[Version]:
+def marker_distance(scout: VisibilityChecker, rng: np.random.Generator) -> list[Version]:
     start, ladder = scout.site.random_place(rng), _ladder(scout, rng, scout.design.least_distance_m, 4)
     arcs = (polar(metres, scout.bearings_deg(rng)) for metres in ladder)
     spots = [spot_at(start, first(arc, scout.open_ground(start, arc))) for arc in arcs]
@@ -21,7 +21,7 @@ def marker_distance(scout: Scout, rng: np.random.Generator) -> list[Version]:
     ]
 
 
-def distance_walked(scout: Scout, rng: np.random.Generator) -> list[Version]:
+def distance_walked(scout: VisibilityChecker, rng: np.random.Generator) -> list[Version]:
     start, ladder = scout.site.random_place(rng), _ladder(scout, rng, scout.design.least_walk_m, 4)
     routes = [route(start, [Action("forward", metres)]) for metres in ladder]
     scout.branch_out(routes[::-1], to_scale=True)  # The longest is the likeliest to be unfit.
@@ -31,7 +31,7 @@ def distance_walked(scout: Scout, rng: np.random.Generator) -> list[Version]:
     ]
 
 
-def marker_gap(scout: Scout, rng: np.random.Generator) -> list[Version]:
+def marker_gap(scout: VisibilityChecker, rng: np.random.Generator) -> list[Version]:
     start, ladder = scout.site.random_place(rng), _ladder(scout, rng, scout.design.least_gap_m, 5)
     pairs = [_spots_apart(scout, rng, start, metres) for metres in ladder]
     scout.show(scout.look(start), [spot for pair in pairs for spot in pair])
@@ -42,7 +42,9 @@ def marker_gap(scout: Scout, rng: np.random.Generator) -> list[Version]:
     ]
 
 
-def _spots_apart(scout: Scout, rng: np.random.Generator, start: Place, metres: float) -> list[Place]:
+def _spots_apart(
+    scout: VisibilityChecker, rng: np.random.Generator, start: Pose2D, metres: float
+) -> list[Pose2D]:
     geometry, design, ones = scout.geometry, scout.design, scout.spots_ahead(rng)
     others = ones + polar(metres, rng.uniform(0, 360, CANDIDATES))
     seeming_m = abs(geometry.apparent(start, ones) - geometry.apparent(start, others))
@@ -52,7 +54,7 @@ def _spots_apart(scout: Scout, rng: np.random.Generator, start: Place, metres: f
     return [spot_at(start, first(ends, fit)) for ends in (ones, others)]
 
 
-def _ladder(scout: Scout, rng: np.random.Generator, least_m: float, rungs: int) -> list[float]:
+def _ladder(scout: VisibilityChecker, rng: np.random.Generator, least_m: float, rungs: int) -> list[float]:
     """It starts up to half a rung above its least, so that the options vary among questions."""
     powers = np.arange(rungs) + rng.uniform(0, 0.5)
     return [round(metres, 1) for metres in (least_m * scout.design.option_ratio**powers).tolist()]

@@ -5,17 +5,17 @@ from itertools import product
 
 import numpy as np
 
-from proctor.core.travel import Place
+from proctor.core.navigation import Pose2D
 from proctor.eval_protocols.campus.qa.moves import in_words, points_at, polar, route, spot_at, turn
 from proctor.eval_protocols.campus.qa.questions import Figure, Mark, Version, marked_view
-from proctor.eval_protocols.campus.qa.scout import Scout, UnfitError, first
+from proctor.eval_protocols.campus.qa.visibility import UnfitError, VisibilityChecker, first
 from proctor.sim.splat.walking.actions import Action
 
 _PLANS_DRAWN = 1000
 _STARTS_DRAWN = 100
 
 
-def reach_marker(scout: Scout, rng: np.random.Generator) -> list[Version]:
+def reach_marker(scout: VisibilityChecker, rng: np.random.Generator) -> list[Version]:
     """The plans end near and far, to the left and to the right. A plan's first turn may be either way."""
     design = scout.design
     start, longest_m = scout.site.random_place(rng), math.ceil(max(design.goal_distances_m))
@@ -36,7 +36,7 @@ def reach_marker(scout: Scout, rng: np.random.Generator) -> list[Version]:
     return versions
 
 
-def detour(scout: Scout, rng: np.random.Generator) -> list[Version]:
+def detour(scout: VisibilityChecker, rng: np.random.Generator) -> list[Version]:
     """Two plans end at the goal, as mirror images, and one of those is blocked. The others end far away."""
     leg_m = float(rng.choice(scout.design.detour_legs_m))
     swerve_deg = int(rng.choice(scout.design.detour_swerves_deg))
@@ -63,8 +63,8 @@ def _two_legs(swings_deg: list[float], legs_m: list[float]) -> list[Action]:
 
 
 def _beside_an_obstacle(
-    scout: Scout, rng: np.random.Generator, leg_m: float, bearing_deg: float, swerve_deg: float
-) -> Place:
+    scout: VisibilityChecker, rng: np.random.Generator, leg_m: float, bearing_deg: float, swerve_deg: float
+) -> Pose2D:
     """A start from which this swerve is well clear, and the opposite one runs well into an obstacle."""
     along = np.linspace(0, leg_m, round(leg_m * 10))
     ways = [

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from typing import get_args
 
-from proctor.core.sheets import spelling_key
 from proctor.core.tabletop import State
+from proctor.core.utils.spreadsheets import spelling_key
 
 UNITS_M = {
     spelling: metres

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
-from proctor.core.files import read_yaml
-from proctor.core.sheets import normalise, read_sheet, spelling_key
 from proctor.core.tabletop import Item, State, Table
+from proctor.core.utils.files import read_yaml
+from proctor.core.utils.spreadsheets import normalise, read_sheet, spelling_key
 from proctor.eval_protocols.spa_bench.planning.household import cells
 
 MAX_ROWS = 200

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from proctor.core.errors import ProctorError
-from proctor.core.files import typed_path
 from proctor.core.tabletop import Item
+from proctor.core.utils.files import typed_path
 from proctor.eval_protocols.spa_bench.planning.design import Condition, Definition, Design
 from proctor.eval_protocols.spa_bench.planning.families import families
-from proctor.eval_protocols.spa_bench.planning.household import casting
-from proctor.eval_protocols.spa_bench.planning.household.casting import Cast
+from proctor.eval_protocols.spa_bench.planning.household import object_selection
 from proctor.eval_protocols.spa_bench.planning.household.inventory import read_inventory
+from proctor.eval_protocols.spa_bench.planning.household.object_selection import ObjectSelection
 from proctor.eval_protocols.spa_bench.planning.tasks import TASKS
 from proctor.eval_protocols.spa_bench.planning.tasks.base import Task
 from proctor.eval_protocols.spa_bench.planning.trials import NoLayoutError, draw_trials
@@ -41,7 +41,7 @@ def resolve_inventory[D: Design](design: D) -> D:
     if design.inventory is None:
         return design
     items, notes = read_inventory(typed_path(design.inventory), design.table)
-    items = casting.with_own_categories(items)
+    items = object_selection.with_own_categories(items)
     if design.inventory_notes and design.objects == tuple(items):
         return design.model_copy(update={"inventory": None})  # A study resumed with the list that it froze.
     tasks = _Proposal(design.model_copy(update={"objects": tuple(items)})).tasks()
@@ -79,19 +79,19 @@ class _Proposal:
                 tasks[name] = self._with_guests(task, model)
         return tasks
 
-    def _casts(self, name: str) -> list[Cast]:
+    def _casts(self, name: str) -> list[ObjectSelection]:
         match name:
             case "object_state":
-                pairs = casting.state_pairs(self._pool)
-                return casting.from_pairs(pairs[:-1]) + casting.from_pairs(pairs)[:1]
+                pairs = object_selection.state_pairs(self._pool)
+                return object_selection.from_pairs(pairs[:-1]) + object_selection.from_pairs(pairs)[:1]
             case "referential_description":
-                pairs = casting.named_pairs(self._pool)
-                return casting.from_pairs(pairs[:-1]) or casting.from_pairs(pairs)
+                pairs = object_selection.named_pairs(self._pool)
+                return object_selection.from_pairs(pairs[:-1]) or object_selection.from_pairs(pairs)
             case "relative_size":
-                return casting.size_ladders(self._pool, self._design)
-        return casting.singles(self._pool, self._uses.__getitem__, 2 if name == "counting" else 3)
+                return object_selection.size_ladders(self._pool, self._design)
+        return object_selection.singles(self._pool, self._uses.__getitem__, 2 if name == "counting" else 3)
 
-    def _task(self, name: str, model: Definition, cast: Cast) -> Task:
+    def _task(self, name: str, model: Definition, cast: ObjectSelection) -> Task:
         counts = {key: count for key, count in model.counts.items() if key not in _GUEST_CONDITIONS}
         changes = {"objects": tuple(item.id for item in cast), "guests": (), "counts": counts}
         task = TASKS[name](name, model.model_copy(update=changes), self._design)
@@ -108,12 +108,18 @@ class _Proposal:
         others = [item for item in self._pool if item not in task.objects and bool(self._uses[item]) != novel]
         if task.name in ("object_state", "referential_description"):
             pairs = (
-                casting.state_pairs(others) if task.name == "object_state" else casting.named_pairs(others)
+                object_selection.state_pairs(others)
+                if task.name == "object_state"
+                else object_selection.named_pairs(others)
             )
-            casts = [pair for pair in pairs if not casting.pairs_clash(pair, tuple(task.objects))]
+            casts = [pair for pair in pairs if not object_selection.pairs_clash(pair, tuple(task.objects))]
         else:
-            small = casting.smallest_first(others)
-            casts = [(item,) for item in small if not any(casting.confusable(item, o) for o in task.objects)]
+            small = object_selection.smallest_first(others)
+            casts = [
+                (item,)
+                for item in small
+                if not any(object_selection.confusable(item, o) for o in task.objects)
+            ]
         counts = model.counts
         hosts = [_changed(task, guests=tuple(item.id for item in cast), counts=counts) for cast in casts]
         hosts = sorted(filter(_guest_roles, hosts), key=_guest_roles, reverse=True)[:_GUESTS_TRIED]

@@ -15,7 +15,7 @@ from proctor.study.matrix import Cell
 
 
 @dataclass(frozen=True)
-class Case:
+class TaskCase:
     """A question about a scene."""
 
     question: Question
@@ -26,7 +26,7 @@ class Case:
     """The guest's."""
 
 
-type Draw = Callable[[int, Random], Sequence[Case]]
+type Draw = Callable[[int, Random], Sequence[TaskCase]]
 """Draws one scene's cases. The number counts up with each use, for choices that should take turns."""
 
 
@@ -94,13 +94,13 @@ class Task(ABC):
         return concept
 
     @abstractmethod
-    def spatial(self, cell: Cell, turn: int, rng: Random) -> Sequence[Case]:
+    def spatial(self, cell: Cell, turn: int, rng: Random) -> Sequence[TaskCase]:
         """The one case of an ID or OOD scene."""
 
-    def direct(self, case: Case, rng: Random) -> Case:
+    def direct(self, case: TaskCase, rng: Random) -> TaskCase:
         """The control that is matched to an OOD case."""
         assert case.target
-        return Case(ByName(case.target.name), case.placements, case.target)
+        return TaskCase(ByName(case.target.name), case.placements, case.target)
 
     @abstractmethod
     def with_guests(self) -> list[list[Draw]]:
@@ -113,7 +113,7 @@ class Task(ABC):
     def share_a_scene(self, first: Cell, second: Cell) -> bool:
         return False
 
-    def counterfactual(self, cells: Sequence[Cell], turns: Sequence[int], rng: Random) -> Sequence[Case]:
+    def counterfactual(self, cells: Sequence[Cell], turns: Sequence[int], rng: Random) -> Sequence[TaskCase]:
         """One scene's cases for two cells that share a scene: the first cell's, then the second's."""
         raise NotImplementedError
 

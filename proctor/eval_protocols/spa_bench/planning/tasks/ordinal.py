@@ -5,9 +5,9 @@ from functools import partial
 from random import Random
 
 from proctor.core.tabletop import Item, Placement
-from proctor.eval_protocols.spa_bench.planning.layout import Layout
+from proctor.eval_protocols.spa_bench.planning.layout import SceneBuilder
 from proctor.eval_protocols.spa_bench.planning.questions import ByPosition
-from proctor.eval_protocols.spa_bench.planning.tasks.base import Case, Draw, Task
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Draw, Task, TaskCase
 from proctor.study.matrix import Cell
 
 SLOTS = {f"n={length} L{slot}": (length, slot) for length in range(2, 7) for slot in range(1, length + 1)}
@@ -29,7 +29,7 @@ class OrdinalPosition(Task):
         length, slot = SLOTS[concept]
         return f"row of {length}, {_PLACES[slot - 1]} from left"
 
-    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[TaskCase]:
         return self.counterfactual([cell], [turn], rng)
 
     def with_guests(self) -> list[list[Draw]]:
@@ -52,24 +52,24 @@ class OrdinalPosition(Task):
         differ = first.row != second.row and first.column != second.column
         return differ and SLOTS[first.row][0] == SLOTS[second.row][0]
 
-    def counterfactual(self, cells: Sequence[Cell], turns: Sequence[int], rng: Random) -> list[Case]:
+    def counterfactual(self, cells: Sequence[Cell], turns: Sequence[int], rng: Random) -> list[TaskCase]:
         targets = {SLOTS[cell.row][1]: self.arguments[cell.column][0] for cell in cells}
         row = self._row(SLOTS[cells[0].row][0], targets, rng)
         return [
-            Case(_question(cell.row, turn), row, target)
+            TaskCase(_question(cell.row, turn), row, target)
             for cell, turn, target in zip(cells, turns, targets.values(), strict=True)
         ]
 
-    def _draw_guest(self, guest: Item, concept: str, target: Item, turn: int, rng: Random) -> list[Case]:
+    def _draw_guest(self, guest: Item, concept: str, target: Item, turn: int, rng: Random) -> list[TaskCase]:
         length, slot = SLOTS[concept]
         taken = {slot: target}
         if target != guest:
             taken[rng.choice([other for other in range(1, length + 1) if other != slot])] = guest
         role = "target" if target == guest else "distractor"
-        return [Case(_question(concept, turn), self._row(length, taken, rng), target, role)]
+        return [TaskCase(_question(concept, turn), self._row(length, taken, rng), target, role)]
 
-    def _draw_past_the_end(self, length: int, turn: int, rng: Random) -> list[Case]:
-        return [Case(ByPosition(length + 1, "right" if turn % 2 else "left"), self._row(length, {}, rng))]
+    def _draw_past_the_end(self, length: int, turn: int, rng: Random) -> list[TaskCase]:
+        return [TaskCase(ByPosition(length + 1, "right" if turn % 2 else "left"), self._row(length, {}, rng))]
 
     def _row(self, length: int, taken: dict[int, Item], rng: Random) -> tuple[Placement, ...]:
         """Evenly spaced across the table, each item pointing roughly away from the robot."""
@@ -79,7 +79,7 @@ class OrdinalPosition(Task):
         widest_m = sum(sorted(item.size_m[1] for item in items)[-2:]) / 2
         room_m = max(self.table.finger_room_m, self.table.gap_m)
         pitch_m = max(widest_m + room_m, self.design.margins.order_m) + rng.uniform(0.2, 1) * _SLACK_M
-        layout = Layout(self.table, rng)
+        layout = SceneBuilder(self.table, rng)
         x_m, middle_m = rng.uniform(*self.table.reach_m), rng.uniform(-0.5, 0.5) * self.table.reach_m[1]
         for index, item in enumerate(items):
             mark = x_m, middle_m + ((length - 1) / 2 - index) * pitch_m

@@ -8,9 +8,9 @@ from random import Random
 from proctor.core.footprints import Footprint
 from proctor.core.tabletop import Item
 from proctor.eval_protocols.spa_bench.planning.answers import UnfitSceneError, answer
-from proctor.eval_protocols.spa_bench.planning.layout import Layout
+from proctor.eval_protocols.spa_bench.planning.layout import SceneBuilder
 from proctor.eval_protocols.spa_bench.planning.questions import ByReference
-from proctor.eval_protocols.spa_bench.planning.tasks.base import Case, Draw, Task
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Draw, Task, TaskCase
 from proctor.study.matrix import Cell
 
 _FLANKING_TRIES = 8
@@ -26,7 +26,7 @@ class ReferentialDescription(Task):
             raise self.mistake("needs two categories, as one's objects are the other's references. Add one")
         return pairs
 
-    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[TaskCase]:
         return self._draw(self.arguments[cell.column], cell.row, "", turn, rng)
 
     def with_guests(self) -> list[list[Draw]]:
@@ -45,11 +45,11 @@ class ReferentialDescription(Task):
         needed = 2 if relation == "between" else 1
         return others[:needed], others[needed:]
 
-    def _draw(self, pair: Sequence[Item], relation: str, role: str, turn: int, rng: Random) -> list[Case]:
+    def _draw(self, pair: Sequence[Item], relation: str, role: str, turn: int, rng: Random) -> list[TaskCase]:
         references, spare = self._cast(pair, relation, rng)
         distractors = self.some_distractors(spare, rng)
         question = ByReference(pair[0].category, relation, tuple(item.name for item in references))
-        candidates = Layout(self.table, rng).scatter(pair)
+        candidates = SceneBuilder(self.table, rng).scatter(pair)
         # The candidates stand only where either could be the answer. Otherwise the one nearer the middle
         # of the table would more often be the closest, and the one at the edge the furthest.
         scenes = []
@@ -64,13 +64,13 @@ class ReferentialDescription(Task):
                 )
             scenes.append(layout.scatter(distractors).placements)
             answer(question, scenes[-1], self.design)
-        return [Case(question, scenes[turn % 2], pair[turn % 2], role)]
+        return [TaskCase(question, scenes[turn % 2], pair[turn % 2], role)]
 
     def _nearer(self, near: Footprint, far: Footprint, reference: Footprint) -> bool:
         lead_m = math.dist(far.centre, reference.centre) - math.dist(near.centre, reference.centre)
         return lead_m > self.design.margins.distance_m
 
-    def _flank(self, layout: Layout, middle: Footprint, references: list[Item]) -> Layout:
+    def _flank(self, layout: SceneBuilder, middle: Footprint, references: list[Item]) -> SceneBuilder:
         span = middle.width_m / 2 + self.table.gap_m, 2 * self.table.finger_room_m + middle.radius_m
         first, second = ((span[0], span[1] + item.size_m[0] / 2) for item in references)
         for _ in range(_FLANKING_TRIES):
@@ -83,12 +83,12 @@ class ReferentialDescription(Task):
                 continue
         raise UnfitSceneError("there is no room for a reference on each side of the target")
 
-    def _draw_missing(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+    def _draw_missing(self, cell: Cell, turn: int, rng: Random) -> list[TaskCase]:
         """Other objects stand in for the two candidates, so an emptier table is no clue."""
         references, spare = self._cast(self.arguments[cell.column], cell.row, rng)
-        layout = Layout(self.table, rng).scatter(
+        layout = SceneBuilder(self.table, rng).scatter(
             [*references, *spare[:2], *self.some_distractors(spare[2:], rng)]
         )
         return [
-            Case(ByReference(cell.column, cell.row, tuple(r.name for r in references)), layout.placements)
+            TaskCase(ByReference(cell.column, cell.row, tuple(r.name for r in references)), layout.placements)
         ]

@@ -7,13 +7,13 @@ from itertools import combinations
 from random import Random
 from typing import cast
 
+from proctor.arm.tabletop.goals import DIRECTION_VECTORS, Direction
 from proctor.core.footprints import Footprint, edge_gap
 from proctor.core.tabletop import Item
-from proctor.eval_protocols.spa_bench.goals import DIRECTION_VECTORS, Direction
 from proctor.eval_protocols.spa_bench.planning.answers import answer
-from proctor.eval_protocols.spa_bench.planning.layout import Layout
+from proctor.eval_protocols.spa_bench.planning.layout import SceneBuilder
 from proctor.eval_protocols.spa_bench.planning.questions import PlaceBeside
-from proctor.eval_protocols.spa_bench.planning.tasks.base import Case, Draw, Task
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Draw, Task, TaskCase
 from proctor.study.matrix import Cell
 
 OPPOSITES: dict[str, Direction] = {"front": "behind", "behind": "front", "left": "right", "right": "left"}
@@ -31,12 +31,12 @@ class RelationalPlacement(Task):
     def arguments(self) -> dict[str, tuple[Item, ...]]:
         return {pair_name(*pair): pair for pair in combinations(self.objects, 2)}
 
-    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[TaskCase]:
         return self._draw(*self._roles(cell, turn), cell.row, rng)
 
-    def direct(self, case: Case, rng: Random) -> Case:
+    def direct(self, case: TaskCase, rng: Random) -> TaskCase:
         asked = cast(PlaceBeside, case.question)
-        return Case(PlaceBeside(asked.target, asked.reference, None), case.placements, case.target)
+        return TaskCase(PlaceBeside(asked.target, asked.reference, None), case.placements, case.target)
 
     def with_guests(self) -> list[list[Draw]]:
         return [
@@ -51,7 +51,7 @@ class RelationalPlacement(Task):
     def share_a_scene(self, first: Cell, second: Cell) -> bool:
         return first.column == second.column and second.row == OPPOSITES[first.row]
 
-    def counterfactual(self, cells: Sequence[Cell], turns: Sequence[int], rng: Random) -> list[Case]:
+    def counterfactual(self, cells: Sequence[Cell], turns: Sequence[int], rng: Random) -> list[TaskCase]:
         layout = self._apart(*self._roles(cells[0], turns[0]), cells[0].row, rng)
         return [_case(*self._roles(cell, turn), cell.row, layout) for cell in cells for turn in (0, 1)]
 
@@ -59,20 +59,22 @@ class RelationalPlacement(Task):
         pair = self.arguments[cell.column]
         return pair[turn % 2], pair[1 - turn % 2]
 
-    def _draw(self, target: Item, reference: Item, direction: str, rng: Random, role: str = "") -> list[Case]:
+    def _draw(
+        self, target: Item, reference: Item, direction: str, rng: Random, role: str = ""
+    ) -> list[TaskCase]:
         layout = self._apart(target, reference, direction, rng)
         # The opposite side must be free too, or the scene would show which side is meant.
         answer(PlaceBeside(target.name, reference.name, OPPOSITES[direction]), layout.placements, self.design)
         return [_case(target, reference, direction, layout, role)]
 
-    def _draw_guest(self, guest: Item, role: str, direction: str, turn: int, rng: Random) -> list[Case]:
+    def _draw_guest(self, guest: Item, role: str, direction: str, turn: int, rng: Random) -> list[TaskCase]:
         host = rng.choice(self.objects)
         target, reference = (guest, host) if role == "target" else (host, guest)
         return self._draw(target, reference, direction, rng, role)
 
-    def _apart(self, target: Item, reference: Item, direction: str, rng: Random) -> Layout:
+    def _apart(self, target: Item, reference: Item, direction: str, rng: Random) -> SceneBuilder:
         """The target starts too far off to be near, and at right angles to the axis that is asked about."""
-        layout = Layout(self.table, rng).scatter([reference])
+        layout = SceneBuilder(self.table, rng).scatter([reference])
         fixed = layout.shape(reference)
         clear_m = self.design.criteria.edge_gap_m[1] + self.design.margins.relation_m
         radii = clear_m, 1.5 * clear_m + fixed.radius_m + target.size_m[0] / 2
@@ -81,10 +83,10 @@ class RelationalPlacement(Task):
         layout = layout.put(target, where, suits=lambda shape: edge_gap(shape, fixed) >= clear_m)
         return layout.scatter(self._distractors(target, reference, rng))
 
-    def _draw_satisfied(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+    def _draw_satisfied(self, cell: Cell, turn: int, rng: Random) -> list[TaskCase]:
         """The same scene twice: with the target where it is asked for, then as close on the opposite side."""
         target, reference = self._roles(cell, turn)
-        rest = Layout(self.table, rng).scatter([reference, *self._distractors(target, reference, rng)])
+        rest = SceneBuilder(self.table, rng).scatter([reference, *self._distractors(target, reference, rng)])
         fixed = rest.shape(reference)
         least, most = self.design.criteria.edge_gap_m
         margin_m = self.design.margins.relation_m
@@ -103,8 +105,8 @@ class RelationalPlacement(Task):
         return self.some_distractors([item for item in self.objects if item not in (target, reference)], rng)
 
 
-def _case(target: Item, reference: Item, direction: str, layout: Layout, role: str = "") -> Case:
-    return Case(
+def _case(target: Item, reference: Item, direction: str, layout: SceneBuilder, role: str = "") -> TaskCase:
+    return TaskCase(
         PlaceBeside(target.name, reference.name, cast(Direction, direction)), layout.placements, target, role
     )
 

@@ -5,9 +5,9 @@ from random import Random
 
 from proctor.core.tabletop import Item
 from proctor.eval_protocols.spa_bench.planning.answers import clearly_larger
-from proctor.eval_protocols.spa_bench.planning.layout import Layout
+from proctor.eval_protocols.spa_bench.planning.layout import SceneBuilder
 from proctor.eval_protocols.spa_bench.planning.questions import BySize
-from proctor.eval_protocols.spa_bench.planning.tasks.base import Case, Draw, Task
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Draw, Task, TaskCase
 from proctor.study.matrix import Cell
 
 
@@ -17,7 +17,7 @@ class RelativeSize(Task):
     def possible(self, concept: str, argument: str) -> bool:
         return bool(self._beaten(self.arguments[argument][0], concept, self.objects))
 
-    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[TaskCase]:
         return self._draw(self.arguments[cell.column][0], cell.row, None, turn, rng)
 
     def with_guests(self) -> list[list[Draw]]:
@@ -40,10 +40,10 @@ class RelativeSize(Task):
             return [item for item in items if clearly_larger(target, item, self.design)]
         return [item for item in items if clearly_larger(item, target, self.design)]
 
-    def _draw(self, target: Item, extreme: str, guest: Item | None, turn: int, rng: Random) -> list[Case]:
+    def _draw(self, target: Item, extreme: str, guest: Item | None, turn: int, rng: Random) -> list[TaskCase]:
         beaten = self._beaten(target, extreme, self.objects)
         rival = guest or rng.choice(beaten)
         others = self.some_distractors([item for item in beaten if item != rival], rng)
-        layout = Layout(self.table, rng).scatter([target, rival, *others])
+        layout = SceneBuilder(self.table, rng).scatter([target, rival, *others])
         role = "distractor" if guest else "target" if target in self.guests else ""
-        return [Case(BySize(extreme), layout.placements, target, role)]
+        return [TaskCase(BySize(extreme), layout.placements, target, role)]

@@ -6,9 +6,9 @@ from random import Random
 
 from proctor.core.tabletop import Item, Placement
 from proctor.eval_protocols.spa_bench.planning.answers import UnfitSceneError
-from proctor.eval_protocols.spa_bench.planning.layout import Layout
+from proctor.eval_protocols.spa_bench.planning.layout import SceneBuilder
 from proctor.eval_protocols.spa_bench.planning.questions import ByName, ByState
-from proctor.eval_protocols.spa_bench.planning.tasks.base import Case, Draw, Task
+from proctor.eval_protocols.spa_bench.planning.tasks.base import Draw, Task, TaskCase
 from proctor.study.matrix import Cell
 
 OPPOSITES = {"open": "closed", "closed": "open", "upright": "upside-down", "upside-down": "upright"}
@@ -28,10 +28,10 @@ class ObjectState(Task):
     def possible(self, concept: str, argument: str) -> bool:
         return can_differ(self.arguments[argument], concept)
 
-    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+    def spatial(self, cell: Cell, turn: int, rng: Random) -> list[TaskCase]:
         return self._draw(self.arguments[cell.column], cell.row, "", turn, rng)
 
-    def direct(self, case: Case, rng: Random) -> Case:
+    def direct(self, case: TaskCase, rng: Random) -> TaskCase:
         """The rival gives its place and its state to an object of another category."""
         target = case.target
         assert target
@@ -39,14 +39,14 @@ class ObjectState(Task):
         spare = [item for item in self.objects if item not in present]
         if not spare:
             raise UnfitSceneError("no object of another category is left to replace the rival")
-        layout = Layout(self.table, rng)
+        layout = SceneBuilder(self.table, rng)
         for each in case.placements:
             if each.item.category == target.category and each.item != target:
                 each = _posed(
                     each.model_copy(update={"item": rng.choice(spare)}), each.closed, each.upside_down
                 )
             layout = layout.add(each)
-        return Case(ByName(target.name), layout.placements, target)
+        return TaskCase(ByName(target.name), layout.placements, target)
 
     def with_guests(self) -> list[list[Draw]]:
         return [
@@ -61,16 +61,16 @@ class ObjectState(Task):
     def without_intervention(self) -> list[list[Draw]]:
         return [[partial(self._draw_none, cell) for cell in self.observed]]
 
-    def _draw(self, pair: Sequence[Item], state: str, role: str, turn: int, rng: Random) -> list[Case]:
+    def _draw(self, pair: Sequence[Item], state: str, role: str, turn: int, rng: Random) -> list[TaskCase]:
         target, rival = pair[turn % 2], pair[1 - turn % 2]
         states = {target: state, rival: OPPOSITES[state]}
         states |= {item: rng.choice((state, OPPOSITES[state])) for item in self._distractors(pair, rng)}
-        return [Case(ByState(target.category, state), self._scene(states, rng), target, role)]
+        return [TaskCase(ByState(target.category, state), self._scene(states, rng), target, role)]
 
-    def _draw_none(self, cell: Cell, turn: int, rng: Random) -> list[Case]:
+    def _draw_none(self, cell: Cell, turn: int, rng: Random) -> list[TaskCase]:
         pair = self.arguments[cell.column]
         states = dict.fromkeys([*pair, *self._distractors(pair, rng)], OPPOSITES[cell.row])
-        return [Case(ByState(cell.column, cell.row), self._scene(states, rng))]
+        return [TaskCase(ByState(cell.column, cell.row), self._scene(states, rng))]
 
     def _distractors(self, pair: Sequence[Item], rng: Random) -> list[Item]:
         """One other object always stays off the table, for the direct control."""
@@ -83,7 +83,7 @@ class ObjectState(Task):
         closed = {"open": False, "closed": True, "upright": lids_on, "upside-down": lids_on}
         return tuple(
             _posed(each, closed[states[each.item]], states[each.item] == "upside-down")
-            for each in Layout(self.table, rng).scatter(list(states)).placements
+            for each in SceneBuilder(self.table, rng).scatter(list(states)).placements
         )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.sim.splat.camera import Camera
+from proctor.sim.splat.camera import PinholeCamera
 from proctor.sim.splat.rendering.raster.lanes import WIDTH, Floats, Ints, Lanes, aligned, kernel, load
 
 BLUR_PX2 = 0.3
@@ -38,7 +38,7 @@ class Lens(NamedTuple):
     orthographic: bool
 
     @classmethod
-    def of(cls, camera: Camera) -> Self:
+    def of(cls, camera: PinholeCamera) -> Self:
         eye = camera.eye.astype(np.float32)
         vectors = np.array([eye, camera.eye - eye, *camera.rotation], np.float32)
         eye3, remainder, right, down, forward = ((x, y, z) for x, y, z in vectors)

@@ -1,0 +1,168 @@
+"""Admitting and opening the agents of a protocol that has no arm: the baselines, and models."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+from proctor.agents.models import ModelUnusableError, make_model, open_model
+from proctor.agents.prompts import PROMPT_KEYS, PromptConfig, frozen_prompt_config
+from proctor.core import registry
+from proctor.core.chat import Model, Reply
+from proctor.core.errors import FaultError, ProctorError
+from proctor.core.utils.files import read_yaml
+from proctor.engine.config import NO_RIG, Component, StudyConfig
+from proctor.engine.protocol import Outcome
+from proctor.policies.api_keys import JUDGE, credentials_of, refuse_a_stored_judge
+from proctor.policies.model_kinds import model_kind, model_kinds, model_settings
+from proctor.study.records import PolicyEntry, Recording, Trial, Void
+
+ORACLE, RANDOM = "oracle", "random"
+
+
+@dataclass(frozen=True)
+class TokenEstimate:
+    """What one attempt asks of a model."""
+
+    calls: float
+    """For an agent that makes its way well."""
+    most_calls: int
+    characters: float
+    """Of all the text in a call part-way through: the prompt, the task and the history."""
+    pictures: tuple[tuple[int, int], ...]
+    """The width and height of each picture in that call."""
+    reply_characters: float
+
+
+@runtime_checkable
+class AsksModels(Protocol):
+    """A protocol that lets `plan` estimate tokens."""
+
+    def demand(self, trial: Trial, brief: PromptConfig) -> TokenEstimate: ...
+
+
+def without_a_rig(config: StudyConfig) -> StudyConfig:
+    """The config to freeze for a protocol that has no arm, and judges by itself."""
+    if config.rig.name not in ("twin", NO_RIG):
+        raise ProctorError(f"protocol={config.protocol.name} uses no rig. Drop rig={config.rig.name}.")
+    if config.judge == "operator":
+        raise ProctorError(f"protocol={config.protocol.name} judges by itself. Drop judge=operator.")
+    return config.model_copy(update={"rig": Component(name=NO_RIG), "judge": "auto"})
+
+
+def admit_agent(
+    name: str, kind: str, settings: Mapping[str, Any], defaults: PromptConfig
+) -> tuple[PolicyEntry, list[str]]:
+    with _about(f"Policy {name}"):
+        if kind in (ORACLE, RANDOM):
+            for key in sorted(settings.keys() - registry.defaults("policy", kind).keys()):
+                raise ProctorError(f"{kind} is scripted, and has no setting `{key}`. Remove it.")
+            return PolicyEntry(name=name, kind=kind, privileged=kind == ORACLE), []
+        if not model_kind(kind):
+            registry.defaults("policy", kind)  # A study may name one that is not installed here.
+            raise ProctorError(
+                "It drives an arm, and this protocol evaluates vision-language models. Use oracle, random "
+                f"or PROVIDER:MODEL, where the provider is one of: {', '.join(model_kinds())}."
+            )
+        kind, settings = model_settings(kind, settings)
+        own, brief = own_settings(settings), frozen_prompt_config(settings, defaults)
+        make_model(kind, own).close()
+    provenance = {
+        "provider": kind,
+        **({"model": str(own["model"])} if own.get("model") else {}),
+        "prompt": brief["prompt_source"],
+        "history": str(brief["history"]),
+    }
+    return PolicyEntry(name=name, kind=kind, config=own | brief, provenance=provenance), []
+
+
+def prompt_config_of(policy: PolicyEntry) -> PromptConfig:
+    """Of a model. The baselines have none."""
+    return PromptConfig(prompt=policy.config["prompt"], history=policy.config["history"])
+
+
+def connect(policy: PolicyEntry) -> Model:
+    with _about(f"Policy {policy.name}"):
+        return open_model(policy.kind, own_settings(policy.config), credentials_of(policy.name))
+
+
+class Agents:
+    """A runner's policies, by name. Threads may share it."""
+
+    def __init__(self, policies: Sequence[PolicyEntry]) -> None:
+        self.kinds = {policy.name: policy.kind for policy in policies}
+        self.briefs: dict[str, PromptConfig] = {}
+        self.models: dict[str, Model] = {}
+        with ExitStack() as stack:
+            for policy in policies:
+                if policy.kind not in (ORACLE, RANDOM):
+                    self.briefs[policy.name] = prompt_config_of(policy)
+                    self.models[policy.name] = model = connect(policy)
+                    stack.callback(model.close)
+            self._cleanup = stack.pop_all()
+
+    def close(self) -> None:
+        """A request under way fails at once, as does any later one."""
+        self._cleanup.close()
+
+
+def voided(fault: FaultError, recording: Recording | None) -> Outcome:
+    """The outcome of an attempt that a fault cut short. The recording keeps count of what it spent."""
+    if isinstance(fault, ModelUnusableError):
+        return Outcome(
+            recording=recording, void=Void(cause="interrupted", reason=str(fault)), halt=str(fault)
+        )
+    return Outcome(recording=recording, void=Void(cause="fault", reason=str(fault)))
+
+
+def admit_judge(given: str | Mapping[str, Any]) -> dict[str, Any]:
+    """`PROVIDER:MODEL[@URL]`, or `kind` and a provider's settings, here or in a YAML file, made whole."""
+    with _about("The judge"):
+        written: object = given
+        if isinstance(given, str):
+            provider, _, model = given.partition(":")
+            in_a_file = not model and given.lower().endswith((".yaml", ".yml"))
+            written = read_yaml(Path(given)) if in_a_file else {"kind": provider, "model": model}
+        if not isinstance(written, Mapping) or "kind" not in written:
+            raise ProctorError(f"It has no `kind`. Add one of: {', '.join(model_kinds())}.")
+        changes = {key: value for key, value in written.items() if key not in ("kind", "name")}
+        kind, own = model_settings(str(written["kind"]), changes)
+        make_model(kind, own).close()
+    return {"kind": kind, **own}
+
+
+def open_judge(given: str | Mapping[str, Any]) -> Model:
+    """Open a judge whose settings may be a study's alone."""
+    refuse_a_stored_judge(admit_judge(given))
+    return connect_judge(given)
+
+
+def connect_judge(given: str | Mapping[str, Any]) -> Model:
+    """Open the judge of a `HasModelJudge` protocol, which was checked when the study was opened to run."""
+    settings = admit_judge(given)
+    with _about("The judge"):
+        return open_model(settings.pop("kind"), settings, credentials_of(JUDGE))
+
+
+def judge_usage(replies: Sequence[Reply]) -> dict[str, float]:
+    """Metrics for a `Recording`, which count against the budget but not as the policy's."""
+    costs = [reply.cost for reply in replies if reply.cost is not None]
+    usage: dict[str, float] = {
+        "judge_input_tokens": sum(reply.input_tokens for reply in replies),
+        "judge_output_tokens": sum(reply.output_tokens for reply in replies),
+    }
+    return (usage | ({"judge_cost": sum(costs)} if costs else {})) if replies else {}
+
+
+def own_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are the provider's business."""
+    return {key: value for key, value in settings.items() if key not in PROMPT_KEYS}
+
+
+@contextmanager
+def _about(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except ProctorError as error:
+        raise ProctorError(f"{subject}: {error}") from None

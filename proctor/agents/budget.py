@@ -1,0 +1,128 @@
+"""Keeping to a budget, and stopping where every policy has had the same whole families."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import islice
+
+from proctor.core.errors import ProctorError
+from proctor.core.utils.words import counted, money
+from proctor.engine.config import Budget, StudyConfig
+from proctor.engine.opening import judge_settings
+from proctor.policies.model_kinds import prices_of
+from proctor.scoring.plan_structure import PlanStructure
+from proctor.study.records import PolicyEntry, Recording, Trial
+from proctor.study.snapshot import Slot, Snapshot
+from proctor.study.spend import Spend
+
+
+class BudgetTracker:
+    """A family is begun only if the budget looks like covering it, and once begun is finished by everyone."""
+
+    def __init__(
+        self,
+        config: StudyConfig,
+        policies: Sequence[PolicyEntry],
+        snapshot: Snapshot,
+        queue: Sequence[tuple[str, Trial]],
+    ) -> None:
+        self._budget: Budget = config.runtime.budget
+        self._prices = {policy.name: prices_of(policy.config) for policy in policies}
+        self._judge_prices = prices_of(judge_settings(config))
+        self._families = PlanStructure(snapshot.trials, snapshot.manifest.report).families
+        self._spent: dict[str, Spend] = defaultdict(Spend)
+        self._finished: Counter[str] = Counter()
+        for attempt in snapshot.attempts:
+            self.charge(attempt.policy, attempt.recording, finished=attempt.scored)
+        self._begun = self._left_half_done(snapshot, queue, config.block_size)
+        self._queued: dict[int, set[Slot]] = defaultdict(set)
+        for policy, trial in queue:
+            self._queued[self._families[trial.id]].add((policy, trial.id))
+        self._owed = {slot for family in self._begun for slot in self._queued[family]}
+
+    def _left_half_done(self, snapshot: Snapshot, queue: Sequence[tuple[str, Trial]], block: int) -> set[int]:
+        """By Ctrl-C, or in the last block by a limit or a fault. A policy yet to start has no such claim."""
+        attempts = snapshot.attempts
+        cut = {self._families[a.trial] for a in attempts if a.void and a.void.cause == "interrupted"}
+        if {policy for policy, _ in queue} - {attempt.policy for attempt in attempts}:
+            return cut
+        latest_first = dict.fromkeys(self._families[attempt.trial] for attempt in reversed(attempts))
+        return cut.union(islice(latest_first, block))
+
+    def charge(self, policy: str, recording: Recording | None, *, finished: bool) -> None:
+        """What was spent before any prices were given is priced at today's."""
+        self._finished[policy] += finished
+        for prefix, prices in (("", self._prices.get(policy)), ("judge_", self._judge_prices)):
+            spend = Spend.of(recording, prefix)
+            if prices and spend.cost is None:
+                spend += Spend(cost=prices.of(spend.input_tokens, spend.output_tokens))
+            self._spent[policy] += spend
+
+    def next_allowed(self, queue: Sequence[tuple[str, Trial]], under_way: Sequence[str]) -> int | None:
+        """The place in the queue of the attempt to start. `under_way` has a policy for each one running."""
+        first = self._families[queue[0][1].id]
+        if first not in self._begun and self._affords(first, under_way):
+            self._begun.add(first)
+            self._owed |= self._queued[first]
+        for place, (policy, trial) in enumerate(queue):
+            if self._families[trial.id] in self._begun:
+                self._owed.discard((policy, trial.id))
+                return place
+            if not self._owed:
+                break
+        return None
+
+    def _affords(self, family: int, under_way: Sequence[str]) -> bool:
+        promised = [*under_way, *(policy for policy, _ in self._owed)]
+        unknown = any(not self._finished[policy] for policy in promised)
+        return not unknown and self._covers([*promised, *(policy for policy, _ in self._queued[family])])
+
+    def why_it_stopped(self, snapshot: Snapshot) -> str:
+        spent, budget = self._total(), self._budget
+        limits = []
+        if budget.tokens is not None:
+            limits.append(("tokens", f"{spent.tokens:,} of {budget.tokens:,} tokens"))
+        if budget.cost is not None:
+            limits.append(("cost", f"{money(spent.cost or 0)} of {money(budget.cost)} in cost"))
+        return (
+            f"The budget stopped the run, with {' and '.join(words for _, words in limits)} spent. "
+            f"{self._balance(snapshot)} To go on, run it again with a higher "
+            f"{' or '.join(f'runtime.budget.{key}' for key, _ in limits)}."
+        )
+
+    def _balance(self, snapshot: Snapshot) -> str:
+        active = {policy.name for policy in snapshot.active_policies}
+        begun = {self._families[trial] for policy, trial in snapshot.scored if policy in active}
+        behind = sorted({policy for policy, trial in snapshot.remaining if self._families[trial] in begun})
+        if behind:
+            return f"The sample is not balanced: {', '.join(behind)} must still catch up."
+        trials = sum(self._families[trial.id] in begun for trial in snapshot.active_trials)
+        return f"The sample is balanced: every policy has had the same {counted(trials, 'trial')}."
+
+    def _total(self) -> Spend:
+        return sum(self._spent.values(), Spend())
+
+    def _covers(self, attempts: Sequence[str]) -> bool:
+        """Each attempt is taken to cost what its policy's have so far."""
+        total = self._total()
+        shares = [
+            (self._spent[name], n / (self._finished[name] or 1)) for name, n in Counter(attempts).items()
+        ]
+        tokens = sum(spend.tokens * share for spend, share in shares)
+        cost = sum((spend.cost or 0) * share for spend, share in shares)
+        return all(
+            limit is None or (spent < limit and round(spent + more, 9) <= limit)
+            for limit, spent, more in (
+                (self._budget.tokens, total.tokens, tokens),
+                (self._budget.cost, total.cost or 0, cost),
+            )
+        )
+
+
+def refuse_an_uncounted_spend(policy: str, recording: Recording | None) -> None:
+    """A provider's filter can turn a request away for nothing, but a usable reply is never free."""
+    metrics = recording.metrics if recording else {}
+    if metrics.get("replies", 0) > metrics.get("unparseable", 0) and not Spend.of(recording).tokens:
+        raise ProctorError(
+            f"The server of policy {policy} does not say how many tokens it used, so no budget can be "
+            "kept. Resume with runtime.budget.tokens=null runtime.budget.cost=null, and use --limit."
+        )

@@ -1,0 +1,166 @@
+"""The loop that runs one episode of an agent, and its transcript."""
+
+import io
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from PIL import Image
+
+from proctor.core.chat import Exchange, Picture
+from proctor.core.navigation import NavEnv, NavObservation
+from proctor.datasets.traces import write_trace
+from proctor.study.records import Recording
+from proctor.study.trajectory import PICTURES, TRAJECTORY, AgentTrajectory, PromptPart, TrajectoryStep
+
+_LARGEST_KEPT_BYTES = 128 * 2**10
+_REDUCED_SIDE_PX, _REDUCED_QUALITY = 800, 75
+
+
+@dataclass(frozen=True)
+class Decision[Move]:
+    move: Move
+    actions: tuple[str, ...] = ()
+    """The move, in words."""
+    exchange: Exchange | None = None
+    problem: str = ""
+    """Why the model's reply could not be used. That is the model's failure, and is counted."""
+    ending: str = ""
+    """If this is the last move, why."""
+
+
+class Agent[Move](Protocol):
+    """Made anew for each episode."""
+
+    def decide(self, sight: NavObservation) -> Decision[Move]:
+        """May raise `FaultError`."""
+
+
+class EpisodeRules[Move](Protocol):
+    """Made anew for each episode."""
+
+    def enforce(self, sight: NavObservation, decision: Decision[Move]) -> Decision[Move]:
+        """What is carried out: the decision as it stands, cut short, or with an ending."""
+
+
+class Transcript:
+    """Kept even when a fault ends the attempt, since its tokens were paid for.
+
+    Of a large picture it keeps a reduced copy, which is made while the agent and the world go on.
+    """
+
+    def __init__(self, *, keep_pictures: bool) -> None:
+        self.steps: list[TrajectoryStep] = []
+        self.ending = ""
+        self.last: NavObservation | None = None
+        self._keep_pictures = keep_pictures
+        self._pictures: dict[str, Picture] = {}
+        self._reduced: dict[str, Future[bytes]] = {}
+        self._reducer = ThreadPoolExecutor(1, "reducer")
+        self._began_s = time.monotonic()
+
+    def add(
+        self, sight: NavObservation, decision: Decision[Any], after: NavObservation | None = None
+    ) -> None:
+        exchange = decision.exchange
+        step = TrajectoryStep(
+            place=sight.place,
+            pictures=self._named(sight.pictures),
+            prompt=tuple(self._parts(exchange)) if exchange else (),
+            reply=exchange.reply if exchange else None,
+            actions=decision.actions,
+            problem=decision.problem,
+            via=after.via if after else (),
+        )
+        self.steps.append(step)
+        self.last, self.ending = after or sight, decision.ending
+
+    def save(
+        self, path: Path, metrics: Mapping[str, float], given: Mapping[str, Picture], **about: Any
+    ) -> Recording:
+        """`about` holds further fields of the `AgentTrajectory`. The model's usage joins the metrics."""
+        journey = AgentTrajectory(
+            steps=tuple(self.steps),
+            ending=self.ending,
+            last_place=self.last.place if self.last else None,
+            last_pictures=self._named(self.last.pictures) if self.last else {},
+            given=self._named(given),
+            **about,
+        )
+        self._reducer.shutdown()
+        kept = {name: picture.data for name, picture in self._pictures.items()}
+        kept |= {name: data for name, copy in self._reduced.items() if (data := copy.result())}
+        files = {f"{PICTURES}/{name}": data for name, data in kept.items()}
+        files[TRAJECTORY] = journey.model_dump_json(exclude_defaults=True).encode()
+        write_trace(path, {name: np.frombuffer(data, np.uint8) for name, data in files.items()}, {})
+        return Recording(
+            duration_s=time.monotonic() - self._began_s,
+            frames=len(self.steps),
+            metrics={**metrics, **self._usage()},
+        )
+
+    def _usage(self) -> dict[str, float]:
+        replies = [step.reply for step in self.steps if step.reply]
+        if not replies:
+            return {}
+        costs = [reply.cost for reply in replies if reply.cost is not None]
+        return {
+            "replies": len(replies),
+            "unparseable": sum(bool(step.problem) for step in self.steps),
+            "input_tokens": sum(reply.input_tokens for reply in replies),
+            "output_tokens": sum(reply.output_tokens for reply in replies),
+            **({"cost": sum(costs)} if costs else {}),
+        }
+
+    def _parts(self, exchange: Exchange) -> Iterator[PromptPart]:
+        yield PromptPart(role="system", text=exchange.prompt.system)
+        for turn in exchange.prompt.turns:
+            for part in turn.parts:
+                if isinstance(part, str):
+                    yield PromptPart(role=turn.role, text=part)
+                else:
+                    yield PromptPart(role=turn.role, picture=self._kept(part))
+
+    def _named(self, pictures: Mapping[str, Picture]) -> dict[str, str]:
+        return {view: self._kept(picture) for view, picture in pictures.items()}
+
+    def _kept(self, picture: Picture) -> str:
+        if not self._keep_pictures:
+            return picture.name
+        if len(picture.data) <= _LARGEST_KEPT_BYTES:
+            self._pictures[picture.name] = picture
+            return picture.name
+        name = f"{picture.name.partition('.')[0]}.jpeg"
+        if name not in self._reduced:
+            self._reduced[name] = self._reducer.submit(_reduced, picture)
+        return name
+
+
+def _reduced(picture: Picture) -> bytes:
+    """Empty if the picture is damaged, which must not cost the attempt."""
+    file = io.BytesIO()
+    try:
+        image = picture.image().convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return b""
+    image.thumbnail((_REDUCED_SIDE_PX, _REDUCED_SIDE_PX), Image.Resampling.BILINEAR)
+    image.save(file, "jpeg", quality=_REDUCED_QUALITY)
+    return file.getvalue()
+
+
+def run_episode[Move](
+    world: NavEnv[Move], agent: Agent[Move], rules: EpisodeRules[Move], log: Transcript
+) -> None:
+    """Until the agent or the rules end the episode."""
+    sight = world.reset()
+    while not log.ending:
+        decision, after = rules.enforce(sight, agent.decide(sight)), None
+        try:
+            after = world.step(decision.move)
+        finally:
+            log.add(sight, decision, after)
+        sight = after

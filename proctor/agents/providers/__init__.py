@@ -1,0 +1,1 @@
+"""Models behind the APIs of OpenAI, Anthropic, Google and compatible servers."""

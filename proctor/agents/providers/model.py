@@ -1,0 +1,163 @@
+"""A model behind a provider's API: bounded retries, and errors that are safe to store."""
+
+import random
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from concurrent.futures import CancelledError
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from proctor.agents.models import STOPPED, ModelUnusableError
+from proctor.agents.providers import pictures
+from proctor.agents.providers.client import RequestError
+from proctor.core.chat import Prompt, Reply
+from proctor.core.errors import PolicyFaultError, ProctorError
+from proctor.core.utils.extras import require
+from proctor.core.values import parse
+from proctor.policies.api_keys import Credentials, checked_url, find_access
+from proctor.policies.model_kinds import ModelSettings, Provider
+
+_SDKS = {"anthropic": "anthropic", "gemini": "google.genai"}
+_FIRST_WAIT_S = 1.0
+_RETRIES_BEFORE_FIRST_CONTACT = 2
+_LONGEST_ERROR_SHOWN = 400
+# A made-up key such as `none` must not be cut out of what the model says.
+_SHORTEST_REAL_KEY = 16
+
+
+class RateLimiter:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._paused_until_s = 0.0
+        self._next_turn_s: dict[str, float] = defaultdict(float)
+
+    def pause(self, seconds: float) -> None:
+        with self._lock:
+            self._paused_until_s = max(self._paused_until_s, time.monotonic() + seconds)
+
+    def wait(self, model: str, gap_s: float, stopped: threading.Event) -> None:
+        """Until any pause is over, and the last request for this model is `gap_s` old."""
+        while not stopped.is_set():
+            with self._lock:
+                now_s = time.monotonic()
+                left_s = max(self._paused_until_s, self._next_turn_s[model]) - now_s
+                if left_s <= 0:
+                    self._next_turn_s[model] = now_s + gap_s
+                    return
+            stopped.wait(left_s)
+
+
+_paces: WeakValueDictionary[str, RateLimiter] = WeakValueDictionary()
+
+
+def rate_limiter_of(origin: str) -> RateLimiter:
+    return _paces.setdefault(origin, RateLimiter())
+
+
+if TYPE_CHECKING:
+    from proctor.agents.providers.client import ProviderClient
+
+
+class ProviderModel:
+    def __init__(self, provider: Provider, settings: Mapping[str, Any]) -> None:
+        if not settings.get("model"):
+            raise ProctorError(f"It names no model. Write {provider}:MODEL, or `model:` in its YAML.")
+        self._provider = provider
+        self._settings = parse(ModelSettings, settings, "its YAML")
+        if self._settings.base_url:
+            checked_url(self._settings.base_url)
+        elif provider == "openai-compatible":
+            raise ProctorError(
+                f"It has no address. Write {provider}:MODEL@http://HOST:PORT/v1, or `base_url:` in its YAML."
+            )
+        self._line: ProviderClient | None = None
+        self._stopped = threading.Event()
+        self._has_answered = False
+
+    def picture_tokens(self, width: int, height: int) -> float:
+        return pictures.picture_tokens(self._provider, self._settings.model, width, height)
+
+    def connect(self, credentials: Credentials) -> None:
+        self._access = find_access(self._provider, self._settings, credentials)
+        self._pace = rate_limiter_of(self._access.origin)
+        require("vlm", "pydantic_ai", _SDKS.get(self._provider, "openai"))
+        from proctor.agents.providers.client import ProviderClient
+
+        self._line = ProviderClient(self._provider, self._settings, self._access)
+
+    def ask(self, prompt: Prompt) -> Reply:
+        prompt = pictures.fitted(self._provider, prompt)
+        failed = 0
+        while True:
+            try:
+                return self._ask_once(prompt).model_copy(update={"failed_requests": failed})
+            except CancelledError:
+                raise ModelUnusableError(STOPPED) from None
+            except RequestError as error:
+                if fault := self._reason_to_give_up(error, failed):
+                    raise fault from None
+                self._back_off(error, failed)
+                failed += 1
+
+    def close(self) -> None:
+        if self._line:
+            self._line.close()
+        self._stopped.set()
+
+    def _ask_once(self, prompt: Prompt) -> Reply:
+        assert self._line, "connect() comes first"
+        rate = self._settings.requests_per_minute
+        self._pace.wait(self._settings.model, 60 / rate if rate else 0, self._stopped)
+        asked_s = time.monotonic()
+        reply = self._line.request(prompt)
+        self._has_answered = True
+        # JSON can carry half of a surrogate pair, which no file can.
+        text = self._access.without_secrets(reply.text, shortest=_SHORTEST_REAL_KEY).encode(errors="replace")
+        return reply.model_copy(update={"text": text.decode(), "latency_s": time.monotonic() - asked_s})
+
+    def _back_off(self, error: RequestError, failed: int) -> None:
+        doubled_s = min(_FIRST_WAIT_S * 2 ** min(failed, 20), self._settings.longest_wait_s)
+        wait_s = doubled_s * random.uniform(0.75, 1) if error.wait_s is None else error.wait_s
+        if error.cause == "busy" or error.wait_s is not None:
+            self._pace.pause(wait_s)
+        self._stopped.wait(wait_s)
+
+    def _reason_to_give_up(self, error: RequestError, failed: int) -> PolicyFaultError | None:
+        words = " ".join(self._access.scrubbed(str(error)).split())[:_LONGEST_ERROR_SHOWN].rstrip(".")
+        words = "".join(letter for letter in words if letter.isprintable())
+        said = f"{self._settings.model} at {self._access.origin}: {words}."
+        if cure := self._cure(error, failed):
+            return ModelUnusableError(f"{said} {cure}")
+        if error.cause in ("rejected", "too long"):
+            return PolicyFaultError(said)
+        if failed >= self._settings.retries:
+            return PolicyFaultError(f"{said} It was asked {failed + 1} times." if failed else said)
+        return None
+
+    def _cure(self, error: RequestError, failed: int) -> str:
+        """Empty unless the user must act. A model that has answered once is set up rightly."""
+        tried_enough = failed >= min(self._settings.retries, _RETRIES_BEFORE_FIRST_CONTACT)
+        match error.cause:
+            case "key":
+                return self._access.about_the_key
+            case "quota":
+                return "Add credit or wait for the quota to renew, then run the same command."
+            case "model":
+                return "Check the model's name and the address."
+            case "rejected" if not self._has_answered:
+                return "Check the model's name and settings, and that it takes pictures."
+            case "unreachable" | "garbled" if tried_enough and not self._has_answered:
+                return "Check the address, and that the server is running."
+        if error.wait_s is not None and error.wait_s > self._settings.longest_wait_s:
+            return f"It asks for a wait of {error.wait_s:.0f} s. Resume then, or raise `longest_wait_s`."
+        return ""
+
+
+openai = partial(ProviderModel, "openai")
+azure = partial(ProviderModel, "azure")
+anthropic = partial(ProviderModel, "anthropic")
+gemini = partial(ProviderModel, "gemini")
+compatible = partial(ProviderModel, "openai-compatible")

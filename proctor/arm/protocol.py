@@ -1,0 +1,93 @@
+"""What a protocol for an arm states, and the way from its config to its rig, judge and policies."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+from proctor.arm.motion import Tolerances
+from proctor.arm.rollout import SuccessDetector, TimeLimits
+from proctor.core import registry
+from proctor.core.arm import Joints, Rig, RigSpec
+from proctor.core.errors import ProctorError
+from proctor.core.tabletop import Scene
+from proctor.engine.config import StudyConfig, rig_spec
+from proctor.engine.protocol import EvalProtocol, Plan
+from proctor.policies.handles import LocalPolicy
+from proctor.policies.training_data import TrainingPoses
+from proctor.robot.live import LiveRig
+from proctor.study.records import PolicyEntry, Trial
+
+
+@dataclass(frozen=True)
+class ArmRules:
+    """A protocol's own part in an attempt."""
+
+    limits: TimeLimits
+    scene: Callable[[Trial], Scene]
+    referee: Callable[[Rig, Trial], SuccessDetector]
+    insight: Callable[[Rig, Trial], object]
+    unsafe_failure_mode: str
+    criteria: Callable[[Trial], Sequence[str]] = lambda trial: ("The instruction was carried out.",)
+    """What makes an attempt a success, in short sentences for the person who judges it."""
+    tolerances: Tolerances = field(default_factory=Tolerances)
+    start_pose: Callable[[Trial], Joints | None] = lambda trial: None
+    """Where the twin's arm begins a demonstration. None is at home."""
+
+
+@runtime_checkable
+class ArmProtocol(EvalProtocol, Protocol):
+    def arm_rules(self) -> ArmRules:
+        """They hold for the trials of both plans."""
+
+    def demonstration_plan(self) -> Plan:
+        """What to demonstrate for training, a trial for each episode, in order."""
+
+
+def choose_judge(config: StudyConfig) -> str:
+    """For a protocol that the twin can referee."""
+    rig = rig_spec(config)
+    judge = config.judge or ("auto" if rig.has_truth else "operator")
+    if judge == "auto" and not rig.has_truth:
+        raise ProctorError("Only the twin can judge by itself. Use judge=operator on a live rig.")
+    if judge == "operator" and rig.has_truth and not config.record:
+        raise ProctorError("A person judges the twin from its videos. Use record=true, or judge=auto.")
+    return judge
+
+
+def open_rig(config: StudyConfig) -> Rig:
+    factory = registry.factory("rig", config.rig.name)
+    if factory is None:
+        raise ProctorError(
+            f"rig={config.rig.name} has no driver, so it can only be planned for. "
+            "Run the trials of plan.csv with your own tools, then `proctor import` the results."
+        )
+    rig: Rig = factory(config.rig.settings)
+    if isinstance(rig, LiveRig) == rig.spec.has_truth:
+        if isinstance(rig, LiveRig):
+            rig.stop()  # Or closing would move it.
+        rig.close()
+        raise ProctorError(f"rig.spec.live is a fact about rig={config.rig.name}. Leave it at its default.")
+    return rig
+
+
+def admit_arm_policy(
+    name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec
+) -> tuple[PolicyEntry, list[str]]:
+    candidate = LocalPolicy.build(name, kind, settings, rig)
+    notes = candidate.check()
+    candidate.check_training_ranges()
+    entry = PolicyEntry(
+        name=name,
+        kind=kind,
+        privileged=candidate.config.privileged,
+        config=dict(settings),
+        fingerprint=candidate.fingerprint(),
+        provenance=candidate.provenance(),
+    )
+    return entry, notes
+
+
+def training_poses_of(policies: Sequence[PolicyEntry], rig: RigSpec) -> list[TrainingPoses]:
+    return [
+        LocalPolicy.build(entry.name, entry.kind, entry.config, rig).training_poses() for entry in policies
+    ]

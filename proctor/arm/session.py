@@ -1,0 +1,191 @@
+"""Steps the engine for an attendant, who may skip and undo. So each step is chosen afresh from the store."""
+
+from collections import deque
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from itertools import pairwise
+from statistics import fmean
+from typing import Protocol, runtime_checkable
+
+from proctor.arm.operator import Leave, OperatorUI, SessionStatus, SkipScene, Undo
+from proctor.core.errors import FaultError, ProctorError
+from proctor.core.progress import Progress
+from proctor.engine.config import StudyConfig
+from proctor.engine.engine import Engine
+from proctor.engine.executors import InProcessExecutor
+from proctor.engine.protocol import Job, Outcome, Runner, Traits
+from proctor.study.folder import Study
+from proctor.study.records import OperatorDecision, Skip, Trial, Void
+from proctor.study.snapshot import Snapshot
+from proctor.study.store import Store
+
+_ATTEMPTS_THAT_SET_THE_PACE = 30
+_BREAK_S = 900
+"""A longer gap between attempts says nothing about the pace."""
+
+
+@runtime_checkable
+class HasSetUp(Protocol):
+    """A runner whose wait for a person can come before the attempt begins, so that it voids nothing."""
+
+    def set_up(self, policy: str, trial: Trial) -> None:
+        """The next attempt is this one. May raise `FaultError`, or the attendant's `OperatorInterrupt`."""
+
+
+@dataclass(frozen=True)
+class _NeverReady:
+    """Stands in for a runner whose set-up failed, so that the fault is stored as any other is."""
+
+    fault: FaultError
+
+    def attempt(self, job: Job) -> Outcome:
+        raise self.fault
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+class OperatorSession:
+    """Made by the holder of the study's write lock. Making it mends whatever a killed run left."""
+
+    def __init__(
+        self,
+        study: Study,
+        store: Store,
+        config: StudyConfig,
+        traits: Traits,
+        policies: Collection[str],
+        conditions: Collection[str] | None,
+        limit: int | None,
+    ) -> None:
+        self._store, self._traits, self._limit = store, traits, limit
+        self._engine = Engine(study, store, config, traits, None)
+        self._wanted = (tuple(policies), conditions)
+        self._trials = {trial.id: trial for trial in self._now.trials}
+        self._begun, self._notice = 0, ""
+
+    @property
+    def _now(self) -> Snapshot:
+        return self._engine.snapshot
+
+    @property
+    def needs_a_person(self) -> bool:
+        return bool(self._queue() or self._now.unjudged or self._now.awaiting_finish)
+
+    def run(
+        self, attendant: OperatorUI, open_runner: Callable[[], Runner], show: Callable[[Progress], None]
+    ) -> None:
+        with ExitStack() as stack:
+            # A last verdict needs no rig, unless an undo then brings an attempt back.
+            runner = cache(lambda: stack.enter_context(closing(open_runner())))
+            if self._queue():
+                runner()
+            attendant.brief(self._standing())
+            author = attendant.sign_in()
+            shown = None
+            while self._step(attendant, author, runner):
+                self._engine.refresh()
+                progress = Progress(self._begun, self._begun + len(self._queue()), self._notice)
+                if progress != shown:
+                    show(shown := progress)
+
+    def _step(self, attendant: OperatorUI, author: str, runner: Callable[[], Runner]) -> bool:
+        """False once the run is over."""
+        standing, queue = self._standing(), self._queue()
+        attendant.brief(standing)
+        self._notice = ""
+        try:
+            if unjudged := next(iter(self._now.unjudged), None):
+                assert unjudged.recording
+                answer = attendant.judge(self._trials[unjudged.trial], unjudged.recording)
+                self._store.decide(unjudged.id, answer)
+            elif queue:
+                self._attempt(runner(), *queue[0])
+            else:
+                attendant.sign_off()
+                if self._now.awaiting_finish:
+                    self._store.finish(author)
+                return False
+        except Undo:
+            if standing.last_decision:
+                self._store.take_back(standing.last_decision, author)
+        except SkipScene as skip:
+            self._skip(queue[0][1], str(skip), author)
+        except Leave:
+            return False
+        return True
+
+    def _attempt(self, runner: Runner, policy: str, trial: Trial) -> None:
+        try:
+            if isinstance(runner, HasSetUp):
+                runner.set_up(policy, trial)
+        except FaultError as fault:
+            runner = _NeverReady(fault)
+        self._begun += 1
+        told: list[Progress] = []
+        self._engine.run(deque([(policy, trial)]), (), InProcessExecutor(runner), 1, told.append)
+        self._notice = told[-1].notice
+        if not told[-1].done:  # The budget is spent.
+            raise ProctorError(self._notice)
+
+    def _skip(self, trial: Trial, reason: str, author: str) -> None:
+        """The whole family goes, since its trials are compared with one another."""
+        trials = tuple(sorted(set(self._left_in_scene(trial))))
+        self._store.decide(None, Skip(scene=_scene(trial), trials=trials, reason=reason, author=author))
+        self._notice = f"Scene {_scene(trial)} is skipped."
+
+    def _left_in_scene(self, trial: Trial) -> list[str]:
+        """The trial of each attempt that is still to be run there."""
+        scene = (trial.task, _scene(trial))
+        left = (self._trials[name] for _, name in self._now.remaining)
+        return [other.id for other in left if (other.task, _scene(other)) == scene]
+
+    def _queue(self) -> list[tuple[str, Trial]]:
+        """In the schedule's order, so a retry goes first, while its scene still stands."""
+        queue = list(self._engine.queue(*self._wanted))
+        return queue if self._limit is None else queue[: self._limit - self._begun]
+
+    def _standing(self) -> SessionStatus:
+        now, queue = self._now, self._queue()
+        return SessionStatus(
+            scored=len(now.scored),
+            remaining=len(now.remaining),
+            left_s=len(now.remaining) * self._pace_s(),
+            attempt=next((attempt.id for attempt in now.unjudged), None),
+            left_in_scene=len(self._left_in_scene(queue[0][1])) if queue else 0,
+            last_decision=self._decision_to_undo(),
+            notice=self._notice,
+        )
+
+    def _decision_to_undo(self) -> OperatorDecision | None:
+        decision = self._store.last_decision()
+        if decision is None or decision.attempt is None:
+            return decision
+        has_moved_on = self._was_retried if isinstance(decision.fact, Void) else self._was_reviewed
+        return None if has_moved_on(decision.attempt) else decision
+
+    def _was_retried(self, attempt: int) -> bool:
+        """Its void then stands, or the operator could keep the better of the two."""
+        voided, *later = (other for other in self._now.attempts if other.id >= attempt)
+        retries = (other for other in later if (other.policy, other.trial) == (voided.policy, voided.trial))
+        return any(retry.recording or retry.verdict for retry in retries)
+
+    def _was_reviewed(self, attempt: int) -> bool:
+        """By a rater or an import. The operator's verdict then stands, since what counts rests on it."""
+        verdicts = sum(entry.attempt == attempt for entry in self._now.verdict_log)
+        return verdicts > 1 or any(entry.attempt == attempt for entry in self._now.label_log)
+
+    def _pace_s(self) -> float:
+        recent = [attempt for attempt in self._now.attempts if attempt.recording][
+            -_ATTEMPTS_THAT_SET_THE_PACE:
+        ]
+        starts_s = [datetime.fromisoformat(attempt.started_at).timestamp() for attempt in recent]
+        gaps_s = [later - earlier for earlier, later in pairwise(starts_s) if later - earlier < _BREAK_S]
+        return fmean(gaps_s) if gaps_s else self._traits.attempt_s
+
+
+def _scene(trial: Trial) -> str:
+    return trial.family or trial.id

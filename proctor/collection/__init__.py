@@ -1,0 +1,1 @@
+"""Collecting demonstrations, by teleoperation or by script."""

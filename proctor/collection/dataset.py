@@ -1,0 +1,249 @@
+"""A dataset of demonstrations, as its only writer sees it.
+
+An episode is staged whole, then its fate is written down, then it joins the dataset, and only then is its
+staged folder cleared. Every step can be repeated, so a kill at any point loses nothing that was staged.
+"""
+
+import json
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from proctor.arm.home import HomeQuestion, Pose, choose_home, with_home
+from proctor.core.arm import RigSpec
+from proctor.core.errors import ProctorError
+from proctor.core.seeds import derive_seed
+from proctor.core.utils import durable
+from proctor.core.utils.locks import sole_writer
+from proctor.core.values import Frozen
+from proctor.datasets import journal, layout
+from proctor.datasets.layout import FORMAT_VERSION
+from proctor.datasets.recorder import Recorder
+from proctor.engine.config import StudyConfig, rig_spec
+from proctor.engine.protocol import Job, Outcome
+from proctor.engine.staging import another_attempt, read_sealed, sealed_attempts
+from proctor.study.matrix import Matrix
+from proctor.study.records import Trial
+
+Fate = Literal["kept", "redone", "discarded", "failed"]
+"""A trial that is `redone` comes again at once, and one that is `discarded` after all the others.
+`failed` is a policy's try that ended in a fault, or that the referee did not pass."""
+
+_PLAN, _TAKES = f"{layout.COLLECTION}/plan.json", f"{layout.COLLECTION}/takes"
+_STAGING, _TRIAL, _REMARKS, _OUTCOME = ".staging", "take.json", "remarks.json", "outcome.json"
+
+_FILE = f"{layout.COLLECTION}/home.json"
+
+
+class FrozenPlan(Frozen, extra="ignore"):
+    format_version: int = FORMAT_VERSION
+    config: dict[str, Any]
+    instruction: str = ""
+    """In place of trials: the first run's free instruction. A later run may give another."""
+    trials: tuple[Trial, ...] = ()
+    matrices: tuple[Matrix, ...] = ()
+
+    @property
+    def free(self) -> bool:
+        return bool(self.instruction)
+
+
+class Started(Frozen):
+    """Lies beside an episode while it is staged."""
+
+    format_version: int = FORMAT_VERSION
+    by: str
+    trial: Trial
+
+
+class Remarks(Frozen):
+    """What a person should know before keeping an episode, and what it was recorded with."""
+
+    format_version: int = FORMAT_VERSION
+    passed: bool | None = None
+    """By the twin's referee, where there is one."""
+    warnings: tuple[str, ...] = ()
+    measured: dict[str, Any] = {}
+    """The devices' calibration, and the check of the table."""
+
+
+class Take(Frozen):
+    """One try at one demonstration, and what became of it."""
+
+    format_version: int = FORMAT_VERSION
+    attempt: int
+    trial: str
+    instruction: str
+    by: str
+    """A policy's name, or what the person steered with."""
+    fate: Fate
+    note: str = ""
+    remarks: Remarks | None = None
+
+
+def read_plan(root: Path) -> FrozenPlan | None:
+    return journal.read(FrozenPlan, root / _PLAN) if (root / _PLAN).exists() else None
+
+
+def write_remarks(job: Job, remarks: Remarks) -> None:
+    durable.write_text(job.folder / _REMARKS, remarks.model_dump_json())
+
+
+def read_remarks(job: Job) -> Remarks | None:
+    path = job.folder / _REMARKS
+    return journal.read(Remarks, path) if path.exists() else None
+
+
+@contextmanager
+def open_collection(root: Path, plan: FrozenPlan, spec: RigSpec) -> Iterator["Collection"]:
+    """Freezes the plan if the dataset is new, and holds its write lock."""
+    durable.make_folder(root)
+    with sole_writer(root / ".lock", f"Another Proctor is collecting into {root}. Stop it first."):
+        recorder = Recorder(root, spec)
+        if not (root / _PLAN).exists():
+            if (root / layout.MANIFEST).exists():
+                raise ProctorError(
+                    f"{root} was not made by `proctor collect`. Collect into a new folder, "
+                    "then join the two with `proctor dataset merge`."
+                )
+            durable.make_folder(root / _TAKES)
+            durable.write_text(root / _PLAN, plan.model_dump_json())
+        yield Collection(root, plan, recorder)
+
+
+class Collection:
+    def __init__(self, root: Path, plan: FrozenPlan, recorder: Recorder) -> None:
+        self.root, self.plan, self._recorder = root, plan, recorder
+        takes = (journal.read(Take, path) for path in (root / _TAKES).glob("[!.]*.json"))
+        self._takes: dict[int, Take] = {}
+        self._failures: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for take in sorted(takes, key=lambda take: take.attempt):
+            self._remember(take)
+        self.undecided = self._recover()
+        """Episodes that an earlier run staged whole, and nobody has kept or dropped."""
+        self._last_attempt = max([0, *self._takes, *(job.attempt for job, _ in self.undecided)])
+
+    @property
+    def takes(self) -> list[Take]:
+        return list(self._takes.values())
+
+    @property
+    def kept(self) -> list[Take]:
+        return [take for take in self.takes if take.fate == "kept"]
+
+    @property
+    def videos(self) -> Iterator[str]:
+        """Relative to the root."""
+        return self._recorder.videos(len(self.kept))
+
+    def count(self, fate: Fate) -> Counter[str]:
+        """For each trial."""
+        return Counter(take.trial for take in self.takes if take.fate == fate)
+
+    def failures(self, trial: Trial, by: str) -> int:
+        return self._failures[trial.id][by]
+
+    def remaining(self) -> list[Trial]:
+        """In the plan's order, but with those that were put off last."""
+        kept = self.count("kept")
+        put_off = {take.trial: take.attempt for take in self.takes if take.fate == "discarded"}
+        trials = (trial for trial in self.plan.trials if trial.id not in kept)
+        return sorted(trials, key=lambda trial: put_off.get(trial.id, 0))
+
+    def start(self, by: str, trial: Trial) -> Job:
+        """The job's folder is for `staging.stage`."""
+        self._last_attempt += 1
+        job = self._job(self._last_attempt, by, trial)
+        durable.make_folder(job.folder)
+        durable.write_text(job.folder / _TRIAL, Started(by=by, trial=trial).model_dump_json())
+        return job
+
+    def decide(self, job: Job, fate: Fate, note: str = "") -> None:
+        trial = job.trial
+        take = Take(
+            attempt=job.attempt,
+            trial=trial.id,
+            instruction=trial.instruction,
+            by=job.policy,
+            fate=fate,
+            note=note,
+            remarks=read_remarks(job),
+        )
+        with layout.explaining_disk_errors(self.root):
+            durable.make_folder(self.root / _TAKES)
+            durable.write_text(self.root / _TAKES / f"{job.attempt}.json", take.model_dump_json())
+        self._remember(take)
+        self._carry_out(take, job)
+
+    def _remember(self, take: Take) -> None:
+        self._takes[take.attempt] = take
+        if take.fate == "failed":
+            self._failures[take.trial][take.by] += 1
+
+    def _carry_out(self, take: Take, job: Job) -> None:
+        if take.fate == "kept":
+            self._recorder.commit(job.episode_folder, setup=json.dumps(job.trial.setup))
+        # Or a kill while the folder is half cleared would leave what looks like a whole episode.
+        (job.folder / _OUTCOME).unlink(missing_ok=True)
+        shutil.rmtree(job.folder)
+
+    def _recover(self) -> list[tuple[Job, Outcome]]:
+        """Nothing is changed until the takes, the episodes and what is staged are known to agree."""
+        staging, found = self.root / _STAGING, []
+        for attempt in sealed_attempts(staging):
+            started = journal.read(Started, staging / str(attempt) / _TRIAL)
+            job, take = self._job(attempt, started.by, started.trial), self._takes.get(attempt)
+            is_dropped = take is not None and take.fate != "kept"
+            outcome = read_sealed(job, None if is_dropped else self._recorder)
+            if outcome.has_episode and take and (take.trial, take.by) != (job.trial.id, job.policy):
+                raise another_attempt(job.folder, attempt)
+            if outcome.has_episode:
+                found.append((job, outcome))
+        whole = {job.attempt for job, _ in found}
+        self._refuse_other_episodes(staged=whole)
+        for folder in staging.glob("*"):
+            if folder.name.isdecimal() and int(folder.name) not in whole:
+                shutil.rmtree(folder)
+        for job, _ in found:
+            if job.attempt in self._takes:
+                self._carry_out(self._takes[job.attempt], job)
+        return [(job, outcome) for job, outcome in found if job.attempt not in self._takes]
+
+    def _refuse_other_episodes(self, staged: set[int]) -> None:
+        """A new take would be given an episode's number, and be dropped as if it were saved already."""
+        episodes = self._recorder.episodes()
+        for take in self.kept:
+            if take.attempt not in episodes and take.attempt not in staged:
+                raise ProctorError(f"{self.root} lacks its episode of {take.trial}. Restore it from a copy.")
+        kept = {take.attempt: take.trial for take in self.kept}
+        for attempt, saved in sorted(episodes.items()):
+            if kept.get(attempt) != saved.trial:
+                raise ProctorError(
+                    f"{self.root / _TAKES} does not say that episode {saved.index} was kept, so it is older "
+                    "than the episodes or from another copy. Copy it again from where they came. Or collect "
+                    "the rest into a new folder, and join the two with `proctor dataset merge`."
+                )
+
+    def _job(self, attempt: int, by: str, trial: Trial) -> Job:
+        seed = derive_seed(self.plan.config["seed"], trial.id, self._failures[trial.id].total())
+        return Job(attempt, by, trial, seed, self.root / _STAGING / str(attempt))
+
+
+class _HomeFile(Frozen):
+    format_version: int = layout.FORMAT_VERSION
+    pose: Pose
+
+
+def with_the_datasets_home(
+    collection: Collection, config: StudyConfig, ask: Callable[[HomeQuestion], Pose]
+) -> StudyConfig:
+    """The config, with a home for each joint. A person is asked until the dataset has an episode."""
+    spec, path = rig_spec(config), collection.root / _FILE
+    if spec.has_truth or spec.has_home:
+        return config
+    if not path.exists() or not (collection.kept or collection.undecided):
+        durable.write_text(path, _HomeFile(pose=choose_home(config, (), ask)).model_dump_json())
+    return with_home(config, journal.read(_HomeFile, path).pose)

@@ -1,0 +1,174 @@
+"""The rollouts that raters work through, and the saving of what they say."""
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from proctor.core.errors import ProctorError
+from proctor.study.folder import Study
+from proctor.study.labels import SHEETS, Entry, Label, Panel
+from proctor.study.origins import GUARD, judge_of
+from proctor.study.records import Attempt, Recording, Trial
+from proctor.study.review import RaterRecord, records, rescore
+from proctor.study.snapshot import Snapshot
+from proctor.study.store import Store
+
+Queue = Literal["failed", "unsure", "unscored", "all", "disagreements"]
+
+
+@dataclass(frozen=True)
+class LabelItem:
+    handle: str
+    """All that a page knows it by. An attempt's number, like its place in a list, could tell its policy."""
+    attempt: int
+    trial: Trial
+    recording: Recording
+    record: RaterRecord
+
+    @property
+    def panel(self) -> Panel:
+        return self.record.panel
+
+    @property
+    def ended_by_guard(self) -> bool:
+        verdict = self.record.before_review
+        return verdict is not None and judge_of(verdict) == GUARD
+
+    def is_in(self, queue: Queue) -> bool:
+        """No rater's work takes a rollout out of another's queue."""
+        verdict = self.record.before_review
+        match queue:
+            case "failed":
+                return (verdict is not None and not verdict.success) or any(
+                    label.failure_mode for label in self.panel.ratings.values()
+                )
+            case "unsure":
+                return verdict is not None and verdict.unsure
+            case "unscored":
+                return verdict is None
+            case "disagreements":
+                return self.panel.divided
+            case "all":
+                return True
+
+
+@dataclass(frozen=True)
+class RaterView:
+    """The study at one moment."""
+
+    snapshot: Snapshot
+
+    @cached_property
+    def rollouts(self) -> dict[str, LabelItem]:
+        """By handle, and in the handles' order, which is a shuffle that every rater shares."""
+        study = self.snapshot
+        trials, judged = (
+            {trial.id: trial for trial in study.trials},
+            records(study.verdict_log, study.label_log),
+        )
+        found = (
+            LabelItem(
+                _handle(attempt), attempt.id, trials[attempt.trial], attempt.recording, judged[attempt.id]
+            )
+            for attempt in study.attempts
+            if attempt.recording and attempt.recording.videos and not attempt.void
+        )
+        return {rollout.handle: rollout for rollout in sorted(found, key=lambda rollout: rollout.handle)}
+
+    def rollout(self, handle: str) -> LabelItem:
+        if handle not in self.rollouts:
+            raise ProctorError("The study has no such rollout. Reload the page.")
+        return self.rollouts[handle]
+
+    def rater(self, typed: str) -> str:
+        """A name in another letter case is the same rater's."""
+        name = " ".join(typed.split())
+        if not name or name.casefold() == SHEETS:
+            raise ProctorError("Give your own name, so that your labels can be told from others'.")
+        known = (entry.judgement.author for entry in self.snapshot.label_log if _from_page(entry))
+        return next((author for author in known if author.casefold() == name.casefold()), name)
+
+    def last_label(self, rater: str) -> Entry[Label] | None:
+        newest_first = filter(_from_page, reversed(self.snapshot.label_log))
+        return next((entry for entry in newest_first if entry.judgement.author == rater), None)
+
+
+class LabelService:
+    """It takes the study's write lock only while it saves, so a run or an import can start at any time."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.codebook = study.manifest.report.vocabulary.codebook
+        self._turn = threading.RLock()
+        self._read_at = self._stamp()
+        self._view = RaterView(study.snapshot())
+
+    def view(self) -> RaterView:
+        with self._turn:
+            if (stamp := self._stamp()) != self._read_at:
+                self._view, self._read_at = RaterView(self.study.snapshot()), stamp
+            return self._view
+
+    def save(self, handle: str, label: Label) -> None:
+        with self._saving() as (store, view):
+            rollout, rater = view.rollout(handle), view.rater(label.author)
+            store.add(rollout.attempt, self._checked(rollout, label.model_copy(update={"author": rater})))
+            rescore(store, [rollout.attempt], rater)
+
+    def undo(self, rater: str, label_id: int) -> Entry[Label]:
+        """Only the rater's latest, and by its id, so that a request sent twice undoes one."""
+        with self._saving() as (store, view):
+            last = view.last_label(rater)
+            if last is None or last.id != label_id:
+                raise ProctorError("That label has been undone or replaced already. Reload the page.")
+            store.undo("labels", last.id, rater)
+            rescore(store, [last.attempt], rater)
+        return last
+
+    def _checked(self, rollout: LabelItem, label: Label) -> Label:
+        if label.role == "settlement" and not (
+            rollout.panel.divided and label.author in rollout.panel.ratings
+        ):
+            raise ProctorError(
+                "Only a rater of this rollout can settle it, and only while its raters disagree."
+            )
+        if label.moment_s is not None and label.moment_s > rollout.recording.duration_s + 1:
+            raise ProctorError("The decisive moment is after the end of the rollout. Mark it again.")
+        changes: dict[str, object] = {"codebook": self.codebook.edition}
+        if label.failure_mode:
+            mode, flags = self.codebook.apply(rollout.trial.condition, label.failure_mode, label.flags)
+            return label.model_copy(update=changes | {"failure_mode": mode, "flags": flags})
+        if rollout.ended_by_guard:
+            raise ProctorError(
+                "The safety guard ended this rollout, which is always a failure. Choose its mode."
+            )
+        return label.model_copy(update=changes | {"flags": (), "moment_s": None})
+
+    @contextmanager
+    def _saving(self) -> Iterator[tuple[Store, RaterView]]:
+        with self._turn, self.study.writing() as store:
+            view = self.view()
+            with store.transaction():
+                yield store, view
+            # Only the logs have changed, and they are all that a view reads judgements from.
+            self._view = RaterView(
+                replace(view.snapshot, verdict_log=store.verdict_log(), label_log=store.label_log())
+            )
+            self._read_at = self._stamp()
+
+    def _stamp(self) -> tuple[int, int]:
+        status = (self.study.root / "study.sqlite").stat()
+        return status.st_mtime_ns, status.st_size
+
+
+def _handle(attempt: Attempt) -> str:
+    facts = f"{attempt.id} {attempt.started_at} {attempt.policy} {attempt.trial}"
+    return hashlib.sha256(facts.encode()).hexdigest()[:16]
+
+
+def _from_page(entry: Entry[Label]) -> bool:
+    return entry.judgement.role != "imported"

@@ -1,0 +1,129 @@
+"""Puts episodes' video into a new dataset without re-encoding it: by sharing files, or by copying packets."""
+
+from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
+from typing import Protocol
+
+import av
+import numpy as np
+
+from proctor.datasets import journal, layout
+from proctor.datasets.tools.metadata import Info
+from proctor.datasets.tools.video_index import VideoIndex
+
+LONGEST_FILE_S = 1024
+"""Readers that hold times as float32 miss frames by over 0.1 ms in a longer file."""
+
+type Place = tuple[int, float]
+"""The number of a file, and the time in it."""
+
+
+class VideoSink(Protocol):
+    """One camera's files."""
+
+    def add(self, video: VideoIndex, first: int, count: int) -> Place: ...
+
+    def close(self) -> None: ...
+
+
+class SharedFiles:
+    """Each file stays as it is, and takes no more disk if it can be hard-linked."""
+
+    def __init__(self, root: Path, key: str, info: Info) -> None:
+        self._root, self._key = root, key
+        self._numbers: dict[str, int] = {}
+
+    def add(self, video: VideoIndex, first: int, count: int) -> Place:
+        if video.file not in self._numbers:
+            self._numbers[video.file] = number = len(self._numbers)
+            share(video, _path(self._root, self._key, number))
+        return self._numbers[video.file], float(video.times_s[first])
+
+    def close(self) -> None:
+        """No file is open."""
+
+
+class PackedFiles:
+    """Few large files, as the Hub prefers. One ends early where the next episode is coded differently."""
+
+    def __init__(self, root: Path, key: str, info: Info) -> None:
+        self._root, self._key, self._fps = root, key, info.fps
+        self._most_bytes = info.video_files_size_in_mb * 2**20
+        self._reel: _PackedFile | None = None
+        self._number = -1
+
+    def add(self, video: VideoIndex, first: int, count: int) -> Place:
+        reel = self._reel
+        if (
+            reel is None
+            or reel.coding != _coding(video)
+            or reel.bytes >= self._most_bytes
+            or reel.frames + count > LONGEST_FILE_S * self._fps
+        ):
+            self.close()
+            self._number += 1
+            reel = self._reel = _PackedFile(_path(self._root, self._key, self._number), video, self._fps)
+        return self._number, reel.append(video, first, count) / self._fps
+
+    def close(self) -> None:
+        reel, self._reel = self._reel, None
+        if reel:
+            reel.close()
+
+
+def share(video: VideoIndex, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    journal.share((video.root / video.file).resolve(), path)  # The Hub's cache is made of symbolic links.
+
+
+def cut_depth(video: VideoIndex, path: Path, first: int, count: int, fps: float) -> None:
+    """Every depth frame is a keyframe, so frame n still belongs to row n."""
+    if count == len(video.times_s):
+        share(video, path)
+    else:
+        with closing(_PackedFile(path, video, fps)) as reel:
+            reel.append(video, first, count)
+
+
+class _PackedFile:
+    """Its frames lie on one unbroken grid, because torchcodec finds a frame by multiplying time by rate."""
+
+    def __init__(self, path: Path, like: VideoIndex, fps: float) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.coding, self.frames, self.bytes = _coding(like), 0, 0
+        self._period = 1 / Fraction(fps).limit_denominator(1001)
+        options = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
+        self._container = av.open(str(path.absolute()), "w", options=options)
+        with like.opened() as (_, template):
+            # `opaque` copies the parameters without seeking an encoder, which AV1's decoder has none of.
+            self._stream = self._container.add_stream_from_template(template, opaque=True)
+        self._stream.time_base = self._period
+
+    def append(self, video: VideoIndex, first: int, count: int) -> int:
+        """Where `first` now is. The frames between it and the keyframe before come along, unused."""
+        wanted, delay = video.packets_for(first, count), _delay(video)
+        shift = self.frames - wanted.start
+        for number, packet in enumerate(video.packets(wanted), wanted.start):
+            packet.pts, packet.dts = int(video.frames[number]) + shift, number + shift - delay
+            packet.duration, packet.time_base, packet.stream = 1, self._period, self._stream
+            self.bytes += packet.size
+            self._container.mux(packet)
+        self.frames += len(wanted)
+        return first + shift
+
+    def close(self) -> None:
+        self._container.close()
+
+
+def _delay(video: VideoIndex) -> int:
+    """The most frames by which a packet is decoded before it is shown."""
+    return int((np.arange(len(video.frames)) - video.frames).max())
+
+
+def _coding(video: VideoIndex) -> tuple[object, ...]:
+    return *video.coding, _delay(video)
+
+
+def _path(root: Path, key: str, number: int) -> Path:
+    return root / layout.VIDEO_PATH.format(video_key=key, **layout.position(number))

@@ -1,0 +1,1 @@
+"""Opens a study, schedules its attempts, runs them and commits their results. It knows no protocol."""

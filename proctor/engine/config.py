@@ -1,0 +1,70 @@
+"""A study's resolved settings."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from proctor.core.arm import RigSpec
+from proctor.core.values import Frozen, parse
+
+NO_RIG = "none"
+
+
+class Component(Frozen):
+    """A protocol or a rig: its registered name, beside settings that it validates itself."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Budget(Frozen):
+    """For the whole study: every run of it, every policy and the judge."""
+
+    tokens: NonNegativeInt | None = None
+    cost: NonNegativeFloat | None = None
+
+
+class Runtime(Frozen):
+    hold_one_policy: bool
+    equal_wait: bool
+    max_faults_in_a_row: PositiveInt
+    page_silence_s: PositiveFloat = 1.5
+    budget: Budget = Budget()
+    gpus_per_worker: NonNegativeFloat = Field(0, le=1)
+    cluster_wait_s: PositiveFloat = 300
+
+
+class StudyConfig(Frozen):
+    seed: NonNegativeInt
+    record: bool
+    judge: Literal["auto", "operator"] | None
+    block_size: PositiveInt
+    max_retries: NonNegativeInt
+    runtime: Runtime
+    rig: Component
+    protocol: Component
+
+    def design(self, incidental: Iterable[str] = ()) -> dict[str, Any]:
+        """What may not change once the plan is frozen. Ports, topics and calibration may."""
+        rig = {"name": self.rig.name, "spec": self.rig.settings.get("spec")}
+        design = self.model_dump(mode="json", exclude={"runtime"}) | {"rig": rig}
+        for key in incidental:
+            _drop(design["protocol"], *key.split("."))
+        return design
+
+
+def _drop(settings: object, key: str, *rest: str) -> None:
+    if isinstance(settings, dict) and rest:
+        _drop(settings.get(key), *rest)
+    elif isinstance(settings, dict):
+        settings.pop(key, None)
+
+
+def rig_spec(config: StudyConfig) -> RigSpec:
+    return parse(RigSpec, config.rig.settings.get("spec"), "rig.spec")

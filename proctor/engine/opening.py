@@ -1,0 +1,217 @@
+"""Opening a study to plan or run it: freezing a new one, or checking that nothing has changed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from proctor.core.errors import ProctorError
+from proctor.core.utils.nested import differences, listed
+from proctor.engine.config import NO_RIG, StudyConfig
+from proctor.engine.overrides import resolve
+from proctor.engine.policy_servers import check_servers
+from proctor.engine.policy_specs import PolicyRequest, is_served, named_apart, parse_policy
+from proctor.engine.protocol import EvalProtocol, open_protocol
+from proctor.engine.stored_keys import Command, notes_on_keys, refuse_stored_keys
+from proctor.policies import model_kinds
+from proctor.policies.model_kinds import model_kind, prices_of
+from proctor.policies.remote.settings import NOT_DESIGN
+from proctor.study.folder import Study
+from proctor.study.manifest import Manifest
+from proctor.study.records import Amendment, PolicyEntry
+
+
+@dataclass(frozen=True)
+class OpenedStudy:
+    study: Study
+    protocol: EvalProtocol
+    policies: list[PolicyEntry]
+    """The active ones, each where it is to be found this time."""
+    plan_notes: Sequence[str]
+    policy_notes: Sequence[str]
+    """A policy's quirks, such as its rate or a camera that it ignores, would help to recognise it."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.plan_notes, *self.policy_notes]
+
+
+def open_study(
+    root: Path,
+    policies: Sequence[str | PolicyRequest],
+    overrides: Sequence[str],
+    config_file: Path | None,
+    *,
+    to_run: bool,
+) -> OpenedStudy:
+    if isinstance(policies, str) or isinstance(overrides, str):
+        raise ProctorError("`policies` and `overrides` are lists of strings. Put the string in a list.")
+    requests = named_apart(
+        [parse_policy(policy) if isinstance(policy, str) else policy for policy in policies]
+    )
+    existing = Study.open(root) if Study.exists(root) else None
+    if existing and existing.manifest.origin == "imported":
+        raise ProctorError(f"{root} holds imported results and has no plan to run. Use a new folder.")
+    protocol = open_protocol(resolve(overrides, config_file, existing.manifest.config if existing else None))
+    if existing:
+        _refuse_a_changed_design(existing, protocol)
+    command = Command(requests, overrides, config_file)
+    session = _resume(existing, protocol, command, to_run=to_run) if existing else None
+    if to_run and not (session.policies if session else requests):
+        example = "openai:MODEL" if protocol.config.rig.name == NO_RIG else "lerobot:PATH"
+        raise ProctorError(
+            f"There is no policy to run. Name one, as in `--policy oracle` or `--policy {example}`."
+        )
+    session = session or _freeze(root, protocol, requests)
+    if not to_run:
+        notes = [*session.policy_notes, *notes_on_keys(protocol, session.policies)]
+        return replace(session, policy_notes=notes)
+    return replace(session, policies=check_servers(session.study, protocol.config, session.policies))
+
+
+def _freeze(root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest]) -> OpenedStudy:
+    _refuse_duplicate_names([request.name for request in requests])
+    admitted = [protocol.admit(request.name, request.kind, request.settings) for request in requests]
+    entries, notes = [entry for entry, _ in admitted], [note for _, notes in admitted for note in notes]
+    refuse_a_budget_without_prices(protocol.config, entries)
+    plan, config = protocol.plan(), protocol.config
+    manifest = Manifest(
+        origin="planned",
+        seed=config.seed,
+        simulated=protocol.traits.simulated,
+        judged_blind=config.judge == "operator",
+        max_retries=config.max_retries,
+        plan_notes=(*plan.notes, *notes),
+        config=config.model_dump(mode="json"),
+        report=plan.report,
+    )
+    study = Study.create(root, manifest, plan.trials, entries, plan.maps)
+    return OpenedStudy(study, protocol, entries, plan.notes, notes)
+
+
+def _refuse_a_changed_design(study: Study, protocol: EvalProtocol) -> None:
+    # Both go through the protocol, so that a setting added since takes its default on each side.
+    frozen, now = open_protocol(resolve(frozen=study.manifest.config)).config, protocol.config
+    incidental = protocol.traits.incidental
+    if changed := list(differences(frozen.design(incidental), now.design(incidental))):
+        raise ProctorError(
+            f"The plan of {study.root} is frozen, and this would change it:\n{listed(changed)}\n"
+            "Resume without the change, or start a new study in another folder."
+        )
+
+
+def _resume(study: Study, protocol: EvalProtocol, command: Command, *, to_run: bool) -> OpenedStudy:
+    snapshot = study.snapshot()
+    stored = {policy.name: policy for policy in snapshot.policies}
+    asked: dict[str, PolicyEntry] = {}
+    notes = []
+    for request in command.requests:
+        known = stored.get(request.name) or _frozen_with_fewer_settings(request, stored.values(), protocol)
+        settings = _with_frozen_defaults(request, known)
+        entry, about = protocol.admit(request.name, request.kind, settings)
+        same = [known.name for known in stored.values() if _is_surely(known, entry)]
+        if same and not request.named_by_user and entry.name not in same:
+            entry = entry.model_copy(update={"name": same[0]})
+        if entry.name in snapshot.withdrawn("policy"):
+            notes.append(f"Policy {entry.name} was withdrawn, and is not run.")
+            continue
+        _refuse_duplicate_names([*asked, entry.name])
+        asked[entry.name] = entry
+        notes += about if entry.name not in stored else []
+    current = {
+        policy.name: asked.get(policy.name) or protocol.admit(policy.name, policy.kind, policy.config)[0]
+        for policy in snapshot.active_policies
+        if policy.kind != "imported" or policy.name in asked
+    }
+    for name, entry in current.items():
+        if changed := list(differences(_identity(stored[name]), _identity(entry))):
+            raise ProctorError(
+                f"Policy {name} is not the one that this study began with:\n{listed(changed)}\n"
+                "Restore it, or add it under a new name with --policy NAME=SPEC."
+            )
+        if (was := _address(stored[name])) != _address(entry):
+            notes.append(
+                f"Policy {name} is taken to have moved from {was} to {_address(entry)}. "
+                "If that is another model, stop, and name it with --policy NAME=SPEC."
+            )
+    if to_run:
+        refuse_stored_keys(snapshot, protocol, list(current.values()), command)
+    added = [entry for name, entry in asked.items() if name not in stored]
+    refuse_a_budget_without_prices(protocol.config, [*current.values(), *added])
+    if added:
+        _refuse_duplicate_names([*stored, *(entry.name for entry in added)])
+        with study.writing() as store, store.transaction():
+            for entry in added:
+                store.add_policy(entry)
+                store.add_amendment(Amendment(kind="add_policy", subject=entry.name))
+                notes.append(f"Policy {entry.name} was added. The report will show this amendment.")
+    return OpenedStudy(study, protocol, [*current.values(), *added], (), notes)
+
+
+def _with_frozen_defaults(request: PolicyRequest, known: PolicyEntry | None) -> dict[str, Any]:
+    """A study's own command must resume it, though a later release has changed or added a default."""
+    if known is None or known.kind != request.kind:
+        return request.settings
+    then, now = _identity(known), _identity(known.model_copy(update={"config": request.settings}))
+    design = request.defaulted & now.keys()
+    given = {key: value for key, value in request.settings.items() if key not in design}
+    return given | {key: then[key] for key in design if key in then}
+
+
+def _frozen_with_fewer_settings(
+    request: PolicyRequest, stored: Iterable[PolicyEntry], protocol: EvalProtocol
+) -> PolicyEntry | None:
+    """The policy that an unnamed one is, apart from settings that a later release has added."""
+    for known in () if request.named_by_user else stored:
+        if known.kind == request.kind and (added := request.defaulted - known.config.keys()):
+            settings = {key: value for key, value in request.settings.items() if key not in added}
+            if known.fingerprint and _is_surely(known, protocol.admit(request.name, known.kind, settings)[0]):
+                return known
+    return None
+
+
+def _is_surely(known: PolicyEntry, entry: PolicyEntry) -> bool:
+    """Two servers with the same settings can hold different models, so only a name says that one moved."""
+    return _identity(known) == _identity(entry) and _address(known) == _address(entry)
+
+
+def _address(policy: PolicyEntry) -> str:
+    return str(policy.config.get("address") or policy.config.get("base_url") or "its usual address")
+
+
+def _identity(policy: PolicyEntry) -> dict[str, Any]:
+    """What makes a policy the same one. Weights are known by their fingerprint, wherever they lie or run."""
+    incidental = {"device", "path", "revision"} if policy.fingerprint else {"device"}
+    if is_served(policy.kind):
+        incidental = set(NOT_DESIGN)
+    elif model_kinds.model_kind(policy.kind):
+        incidental = set(model_kinds.NOT_DESIGN)
+    design = {key: value for key, value in policy.config.items() if key not in incidental}
+    return {"kind": policy.kind, "fingerprint": policy.fingerprint, **design}
+
+
+def _refuse_duplicate_names(names: Sequence[str]) -> None:
+    folded = [name.casefold() for name in names]
+    for name in names:
+        if folded.count(name.casefold()) > 1:
+            raise ProctorError(f"Two policies are called {name!r}. Name them apart with --policy NAME=SPEC.")
+
+
+def refuse_a_budget_without_prices(config: StudyConfig, policies: Sequence[PolicyEntry]) -> None:
+    models: dict[str, Mapping[str, Any]] = {
+        f"policy {policy.name}": policy.config for policy in policies if model_kind(policy.kind)
+    }
+    if models and (judge := judge_settings(config)):
+        models["the judge"] = judge
+    unpriced = [name for name, settings in models.items() if prices_of(settings) is None]
+    if config.runtime.budget.cost is not None and unpriced:
+        raise ProctorError(
+            f"runtime.budget.cost needs prices, and there are none for {' or '.join(unpriced)}. Give a YAML "
+            "file with those of a million tokens, as in `prices: {input: 2.5, output: 10}`, "
+            "or use runtime.budget.tokens."
+        )
+
+
+def judge_settings(config: StudyConfig) -> Mapping[str, Any]:
+    judge = config.protocol.settings.get("judge")
+    return judge if isinstance(judge, Mapping) and "kind" in judge else {}

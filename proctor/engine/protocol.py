@@ -1,0 +1,134 @@
+"""The interfaces that the engine uses: a protocol, its runner and a judge."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from proctor.core import registry
+from proctor.core.arm import RigSpec
+from proctor.core.chat import Picture
+from proctor.core.errors import ProctorError
+from proctor.core.values import Frozen
+from proctor.engine.config import StudyConfig
+from proctor.study.records import PolicyEntry, Recording, Trial, Verdict, Void
+from proctor.study.report_spec import ReportSpec
+
+
+class Judge(Protocol):
+    def judge(self, trial: Trial, recording: Recording) -> Verdict | Void:
+        """Is never told the policy."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    trials: Sequence[Trial]
+    report: ReportSpec
+    notes: tuple[str, ...] = ()
+    maps: tuple[Picture, ...] = ()
+    """The pictures that the report's maps name."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    simulated: bool
+    concurrency: Literal["serial", "processes", "threads"]
+    """Threads share one `Runner`, which may be closed while their attempts are under way."""
+    attempt_s: float = 0
+    """The longest that an attempt on a rig and the reset after it should take."""
+    scene_setup_s: float = 0
+    pilot_conditions: tuple[str, ...] = ()
+    episodes: RigSpec | None = None
+    """The rig whose rollouts are recorded as a LeRobot dataset, if there is one."""
+    incidental: tuple[str, ...] = ()
+    """The protocol's settings that are not design, as dotted keys. They may change from run to run."""
+
+
+@dataclass(frozen=True)
+class Job:
+    attempt: int
+    policy: str
+    trial: Trial
+    seed: int
+    folder: Path
+    """Where to stage files. Only the engine moves them into the study."""
+
+    @property
+    def episode_folder(self) -> Path:
+        return self.folder / "episode"
+
+    @property
+    def trace_path(self) -> Path:
+        return self.folder / "trace.h5"
+
+
+class Outcome(Frozen):
+    """With neither verdict nor void, the attempt goes to the judge."""
+
+    recording: Recording | None = None
+    verdict: Verdict | None = None
+    void: Void | None = None
+    has_episode: bool = False
+    reason_is_safe: bool = False
+    """The void's reason cannot name a policy, so a blind operator may read it and mend the rig."""
+    halt: str = ""
+    """If the run must end once this attempt is saved, why."""
+
+
+class Runner(Protocol):
+    def attempt(self, job: Job) -> Outcome:
+        """May raise `FaultError`, which voids the attempt."""
+
+    def close(self) -> None: ...
+
+
+class EvalProtocol(Protocol):
+    """Made from a `StudyConfig`, cheaply and without touching a rig."""
+
+    @property
+    def config(self) -> StudyConfig:
+        """The config with every choice made and every file read, as it is to be frozen."""
+
+    @property
+    def traits(self) -> Traits: ...
+
+    def report_spec(self) -> ReportSpec:
+        """For results that were scored elsewhere, and so come with no plan."""
+
+    def plan(self) -> Plan: ...
+
+    def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
+        """Check that a policy can take part. Returns its record, and what the user should know."""
+
+    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> Runner: ...
+
+
+def open_protocol(config: StudyConfig) -> EvalProtocol:
+    factory = registry.factory("protocol", config.protocol.name)
+    if factory is None:
+        raise ProctorError(f"The config of {config.protocol.name!r} has no {registry.TARGET}. Add one.")
+    protocol: EvalProtocol = factory(config)
+    return protocol
+
+
+@dataclass(frozen=True)
+class ExportedTrial:
+    fields: Mapping[str, Any]
+    """For the trial's line of JSON. They are a public format: add to them, but never change one."""
+    pictures: Mapping[str, Picture]
+    """By a name fit for a file, in the order that a model is shown them."""
+
+
+@runtime_checkable
+class Exportable(Protocol):
+    def exhibits(self, trials: Sequence[Trial]) -> Iterator[ExportedTrial]:
+        """One for each trial, in order."""
+
+
+@runtime_checkable
+class HasModelJudge(Protocol):
+    """A protocol whose `judge` setting may name a model. Where its key goes is checked before each run."""
+
+    @property
+    def model_judge(self) -> Mapping[str, Any] | None:
+        """As `admit_judge` gives it."""

@@ -1,0 +1,215 @@
+"""Attempts on a Ray cluster. Its workers share no disk with the driver, which alone writes the study."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+from urllib.parse import urlsplit
+
+import ray
+
+from proctor.core.errors import FaultError, ProctorError
+from proctor.core.utils.processes import keep_to_one_core
+from proctor.engine import file_transfer
+from proctor.engine.config import StudyConfig
+from proctor.engine.executors import MAX_WORKER_RETRIES, WORKERS_LOST, Executor
+from proctor.engine.protocol import EvalProtocol, Job, Outcome, Runner, open_protocol
+from proctor.engine.staging import seal, try_once
+from proctor.policies.lerobot.checkpoint import weights_folder
+from proctor.study.records import PolicyEntry
+
+_CONNECT_S = 5
+_LOOK_ROUND_S = 1
+
+
+@runtime_checkable
+class NeedsFiles(Protocol):
+    """A protocol whose runner reads files."""
+
+    def files(self) -> Sequence[Path]:
+        """Absolute paths of files or folders. A setting that equals one is changed to its copy's."""
+
+
+@dataclass(frozen=True)
+class _RunContext:
+    """What every worker is told once."""
+
+    run: str
+    proctor_version: str
+    config: StudyConfig
+    policies: Sequence[PolicyEntry]
+    luggage: file_transfer.FileBundle[Any]
+
+
+class RayExecutor(Executor):
+    def __init__(
+        self, address: str, protocol: EvalProtocol, policies: Sequence[PolicyEntry], count: int | None
+    ) -> None:
+        runtime = protocol.config.runtime
+        self._count, self._gpus, self._patience_s = count, runtime.gpus_per_worker, runtime.cluster_wait_s
+        self._in_order = protocol.traits.episodes is not None
+        self._tickets: dict[int, tuple[Job, Any]] = {}
+        _join(address)
+        try:
+            luggage = file_transfer.pack(_needed(protocol, policies), ray.put)
+            errand = _RunContext(uuid.uuid4().hex, version("proctor"), protocol.config, policies, luggage)
+            self._errand = ray.put(errand)
+        except BaseException:
+            self.close()
+            raise
+        # Without max_calls, Ray would start a new process for each task that has a GPU.
+        options = {"num_gpus": self._gpus, "max_retries": MAX_WORKER_RETRIES, "max_calls": 0}
+        self._task = ray.remote(num_cpus=1, **options)(_stage_on_node)
+        self._count_places()
+
+    @property
+    def capacity(self) -> int:
+        # Spare jobs keep workers busy while the driver commits, or waits for a long attempt.
+        return self._count or 3 * max(self._places, 1)
+
+    def submit(self, job: Job) -> Callable[[], Outcome]:
+        self._tickets[job.attempt] = (job, self._task.remote(self._errand, job))
+        return lambda: self._collect(job)
+
+    def next_to_commit(self, jobs: Sequence[Job]) -> int:
+        """A dataset's episodes keep the plan's order. Other attempts need not wait behind a long one."""
+        if self._in_order:
+            return 0
+        tickets = [self._tickets[job.attempt][1] for job in jobs]
+        return tickets.index(self._first_ready(tickets))
+
+    def close(self) -> None:
+        """What has finished is staged for the next run, since it may have been paid for."""
+        try:
+            for job, ticket in self._tickets.values():
+                if ray.wait([ticket], timeout=0, fetch_local=False)[0]:
+                    with suppress(ray.exceptions.RayError):
+                        _stage_here(job, *ray.get(ticket, timeout=_CONNECT_S))
+        finally:
+            with _keeping_sigterm():
+                ray.shutdown()
+
+    def _collect(self, job: Job) -> Outcome:
+        ticket = self._first_ready([self._tickets[job.attempt][1]])
+        del self._tickets[job.attempt]
+        try:
+            return _stage_here(job, *ray.get(ticket))
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, ProctorError | FaultError | OSError):
+                raise ProctorError(f"On a worker: {error.cause}") from None
+            raise ProctorError(
+                f"On a worker: {type(error.cause).__name__}: {error.cause}\n"
+                "Check that every node has what the driver has installed, or try it without --ray."
+            ) from error
+        except ray.exceptions.RayError:
+            return WORKERS_LOST
+
+    def _first_ready(self, tickets: list[Any]) -> Any:
+        """Ray would wait for ever for a node that can take a job."""
+        last_able_s = time.monotonic()
+        while not (ready := ray.wait(tickets, timeout=_LOOK_ROUND_S)[0]):
+            if self._count_places():
+                last_able_s = time.monotonic()
+            elif time.monotonic() - last_able_s > self._patience_s:
+                wanted = f"a CPU and {self._gpus:g} of a GPU" if self._gpus else "a CPU"
+                raise ProctorError(
+                    f"No node of the cluster has had {wanted} for {self._patience_s:g} s. "
+                    "Start one with `ray start`, then run the same command to resume."
+                )
+        return ready[0]
+
+    def _count_places(self) -> int:
+        offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        self._places = sum(
+            int(min(has.get("CPU", 0), has.get("GPU", 0) / self._gpus if self._gpus else sys.maxsize))
+            for has in offers
+        )
+        return self._places
+
+
+def _stage_here(job: Job, outcome: Outcome, files: Mapping[str, bytes]) -> Outcome:
+    file_transfer.write_folder(job.folder, files)
+    return seal(job, outcome)
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray would answer it with a native stack trace, where the command line stops as for Ctrl-C."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _join(address: str) -> None:
+    if ray.is_initialized():
+        raise ProctorError("This program is connected to Ray already. Call ray.shutdown() first.")
+    cure = "Give the HOST:PORT that `ray start --head` printed, or `auto` on one of its nodes."
+    try:
+        if address != "auto":
+            # Ray would start a cluster of its own for `local`, and spend minutes on one that is not there.
+            head = urlsplit(f"//{address}")
+            if not (head.hostname and head.port) or head.path:
+                raise ValueError("that is not an address")
+            socket.create_connection((head.hostname, head.port), _CONNECT_S).close()
+        with _keeping_sigterm():
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except ray.exceptions.AuthenticationError:
+        raise ProctorError(
+            f"The Ray cluster at {address} wants its token. Set RAY_AUTH_MODE=token, and RAY_AUTH_TOKEN to "
+            "what `ray get-auth-token` prints on its head."
+        ) from None
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ProctorError(f"Cannot join a Ray cluster at {address}: {error}. {cure}") from None
+
+
+def _needed(protocol: EvalProtocol, policies: Sequence[PolicyEntry]) -> dict[Path, Path]:
+    needed = {path: path for path in (protocol.files() if isinstance(protocol, NeedsFiles) else ())}
+    for policy in policies:
+        path = Path(str(policy.config.get("path")))
+        if path.is_absolute() and path.exists():
+            needed[path] = weights_folder(path) or path
+    return needed
+
+
+_runners: dict[str, Runner] = {}
+"""Ray keeps a worker's process for the whole run, so scenes and models load once in each."""
+
+
+def _stage_on_node(errand: _RunContext, job: Job) -> tuple[Outcome, dict[str, bytes]]:
+    if errand.run not in _runners:
+        _runners[errand.run] = _open_runner(errand)
+    with tempfile.TemporaryDirectory() as scratch:
+        here = replace(job, folder=Path(scratch))
+        return try_once(_runners[errand.run], here), file_transfer.read_folder(here.folder)
+
+
+def _open_runner(errand: _RunContext) -> Runner:
+    if (ours := version("proctor")) != errand.proctor_version:
+        raise ProctorError(
+            f"{socket.gethostname()} has Proctor {ours}. Install {errand.proctor_version}, as the driver has."
+        )
+    keep_to_one_core()
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "proctor", "carried")
+    places = file_transfer.unpack(errand.luggage, cache, ray.get)
+    config = StudyConfig.model_validate(
+        file_transfer.relocated(errand.config.model_dump(mode="json"), places)
+    )
+    policies = [
+        policy.model_copy(update={"config": file_transfer.relocated(policy.config, places)})
+        for policy in errand.policies
+    ]
+    return open_protocol(config).open_runner(policies, None)

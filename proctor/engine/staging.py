@@ -1,0 +1,212 @@
+"""From an attempt's staged files to the study, in an order that a kill at any point cannot spoil.
+
+A worker stages its files and writes the outcome last. The driver commits the episode, then the trace, then
+the store's rows, and only then clears the staged folder. Every step can be repeated.
+
+A folder that was copied while in use holds parts from different moments. Attempts are known by their number,
+so those parts are checked against each other before anything is run, moved or deleted.
+"""
+
+import filecmp
+import shutil
+from pathlib import Path
+
+from proctor.core.errors import FaultError, ProctorError
+from proctor.core.seeds import derive_seed
+from proctor.core.utils import durable
+from proctor.core.utils.nested import listed
+from proctor.datasets import journal, staged
+from proctor.datasets.recorder import Recorder, SavedEpisode
+from proctor.engine.protocol import Job, Outcome, Runner, Traits
+from proctor.study.damage import is_whole_video
+from proctor.study.folder import Study
+from proctor.study.records import Attempt, Trial, Void
+from proctor.study.snapshot import Snapshot
+from proctor.study.store import Store
+from proctor.study.trajectory import trace_path, traced_attempts
+
+_OUTCOME, _EPISODES = "outcome.json", "episodes"
+_ONE_COPY = "Restore the whole folder from one copy"
+
+
+class _Sealed(Outcome):
+    """A staged outcome, and whose it is. Earlier releases did not say."""
+
+    policy: str = ""
+    trial: str = ""
+
+
+def stage(runner: Runner, job: Job) -> Outcome:
+    """Run one attempt. Once this returns, a resumed study would find its result."""
+    return seal(job, try_once(runner, job))
+
+
+def try_once(runner: Runner, job: Job) -> Outcome:
+    durable.make_folder(job.folder)
+    try:
+        return runner.attempt(job)
+    except FaultError as fault:
+        return Outcome(void=Void(cause="fault", reason=str(fault)))
+
+
+def seal(job: Job, outcome: Outcome) -> Outcome:
+    """Mark the job's folder as whole."""
+    durable.make_folder(job.folder)
+    sealed = _Sealed(**dict(outcome), policy=job.policy, trial=job.trial.id)
+    durable.write_text(job.folder / _OUTCOME, sealed.model_dump_json())
+    return outcome
+
+
+def sealed_attempts(staging: Path) -> list[int]:
+    """The numbers of the attempts that are staged whole in this folder."""
+    names = (path.parent.name for path in staging.glob(f"*/{_OUTCOME}"))
+    return sorted(int(name) for name in names if name.isdecimal())
+
+
+def read_sealed(job: Job, recorder: Recorder | None) -> Outcome:
+    """The outcome in the job's folder. Refuses another attempt's, and one that was copied in part."""
+    sealed = journal.read(_Sealed, job.folder / _OUTCOME)
+    is_anothers = bool(sealed.trial) and (sealed.policy, sealed.trial) != (job.policy, job.trial.id)
+    if sealed.has_episode and recorder and not is_anothers:
+        _refuse_a_partial_episode(job)
+        is_anothers = recorder.check(job.episode_folder).trial != job.trial.id
+    if is_anothers:
+        raise another_attempt(job.folder, job.attempt)
+    return Outcome(**{name: getattr(sealed, name) for name in Outcome.model_fields})
+
+
+def another_attempt(path: Path, attempt: int) -> ProctorError:
+    return ProctorError(
+        f"{path} is of attempt {attempt} in another copy of this folder, which was resumed separately. "
+        f"{_ONE_COPY}, or move that out of it."
+    )
+
+
+def _refuse_a_partial_episode(job: Job) -> None:
+    needed = [summary := job.episode_folder / staged.SUMMARY]
+    if summary.is_file():
+        needed = staged.files(job.episode_folder, journal.read(staged.StagedEpisode, summary).rig)
+    for path in needed:
+        if not (is_whole_video(path) if path.suffix == ".mp4" else path.is_file()):
+            raise ProctorError(
+                f"{path} is missing or cut short, as when a folder is copied while it is recorded. "
+                f"{_ONE_COPY}, or move {job.folder} out of it to give up that attempt."
+            )
+
+
+def unstage(job: Job) -> None:
+    """Clear what a worker that died had written, so that another can begin the job afresh."""
+    (job.folder / _OUTCOME).unlink(missing_ok=True)
+    job.trace_path.unlink(missing_ok=True)
+    shutil.rmtree(job.episode_folder, ignore_errors=True)
+
+
+class StudyCommitter:
+    """The driver's side: the only writer of the study."""
+
+    def __init__(self, study: Study, store: Store, traits: Traits) -> None:
+        self._study, self._store = study, store
+        self._staging = study.root / ".staging"
+        self._recorder = Recorder(study.root / _EPISODES, traits.episodes) if traits.episodes else None
+
+    def start(self, policy: str, trial: Trial) -> Job:
+        return self._job(self._store.start_attempt(policy, trial.id), policy, trial)
+
+    def commit(self, job: Job, outcome: Outcome) -> Outcome:
+        """Returns the outcome as stored, with its episode's place."""
+        if outcome.has_episode and outcome.recording and self._recorder:
+            episode = self._recorder.commit(job.episode_folder)
+            videos = {camera: Path(_EPISODES, path).as_posix() for camera, path in episode.videos.items()}
+            recording = outcome.recording.model_copy(
+                update={"episode_index": episode.index, "videos": videos}
+            )
+            outcome = outcome.model_copy(update={"recording": recording})
+        if job.trace_path.exists() and outcome.recording:
+            durable.move(job.trace_path, trace_path(self._study.root, job.attempt))
+        with self._store.transaction():
+            for fact in (outcome.recording, outcome.verdict, outcome.void):
+                if fact is not None:
+                    self._store.add(job.attempt, fact)
+        shutil.rmtree(job.folder, ignore_errors=True)
+        return outcome
+
+    def recover(self, snapshot: Snapshot) -> None:
+        """Adopt each attempt that was staged whole, and void those cut short."""
+        self._refuse_another_dataset(snapshot)
+        self._refuse_later_files(snapshot)
+        trials = {trial.id: trial for trial in snapshot.trials}
+        jobs = [
+            self._job(attempt.id, attempt.policy, trials[attempt.trial])
+            for attempt in snapshot.attempts
+            if not (attempt.recording or attempt.verdict or attempt.void)
+        ]
+        outcomes = [self._found(job) for job in jobs]
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            self.commit(job, outcome)
+        shutil.rmtree(self._staging, ignore_errors=True)
+
+    def _found(self, job: Job) -> Outcome:
+        """The outcome of an attempt that the store has begun and not ended."""
+        trace = trace_path(self._study.root, job.attempt)
+        if (job.folder / _OUTCOME).exists():
+            outcome = read_sealed(job, self._recorder)
+            if trace.exists() and job.trace_path.exists() and not filecmp.cmp(trace, job.trace_path, False):
+                raise another_attempt(job.folder, job.attempt)
+            return outcome
+        if trace.exists() or (self._recorder and self._recorder.holds(job.attempt)):
+            # Its files keep their number, which no later attempt takes.
+            reason = "The study was copied before its result was stored. Its recording is kept, and not used."
+        else:
+            reason = "Proctor was stopped." if job.folder.exists() else "Proctor was stopped before it began."
+        return Outcome(void=Void(cause="interrupted", reason=reason))
+
+    def _refuse_another_dataset(self, snapshot: Snapshot) -> None:
+        """Results and episodes would share numbers with the wrong ones, and link to the wrong videos."""
+        if self._recorder is None:
+            return
+        dataset, episodes = self._study.root / _EPISODES, self._recorder.episodes()
+        for attempt in snapshot.attempts:
+            saved = episodes.pop(attempt.id, None)
+            if saved is None and attempt.recording and attempt.recording.episode_index is not None:
+                raise ProctorError(
+                    f"{dataset} lacks the episode of attempt {attempt.id}. "
+                    "Put the folder back, or restore it from the same copy as study.sqlite."
+                )
+            if saved and not _could_be_its_own(saved, attempt):
+                raise ProctorError(
+                    f"Episode {saved.index} of {dataset} is another recording of attempt {attempt.id} than "
+                    f"the one in study.sqlite. They belong to different copies. {_ONE_COPY}."
+                )
+        if episodes:
+            raise ProctorError(
+                f"{dataset} has an episode of attempt {min(episodes)}, and study.sqlite is older and has no "
+                "such attempt. Copy study.sqlite again from where the episodes came, once no run is using it."
+            )
+
+    def _refuse_later_files(self, snapshot: Snapshot) -> None:
+        """New attempts would take their numbers, and then replace them or pass for their owners."""
+        root, last = self._study.root, max((attempt.id for attempt in snapshot.attempts), default=0)
+        later = [trace_path(root, attempt) for attempt in traced_attempts(root) if attempt > last]
+        later += [
+            self._staging / str(attempt) for attempt in sealed_attempts(self._staging) if attempt > last
+        ]
+        if later:
+            raise ProctorError(
+                f"{root / 'study.sqlite'} is older than these, and has no record of their attempts:\n"
+                f"{listed([str(path) for path in later])}\nCopy it again from where they came, once no run "
+                "is using it. Or move them out of the study, to run those attempts again."
+            )
+
+    def _job(self, attempt: int, policy: str, trial: Trial) -> Job:
+        seed = derive_seed(self._study.manifest.seed, trial.id)
+        return Job(attempt, policy, trial, seed, self._staging / str(attempt))
+
+
+def _could_be_its_own(saved: SavedEpisode, attempt: Attempt) -> bool:
+    if not (recording := attempt.recording):
+        return attempt.void is not None or saved.trial == attempt.trial
+    return (saved.index, saved.trial, saved.frames) == (
+        recording.episode_index,
+        attempt.trial,
+        recording.frames,
+    )

@@ -1,0 +1,200 @@
+"""A vision-language model as an agent. It is told what it did, and never where it is."""
+
+import math
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from string import Template
+
+from proctor.agents.loop import Decision
+from proctor.agents.prompts import PromptConfig
+from proctor.agents.reasoning import strip_reasoning
+from proctor.core.chat import Exchange, Model, Picture, Prompt, Turn
+from proctor.core.navigation import NavObservation
+from proctor.eval_protocols.campus.nav.env import CampusEnv, Done, EpisodeLimits, Move
+from proctor.eval_protocols.campus.nav.prompts import placeholders
+from proctor.eval_protocols.campus.nav.settings import LANGUAGE, Actions, NavSettings
+from proctor.sim.splat.walking.actions import Action, Name
+from proctor.sim.splat.walking.geometry import length_m
+from proctor.study.records import Trial
+
+_REASONS = re.compile(
+    r'"(?:reason(?:ing)?|thoughts?|explanation|observations?|plan|notes?)"\s*:\s*"(?:[^"\\]|\\.)*"',
+    re.DOTALL,
+)
+_DECORATION = re.compile(
+    r"""```(?:json)?|</?answer>|["'“”`]|\*\*|^[ \t]*(?:[-*•]|\d+[.)])[ \t]+""", re.MULTILINE
+)
+_LIST_LABEL = re.compile(r"\b(?:(\w+) )?actions ?[:=]\s*")
+_NOT_CHOSEN = {"possible", "available", "previous", "last", "your", "remaining", "later", "future"}
+_REVISED = {None, "final", "corrected", "revised"}
+_ONE_LABEL = re.compile(r"\baction ?[:=]")
+_OPENING = re.compile(r"^[\[{]|\[\s*\{|\{[\s,]*action", re.MULTILINE)
+_MORE = re.compile(r"[\[{]|\baction ?[:=]")
+_AMOUNT_KEY = re.compile(r"\b(?:amount|distance|angle|degrees|metres|meters|value)(?:s|_m|_deg)? ?[:=]")
+_JOINING = re.compile(r"\b(?:and|then)\b")
+_ITEM = re.compile(r"\{[^{}]*\}|(?:[^,;\n{}(]|\([^()]*\))+|[{}(]")
+_TOKEN = re.compile(r"-?(?:\d+(?:\.\d+)?|\.\d+)|[^\W\d_]+|[^\s_:=,.(){}!-]")
+_FILLERS = {"action", "name", "type", "direction", "amount", "value", "null", "by", "to", "the", "about"}
+_METRES, _DEGREES = {"m", "metre", "metres", "meter", "meters"}, {"°", "deg", "degree", "degrees"}
+_STEP_WORDS, _TURN_WORDS = {"move", "go", "walk", "step", "sidestep", "strafe"}, {"turn", "rotate"}
+_STEPS: dict[str, Name] = {
+    **dict.fromkeys(("forward", "forwards", "ahead", "straight"), "forward"),
+    **dict.fromkeys(("backward", "backwards", "back"), "backward"),
+    "left": "step_left",
+    "right": "step_right",
+}
+_TURNS: dict[str, Name] = {"left": "turn_left", "right": "turn_right"}
+
+_LABELS = {
+    "goal": "Goal image:",
+    "map": "Map:",
+    "front": "Front view:",
+    "left": "Left view:",
+    "right": "Right view:",
+}
+
+
+class UnparseableError(Exception):
+    """Says why, for the model and for the report."""
+
+
+def read_actions(reply: str, actions: Actions, *, cut_off: bool = False) -> tuple[Action, ...]:
+    """`cut_off` says that the reply reached its limit of tokens, so that its end cannot be trusted."""
+    text = _DECORATION.sub(
+        "", strip_reasoning(_REASONS.sub("", "\n".join(reply.lower().splitlines())))
+    ).strip()
+    if not text:
+        raise UnparseableError("The reply is empty.")
+    answer = _answer(text)
+    before = text.removesuffix(answer)
+    listed, after = _split_at_end(answer, is_object=before.rfind("{") > before.rfind("}"), cut_off=cut_off)
+    items = [item.strip() for item in _ITEM.findall(_JOINING.sub(",", listed)) if item.strip(" \t.")]
+    if not items:
+        raise UnparseableError("The reply lists no action.")
+    lacks_amount = any(not re.search(r"\d|stop", item) for item in items)
+    goes_on = _MORE.search(after) or _name(_words(after.partition("\n")[0]))
+    if goes_on or (lacks_amount and _AMOUNT_KEY.search(f"{before} {after}")):
+        raise UnparseableError("Part of the answer stands apart from the list of actions.")
+    return tuple(_action(item, actions) for item in items)
+
+
+def _answer(text: str) -> str:
+    """From the last `actions:`, or else from a JSON value or a lone `action:`, to the end."""
+    if labels := [label for label in _LIST_LABEL.finditer(text) if label[1] not in _NOT_CHOSEN]:
+        if labels[-1][1] not in _REVISED and any(label[1] is None for label in labels):
+            raise UnparseableError("A second list of actions follows the first.")  # Such as `next actions:`.
+        return text[labels[-1].end() :]
+    if opening := _OPENING.search(text):
+        return text[opening.start() :]
+    if len(singles := _ONE_LABEL.split(text)) == 2:
+        return singles[1].lstrip()
+    return re.sub(r"\n+", "\n", text)  # With no label, every line must be an action.
+
+
+def _split_at_end(answer: str, *, is_object: bool, cut_off: bool) -> tuple[str, str]:
+    """The list of actions, and what follows it."""
+    if answer.startswith("["):
+        listed, end, after = answer[1:].partition("]")
+    elif answer.startswith("{"):
+        listed, end, after = answer.partition("}")
+        listed += end
+    elif is_object:
+        listed, end, after = answer.partition("}")
+    else:
+        listed, end, after = (answer if cut_off else f"{answer}\n\n").partition("\n\n")
+        if not end:
+            raise UnparseableError("The reply was cut off at its limit of tokens.")
+    if not end:
+        raise UnparseableError("The list of actions does not end.")
+    return listed, after.strip()
+
+
+def _words(item: str) -> set[str]:
+    return {token for token in _TOKEN.findall(item) if not token[-1].isdecimal()} - _FILLERS
+
+
+def _action(item: str, actions: Actions) -> Action:
+    amounts = [float(token) for token in _TOKEN.findall(item) if token[-1].isdecimal()]
+    name, shown = _name(_words(item)), item[:60]
+    if name is None or len(amounts) > 1:
+        raise UnparseableError(f"{shown!r} is not one action.")
+    if name not in actions.names:
+        raise UnparseableError(f"{shown!r} is not among the actions allowed.")
+    if amounts and (not 0 <= amounts[0] < math.inf or (name == "stop" and amounts[0])):
+        raise UnparseableError(f"{shown!r} has an amount that it cannot take.")
+    return Action(name, amounts[0]) if amounts else actions.usual(name)
+
+
+def _name(words: set[str]) -> Name | None:
+    """`left` or `go left` could be a step or a turn, so a unit or a plainer verb must say which."""
+    walks = words & {*_METRES, "distance", "step", "sidestep", "strafe"}
+    turns = words & {*_DEGREES, "angle", *_TURN_WORDS}
+    rest = words - walks - turns - _STEP_WORDS
+    if rest == {"stop"}:
+        return None if words & (_STEP_WORDS | _TURN_WORDS) else "stop"
+    if len(rest) != 1 or (walks and turns):
+        return None
+    (direction,) = rest
+    if turns:
+        return _TURNS.get(direction)
+    return _STEPS.get(direction) if walks or direction not in _TURNS else None
+
+
+@dataclass(frozen=True)
+class NavEpisode:
+    settings: NavSettings
+    trial: Trial
+    given: Mapping[str, Picture]
+    walk: CampusEnv
+    allowance: EpisodeLimits
+
+
+class NavModelAgent:
+    def __init__(self, model: Model, brief: PromptConfig, episode: NavEpisode) -> None:
+        self._model, self._prompt, self._episode = model, brief.prompt, episode
+        trial = episode.trial
+        self._values = placeholders(
+            episode.settings, trial.instruction if trial.condition == LANGUAGE else ""
+        )
+        self._earlier: deque[Turn] = deque(maxlen=2 * brief.history)
+        self._problem = ""
+
+    def decide(self, sight: NavObservation) -> Decision[Move]:
+        now = Turn("user", (*self._outcome(), *_labelled(sight.pictures), self._text("step")))
+        first, *rest = *self._earlier, now
+        task = *_labelled(self._episode.given), self._text(self._episode.trial.condition)
+        opening = Turn("user", tuple(part for part in (*task, *first.parts) if part))
+        prompt = Prompt(f"{self._text('system')}\n\n{self._text('actions')}", (opening, *rest))
+        reply = self._model.ask(prompt)
+        self._earlier += [now, Turn("assistant", (reply.text,))]
+        actions, cut_off = self._episode.settings.actions, reply.finish_reason == "length"
+        try:
+            move, self._problem = read_actions(reply.text, actions, cut_off=cut_off), ""
+        except UnparseableError as error:
+            move, self._problem = (), str(error)
+        return Decision(move, exchange=Exchange(prompt, reply), problem=self._problem)
+
+    def _text(self, part: str) -> str:
+        allowance = self._episode.allowance
+        left = {"calls_left": allowance.calls_left, "actions_left": allowance.actions_left}
+        return Template(self._prompt.get(part, "")).safe_substitute(self._values, **left)
+
+    def _outcome(self) -> Iterator[str]:
+        if self._problem:
+            yield f"Your last reply could not be used, so you did not move. {self._problem}"
+        elif calls := self._episode.walk.calls:
+            yield f"You did: {'; '.join(map(self._in_words, calls[-1]))}."
+
+    def _in_words(self, done: Done) -> str:
+        if not (done.blocked and self._episode.settings.tell_collisions):
+            return str(done.action)
+        slid_m = round(length_m(done.path[1:]), 1)
+        slid = f", then slid {slid_m} m along the obstacle" if slid_m else ""
+        return f"{done.action} (blocked after {length_m(done.path[:2]):.1f} m{slid})"
+
+
+def _labelled(pictures: Mapping[str, Picture]) -> Iterator[str | Picture]:
+    for name, picture in pictures.items():
+        yield from (_LABELS[name], picture)

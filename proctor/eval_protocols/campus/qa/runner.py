@@ -1,0 +1,186 @@
+"""Putting one question to a policy, and marking its answer."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+
+from proctor.agents.admission import ORACLE, RANDOM, Agents, voided
+from proctor.agents.loop import Decision, Transcript
+from proctor.agents.prompts import PromptConfig
+from proctor.agents.reasoning import strip_reasoning
+from proctor.core.chat import Exchange, Picture, Prompt, Turn
+from proctor.core.errors import FaultError
+from proctor.core.navigation import NavObservation
+from proctor.engine.protocol import Job, Outcome
+from proctor.eval_protocols.campus.qa.drawing import draw
+from proctor.eval_protocols.campus.qa.questions import Question, caption
+from proctor.sim.splat.walking.viewing import Optics, Viewer
+from proctor.study.records import PolicyEntry, Verdict
+
+_DECORATION = re.compile(r"""\\(?:text|textbf|mathrm|mathbf)\b|\\[()\[\]]|```(?:json)?|[*_`$"“”{}]""")
+_ANSWER = r"\b(?:answer|(?:correct|right|best|final|my) (?:option|choice))'?"
+_DECLARED = re.compile(
+    rf"(?:<answer>|\\boxed|{_ANSWER}(?: ?[:=\uff1a]| -)"
+    rf"|(?P<in_prose>{_ANSWER} (?:is|would be|must be)\b:?|\bI (?:choose|pick|select)\b))"
+    r"\s*",
+    re.IGNORECASE,
+)
+_REACH = 1000
+_HEDGE = re.compile(r"\b(?:if|unless|whether|suppose|assume|doubt|not)\b|n't\b", re.IGNORECASE)
+_RUNNER_UP = re.compile(r"\b(?:second|next|wrong|incorrect|other|alternative)[ -](?:best )?$", re.IGNORECASE)
+_NOUN = r"(?i:(?:option|choice|picture|image|marker|arrow|letter) )?"
+_LETTER = re.compile(rf"{_NOUN}[(\[']?([A-Za-z])(?![\w-]|'\w)[)\]']?(.*)", re.DOTALL)
+_SECOND_LETTER = re.compile(
+    rf"(?:[\s,/&(]|\b(?:or|and|maybe|perhaps|possibly)\b)+{_NOUN}[A-Z]\b(?!')|.*\bor {_NOUN}\(?[A-Z]\b"
+)
+_NEGATION = re.compile(r"\s*(?:is not|isn't|is wrong|is incorrect|cannot)\b")
+
+_QUESTIONS_KEPT = 64
+DEFAULT_BRIEF = PromptConfig(
+    prompt={
+        "system": "You are on foot in an outdoor scene, and answer multiple-choice questions about it from "
+        "pictures. Exactly one option is right.",
+        "reply": 'Think briefly if you need to. End with a line that reads "Answer: " and the letter of '
+        "one option.",
+    }
+)
+
+
+class UnreadableError(Exception):
+    """Says why, for the report."""
+
+
+def read_choice(reply: str, options: Mapping[str, str], *, cut_off: bool = False) -> str:
+    """The letter that was declared last as the answer, or else the one that the reply consists of.
+
+    `cut_off` says that the reply reached its limit of tokens, so that its last line is no conclusion.
+    """
+    text = _DECORATION.sub("", strip_reasoning(reply)).strip()
+    if not text:
+        raise UnreadableError("The reply is empty.")
+    if (declared := next(_declarations(text, options), None)) is not None:
+        chosen = _stated(declared, options, declared=True)
+    else:
+        lines = [line.strip(" #->") for line in text.splitlines() if line.strip()]
+        stated = [_stated(line, options, declared=False) for line in lines]
+        # A list of the options states several, and a letter in the midst of reasoning is no conclusion.
+        chosen = (stated[0] or ("" if cut_off else stated[-1])) if len(set(filter(None, stated))) == 1 else ""
+    if not chosen:
+        raise UnreadableError("The reply does not give one option as its answer.")
+    if chosen not in options:
+        raise UnreadableError(f"The reply chose {chosen}, which is not an option.")
+    return chosen
+
+
+def _declarations(text: str, options: Mapping[str, str]) -> Iterator[str]:
+    """What follows each, last first.
+
+    In prose, "if the answer is B" is none, and nor is "my answer is based on" or "the next best answer".
+    """
+    for found in reversed(list(_DECLARED.finditer(text))):
+        # Within reach only, since a model that loops may declare its answer ten thousand times.
+        before = text[max(0, found.start() - _REACH) : found.start()]
+        after = text[found.end() : found.end() + _REACH]
+        said, clause = re.split(r"(?i)</answer>|\n", after)[0], re.split(r"[.,;:\n]", before)[-1]
+        names_one = re.search(r"\b[A-Z]\b", said) or _stated(said, options, declared=True)
+        if _RUNNER_UP.search(clause):
+            continue
+        if not found["in_prose"] or (names_one and not _HEDGE.search(clause)):
+            yield said
+
+
+def _stated(text: str, options: Mapping[str, str], *, declared: bool) -> str:
+    by_words = {_plain(words): letter for letter, words in options.items()}
+    if _plain(text) in by_words:
+        return by_words[_plain(text)]
+    found = _LETTER.fullmatch(text.strip(" :"))
+    if not found:
+        return ""
+    letter, rest = found[1].upper(), found[2]
+    if _plain(rest) in by_words:
+        return letter if by_words[_plain(rest)] == letter else ""
+    if any(f"{_plain(rest)} ".startswith(f"{words} ") for words in by_words if by_words[words] != letter):
+        return ""
+    if not _plain(rest):
+        return "" if "?" in rest else letter
+    # Only a declared capital may run on into a sentence, and "A" or "I" may be that sentence's first word.
+    is_word = letter in "AI" and text.startswith(letter) and re.match(r" (?!because|since|as\b)[a-z]", rest)
+    doubtful = is_word or found[1].islower() or _SECOND_LETTER.match(rest) or _NEGATION.match(rest)
+    return letter if declared and not doubtful else ""
+
+
+def _plain(text: str) -> str:
+    words = re.findall(r"\d+(?:\.\d+)?|[^\W\d]+", text.casefold())
+    return " ".join("m" if word in ("metres", "meters") else word for word in words)
+
+
+def wording(question: Question, optics: Optics) -> str:
+    """All that must be known besides the pictures, so it is the same whatever a policy's prompt."""
+    camera = (
+        f"Views are from a level camera {optics.eye_height_m:g} m above the ground, "
+        f"and span {optics.fov_deg:g} degrees from side to side."
+    )
+    if any(figure.kind == "map" for _, figure in question.figures):
+        camera += " The map shows the scene from straight above."
+    return f"{camera}\n\n{question.text}\n{question.listed_options}"
+
+
+def prompt_for(brief: PromptConfig, words: str, pictures: Mapping[str, Picture]) -> Prompt:
+    shown = [part for name, picture in pictures.items() for part in (f"{caption(name)}:", picture)]
+    return Prompt(brief.prompt["system"], (Turn("user", (*shown, f"{words}\n\n{brief.prompt['reply']}")),))
+
+
+class QuestionRunner:
+    def __init__(self, viewer: Viewer, policies: Sequence[PolicyEntry], *, record: bool) -> None:
+        self._viewer, self._record = viewer, record
+        self._agents = Agents(policies)
+        # Policies take each question in turn, so its pictures are soon wanted again.
+        self._draw = lru_cache(_QUESTIONS_KEPT)(partial(draw, viewer))
+        self._drawing = threading.Lock()  # The rasteriser uses every core already.
+
+    def attempt(self, job: Job) -> Outcome:
+        question, log = Question.model_validate(job.trial.setup), Transcript(keep_pictures=self._record)
+        with self._drawing:
+            needed = self._record or job.policy in self._agents.models
+            pictures = self._draw(question) if needed else {}
+        try:
+            decision = self._decide(job, question, pictures)
+        except FaultError as fault:
+            return voided(fault, None)
+        log.add(NavObservation(None, pictures), decision)
+        letter, options = decision.move, question.lettered
+        facts = {
+            "Options": question.listed_options,
+            "Answer given": f"{letter}. {options[letter]}" if letter else "None",
+            "Right answer": f"{question.answer}. {options[question.answer]}",
+        }
+        right = letter == question.answer
+        mode = "" if right else "wrong_option" if letter else "unparseable"
+        return Outcome(
+            recording=log.save(job.trace_path, {}, {}, facts=facts),
+            verdict=Verdict(success=right, author="geometry", author_kind="simulator", failure_mode=mode),
+        )
+
+    def close(self) -> None:
+        self._agents.close()
+
+    def _decide(self, job: Job, question: Question, pictures: Mapping[str, Picture]) -> Decision[str]:
+        """The move is the letter chosen, if any."""
+        kind, exchange = self._agents.kinds[job.policy], None
+        if kind == ORACLE:
+            letter = question.answer
+        elif kind == RANDOM:
+            letter = str(np.random.default_rng(job.seed).choice(list(question.lettered)))
+        else:
+            words = wording(question, self._viewer.optics)
+            prompt = prompt_for(self._agents.briefs[job.policy], words, pictures)
+            exchange = Exchange(prompt, self._agents.models[job.policy].ask(prompt))
+            try:
+                reply = exchange.reply
+                letter = read_choice(reply.text, question.lettered, cut_off=reply.finish_reason == "length")
+            except UnreadableError as error:
+                return Decision("", exchange=exchange, problem=str(error), ending="unparseable")
+        return Decision(letter, (f"answer {letter}",), exchange, ending="answered")

@@ -1,0 +1,76 @@
+"""What follows an episode: Sim. of its last view, and pose optimisation of its stop."""
+
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from proctor.core.chat import Picture
+from proctor.core.navigation import Pose2D
+from proctor.core.utils.extras import require
+from proctor.core.values import Frozen
+from proctor.sim.splat.pose_optimisation.pictures import SearchScene
+from proctor.sim.splat.pose_optimisation.search import optimise_pose
+from proctor.sim.splat.similarity import open_embedder, similarity
+from proctor.sim.splat.walking.geometry import apart_m
+from proctor.sim.splat.walking.viewing import Viewer
+
+_WITHOUT_SIM = "Or leave Sim. out, with protocol.refining.similarity_model=null."
+
+
+class RefinementSettings(Frozen):
+    similarity_model: str | None = Field("facebook/dinov2-small", min_length=1)
+    """An id on the Hugging Face Hub, or a folder. With none, Sim. is left out."""
+    optimise_pose: bool = True
+    radius_m: float = Field(6, gt=0, le=20)
+    turn_deg: float = Field(45, gt=0, le=90)
+    """How far pose optimisation may move the stop, and turn it either way."""
+
+    def check(self) -> None:
+        """Says what is missing, and loads nothing."""
+        if self.similarity_model:
+            require("similarity", "torch", "transformers", otherwise=_WITHOUT_SIM)
+
+    @property
+    def methods(self) -> dict[str, str]:
+        """Rows for the report's provenance."""
+        sim = f"Cosine of the class tokens of {self.similarity_model}: last front view against goal image"
+        pose = f"Photometric, within {self.radius_m:g} m and {self.turn_deg:g}° of the agent's own stop"
+        return {
+            "Sim.": sim if self.similarity_model else "Not measured",
+            "Pose optimisation": pose if self.optimise_pose else "Off",
+        }
+
+
+@dataclass(frozen=True)
+class Refinement:
+    place: Pose2D | None
+    """None if pose optimisation is off."""
+    metrics: dict[str, float]
+    """`sim`, `sim_refined` and `refined_moved_m`. What was not measured is absent."""
+
+
+class Refiner:
+    """Threads may share it."""
+
+    def __init__(self, settings: RefinementSettings) -> None:
+        """The model loads now, so that a failed download comes before any episode is paid for."""
+        settings.check()
+        self._settings = settings
+        self._embedder = open_embedder(settings.similarity_model) if settings.similarity_model else None
+
+    def refine(self, viewer: Viewer, end: Pose2D, goal: Picture, *, stopped: bool) -> Refinement:
+        """An agent that did not stop by itself made no claim to be at the goal, and is left where it is."""
+        settings = self._settings
+        if not settings.optimise_pose:
+            return Refinement(None, self._similarities(viewer, goal, sim=end))
+        bounds = {"radius_m": settings.radius_m, "turn_deg": settings.turn_deg}
+        place = optimise_pose(SearchScene.of(viewer), end, goal, **bounds) if stopped else end
+        metrics = self._similarities(viewer, goal, sim=end, sim_refined=place)
+        return Refinement(place, {**metrics, "refined_moved_m": apart_m(end, place)})
+
+    def _similarities(self, viewer: Viewer, goal: Picture, **places: Pose2D) -> dict[str, float]:
+        if not self._embedder:
+            return {}
+        wanted, distinct = self._embedder.embed(goal), list(dict.fromkeys(places.values()))
+        seen = dict(zip(distinct, map(self._embedder.embed, viewer.pictures(distinct)), strict=True))
+        return {metric: similarity(seen[place], wanted) for metric, place in places.items()}

@@ -1,0 +1,103 @@
+"""The town, as the protocol sees it."""
+
+from collections import deque
+from contextlib import AbstractContextManager, nullcontext
+
+from pydantic import Field
+
+from proctor.core.chat import Picture
+from proctor.core.errors import ProctorError
+from proctor.core.navigation import NavEnv
+from proctor.core.values import Frozen
+from proctor.eval_protocols.cityarena.backends import Baseline, Intent
+from proctor.eval_protocols.cityarena.tasks import CityTask
+from proctor.eval_protocols.cityarena.town.generating import TASKS_PER_FAMILY, generate_tasks
+from proctor.sim.city.actions import BRANCHES, SIZES, Move, Press, size_of
+from proctor.sim.city.town import maps
+from proctor.sim.city.town.planning import SIDE_M, plan_town
+from proctor.sim.city.town.streets import EDITION, Town, town_name
+from proctor.sim.city.town.views import photo
+from proctor.sim.city.town.walking import Pose, after
+from proctor.sim.city.town.world import FRAME_PX, TownWorld
+from proctor.study.measures import Map
+
+_ONWARDS = (*(Intent("W", size) for size in SIZES[::-1]), *map(Intent, BRANCHES))
+_TURN_ROUND = (Intent("A", "LARGE"),) * 2
+_NEAR_ENOUGH_M = 1.5  # Over half of the shortest walk.
+
+
+def solve(town: Town, task: CityTask) -> tuple[Intent, ...]:
+    if task.goal is None:
+        return (Intent("ANSWER", task.expected),)
+    goal, start = complex(task.goal.x_m, task.goal.y_m), Pose(town.segments[task.start_index])
+    ways: dict[Pose, tuple[Intent, ...]] = {start: (), _after(town, start, *_TURN_ROUND): _TURN_ROUND}
+    queue = deque(ways)
+    while queue:
+        pose = queue.popleft()
+        if abs(pose.place - goal) < _NEAR_ENOUGH_M:
+            return (*ways[pose], Intent("ANSWER"))
+        for intent in _ONWARDS:
+            if (reached := _after(town, pose, intent)) not in ways:
+                ways[reached] = (*ways[pose], intent)
+                queue.append(reached)
+    raise ProctorError(
+        f"The goal of task {task.id} is on no street of {town.name}. Run the town's own tasks."
+    )
+
+
+def _after(town: Town, pose: Pose, *intents: Intent) -> Pose:
+    for intent in intents:
+        pose = after(town, pose, Press.sized(intent.action, size_of(intent.answer)))
+    return pose
+
+
+class TownSettings(Frozen):
+    version: int = EDITION
+    tasks_per_family: int = Field(TASKS_PER_FAMILY, ge=1, le=TASKS_PER_FAMILY)
+    width: int = Field(FRAME_PX[0], ge=16, le=3840)
+    height: int = Field(FRAME_PX[1], ge=16, le=2160)
+
+
+class TownBackend:
+    def __init__(self, settings: TownSettings, seed: int) -> None:
+        if settings.version != EDITION:
+            raise ProctorError(
+                f"This study is of edition {settings.version} of the town, and this Proctor makes edition "
+                f"{EDITION}. Finish it with the Proctor that planned it, or start a new study."
+            )
+        self.name = town_name(seed)
+        self._settings, self._seed = settings, seed
+
+    def tasks(self) -> list[CityTask]:
+        return [
+            task for task in generate_tasks(self._seed) if task.id % 1000 <= self._settings.tasks_per_family
+        ]
+
+    def reference(self, task: CityTask) -> Picture | None:
+        town = plan_town(self._seed)
+        if task.family == "localization":
+            return Picture.of(maps.grid_map(town), "png")
+        if task.family == "landmark_search_image":
+            shop = next(shop for row in town.shops.values() for shop in row if shop.name == task.landmark)
+            return Picture.of(photo(town, shop), "png")
+        if task.family == "map_navigation" and task.goal:
+            start, goal = town.segments[task.start_index].start, complex(task.goal.x_m, task.goal.y_m)
+            return Picture.of(maps.navigation_map(town, start, goal), "png")
+        return None
+
+    def enter(self, task: CityTask, *, drawn: bool = True) -> AbstractContextManager[NavEnv[Move]]:
+        frame_px = (self._settings.width, self._settings.height) if drawn else None
+        return nullcontext(TownWorld(plan_town(self._seed), task.start_index, frame_px))
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+    def map(self) -> tuple[Map, Picture]:
+        picture = Picture.of(maps.street_map(self._seed), "png")
+        return Map(
+            id="town", picture=picture.name, west_m=0, east_m=SIDE_M, south_m=0, north_m=SIDE_M
+        ), picture
+
+    def oracle(self, task: CityTask) -> Baseline:
+        intents = iter(solve(plan_town(self._seed), task))
+        return lambda _: next(intents)

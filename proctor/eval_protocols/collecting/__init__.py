@@ -1,1 +1,0 @@
-"""Collecting demonstrations into a LeRobot dataset, by a person or, on the twin, by a policy."""

@@ -1,0 +1,174 @@
+"""A policy in a study: its settings and the code that they name."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, runtime_checkable
+
+from proctor.core import registry
+from proctor.core.arm import ArmPolicy, CameraSpec, Chunk, EpisodeContext, Observation, RigSpec
+from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
+from proctor.core.values import parse
+from proctor.policies.config import ArmPolicyConfig
+from proctor.policies.model_kinds import model_kind
+from proctor.policies.rtc import RtcSettings
+from proctor.policies.training_data import HasTrainingPoses, TrainingPoses
+from proctor.policies.training_record import TrainingRecord
+from proctor.policies.units import refuse_another_arms_ranges
+
+
+@runtime_checkable
+class HasWeights(Protocol):
+    """A policy that is cheap to make and costly to load. Its rig has the cameras under the policy's names."""
+
+    def fingerprint(self) -> str: ...
+
+    def check(self, rig: RigSpec) -> list[str]:
+        """Refuse a rig that does not fit, without loading. Returns what the user should know."""
+
+    def load(self, rig: RigSpec) -> None:
+        """Load and warm up."""
+
+    def unload(self) -> None: ...
+
+
+@runtime_checkable
+class NeedsConfig(Protocol):
+    """A policy that keeps its own deadlines, and so needs the settings that every arm policy has."""
+
+    def adopt(self, config: ArmPolicyConfig) -> None: ...
+
+
+@runtime_checkable
+class WasTrained(Protocol):
+    """A policy that may know what it was trained on."""
+
+    def training(self) -> TrainingRecord | None: ...
+
+
+@runtime_checkable
+class ContinuesChunks(Protocol):
+    """A policy that may run with real-time chunking. If so, each observation is an `RtcObservation`."""
+
+    def real_time_chunking(self) -> RtcSettings | None: ...
+
+
+class PolicyHandle(Protocol):
+    """A candidate as the loop sees it, whichever process it runs in."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def config(self) -> ArmPolicyConfig: ...
+
+    def load(self) -> None: ...
+
+    def unload(self) -> None: ...
+
+    def reset(self, briefing: EpisodeContext) -> None: ...
+
+    def ask(self, observation: Observation) -> Future[Chunk]: ...
+
+
+@dataclass(frozen=True)
+class LocalPolicy:
+    name: str
+    config: ArmPolicyConfig
+    policy: ArmPolicy
+    rig: RigSpec
+
+    @classmethod
+    def build(cls, name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec) -> Self:
+        with _about(name):
+            if kind == "random" or model_kind(kind):
+                raise ProctorError(
+                    "It cannot drive an arm. Evaluate it with protocol=campus_nav, campus_qa or cityarena."
+                )
+            config = parse(ArmPolicyConfig, settings, "its YAML")
+            factory = registry.factory("policy", kind)
+            if factory is None:
+                raise ProctorError(f"The config of {kind!r} has no {registry.TARGET}. Add one.")
+            policy = factory(config.own_settings)
+            if training := _training_of(policy):
+                config = config.completed(training.contract)
+                # A YAML may rename the joints or slow the policy down, but cannot change what it learnt.
+                config.model_copy(update={"units": training.data.units}).check(rig)
+            if isinstance(policy, ContinuesChunks):
+                config = config.with_real_time_chunking(policy.real_time_chunking())
+            config.check(rig)
+            if isinstance(policy, NeedsConfig):
+                policy.adopt(config)
+            return cls(name, config, policy, rig)
+
+    def check(self) -> list[str]:
+        if not isinstance(self.policy, HasWeights):
+            return []
+        with _about(self.name):
+            return [f"Policy {self.name}: {note}" for note in self.policy.check(self._rig_as_it_sees_it)]
+
+    def training_poses(self) -> TrainingPoses:
+        if not isinstance(self.policy, HasTrainingPoses):
+            return TrainingPoses()
+        with _about(self.name):
+            return self.policy.training_poses(len(self.rig.joints))
+
+    def check_training_ranges(self) -> None:
+        if ranges := self.training_poses().ranges:
+            with _about(self.name):
+                refuse_another_arms_ranges(ranges, self.rig)
+
+    def fingerprint(self) -> str:
+        return self.policy.fingerprint() if isinstance(self.policy, HasWeights) else ""
+
+    def provenance(self) -> dict[str, str]:
+        training = _training_of(self.policy)
+        return training.described() if training else {}
+
+    def load(self) -> None:
+        if isinstance(self.policy, HasWeights):
+            with _about(self.name):
+                self.policy.load(self._rig_as_it_sees_it)
+
+    def unload(self) -> None:
+        if isinstance(self.policy, HasWeights):
+            self.policy.unload()
+
+    def reset(self, briefing: EpisodeContext) -> None:
+        with _as_the_policys():
+            self.policy.reset(briefing)
+
+    def ask(self, observation: Observation) -> Future[Chunk]:
+        """Answered at once: a simulator waits for its policy."""
+        reply: Future[Chunk] = Future()
+        with _as_the_policys():
+            reply.set_result(self.policy.act(observation))
+        return reply
+
+    @property
+    def _rig_as_it_sees_it(self) -> RigSpec:
+        cameras: dict[str, CameraSpec] = {
+            theirs: self.rig.cameras[ours] for ours, theirs in self.config.camera_names(self.rig).items()
+        }
+        return self.rig.model_copy(update={"cameras": cameras})
+
+
+def _training_of(policy: ArmPolicy) -> TrainingRecord | None:
+    return policy.training() if isinstance(policy, WasTrained) else None
+
+
+@contextmanager
+def _as_the_policys() -> Iterator[None]:
+    try:
+        yield
+    except FaultError as fault:
+        raise PolicyFaultError(str(fault)) from fault
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ProctorError as error:
+        raise ProctorError(f"Policy {name}: {error}") from error

@@ -1,0 +1,1 @@
+"""LeRobot checkpoints as arm policies."""

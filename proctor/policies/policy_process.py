@@ -1,0 +1,166 @@
+"""A policy in a process of its own, where it cannot delay a live rig's loop and can be ended if it hangs."""
+
+import ctypes
+import io
+import os
+import pickle
+import signal
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.core.arm import Chunk, EpisodeContext, Observation, RigSpec
+from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
+from proctor.core.utils.priority import lower_priority
+from proctor.core.utils.processes import SPAWN, exit_with_parent
+from proctor.policies.handles import LocalPolicy
+from proctor.policies.remote.policy import RemotePolicy
+from proctor.policies.unfit import UnfitPolicyError, unnamed_reload
+from proctor.study.records import PolicyEntry
+
+_START_S = 120
+_COLOUR_BYTES, _DEPTH_BYTES = 3, 2
+
+type _Memory = ctypes.Array[ctypes.c_uint8]
+type _Place = tuple[tuple[int, ...], str, int]
+"""An array's shape, type and offset."""
+
+
+class _Packer(pickle.Pickler):
+    """Pickles a message, but copies its images into memory that both processes map.
+
+    A pipe would take two 640x480 frames in many pieces, and wake both processes for each.
+    """
+
+    def __init__(self, file: io.BytesIO, memory: _Memory) -> None:
+        super().__init__(file)
+        self._memory, self._used = memory, 0
+
+    def persistent_id(self, value: object) -> _Place | None:
+        if (
+            not isinstance(value, np.ndarray)
+            or value.ndim < 2
+            or self._used + value.nbytes > len(self._memory)
+        ):
+            return None
+        place = (value.shape, value.dtype.str, self._used)
+        _view(self._memory, place)[:] = value
+        self._used += value.nbytes
+        return place
+
+
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, data: bytes, memory: _Memory) -> None:
+        super().__init__(io.BytesIO(data))
+        self._memory = memory
+
+    def persistent_load(self, place: _Place) -> NDArray[Any]:
+        """A copy, since a policy may keep a frame and the next message overwrites the memory."""
+        return _view(self._memory, place).copy()
+
+
+def _view(memory: _Memory, place: _Place) -> NDArray[Any]:
+    shape, dtype, offset = place
+    return np.ndarray(shape, dtype, memory, offset)
+
+
+class PolicyProcess:
+    _connection: Connection
+    _messenger: ThreadPoolExecutor
+    _last_call: Future[Any]
+
+    def __init__(self, entry: PolicyEntry, rig: RigSpec, *, quiet: bool = False) -> None:
+        self.name = entry.name
+        candidate = LocalPolicy.build(entry.name, entry.kind, entry.config, rig)
+        self.config = candidate.config
+        self._load_s, self._reset_s = self.config.warm_up_s, self.config.deadline_s
+        if isinstance(candidate.policy, RemotePolicy):
+            # It keeps its own deadlines, and a reset may have to reconnect and warm up.
+            self._load_s = self._reset_s = candidate.policy.longest_wait_s + _START_S
+        frame_bytes = sum(
+            camera.width * camera.height * (_COLOUR_BYTES + _DEPTH_BYTES * camera.depth)
+            for camera in rig.cameras.values()
+        )
+        self._memory: _Memory = SPAWN.RawArray(ctypes.c_uint8, frame_bytes)
+        self._to_serve = (self._memory, entry, rig, quiet)
+        self._process: BaseProcess | None = None
+
+    def load(self) -> None:
+        self._connection, theirs = SPAWN.Pipe()
+        self._process = SPAWN.Process(target=_serve, args=(theirs, *self._to_serve), daemon=True)
+        self._process.start()
+        theirs.close()
+        self._messenger = ThreadPoolExecutor(1, thread_name_prefix="policy")
+        self._finish("load", self._load_s)
+
+    def unload(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self._messenger.shutdown(cancel_futures=True)
+            self._connection.close()
+            self._process = None
+
+    def reset(self, briefing: EpisodeContext) -> None:
+        """A policy that died, or is still stuck on the last attempt's question, is started afresh."""
+        stuck = wait([self._last_call], self.config.deadline_s).not_done
+        if stuck or self._process is None or not self._process.is_alive():
+            self.unload()
+            with unnamed_reload():
+                self.load()
+        self._finish("reset", self._reset_s, briefing)
+
+    def ask(self, observation: Observation) -> Future[Chunk]:
+        return self._call("act", observation)
+
+    def _finish(self, method: str, timeout_s: float, *arguments: object) -> None:
+        if wait([self._call(method, *arguments)], timeout_s).not_done:
+            self.unload()
+            raise PolicyFaultError(f"The policy did not {method} within {timeout_s:g} s.")
+        self._last_call.result()
+
+    def _call(self, method: str, *arguments: object) -> Future[Any]:
+        def exchange() -> object:
+            _Packer(message := io.BytesIO(), self._memory).dump((method, arguments))
+            try:
+                self._connection.send_bytes(message.getvalue())
+                reply = self._connection.recv()
+            except (EOFError, OSError):
+                raise PolicyFaultError("The policy's process died.") from None
+            if isinstance(reply, Exception):
+                raise reply
+            return reply
+
+        self._last_call = self._messenger.submit(exchange)
+        return self._last_call
+
+
+def _serve(connection: Connection, memory: _Memory, entry: PolicyEntry, rig: RigSpec, quiet: bool) -> None:
+    exit_with_parent()
+    if quiet:  # What a policy prints would tell a blind operator whose attempt it is.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, 1)
+        os.dup2(nowhere, 2)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    candidate = LocalPolicy.build(entry.name, entry.kind, entry.config, rig)
+
+    def load() -> None:
+        candidate.load()
+        lower_priority()  # Not before, or on a busy computer loading would take minutes.
+
+    methods: dict[str, Any] = {"load": load, "reset": candidate.reset, "act": candidate.policy.act}
+    while True:
+        method, arguments = _Unpacker(connection.recv_bytes(), memory).load()
+        try:
+            connection.send(methods[method](*arguments))
+        except UnfitPolicyError as unfit:
+            connection.send(unfit)
+        except ProctorError as error:
+            connection.send(ProctorError(str(error)))
+        except Exception as error:  # The arm's process must outlive whatever a policy's code does.
+            told = str(error) if isinstance(error, FaultError) else f"The policy raised {error!r}."
+            connection.send(PolicyFaultError(told))

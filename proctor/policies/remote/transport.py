@@ -1,0 +1,74 @@
+"""What each wire protocol provides, and the ways that it fails."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.core.arm import Joints
+from proctor.core.limits import SERVER_REPLY_BYTES
+
+type Description = dict[str, Any]
+"""What a server says that it serves, as plain JSON."""
+
+
+class ServerError(Exception):
+    """The server reported an error of its own."""
+
+
+class MismatchError(Exception):
+    """The server is not what the settings say, so asking again cannot help. The message ends with a cure."""
+
+
+@dataclass(frozen=True)
+class Deadline:
+    at_s: float
+
+    @classmethod
+    def after(cls, seconds: float) -> "Deadline":
+        return cls(time.monotonic() + seconds)
+
+    def left_s(self) -> float:
+        if (left_s := self.at_s - time.monotonic()) <= 0:
+            raise TimeoutError
+        return left_s
+
+
+@dataclass(frozen=True)
+class ActionRequest:
+    instruction: str
+    joints: Joints
+    images: Mapping[str, NDArray[np.uint8]]
+
+
+class Transport(Protocol):
+    """A lost or late server raises `OSError`. After any error the link is closed, and may be opened again."""
+
+    def open(self, deadline: Deadline) -> Description: ...
+
+    def begin(self, deadline: Deadline) -> None:
+        """See that the server is still there, and have it forget the last attempt if it can."""
+
+    def infer(self, request: ActionRequest, deadline: Deadline) -> object:
+        """The actions as they came, unchecked."""
+
+    def close(self) -> None: ...
+
+
+def too_large() -> MismatchError:
+    return MismatchError(SERVER_REPLY_BYTES.refusal("Its reply"))
+
+
+def unless_ok(status: int, body: str) -> None:
+    """Raise what an HTTP status means."""
+    if status in (401, 403):
+        raise MismatchError(f"It refuses access (HTTP {status}). Check `api_key_env`, and that variable.")
+    if status in (502, 503, 504):
+        raise ConnectionError(f"HTTP {status}")
+    if status >= 500 or status in (408, 429):
+        raise ServerError(f"HTTP {status} {body}")
+    if status != 200:
+        raise MismatchError(f"It answered HTTP {status}. Check the kind of server, and its port.")

@@ -1,0 +1,382 @@
+"""What each row says, in the study's ids, before it is compared with any other row."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import get_args
+
+from proctor.core.errors import ProctorError
+from proctor.core.utils.spreadsheets import SPREADSHEET_ERROR, Row, Sheet, normalise
+from proctor.scoring.importing import columns
+from proctor.scoring.importing.aliases import Aliases, UserNames, is_outcome, outcome
+from proctor.scoring.importing.findings import ImportMessages
+from proctor.study.labels import AuthorKind, Label
+from proctor.study.origins import GUARD
+from proctor.study.records import Verdict
+from proctor.study.snapshot import Slot, Snapshot
+
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d{1,2})?", re.IGNORECASE)
+_QUANTITY = re.compile(
+    r"^(n|num|number|unnamed)_|(^|_)(count|number|index|id|position|seed|session|day|round|block|version)$"
+)
+_PLACEHOLDER = re.compile(r"column_?\d+")
+_OUTCOME_SUFFIX = re.compile(rf"(?<=.)[\s_:(-]+({'|'.join(columns.OUTCOME)})\)?$", re.IGNORECASE)
+_MOST_NUMERIC_TYPOS = 0.1
+_SET_ASIDE = "#"
+
+_WHOLE_NUMBER = re.compile(r"\d{1,15}")
+_AUTHOR_KINDS: dict[str, AuthorKind] = {kind: kind for kind in get_args(AuthorKind)}
+
+
+@dataclass(frozen=True)
+class SheetLayout:
+    outcome: str = ""
+    """The column of outcomes, where each row is about one policy."""
+    policies: dict[str, str] = field(default_factory=dict)
+    """Each column that holds a policy's outcomes, and that policy's name."""
+    labels: bool = False
+    metrics: tuple[str, ...] = ()
+
+    @property
+    def only_trials(self) -> bool:
+        return not (self.outcome or self.policies or self.labels)
+
+
+def find_layout(
+    sheet: Sheet, policies: UserNames, tags: Collection[str], option: str, findings: ImportMessages
+) -> SheetLayout:
+    """The study's `policies` and `tags` settle what a column of that name is. `option` is --policy."""
+    others = {
+        column: values
+        for column, typed in sheet.headers.items()
+        if column not in columns.KNOWN and column not in tags and not typed.startswith(_SET_ASIDE)
+        if (values := _values(sheet, column))
+    }
+    layout = _choose(sheet, others, policies, option)
+    if layout.outcome in others:
+        findings.note(sheet.where(), f"Read the column {sheet.headers[layout.outcome]!r} as the outcomes.")
+    if layout.policies:
+        findings.note(sheet.where(), f"Read as one column per policy: {', '.join(layout.policies.values())}.")
+    if layout.only_trials:
+        findings.note(sheet.where(), "Found no outcomes, so only the trials were read.")
+    used = {layout.outcome, *layout.policies, *layout.metrics}
+    unread = [repr(sheet.headers[column]) for column in others if column not in used]
+    unread += [f"number {position} (no header)" for position in sheet.unnamed_columns]
+    if unread:
+        findings.note(sheet.where(), f"Columns not read: {', '.join(unread)}.")
+    return layout
+
+
+def _choose(sheet: Sheet, others: dict[str, list[str]], policies: UserNames, option: str) -> SheetLayout:
+    named = [
+        name for name in columns.OUTCOME if not sheet.headers.get(name, _SET_ASIDE).startswith(_SET_ASIDE)
+    ]
+    filled = [column for column in named if _values(sheet, column)]
+    scored = [column for column in filled if _holds_outcomes(_values(sheet, column))]
+    if len(scored) > 1:
+        headers = " and ".join(repr(sheet.headers[column]) for column in scored)
+        raise ProctorError(f"Both {headers} hold outcomes. Delete or rename the one that does not count.")
+    if sheet.headers.keys() >= columns.OF_OWN_RESULTS:
+        metrics = (column for column, values in others.items() if any(map(NUMBER.match, values)))
+        return SheetLayout(outcome="success", metrics=tuple(metrics))
+    if scored:
+        return SheetLayout(outcome=scored[0])
+    has_modes = not sheet.headers.keys().isdisjoint(columns.FAILURE_MODE)
+    certain, likely = _policy_columns(sheet, others, policies)
+    # Beside a Status or a failure mode, a column of yes and no is somebody's tick.
+    if certain or (likely and not named and not has_modes):
+        return _by_policy_columns(sheet, certain, likely, policies, option)
+    if filled or (named and not has_modes):
+        return SheetLayout(outcome=(filled or named)[0])
+    return SheetLayout(labels=has_modes)
+
+
+def _policy_columns(
+    sheet: Sheet, others: dict[str, list[str]], policies: UserNames
+) -> tuple[list[str], list[str]]:
+    """Those whose header or words say that they hold outcomes, and those of bare 1 and 0 or yes and no."""
+    certain, likely = [], []
+    for column, values in others.items():
+        typed, fits = sheet.headers[column], _holds_outcomes(values)
+        if _policy_name(typed) in policies or (fits and (_in_words(values) or _OUTCOME_SUFFIX.search(typed))):
+            certain.append(column)
+        elif fits and any(map(_is_collected, values)) and not _QUANTITY.search(column):
+            likely.append(column)
+    return certain, likely
+
+
+def _by_policy_columns(
+    sheet: Sheet, certain: list[str], likely: list[str], policies: UserNames, option: str
+) -> SheetLayout:
+    found = {column: _policy_name(sheet.headers[column]) for column in certain + likely}
+    (first, name), *more = found.items()
+    is_the_option = name in UserNames([option])
+    if any(row.get(*columns.POLICY) for row in sheet.rows) or (
+        option and not more and not is_the_option and name not in policies
+    ):
+        # Copied sheets often have their one column of outcomes under a stray header.
+        if len(certain) == 1:
+            return SheetLayout(outcome=first)
+        raise ProctorError(
+            "The policy is named already, so it is unclear what these columns hold: "
+            f"{', '.join(found.values())}. Head the column of outcomes Status."
+        )
+    if likely and any(_in_words(_values(sheet, column)) for column in certain):
+        typed = sheet.headers[likely[0]]
+        raise ProctorError(
+            f"The column {typed!r} is not filled in like the policies' columns. "
+            f"Head it '{typed} success' if it is a policy, or '{_SET_ASIDE}{typed}' if it is not."
+        )
+    if placeholder := next(filter(_PLACEHOLDER.fullmatch, found), None):
+        raise ProctorError(
+            f"The column {sheet.headers[placeholder]!r} holds outcomes but names no policy. "
+            "Head it with the policy's name."
+        )
+    return SheetLayout(policies=found)
+
+
+def _policy_name(header: str) -> str:
+    return _OUTCOME_SUFFIX.sub("", header)
+
+
+def _is_collected(text: str) -> bool:
+    return is_outcome(text) and outcome(text) is not None
+
+
+def _in_words(values: list[str]) -> bool:
+    return any(text.casefold().startswith(("succe", "fail", "pass")) for text in values)
+
+
+def _values(sheet: Sheet, column: str) -> list[str]:
+    return [text for row in sheet.rows if (text := row.cells[column])]
+
+
+def _holds_outcomes(values: list[str]) -> bool:
+    """True despite a few typos, so that they are reported and the column is not passed over."""
+    misfits = [text for text in values if not is_outcome(text)]
+    fits = sum(map(_is_collected, values))
+    if all(map(NUMBER.fullmatch, misfits)) and len(misfits) > max(1, _MOST_NUMERIC_TYPOS * len(values)):
+        return False
+    return fits >= len(misfits)
+
+
+@dataclass(frozen=True)
+class TrialRow:
+    """An empty field is one that the row does not state."""
+
+    where: str
+    id: str
+    task: str
+    conditions: frozenset[str]
+    instruction: str
+    family: str
+    reference: str
+    repeat: str
+    tags: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ResultRow[Judgement: (Verdict, Label)]:
+    where: str
+    slot: Slot
+    judgement: Judgement
+
+
+@dataclass
+class ParsedRows:
+    trials: list[TrialRow] = field(default_factory=list)
+    verdicts: list[ResultRow[Verdict]] = field(default_factory=list)
+    labels: list[ResultRow[Label]] = field(default_factory=list)
+    not_collected: int = 0
+
+
+class RowReader:
+    def __init__(
+        self, study: Snapshot, policy: str | None, task: str | None, findings: ImportMessages
+    ) -> None:
+        self.claims = ParsedRows()
+        self._findings = findings
+        self._planned = study.manifest.origin == "planned"
+        self._lexicon = Aliases(study)
+        self._tags = {normalise(tag) for trial in study.trials for tag in trial.tags}
+        self._stored_policies = UserNames(entry.name for entry in study.policies)
+        self._policies = UserNames(entry.name for entry in study.policies)
+        self._ids = UserNames(trial.id for trial in study.trials)
+        self._families = UserNames(trial.family for trial in study.trials)
+        self._policy = (policy or "").strip()
+        self._task = self._lexicon.tasks.require(task) if task else ""
+
+    def read(self, sheet: Sheet) -> SheetLayout:
+        layout = find_layout(sheet, self._stored_policies, self._tags, self._policy, self._findings)
+        read_columns = sheet.headers.keys() & columns.READ
+        for row in sheet.rows:
+            with self._findings.at(sheet.where(row.line)):
+                _refuse_spreadsheet_errors(sheet, row, read_columns)
+                self._read_row(sheet, row, layout)
+        return layout
+
+    def check_options(self) -> None:
+        """An option only fills in for the files, so one that they all overrule was a mistake."""
+        judged = [claim.slot for claim in self.claims.verdicts] + [claim.slot for claim in self.claims.labels]
+        tasks = {claim.task for claim in self.claims.trials} - {""}
+        for option, given, read in (
+            ("policy", self._policy and self._policies.settle(self._policy), {name for name, _ in judged}),
+            ("task", self._task, tasks),
+        ):
+            if given and read and given not in read:
+                self._findings.problem(
+                    f"--{option} {given}",
+                    f"The files name their own {option}: {', '.join(sorted(read))}. Leave the option out.",
+                )
+
+    def _read_row(self, sheet: Sheet, row: Row, layout: SheetLayout) -> None:
+        outcomes = self._outcomes(sheet, row, layout)
+        labelled = layout.labels and bool(row.get(*columns.FAILURE_MODE))
+        if not layout.only_trials and not labelled:
+            self.claims.not_collected += max(len(layout.policies), 1) - len(outcomes)
+        if not (outcomes or labelled or row.get(*columns.CONDITION)):
+            return  # A row that is numbered ready for use says nothing yet.
+        trial = self._trial(sheet, row)
+        self.claims.trials.append(trial)
+        for name, success in outcomes:
+            slot = (self._policy_name(row, name), trial.id)
+            self.claims.verdicts.append(
+                ResultRow(trial.where, slot, self._verdict(sheet, row, layout, success))
+            )
+        if labelled:
+            slot = (self._policy_name(row, ""), trial.id)
+            self.claims.labels.append(ResultRow(trial.where, slot, self._label(sheet, row)))
+
+    def _outcomes(self, sheet: Sheet, row: Row, layout: SheetLayout) -> list[tuple[str, bool]]:
+        """Those collected, each with the policy that its column names, if it names one."""
+        outcomes = []
+        for column, name in ({layout.outcome: ""} if layout.outcome else layout.policies).items():
+            try:
+                success = outcome(row.cells[column])
+            except ProctorError as error:
+                way_out = " If the column is no policy, start its header with #." if name else ""
+                message = f"Under {sheet.headers[column]!r}, {error}{way_out}"
+                self._findings.problem(sheet.where(row.line), message)
+                continue
+            if success is not None:
+                outcomes.append((name, success))
+        return outcomes
+
+    def _trial(self, sheet: Sheet, row: Row) -> TrialRow:
+        typed_task, label = row.get(*columns.TASK), row.get(*columns.CONDITION)
+        tasks = self._lexicon.tasks
+        task = tasks.require(typed_task) if typed_task else tasks.find(sheet.worksheet) or self._task
+        family, reference = row.get(*columns.FAMILY), row.get(*columns.REFERENCE)
+        if family and not self._planned and not family.casefold().startswith(task):
+            family = f"{task}/{family}"
+        repeat = row.get(*columns.REPEAT)
+        return TrialRow(
+            where=sheet.where(row.line),
+            id=self._trial_id(row, task),
+            task=task,
+            conditions=self._lexicon.conditions(label, row.get(*columns.SUBTYPE)) if label else frozenset(),
+            instruction=row.get(*columns.INSTRUCTION),
+            family=family and self._families.settle(family),
+            reference=self._id_of(reference, task) if any(map(str.isalnum, reference)) else "",
+            repeat=repeat and str(_whole_number(repeat, "repeat")),
+            tags={tag: text for tag, headers in columns.TAGS.items() if (text := row.get(*headers))},
+        )
+
+    def _trial_id(self, row: Row, task: str) -> str:
+        named, episode = row.get(*columns.TRIAL), row.get(*columns.EPISODE)
+        if self._planned and not named:
+            raise ProctorError("The row has no trial id. Copy the trial column from the study's plan.csv.")
+        if named and (self._planned or not _WHOLE_NUMBER.fullmatch(named)):
+            return self._ids.settle(named)
+        if not (episode or named):
+            raise ProctorError("The row has no episode number. Fill it in, or delete the row.")
+        _whole_number(episode or named, "episode")
+        if not task:
+            raise ProctorError("The row names no task. Give one in a Task column or with --task.")
+        return self._id_of(episode or named, task)
+
+    def _id_of(self, text: str, task: str) -> str:
+        """Episode numbers restart in each task."""
+        numbered = not self._planned and _WHOLE_NUMBER.fullmatch(text)
+        return self._ids.settle(numbered_trial(task, int(text)) if numbered else text)
+
+    def _policy_name(self, row: Row, header: str) -> str:
+        typed = " ".join((header or row.get(*columns.POLICY) or self._policy).split())
+        if not typed:
+            raise ProctorError("The row names no policy. Give one in a Model column or with --policy.")
+        name = self._policies.settle(typed)
+        if name != typed:
+            self._findings.note("", f"Took the policy {typed!r} to be {name!r}.")
+        return name
+
+    def _verdict(self, sheet: Sheet, row: Row, layout: SheetLayout, success: bool) -> Verdict:
+        mode = row.get(*columns.FAILURE_MODE)
+        if mode and len(layout.policies) > 1:
+            raise ProctorError(
+                f"The failure mode {mode!r} could be any policy's. "
+                "Move failure modes to a sheet of their own, with a Model column."
+            )
+        if mode and success and any(map(str.isalnum, mode)) and normalise(mode) not in ("none", "n_a"):
+            raise ProctorError(f"A success has the failure mode {mode!r}. Correct one or the other.")
+        author, kind = _author(sheet, row)
+        return Verdict(
+            success=success,
+            author=author,
+            author_kind=kind,
+            failure_mode=self._lexicon.failure_modes.require(mode) if mode and not success else "",
+            flags=() if success else self._flags(row),
+            note=row.get(*columns.NOTE),
+            metrics={
+                column: _number(row.cells[column], sheet.headers[column])
+                for column in layout.metrics
+                if row.cells[column]
+            },
+        )
+
+    def _label(self, sheet: Sheet, row: Row) -> Label:
+        author, kind = _author(sheet, row)
+        return Label(
+            failure_mode=self._lexicon.failure_modes.require(row.get(*columns.FAILURE_MODE)),
+            author=author,
+            author_kind=kind,
+            flags=self._flags(row),
+            confidence=row.get(*columns.CONFIDENCE).casefold(),
+            note=row.get(*columns.NOTE),
+        )
+
+    def _flags(self, row: Row) -> tuple[str, ...]:
+        typed = filter(None, map(str.strip, row.get(*columns.FLAGS).split(";")))
+        return tuple(sorted(set(map(self._lexicon.failure_modes.require, typed))))
+
+
+def numbered_trial(task: str, episode: int) -> str:
+    return f"{task}-{episode:03d}"
+
+
+def _author(sheet: Sheet, row: Row) -> tuple[str, AuthorKind]:
+    """A judge is either a kind of author, as in results.csv, or a person's name."""
+    judge = row.get(*columns.JUDGE)
+    if judge.casefold() == GUARD:
+        return f"{GUARD} in {sheet.path.name}", "simulator"
+    if kind := _AUTHOR_KINDS.get(judge.casefold()):
+        return sheet.path.name, kind
+    return judge or sheet.path.name, "person"
+
+
+def _refuse_spreadsheet_errors(sheet: Sheet, row: Row, read_columns: set[str]) -> None:
+    for column, text in row.cells.items():
+        if column in read_columns and SPREADSHEET_ERROR.fullmatch(text):
+            raise ProctorError(f"{sheet.headers[column]!r} holds the error {text}. Repair its formula.")
+
+
+def _whole_number(text: str, what: str) -> int:
+    if not _WHOLE_NUMBER.fullmatch(text):
+        raise ProctorError(f"The {what} {text!r} is not a whole number. Write it in digits alone.")
+    return int(text)
+
+
+def _number(text: str, metric: str) -> float:
+    # Proctor writes no thousands separator, so a comma is a spreadsheet's decimal mark.
+    if not NUMBER.fullmatch(text) or len(text) > 100:
+        raise ProctorError(f"The metric {metric!r} holds {text!r}. Write a number, or leave it empty.")
+    return float(text.replace(",", "."))

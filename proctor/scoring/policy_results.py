@@ -1,0 +1,201 @@
+"""The policies of one or more studies, each with its outcomes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from proctor.core.errors import ProctorError
+from proctor.scoring.plan_structure import PlanStructure
+from proctor.study.folder import Study
+from proctor.study.labels import Panel, panels
+from proctor.study.measures import SUCCESS, Map, Metric
+from proctor.study.origins import was_imported, was_simulated
+from proctor.study.records import Attempt, PolicyEntry, Trial
+from proctor.study.snapshot import Snapshot
+
+
+@dataclass(frozen=True, eq=False)
+class StudySource:
+    """A study as the report found it."""
+
+    name: str
+    study: Study
+    snapshot: Snapshot
+
+    @cached_property
+    def design(self) -> PlanStructure:
+        return PlanStructure(self.snapshot.trials, self.snapshot.manifest.report)
+
+    @property
+    def has_journeys(self) -> bool:
+        return self.snapshot.manifest.report.attempts == "journeys"
+
+    @cached_property
+    def panels(self) -> dict[int, Panel]:
+        """By attempt, for those that are labelled and not void."""
+        valid = {attempt.id for attempt in self.snapshot.attempts if not attempt.void}
+        return panels(entry for entry in self.snapshot.label_log if entry.attempt in valid)
+
+    @cached_property
+    def simulated_policies(self) -> set[str]:
+        """The names of those with a result that is known to come from a simulator."""
+        return {a.policy for a in self.snapshot.scored.values() if was_simulated(a, self.snapshot.manifest)}
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.simulated_policies)
+
+    def shared_trials(self, other: "StudySource") -> set[str]:
+        """The ids that mean the same scene and instruction in both studies, on the same kind of rig."""
+        if self.simulated != other.simulated:
+            return set()
+        ours, theirs = self.design.trials, other.design.trials
+        if ours == theirs:
+            return set(ours)
+        # A bare id, as in an imported sheet, is no evidence when the two lists of trials differ.
+        return {name for name, t in ours.items() if t == theirs.get(name) and (t.instruction or t.setup)}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TrialResult:
+    """An attempt, with all that is needed to count it and to show it."""
+
+    policy: str
+    trial: Trial
+    attempt: Attempt
+    source: StudySource
+
+    @property
+    def success(self) -> bool:
+        verdict = self.attempt.verdict
+        return self.attempt.void is None and verdict is not None and verdict.success
+
+    @property
+    def result(self) -> str:
+        if self.attempt.void:
+            return "void"
+        if self.attempt.verdict is None:
+            return "unjudged" if self.attempt.id else "unrun"
+        return "success" if self.success else "failure"
+
+    @property
+    def family(self) -> int:
+        return self.source.design.families[self.trial.id]
+
+    @property
+    def map(self) -> Map | None:
+        maps = self.source.snapshot.manifest.report.maps
+        return next((m for m in maps if len(maps) == 1 or m.id == self.trial.tags.get("map")), None)
+
+    def stored(self, name: str) -> float | None:
+        """A judged metric outranks a measured one."""
+        verdict, recording = self.attempt.verdict, self.attempt.recording
+        if verdict and name in verdict.metrics:
+            return verdict.metrics[name]
+        return recording.metrics.get(name) if recording else None
+
+    def value(self, metric: Metric) -> float | None:
+        """None where it was not measured. With no result, it is the worst that it could have been."""
+        if not self.attempt.scored:
+            return metric.worst
+        name = metric.of or metric.id
+        return float(self.success) if name == SUCCESS.id else self.stored(name)
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyResults:
+    name: str
+    """The policy's, followed by its study's where two studies use the same one."""
+    policy: PolicyEntry
+    source: StudySource
+    attempts: list[TrialResult]
+    """All of them, void and unjudged too."""
+    outcomes: dict[str, TrialResult]
+    """Those that count, by trial id."""
+
+    @property
+    def withdrawn(self) -> bool:
+        return self.policy.name in self.source.snapshot.withdrawn("policy")
+
+    @cached_property
+    def lost(self) -> dict[str, TrialResult]:
+        """The last void of each trial that ran out of retries."""
+        spent = self.source.snapshot.out_of_retries
+        return {
+            o.trial.id: o for o in self.attempts if o.attempt.void and (self.policy.name, o.trial.id) in spent
+        }
+
+    @cached_property
+    def scheduled(self) -> dict[str, TrialResult]:
+        """Every trial that it was to run. One that is still to be scored has an empty attempt, numbered 0."""
+        known = self.lost | self.outcomes
+        return known | {
+            trial.id: TrialResult(self.name, trial, Attempt(0, self.policy.name, trial.id, ""), self.source)
+            for trial in self.source.snapshot.active_trials
+            if trial.id not in known
+        }
+
+    def with_lost_as_failed(self) -> Self:
+        return replace(self, outcomes=self.outcomes | self.lost)
+
+
+def read_sources(studies: Sequence[Study]) -> list[StudySource]:
+    if not studies:
+        raise ProctorError("There is no study to report. Name at least one.")
+    roots = [study.root.resolve() for study in studies]
+    if repeated := [root for root, count in Counter(roots).items() if count > 1]:
+        raise ProctorError(f"{repeated[0]} is named twice. Name each study once.")
+    names = _told_apart([root.name for root in roots], [root.parent.name for root in roots])
+    sources = [StudySource(name, study, study.snapshot()) for name, study in zip(names, studies, strict=True)]
+    for source in sources:
+        # Until Proctor has run an attempt, there is none for a report to give away.
+        if source.snapshot.blind and not all(map(was_imported, source.snapshot.attempts)):
+            raise ProctorError(
+                f"{source.study.root} is judged blind and is not finished, so a report would show which "
+                "policy is which. Finish it, or run `proctor report --unblind`, which is recorded."
+            )
+        _require_same_analysis(studies[0], source.study)
+    return sources
+
+
+def gather_policy_results(sources: Sequence[StudySource]) -> list[PolicyResults]:
+    listed = [(source, policy) for source in sources for policy in source.snapshot.policies]
+    names = _told_apart([policy.name for _, policy in listed], [source.name for source, _ in listed])
+    attempts = defaultdict(list)
+    for source in sources:
+        for attempt in source.snapshot.attempts:
+            attempts[source, attempt.policy].append(attempt)
+    entrants = []
+    for name, (source, policy) in zip(names, listed, strict=True):
+        made = [
+            TrialResult(name, source.design.trials[a.trial], a, source) for a in attempts[source, policy.name]
+        ]
+        entrants.append(
+            PolicyResults(name, policy, source, made, {o.trial.id: o for o in made if o.attempt.scored})
+        )
+    return entrants
+
+
+def _told_apart(names: list[str], qualifiers: list[str]) -> list[str]:
+    while max((uses := Counter(names)).values(), default=0) > 1:
+        names = [f"{n} ({q})" if uses[n] > 1 else n for n, q in zip(names, qualifiers, strict=True)]
+        qualifiers = [str(position) for position in range(1, len(names) + 1)]
+    return names
+
+
+def _require_same_analysis(first: Study, other: Study) -> None:
+    for part in ("primary", "comparisons", "subsets", "task_groups", "attempts", "metrics"):
+        ours, theirs = (
+            study.manifest.report.model_dump(exclude={part: {"__all__": {"title", "meaning"}}})[part]
+            for study in (first, other)
+        )
+        if part == "metrics":  # Either may measure more than the other.
+            shared = {metric["id"] for metric in ours} & {metric["id"] for metric in theirs}
+            ours, theirs = ({m["id"]: m for m in side if m["id"] in shared} for side in (ours, theirs))
+        if ours != theirs:
+            raise ProctorError(
+                f"{first.root} and {other.root} cannot share a report: they plan different analyses "
+                f"(`report.{part}` in their study.yaml). Report each on its own."
+            )

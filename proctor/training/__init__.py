@@ -1,0 +1,1 @@
+"""Fine-tuning: recipes, and LeRobot's trainer in processes of its own."""

@@ -1,0 +1,178 @@
+"""Studies of models: threads, faults, budgets and keys."""
+
+import _thread
+import threading
+import zlib
+from collections import defaultdict
+
+import pytest
+
+import proctor
+from proctor.core.errors import ProctorError
+from proctor.engine.policy_specs import model_request
+from proctor.policies.api_keys import Credentials, using_credentials
+from proctor.study.folder import Study
+from proctor.study.trajectory import read_trajectory
+from tests.agents.scripted import ScriptedServer, failure
+from tests.waiting import PATIENCE_S
+
+QUIZ = ["protocol=quiz"]
+KEY = "dummy-0123456789abcdef"
+
+
+def snapshot(study):
+    return Study.open(study).snapshot()
+
+
+def trials_by_policy(study):
+    done = defaultdict(set)
+    for policy, trial in snapshot(study).scored:
+        done[policy].add(trial)
+    return dict(done)
+
+
+def run(*arguments, **options):
+    """Returns what the user was told."""
+    notices = []
+    proctor.run(*arguments, on_progress=lambda progress: notices.append(progress.notice), **options)
+    return " ".join(filter(None, notices))
+
+
+def test_attempts_overlap_and_results_do_not_depend_on_how_many(tmp_path):
+    def script(request):
+        return "yes" if zlib.crc32(f"{request.model}{request.text}".encode()) % 3 else "no"
+
+    together = threading.Barrier(4, timeout=PATIENCE_S)
+
+    def once_four_wait(request):
+        if any(request is early for early in server.requests[:4]):
+            together.wait()
+        return script(request)
+
+    results = []
+    for workers, answers in ((1, script), (4, once_four_wait)):
+        study = tmp_path / str(workers)
+        with ScriptedServer(answers) as server:
+            proctor.run(study, [server.policy("a"), server.policy("b")], QUIZ, workers=workers)
+        results.append(
+            [(a.id, a.policy, a.trial, a.verdict, a.recording.metrics) for a in snapshot(study).attempts]
+        )
+    assert results[0] == results[1]
+    assert {verdict.success for *_, verdict, _ in results[0]} == {True, False}
+
+
+def test_a_long_attempt_holds_up_no_other(study):
+    released = threading.Event()
+
+    def script(request):
+        return "yes" if request is not server.requests[0] or released.wait(PATIENCE_S) else failure(401)
+
+    with ScriptedServer(script) as server:
+        status = proctor.run(
+            study,
+            [server.policy()],
+            QUIZ,
+            workers=2,
+            on_progress=lambda now: now.done == 7 and released.set(),
+        )
+    assert status.complete
+
+
+def test_ctrl_c_waits_for_no_reply_and_keeps_what_was_spent(study, monkeypatch):
+    monkeypatch.setattr("proctor.engine.executors._GRACE_S", PATIENCE_S / 2)
+    over = threading.Event()
+    waiting = threading.Barrier(3, _thread.interrupt_main, PATIENCE_S)
+
+    def script(request):
+        if request.text.endswith("1") and not over.is_set():
+            waiting.wait()
+            over.wait(PATIENCE_S)
+        return "yes"
+
+    with ScriptedServer(script) as server:
+        with pytest.raises(KeyboardInterrupt):
+            proctor.run(study, [server.policy()], QUIZ, workers=3)
+        assert [attempt.void.cause for attempt in snapshot(study).attempts] == ["interrupted"] * 3
+        assert proctor.status(study).spend["scripted"].tokens == 3 * 110
+        over.set()
+        assert proctor.run(study, workers=3).total.scored == 8
+
+
+def test_a_bad_key_costs_no_retry_and_no_key_is_stored(study, policy_file, monkeypatch):
+    def script(request):
+        said = str(request.headers)
+        if KEY not in said:
+            return failure(401, said)
+        return failure(500, said) if len(server.requests) == 3 else said
+
+    with ScriptedServer(script) as server:
+        policy = policy_file("m", **server.settings(api_key_env="PROCTOR_TEST_KEY"))
+        monkeypatch.setenv("PROCTOR_TEST_KEY", "dummy-wrong")
+        with pytest.raises(ProctorError, match="Check the key in PROCTOR_TEST_KEY") as error:
+            run(study, [policy], QUIZ)
+        assert (len(server.requests), snapshot(study).retries_used) == (1, {})
+        with using_credentials({"m": Credentials(KEY, {"X-Team": "dummy-team-0123456789"})}):
+            told = run(study, [policy])
+    assert "HTTP 500" in told
+    assert [attempt.void.cause for attempt in snapshot(study).attempts if attempt.void] == [
+        "interrupted",
+        "fault",
+    ]
+    assert proctor.status(study).spend["m"].tokens == 17 * 110
+    proctor.report(study)
+    files = [file.read_bytes() for file in study.rglob("*") if file.is_file()]
+    journeys = [read_trajectory(file).model_dump_json() for file in study.glob("traces/*.h5")]
+    everything = f"{files} {journeys} {told} {error.value}"
+    assert "[key]" in str(journeys)
+    assert "dummy-" not in everything
+
+
+@pytest.mark.parametrize("workers", [1, 7])
+@pytest.mark.parametrize("block_size", [1, 4])
+def test_a_budget_stops_on_whole_families_and_resumes_when_raised(study, workers, block_size):
+    # A family is 2 trials of 2 calls, at 50 and 200 tokens a call: 1,000 in all.
+    policies = ["small=parrot", model_request("large", "parrot", {"tokens": 200}), "random"]
+    design = [*QUIZ, "protocol.families=6", f"block_size={block_size}"]
+    told = run(study, policies, [*design, "runtime.budget.tokens=3500"], workers=workers)
+    assert "3,000 of 3,500 tokens" in told
+    assert "every policy has had the same 6 trials" in told
+    done = trials_by_policy(study)
+    assert done["small"] == done["large"] == done["random"]
+    assert len({trial[:-1] for trial in done["small"]}) == 3
+
+    assert "3,000 of 3,500 tokens" in run(study, workers=workers)
+    assert run(study, [], ["runtime.budget.tokens=6000"], workers=workers) == ""
+    assert proctor.status(study).complete
+
+
+@pytest.mark.parametrize("block_size", [1, 4])
+def test_a_budget_finishes_the_families_that_a_limit_left_half_done(study, block_size):
+    run(study, ["a=parrot", "b=parrot"], [*QUIZ, f"block_size={block_size}"], limit=5)
+    assert "every policy has had the same 4 trials" in run(study, [], ["runtime.budget.tokens=500"])
+
+
+def test_a_budget_in_money_needs_prices_and_counts_earlier_runs(study, policy_file):
+    with pytest.raises(ProctorError, match="none for policy m"):
+        proctor.plan(study, ["m=parrot"], [*QUIZ, "runtime.budget.cost=1"])
+    assert not study.exists()
+    run(study, ["m=parrot"], QUIZ, limit=2)
+    priced = policy_file("m", kind="parrot", prices={"input": 10_000, "output": 0})
+    assert "4.00 of 5.00 in cost" in run(study, [priced], ["runtime.budget.cost=5"])
+
+
+def test_a_policy_added_late_keeps_to_the_budget(study):
+    run(study, ["first=parrot"], QUIZ)
+    told = run(study, ["late=parrot:no"], ["runtime.budget.tokens=1200"])
+    assert "1,200 of 1,200 tokens" in told
+    assert "not balanced: late must still catch up" in told
+
+
+def test_a_budget_counts_voids(study, policy_file):
+    with ScriptedServer(lambda request: failure(500) if len(server.requests) == 2 else "yes") as server:
+        told = run(study, [policy_file("m", **server.settings())], [*QUIZ, "runtime.budget.tokens=900"])
+    assert "550 of 900 tokens" in told
+
+
+def test_a_budget_is_not_kept_blindly(study):
+    with pytest.raises(ProctorError, match="does not say how many tokens"):
+        run(study, [model_request("m", "parrot", {"tokens": 0})], [*QUIZ, "runtime.budget.tokens=900"])

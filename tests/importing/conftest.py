@@ -1,8 +1,0 @@
-import pytest
-
-from tests.importing.sheets import Lab
-
-
-@pytest.fixture
-def lab(tmp_path):
-    return Lab(tmp_path)

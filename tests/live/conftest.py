@@ -1,5 +1,0 @@
-from tests.datasets.conftest import stock
-from tests.emulators.fixtures import servos
-from tests.live.lab import lab
-
-__all__ = ["lab", "servos", "stock"]
