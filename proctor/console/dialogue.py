@@ -4,16 +4,24 @@ import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ValidationError
+from pydantic import StringConstraints, ValidationError
 
 from proctor.arm.operator import Leave, Undo
 from proctor.console.channel import Channel, Command
 from proctor.console.interlock import Interlock
-from proctor.console.session import PageAnswer
+from proctor.core.values import Frozen
 
 _GLANCE_S = 0.1
+
+
+class PageAnswer(Frozen, extra="ignore"):
+    do: str
+    text: Annotated[str, StringConstraints(strip_whitespace=True)] = ""
+    """A name, a reason or a note."""
+    mode: str = ""
+    unsure: bool = False
 
 
 class Dialogue:

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
-from pydantic import StringConstraints
 
 from proctor.arm.home import HomeQuestion, Pose
 from proctor.arm.motion import Tolerances, home_offsets, travels
@@ -15,14 +14,13 @@ from proctor.arm.operator import Controls, Leave, Movement, SessionStatus, SkipS
 from proctor.arm.protocol import ArmProtocol
 from proctor.arm.reset_check.checker import ResetChecker
 from proctor.arm.rollout import MEASURED_JOINTS
-from proctor.console.dialogue import Dialogue
+from proctor.console.dialogue import Dialogue, PageAnswer
 from proctor.console.live_view import LiveView
 from proctor.console.page_data import chosen_pose, expected_answer, home_state
 from proctor.console.server import Address, file_within, serve
 from proctor.console.table import table_router
 from proctor.core.arm import Frame, RigSpec, is_gripper
 from proctor.core.errors import ProctorError, StoppedError
-from proctor.core.values import Frozen
 from proctor.datasets.traces import read_array
 from proctor.engine.config import rig_spec
 from proctor.engine.protocol import EvalProtocol
@@ -35,14 +33,6 @@ _SIGNS = {"degrees": "°", "percent": "%"}
 
 _LAST_MOMENTS_S = 5
 """The replay begins this long before the arm came to rest, where most verdicts are decided."""
-
-
-class PageAnswer(Frozen, extra="ignore"):
-    do: str
-    text: Annotated[str, StringConstraints(strip_whitespace=True)] = ""
-    """A name, a reason or a note."""
-    mode: str = ""
-    unsure: bool = False
 
 
 def verdict_from(

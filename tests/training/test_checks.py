@@ -13,7 +13,7 @@ from proctor.training.run_folder import RunFolder
 @pytest.fixture
 def jobs(monkeypatch):
     launched = []
-    monkeypatch.setattr("proctor.training.launch.launch", lambda job, *others: launched.append(job))
+    monkeypatch.setattr("proctor.api.training.launch", lambda job, *others: launched.append(job))
     return launched
 
 

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def train(demos, pi05, backbone, tmp_path, monkeypatch):
     """One update of `recipe=pi05`, by the real trainer. It runs in this process, where pi0.5 is narrow."""
-    monkeypatch.setattr("proctor.training.launch.launch", lambda job, _, hear, stopping: _train(job, hear))
+    monkeypatch.setattr("proctor.api.training.launch", lambda job, _, hear, stopping: _train(job, hear))
     policy = SHALLOW_PI05 | {"image_resolution": [28, 28], "text_tokenizer_name": backbone}
     policy |= {"pretrained_path": str(pi05), "dtype": "float32", "gradient_checkpointing": False}
     recipe = {"recipe": "pi05", "batch_size": 2, "lerobot": {"policy": policy, "num_workers": 0}}

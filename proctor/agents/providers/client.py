@@ -6,22 +6,18 @@ import threading
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 from pydantic_ai import exceptions as errors
 from pydantic_ai import messages
 from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model, ModelRequestParameters
 
-from proctor.agents.providers.sdk_models import http_client, sdk_model
+from proctor.agents.providers.sdk_models import Cause, RequestError, http_client, sdk_model
 from proctor.core.chat import Prompt, Reply
 from proctor.core.errors import ProctorError
 from proctor.policies.api_keys import Access
 from proctor.policies.model_kinds import ModelSettings, Provider
-
-type Cause = Literal[
-    "key", "quota", "model", "rejected", "too long", "busy", "unreachable", "garbled", "passing"
-]
 
 _ANTHROPIC_VERSION_WITH_SAMPLING = "2023-06-01"
 _REFUSAL_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
@@ -50,14 +46,6 @@ _STATUSES: dict[int, Cause] = {
     413: "too long",
     429: "busy",
 }
-
-
-class RequestError(Exception):
-    """Its words are the provider's, and are not yet scrubbed."""
-
-    def __init__(self, cause: Cause, words: str, wait_s: float | None = None) -> None:
-        super().__init__(words)
-        self.cause, self.wait_s = cause, wait_s
 
 
 class ProviderClient:

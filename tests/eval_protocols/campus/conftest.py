@@ -42,7 +42,7 @@ def _prepare(file, folder):
     capture = phone_capture(0)
     file.write_bytes(ply(ply_columns(capture.gaussians)))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("proctor.sim.splat.scene.preview_map.draw_preview_map", lambda *_: Figure((1, 1)))
+        patch.setattr("proctor.api.splat_prepare.draw_preview_map", lambda *_: Figure((1, 1)))
         patch.setattr("proctor.sim.splat.scene.overhead._LONGER_SIDE_PX", 100)
         proctor.prepare_splat(file, out=folder)
         frame = read_record(folder).frame

@@ -14,7 +14,7 @@ ALLOWED = subprocess.run(["chrt", "--rr", "30", "true"], capture_output=True).re
 
 REFUSED = """
 import os, resource
-from proctor.core.priority import Priority, real_time_priority
+from proctor.core.utils.priority import Priority, real_time_priority
 resource.setrlimit(resource.RLIMIT_RTPRIO, (0, 0))
 if os.geteuid() == 0:
     os.setuid(65534)

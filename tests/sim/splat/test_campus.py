@@ -19,7 +19,7 @@ def campus(tmp_path_factory):
     loaded = CampusSource(0).load()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(CampusSource, "load", lambda source: {0: loaded}[source.seed])  # Generated only once.
-        patch.setattr("proctor.sim.splat.scene.preview_map.draw_preview_map", lambda *_: Figure((1, 1)))
+        patch.setattr("proctor.api.splat_prepare.draw_preview_map", lambda *_: Figure((1, 1)))
         patch.setattr("proctor.sim.splat.scene.overhead._LONGER_SIDE_PX", 100)
         yield load_scene(proctor.prepare_splat("campus", out=tmp_path_factory.mktemp("campus")).folder)
 

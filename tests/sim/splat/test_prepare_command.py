@@ -38,7 +38,7 @@ def small_pictures():
 
 def skip_the_chart(patch):
     """It is the slowest part of a run."""
-    patch.setattr("proctor.sim.splat.scene.preview_map.draw_preview_map", lambda *_: Figure((1, 1)))
+    patch.setattr("proctor.api.splat_prepare.draw_preview_map", lambda *_: Figure((1, 1)))
 
 
 @pytest.fixture(scope="module")
