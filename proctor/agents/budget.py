@@ -8,23 +8,29 @@ from proctor.core.errors import ProctorError
 from proctor.core.utils.words import counted, money
 from proctor.engine.config import Budget, StudyConfig
 from proctor.engine.opening import judge_settings
+from proctor.engine.protocol import Commit, Job, Queued, StopRule
+from proctor.engine.staging import StudyCommitter
 from proctor.policies.model_kinds import prices_of
 from proctor.scoring.plan_structure import PlanStructure
-from proctor.study.records import PolicyEntry, Recording, Trial
+from proctor.study.records import PolicyEntry, Recording
 from proctor.study.snapshot import Slot, Snapshot
 from proctor.study.spend import Spend
 
 
-class BudgetTracker:
-    """A family is begun only if the budget looks like covering it, and once begun is finished by everyone."""
+class BudgetTracker(StopRule):
+    """The stop rule of `runtime.budget`.
+
+    A family is begun only if the budget looks like covering it, and once begun is finished by every policy.
+    """
 
     def __init__(
         self,
         config: StudyConfig,
         policies: Sequence[PolicyEntry],
-        snapshot: Snapshot,
-        queue: Sequence[tuple[str, Trial]],
+        study: StudyCommitter,
+        queue: Sequence[Queued],
     ) -> None:
+        self._study, snapshot = study, study.snapshot
         self._budget: Budget = config.runtime.budget
         self._prices = {policy.name: prices_of(policy.config) for policy in policies}
         self._judge_prices = prices_of(judge_settings(config))
@@ -32,14 +38,14 @@ class BudgetTracker:
         self._spent: dict[str, Spend] = defaultdict(Spend)
         self._finished: Counter[str] = Counter()
         for attempt in snapshot.attempts:
-            self.charge(attempt.policy, attempt.recording, finished=attempt.scored)
+            self._charge(attempt.policy, attempt.recording, finished=attempt.scored)
         self._begun = self._left_half_done(snapshot, queue, config.block_size)
         self._queued: dict[int, set[Slot]] = defaultdict(set)
         for policy, trial in queue:
             self._queued[self._families[trial.id]].add((policy, trial.id))
         self._owed = {slot for family in self._begun for slot in self._queued[family]}
 
-    def _left_half_done(self, snapshot: Snapshot, queue: Sequence[tuple[str, Trial]], block: int) -> set[int]:
+    def _left_half_done(self, snapshot: Snapshot, queue: Sequence[Queued], block: int) -> set[int]:
         """By Ctrl-C, or in the last block by a limit or a fault. A policy yet to start has no such claim."""
         attempts = snapshot.attempts
         cut = {self._families[a.trial] for a in attempts if a.void and a.void.cause == "interrupted"}
@@ -48,7 +54,11 @@ class BudgetTracker:
         latest_first = dict.fromkeys(self._families[attempt.trial] for attempt in reversed(attempts))
         return cut.union(islice(latest_first, block))
 
-    def charge(self, policy: str, recording: Recording | None, *, finished: bool) -> None:
+    def observe(self, job: Job, commit: Commit) -> None:
+        self._charge(job.policy, commit.outcome.recording, finished=commit.outcome.void is None)
+        _refuse_an_uncounted_spend(job.policy, commit.outcome.recording)
+
+    def _charge(self, policy: str, recording: Recording | None, *, finished: bool) -> None:
         """What was spent before any prices were given is priced at today's."""
         self._finished[policy] += finished
         for prefix, prices in (("", self._prices.get(policy)), ("judge_", self._judge_prices)):
@@ -57,10 +67,9 @@ class BudgetTracker:
                 spend += Spend(cost=prices.of(spend.input_tokens, spend.output_tokens))
             self._spent[policy] += spend
 
-    def next_allowed(self, queue: Sequence[tuple[str, Trial]], under_way: Sequence[str]) -> int | None:
-        """The place in the queue of the attempt to start. `under_way` has a policy for each one running."""
+    def next_allowed(self, queue: Sequence[Queued], running: Sequence[Job]) -> int | None:
         first = self._families[queue[0][1].id]
-        if first not in self._begun and self._affords(first, under_way):
+        if first not in self._begun and self._affords(first, [job.policy for job in running]):
             self._begun.add(first)
             self._owed |= self._queued[first]
         for place, (policy, trial) in enumerate(queue):
@@ -76,7 +85,7 @@ class BudgetTracker:
         unknown = any(not self._finished[policy] for policy in promised)
         return not unknown and self._covers([*promised, *(policy for policy, _ in self._queued[family])])
 
-    def why_it_stopped(self, snapshot: Snapshot) -> str:
+    def reason(self) -> str:
         spent, budget = self._total(), self._budget
         limits = []
         if budget.tokens is not None:
@@ -85,7 +94,7 @@ class BudgetTracker:
             limits.append(("cost", f"{money(spent.cost or 0)} of {money(budget.cost)} in cost"))
         return (
             f"The budget stopped the run, with {' and '.join(words for _, words in limits)} spent. "
-            f"{self._balance(snapshot)} To go on, run it again with a higher "
+            f"{self._balance(self._study.refresh())} To go on, run it again with a higher "
             f"{' or '.join(f'runtime.budget.{key}' for key, _ in limits)}."
         )
 
@@ -118,7 +127,7 @@ class BudgetTracker:
         )
 
 
-def refuse_an_uncounted_spend(policy: str, recording: Recording | None) -> None:
+def _refuse_an_uncounted_spend(policy: str, recording: Recording | None) -> None:
     """A provider's filter can turn a request away for nothing, but a usable reply is never free."""
     metrics = recording.metrics if recording else {}
     if metrics.get("replies", 0) > metrics.get("unparseable", 0) and not Spend.of(recording).tokens:

@@ -1,20 +1,18 @@
 """`proctor collect`."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from proctor.arm.protocol import ArmProtocol
-from proctor.collection import scripted
 from proctor.collection.dataset import Collection, FrozenPlan, open_collection, read_plan
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
 from proctor.core.progress import Progress
-from proctor.core.utils.nested import differences, listed
 from proctor.engine.config import StudyConfig, rig_spec
+from proctor.engine.engine import Engine, FaultLimit
 from proctor.engine.executors import ExecutorOptions
+from proctor.engine.opening import refuse_a_changed_design
 from proctor.engine.overrides import resolve
 from proctor.engine.policy_specs import parse_policy
 from proctor.engine.protocol import open_protocol
@@ -22,9 +20,14 @@ from proctor.robot.direct import notes_on_unused_cameras
 from proctor.study.damage import notes_on_videos
 from proctor.study.records import PolicyEntry
 
+_MAY_CHANGE = ("judge", "block_size", "max_retries", "protocol.time_limit_s")
+"""Part of a study's design, but not of a dataset's."""
+
 
 @dataclass(frozen=True)
 class Collected:
+    """The state of a dataset when `collect` returns."""
+
     path: Path
     episodes: int
     """In the whole dataset."""
@@ -66,13 +69,12 @@ def collect(
     settings = resolve(overrides, Path(config) if config else None, frozen.config if frozen else None)
     protocol = _arm_protocol(settings)
     if frozen:
-        _refuse_a_changed_design(root, frozen, protocol.config)
+        refuse_a_changed_design(root, frozen.config, protocol, _MAY_CHANGE)
     instruction = _free_instruction(root, frozen, instruction)
     is_free = bool(instruction or (frozen and frozen.free))
     entry = None if policy is None else _admit(protocol, policy, is_free)
     plan = frozen or _new_plan(protocol, instruction, on_progress)
-    with open_collection(root, plan, rig_spec(protocol.config)) as collection:
-        scripted.adopt_staged(collection)
+    with open_collection(root, plan, protocol.config) as collection:
         unused = notes_on_unused_cameras(protocol.config.rig.settings)
         for note in [*unused, *notes_on_videos(root, collection.videos)]:
             on_progress(Progress(0, 0, note))
@@ -98,20 +100,6 @@ def _arm_protocol(config: StudyConfig) -> ArmProtocol:
             "Use spa_bench, pick_place or sheet."
         )
     return protocol
-
-
-def _refuse_a_changed_design(root: Path, frozen: FrozenPlan, now: StudyConfig) -> None:
-    def design(config: StudyConfig) -> dict[str, Any]:
-        protocol = config.protocol.model_dump(mode="json", exclude={"time_limit_s"})
-        return {"seed": config.seed, "rig": config.design()["rig"], "protocol": protocol}
-
-    # Both go through the protocol, so that a setting added since takes its default on each side.
-    before = open_protocol(resolve(frozen=frozen.config)).config
-    if changed := list(differences(design(before), design(now))):
-        raise ProctorError(
-            f"The plan of {root} is frozen, and this would change it:\n{listed(changed)}\n"
-            "Resume without the change, or collect into another folder."
-        )
 
 
 def _free_instruction(root: Path, frozen: FrozenPlan | None, instruction: str | None) -> str:
@@ -154,8 +142,7 @@ def _by_policy(
     placement: ExecutorOptions,
     show: Callable[[Progress], None],
 ) -> None:
-    config = protocol.config
-    if limit == 0 or not scripted.worth_trying(collection, policy.name, config.max_retries):
-        return
-    with closing(placement.open(protocol, [policy], lambda: protocol.open_runner([policy], None))) as pool:
-        scripted.demonstrate(collection, policy.name, pool, config, limit, show)
+    queue = [(policy.name, trial) for trial in collection.worth_trying(policy.name)]
+    engine = Engine(collection, queue, [FaultLimit(protocol.config)], limit=limit, on_progress=show)
+    if engine.total:
+        engine.run(placement.open(protocol, [policy], lambda: protocol.open_runner([policy], None)))

@@ -7,12 +7,12 @@ from typing import Any
 
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
-from proctor.core.utils.nested import differences
 from proctor.core.values import parse
 from proctor.diagnostics import arm, disk, models, streams
 from proctor.diagnostics.findings import Checkup, Finding, contained
 from proctor.diagnostics.policies import PolicyChecks
 from proctor.engine.config import NO_RIG, StudyConfig
+from proctor.engine.opening import design_changes
 from proctor.engine.overrides import resolve
 from proctor.engine.policy_specs import parse_policy
 from proctor.engine.protocol import EvalProtocol, open_protocol
@@ -50,7 +50,7 @@ def doctor(
     settings = resolve(overrides, Path(config) if config else None, base)
     spec = parse(RigSpec, settings.rig.settings.get("spec"), "rig.spec")
 
-    findings = list(_check_design(resolve(frozen=frozen), settings)) if frozen else []
+    findings = list(contained("study", _check_design(frozen, settings))) if frozen else []
     if snapshot and snapshot.home and not findings:
         spec = spec.with_home(snapshot.home)
     seen = arm.ArmReadout(spec.joints)
@@ -86,8 +86,7 @@ def _check_without_a_rig(
     protocol: EvalProtocol, policies: Sequence[str], snapshot: Snapshot | None, folder: Path
 ) -> Iterator[Finding]:
     if snapshot:
-        frozen = open_protocol(resolve(frozen=snapshot.manifest.config)).config
-        yield from _check_design(frozen, protocol.config, protocol.traits.incidental)
+        yield from _check_design(snapshot.manifest.config, protocol.config)
     requests = {request.name: request for request in map(parse_policy, policies)}
     for name, request in requests.items():
         yield from contained(f"policy {name}", models.check(protocol, request))
@@ -97,8 +96,8 @@ def _check_without_a_rig(
     yield from contained("disk", disk.check(folder, protocol.config, snapshot, len(policies)))
 
 
-def _check_design(frozen: StudyConfig, now: StudyConfig, incidental: Sequence[str] = ()) -> Iterator[Finding]:
-    if changed := list(differences(frozen.design(incidental), now.design(incidental))):
+def _check_design(frozen: Mapping[str, Any], now: StudyConfig) -> Iterator[Finding]:
+    if changed := design_changes(frozen, open_protocol(now)):
         text = f"Its plan is frozen, and these settings would change it: {'; '.join(changed[:5])}."
         yield Finding("study", "problem", text, "Leave them out, or start a new study in another folder.")
 

@@ -1,11 +1,11 @@
 """`proctor run`."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from proctor.agents.budget import BudgetTracker
 from proctor.api.status import Status, status
 from proctor.arm.blinding import hiding_policy_names
 from proctor.arm.home import HomeQuestion, Pose, with_the_studys_home
@@ -14,15 +14,17 @@ from proctor.arm.session import OperatorSession
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
 from proctor.core.progress import Progress
-from proctor.engine.engine import Engine
-from proctor.engine.executors import ExecutorOptions, ThreadExecutor
+from proctor.engine.config import Budget
+from proctor.engine.engine import Engine, FaultLimit
+from proctor.engine.executors import ExecutorOptions
 from proctor.engine.opening import OpenedStudy, open_study
 from proctor.engine.policy_specs import PolicyRequest
-from proctor.engine.protocol import Judge, Runner
+from proctor.engine.protocol import Judge, Queued, Runner, StopRule
+from proctor.engine.staging import StudyCommitter
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
 from proctor.study.damage import notes_on_videos, videos_of
-from proctor.study.records import PolicyEntry, Trial
+from proctor.study.records import PolicyEntry
 from proctor.study.snapshot import Slot
 from proctor.study.store import Store
 
@@ -124,7 +126,10 @@ def _run_from_the_page(
 
     study, protocol, names = session.study, session.protocol, [policy.name for policy in session.policies]
     with study.writing() as store:
-        sitting = OperatorSession(study, store, protocol.config, protocol.traits, names, conditions, limit)
+        committer = StudyCommitter(study, store, protocol)
+        remaining = partial(committer.remaining, names, conditions)
+        rules, attempt_s = stop_rules(session, committer, remaining()), protocol.traits.attempt_s
+        sitting = OperatorSession(committer, store, remaining, rules, attempt_s=attempt_s, limit=limit)
         if not sitting.needs_a_person:
             return
         with open_session_page(study, protocol, Address(host, port)) as (desk, url):
@@ -149,9 +154,9 @@ def _run_without_a_page(
 ) -> None:
     study, protocol = session.study, session.protocol
     with study.writing() as store:
-        engine = Engine(study, store, protocol.config, protocol.traits, judge)
-        queue = engine.queue([policy.name for policy in session.policies], conditions)
-        _work_through(session, store, engine, queue, limit, placement, judge, show)
+        committer = StudyCommitter(study, store, protocol, judge)
+        queue = committer.remaining([policy.name for policy in session.policies], conditions)
+        _work_through(session, store, committer, queue, limit, placement, judge, show)
         if judge and study.snapshot().awaiting_finish:
             store.finish(author="")  # A study begun in the browser, where this judge has nothing to undo.
 
@@ -160,20 +165,18 @@ def run_slots(session: OpenedStudy, slots: Sequence[Slot], show: Callable[[Progr
     """Those of these that have no score, one at a time in this order, even if they are out of retries."""
     study, protocol = session.study, session.protocol
     with study.writing() as store:
-        engine = Engine(study, store, protocol.config, protocol.traits, None)
-        snapshot = engine.snapshot
+        committer = StudyCommitter(study, store, protocol)
+        snapshot = committer.snapshot
         trials = {trial.id: trial for trial in snapshot.trials}
-        queue = deque(
-            (policy, trials[trial]) for policy, trial in slots if (policy, trial) not in snapshot.scored
-        )
-        _work_through(session, store, engine, queue, None, ExecutorOptions(), None, show)
+        queue = [(policy, trials[trial]) for policy, trial in slots if (policy, trial) not in snapshot.scored]
+        _work_through(session, store, committer, queue, None, ExecutorOptions(), None, show)
 
 
 def _work_through(
     session: OpenedStudy,
     store: Store,
-    engine: Engine,
-    queue: deque[tuple[str, Trial]],
+    committer: StudyCommitter,
+    queue: Sequence[Queued],
     limit: int | None,
     placement: ExecutorOptions,
     judge: Judge | None,
@@ -186,8 +189,11 @@ def _work_through(
     pool = placement.open(
         session.protocol, entries, lambda: _open_runner(session, store, entries, judge, show)
     )
-    with ExitStack() as stack:
-        if isinstance(pool, ThreadExecutor):
-            stack.callback(engine.settle)
-        stack.callback(pool.close)
-        engine.run(queue, session.policies, pool, limit, show)
+    Engine(committer, queue, stop_rules(session, committer, queue), limit=limit, on_progress=show).run(pool)
+
+
+def stop_rules(session: OpenedStudy, committer: StudyCommitter, queue: Sequence[Queued]) -> list[StopRule]:
+    config = session.protocol.config
+    if config.runtime.budget == Budget():
+        return [FaultLimit(config)]
+    return [FaultLimit(config), BudgetTracker(config, session.policies, committer, queue)]

@@ -104,7 +104,7 @@ class OperatorUI(Judge, Protocol):
     def sign_in(self) -> str:
         """The person's name."""
 
-    def brief(self, standing: SessionStatus) -> None:
+    def show_status(self, status: SessionStatus) -> None:
         """Comes before each question."""
 
     def clear_to_home(self, arm: WaitingArm, *, at_home: bool, trouble: str) -> None:
@@ -124,5 +124,5 @@ class OperatorUI(Judge, Protocol):
     def see(self, frames: Mapping[str, Frame], elapsed_s: float | None = None) -> None:
         """Called from the control loop, so it must not wait."""
 
-    def sign_off(self) -> None:
+    def finish(self) -> None:
         """Nothing is left for this run. Return once the person has nothing to undo."""

@@ -1,7 +1,7 @@
-"""Steps the engine for an attendant, who may skip and undo. So each step is chosen afresh from the store."""
+"""An operator's session: the attempts of a study, one at a time, with a person at the rig."""
 
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,11 +13,9 @@ from typing import Protocol, runtime_checkable
 from proctor.arm.operator import Leave, OperatorUI, SessionStatus, SkipScene, Undo
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.progress import Progress
-from proctor.engine.config import StudyConfig
-from proctor.engine.engine import Engine
-from proctor.engine.executors import InProcessExecutor
-from proctor.engine.protocol import Job, Outcome, Runner, Traits
-from proctor.study.folder import Study
+from proctor.engine.engine import Engine, InProcessExecutor
+from proctor.engine.protocol import Job, Outcome, Queued, Runner, StopRule
+from proctor.engine.staging import StudyCommitter
 from proctor.study.records import OperatorDecision, Skip, Trial, Void
 from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
@@ -32,7 +30,7 @@ class HasSetUp(Protocol):
     """A runner whose wait for a person can come before the attempt begins, so that it voids nothing."""
 
     def set_up(self, policy: str, trial: Trial) -> None:
-        """The next attempt is this one. May raise `FaultError`, or the attendant's `OperatorInterrupt`."""
+        """The next attempt is this one. May raise `FaultError`, or an `OperatorInterrupt`."""
 
 
 @dataclass(frozen=True)
@@ -49,71 +47,79 @@ class _NeverReady:
 
 
 class OperatorSession:
-    """Made by the holder of the study's write lock. Making it mends whatever a killed run left."""
+    """Steps the engine for a person who builds the scenes and judges the rollouts.
+
+    They may skip a scene or undo a decision, so each step is chosen afresh from the store.
+    """
 
     def __init__(
         self,
-        study: Study,
+        study: StudyCommitter,
         store: Store,
-        config: StudyConfig,
-        traits: Traits,
-        policies: Collection[str],
-        conditions: Collection[str] | None,
-        limit: int | None,
+        remaining: Callable[[], list[Queued]],
+        stop_rules: Sequence[StopRule],
+        *,
+        attempt_s: float,
+        limit: int | None = None,
     ) -> None:
-        self._store, self._traits, self._limit = store, traits, limit
-        self._engine = Engine(study, store, config, traits, None)
-        self._wanted = (tuple(policies), conditions)
+        """`remaining` gives the attempts that this run may make, and `attempt_s` is a guess at their pace."""
+        self._study, self._store, self._remaining, self._attempt_s = study, store, remaining, attempt_s
+        self._engine = Engine(study, remaining(), stop_rules, limit=limit)
         self._trials = {trial.id: trial for trial in self._now.trials}
-        self._begun, self._notice = 0, ""
+        self._notice = ""
 
     @property
     def _now(self) -> Snapshot:
-        return self._engine.snapshot
+        return self._study.snapshot
+
+    @property
+    def _next(self) -> Queued | None:
+        engine = self._engine
+        return engine.queue[0] if engine.done < engine.total else None
 
     @property
     def needs_a_person(self) -> bool:
-        return bool(self._queue() or self._now.unjudged or self._now.awaiting_finish)
+        return bool(self._next or self._now.unjudged or self._now.awaiting_finish)
 
     def run(
-        self, attendant: OperatorUI, open_runner: Callable[[], Runner], show: Callable[[Progress], None]
+        self, ui: OperatorUI, open_runner: Callable[[], Runner], on_progress: Callable[[Progress], None]
     ) -> None:
         with ExitStack() as stack:
             # A last verdict needs no rig, unless an undo then brings an attempt back.
             runner = cache(lambda: stack.enter_context(closing(open_runner())))
-            if self._queue():
+            if self._next:
                 runner()
-            attendant.brief(self._standing())
-            author = attendant.sign_in()
+            ui.show_status(self._status())
+            author = ui.sign_in()
             shown = None
-            while self._step(attendant, author, runner):
-                self._engine.refresh()
-                progress = Progress(self._begun, self._begun + len(self._queue()), self._notice)
+            while self._step(ui, author, runner):
+                self._study.refresh()
+                self._engine.queue = deque(self._remaining())
+                progress = Progress(self._engine.done, self._engine.total, self._notice)
                 if progress != shown:
-                    show(shown := progress)
+                    on_progress(shown := progress)
 
-    def _step(self, attendant: OperatorUI, author: str, runner: Callable[[], Runner]) -> bool:
+    def _step(self, ui: OperatorUI, author: str, runner: Callable[[], Runner]) -> bool:
         """False once the run is over."""
-        standing, queue = self._standing(), self._queue()
-        attendant.brief(standing)
+        status = self._status()
+        ui.show_status(status)
         self._notice = ""
         try:
             if unjudged := next(iter(self._now.unjudged), None):
                 assert unjudged.recording
-                answer = attendant.judge(self._trials[unjudged.trial], unjudged.recording)
-                self._store.decide(unjudged.id, answer)
-            elif queue:
-                self._attempt(runner(), *queue[0])
+                self._store.decide(unjudged.id, ui.judge(self._trials[unjudged.trial], unjudged.recording))
+            elif self._next:
+                self._attempt(runner(), *self._next)
             else:
-                attendant.sign_off()
+                ui.finish()
                 if self._now.awaiting_finish:
                     self._store.finish(author)
                 return False
         except Undo:
-            if standing.last_decision:
-                self._store.take_back(standing.last_decision, author)
+            if status.last_decision:
+                self._store.take_back(status.last_decision, author)
         except SkipScene as skip:
-            self._skip(queue[0][1], str(skip), author)
+            self._skip(self._engine.queue[0][1], str(skip), author)
         except Leave:
             return False
         return True
@@ -124,12 +130,10 @@ class OperatorSession:
                 runner.set_up(policy, trial)
         except FaultError as fault:
             runner = _NeverReady(fault)
-        self._begun += 1
-        told: list[Progress] = []
-        self._engine.run(deque([(policy, trial)]), (), InProcessExecutor(runner), 1, told.append)
-        self._notice = told[-1].notice
-        if not told[-1].done:  # The budget is spent.
-            raise ProctorError(self._notice)
+        self._engine.queue = deque([(policy, trial)])  # No other may start in the scene that now stands.
+        if not (commit := self._engine.step(InProcessExecutor(runner))):
+            raise ProctorError(self._engine.stop_reason)
+        self._notice = commit.notice
 
     def _skip(self, trial: Trial, reason: str, author: str) -> None:
         """The whole family goes, since its trials are compared with one another."""
@@ -143,19 +147,14 @@ class OperatorSession:
         left = (self._trials[name] for _, name in self._now.remaining)
         return [other.id for other in left if (other.task, _scene(other)) == scene]
 
-    def _queue(self) -> list[tuple[str, Trial]]:
-        """In the schedule's order, so a retry goes first, while its scene still stands."""
-        queue = list(self._engine.queue(*self._wanted))
-        return queue if self._limit is None else queue[: self._limit - self._begun]
-
-    def _standing(self) -> SessionStatus:
-        now, queue = self._now, self._queue()
+    def _status(self) -> SessionStatus:
+        now = self._now
         return SessionStatus(
             scored=len(now.scored),
             remaining=len(now.remaining),
             left_s=len(now.remaining) * self._pace_s(),
             attempt=next((attempt.id for attempt in now.unjudged), None),
-            left_in_scene=len(self._left_in_scene(queue[0][1])) if queue else 0,
+            left_in_scene=len(self._left_in_scene(self._next[1])) if self._next else 0,
             last_decision=self._decision_to_undo(),
             notice=self._notice,
         )
@@ -184,7 +183,7 @@ class OperatorSession:
         ]
         starts_s = [datetime.fromisoformat(attempt.started_at).timestamp() for attempt in recent]
         gaps_s = [later - earlier for earlier, later in pairwise(starts_s) if later - earlier < _BREAK_S]
-        return fmean(gaps_s) if gaps_s else self._traits.attempt_s
+        return fmean(gaps_s) if gaps_s else self._attempt_s
 
 
 def _scene(trial: Trial) -> str:

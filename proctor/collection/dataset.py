@@ -1,4 +1,4 @@
-"""A dataset of demonstrations, as its only writer sees it.
+"""A dataset of demonstrations, and what it stores about how it was collected.
 
 An episode is staged whole, then its fate is written down, then it joins the dataset, and only then is its
 staged folder cleared. Every step can be repeated, so a kill at any point loses nothing that was staged.
@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from proctor.arm.home import HomeQuestion, Pose, choose_home, with_home
-from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
 from proctor.core.seeds import derive_seed
 from proctor.core.utils import durable
@@ -23,22 +22,24 @@ from proctor.datasets import journal, layout
 from proctor.datasets.layout import FORMAT_VERSION
 from proctor.datasets.recorder import Recorder
 from proctor.engine.config import StudyConfig, rig_spec
-from proctor.engine.protocol import Job, Outcome
-from proctor.engine.staging import another_attempt, read_sealed, sealed_attempts
+from proctor.engine.protocol import Commit, Job, Outcome
+from proctor.engine.staging import another_attempt, clear, read_sealed, sealed_attempts, staging_folder
 from proctor.study.matrix import Matrix
 from proctor.study.records import Trial
 
 Fate = Literal["kept", "redone", "discarded", "failed"]
 """A trial that is `redone` comes again at once, and one that is `discarded` after all the others.
-`failed` is a policy's try that ended in a fault, or that the referee did not pass."""
+`failed` is a policy's try that ended in a fault, or that the twin did not pass."""
 
 _PLAN, _TAKES = f"{layout.COLLECTION}/plan.json", f"{layout.COLLECTION}/takes"
-_STAGING, _TRIAL, _REMARKS, _OUTCOME = ".staging", "take.json", "remarks.json", "outcome.json"
+_TRIAL, _REMARKS = "take.json", "remarks.json"
 
 _FILE = f"{layout.COLLECTION}/home.json"
 
 
 class FrozenPlan(Frozen, extra="ignore"):
+    """What a dataset is to hold, as it was first planned."""
+
     format_version: int = FORMAT_VERSION
     config: dict[str, Any]
     instruction: str = ""
@@ -52,7 +53,7 @@ class FrozenPlan(Frozen, extra="ignore"):
 
 
 class Started(Frozen):
-    """Lies beside an episode while it is staged."""
+    """Whose take a staged folder holds, and of which trial."""
 
     format_version: int = FORMAT_VERSION
     by: str
@@ -64,7 +65,7 @@ class Remarks(Frozen):
 
     format_version: int = FORMAT_VERSION
     passed: bool | None = None
-    """By the twin's referee, where there is one."""
+    """By the twin's success detector, where there is one."""
     warnings: tuple[str, ...] = ()
     measured: dict[str, Any] = {}
     """The devices' calibration, and the check of the table."""
@@ -98,11 +99,11 @@ def read_remarks(job: Job) -> Remarks | None:
 
 
 @contextmanager
-def open_collection(root: Path, plan: FrozenPlan, spec: RigSpec) -> Iterator["Collection"]:
+def open_collection(root: Path, plan: FrozenPlan, config: StudyConfig) -> Iterator["Collection"]:
     """Freezes the plan if the dataset is new, and holds its write lock."""
     durable.make_folder(root)
     with sole_writer(root / ".lock", f"Another Proctor is collecting into {root}. Stop it first."):
-        recorder = Recorder(root, spec)
+        recorder = Recorder(root, rig_spec(config))
         if not (root / _PLAN).exists():
             if (root / layout.MANIFEST).exists():
                 raise ProctorError(
@@ -111,19 +112,25 @@ def open_collection(root: Path, plan: FrozenPlan, spec: RigSpec) -> Iterator["Co
                 )
             durable.make_folder(root / _TAKES)
             durable.write_text(root / _PLAN, plan.model_dump_json())
-        yield Collection(root, plan, recorder)
+        yield Collection(root, plan, recorder, config.max_retries)
 
 
 class Collection:
-    def __init__(self, root: Path, plan: FrozenPlan, recorder: Recorder) -> None:
-        self.root, self.plan, self._recorder = root, plan, recorder
+    """A dataset of demonstrations, to which the engine commits takes.
+
+    The caller must hold the write lock. An interrupted commit is recovered on construction.
+    """
+
+    def __init__(self, root: Path, plan: FrozenPlan, recorder: Recorder, max_retries: int) -> None:
+        self.root, self.plan, self._recorder, self._max_retries = root, plan, recorder, max_retries
         takes = (journal.read(Take, path) for path in (root / _TAKES).glob("[!.]*.json"))
         self._takes: dict[int, Take] = {}
         self._failures: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for take in sorted(takes, key=lambda take: take.attempt):
             self._remember(take)
-        self.undecided = self._recover()
-        """Episodes that an earlier run staged whole, and nobody has kept or dropped."""
+        self.undecided: list[tuple[Job, Outcome]] = []
+        """Episodes that are staged whole, and that a person has yet to keep or drop."""
+        self.recover()
         self._last_attempt = max([0, *self._takes, *(job.attempt for job, _ in self.undecided)])
 
     @property
@@ -143,9 +150,6 @@ class Collection:
         """For each trial."""
         return Counter(take.trial for take in self.takes if take.fate == fate)
 
-    def failures(self, trial: Trial, by: str) -> int:
-        return self._failures[trial.id][by]
-
     def remaining(self) -> list[Trial]:
         """In the plan's order, but with those that were put off last."""
         kept = self.count("kept")
@@ -153,13 +157,43 @@ class Collection:
         trials = (trial for trial in self.plan.trials if trial.id not in kept)
         return sorted(trials, key=lambda trial: put_off.get(trial.id, 0))
 
-    def start(self, by: str, trial: Trial) -> Job:
-        """The job's folder is for `staging.stage`."""
+    def worth_trying(self, policy: str) -> list[Trial]:
+        """What remains, less what awaits a person's review and what this policy has failed too often."""
+        waiting = {job.trial.id for job, _ in self.undecided}
+        return [
+            trial for trial in self.remaining() if trial.id not in waiting and self._may_try(policy, trial)
+        ]
+
+    def start(self, policy: str, trial: Trial) -> Job:
+        """For a person's take, `policy` is what they steer with."""
         self._last_attempt += 1
-        job = self._job(self._last_attempt, by, trial)
+        job = self._job(self._last_attempt, policy, trial)
         durable.make_folder(job.folder)
-        durable.write_text(job.folder / _TRIAL, Started(by=by, trial=trial).model_dump_json())
+        durable.write_text(job.folder / _TRIAL, Started(by=policy, trial=trial).model_dump_json())
         return job
+
+    def commit(self, job: Job, outcome: Outcome) -> Commit:
+        """Keep a success and drop a failure. An episode with no verdict is left undecided."""
+        verdict, void = outcome.verdict, outcome.void
+        if verdict and verdict.success:
+            self.decide(job, "kept")
+            return Commit(outcome)
+        if verdict:
+            why_not = verdict.note or verdict.failure_mode or "The twin did not pass it."
+        elif void:
+            why_not = void.reason
+        else:
+            self.undecided.append((job, outcome))
+            return Commit(outcome, counts=False)
+        self.decide(job, "redone" if void and void.cause == "interrupted" else "failed", why_not)
+        retry = self._may_try(job.policy, job.trial)
+        notice = f"{job.trial.id} is left out, because {job.policy} could not demonstrate it: {why_not}"
+        return Commit(outcome, retry, counts=False, notice="" if retry else notice, void_reason=why_not)
+
+    def recover(self) -> None:
+        self.undecided = []
+        for job, outcome in self._find_staged():
+            self.commit(job, outcome)
 
     def decide(self, job: Job, fate: Fate, note: str = "") -> None:
         trial = job.trial
@@ -177,6 +211,10 @@ class Collection:
             durable.write_text(self.root / _TAKES / f"{job.attempt}.json", take.model_dump_json())
         self._remember(take)
         self._carry_out(take, job)
+        self.undecided = [(other, outcome) for other, outcome in self.undecided if other != job]
+
+    def _may_try(self, policy: str, trial: Trial) -> bool:
+        return self._failures[trial.id][policy] <= self._max_retries
 
     def _remember(self, take: Take) -> None:
         self._takes[take.attempt] = take
@@ -186,13 +224,11 @@ class Collection:
     def _carry_out(self, take: Take, job: Job) -> None:
         if take.fate == "kept":
             self._recorder.commit(job.episode_folder, setup=json.dumps(job.trial.setup))
-        # Or a kill while the folder is half cleared would leave what looks like a whole episode.
-        (job.folder / _OUTCOME).unlink(missing_ok=True)
-        shutil.rmtree(job.folder)
+        clear(job)
 
-    def _recover(self) -> list[tuple[Job, Outcome]]:
+    def _find_staged(self) -> list[tuple[Job, Outcome]]:
         """Nothing is changed until the takes, the episodes and what is staged are known to agree."""
-        staging, found = self.root / _STAGING, []
+        staging, found = staging_folder(self.root), []
         for attempt in sealed_attempts(staging):
             started = journal.read(Started, staging / str(attempt) / _TRIAL)
             job, take = self._job(attempt, started.by, started.trial), self._takes.get(attempt)
@@ -229,7 +265,7 @@ class Collection:
 
     def _job(self, attempt: int, by: str, trial: Trial) -> Job:
         seed = derive_seed(self.plan.config["seed"], trial.id, self._failures[trial.id].total())
-        return Job(attempt, by, trial, seed, self.root / _STAGING / str(attempt))
+        return Job(attempt, by, trial, seed, staging_folder(self.root) / str(attempt))
 
 
 class _HomeFile(Frozen):

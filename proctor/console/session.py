@@ -130,15 +130,15 @@ class SessionController:
     def stopped(self) -> bool:
         return self._dialogue.interlock.stopped
 
-    def brief(self, standing: SessionStatus) -> None:
-        last = standing.last_decision
+    def show_status(self, status: SessionStatus) -> None:
+        last = status.last_decision
         self._dialogue.heading |= {
-            "scored": standing.scored,
-            "remaining": standing.remaining,
-            "left_s": standing.left_s,
-            "attempt": standing.attempt,
-            "left_in_scene": standing.left_in_scene,
-            "notice": standing.notice,
+            "scored": status.scored,
+            "remaining": status.remaining,
+            "left_s": status.left_s,
+            "attempt": status.attempt,
+            "left_in_scene": status.left_in_scene,
+            "notice": status.notice,
             "undo": decision_in_words(last) if last and self._author else None,
         }
 
@@ -245,7 +245,7 @@ class SessionController:
                 self._expects_homing = then_home
                 return given
 
-    def sign_off(self) -> None:
+    def finish(self) -> None:
         self._expects_homing = False
         self._dialogue.ask("finish", ("finish",), None)
 

@@ -50,12 +50,12 @@ class StudyConfig(Frozen):
     rig: Component
     protocol: Component
 
-    def design(self, incidental: Iterable[str] = ()) -> dict[str, Any]:
-        """What may not change once the plan is frozen. Ports, topics and calibration may."""
+    def design(self, without: Iterable[str] = ()) -> dict[str, Any]:
+        """The settings that are frozen with the plan, less some dotted keys. Ports and topics are not."""
         rig = {"name": self.rig.name, "spec": self.rig.settings.get("spec")}
         design = self.model_dump(mode="json", exclude={"runtime"}) | {"rig": rig}
-        for key in incidental:
-            _drop(design["protocol"], *key.split("."))
+        for key in without:
+            _drop(design, *key.split("."))
         return design
 
 

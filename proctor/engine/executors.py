@@ -1,4 +1,4 @@
-"""Where attempts run: in the driver's process, on its threads, in processes of their own or on Ray."""
+"""Executors that run several attempts at once, and the choice among them: `--workers` and `--ray`."""
 
 import signal
 import threading
@@ -7,12 +7,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
 
 from proctor.core.errors import ProctorError
 from proctor.core.utils.extras import require
 from proctor.core.utils.processes import SPAWN, exit_with_parent, keep_to_one_core
 from proctor.engine.config import NO_RIG, StudyConfig
+from proctor.engine.engine import Executor, InProcessExecutor
 from proctor.engine.protocol import EvalProtocol, Job, Outcome, Runner, open_protocol
 from proctor.engine.staging import stage, unstage
 from proctor.policies.model_kinds import model_kind
@@ -29,36 +29,8 @@ _CANNOT_START = (
 )
 
 
-class Executor(Protocol):
-    @property
-    def capacity(self) -> int:
-        """How many attempts to have under way."""
-
-    def submit(self, job: Job) -> Callable[[], Outcome]:
-        """Returns the call that waits for the outcome."""
-
-    def next_to_commit(self, jobs: Sequence[Job]) -> int:
-        """Which of those under way. It may wait."""
-        return 0
-
-    def close(self) -> None: ...
-
-
-class InProcessExecutor(Executor):
-    capacity = 1
-
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-
-    def submit(self, job: Job) -> Callable[[], Outcome]:
-        return lambda: stage(self._runner, job)
-
-    def close(self) -> None:
-        self._runner.close()
-
-
 class ThreadExecutor(Executor):
-    """For attempts that mostly wait on a server. Each is committed as it ends, since their lengths differ."""
+    """Runs attempts on threads, for those that mostly wait on a server. Each is committed as it ends."""
 
     def __init__(self, runner: Runner, count: int) -> None:
         self._runner, self._count = runner, count
@@ -95,6 +67,8 @@ class ThreadExecutor(Executor):
 
 
 class ProcessExecutor(Executor):
+    """Runs attempts in processes of their own, and commits them in the order in which they began."""
+
     def __init__(self, config: StudyConfig, policies: Sequence[PolicyEntry], count: int) -> None:
         self._count = count
         self._study = (config, policies)
@@ -157,6 +131,8 @@ def _stage_in_worker(job: Job, again: bool) -> Outcome:
 
 @dataclass(frozen=True)
 class ExecutorOptions:
+    """Where the user wants attempts to run, and how many at once."""
+
     workers: int | None = None
     """None is one here, and as many as fit on a cluster."""
     ray: str | None = None

@@ -23,6 +23,8 @@ from proctor.study.records import Amendment, PolicyEntry
 
 @dataclass(frozen=True)
 class OpenedStudy:
+    """A study that is ready to run, with its protocol and its policies."""
+
     study: Study
     protocol: EvalProtocol
     policies: list[PolicyEntry]
@@ -54,7 +56,7 @@ def open_study(
         raise ProctorError(f"{root} holds imported results and has no plan to run. Use a new folder.")
     protocol = open_protocol(resolve(overrides, config_file, existing.manifest.config if existing else None))
     if existing:
-        _refuse_a_changed_design(existing, protocol)
+        refuse_a_changed_design(existing.root, existing.manifest.config, protocol)
     command = Command(requests, overrides, config_file)
     session = _resume(existing, protocol, command, to_run=to_run) if existing else None
     if to_run and not (session.policies if session else requests):
@@ -89,14 +91,24 @@ def _freeze(root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest
     return OpenedStudy(study, protocol, entries, plan.notes, notes)
 
 
-def _refuse_a_changed_design(study: Study, protocol: EvalProtocol) -> None:
+def design_changes(
+    frozen: Mapping[str, Any], protocol: EvalProtocol, may_change: Sequence[str] = ()
+) -> list[str]:
+    """How a protocol's design differs from a frozen config, apart from the dotted keys in `may_change`."""
     # Both go through the protocol, so that a setting added since takes its default on each side.
-    frozen, now = open_protocol(resolve(frozen=study.manifest.config)).config, protocol.config
-    incidental = protocol.traits.incidental
-    if changed := list(differences(frozen.design(incidental), now.design(incidental))):
+    before = open_protocol(resolve(frozen=frozen)).config
+    ignored = [*may_change, *(f"protocol.{key}" for key in protocol.traits.incidental)]
+    return list(differences(before.design(ignored), protocol.config.design(ignored)))
+
+
+def refuse_a_changed_design(
+    root: Path, frozen: Mapping[str, Any], protocol: EvalProtocol, may_change: Sequence[str] = ()
+) -> None:
+    """For the study or the dataset at `root`."""
+    if changed := design_changes(frozen, protocol, may_change):
         raise ProctorError(
-            f"The plan of {study.root} is frozen, and this would change it:\n{listed(changed)}\n"
-            "Resume without the change, or start a new study in another folder."
+            f"The plan of {root} is frozen, and this would change it:\n{listed(changed)}\n"
+            "Resume without the change, or start again in another folder."
         )
 
 

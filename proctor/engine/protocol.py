@@ -1,4 +1,4 @@
-"""The interfaces that the engine uses: a protocol, its runner and a judge."""
+"""The interfaces that the engine uses: a protocol, its runner, a judge, a committer and a stop rule."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -101,6 +101,49 @@ class EvalProtocol(Protocol):
         """Check that a policy can take part. Returns its record, and what the user should know."""
 
     def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> Runner: ...
+
+
+type Queued = tuple[str, Trial]
+"""An attempt that is yet to run: a policy's name, and a trial."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    """What became of an attempt when it was stored."""
+
+    outcome: Outcome
+    retry: bool = False
+    counts: bool = True
+    """Towards the run's limit. A study counts every attempt, and a dataset only what it keeps."""
+    notice: str = ""
+    void_reason: str = ""
+    """In words that a blind operator may read."""
+
+
+class Committer(Protocol):
+    """Where attempts are numbered and stored: a study, or a dataset of demonstrations."""
+
+    def start(self, policy: str, trial: Trial) -> Job: ...
+
+    def commit(self, job: Job, outcome: Outcome) -> Commit: ...
+
+    def recover(self) -> None:
+        """Commit whatever is staged whole, and give up whatever was cut short."""
+
+
+class StopRule(Protocol):
+    """A reason to end a run before its queue is empty, such as a budget."""
+
+    def next_allowed(self, queue: Sequence[Queued], running: Sequence[Job]) -> int | None:
+        """The place in the queue of the first attempt that may start. None waits, or ends an idle run."""
+        return 0
+
+    def observe(self, job: Job, commit: Commit) -> None:
+        """Called after each commit. Raises `ProctorError` to end the run with an error."""
+
+    def reason(self) -> str:
+        """Why it allows no further attempt."""
+        return ""
 
 
 def open_protocol(config: StudyConfig) -> EvalProtocol:

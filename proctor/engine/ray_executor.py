@@ -23,14 +23,15 @@ from proctor.core.errors import FaultError, ProctorError
 from proctor.core.utils.processes import keep_to_one_core
 from proctor.engine import file_transfer
 from proctor.engine.config import StudyConfig
-from proctor.engine.executors import MAX_WORKER_RETRIES, WORKERS_LOST, Executor
+from proctor.engine.engine import Executor
+from proctor.engine.executors import MAX_WORKER_RETRIES, WORKERS_LOST
 from proctor.engine.protocol import EvalProtocol, Job, Outcome, Runner, open_protocol
 from proctor.engine.staging import seal, try_once
 from proctor.policies.lerobot.checkpoint import weights_folder
 from proctor.study.records import PolicyEntry
 
 _CONNECT_S = 5
-_LOOK_ROUND_S = 1
+_POLL_S = 1
 
 
 @runtime_checkable
@@ -46,25 +47,27 @@ class _RunContext:
     """What every worker is told once."""
 
     run: str
-    proctor_version: str
+    version: str
     config: StudyConfig
     policies: Sequence[PolicyEntry]
-    luggage: file_transfer.FileBundle[Any]
+    files: file_transfer.FileBundle[Any]
 
 
 class RayExecutor(Executor):
+    """Runs attempts as tasks on a Ray cluster."""
+
     def __init__(
         self, address: str, protocol: EvalProtocol, policies: Sequence[PolicyEntry], count: int | None
     ) -> None:
         runtime = protocol.config.runtime
         self._count, self._gpus, self._patience_s = count, runtime.gpus_per_worker, runtime.cluster_wait_s
         self._in_order = protocol.traits.episodes is not None
-        self._tickets: dict[int, tuple[Job, Any]] = {}
+        self._refs: dict[int, tuple[Job, Any]] = {}
         _join(address)
         try:
-            luggage = file_transfer.pack(_needed(protocol, policies), ray.put)
-            errand = _RunContext(uuid.uuid4().hex, version("proctor"), protocol.config, policies, luggage)
-            self._errand = ray.put(errand)
+            files = file_transfer.pack(_needed(protocol, policies), ray.put)
+            context = _RunContext(uuid.uuid4().hex, version("proctor"), protocol.config, policies, files)
+            self._context = ray.put(context)
         except BaseException:
             self.close()
             raise
@@ -79,32 +82,32 @@ class RayExecutor(Executor):
         return self._count or 3 * max(self._places, 1)
 
     def submit(self, job: Job) -> Callable[[], Outcome]:
-        self._tickets[job.attempt] = (job, self._task.remote(self._errand, job))
+        self._refs[job.attempt] = (job, self._task.remote(self._context, job))
         return lambda: self._collect(job)
 
     def next_to_commit(self, jobs: Sequence[Job]) -> int:
         """A dataset's episodes keep the plan's order. Other attempts need not wait behind a long one."""
         if self._in_order:
             return 0
-        tickets = [self._tickets[job.attempt][1] for job in jobs]
-        return tickets.index(self._first_ready(tickets))
+        refs = [self._refs[job.attempt][1] for job in jobs]
+        return refs.index(self._first_ready(refs))
 
     def close(self) -> None:
         """What has finished is staged for the next run, since it may have been paid for."""
         try:
-            for job, ticket in self._tickets.values():
-                if ray.wait([ticket], timeout=0, fetch_local=False)[0]:
+            for job, ref in self._refs.values():
+                if ray.wait([ref], timeout=0, fetch_local=False)[0]:
                     with suppress(ray.exceptions.RayError):
-                        _stage_here(job, *ray.get(ticket, timeout=_CONNECT_S))
+                        _stage_here(job, *ray.get(ref, timeout=_CONNECT_S))
         finally:
             with _keeping_sigterm():
                 ray.shutdown()
 
     def _collect(self, job: Job) -> Outcome:
-        ticket = self._first_ready([self._tickets[job.attempt][1]])
-        del self._tickets[job.attempt]
+        ref = self._first_ready([self._refs[job.attempt][1]])
+        del self._refs[job.attempt]
         try:
-            return _stage_here(job, *ray.get(ticket))
+            return _stage_here(job, *ray.get(ref))
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, ProctorError | FaultError | OSError):
                 raise ProctorError(f"On a worker: {error.cause}") from None
@@ -115,10 +118,10 @@ class RayExecutor(Executor):
         except ray.exceptions.RayError:
             return WORKERS_LOST
 
-    def _first_ready(self, tickets: list[Any]) -> Any:
+    def _first_ready(self, refs: list[Any]) -> Any:
         """Ray would wait for ever for a node that can take a job."""
         last_able_s = time.monotonic()
-        while not (ready := ray.wait(tickets, timeout=_LOOK_ROUND_S)[0]):
+        while not (ready := ray.wait(refs, timeout=_POLL_S)[0]):
             if self._count_places():
                 last_able_s = time.monotonic()
             elif time.monotonic() - last_able_s > self._patience_s:
@@ -189,27 +192,27 @@ _runners: dict[str, Runner] = {}
 """Ray keeps a worker's process for the whole run, so scenes and models load once in each."""
 
 
-def _stage_on_node(errand: _RunContext, job: Job) -> tuple[Outcome, dict[str, bytes]]:
-    if errand.run not in _runners:
-        _runners[errand.run] = _open_runner(errand)
+def _stage_on_node(context: _RunContext, job: Job) -> tuple[Outcome, dict[str, bytes]]:
+    if context.run not in _runners:
+        _runners[context.run] = _open_runner(context)
     with tempfile.TemporaryDirectory() as scratch:
         here = replace(job, folder=Path(scratch))
-        return try_once(_runners[errand.run], here), file_transfer.read_folder(here.folder)
+        return try_once(_runners[context.run], here), file_transfer.read_folder(here.folder)
 
 
-def _open_runner(errand: _RunContext) -> Runner:
-    if (ours := version("proctor")) != errand.proctor_version:
+def _open_runner(context: _RunContext) -> Runner:
+    if (ours := version("proctor")) != context.version:
         raise ProctorError(
-            f"{socket.gethostname()} has Proctor {ours}. Install {errand.proctor_version}, as the driver has."
+            f"{socket.gethostname()} has Proctor {ours}. Install {context.version}, as the driver has."
         )
     keep_to_one_core()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "proctor", "carried")
-    places = file_transfer.unpack(errand.luggage, cache, ray.get)
+    places = file_transfer.unpack(context.files, cache, ray.get)
     config = StudyConfig.model_validate(
-        file_transfer.relocated(errand.config.model_dump(mode="json"), places)
+        file_transfer.relocated(context.config.model_dump(mode="json"), places)
     )
     policies = [
         policy.model_copy(update={"config": file_transfer.relocated(policy.config, places)})
-        for policy in errand.policies
+        for policy in context.policies
     ]
     return open_protocol(config).open_runner(policies, None)

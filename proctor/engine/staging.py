@@ -9,6 +9,8 @@ so those parts are checked against each other before anything is run, moved or d
 
 import filecmp
 import shutil
+from collections.abc import Collection, Sequence
+from functools import cache
 from pathlib import Path
 
 from proctor.core.errors import FaultError, ProctorError
@@ -17,7 +19,8 @@ from proctor.core.utils import durable
 from proctor.core.utils.nested import listed
 from proctor.datasets import journal, staged
 from proctor.datasets.recorder import Recorder, SavedEpisode
-from proctor.engine.protocol import Job, Outcome, Runner, Traits
+from proctor.engine.protocol import Commit, EvalProtocol, Job, Judge, Outcome, Queued, Runner
+from proctor.engine.schedule import schedule
 from proctor.study.damage import is_whole_video
 from proctor.study.folder import Study
 from proctor.study.records import Attempt, Trial, Void
@@ -101,18 +104,98 @@ def unstage(job: Job) -> None:
     shutil.rmtree(job.episode_folder, ignore_errors=True)
 
 
-class StudyCommitter:
-    """The driver's side: the only writer of the study."""
+def staging_folder(root: Path) -> Path:
+    """Of a study or a dataset. Each attempt has a folder in it, named by its number."""
+    return root / ".staging"
 
-    def __init__(self, study: Study, store: Store, traits: Traits) -> None:
-        self._study, self._store = study, store
-        self._staging = study.root / ".staging"
-        self._recorder = Recorder(study.root / _EPISODES, traits.episodes) if traits.episodes else None
+
+def clear(job: Job) -> None:
+    """Remove a job's folder. The outcome goes first, or a kill could leave a part that looks whole."""
+    (job.folder / _OUTCOME).unlink(missing_ok=True)
+    shutil.rmtree(job.folder, ignore_errors=True)
+
+
+class StudyCommitter:
+    """Commits attempts to a study, has them judged, and knows which remain. It is the study's only writer.
+
+    The caller must hold the write lock. An interrupted commit is recovered on construction. Without a judge,
+    a rollout that has no verdict is left for the operator's session.
+    """
+
+    def __init__(
+        self, study: Study, store: Store, protocol: EvalProtocol, judge: Judge | None = None
+    ) -> None:
+        self._study, self._store, self._config, self._judge = study, store, protocol.config, judge
+        self._staging, rig = staging_folder(study.root), protocol.traits.episodes
+        self._recorder = Recorder(study.root / _EPISODES, rig) if rig else None
+        self.snapshot = study.snapshot()
+        """As of the last `refresh`."""
+        self._order = cache(
+            lambda policies: schedule(
+                self.snapshot.trials, policies, self._config.seed, self._config.block_size
+            )
+        )
+        self._recover()
+        self.refresh()
+        if judge and self.snapshot.unjudged:
+            trials = {trial.id: trial for trial in self.snapshot.trials}
+            for attempt in self.snapshot.unjudged:
+                self._have_judged(attempt.id, trials[attempt.trial], Outcome(recording=attempt.recording))
+            self.refresh()
+
+    def refresh(self) -> Snapshot:
+        self.snapshot = self._store.snapshot(self.snapshot.manifest, self.snapshot.trials)
+        self._retries_used = self.snapshot.retries_used.copy()
+        return self.snapshot
+
+    def remaining(self, policies: Sequence[str], conditions: Collection[str] | None) -> list[Queued]:
+        """As of the last `refresh`, in the order that an uninterrupted run would have taken."""
+        to_run = self.snapshot.remaining - {(each.policy, each.trial) for each in self.snapshot.unjudged}
+        return [
+            (policy, trial)
+            for policy, trial in self._order(tuple(policies))
+            if (policy, trial.id) in to_run and (conditions is None or trial.condition in conditions)
+        ]
 
     def start(self, policy: str, trial: Trial) -> Job:
         return self._job(self._store.start_attempt(policy, trial.id), policy, trial)
 
-    def commit(self, job: Job, outcome: Outcome) -> Outcome:
+    def commit(self, job: Job, outcome: Outcome) -> Commit:
+        outcome = self._save(job, outcome)
+        if outcome.verdict and self._config.judge == "operator":  # Only the guard scores before the person.
+            notice = f"Attempt {job.attempt} failed for an unsafe action. {outcome.verdict.note}"
+            return Commit(outcome, notice=notice)
+        outcome = self._have_judged(job.attempt, job.trial, outcome)
+        if not (void := outcome.void):
+            return Commit(outcome)
+        slot = (job.policy, job.trial.id)
+        self._retries_used[slot] += void.cause != "interrupted"
+        retry = self._retries_used[slot] <= self._config.max_retries
+        # A fault's own words can name a model or its server.
+        hidden = self.snapshot.blind and void.cause == "fault" and not outcome.reason_is_safe
+        reason = "The fault's details are kept for the report." if hidden else void.reason
+        fate = "will be run again" if retry else "is out of retries"
+        notice = f"Attempt {job.attempt} is void, and {job.trial.id} {fate}."
+        return Commit(
+            outcome, retry, notice=notice if outcome.halt else f"{notice} {reason}", void_reason=reason
+        )
+
+    def recover(self) -> None:
+        self.refresh()
+        self._recover()
+
+    def _have_judged(self, attempt: int, trial: Trial, outcome: Outcome) -> Outcome:
+        if not outcome.recording or outcome.verdict or outcome.void:
+            return outcome
+        if self._judge is None and self._config.judge == "operator":
+            return outcome
+        if self._judge is None:
+            raise RuntimeError(f"The protocol gave attempt {attempt} no verdict, and there is no judge.")
+        answer = self._judge.judge(trial, outcome.recording)
+        self._store.add(attempt, answer)
+        return outcome.model_copy(update={"void" if isinstance(answer, Void) else "verdict": answer})
+
+    def _save(self, job: Job, outcome: Outcome) -> Outcome:
         """Returns the outcome as stored, with its episode's place."""
         if outcome.has_episode and outcome.recording and self._recorder:
             episode = self._recorder.commit(job.episode_folder)
@@ -127,11 +210,11 @@ class StudyCommitter:
             for fact in (outcome.recording, outcome.verdict, outcome.void):
                 if fact is not None:
                     self._store.add(job.attempt, fact)
-        shutil.rmtree(job.folder, ignore_errors=True)
+        clear(job)
         return outcome
 
-    def recover(self, snapshot: Snapshot) -> None:
-        """Adopt each attempt that was staged whole, and void those cut short."""
+    def _recover(self) -> None:
+        snapshot = self.snapshot
         self._refuse_another_dataset(snapshot)
         self._refuse_later_files(snapshot)
         trials = {trial.id: trial for trial in snapshot.trials}
@@ -142,7 +225,7 @@ class StudyCommitter:
         ]
         outcomes = [self._found(job) for job in jobs]
         for job, outcome in zip(jobs, outcomes, strict=True):
-            self.commit(job, outcome)
+            self._save(job, outcome)
         shutil.rmtree(self._staging, ignore_errors=True)
 
     def _found(self, job: Job) -> Outcome:

@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -9,9 +10,11 @@ import pytest
 
 import proctor
 from proctor import ProctorError
+from proctor.api.running import stop_rules
 from proctor.arm.operator import Leave, SkipScene, Undo
 from proctor.arm.session import OperatorSession
 from proctor.engine.opening import open_study
+from proctor.engine.staging import StudyCommitter
 from proctor.study.folder import Study
 from proctor.study.labels import Label
 from proctor.study.records import Verdict, Void
@@ -32,8 +35,8 @@ class Scripted:
     def sign_in(self):
         return "operator-1"
 
-    def brief(self, standing):
-        self.standing = standing
+    def show_status(self, status):
+        self.status = status
 
     def answer(self, question):
         self.questions.append(question)
@@ -45,8 +48,15 @@ class Scripted:
     def judge(self, trial, recording):
         return self.answer("verdict")
 
-    def sign_off(self):
+    def finish(self):
         self.answer("finish")
+
+
+def operator_session(opened, store, limit=None):
+    committer = StudyCommitter(opened.study, store, opened.protocol)
+    remaining = partial(committer.remaining, [policy.name for policy in opened.policies], None)
+    rules = stop_rules(opened, committer, remaining())
+    return OperatorSession(committer, store, remaining, rules, attempt_s=60, limit=limit)
 
 
 def sit(study, attendant, families=1, limit=None, changes=()):
@@ -56,9 +66,7 @@ def sit(study, attendant, families=1, limit=None, changes=()):
     runner = protocol.open_runner(session.policies, attendant)
     runner.set_up = lambda policy, trial: attendant.answer("set_up")
     with session.study.writing() as store:
-        sitting = OperatorSession(
-            session.study, store, protocol.config, protocol.traits, ["alpha", "omega"], None, limit
-        )
+        sitting = operator_session(session, store, limit)
         try:
             sitting.run(attendant, lambda: runner, lambda progress: None)
         except KeyboardInterrupt:
@@ -108,7 +116,7 @@ def test_a_void_cannot_be_undone_once_its_retry_has_been_seen(study):
     attendant = Scripted([GO, VOID, GO, FAIL, Undo(), Undo()])
     first, retry = sit(study, attendant).attempts
     assert (first.policy, first.trial) == (retry.policy, retry.trial)
-    assert (first.void, retry.verdict, attendant.standing.last_decision) == (VOID, None, None)
+    assert (first.void, retry.verdict, attendant.status.last_decision) == (VOID, None, None)
 
 
 @pytest.mark.parametrize("mode", ["", "grasp"])
@@ -119,7 +127,7 @@ def test_a_verdict_cannot_be_undone_once_a_rater_has_seen_its_rollout(study, mod
         rescore(store, [1], "rater-a")
     attendant = Scripted([Undo()])
     snapshot = sit(study, attendant)
-    assert (attendant.standing.last_decision, snapshot.decisions_undone) == (None, 0)
+    assert (attendant.status.last_decision, snapshot.decisions_undone) == (None, 0)
     assert snapshot.attempts[0].verdict.success == (not mode)
 
 
@@ -161,9 +169,7 @@ def test_a_study_from_before_the_console_is_resumed_and_undone(study):
     session = open_study(study, [], ["runtime.page_silence_s=3"], None, to_run=True)
     protocol, attendant = session.protocol, Scripted([PASS, PASS, Undo(), FAIL, PASS, FINISH])
     with session.study.writing() as store:
-        sitting = OperatorSession(
-            session.study, store, protocol.config, protocol.traits, ["still"], None, None
-        )
+        sitting = operator_session(session, store)
         sitting.run(
             attendant, lambda: protocol.open_runner(session.policies, attendant), lambda progress: None
         )

@@ -12,7 +12,6 @@ import pytest
 import proctor
 from proctor import ProctorError
 from proctor.collection.dataset import open_collection, read_plan
-from proctor.collection.scripted import adopt_staged
 from proctor.core.utils import durable
 from proctor.datasets import layout
 from proctor.engine.overrides import resolve
@@ -222,17 +221,16 @@ def recordings(root):
 def recovery(name, root):
     """What a run does before its first attempt, less the seconds that it takes to open a protocol."""
     config = read_plan(root).config if name == "collecting" else Study.open(root).manifest.config
-    traits = open_protocol(resolve(frozen=config)).traits
+    protocol = open_protocol(resolve(frozen=config))
 
     def of_a_study(root):
         study = Study.open(root)
         with study.writing() as store:
-            StudyCommitter(study, store, traits).recover(study.snapshot())
+            StudyCommitter(study, store, protocol)
         return len(study.snapshot().attempts) + 1
 
     def of_a_collection(root):
-        with open_collection(root, plan := read_plan(root), traits.episodes) as collection:
-            adopt_staged(collection)
+        with open_collection(root, plan := read_plan(root), protocol.config) as collection:
             return collection.start("oracle", plan.trials[0]).attempt
 
     return of_a_collection if name == "collecting" else of_a_study

@@ -20,8 +20,8 @@ from proctor.core.arm import Observation
 from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
 from proctor.core.tabletop import Scene
 from proctor.datasets.staged import video_file
+from proctor.engine.engine import Engine, InProcessExecutor
 from proctor.engine.protocol import Job, Outcome
-from proctor.engine.staging import stage
 from proctor.robot.live import LiveRig
 from proctor.study.records import Trial
 
@@ -50,7 +50,6 @@ class TeleopSession:
             while limit is None or len(collection.kept) - before < limit:
                 if collection.undecided:
                     trouble = self._review(*collection.undecided[0])
-                    collection.undecided.pop(0)
                     on_kept(len(collection.kept) - before)
                 elif (trial := self.syllabus.next()) is None:
                     return
@@ -109,16 +108,15 @@ class TeleopSession:
         judged = self._on_twin and not self.syllabus.free
         referee = self.rules.referee(cast(TwinTeleopRig, self.bench).twin, trial) if judged else EarlyEnd()
         attendant = TeleopMonitor(self.desk, self.bench, self.live, referee.watch)
-        job = self.collection.start(self.bench.by, trial)
         self.desk.begin(self._state("recording", trial, limit_s=limit_s, elapsed_s=0), *_FATES)
-        outcome = stage(DemoRecorder(attendant, steering, referee, limit_s, before), job)
-        if outcome.void:
-            self.collection.decide(job, "redone", outcome.void.reason)
-            return outcome.void.reason
+        engine = Engine(self.collection, [(self.bench.by, trial)])
+        commit = engine.step(InProcessExecutor(DemoRecorder(attendant, steering, referee, limit_s, before)))
+        assert commit
+        if commit.outcome.void:
+            return commit.void_reason
         if attendant.answer and attendant.answer["do"] != "go":
-            self.collection.decide(job, _FATES[attendant.answer["do"]])
-            return outcome.halt
-        self.collection.undecided.append((job, outcome))
+            self.collection.decide(self.collection.undecided[-1][0], _FATES[attendant.answer["do"]])
+            return commit.outcome.halt
         return ""
 
     def _take_start_pose(self, trial: Trial, follower: LeaderTeleop) -> bool:

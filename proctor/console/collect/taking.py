@@ -16,10 +16,11 @@ from proctor.console.collect.desk import CollectController
 from proctor.console.live_view import LiveView
 from proctor.core.arm import Observation, Step
 from proctor.core.clock import NS_PER_S
+from proctor.core.errors import FaultError
 from proctor.datasets.episode_writer import EpisodeWriter
 from proctor.datasets.staged import StagedEpisode
 from proctor.engine.protocol import Job, Outcome
-from proctor.study.records import Recording
+from proctor.study.records import Recording, Void
 
 _TICKS_PER_UPDATE = 2
 _TOLERABLE_SHARE_OF_BAD_FRAMES = 0.02
@@ -69,6 +70,12 @@ class DemoRecorder:
     before: Remarks
 
     def attempt(self, job: Job) -> Outcome:
+        try:
+            return self._record(job)
+        except FaultError as fault:
+            return Outcome(void=Void(cause="interrupted", reason=str(fault)))
+
+    def _record(self, job: Job) -> Outcome:
         bench, trial = self.attendant.bench, job.trial
         with EpisodeWriter(job.episode_folder, bench.rig.spec) as writer:
             try:
