@@ -13,7 +13,8 @@ from pydantic_ai import messages
 from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model, ModelRequestParameters
 
-from proctor.agents.providers.sdk_models import Cause, RequestError, http_client, sdk_model
+from proctor.agents.providers.errors import Cause, RequestError
+from proctor.agents.providers.sdk_models import http_client, sdk_model
 from proctor.core.chat import Prompt, Reply
 from proctor.core.errors import ProctorError
 from proctor.policies.api_keys import Access

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from proctor.agents.models import STOPPED, ModelUnusableError
 from proctor.agents.providers import pictures
-from proctor.agents.providers.client import RequestError
+from proctor.agents.providers.errors import RequestError
 from proctor.core.chat import Prompt, Reply
 from proctor.core.errors import PolicyFaultError, ProctorError
 from proctor.core.utils.extras import require

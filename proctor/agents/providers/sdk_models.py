@@ -2,12 +2,13 @@
 
 import os
 from contextlib import aclosing
-from typing import Any, Literal, cast
+from typing import Any, cast
 from urllib.parse import quote, urlsplit
 
 import httpx2
 from pydantic_ai.models import Model
 
+from proctor.agents.providers.errors import RequestError
 from proctor.core.limits import MODEL_REPLY_BYTES
 from proctor.policies.api_keys import Access, is_on_this_machine, origin_of
 from proctor.policies.model_kinds import ModelSettings, Provider
@@ -22,18 +23,6 @@ _PACKING = (b"content-encoding", b"content-length", b"transfer-encoding")
 # pydantic-ai would cut thoughts out of a reply, and pass one that was never finished off as the answer.
 _REPLY_AS_WRITTEN: Any = {"thinking_tags": ("<\0>", "</\0>")}
 _ACCOUNT_HEADERS = frozenset({"openai-organization", "openai-project"})
-
-type Cause = Literal[
-    "key", "quota", "model", "rejected", "too long", "busy", "unreachable", "garbled", "passing"
-]
-
-
-class RequestError(Exception):
-    """Its words are the provider's, and are not yet scrubbed."""
-
-    def __init__(self, cause: Cause, words: str, wait_s: float | None = None) -> None:
-        super().__init__(words)
-        self.cause, self.wait_s = cause, wait_s
 
 
 class _BoundedClient(httpx2.AsyncClient):
