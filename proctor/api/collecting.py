@@ -1,11 +1,20 @@
 """`proctor collect`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from proctor.arm.operator import Leave
 from proctor.arm.protocol import ArmProtocol
-from proctor.collection.dataset import Collection, FrozenPlan, open_collection, read_plan
+from proctor.collection.dataset import (
+    Collection,
+    FrozenPlan,
+    open_collection,
+    read_plan,
+    with_the_datasets_home,
+)
+from proctor.collection.queue import DemoQueue, scenes_for
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
 from proctor.core.progress import Progress
@@ -17,6 +26,7 @@ from proctor.engine.overrides import resolve
 from proctor.engine.policy_specs import parse_policy
 from proctor.engine.protocol import open_protocol
 from proctor.robot.direct import notes_on_unused_cameras
+from proctor.robot.live import LEFT_HOLDING
 from proctor.study.damage import notes_on_videos
 from proctor.study.records import PolicyEntry
 
@@ -81,12 +91,9 @@ def collect(
         if entry:
             _by_policy(collection, protocol, entry, limit, placement, on_progress)
         else:
-            from proctor.console.collect.serving import collect_by_hand
-            from proctor.console.server import Address
-
             latest = collection.takes[-1].instruction if plan.free and collection.takes else ""
             said = instruction or latest or plan.instruction
-            collect_by_hand(collection, protocol, said, Address(host, port), limit, on_progress)
+            _by_hand(collection, protocol, said, host, port, limit, on_progress)
         return Collected(root, len(collection.kept), len(collection.remaining()))
 
 
@@ -132,6 +139,43 @@ def _admit(protocol: ArmProtocol, policy: str, is_free: bool) -> PolicyEntry:
         )
     request = parse_policy(policy)
     return protocol.admit(request.name, request.kind, request.settings)[0]
+
+
+def _by_hand(
+    collection: Collection,
+    protocol: ArmProtocol,
+    instruction: str,
+    host: str,
+    port: int,
+    limit: int | None,
+    show: Callable[[Progress], None],
+) -> None:
+    from proctor.collection.session import TeleopSession
+    from proctor.collection.teleop_rigs import open_teleop_rig
+    from proctor.console.collect import CollectController
+    from proctor.console.server import Address, serve
+
+    config, rules = protocol.config, protocol.arm_rules()
+    scenes = scenes_for(instruction, protocol.demonstration_plan().trials, rules.scene) if instruction else []
+    queue = DemoQueue(collection, rules, instruction, scenes)
+    if limit == 0 or queue.next() is None:
+        return
+    total = min(filter(None, (limit, len(collection.remaining()))), default=0)
+    page = CollectController(collection, queue, config)
+    with serve("collect", Address(host, port), *page.routers) as url:
+        show(Progress(0, total, f"Open {url} to demonstrate. Ctrl-C ends the session."))
+        try:
+            with suppress(Leave):  # At the question of the home.
+                config = with_the_datasets_home(collection, config, page.dialogue.choose_home)
+                with open_teleop_rig(config, lambda: page.dialogue.channel.attended) as teleop:
+                    page.connect(teleop)
+                    with closing(TeleopSession(collection, queue, rules, teleop, page)) as session:
+                        session.run(limit, lambda kept: show(Progress(kept, total)))
+        finally:
+            warnings = [LEFT_HOLDING] if page.interlock.stopped and not rig_spec(config).has_truth else []
+            for warning in warnings:
+                show(Progress(0, 0, warning))
+            page.close(warnings)
 
 
 def _by_policy(

@@ -140,7 +140,7 @@ def _run_from_the_page(
                 with suppress(Leave):  # At the question of the home.
                     sitting.run(desk, runner, show)
             finally:
-                if desk.stopped and not protocol.traits.simulated:
+                if desk.interlock.stopped and not protocol.traits.simulated:
                     show(Progress(0, 0, LEFT_HOLDING))
 
 

@@ -1,23 +1,25 @@
-"""The person at the rig, as an attempt sees them."""
+"""The person at the rig, at a page or behind a Python object, and the arm that they supervise."""
 
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
+from proctor.arm.paced_twin import PacedTwin
 from proctor.core.arm import Frame, Observation
+from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
 from proctor.engine.protocol import Judge
+from proctor.robot.interlock import Interlock, Movement
+from proctor.robot.live import LiveRig
 from proctor.study.records import OperatorDecision, Trial
-
-type Movement = Literal["homing", "opening", "starting", "rollout", "parking"]
 
 
 @dataclass(frozen=True)
 class Controls:
-    """Both may be called from any thread."""
+    """What an `Operator` can do to a moving arm. Both may be called from any thread."""
 
     stop: Callable[[], None]
     """Hold the arm where it is, and end the run."""
@@ -26,7 +28,9 @@ class Controls:
 
 
 @runtime_checkable
-class Operator(Judge, Protocol):
+class Operator(Protocol):
+    """A person at a live rig whom your own program talks to, in place of Proctor's page."""
+
     def set_up(self, trial: Trial) -> None:
         """Return once the scene stands and hands are clear."""
 
@@ -35,7 +39,7 @@ class Operator(Judge, Protocol):
 
 
 class EarlyEnd:
-    """Stands in for a referee where only a person can tell that an attempt is over."""
+    """A success detector that detects nothing, for attempts that only a person can end early and judge."""
 
     def __init__(self) -> None:
         self._ended = threading.Event()
@@ -57,18 +61,60 @@ class EarlyEnd:
         return {}
 
 
-@dataclass(frozen=True)
-class WaitingArm:
-    """What a person may have done to the arm between attempts. Each returns what is wrong, if anything."""
+class SupervisedArm:
+    """An arm in front of a person at a page. Each of its movements passes the interlock, and is shown."""
 
-    glance: Callable[[], str]
-    """To be called often while waiting, since it refreshes the cameras."""
-    open_gripper: Callable[[], str]
-    home_gripper: Callable[[], str]
+    def __init__(
+        self, rig: LiveRig | PacedTwin, interlock: Interlock, on_movement: Callable[[Movement], None]
+    ) -> None:
+        self.rig, self._interlock, self._on_movement = rig, interlock, on_movement
+
+    @contextmanager
+    def moving(self, movement: Movement, end: Callable[[], None] | None = None) -> Iterator[None]:
+        with self._interlock.moving(self.rig, movement, end):
+            self._on_movement(movement)
+            yield
+
+    def may_home_unasked(self) -> bool:
+        return self._interlock.may_home_unasked(at_home=self.rig.at_home)
+
+    def check_health(self) -> str:
+        """What is wrong with the rig, if anything. Call it often while waiting: it refreshes the cameras."""
+        return self.rig.check_health()
+
+    def raise_if_stopped(self) -> None:
+        if self._interlock.stopped:
+            raise StoppedError("The arm was stopped.")
+
+    def open_gripper(self) -> str:
+        """Returns what went wrong, if anything did."""
+        return self._move_gripper("opening", LiveRig.open_gripper)
+
+    def get_ready(self) -> str:
+        """Bring the gripper home, once the person has said to start. Returns why the attempt cannot."""
+        problem = (
+            self.check_health() or self._move_gripper("starting", LiveRig.home_gripper) or self.check_health()
+        )
+        return problem and f"It did not start. {problem}"
+
+    def close(self) -> None:
+        """Park, unless the interlock holds the arm."""
+        with self.moving("parking"):
+            self.rig.close()
+
+    def _move_gripper(self, movement: Movement, move: Callable[[LiveRig], None]) -> str:
+        if not isinstance(self.rig, LiveRig):
+            return ""  # Each reset puts the twin's at home.
+        try:
+            with self.moving(movement):
+                move(self.rig)
+        except (FaultError, StoppedError, UnsafeActionError) as error:
+            return str(error)
+        return ""
 
 
 class OperatorInterrupt(Exception):  # noqa: N818 - it is the person's choice, and no error
-    """Any question put to the attendant may raise one in place of an answer."""
+    """What a person chose instead of answering. Any question put to a page may raise one."""
 
 
 class Undo(OperatorInterrupt):
@@ -76,16 +122,16 @@ class Undo(OperatorInterrupt):
 
 
 class Leave(OperatorInterrupt):
-    """End this run. The study can be resumed."""
+    """End this run. It can be resumed."""
 
 
 class SkipScene(OperatorInterrupt):
-    """Its one argument is the reason."""
+    """Skip a scene that cannot be built. Its one argument is the reason."""
 
 
 @dataclass(frozen=True)
 class SessionStatus:
-    """Where the study stands. It is safe to show to a blind operator."""
+    """How far a study has come. It is safe to show to a blind operator."""
 
     scored: int
     remaining: int
@@ -101,27 +147,29 @@ class SessionStatus:
 
 @runtime_checkable
 class OperatorUI(Judge, Protocol):
+    """The page of a trial session, at which one person is both the operator and the judge."""
+
+    @property
+    def interlock(self) -> Interlock: ...
+
     def sign_in(self) -> str:
         """The person's name."""
 
     def show_status(self, status: SessionStatus) -> None:
         """Comes before each question."""
 
-    def clear_to_home(self, arm: WaitingArm, *, at_home: bool, trouble: str) -> None:
-        """Return once the person expects the arm to move."""
+    def confirm_homing(self, arm: SupervisedArm, trouble: str) -> None:
+        """Return once the person has said that the arm may go home."""
 
-    def build(self, trial: Trial, arm: WaitingArm) -> dict[str, float]:
+    def set_up_scene(self, trial: Trial, arm: SupervisedArm) -> dict[str, float]:
         """Return, with what was measured of the reset, once the scene stands and the gripper is at home.
 
         Raises `StoppedError` if the person presses stop instead.
         """
 
-    def attending(
-        self, movement: Movement, controls: Controls, interrupt: Callable[[str], None]
-    ) -> AbstractContextManager[None]:
-        """The arm may move for as long as this lasts. `interrupt` holds it once nobody could stop it."""
+    def show_activity(self, activity: Movement | Literal["saving"]) -> None: ...
 
-    def see(self, frames: Mapping[str, Frame], elapsed_s: float | None = None) -> None:
+    def show_frames(self, frames: Mapping[str, Frame], elapsed_s: float | None = None) -> None:
         """Called from the control loop, so it must not wait."""
 
     def finish(self) -> None:

@@ -35,6 +35,10 @@ class PacedTwin:
     def clock(self) -> Clock:
         return self
 
+    @property
+    def stopped(self) -> bool:
+        return self._stopped
+
     def stop(self) -> None:
         """From any thread. The next tick raises instead."""
         self._stopped = True
@@ -45,7 +49,7 @@ class PacedTwin:
     def resume(self) -> None:
         self._stopped, self._interruption = False, ""
 
-    def glance(self) -> str:
+    def check_health(self) -> str:
         """Nothing changes while its time stands still."""
         return ""
 

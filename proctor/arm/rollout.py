@@ -1,6 +1,8 @@
 """The control loop that every arm protocol shares."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -10,14 +12,17 @@ from numpy.typing import NDArray
 from proctor.core.arm import Joints, Observation, Rig, Step
 from proctor.core.clock import NS_PER_S, Clock
 from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
+from proctor.core.utils.priority import Priority, real_time_priority
+from proctor.core.utils.processes import collector_paused
 from proctor.robot.guard import Guard
 from proctor.study.records import Verdict
 
 MEASURED_JOINTS = "joints/measured"
+_SWITCH_INTERVAL_S = 0.0002
 
 
 class SuccessDetector(Protocol):
-    """Follows one attempt. Made after the rig's reset, and never reused."""
+    """Watches one attempt, and says whether it succeeded. It is made after the reset, and never reused."""
 
     def watch(self, observation: Observation) -> bool:
         """Called once a tick. True once the attempt may end before its time limit."""
@@ -30,7 +35,7 @@ class SuccessDetector(Protocol):
 
 
 class ActionSource(Protocol):
-    """Where the targets come from: a policy's playback, or a person's steering."""
+    """Where the targets come from: a policy's chunks, or a person's teleoperation."""
 
     @property
     def finished(self) -> bool: ...
@@ -43,13 +48,15 @@ class ActionSource(Protocol):
 
 @runtime_checkable
 class TimedActionSource(Protocol):
-    """A pilot that may wait for part of a tick, and so must know when the tick was due."""
+    """An action source that may wait for part of a tick, and so must know when the tick was due."""
 
     def begin_tick(self, due_ns: int) -> None: ...
 
 
 @dataclass(frozen=True)
 class TimeLimits:
+    """How long an attempt may last."""
+
     attempt_s: float
     settle_s: float
     """How long to go on after a scripted policy's last action."""
@@ -57,6 +64,8 @@ class TimeLimits:
 
 @dataclass
 class Rollout:
+    """What happened at each tick of one attempt, and what ended it."""
+
     ticks: list[tuple[Joints, Joints, Joints]] = field(default_factory=list)
     """The joints as measured, requested and sent."""
     times_ns: list[tuple[int, int, int]] = field(default_factory=list)
@@ -74,8 +83,8 @@ class Rollout:
 
 def roll_out(
     rig: Rig,
-    playback: ActionSource,
-    referee: SuccessDetector,
+    source: ActionSource,
+    detector: SuccessDetector,
     limits: TimeLimits,
     record: Callable[[Step], None] | None,
 ) -> Rollout:
@@ -84,15 +93,15 @@ def roll_out(
     guard = Guard(rig.spec, rig.observe(()).joints)
     started_ns = rig.clock.now_ns()
     ticks_to_settle = round(limits.settle_s * fps)
-    timed = playback if isinstance(playback, TimedActionSource) else None
+    timed = source if isinstance(source, TimedActionSource) else None
     try:
         for scheduled_ns in _ticks(rig.clock, fps, limits.attempt_s):
             began_ns = rig.clock.now_ns()
             if timed:
                 timed.begin_tick(scheduled_ns)
-            observation = rig.observe(all_cameras if record else playback.cameras_needed)
-            over = referee.watch(observation)
-            requested = playback.next(observation, guard.last_sent)
+            observation = rig.observe(all_cameras if record else source.cameras_needed)
+            over = detector.watch(observation)
+            requested = source.next(observation, guard.last_sent)
             try:
                 rig.send(guard.admit(requested))
             except UnsafeActionError as unsafe:
@@ -102,7 +111,7 @@ def roll_out(
                 record(Step(scheduled_ns, observation, requested, guard.last_sent))
             rollout.ticks.append((observation.joints, requested, guard.last_sent))
             rollout.times_ns.append(times_ns)
-            ticks_to_settle -= playback.finished
+            ticks_to_settle -= source.finished
             if over or rollout.ended_by or ticks_to_settle < 0:
                 break
     except (FaultError, StoppedError, UnsafeActionError) as error:
@@ -110,6 +119,23 @@ def roll_out(
     rollout.duration_s = (rig.clock.now_ns() - started_ns) / NS_PER_S + 1 / fps
     rollout.guard_interventions = guard.interventions
     return rollout
+
+
+@contextmanager
+def on_time(rig: Rig) -> Iterator[None]:
+    """Around a rollout on the wall clock, keeps Python and other programs from delaying the loop.
+
+    With torch loaded a full garbage collection takes several ticks, and a thread may keep the GIL for 5 ms.
+    """
+    interval_s = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    # The twin draws its pictures on this thread, and would take a whole core from everything else.
+    priority = nullcontext() if rig.spec.has_truth else real_time_priority(Priority.CONTROL_LOOP)
+    try:
+        with collector_paused(), priority:
+            yield
+    finally:
+        sys.setswitchinterval(interval_s)
 
 
 def _ticks(clock: Clock, fps: int, duration_s: float) -> Iterator[int]:

@@ -1,8 +1,7 @@
 """One attempt on an arm, from the reset to its staged files."""
 
 import json
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, cast
@@ -15,20 +14,17 @@ from proctor.arm.motion import measure_motion
 from proctor.arm.operator import (
     Controls,
     EarlyEnd,
-    Movement,
     Operator,
     OperatorInterrupt,
     OperatorUI,
-    WaitingArm,
+    SupervisedArm,
 )
 from proctor.arm.paced_twin import PacedTwin
 from proctor.arm.protocol import ArmRules, open_rig
-from proctor.arm.rollout import Rollout, SuccessDetector, roll_out
+from proctor.arm.rollout import Rollout, SuccessDetector, on_time, roll_out
 from proctor.core.arm import EpisodeContext, Observation, Rig, RigSpec, Step
 from proctor.core.clock import NS_PER_S, WallClock
 from proctor.core.errors import FaultError, PolicyFaultError, ProctorError, StoppedError, UnsafeActionError
-from proctor.core.utils.priority import Priority, real_time_priority
-from proctor.core.utils.processes import collector_paused
 from proctor.datasets.episode_writer import EpisodeWriter
 from proctor.datasets.traces import write_trace
 from proctor.engine.config import StudyConfig, rig_spec
@@ -44,13 +40,14 @@ from proctor.robot.teleop import glide
 from proctor.study.origins import GUARD
 from proctor.study.records import RULES_VERSION, PolicyEntry, Recording, Trial, Verdict, Void
 
-_SWITCH_INTERVAL_S = 0.0002
 _HALT = (
     "The arm was stopped, and holds its position. Make the table safe, then run the same command to resume."
 )
 
 
 class Station(Protocol):
+    """A rig with whoever looks after it: what happens before, around and after a rollout."""
+
     halt_at_a_stop: ClassVar[str]
     """Why a stop ends the run. Empty where a person can say that it is safe to go on."""
     shows_cameras: ClassVar[bool]
@@ -70,13 +67,13 @@ class Station(Protocol):
 
     def rolling_out(self, trial: Trial) -> AbstractContextManager[SuccessDetector]: ...
 
-    def describe(self) -> dict[str, Any]: ...
-
     def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
 class TwinStation:
+    """The twin by itself, which builds its own scenes and detects success."""
+
     rig: Rig
     rules: ArmRules
 
@@ -94,15 +91,14 @@ class TwinStation:
     def rolling_out(self, trial: Trial) -> Iterator[SuccessDetector]:
         yield self.rules.referee(self.rig, trial)
 
-    def describe(self) -> dict[str, Any]:
-        return {}
-
     def close(self) -> None:
         self.rig.close()
 
 
 @dataclass(frozen=True)
-class LiveStation:
+class OperatorStation:
+    """A live rig, with an `Operator` from the user's own program."""
+
     rig: LiveRig
     rules: ArmRules
     operator: Operator
@@ -121,12 +117,9 @@ class LiveStation:
 
     @contextmanager
     def rolling_out(self, trial: Trial) -> Iterator[SuccessDetector]:
-        referee = EarlyEnd()
-        with self.operator.watching(Controls(self.rig.stop, referee.end)), ready_then_held(self.rig):
-            yield referee
-
-    def describe(self) -> dict[str, Any]:
-        return self.rig.describe()
+        detector = EarlyEnd()
+        with self.operator.watching(Controls(self.rig.stop, detector.end)), _ready_then_held(self.rig):
+            yield detector
 
     def close(self) -> None:
         with self.operator.watching(Controls(self.rig.stop)):
@@ -134,9 +127,9 @@ class LiveStation:
 
 
 @contextmanager
-def ready_then_held(rig: LiveRig | PacedTwin) -> Iterator[None]:
+def _ready_then_held(rig: LiveRig | PacedTwin) -> Iterator[None]:
     """Around a rollout on the wall clock."""
-    with unpaused(rig):
+    with on_time(rig):
         rig.confirm_ready()
         try:
             yield
@@ -144,48 +137,32 @@ def ready_then_held(rig: LiveRig | PacedTwin) -> Iterator[None]:
             rig.hold()
 
 
-@contextmanager
-def unpaused(rig: Rig) -> Iterator[None]:
-    """With torch loaded a full collection takes several ticks, and a thread may keep the GIL for 5 ms."""
-    interval_s = sys.getswitchinterval()
-    sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    # The twin draws its pictures on this thread, and would take a whole core from everything else.
-    priority = real_time_priority(Priority.CONTROL_LOOP) if isinstance(rig, LiveRig) else nullcontext()
-    try:
-        with collector_paused(), priority:
-            yield
-    finally:
-        sys.setswitchinterval(interval_s)
+class PageStation:
+    """A live rig or the twin, with a person who supervises it from the session's page."""
 
-
-class AttendedStation:
     halt_at_a_stop: ClassVar[str] = ""
     shows_cameras: ClassVar[bool] = True
     mends_faults: ClassVar[bool] = True
 
-    def __init__(self, rig: Rig, rules: ArmRules, attendant: OperatorUI) -> None:
+    def __init__(self, rig: Rig, rules: ArmRules, ui: OperatorUI) -> None:
         self._twin = None if isinstance(rig, LiveRig) else rig
         self.rig = rig if isinstance(rig, LiveRig) else PacedTwin(rig)
-        self.rig.viewer = attendant.see
+        self.rig.viewer = ui.show_frames
         # Stopping when a scripted policy has finished would tell the person which one it is.
         self.rules = replace(rules, limits=replace(rules.limits, settle_s=rules.limits.attempt_s))
-        self._attendant = attendant
+        self._ui, self._arm = ui, SupervisedArm(self.rig, ui.interlock, ui.show_activity)
 
     def prepare(self, trial: Trial) -> dict[str, float]:
         """A stop, a lost page or a fault here belongs to no attempt, so the person simply tries again."""
-        arm, trouble = self.rig, ""
-        waiting = WaitingArm(
-            arm.glance,
-            open_gripper=lambda: self._move_gripper("opening", LiveRig.open_gripper),
-            home_gripper=lambda: self._move_gripper("starting", LiveRig.home_gripper),
-        )
+        trouble = ""
         while True:
-            self._attendant.clear_to_home(waiting, at_home=arm.at_home, trouble=trouble)
+            if not self._arm.may_home_unasked() or trouble:
+                self._ui.confirm_homing(self._arm, trouble)
             try:
-                with self._moving("homing"):
-                    arm.reset(self.rules.scene(trial))
-                metrics = self._attendant.build(trial, waiting)
-                if arm.at_home:
+                with self._arm.moving("homing"):
+                    self.rig.reset(self.rules.scene(trial))
+                metrics = self._ui.set_up_scene(trial, self._arm)
+                if self.rig.at_home:
                     return metrics
                 trouble = "The arm is no longer at its start pose."
             except (FaultError, StoppedError, UnsafeActionError) as error:
@@ -193,62 +170,44 @@ class AttendedStation:
 
     @contextmanager
     def rolling_out(self, trial: Trial) -> Iterator[SuccessDetector]:
-        watcher = _Watcher(self._attendant, self.rules.referee(self._twin, trial) if self._twin else None)
-        with self._moving("rollout", watcher.end), ready_then_held(self.rig):
+        watcher = _Watcher(self._ui, self.rules.referee(self._twin, trial) if self._twin else None)
+        with self._arm.moving("rollout", watcher.end), _ready_then_held(self.rig):
             yield watcher
-
-    def describe(self) -> dict[str, Any]:
-        return self.rig.describe()
+        self._ui.show_activity("saving")
 
     def close(self) -> None:
-        with self._moving("parking"):
-            self.rig.close()
-
-    def _move_gripper(self, movement: Movement, move: Callable[[LiveRig], None]) -> str:
-        if not isinstance(self.rig, LiveRig):
-            return ""  # Each reset puts the twin's at home.
-        try:
-            with self._moving(movement):
-                move(self.rig)
-        except (FaultError, StoppedError, UnsafeActionError) as error:
-            return str(error)
-        return ""
-
-    def _moving(
-        self, movement: Movement, end: Callable[[], None] | None = None
-    ) -> AbstractContextManager[None]:
-        """The attendant remembers a stop, and gives it again on entry until the person has lifted it."""
-        self.rig.resume()
-        return self._attendant.attending(movement, Controls(self.rig.stop, end), self.rig.interrupt)
+        self._arm.close()
 
 
 class _Watcher(EarlyEnd):
-    """Shows each tick to the person, who alone ends an attempt early: a referee's end is a verdict."""
+    """Shows each tick to the person, who alone ends an attempt early: a detector's end would be a verdict."""
 
-    def __init__(self, attendant: OperatorUI, referee: SuccessDetector | None) -> None:
+    def __init__(self, ui: OperatorUI, detector: SuccessDetector | None) -> None:
         super().__init__()
-        self._attendant, self._referee = attendant, referee
+        self._ui, self._detector = ui, detector
         self._started_ns: int | None = None
 
     def watch(self, observation: Observation) -> bool:
-        if self._referee:
-            self._referee.watch(observation)
+        if self._detector:
+            self._detector.watch(observation)
         if self._started_ns is None:
             self._started_ns = observation.captured_ns
-        self._attendant.see(observation.frames, (observation.captured_ns - self._started_ns) / NS_PER_S)
+        self._ui.show_frames(observation.frames, (observation.captured_ns - self._started_ns) / NS_PER_S)
         return self.ended
 
     def trace(self) -> Mapping[str, NDArray[Any]]:
-        return self._referee.trace() if self._referee else {}
+        return self._detector.trace() if self._detector else {}
 
 
 @dataclass(frozen=True)
 class _Ready:
-    player: PolicyHandle
+    handle: PolicyHandle
     reset_metrics: dict[str, float]
 
 
 class ArmRunner:
+    """The `Runner` of every arm protocol. It loads the policies and opens the rig on construction."""
+
     def __init__(
         self, config: StudyConfig, policies: Sequence[PolicyEntry], rules: ArmRules, judge: Judge | None
     ) -> None:
@@ -259,12 +218,12 @@ class ArmRunner:
             raise ProctorError(
                 "A live rig needs an operator. Use `proctor run`, or pass an `Operator` as the judge."
             )
-        players = _players(policies, spec, discreet=isinstance(judge, OperatorUI))
+        handles = _handles(policies, spec, discreet=isinstance(judge, OperatorUI))
         # Policies load and warm up before the rig is opened, so a bad one moves nothing.
         with ExitStack() as stack:
             equal_wait = config.runtime.equal_wait or config.judge == "operator"
             self._pool = PolicyPool(
-                players, WallClock(), hold_one=config.runtime.hold_one_policy, equal_wait=equal_wait
+                handles, WallClock(), hold_one=config.runtime.hold_one_policy, equal_wait=equal_wait
             )
             stack.callback(self._pool.close)
             self._rig = rig = open_rig(config)
@@ -275,14 +234,14 @@ class ArmRunner:
             self._cleanup = stack.pop_all()
 
     def set_up(self, policy: str, trial: Trial) -> None:
-        detour = None
-        with self._pool.preparing(policy) as player:
+        interrupt = None
+        with self._pool.preparing(policy) as handle:
             try:
-                self._ready = _Ready(player, self._station.prepare(trial))
+                self._ready = _Ready(handle, self._station.prepare(trial))
             except OperatorInterrupt as taken:
-                detour = taken  # It too must wait, or its pause would show whether there was a swap.
-        if detour:
-            raise detour
+                interrupt = taken  # It too must wait, or its pause would show whether there was a swap.
+        if interrupt:
+            raise interrupt
 
     def attempt(self, job: Job) -> Outcome:
         try:
@@ -307,18 +266,18 @@ class ArmRunner:
         self._cleanup.close()
 
     def _attempt(self, job: Job, ready: _Ready) -> Outcome:
-        station, trial, player = self._station, job.trial, ready.player
+        station, trial, handle = self._station, job.trial, ready.handle
         rig, rules = station.rig, station.rules
-        insight = rules.insight(self._rig, trial) if player.config.privileged else None
-        player.reset(EpisodeContext(trial.instruction, job.seed, insight))
-        playback = ChunkExecutor(player.ask, player.config, rig.spec, rig.clock)
+        insight = rules.insight(self._rig, trial) if handle.config.privileged else None
+        handle.reset(EpisodeContext(trial.instruction, job.seed, insight))
+        chunks = ChunkExecutor(handle.ask, handle.config, rig.spec, rig.clock)
 
         alarms_before = self._alarms()
         writing = EpisodeWriter(job.episode_folder, rig.spec) if self._config.record else nullcontext()
         with writing as writer:
             record = writer.add if writer else _only_watch if station.shows_cameras else None
-            with station.rolling_out(trial) as referee:
-                rollout = roll_out(rig, playback, referee, rules.limits, record)
+            with station.rolling_out(trial) as detector:
+                rollout = roll_out(rig, chunks, detector, rules.limits, record)
             if not rollout.ticks and rollout.ended_by:
                 raise rollout.ended_by
             try:
@@ -330,8 +289,9 @@ class ArmRunner:
             except FaultError as fault:
                 return Outcome(void=Void(cause="fault", reason=str(fault)), reason_is_safe=True)
 
-        arrays = {**rollout.trace(), **_chunk_trace(playback), **referee.trace()}
-        about_the_rig = json.dumps({"config": self._config.rig.model_dump(), "devices": station.describe()})
+        arrays = {**rollout.trace(), **_chunk_trace(chunks), **detector.trace()}
+        devices = self._rig.describe() if isinstance(self._rig, LiveRig) else {}
+        about_the_rig = json.dumps({"config": self._config.rig.model_dump(), "devices": devices})
         write_trace(
             job.trace_path,
             arrays,
@@ -349,23 +309,23 @@ class ArmRunner:
             voltage_dips=max(0, alarms.voltage_dips - alarms_before.voltage_dips),
             rules_version=1 if self._rig.spec.has_truth else RULES_VERSION,
             stopped=isinstance(rollout.ended_by, StoppedError),
-            ended_early=isinstance(referee, EarlyEnd) and referee.ended,
+            ended_early=isinstance(detector, EarlyEnd) and detector.ended,
             metrics=ready.reset_metrics | self._motion(rollout),
         )
-        outcome = self._conclude(rollout, referee)
+        outcome = self._conclude(rollout, detector)
         return outcome.model_copy(update={"recording": recording, "has_episode": episode is not None})
 
     def _alarms(self) -> ServoAlarms:
         return self._rig.alarms if isinstance(self._rig, LiveRig) else ServoAlarms()
 
     def _motion(self, rollout: Rollout) -> dict[str, float]:
-        """The twin's referee needs no such help."""
+        """The twin's detector needs no such help."""
         if self._config.judge != "operator":
             return {}
         joints, due_ns = [tick[0] for tick in rollout.ticks], [times[0] for times in rollout.times_ns]
         return measure_motion(joints, due_ns, self._rig.spec, self._station.rules.tolerances)
 
-    def _conclude(self, rollout: Rollout, referee: SuccessDetector) -> Outcome:
+    def _conclude(self, rollout: Rollout, detector: SuccessDetector) -> Outcome:
         match rollout.ended_by:
             case FaultError() as fault:
                 safe = not isinstance(fault, PolicyFaultError)
@@ -383,17 +343,17 @@ class ArmRunner:
                 )
             case StoppedError():
                 return Outcome(halt=self._station.halt_at_a_stop)
-        return Outcome(verdict=referee.verdict() if self._config.judge == "auto" else None)
+        return Outcome(verdict=detector.verdict() if self._config.judge == "auto" else None)
 
 
-def _players(policies: Sequence[PolicyEntry], spec: RigSpec, *, discreet: bool) -> Sequence[PolicyHandle]:
-    players: Sequence[PolicyHandle] = [
+def _handles(policies: Sequence[PolicyEntry], spec: RigSpec, *, discreet: bool) -> Sequence[PolicyHandle]:
+    handles: Sequence[PolicyHandle] = [
         LocalPolicy.build(entry.name, entry.kind, entry.config, spec)
         if spec.has_truth
         else PolicyProcess(entry, spec, quiet=discreet)
         for entry in policies
     ]
-    return blinded_handles(players, WallClock()) if discreet else players
+    return blinded_handles(handles, WallClock()) if discreet else handles
 
 
 def _refuse_what_this_arm_cannot_run(policies: Sequence[PolicyEntry], rig: LiveRig) -> None:
@@ -408,20 +368,20 @@ def _refuse_what_this_arm_cannot_run(policies: Sequence[PolicyEntry], rig: LiveR
 
 def _station(rig: Rig, rules: ArmRules, judge: Judge | None) -> Station:
     if isinstance(judge, OperatorUI):
-        return AttendedStation(rig, rules, judge)
+        return PageStation(rig, rules, judge)
     if rig.spec.has_truth:
         return TwinStation(rig, rules)
-    return LiveStation(cast(LiveRig, rig), rules, cast(Operator, judge))
+    return OperatorStation(cast(LiveRig, rig), rules, cast(Operator, judge))
 
 
 def _only_watch(step: Step) -> None:
     """Stands in for a recorder, so that the loop reads every camera for the live view."""
 
 
-def _chunk_trace(playback: ChunkExecutor) -> dict[str, NDArray[Any]]:
-    if not playback.chunks:
+def _chunk_trace(executor: ChunkExecutor) -> dict[str, NDArray[Any]]:
+    if not executor.chunks:
         return {}
-    ticks, chunks = zip(*playback.chunks, strict=True)
+    ticks, chunks = zip(*executor.chunks, strict=True)
     return {
         "chunks/tick": np.array(ticks),
         "chunks/length": np.array([len(chunk) for chunk in chunks]),

@@ -64,11 +64,12 @@ class Channel:
         if page is None or page.name != proctor_page:
             raise HTTPException(403, "This page only watches. Take control first.")
 
-    def begin(self, state: Mapping[str, Any]) -> None:
-        """Replace the state. Commands that were sent for an earlier one are dropped, except `stop`."""
+    def begin(self, state: Mapping[str, Any]) -> int:
+        """Replace the state, and return its number. Commands for an earlier one are dropped, but `stop`."""
         with self._lock:
             self._state, self._step = dict(state), self._step + 1
         self._wake_pages()
+        return self._step
 
     def update(self, **changes: Any) -> None:
         with self._lock:

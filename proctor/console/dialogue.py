@@ -1,79 +1,154 @@
-"""One step of the session at a time: the loop shows it, and waits for the page's answer."""
+"""The dialogue between the control loop and a page that moves an arm, for trials and for collecting."""
 
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Annotated, Any
 
 from pydantic import StringConstraints, ValidationError
 
-from proctor.arm.operator import Leave, Undo
+from proctor.arm.home import HomeQuestion, Pose
+from proctor.arm.operator import Leave, SupervisedArm, Undo
 from proctor.console.channel import Channel, Command
-from proctor.console.interlock import Interlock
+from proctor.console.live_view import LiveView
 from proctor.core.values import Frozen
+from proctor.robot.interlock import Interlock
 
-_GLANCE_S = 0.1
+_POLL_S = 0.1
 
 
 class PageAnswer(Frozen, extra="ignore"):
+    """A key that the person pressed, with whatever the page sent beside it."""
+
     do: str
     text: Annotated[str, StringConstraints(strip_whitespace=True)] = ""
     """A name, a reason or a note."""
     mode: str = ""
     unsure: bool = False
+    source: str = ""
+    task: str | None = None
+
+
+@dataclass(frozen=True)
+class PageWords:
+    """How one page's messages spell what every page has."""
+
+    phase: str = "phase"
+    go_home: str = "home"
+    leave: str = "leave"
 
 
 class Dialogue:
-    def __init__(self, silence_s: float) -> None:
-        self.interlock = Interlock()
-        self.channel = Channel(self._hear, self.interlock.lose_the_page, silence_s)
+    """Shows one step at a time, waits for the answer, and tells the interlock what the person does."""
+
+    def __init__(self, silence_s: float, words: PageWords) -> None:
+        self.interlock, self.live = Interlock(), LiveView()
+        self.channel = Channel(self._hear, self.interlock.lose_page, silence_s)
         self.phase = ""
         self.heading: dict[str, Any] = {}
         """What every step shows."""
-        self._commands: SimpleQueue[Command] = SimpleQueue()
-        # Keeps a new step from overwriting the news of a stop.
-        self._telling = threading.Lock()
+        self.on_input: Callable[[Command], None] = lambda command: None
+        """Is given, on the server's thread, each command that answers nothing, such as steering."""
+        self._words = words
+        self._answers: SimpleQueue[PageAnswer] = SimpleQueue()
+        self._step, self._lifts_stop = 0, ""
+        self._accepted: Collection[str] = ()
+        # Keeps a key for one step from reaching the next, and a new step from hiding the news of a stop.
+        self._lock = threading.Lock()
 
-    def show(self, phase: str, **details: Any) -> None:
-        with self._telling:
-            self.phase = phase
-            self.channel.begin(self.heading | details | {"phase": phase, "stopped": self.interlock.stopped})
+    def show(
+        self, phase: str, accepted: Collection[str] = (), *, lifts_stop: str = "", **details: Any
+    ) -> None:
+        """Begin a step. The key `lifts_stop` is the person's word that a stopped arm may move again."""
+        with self._lock:
+            self.phase, self._accepted, self._lifts_stop = phase, accepted, lifts_stop
+            self._answers = SimpleQueue()  # Drops the second press of the last step's key.
+            state = self.heading | details | {self._words.phase: phase, "stopped": self.interlock.stopped}
+            self._step = self.channel.begin(state)
+
+    def poll(self) -> PageAnswer | None:
+        """The answer to this step, if one has come. It does not wait."""
+        return None if self._answers.empty() else self._answers.get()
 
     def ask(
-        self, phase: str, accepted: Collection[str], while_waiting: Callable[[], None] | None, **details: Any
+        self,
+        phase: str,
+        accepted: Collection[str],
+        check_health: Callable[[], str] | None = None,
+        *,
+        may_leave: bool = True,
+        **details: Any,
     ) -> PageAnswer:
-        """Raises `Undo` or `Leave` if the person chooses that instead."""
-        self.show(phase, **details)
-        with suppress(Empty):
-            while True:
-                self._commands.get_nowait()  # The second press of the last step's key.
+        """Show a step and wait for its answer. Raises `Undo` or `Leave` if the person chooses that instead.
+
+        `check_health` is called meanwhile, and the page shows what it finds wrong with the rig.
+        """
+        interrupts: dict[str, type[Exception]] = {"undo": Undo} if self.heading.get("undo") else {}
+        interrupts |= {self._words.leave: Leave} if may_leave else {}
+        self.show(phase, [*accepted, *interrupts], **details)
+        shown = None
         while True:
-            if while_waiting:
-                while_waiting()
-            with suppress(Empty, ValidationError):
-                answer = PageAnswer.model_validate(self._commands.get(timeout=_GLANCE_S))
-                if answer.do == "undo" and self.heading.get("undo"):
-                    raise Undo
-                if answer.do == "leave" and "leave" in accepted:
-                    raise Leave
-                if answer.do in accepted:
-                    return answer
+            if check_health and (problem := check_health()) != shown:
+                self.channel.update(problem=(shown := problem))
+            with suppress(Empty):
+                answer = self._answers.get(timeout=_POLL_S)
+                if answer.do in interrupts:
+                    raise interrupts[answer.do]
+                return answer
+
+    def choose_home(self, question: HomeQuestion) -> Pose:
+        """Raises `Leave` if the person would rather pose the arm first."""
+        rig, poses = question.rig, {str(option.source): option.pose for option in question.options}
+        rig.viewer = self.live.offer
+        joints = [joint.model_dump(include={"name", "unit"}) for joint in rig.spec.joints]
+        options, source = [vars(option) for option in question.options], ""
+        try:
+            while source not in poses:
+                answer = self.ask("choose_home", ["choose"], rig.check_health, joints=joints, options=options)
+                source = answer.source or answer.text
+        except Leave:
+            self.interlock.lift_stop()  # The arm is left as it was found, not holding.
+            raise
+        self.show("loading")
+        return poses[source]
+
+    def confirm_homing(self, arm: SupervisedArm, check_health: Callable[[], str], **details: Any) -> None:
+        """Show that the arm holds, until the person sends it home. They may open its gripper meanwhile."""
+        go_home, refusal = self._words.go_home, ""
+        while (
+            self.ask(
+                "held", [go_home, "open"], check_health, lifts_stop=go_home, refusal=refusal, **details
+            ).do
+            != go_home
+        ):
+            refusal = arm.open_gripper()
+
+    def close(self, **details: Any) -> None:
+        self.show("closed", closed=True, **details)
+        self.channel.flush()
 
     def _hear(self, command: Command) -> None:
         """On the server's thread, so that nothing the loop is doing can delay a stop."""
-        interlock = self.interlock
-        match command["do"]:
-            case "stop":
-                interlock.stop()
-            case "end":
-                interlock.end()
-            case action:
-                interlock.hear_a_person()
-                if (self.phase, action) in (("held", "home"), ("finish", "lift")):
-                    interlock.lift_the_stop()
-                elif (self.phase, action) == ("held", "open"):
-                    interlock.free_the_gripper()
-                self._commands.put(command)
-        with self._telling:
-            self.channel.update(stopped=interlock.stopped)
+        with self._lock:
+            if command["do"] == "stop":
+                self.interlock.stop()
+            elif command["do"] == "end":
+                self.interlock.end_rollout()
+            elif command["do"] not in (*self._accepted, self._lifts_stop):
+                self.on_input(command)
+                return
+            elif command["step"] == self._step:
+                with suppress(ValidationError):
+                    self._take(PageAnswer.model_validate(command))
+            self.channel.update(stopped=self.interlock.stopped)
+
+    def _take(self, answer: PageAnswer) -> None:
+        self.interlock.hear_person()
+        if answer.do == self._lifts_stop:
+            self.interlock.lift_stop()
+        elif answer.do == "open":
+            self.interlock.allow_opening()
+        if answer.do in self._accepted:
+            self._answers.put(answer)

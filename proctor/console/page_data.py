@@ -1,14 +1,12 @@
-"""What several pages are sent: JSON that a browser can parse, a trial's answer and the choice of home."""
+"""What several pages are sent: JSON that a browser can parse, and a trial's expected answer."""
 
 import json
 import re
-from typing import Any
 
 import numpy as np
 from fastapi.responses import JSONResponse
 from pydantic_core import to_jsonable_python
 
-from proctor.arm.home import HomeQuestion, Pose
 from proctor.core import mat
 from proctor.study.records import Trial
 
@@ -39,15 +37,3 @@ def expected_answer(trial: Trial) -> str:
     if not trial.setup:
         return answer
     return _PLANNED_PLACE.sub(lambda place: mat.cell((float(place[1]) / 100, float(place[2]) / 100)), answer)
-
-
-def home_state(question: HomeQuestion) -> dict[str, Any]:
-    """For `static/home.js`."""
-    return {
-        "joints": [joint.model_dump(include={"name", "unit"}) for joint in question.rig.spec.joints],
-        "options": [vars(option) for option in question.options],
-    }
-
-
-def chosen_pose(question: HomeQuestion, source: object) -> Pose | None:
-    return next((option.pose for option in question.options if option.source == source), None)

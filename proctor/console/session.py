@@ -1,29 +1,29 @@
 """The trial session: the page at which a person builds scenes, watches the arm and gives verdicts."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 
 from proctor.arm.home import HomeQuestion, Pose
 from proctor.arm.motion import Tolerances, home_offsets, travels
-from proctor.arm.operator import Controls, Leave, Movement, SessionStatus, SkipScene, WaitingArm
+from proctor.arm.operator import SessionStatus, SkipScene, SupervisedArm
 from proctor.arm.protocol import ArmProtocol
 from proctor.arm.reset_check.checker import ResetChecker
 from proctor.arm.rollout import MEASURED_JOINTS
-from proctor.console.dialogue import Dialogue, PageAnswer
-from proctor.console.live_view import LiveView
-from proctor.console.page_data import chosen_pose, expected_answer, home_state
+from proctor.console.dialogue import Dialogue, PageAnswer, PageWords
+from proctor.console.page_data import expected_answer
 from proctor.console.server import Address, file_within, serve
 from proctor.console.table import table_router
 from proctor.core.arm import Frame, RigSpec, is_gripper
-from proctor.core.errors import ProctorError, StoppedError
+from proctor.core.errors import ProctorError
 from proctor.datasets.traces import read_array
 from proctor.engine.config import rig_spec
 from proctor.engine.protocol import EvalProtocol
+from proctor.robot.interlock import Movement
 from proctor.study.codebook import Codebook
 from proctor.study.folder import Study
 from proctor.study.records import OperatorDecision, Recording, Skip, Trial, Verdict, Void
@@ -103,32 +103,29 @@ def decision_in_words(decision: OperatorDecision) -> str:
 
 
 class SessionController:
+    """The `OperatorUI` behind the trial page. It is never told a policy, so it has none to give away."""
+
     def __init__(self, study: Study, protocol: EvalProtocol) -> None:
         self._study, self._spec = study, rig_spec(protocol.config)
         self._rules = protocol.arm_rules() if isinstance(protocol, ArmProtocol) else None
-        self._dialogue = Dialogue(protocol.config.runtime.page_silence_s)
-        self._live = LiveView()
-        self._table = ResetChecker(study.root / "table", self._spec, self._live.newest)
+        self._dialogue = dialogue = Dialogue(protocol.config.runtime.page_silence_s, PageWords())
+        self.interlock = dialogue.interlock
+        self._table = ResetChecker(study.root / "table", self._spec, dialogue.live.newest)
         self._videos: Mapping[str, str] = {}
         self._author = ""
-        self._expects_homing = False
         self._seconds_shown = 0
-        self._dialogue.heading = {
+        dialogue.heading = {
             "study": study.root.resolve().name,
             "created_at": study.manifest.created_at,
             "cameras": list(self._spec.cameras),
             "table_camera": self._table.camera,
             "has_arm": not self._spec.has_truth,
         }
-        self._dialogue.show("loading")
+        dialogue.show("loading")
         replay = APIRouter()
         replay.add_api_route("/replay", self._replay)
-        channel = self._dialogue.channel
-        self.routers = (channel.router, self._live.router, table_router(self._table, channel), replay)
-
-    @property
-    def stopped(self) -> bool:
-        return self._dialogue.interlock.stopped
+        channel = dialogue.channel
+        self.routers = (channel.router, dialogue.live.router, table_router(self._table, channel), replay)
 
     def show_status(self, status: SessionStatus) -> None:
         last = status.last_decision
@@ -144,57 +141,32 @@ class SessionController:
 
     def sign_in(self) -> str:
         while not self._author:
-            self._author = self._dialogue.ask("sign_in", ("sign_in",), None).text
+            self._author = self._dialogue.ask("sign_in", ["sign_in"], may_leave=False).text
         self._dialogue.heading["operator"] = self._author
         self._dialogue.show("loading")
         return self._author
 
     def choose_home(self, question: HomeQuestion) -> Pose:
-        """Raises `Leave` if the person would rather pose the arm first."""
         self.sign_in()
-        rig, pose = question.rig, None
-        rig.viewer = self.see
-        try:
-            while pose is None:
-                shown = home_state(question)
-                answer = self._ask_at_the_arm("choose_home", ("choose", "leave"), rig.glance, **shown)
-                pose = chosen_pose(question, answer.text)
-        except Leave:
-            self._dialogue.interlock.lift_the_stop()  # The arm is left as it was found, not holding.
-            raise
-        self._dialogue.show("loading")
-        return pose
+        return self._dialogue.choose_home(question)
 
-    def clear_to_home(self, arm: WaitingArm, *, at_home: bool, trouble: str) -> None:
-        """The verdict's key says that the arm will go home. After anything else, hands may be in its way."""
-        expected, self._expects_homing = self._expects_homing, False
-        if not (trouble or self.stopped or not (at_home or expected)):
-            return
-        refusal = ""
-        while True:
-            answer = self._ask_at_the_arm(
-                "held", ("home", "open", "leave"), arm.glance, trouble=trouble, refusal=refusal
-            )
-            if answer.do == "home":
-                return
-            refusal = arm.open_gripper()
+    def confirm_homing(self, arm: SupervisedArm, trouble: str) -> None:
+        self._dialogue.confirm_homing(arm, arm.check_health, trouble=trouble)
 
-    def build(self, trial: Trial, arm: WaitingArm) -> dict[str, float]:
-        def glance() -> str:
-            if self.stopped:
-                raise StoppedError("The arm was stopped.")
-            return arm.glance()
+    def set_up_scene(self, trial: Trial, arm: SupervisedArm) -> dict[str, float]:
+        def check_health() -> str:
+            arm.raise_if_stopped()
+            return arm.check_health()
 
-        arm.glance()
+        arm.check_health()
         scene = self._rules.scene(trial) if self._rules else None
         self._table.show(scene, key=trial.family or trial.id, words=trial.tags.get("scene", ""))
         self._dialogue.heading |= {"trial": trial.id, "instruction": trial.instruction}
         warned: tuple[str, ...] = ()
         refusal = ""
         while True:
-            answer = self._ask_at_the_arm(
-                "set_up", ("start", "open", "skip", "leave"), glance, warnings=warned, refusal=refusal
-            )
+            keys = ("start", "open", "skip")
+            answer = self._dialogue.ask("set_up", keys, check_health, warnings=warned, refusal=refusal)
             if answer.do == "skip" and answer.text:
                 self._dialogue.show("loading")
                 raise SkipScene(answer.text)
@@ -202,70 +174,48 @@ class SessionController:
                 refusal = arm.open_gripper() if answer.do == "open" else ""
                 continue
             # The gripper comes first, or the reset would be photographed with an object still in its jaws.
-            problem = arm.glance() or arm.home_gripper() or arm.glance()
-            if refusal := problem and f"It did not start. {problem}":
+            if refusal := arm.get_ready():
                 continue
             # A doubtful reset takes a second press.
             if warned or not (warned := self._table.check().warnings):
                 return self._start(just_checked=not warned)
 
-    @contextmanager
-    def attending(
-        self, movement: Movement, controls: Controls, interrupt: Callable[[str], None]
-    ) -> Iterator[None]:
-        """Parking needs no page: an arm left under torque for the night is the greater risk."""
+    def show_activity(self, activity: Movement | Literal["saving"]) -> None:
         self._seconds_shown = 0
-        with self._dialogue.interlock.guarding(
-            controls, None if movement == "parking" else interrupt, only_the_gripper=movement == "opening"
-        ):
-            limit_s = self._rules.limits.attempt_s if self._rules else None
-            self._dialogue.show(movement, elapsed_s=0, limit_s=limit_s)
-            yield
-        if movement == "rollout":
-            self._dialogue.show("saving")
+        self._dialogue.show(activity, elapsed_s=0, limit_s=self._rules and self._rules.limits.attempt_s)
 
-    def see(self, frames: Mapping[str, Frame], elapsed_s: float | None = None) -> None:
-        self._live.offer(frames)
+    def show_frames(self, frames: Mapping[str, Frame], elapsed_s: float | None = None) -> None:
+        self._dialogue.live.offer(frames)
         if elapsed_s is not None and int(elapsed_s) != self._seconds_shown:
             self._seconds_shown = int(elapsed_s)
             self._dialogue.channel.update(elapsed_s=self._seconds_shown)
 
     def judge(self, trial: Trial, recording: Recording) -> Verdict | Void:
         then_home = self._dialogue.phase == "saving" and not recording.stopped
-        self._expects_homing, self._videos = False, recording.videos
+        self.interlock.announce_homing(False)
+        self._videos = recording.videos
         codebook, refusal = self._study.manifest.report.vocabulary.codebook, ""
         while True:
-            shown = self._evidence(trial, recording) | {"then_home": then_home, "refusal": refusal}
-            answer = self._dialogue.ask("verdict", ("success", "failure", "void", "leave"), None, **shown)
+            shown: dict[str, Any] = self._evidence(trial, recording) | {
+                "then_home": then_home,
+                "refusal": refusal,
+            }
+            answer = self._dialogue.ask("verdict", ("success", "failure", "void"), **shown)
             try:
                 given = verdict_from(answer, self._author, trial, recording, codebook)
             except ProctorError as error:
                 refusal = str(error)
             else:
-                self._expects_homing = then_home
+                self.interlock.announce_homing(then_home)
                 return given
 
     def finish(self) -> None:
-        self._expects_homing = False
-        self._dialogue.ask("finish", ("finish",), None)
+        self.interlock.announce_homing(False)
+        self._dialogue.ask("finish", ["finish"], may_leave=False, lifts_stop="lift")
 
     def close(self, *, as_asked: bool) -> None:
         """An error's own words are for the terminal."""
-        self._dialogue.show("closed", closed=True, as_asked=as_asked, notice="")
-        self._dialogue.channel.flush()
-
-    def _ask_at_the_arm(
-        self, phase: str, accepted: tuple[str, ...], glance: Callable[[], str], **details: Any
-    ) -> PageAnswer:
-        """Keeps the cameras fresh while it waits, and shows what is wrong with the rig."""
-        shown = ""
-
-        def look() -> None:
-            nonlocal shown
-            if (problem := glance()) != shown:
-                self._dialogue.channel.update(problem=(shown := problem))
-
-        return self._dialogue.ask(phase, accepted, look, **details)
+        self._dialogue.close(as_asked=as_asked, notice="")
 
     def _start(self, *, just_checked: bool) -> dict[str, float]:
         self._dialogue.heading["notice"] = ""
@@ -305,12 +255,12 @@ class SessionController:
 def open_session_page(
     study: Study, protocol: EvalProtocol, address: Address
 ) -> Iterator[tuple[SessionController, str]]:
-    """Yields the attendant, and the address of its page."""
-    desk = SessionController(study, protocol)
-    with serve("session", address, *desk.routers) as url:
+    """Yields the controller, and the address of its page."""
+    controller = SessionController(study, protocol)
+    with serve("session", address, *controller.routers) as url:
         try:
-            yield desk, url
+            yield controller, url
         except BaseException:
-            desk.close(as_asked=False)
+            controller.close(as_asked=False)
             raise
-        desk.close(as_asked=True)
+        controller.close(as_asked=True)

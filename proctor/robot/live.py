@@ -93,7 +93,7 @@ class LiveRig:
         self._guard: Guard | None = None
         self._holding = False
         self.viewer: Callable[[Mapping[str, Frame]], None] | None = None
-        """Is given the cameras' frames at each `glance`, and while the arm moves slowly."""
+        """Is given the cameras' frames at each `check_health`, and while the arm moves slowly."""
 
     @property
     def stopped(self) -> bool:
@@ -125,7 +125,7 @@ class LiveRig:
         arm = self.describe().get("arm")
         return ServoAlarms.model_validate(arm.get("alarms", {}) if isinstance(arm, dict) else {})
 
-    def glance(self) -> str:
+    def check_health(self) -> str:
         """Between attempts, even when stopped: feed the viewer. Returns what is wrong with the rig."""
         try:
             self._hardware.recover()

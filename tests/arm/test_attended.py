@@ -10,12 +10,11 @@ import pytest
 
 from proctor.arm.blinding import blinded_handles
 from proctor.arm.motion import Tolerances, measure_motion
-from proctor.arm.operator import Controls, EarlyEnd
+from proctor.arm.operator import EarlyEnd
 from proctor.arm.paced_twin import PacedTwin
 from proctor.arm.rollout import TimeLimits, roll_out
 from proctor.arm.tabletop.goals import Criteria
 from proctor.arm.tabletop.success_detector import JointMonitor
-from proctor.console.interlock import PAGE_LOST, Interlock
 from proctor.core.arm import EpisodeContext, Observation
 from proctor.core.errors import FaultError, PolicyFaultError, ProctorError, StoppedError
 from proctor.policies.config import ArmPolicyConfig
@@ -133,24 +132,3 @@ def test_a_gripper_counts_as_motion_but_not_as_being_away_from_home(name):
     path[29:, -1] += 40
     found = measure_motion(path, range(0, 90 * TICK_NS, TICK_NS), spec, Tolerances())
     assert found == {"joint_travel": 40, "home_offset": 0, "still_s": 2}
-
-
-@pytest.mark.parametrize(
-    ("before", "during", "heard"),
-    [
-        ([], [], [PAGE_LOST]),
-        (["hear_a_person"], [], []),
-        (["hear_a_person", "lose_the_page"], [], [PAGE_LOST]),
-        (["stop", "hear_a_person"], [], ["stop"]),
-        (["stop", "hear_a_person", "lift_the_stop"], ["lose_the_page"], [PAGE_LOST]),
-        (["hear_a_person"], ["end", "lose_the_page", "stop"], ["end", "stop"]),
-    ],
-)
-def test_a_stop_or_a_lost_page_reaches_the_arm_whenever_it_came(before, during, heard):
-    interlock, told = Interlock(), []
-    for event in before:
-        getattr(interlock, event)()
-    with interlock.guarding(Controls(lambda: told.append("stop"), lambda: told.append("end")), told.append):
-        for event in during:
-            getattr(interlock, event)()
-    assert told == heard

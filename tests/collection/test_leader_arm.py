@@ -92,8 +92,8 @@ def test_a_sheet_by_leader_arm_with_a_lost_page_and_a_pulled_cable(servos, leade
         page.stage("choose_home")
         page.press("choose", "held", source="rest")
         page.press("go", "set_up")
-        page.send("stop")
-        page.press("open", "set_up")
+        page.press("stop", "held")
+        page.press("open", "held")
         assert servos.joints()[5] > 95
         assert "keeps its torque" in page.press("quit", "closed")["warnings"][0]
     assert all(servos.torque())

@@ -249,7 +249,7 @@ def test_a_servers_nesting():
 def test_a_models_reply_is_measured_as_it_unpacks(monkeypatch):
     body = json.dumps(completion("Yes.")).encode().ljust(10_000)
     limit, bodies = Limit(len(body), "of them", "a reply", "Say less."), [body + b" ", body]
-    monkeypatch.setattr("proctor.core.limits.MODEL_REPLY_BYTES", limit)
+    monkeypatch.setattr("proctor.agents.providers.sdk_models.MODEL_REPLY_BYTES", limit)
     question = Prompt("", (Turn("user", ("Well?",)),))
     packed = {"content-encoding": "gzip"}
     with ScriptedServer(lambda _: Response(200, gzip.compress(bodies.pop()), packed)) as server:

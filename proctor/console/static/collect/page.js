@@ -1,4 +1,4 @@
-// The demonstration page. console/collect/session.py names its stages.
+// The demonstration page. console/collect.py names its stages.
 
 import { html, request, show } from "../dom.js";
 import { applyGuard, awaitQuiet, guardedButton } from "../guard.js";
@@ -110,7 +110,7 @@ function notes() {
     stage !== "held" && line("lead quiet", trial?.answer && `To show: ${trial.answer}`),
     beforeStart && line("lead start", trial.start_words || ownStart),
     stage === "review" && !twin && line("lead start", "Hands clear: unless it was stopped, the arm goes home once you decide."),
-    state.passed && line("lead passed", "The twin's referee passes it."),
+    state.passed && line("lead passed", "The twin counts it as a success."),
     stage === "choose_home" && homeTable(state),
     line("warning", state.refusal),
     state.warnings?.map((warning) => line("warning", warning)),

@@ -2,18 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any, cast
 
 import numpy as np
-from pydantic import ValidationError
 
 from proctor.arm.paced_twin import PacedTwin
 from proctor.arm.protocol import open_rig
 from proctor.collection.teleop import Axes, JogTeleop, LeaderTeleop
-from proctor.console.channel import Command
-from proctor.console.live_view import LiveView
 from proctor.core.arm import Joints, Observation
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.tabletop import Scene
@@ -31,48 +28,37 @@ _GRIPPER_AT_OPENINGS = [gripper_percent(opening_m) for opening_m in _OPENINGS_M]
 
 
 class TeleopRig(ABC):
-    """It is also the desk's `Controls`."""
+    """A rig, and what a person steers it with."""
 
     by: str
+    """What they steer with, as each take records it."""
     rig: LiveRig | PacedTwin
 
     @abstractmethod
     def prepare(self, scene: Scene, start: Joints | None) -> None: ...
 
     @abstractmethod
-    def steering(self) -> JogTeleop | LeaderTeleop:
+    def action_source(self) -> JogTeleop | LeaderTeleop:
         """For one episode."""
 
-    @abstractmethod
     def from_above(self, observation: Observation) -> dict[str, Any] | None:
         """The hand and the objects, where they are known."""
+        return None
 
-    @abstractmethod
-    def lose_page(self) -> None: ...
-
-    @abstractmethod
-    def steer(self, command: Command) -> None: ...
-
-    def glance(self) -> str:
+    def check_health(self) -> str:
         """While the arm waits: keep the live view fresh, and say what is wrong with the rig, if anything."""
-        return self.rig.glance()
-
-    def stop(self) -> None:
-        self.rig.stop()
-
-    def resume(self) -> None:
-        self.rig.resume()
+        return self.rig.check_health()
 
     def describe(self) -> dict[str, Any]:
         return self.rig.describe()
 
-    def close(self) -> None:
-        self.rig.close()
 
-
-def open_teleop_rig(config: StudyConfig, live: LiveView, attending: Callable[[], bool]) -> TeleopRig:
+@contextmanager
+def open_teleop_rig(config: StudyConfig, attended: Callable[[], bool]) -> Iterator[TeleopRig]:
+    """The caller parks and closes its `rig`. The twin's time stands still while nobody has it `attended`."""
     if rig_spec(config).has_truth:
-        return TwinTeleopRig(cast(TwinRig, open_rig(config)), live, attending)
+        yield TwinTeleopRig(cast(TwinRig, open_rig(config)), attended)
+        return
     settings = config.rig.settings
     if "ros" not in settings and not settings.get("leader"):
         raise ProctorError(f"rig={config.rig.name} has no leader arm to demonstrate with. Add rig.leader.")
@@ -81,24 +67,35 @@ def open_teleop_rig(config: StudyConfig, live: LiveView, attending: Callable[[],
         from proctor.robot.ros.rig import RosRig
 
         remote = cast(RosRig, open_rig(config))
-        return LeaderTeleopRig(remote, remote.open_leader(), safety, live)
+        with closing(remote.open_leader()) as leader:
+            yield LeaderTeleopRig(remote, leader, safety)
+        return
     from proctor.robot.arms import open_leader
 
     # The leader comes first, so that a missing one never leaves the follower under torque.
-    with ExitStack() as opened:
-        leader = open_leader(settings["leader"], rig_spec(config))
-        opened.callback(leader.close)
-        bench = LeaderTeleopRig(cast(LiveRig, open_rig(config)), leader, safety, live)
-        opened.pop_all()
-    return bench
+    with closing(open_leader(settings["leader"], rig_spec(config))) as leader:
+        yield LeaderTeleopRig(cast(LiveRig, open_rig(config)), leader, safety)
+
+
+class _PausingTwin(PacedTwin):
+    """The twin, for which a lost page costs no take: its time stands still, and the keys are let go."""
+
+    def __init__(self, twin: TwinRig, attended: Callable[[], bool], release_keys: Callable[[], None]) -> None:
+        super().__init__(twin, attended)
+        self._release_keys = release_keys
+
+    def interrupt(self, reason: str) -> None:
+        self._release_keys()
 
 
 class TwinTeleopRig(TeleopRig):
+    """The twin, steered by keys or sticks."""
+
     by = "keyboard or gamepad"
 
-    def __init__(self, twin: TwinRig, live: LiveView, attending: Callable[[], bool]) -> None:
-        self.twin, self.rig = twin, PacedTwin(twin, attending)
-        self._live, self._jogger = live, JogTeleop(twin)
+    def __init__(self, twin: TwinRig, attended: Callable[[], bool]) -> None:
+        self.twin, self.jog = twin, JogTeleop(twin)
+        self.rig = _PausingTwin(twin, attended, lambda: self.jog.push(Axes()))
         self._scene: Scene | None = None
 
     def prepare(self, scene: Scene, start: Joints | None) -> None:
@@ -106,11 +103,12 @@ class TwinTeleopRig(TeleopRig):
         self.rig.reset(scene)
         if start is not None:
             glide(self.twin, start)
-        self._live.offer(self.rig.observe(self.rig.spec.cameras).frames)
+            if self.rig.viewer:
+                self.rig.viewer(self.rig.observe(self.rig.spec.cameras).frames)
 
-    def steering(self) -> JogTeleop:
-        self._jogger = JogTeleop(self.twin)
-        return self._jogger
+    def action_source(self) -> JogTeleop:
+        self.jog = JogTeleop(self.twin)
+        return self.jog
 
     def from_above(self, observation: Observation) -> dict[str, Any]:
         assert self._scene
@@ -138,58 +136,30 @@ class TwinTeleopRig(TeleopRig):
             ],
         }
 
-    def lose_page(self) -> None:
-        self._jogger.push(Axes())
-
-    def steer(self, command: Command) -> None:
-        if command["do"] == "home":
-            self._jogger.go_home()
-        elif command["do"] == "steer":
-            with suppress(ValidationError):
-                self._jogger.push(Axes.model_validate(command.get("axes")))
-
 
 class LeaderTeleopRig(TeleopRig):
+    """A live rig, steered by its leader arm."""
+
     by = "leader arm"
     rig: LiveRig
 
-    def __init__(self, rig: LiveRig, leader: Leader, safety: Safety, live: LiveView) -> None:
+    def __init__(self, rig: LiveRig, leader: Leader, safety: Safety) -> None:
         self.rig, self._leader, self._safety = rig, leader, safety
-        rig.viewer = live.offer
-        rig.interrupt("Nothing moves until you say so.")
 
     def prepare(self, scene: Scene, start: Joints | None) -> None:
         """The person leads the arm to any start but home."""
         self.rig.reset(scene)
 
-    def steering(self) -> LeaderTeleop:
+    def action_source(self) -> LeaderTeleop:
         return LeaderTeleop(self._leader, self.rig.spec, self._safety.slow_speed_per_s)
 
-    def glance(self) -> str:
-        problem = self.rig.glance()
+    def check_health(self) -> str:
+        problem = self.rig.check_health()
         try:
             self._leader.read()
         except FaultError as fault:
             return problem or str(fault)
         return problem
 
-    def from_above(self, observation: Observation) -> None:
-        return None
-
-    def lose_page(self) -> None:
-        self.rig.interrupt("The page was closed, hidden or cut off.")
-
-    def steer(self, command: Command) -> None:
-        """Only the leader arm steers."""
-
     def describe(self) -> dict[str, Any]:
         return self.rig.describe() | {"leader": self._leader.describe()}
-
-    def close(self) -> None:
-        """A page that was closed while the arm waited must not keep it from parking. A stop does."""
-        if not self.rig.stopped:
-            self.rig.resume()
-        try:
-            self.rig.close()
-        finally:
-            self._leader.close()

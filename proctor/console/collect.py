@@ -1,0 +1,160 @@
+"""The collecting page, at which a person demonstrates and reviews each take."""
+
+from contextlib import suppress
+from typing import Any, Literal
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse
+from pydantic import ValidationError
+
+from proctor.arm.operator import SupervisedArm
+from proctor.arm.reset_check.checker import ResetChecker
+from proctor.collection.dataset import Collection, Fate, Remarks, read_remarks
+from proctor.collection.queue import DemoQueue
+from proctor.collection.session import TeleopPhase
+from proctor.collection.teleop import Axes
+from proctor.collection.teleop_rigs import TeleopRig, TwinTeleopRig
+from proctor.console.channel import Command
+from proctor.console.dialogue import Dialogue, PageWords
+from proctor.console.page_data import expected_answer
+from proctor.console.server import file_within
+from proctor.console.table import table_router
+from proctor.core.arm import Observation
+from proctor.core.clock import NS_PER_S
+from proctor.core.tabletop import Scene
+from proctor.datasets import layout
+from proctor.datasets.staged import video_file
+from proctor.engine.config import StudyConfig, rig_spec
+from proctor.engine.protocol import Job, Outcome
+from proctor.robot.interlock import Movement
+from proctor.study.records import Trial
+
+_FATES: dict[str, Fate] = {"go": "kept", "redo": "redone", "discard": "discarded"}
+_KEYS = {"joining": ["redo"], "positioning": ["go", "redo"], "recording": list(_FATES)}
+_TICKS_PER_UPDATE = 2
+
+
+class CollectController:
+    """The `TeleopUI` behind the collecting page."""
+
+    _teleop: TeleopRig
+    _trial: Trial
+
+    def __init__(self, collection: Collection, queue: DemoQueue, config: StudyConfig) -> None:
+        self._collection, self._queue, self._spec = collection, queue, rig_spec(config)
+        words = PageWords(phase="stage", go_home="go", leave="quit")
+        self.dialogue = dialogue = Dialogue(config.runtime.page_silence_s, words)
+        self.interlock = dialogue.interlock
+        self._table = ResetChecker(collection.root / layout.TABLE, self._spec, dialogue.live.newest)
+        self._started_ns = self._ticks = 0
+        dialogue.heading = {
+            "twin": self._spec.has_truth,
+            "cameras": list(self._spec.cameras),
+        } | self._counts()
+        own = APIRouter()
+        own.add_api_route("/coverage", queue.coverage)
+        own.add_api_route("/video", self._video)
+        channel = dialogue.channel
+        self.routers = (channel.router, dialogue.live.router, table_router(self._table, channel), own)
+
+    def connect(self, teleop: TeleopRig) -> None:
+        """Once the rig is open."""
+        self._teleop, teleop.rig.viewer = teleop, self.dialogue.live.offer
+        self.dialogue.on_input = self._steer
+
+    def show_trial(self, trial: Trial) -> None:
+        self._trial = trial
+        shown = trial.model_dump(include={"id", "task", "condition", "instruction"})
+        tags = {tag: trial.tags.get(tag, "") for tag in ("cell", "object", "start_words")}
+        self.dialogue.heading |= self._counts() | {"trial": shown | tags | {"answer": expected_answer(trial)}}
+
+    def show_movement(self, movement: Movement) -> None:
+        if movement == "parking":
+            self.dialogue.heading = self._counts()
+        if movement != "rollout":  # It has phases of its own.
+            self.dialogue.show("gripper" if movement in ("opening", "starting") else movement)
+
+    def confirm_homing(self, arm: SupervisedArm, trouble: str) -> None:
+        self.dialogue.confirm_homing(arm, self._teleop.check_health, why=trouble)
+
+    def set_up_scene(self, scene: Scene, arm: SupervisedArm) -> Remarks | Literal["discarded"] | None:
+        def check_health() -> str:
+            arm.raise_if_stopped()
+            return self._teleop.check_health()
+
+        if not self._spec.has_truth:
+            arm.check_health()
+            drawn = None if self._queue.free and not self._spec.simulated else scene
+            self._table.show(drawn, key=self._trial.family, words=self._trial.tags.get("scene", ""))
+        above = self._teleop.from_above(arm.rig.observe(())) if self._spec.has_truth else None
+        warned: tuple[str, ...] = ()
+        refusal = ""
+        while True:
+            keys = ("go", "discard", "choose", "open")
+            answer = self.dialogue.ask(
+                "set_up", keys, check_health, above=above, warnings=warned, refusal=refusal
+            )
+            if answer.do == "discard":
+                return "discarded"
+            if answer.do == "choose":
+                self._queue.task = answer.task or ""
+                return None
+            if self._spec.has_truth and answer.do == "go":
+                return Remarks()
+            refusal = arm.open_gripper() if answer.do == "open" else arm.get_ready()
+            # A doubtful reset takes a second press.
+            if answer.do == "go" and not refusal and (warned or not (warned := self._table.check().warnings)):
+                check = self._table.start()
+                return Remarks(warnings=check.warnings, measured={"table": check.model_dump(mode="json")})
+
+    def show_teleop(self, phase: TeleopPhase, limit_s: float) -> None:
+        self._ticks = 0
+        self.dialogue.show(phase, _KEYS[phase], limit_s=limit_s, elapsed_s=0)
+
+    def show_tick(self, observation: Observation) -> Fate | None:
+        self.dialogue.live.offer(observation.frames)
+        if not self._ticks:
+            self._started_ns = observation.captured_ns
+        if self._ticks % _TICKS_PER_UPDATE == 0:
+            elapsed_s = round((observation.captured_ns - self._started_ns) / NS_PER_S, 2)
+            self.dialogue.channel.update(elapsed_s=elapsed_s, above=self._teleop.from_above(observation))
+        self._ticks += 1
+        answer = self.dialogue.poll()
+        return _FATES[answer.do] if answer else None
+
+    def review(self, job: Job, outcome: Outcome) -> Fate:
+        remarks = read_remarks(job) or Remarks()
+        videos = {
+            camera: video_file(job.episode_folder, camera).relative_to(self._collection.root).as_posix()
+            for camera in self._spec.cameras
+        }
+        answer = self.dialogue.ask(
+            "review",
+            _FATES,
+            self._teleop.check_health,
+            videos=videos,
+            duration_s=outcome.recording.duration_s if outcome.recording else 0,
+            passed=remarks.passed,
+            warnings=remarks.warnings,
+        )
+        return _FATES[answer.do]
+
+    def close(self, warnings: list[str]) -> None:
+        self.dialogue.heading = self._counts()
+        self.dialogue.close(warnings=warnings)
+
+    def _counts(self) -> dict[str, Any]:
+        return {"kept": len(self._collection.kept), "planned": len(self._collection.plan.trials)}
+
+    def _steer(self, command: Command) -> None:
+        """On a live rig only the leader arm steers."""
+        if not isinstance(self._teleop, TwinTeleopRig):
+            return
+        if command["do"] == "home":
+            self._teleop.jog.go_home()
+        elif command["do"] == "steer":
+            with suppress(ValidationError):
+                self._teleop.jog.push(Axes.model_validate(command.get("axes")))
+
+    def _video(self, path: str) -> FileResponse:
+        return file_within(self._collection.root, path)
