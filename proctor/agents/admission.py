@@ -10,7 +10,7 @@ from proctor.agents.models import ModelUnusableError, make_model, open_model
 from proctor.agents.prompts import PROMPT_KEYS, PromptConfig, frozen_prompt_config
 from proctor.core import registry
 from proctor.core.chat import Model, Reply
-from proctor.core.errors import FaultError, ProctorError
+from proctor.core.errors import FaultError, ProctorError, about_policy
 from proctor.core.utils.files import read_yaml
 from proctor.engine.config import NO_RIG, Component, StudyConfig
 from proctor.engine.protocol import Outcome
@@ -54,7 +54,7 @@ def without_a_rig(config: StudyConfig) -> StudyConfig:
 def admit_agent(
     name: str, kind: str, settings: Mapping[str, Any], defaults: PromptConfig
 ) -> tuple[PolicyEntry, list[str]]:
-    with _about(f"Policy {name}"):
+    with about_policy(name):
         if kind in (ORACLE, RANDOM):
             for key in sorted(settings.keys() - registry.defaults("policy", kind).keys()):
                 raise ProctorError(f"{kind} is scripted, and has no setting `{key}`. Remove it.")
@@ -83,7 +83,7 @@ def prompt_config_of(policy: PolicyEntry) -> PromptConfig:
 
 
 def connect(policy: PolicyEntry) -> Model:
-    with _about(f"Policy {policy.name}"):
+    with about_policy(policy.name):
         return open_model(policy.kind, own_settings(policy.config), credentials_of(policy.name))
 
 
@@ -118,7 +118,7 @@ def voided(fault: FaultError, recording: Recording | None) -> Outcome:
 
 def admit_judge(given: str | Mapping[str, Any]) -> dict[str, Any]:
     """`PROVIDER:MODEL[@URL]`, or `kind` and a provider's settings, here or in a YAML file, made whole."""
-    with _about("The judge"):
+    with _about_the_judge():
         written: object = given
         if isinstance(given, str):
             provider, _, model = given.partition(":")
@@ -141,7 +141,7 @@ def open_judge(given: str | Mapping[str, Any]) -> Model:
 def connect_judge(given: str | Mapping[str, Any]) -> Model:
     """Open the judge of a `HasModelJudge` protocol, which was checked when the study was opened to run."""
     settings = admit_judge(given)
-    with _about("The judge"):
+    with _about_the_judge():
         return open_model(settings.pop("kind"), settings, credentials_of(JUDGE))
 
 
@@ -161,8 +161,8 @@ def own_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _about(subject: str) -> Iterator[None]:
+def _about_the_judge() -> Iterator[None]:
     try:
         yield
     except ProctorError as error:
-        raise ProctorError(f"{subject}: {error}") from None
+        raise ProctorError(f"The judge: {error}") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,18 +10,18 @@ from proctor.agents.budget import BudgetTracker
 from proctor.api.status import Status, status
 from proctor.arm.blinding import hiding_policy_names
 from proctor.arm.home import HomeQuestion, Pose, with_the_studys_home
-from proctor.arm.operator import Leave
+from proctor.arm.operator import Leave, Operator
 from proctor.arm.session import OperatorSession
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
 from proctor.core.progress import Progress
-from proctor.engine.config import Budget
+from proctor.engine.config import Budget, rig_spec
 from proctor.engine.engine import Engine, FaultLimit
 from proctor.engine.executors import ExecutorOptions
 from proctor.engine.opening import OpenedStudy, open_study
 from proctor.engine.policy_specs import PolicyRequest
-from proctor.engine.protocol import Judge, Queued, Runner, StopRule
-from proctor.engine.staging import StudyCommitter
+from proctor.engine.protocol import EvalProtocol, Judge, Queued, Runner, StopRule
+from proctor.engine.staging import JUDGES_ITSELF, StudyCommitter
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
 from proctor.study.damage import notes_on_videos, videos_of
@@ -45,6 +46,7 @@ def run(
     ray: str | None = None,
     pilot: bool = False,
     judge: Judge | None = None,
+    operator: Operator | None = None,
     port: int = DEFAULT_PORT,
     host: str = DEFAULT_HOST,
     on_progress: Callable[[Progress], None] | None = None,
@@ -55,38 +57,88 @@ def run(
     `workers` attempts run at once: on threads where models are asked, and otherwise in processes.
     `ray` is the address of a Ray cluster to run them on, by default as many as it has room for.
     A study with `judge=operator` is run from a page served at `host` and `port`. Its address is given to
-    `on_progress` as a notice, or else printed. A `judge` takes the page's place: on a live rig it is an
-    `Operator`, who also builds the scenes and can stop the arm.
+    `on_progress` as a notice, or else printed. A `judge`, which scores each recording, takes the page's
+    place. A live rig then also needs an `operator`, who builds the scenes and can stop the arm. One object
+    may be both, given as `judge`.
     """
-    placement = ExecutorOptions(workers, ray)
+    options = ExecutorOptions(workers, ray)
     if limit is not None and limit < 0:
         raise ProctorError("The limit must be at least 0.")
+
+    def check(protocol: EvalProtocol) -> None:
+        options.check(protocol)
+        _refuse_who_would_be_ignored(protocol, judge, operator)
+
     with hiding_policy_names(Path(study)):
-        session = open_study(Path(study), policies, overrides, Path(config) if config else None, to_run=True)
-    settings, traits = session.protocol.config, session.protocol.traits
-    placement.check(session.protocol)
-    in_a_browser = settings.judge == "operator" and judge is None
+        opened = open_study(
+            Path(study), policies, overrides, Path(config) if config else None, to_run=True, check=check
+        )
+    in_a_browser = opened.protocol.config.judge == "operator" and judge is None
     show = on_progress or (_print_notice if in_a_browser else lambda progress: None)
-    for note in _notes(session, pilot):
+    for note in _notes(opened, pilot):
         show(Progress(0, 0, note))
 
-    conditions = traits.pilot_conditions if pilot else None
-    if in_a_browser:
-        _run_from_the_page(session, conditions, limit, host, port, show)
-    else:
-        _run_without_a_page(session, conditions, limit, placement, judge, show)
+    names = [policy.name for policy in opened.policies]
+    conditions = opened.protocol.traits.pilot_conditions if pilot else None
+    with opened.study.writing() as store:
+        run = _Run(opened, store, StudyCommitter(opened.study, store, opened.protocol, judge), show)
+        remaining = partial(run.committer.remaining, names, conditions)
+        if in_a_browser:
+            run.from_the_page(remaining, limit, host, port)
+        else:
+            run.as_a_batch(remaining(), limit, options, operator or judge)
+            if judge and run.committer.refresh().awaiting_finish:
+                store.finish(author="")  # A study begun in the browser, where this judge has nothing to undo.
     return status(study)
 
 
-def _notes(session: OpenedStudy, pilot: bool) -> Iterator[str]:
-    snapshot, conditions = session.study.snapshot(), session.protocol.traits.pilot_conditions
-    yield from session.plan_notes if snapshot.blind else session.notes
-    yield from notes_on_unused_cameras(session.protocol.config.rig.settings)
-    yield from notes_on_videos(session.study.root, videos_of(snapshot))
-    if snapshot.blind and session.policy_notes:
+def run_slots(opened: OpenedStudy, slots: Sequence[Slot], show: Callable[[Progress], None]) -> None:
+    """Run those slots that have no score, one at a time in this order, even if they are out of retries."""
+    with opened.study.writing() as store:
+        committer = StudyCommitter(opened.study, store, opened.protocol)
+        trials, scored = {trial.id: trial for trial in committer.snapshot.trials}, committer.snapshot.scored
+        queue = [(policy, trials[trial]) for policy, trial in slots if (policy, trial) not in scored]
+        _Run(opened, store, committer, show).as_a_batch(queue, None, ExecutorOptions(), None)
+
+
+def stop_rules(opened: OpenedStudy, committer: StudyCommitter, queue: Sequence[Queued]) -> list[StopRule]:
+    config = opened.protocol.config
+    if config.runtime.budget == Budget():
+        return [FaultLimit(config)]
+    return [FaultLimit(config), BudgetTracker(config, opened.policies, committer, queue)]
+
+
+def _refuse_who_would_be_ignored(
+    protocol: EvalProtocol, judge: Judge | None, operator: Operator | None
+) -> None:
+    config = protocol.config
+    has_an_arm = "spec" in config.rig.settings
+    if judge is not None and not callable(getattr(judge, "judge", None)):
+        raise ProctorError(
+            "`judge` is an object with a method judge(trial, recording). "
+            "To have a person judge, give the setting judge=operator instead."
+        )
+    if judge is not None and protocol.traits.judges_itself:
+        raise ProctorError(JUDGES_ITSELF + " Or plan the study with the setting judge=operator." * has_an_arm)
+    if operator is None:
+        return
+    if not isinstance(operator, Operator):
+        raise ProctorError("`operator` is an object with the methods set_up(trial) and watching(controls).")
+    if not has_an_arm or rig_spec(config).has_truth:
+        raise ProctorError("Only a live rig has an operator. Leave `operator` out.")
+    if judge is None:
+        raise ProctorError("An `operator` takes the page's place, so give a `judge` for the verdicts too.")
+
+
+def _notes(opened: OpenedStudy, pilot: bool) -> Iterator[str]:
+    snapshot, conditions = opened.study.snapshot(), opened.protocol.traits.pilot_conditions
+    yield from opened.plan_notes if snapshot.blind else opened.notes
+    yield from notes_on_unused_cameras(opened.protocol.config.rig.settings)
+    yield from notes_on_videos(opened.study.root, videos_of(snapshot))
+    if snapshot.blind and opened.policy_notes:
         yield (
             "There are notes on the policies, which a blind operator should not read. "
-            f"Someone else can, with `proctor doctor {session.study.root}`."
+            f"Someone else can, with `proctor doctor {opened.study.root}`."
         )
     left = {trial for _, trial in snapshot.remaining}
     if pilot and not any(trial.id in left and trial.condition in conditions for trial in snapshot.trials):
@@ -96,104 +148,64 @@ def _notes(session: OpenedStudy, pilot: bool) -> Iterator[str]:
         yield f"The pilot is the {' and '.join(conditions)} trials, and this plan has none to run."
 
 
-def _open_runner(
-    session: OpenedStudy,
-    store: Store,
-    policies: Sequence[PolicyEntry],
-    judge: Judge | None,
-    show: Callable[[Progress], None],
-    ask_for_home: Callable[[HomeQuestion], Pose] | None = None,
-) -> Runner:
-    def tell(notice: str) -> None:
-        show(Progress(0, 0, notice))
+@dataclass(frozen=True)
+class _Run:
+    """One run of a study, by the holder of its write lock."""
 
-    study = session.study
-    with hiding_policy_names(study.root):
-        protocol = with_the_studys_home(study, store, session.protocol, session.policies, ask_for_home, tell)
-        return protocol.open_runner(policies, judge)
+    opened: OpenedStudy
+    store: Store
+    committer: StudyCommitter
+    show: Callable[[Progress], None]
 
+    def as_a_batch(
+        self, queue: Sequence[Queued], limit: int | None, options: ExecutorOptions, operator: object
+    ) -> None:
+        rules = stop_rules(self.opened, self.committer, queue)
+        engine = Engine(self.committer, queue, rules, limit=limit, on_progress=self.show)
+        waiting = {policy for policy, _ in queue}
+        policies = [policy for policy in self.opened.policies if policy.name in waiting]
+        if engine.total:
+            engine.run(
+                options.open(self.opened.protocol, policies, lambda: self._open_runner(policies, operator))
+            )
 
-def _run_from_the_page(
-    session: OpenedStudy,
-    conditions: Sequence[str] | None,
-    limit: int | None,
-    host: str,
-    port: int,
-    show: Callable[[Progress], None],
-) -> None:
-    from proctor.console.server import Address
-    from proctor.console.session import open_session_page
+    def from_the_page(
+        self, remaining: Callable[[], list[Queued]], limit: int | None, host: str, port: int
+    ) -> None:
+        from proctor.console.server import Address
+        from proctor.console.session import open_session_page
 
-    study, protocol, names = session.study, session.protocol, [policy.name for policy in session.policies]
-    with study.writing() as store:
-        committer = StudyCommitter(study, store, protocol)
-        remaining = partial(committer.remaining, names, conditions)
-        rules, attempt_s = stop_rules(session, committer, remaining()), protocol.traits.attempt_s
-        sitting = OperatorSession(committer, store, remaining, rules, attempt_s=attempt_s, limit=limit)
-        if not sitting.needs_a_person:
+        opened, traits = self.opened, self.opened.protocol.traits
+        rules = stop_rules(opened, self.committer, remaining())
+        session = OperatorSession(
+            self.committer, self.store, remaining, rules, attempt_s=traits.attempt_s, limit=limit
+        )
+        if not session.needs_a_person:
             return
-        with open_session_page(study, protocol, Address(host, port)) as (desk, url):
-            show(Progress(0, 0, f"The session is at {url}"))
+        with open_session_page(opened.study, opened.protocol, Address(host, port)) as (page, url):
+            self._tell(f"The session is at {url}")
             try:
-                # Even those with nothing left are loaded, or the wait would tell whose attempts remain.
-                runner = partial(_open_runner, session, store, session.policies, desk, show, desk.choose_home)
                 with suppress(Leave):  # At the question of the home.
-                    sitting.run(desk, runner, show)
+                    # Even those with nothing left are loaded, or the wait would tell whose attempts remain.
+                    session.run(
+                        page, lambda: self._open_runner(opened.policies, page, page.choose_home), self.show
+                    )
             finally:
-                if desk.interlock.stopped and not protocol.traits.simulated:
-                    show(Progress(0, 0, LEFT_HOLDING))
+                if page.interlock.stopped and not traits.simulated:
+                    self._tell(LEFT_HOLDING)
 
+    def _open_runner(
+        self,
+        policies: Sequence[PolicyEntry],
+        operator: object,
+        ask_for_home: Callable[[HomeQuestion], Pose] | None = None,
+    ) -> Runner:
+        opened = self.opened
+        with hiding_policy_names(opened.study.root):
+            protocol = with_the_studys_home(
+                opened.study, self.store, opened.protocol, opened.policies, ask_for_home, self._tell
+            )
+            return protocol.open_runner(policies, operator)
 
-def _run_without_a_page(
-    session: OpenedStudy,
-    conditions: Sequence[str] | None,
-    limit: int | None,
-    placement: ExecutorOptions,
-    judge: Judge | None,
-    show: Callable[[Progress], None],
-) -> None:
-    study, protocol = session.study, session.protocol
-    with study.writing() as store:
-        committer = StudyCommitter(study, store, protocol, judge)
-        queue = committer.remaining([policy.name for policy in session.policies], conditions)
-        _work_through(session, store, committer, queue, limit, placement, judge, show)
-        if judge and study.snapshot().awaiting_finish:
-            store.finish(author="")  # A study begun in the browser, where this judge has nothing to undo.
-
-
-def run_slots(session: OpenedStudy, slots: Sequence[Slot], show: Callable[[Progress], None]) -> None:
-    """Those of these that have no score, one at a time in this order, even if they are out of retries."""
-    study, protocol = session.study, session.protocol
-    with study.writing() as store:
-        committer = StudyCommitter(study, store, protocol)
-        snapshot = committer.snapshot
-        trials = {trial.id: trial for trial in snapshot.trials}
-        queue = [(policy, trials[trial]) for policy, trial in slots if (policy, trial) not in snapshot.scored]
-        _work_through(session, store, committer, queue, None, ExecutorOptions(), None, show)
-
-
-def _work_through(
-    session: OpenedStudy,
-    store: Store,
-    committer: StudyCommitter,
-    queue: Sequence[Queued],
-    limit: int | None,
-    placement: ExecutorOptions,
-    judge: Judge | None,
-    show: Callable[[Progress], None],
-) -> None:
-    if not queue or limit == 0:
-        return
-    waiting = {policy for policy, _ in queue}
-    entries = [policy for policy in session.policies if policy.name in waiting]
-    pool = placement.open(
-        session.protocol, entries, lambda: _open_runner(session, store, entries, judge, show)
-    )
-    Engine(committer, queue, stop_rules(session, committer, queue), limit=limit, on_progress=show).run(pool)
-
-
-def stop_rules(session: OpenedStudy, committer: StudyCommitter, queue: Sequence[Queued]) -> list[StopRule]:
-    config = session.protocol.config
-    if config.runtime.budget == Budget():
-        return [FaultLimit(config)]
-    return [FaultLimit(config), BudgetTracker(config, session.policies, committer, queue)]
+    def _tell(self, notice: str) -> None:
+        self.show(Progress(0, 0, notice))

@@ -4,49 +4,48 @@ import io
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from proctor.core.arm import Chunk, EpisodeContext, Observation
 from proctor.core.clock import Clock
-from proctor.core.errors import ProctorError
+from proctor.core.errors import PolicyError, ProctorError, as_unfit
 from proctor.core.utils import durable
 from proctor.policies.handles import LocalPolicy, PolicyHandle
-from proctor.policies.unfit import UnfitPolicyError
 from proctor.study.folder import Study
 
 _FILE = "policy-fault.txt"
 
 
-def blinded_handles(players: Sequence[PolicyHandle], clock: Clock) -> list[PolicyHandle]:
+def blinded_handles(handles: Sequence[PolicyHandle], clock: Clock) -> list[PolicyHandle]:
     resets_ns: dict[str, int] = {}
-    return [_BlindedHandle(player, clock, resets_ns) for player in players]
+    return [_BlindedHandle(handle, clock, resets_ns) for handle in handles]
 
 
 class _BlindedHandle:
-    """Prints nothing, fails in the same words as any other, and takes as long to reset as the slowest."""
+    """A policy that prints nothing, fails in the same words as any other, and resets as slowly as any."""
 
-    def __init__(self, player: PolicyHandle, clock: Clock, resets_ns: dict[str, int]) -> None:
-        self.name, self.config = player.name, player.config
-        self._player, self._clock, self._resets_ns = player, clock, resets_ns
+    def __init__(self, handle: PolicyHandle, clock: Clock, resets_ns: dict[str, int]) -> None:
+        self.name, self.config = handle.name, handle.config
+        self._handle, self._clock, self._resets_ns = handle, clock, resets_ns
         # One in a process of its own is silenced there.
-        self._silence = _silence if isinstance(player, LocalPolicy) else nullcontext
+        self._silence = _silence if isinstance(handle, LocalPolicy) else nullcontext
         self._has_loaded = False
 
     def load(self) -> None:
         """The first load's error may name the policy, and the caller decides who is to read it."""
         with self._silence(), _anonymous() if self._has_loaded else nullcontext():
-            self._player.load()
+            self._handle.load()
         self._has_loaded = True
 
     def unload(self) -> None:
         with self._silence():
-            self._player.unload()
+            self._handle.unload()
 
     def reset(self, briefing: EpisodeContext) -> None:
         started_ns = self._clock.now_ns()
         with self._silence(), _anonymous():
-            self._player.reset(briefing)
+            self._handle.reset(briefing)
         # Each policy's quickest, so that one restart does not slow the rest of the study.
         took_ns = self._clock.now_ns() - started_ns
         self._resets_ns[self.name] = min(took_ns, self._resets_ns.get(self.name, took_ns))
@@ -63,18 +62,12 @@ class _BlindedHandle:
                 reply.set_exception(error)
 
         with self._silence(), _anonymous():
-            self._player.ask(observation).add_done_callback(pass_on)
+            self._handle.ask(observation).add_done_callback(pass_on)
         return reply
 
 
-@contextmanager
-def _anonymous() -> Iterator[None]:
-    try:
-        yield
-    except UnfitPolicyError:
-        raise
-    except ProctorError as error:
-        raise UnfitPolicyError("A policy could not go on.", str(error)) from None
+def _anonymous() -> AbstractContextManager[None]:
+    return as_unfit("A policy could not go on.")
 
 
 @contextmanager
@@ -90,13 +83,14 @@ def _silence() -> Iterator[None]:
 
 @contextmanager
 def hiding_policy_names(root: Path) -> Iterator[None]:
-    """The one that cannot start is likely that of the last void attempt, which is about to be retried."""
+    """While a study is blind, an error that names a policy goes to a file instead of the operator.
+
+    The policy that cannot start is likely that of the last void attempt, which is about to be retried.
+    """
     try:
         yield
-    except ProctorError as error:
-        snapshot = (
-            Study.open(root).snapshot() if str(error).startswith("Policy ") and Study.exists(root) else None
-        )
+    except PolicyError as error:
+        snapshot = Study.open(root).snapshot() if Study.exists(root) else None
         if not (snapshot and snapshot.blind and snapshot.attempts):
             raise
         durable.write_text(root / _FILE, f"{error}\n")

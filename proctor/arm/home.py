@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from proctor.arm.motion import Tolerances
 from proctor.arm.protocol import open_rig, training_poses_of
 from proctor.core.arm import Joints, RigSpec
-from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError
+from proctor.core.errors import AttemptError, ProctorError
 from proctor.engine.config import StudyConfig, rig_spec
 from proctor.engine.protocol import EvalProtocol, open_protocol
 from proctor.policies.training_data import TrainingPoses
@@ -57,7 +57,7 @@ def choose_home(
     try:
         try:
             rest = rig.observe(()).joints
-        except (FaultError, StoppedError, UnsafeActionError) as error:
+        except AttemptError as error:
             raise ProctorError(f"The arm's pose could not be read. {error}") from error
         return ask(HomeQuestion(rig, tuple(home_options(rig.spec, rest, trained))))
     finally:

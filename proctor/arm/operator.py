@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from proctor.arm.paced_twin import PacedTwin
 from proctor.core.arm import Frame, Observation
-from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
+from proctor.core.errors import AttemptError, StoppedError
 from proctor.engine.protocol import Judge
 from proctor.robot.interlock import Interlock, Movement
 from proctor.robot.live import LiveRig
@@ -108,7 +108,7 @@ class SupervisedArm:
         try:
             with self.moving(movement):
                 move(self.rig)
-        except (FaultError, StoppedError, UnsafeActionError) as error:
+        except AttemptError as error:
             return str(error)
         return ""
 

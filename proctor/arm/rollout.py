@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from proctor.core.arm import Joints, Observation, Rig, Step
 from proctor.core.clock import NS_PER_S, Clock
-from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
+from proctor.core.errors import AttemptError, UnsafeActionError
 from proctor.core.utils.priority import Priority, real_time_priority
 from proctor.core.utils.processes import collector_paused
 from proctor.robot.guard import Guard
@@ -72,7 +72,7 @@ class Rollout:
     """When each tick was due, when it began and when its action had been sent."""
     duration_s: float = 0.0
     guard_interventions: int = 0
-    ended_by: FaultError | StoppedError | UnsafeActionError | None = None
+    ended_by: AttemptError | None = None
 
     def trace(self) -> dict[str, NDArray[Any]]:
         measured, requested, sent = np.array(self.ticks).swapaxes(0, 1)
@@ -114,7 +114,7 @@ def roll_out(
             ticks_to_settle -= source.finished
             if over or rollout.ended_by or ticks_to_settle < 0:
                 break
-    except (FaultError, StoppedError, UnsafeActionError) as error:
+    except AttemptError as error:
         rollout.ended_by = rollout.ended_by or error
     rollout.duration_s = (rig.clock.now_ns() - started_ns) / NS_PER_S + 1 / fps
     rollout.guard_interventions = guard.interventions

@@ -24,16 +24,23 @@ from proctor.arm.protocol import ArmRules, open_rig
 from proctor.arm.rollout import Rollout, SuccessDetector, on_time, roll_out
 from proctor.core.arm import EpisodeContext, Observation, Rig, RigSpec, Step
 from proctor.core.clock import NS_PER_S, WallClock
-from proctor.core.errors import FaultError, PolicyFaultError, ProctorError, StoppedError, UnsafeActionError
+from proctor.core.errors import (
+    AttemptError,
+    FaultError,
+    PolicyFaultError,
+    ProctorError,
+    StoppedError,
+    UnfitPolicyError,
+    UnsafeActionError,
+)
 from proctor.datasets.episode_writer import EpisodeWriter
 from proctor.datasets.traces import write_trace
 from proctor.engine.config import StudyConfig, rig_spec
-from proctor.engine.protocol import Job, Judge, Outcome
+from proctor.engine.protocol import Job, Outcome
 from proctor.policies.chunk_executor import ChunkExecutor
 from proctor.policies.handles import LocalPolicy, PolicyHandle
 from proctor.policies.policy_process import PolicyProcess
 from proctor.policies.pool import PolicyPool
-from proctor.policies.unfit import UnfitPolicyError
 from proctor.robot.devices import ServoAlarms
 from proctor.robot.live import LiveRig
 from proctor.robot.teleop import glide
@@ -165,7 +172,7 @@ class PageStation:
                 if self.rig.at_home:
                     return metrics
                 trouble = "The arm is no longer at its start pose."
-            except (FaultError, StoppedError, UnsafeActionError) as error:
+            except AttemptError as error:
                 trouble = str(error)
 
     @contextmanager
@@ -209,19 +216,18 @@ class ArmRunner:
     """The `Runner` of every arm protocol. It loads the policies and opens the rig on construction."""
 
     def __init__(
-        self, config: StudyConfig, policies: Sequence[PolicyEntry], rules: ArmRules, judge: Judge | None
+        self, config: StudyConfig, policies: Sequence[PolicyEntry], rules: ArmRules, judge: object
     ) -> None:
-        spec = rig_spec(config)
+        """`judge` is the second argument of `open_runner`: whoever is at the rig."""
+        spec, operator = rig_spec(config), judge
         self._config = config
         self._ready: _Ready | None = None
-        if not spec.has_truth and not isinstance(judge, Operator | OperatorUI):
-            raise ProctorError(
-                "A live rig needs an operator. Use `proctor run`, or pass an `Operator` as the judge."
-            )
-        handles = _handles(policies, spec, discreet=isinstance(judge, OperatorUI))
+        if not spec.has_truth and not isinstance(operator, Operator | OperatorUI):
+            raise ProctorError("A live rig needs an operator. Use `proctor run`, or pass one as `operator`.")
+        handles = _handles(policies, spec, blind=config.blind)
         # Policies load and warm up before the rig is opened, so a bad one moves nothing.
         with ExitStack() as stack:
-            equal_wait = config.runtime.equal_wait or config.judge == "operator"
+            equal_wait = config.runtime.equal_wait or config.blind
             self._pool = PolicyPool(
                 handles, WallClock(), hold_one=config.runtime.hold_one_policy, equal_wait=equal_wait
             )
@@ -229,7 +235,7 @@ class ArmRunner:
             self._rig = rig = open_rig(config)
             if isinstance(rig, LiveRig):
                 _refuse_what_this_arm_cannot_run(policies, rig)
-            self._station = _station(rig, rules, judge)
+            self._station = _station(rig, rules, operator)
             stack.callback(self._station.close)
             self._cleanup = stack.pop_all()
 
@@ -254,7 +260,7 @@ class ArmRunner:
                 void=Void(cause="interrupted", reason=str(stop)), halt=self._station.halt_at_a_stop
             )
         except UnfitPolicyError as unfit:
-            told = str(unfit) if self._config.judge == "operator" else unfit.naming(job.policy)
+            told = str(unfit) if self._config.blind else unfit.naming(job.policy)
             return Outcome(void=Void(cause="interrupted", reason=unfit.summary), halt=told)
         except (FaultError, UnsafeActionError) as fault:
             if isinstance(fault, PolicyFaultError) or not self._station.mends_faults:
@@ -346,14 +352,14 @@ class ArmRunner:
         return Outcome(verdict=detector.verdict() if self._config.judge == "auto" else None)
 
 
-def _handles(policies: Sequence[PolicyEntry], spec: RigSpec, *, discreet: bool) -> Sequence[PolicyHandle]:
+def _handles(policies: Sequence[PolicyEntry], spec: RigSpec, *, blind: bool) -> Sequence[PolicyHandle]:
     handles: Sequence[PolicyHandle] = [
         LocalPolicy.build(entry.name, entry.kind, entry.config, spec)
         if spec.has_truth
-        else PolicyProcess(entry, spec, quiet=discreet)
+        else PolicyProcess(entry, spec, quiet=blind)
         for entry in policies
     ]
-    return blinded_handles(handles, WallClock()) if discreet else handles
+    return blinded_handles(handles, WallClock()) if blind else handles
 
 
 def _refuse_what_this_arm_cannot_run(policies: Sequence[PolicyEntry], rig: LiveRig) -> None:
@@ -366,12 +372,12 @@ def _refuse_what_this_arm_cannot_run(policies: Sequence[PolicyEntry], rig: LiveR
         raise
 
 
-def _station(rig: Rig, rules: ArmRules, judge: Judge | None) -> Station:
-    if isinstance(judge, OperatorUI):
-        return PageStation(rig, rules, judge)
+def _station(rig: Rig, rules: ArmRules, operator: object) -> Station:
+    if isinstance(operator, OperatorUI):
+        return PageStation(rig, rules, operator)
     if rig.spec.has_truth:
         return TwinStation(rig, rules)
-    return OperatorStation(cast(LiveRig, rig), rules, cast(Operator, judge))
+    return OperatorStation(cast(LiveRig, rig), rules, cast(Operator, operator))
 
 
 def _only_watch(step: Step) -> None:

@@ -15,7 +15,7 @@ from proctor.collection.queue import DemoQueue
 from proctor.collection.teleop import LeaderTeleop
 from proctor.collection.teleop_rigs import TeleopRig, TwinTeleopRig
 from proctor.core.arm import Observation, Step
-from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
+from proctor.core.errors import AttemptError, FaultError
 from proctor.core.tabletop import Scene
 from proctor.datasets.episode_writer import EpisodeWriter
 from proctor.datasets.staged import StagedEpisode
@@ -103,7 +103,7 @@ class TeleopSession:
             elif remarks:
                 with self._arm.moving("rollout"):
                     return self._record(trial, remarks)
-        except (FaultError, StoppedError, UnsafeActionError) as error:
+        except AttemptError as error:
             return str(error)
         finally:
             self._arm.rig.hold()

@@ -1,6 +1,7 @@
-"""The ways that things go wrong, told apart by who is to blame."""
+"""The errors, typed by who is at fault: the user, the rig or the policy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -8,20 +9,57 @@ class ProctorError(Exception):
     """A mistake that the user can put right. The message names the cause and the cure."""
 
 
-class FaultError(Exception):
-    """A rig, server or provider broke. The attempt is void and its trial is requeued."""
+class PolicyError(ProctorError):
+    """A mistake in one policy's settings, weights or server. It names the policy, so it can unblind."""
+
+    def __init__(self, policy: str, details: str) -> None:
+        super().__init__(policy, details)
+        self.policy, self.details = policy, details
+
+    def __str__(self) -> str:
+        return f"Policy {self.policy}: {self.details}"
+
+
+class UnfitPolicyError(ProctorError):
+    """A policy that cannot go on. It ends the run, and costs the trial neither a failure nor a retry.
+
+    Only `details` can give the policy away.
+    """
+
+    def __init__(self, summary: str, details: str) -> None:
+        super().__init__(summary, details)
+        self.summary, self.details = summary, details
+
+    def __str__(self) -> str:
+        return (
+            f"{self.summary} No trial was charged for it. "
+            "Run the same command to resume: it first tries each policy, and says what is to be done."
+        )
+
+    def naming(self, policy: str) -> str:
+        return (
+            f"Policy {policy}: {self.details}\nNo trial was charged for it. Run the same command to resume."
+        )
+
+
+class AttemptError(Exception):
+    """Something that ends an attempt or a movement early, while the run may go on."""
+
+
+class FaultError(AttemptError):
+    """A breakdown of a rig, a server or a provider. The attempt is void, and its trial is run again."""
 
 
 class PolicyFaultError(FaultError):
     """A fault on the policy's side. Its words could name the model, so a blind operator never sees them."""
 
 
-class UnsafeActionError(Exception):
-    """The policy asked for the unsafe, or overloaded a servo. The attempt is its failure."""
+class UnsafeActionError(AttemptError):
+    """An unsafe action of the policy's, or a servo that it overloaded. The attempt is its failure."""
 
 
-class StoppedError(Exception):
-    """Someone stopped the arm. It holds its position until the operator chooses to go on."""
+class StoppedError(AttemptError):
+    """A stop that a person gave. The arm holds its position until the operator chooses to go on."""
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> ProctorError:
@@ -29,3 +67,27 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> ProctorError:
     valid = sorted(choices)
     hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name), valid, n=1))
     return ProctorError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(valid) or 'none'}.")
+
+
+@contextmanager
+def about_policy(name: str) -> Iterator[None]:
+    """Any `ProctorError` in the block is this policy's `PolicyError`."""
+    try:
+        yield
+    except PolicyError:
+        raise
+    except ProctorError as error:
+        raise PolicyError(name, str(error)) from error
+
+
+@contextmanager
+def as_unfit(summary: str) -> Iterator[None]:
+    """In mid-run, an error that names its policy would tell an operator whose attempt is next."""
+    try:
+        yield
+    except UnfitPolicyError:
+        raise
+    except ProctorError as error:
+        raise UnfitPolicyError(
+            summary, error.details if isinstance(error, PolicyError) else str(error)
+        ) from None

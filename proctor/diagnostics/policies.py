@@ -13,7 +13,7 @@ import yaml
 
 from proctor.arm.home import home_warnings
 from proctor.core.arm import EpisodeContext, Frame, Observation, RigSpec
-from proctor.core.errors import ProctorError
+from proctor.core.errors import ProctorError, UnfitPolicyError
 from proctor.diagnostics.arm import ArmReadout
 from proctor.diagnostics.findings import Finding, contained
 from proctor.engine.policy_servers import describe_server
@@ -23,7 +23,6 @@ from proctor.policies.api_keys import KeyUse
 from proctor.policies.handles import LocalPolicy
 from proctor.policies.lerobot.checkpoint import Checkpoint
 from proctor.policies.training_data import TrainingPoses, TrainingRanges, training_fps, training_poses
-from proctor.policies.unfit import UnfitPolicyError
 from proctor.policies.units import UnitEvidence, refuse_another_arms_ranges, unit_evidence
 from proctor.study.records import PolicyEntry
 

@@ -50,6 +50,11 @@ class StudyConfig(Frozen):
     rig: Component
     protocol: Component
 
+    @property
+    def blind(self) -> bool:
+        """Whether the study begins blind, as it does whenever its verdicts are not the protocol's own."""
+        return self.judge == "operator"
+
     def design(self, without: Iterable[str] = ()) -> dict[str, Any]:
         """The settings that are frozen with the plan, less some dotted keys. Ports and topics are not."""
         rig = {"name": self.rig.name, "spec": self.rig.settings.get("spec")}

@@ -1,11 +1,11 @@
 """Opening a study to plan or run it: freezing a new one, or checking that nothing has changed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from proctor.core.errors import ProctorError
+from proctor.core.errors import PolicyError, ProctorError
 from proctor.core.utils.nested import differences, listed
 from proctor.engine.config import NO_RIG, StudyConfig
 from proctor.engine.overrides import resolve
@@ -45,7 +45,9 @@ def open_study(
     config_file: Path | None,
     *,
     to_run: bool,
+    check: Callable[[EvalProtocol], None] = lambda protocol: None,
 ) -> OpenedStudy:
+    """`check` may refuse the protocol, before anything is frozen or amended."""
     if isinstance(policies, str) or isinstance(overrides, str):
         raise ProctorError("`policies` and `overrides` are lists of strings. Put the string in a list.")
     requests = named_apart(
@@ -57,6 +59,7 @@ def open_study(
     protocol = open_protocol(resolve(overrides, config_file, existing.manifest.config if existing else None))
     if existing:
         refuse_a_changed_design(existing.root, existing.manifest.config, protocol)
+    check(protocol)
     command = Command(requests, overrides, config_file)
     session = _resume(existing, protocol, command, to_run=to_run) if existing else None
     if to_run and not (session.policies if session else requests):
@@ -81,7 +84,7 @@ def _freeze(root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest
         origin="planned",
         seed=config.seed,
         simulated=protocol.traits.simulated,
-        judged_blind=config.judge == "operator",
+        judged_blind=config.blind,
         max_retries=config.max_retries,
         plan_notes=(*plan.notes, *notes),
         config=config.model_dump(mode="json"),
@@ -137,9 +140,10 @@ def _resume(study: Study, protocol: EvalProtocol, command: Command, *, to_run: b
     }
     for name, entry in current.items():
         if changed := list(differences(_identity(stored[name]), _identity(entry))):
-            raise ProctorError(
-                f"Policy {name} is not the one that this study began with:\n{listed(changed)}\n"
-                "Restore it, or add it under a new name with --policy NAME=SPEC."
+            raise PolicyError(
+                name,
+                f"It is not the one that this study began with:\n{listed(changed)}\n"
+                "Restore it, or add it under a new name with --policy NAME=SPEC.",
             )
         if (was := _address(stored[name])) != _address(entry):
             notes.append(

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from proctor.core.arm import RigSpec
-from proctor.core.errors import ProctorError
+from proctor.core.errors import about_policy
 from proctor.engine.config import StudyConfig, rig_spec
 from proctor.engine.policy_specs import is_served
 from proctor.policies.handles import LocalPolicy
@@ -41,7 +41,5 @@ def describe_server(name: str, kind: str, settings: Mapping[str, Any], rig: RigS
     candidate = LocalPolicy.build(name, kind, settings, rig)
     assert isinstance(candidate.policy, RemotePolicy)
     candidate.check()
-    try:
+    with about_policy(name):
         return candidate.policy.describe()
-    except ProctorError as error:
-        raise ProctorError(f"Policy {name}: {error}") from error

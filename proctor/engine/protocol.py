@@ -16,12 +16,16 @@ from proctor.study.report_spec import ReportSpec
 
 
 class Judge(Protocol):
+    """Scores a recording that came with no verdict."""
+
     def judge(self, trial: Trial, recording: Recording) -> Verdict | Void:
         """Is never told the policy."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A study's trials, and what its report is to show."""
+
     trials: Sequence[Trial]
     report: ReportSpec
     notes: tuple[str, ...] = ()
@@ -31,6 +35,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Traits:
+    """What the engine must know of a protocol in order to schedule it."""
+
     simulated: bool
     concurrency: Literal["serial", "processes", "threads"]
     """Threads share one `Runner`, which may be closed while their attempts are under way."""
@@ -42,10 +48,14 @@ class Traits:
     """The rig whose rollouts are recorded as a LeRobot dataset, if there is one."""
     incidental: tuple[str, ...] = ()
     """The protocol's settings that are not design, as dotted keys. They may change from run to run."""
+    judges_itself: bool = False
+    """Every outcome comes with a verdict, so a `Judge` is refused before the plan is frozen."""
 
 
 @dataclass(frozen=True)
 class Job:
+    """One attempt, as a runner is given it."""
+
     attempt: int
     policy: str
     trial: Trial
@@ -63,7 +73,7 @@ class Job:
 
 
 class Outcome(Frozen):
-    """With neither verdict nor void, the attempt goes to the judge."""
+    """What came of an attempt. With neither a verdict nor a void, it goes to the judge."""
 
     recording: Recording | None = None
     verdict: Verdict | None = None
@@ -76,6 +86,8 @@ class Outcome(Frozen):
 
 
 class Runner(Protocol):
+    """Runs a protocol's attempts, and holds whatever they share, such as a rig or loaded policies."""
+
     def attempt(self, job: Job) -> Outcome:
         """May raise `FaultError`, which voids the attempt."""
 
@@ -83,7 +95,10 @@ class Runner(Protocol):
 
 
 class EvalProtocol(Protocol):
-    """Made from a `StudyConfig`, cheaply and without touching a rig."""
+    """A benchmark or a task: it plans trials, admits policies and opens a runner.
+
+    It is made from a `StudyConfig`, cheaply and without touching a rig.
+    """
 
     @property
     def config(self) -> StudyConfig:
@@ -100,7 +115,8 @@ class EvalProtocol(Protocol):
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
         """Check that a policy can take part. Returns its record, and what the user should know."""
 
-    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> Runner: ...
+    def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> Runner:
+        """`operator` is whoever is at the rig, or None. A protocol for an arm passes it to `ArmRunner`."""
 
 
 type Queued = tuple[str, Trial]

@@ -23,12 +23,14 @@ from proctor.engine.protocol import Commit, EvalProtocol, Job, Judge, Outcome, Q
 from proctor.engine.schedule import schedule
 from proctor.study.damage import is_whole_video
 from proctor.study.folder import Study
+from proctor.study.origins import GUARD
 from proctor.study.records import Attempt, Trial, Void
 from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
 from proctor.study.trajectory import trace_path, traced_attempts
 
 _OUTCOME, _EPISODES = "outcome.json", "episodes"
+JUDGES_ITSELF = "This study judges by itself, so `judge` would never be asked. Leave it out."
 _ONE_COPY = "Restore the whole folder from one copy"
 
 
@@ -165,6 +167,8 @@ class StudyCommitter:
         if outcome.verdict and self._config.judge == "operator":  # Only the guard scores before the person.
             notice = f"Attempt {job.attempt} failed for an unsafe action. {outcome.verdict.note}"
             return Commit(outcome, notice=notice)
+        if outcome.verdict and self._judge and outcome.verdict.author != GUARD:
+            return Commit(outcome.model_copy(update={"halt": JUDGES_ITSELF}))
         outcome = self._have_judged(job.attempt, job.trial, outcome)
         if not (void := outcome.void):
             return Commit(outcome)

@@ -45,7 +45,7 @@ def refuse_stored_keys(
     for policy in policies:
         finished = all((policy.name, trial.id) in study.scored for trial in study.active_trials)
         # An operator's session loads every policy. Any other run leaves a finished one alone.
-        if not finished or protocol.config.judge == "operator":
+        if not finished or protocol.config.blind:
             refuse_a_stored_policy(f"The policy {policy.name}", policy, named)
 
 

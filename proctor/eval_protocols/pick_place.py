@@ -18,7 +18,7 @@ from proctor.core.seeds import stream
 from proctor.core.tabletop import Item, Placement, Scene, Table
 from proctor.core.values import Frozen, Planned, parse
 from proctor.engine.config import StudyConfig, rig_spec
-from proctor.engine.protocol import Judge, Plan, Traits
+from proctor.engine.protocol import Plan, Traits
 from proctor.sim.tabletop.kinematics import gripper_percent, reach
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.report_spec import ReportSpec
@@ -117,6 +117,7 @@ class PickPlace:
             attempt_s=settings.time_limit_s + settings.reset_s,
             scene_setup_s=0,
             episodes=rig if config.record else None,
+            judges_itself=self.config.judge == "auto",
         )
 
     def report_spec(self) -> ReportSpec:
@@ -132,8 +133,8 @@ class PickPlace:
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
         return admit_arm_policy(name, kind, settings, self._rig)
 
-    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> ArmRunner:
-        return ArmRunner(self.config, policies, self.arm_rules(), judge)
+    def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> ArmRunner:
+        return ArmRunner(self.config, policies, self.arm_rules(), operator)
 
     def arm_rules(self) -> ArmRules:
         return tabletop_rules(self._settings.time_limit_s, self._settings.criteria, self._start_pose)

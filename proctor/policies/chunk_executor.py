@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from proctor.core.arm import Chunk, Joints, Observation, RigSpec
 from proctor.core.clock import NS_PER_S, Clock
-from proctor.core.errors import PolicyFaultError
+from proctor.core.errors import PolicyFaultError, UnfitPolicyError
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.rtc import RtcSchedule
-from proctor.policies.unfit import UnfitPolicyError
 
 _LATEST_SEND = 0.75
 """As a share of a tick. The rest is for sending and recording."""

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 
 from proctor.core import registry
 from proctor.core.arm import ArmPolicy, CameraSpec, Chunk, EpisodeContext, Observation, RigSpec
-from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
+from proctor.core.errors import FaultError, PolicyFaultError, ProctorError, about_policy
 from proctor.core.values import parse
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.model_kinds import model_kind
@@ -81,7 +81,7 @@ class LocalPolicy:
 
     @classmethod
     def build(cls, name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec) -> Self:
-        with _about(name):
+        with about_policy(name):
             if kind == "random" or model_kind(kind):
                 raise ProctorError(
                     "It cannot drive an arm. Evaluate it with protocol=campus_nav, campus_qa or cityarena."
@@ -105,18 +105,18 @@ class LocalPolicy:
     def check(self) -> list[str]:
         if not isinstance(self.policy, HasWeights):
             return []
-        with _about(self.name):
+        with about_policy(self.name):
             return [f"Policy {self.name}: {note}" for note in self.policy.check(self._rig_as_it_sees_it)]
 
     def training_poses(self) -> TrainingPoses:
         if not isinstance(self.policy, HasTrainingPoses):
             return TrainingPoses()
-        with _about(self.name):
+        with about_policy(self.name):
             return self.policy.training_poses(len(self.rig.joints))
 
     def check_training_ranges(self) -> None:
         if ranges := self.training_poses().ranges:
-            with _about(self.name):
+            with about_policy(self.name):
                 refuse_another_arms_ranges(ranges, self.rig)
 
     def fingerprint(self) -> str:
@@ -128,7 +128,7 @@ class LocalPolicy:
 
     def load(self) -> None:
         if isinstance(self.policy, HasWeights):
-            with _about(self.name):
+            with about_policy(self.name):
                 self.policy.load(self._rig_as_it_sees_it)
 
     def unload(self) -> None:
@@ -164,11 +164,3 @@ def _as_the_policys() -> Iterator[None]:
         yield
     except FaultError as fault:
         raise PolicyFaultError(str(fault)) from fault
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ProctorError as error:
-        raise ProctorError(f"Policy {name}: {error}") from error

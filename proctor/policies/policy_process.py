@@ -14,12 +14,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.core.arm import Chunk, EpisodeContext, Observation, RigSpec
-from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
+from proctor.core.errors import (
+    FaultError,
+    PolicyError,
+    PolicyFaultError,
+    ProctorError,
+    UnfitPolicyError,
+    as_unfit,
+)
 from proctor.core.utils.priority import lower_priority
 from proctor.core.utils.processes import SPAWN, exit_with_parent
 from proctor.policies.handles import LocalPolicy
 from proctor.policies.remote.policy import RemotePolicy
-from proctor.policies.unfit import UnfitPolicyError, unnamed_reload
 from proctor.study.records import PolicyEntry
 
 _START_S = 120
@@ -110,7 +116,7 @@ class PolicyProcess:
         stuck = wait([self._last_call], self.config.deadline_s).not_done
         if stuck or self._process is None or not self._process.is_alive():
             self.unload()
-            with unnamed_reload():
+            with as_unfit("A policy could not be loaded again."):
                 self.load()
         self._finish("reset", self._reset_s, briefing)
 
@@ -157,8 +163,8 @@ def _serve(connection: Connection, memory: _Memory, entry: PolicyEntry, rig: Rig
         method, arguments = _Unpacker(connection.recv_bytes(), memory).load()
         try:
             connection.send(methods[method](*arguments))
-        except UnfitPolicyError as unfit:
-            connection.send(unfit)
+        except (PolicyError, UnfitPolicyError) as error:
+            connection.send(error)
         except ProctorError as error:
             connection.send(ProctorError(str(error)))
         except Exception as error:  # The arm's process must outlive whatever a policy's code does.

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from proctor.core.clock import Clock
+from proctor.core.errors import as_unfit
 from proctor.policies.handles import PolicyHandle
-from proctor.policies.unfit import unnamed_reload
 
 _WAIT_MARGIN = 1.25
 
@@ -44,7 +44,7 @@ class PolicyPool:
         with ThreadPoolExecutor(1) as beside:
             swap = beside.submit(self._swap_to, candidate)
             yield candidate
-            with unnamed_reload():
+            with as_unfit("A policy could not be loaded again."):
                 swap.result()
         if self._equal_wait:
             # A shorter pause would tell the operator that the policy is the same, or the smaller one.

@@ -13,7 +13,14 @@ from pydantic import PositiveFloat, model_validator
 
 from proctor.core.arm import Frame, Joints, Observation, RigSpec, is_gripper
 from proctor.core.clock import NS_PER_S, Clock, WallClock
-from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError, unknown
+from proctor.core.errors import (
+    AttemptError,
+    FaultError,
+    ProctorError,
+    StoppedError,
+    UnsafeActionError,
+    unknown,
+)
 from proctor.core.tabletop import Scene
 from proctor.core.values import Frozen, Removable
 from proctor.robot.devices import Hardware, ServoAlarms
@@ -115,7 +122,7 @@ class LiveRig:
     @property
     def at_home(self) -> bool:
         """Wherever its gripper is. False also if the arm cannot be read."""
-        with suppress(FaultError, StoppedError, UnsafeActionError):
+        with suppress(AttemptError):
             return not self._astray(self._hardware.observe(()).joints, self.spec.home, ~self._grippers)
         return False
 
@@ -130,7 +137,7 @@ class LiveRig:
         try:
             self._hardware.recover()
             self._refuse_unusable(self._show())
-        except (FaultError, StoppedError, UnsafeActionError) as problem:
+        except AttemptError as problem:
             self._guard = None  # The arm may come back in another pose.
             return str(problem)
         return ""
@@ -195,7 +202,7 @@ class LiveRig:
             return  # Each new hold would let a loaded joint sag a little further.
         # An arm that cannot be read or reached keeps its last target, and its next move starts afresh.
         self._guard = None
-        with suppress(FaultError, StoppedError, UnsafeActionError):
+        with suppress(AttemptError):
             seen = self._hardware.observe(())
             self._refuse_stale("The joints' reading", seen.captured_ns, self._safety.max_joint_age_s)
             self._guard = Guard(self.spec, seen.joints)
@@ -252,7 +259,7 @@ class LiveRig:
                 self._hardware.recover()
                 self._park()
                 parked = True
-        except (FaultError, StoppedError, UnsafeActionError) as error:
+        except AttemptError as error:
             raise ProctorError(
                 f"The arm did not park, so it keeps its torque. {error} Support it before you switch it off."
             ) from error
@@ -265,7 +272,7 @@ class LiveRig:
         In any other pose a hand may have been holding it up.
         """
         folded = False
-        with suppress(FaultError, StoppedError, UnsafeActionError):
+        with suppress(AttemptError):
             joints = dict(zip(self.spec.joint_names, self._hardware.observe(()).joints, strict=True))
             offsets = [abs(joints[name] - parked) for name, parked in self._safety.park.items()]
             folded = max(offsets, default=math.inf) <= _NEARLY_PARKED

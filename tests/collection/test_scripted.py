@@ -10,9 +10,7 @@ import pytest
 import proctor
 from proctor import ProctorError
 from proctor.collection.dataset import open_collection, read_plan
-from proctor.collection.scripted import adopt_staged
 from proctor.core.utils import durable
-from proctor.engine.config import rig_spec
 from proctor.engine.overrides import resolve
 from proctor.eval_protocols.spa_bench.demonstrations import start_pose
 from tests.shipped import twin_spec
@@ -40,7 +38,7 @@ def listing(root):
 
 def reopened(root):
     plan = read_plan(root)
-    return open_collection(root, plan, rig_spec(resolve(frozen=plan.config)))
+    return open_collection(root, plan, resolve(frozen=plan.config))
 
 
 def test_it_resumes_and_follows_the_plan_from_each_start_pose(root, stock):
@@ -110,12 +108,11 @@ def test_a_kill_at_any_write_loses_nothing_that_was_staged(root, tmp_path, monke
         patch.setattr(durable, "move", watched)
         proctor.collect(root, policy="oracle", limit=1)
 
-    plan, spec, counts = read_plan(root), rig_spec(resolve(frozen=read_plan(root).config)), []
+    plan, config, counts = read_plan(root), resolve(frozen=read_plan(root).config), []
     for copy in copies:
         staged = any(copy.glob(".staging/*/outcome.json"))
-        with open_collection(copy, plan, spec) as collection:
-            adopt_staged(collection)
-        counts.append(len(collection.kept))
+        with open_collection(copy, plan, config) as collection:
+            counts.append(len(collection.kept))
         assert list(listing(copy).trial) == [trial.id for trial in plan.trials[: 3 + staged]]
         assert (counts[-1], list(copy.glob(".staging/*"))) == (3 + staged, [])
     assert counts == sorted(counts)

@@ -9,6 +9,7 @@ import proctor
 from proctor import ProctorError
 from proctor.study.folder import Study
 from proctor.study.records import Verdict, Void
+from tests.robot.live.operator import ScriptedOperator
 
 COINS = ["protocol=coins"]
 TWO = ["alpha=coin", "omega=coin"]
@@ -222,3 +223,25 @@ def test_a_rollout_that_was_never_judged_is_judged_on_resume_and_not_run_again(s
 
 def test_plan_counts_hours_from_attempts_and_scenes(study):
     assert proctor.plan(study, TWO, COINS).robot_hours == pytest.approx((16 * 60 + 4 * 30) / 3600)
+
+
+@pytest.mark.parametrize(
+    ("settings", "given", "told"),
+    [
+        (["protocol=pick_place"], {"judge": Operator()}, "never be asked.*judge=operator"),
+        (["protocol=pick_place"], {"judge": "operator"}, "give the setting judge=operator"),
+        (["protocol=pick_place", "judge=operator"], {"operator": ScriptedOperator()}, "Only a live rig"),
+        (["protocol=pick_place", "rig=so101"], {"operator": ScriptedOperator()}, "give a `judge`"),
+        (["protocol=pick_place", "rig=so101"], {"operator": Operator()}, "set_up"),
+    ],
+)
+def test_a_judge_or_an_operator_who_would_be_ignored_is_refused_before_planning(study, settings, given, told):
+    with pytest.raises(ProctorError, match=told):
+        proctor.run(study, ["still"], settings, **given)
+    assert not study.exists()
+
+
+def test_a_judge_is_refused_at_the_first_verdict_that_a_plug_in_gives_itself(study):
+    with pytest.raises(ProctorError, match="never be asked"):
+        proctor.run(study, TWO, COINS, judge=Operator())
+    assert len(snapshot(study).scored) == 1

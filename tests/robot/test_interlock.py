@@ -98,8 +98,10 @@ def test_in_any_order_of_events_no_arm_is_free_after_a_stop_or_without_its_page(
     with ExitStack() as moving:
         for _ in range(400):
             event = rng.choice(["stop", "lose_page", *["lift_stop", "hear_person", "move"] * 3])
-            if event == "move":
+            if event in ("move", "lift_stop"):  # No page offers to lift a stop during a movement.
                 moving.close()
+                movement = None
+            if event == "move":
                 moving.enter_context(interlock.moving(arm, movement := rng.choice(MOVEMENTS)))
             else:
                 getattr(interlock, event)()

@@ -21,7 +21,7 @@ from proctor.core.navigation import NavEnv
 from proctor.core.utils.words import counted
 from proctor.core.values import parse
 from proctor.engine.config import Component, StudyConfig
-from proctor.engine.protocol import Judge, Plan, Traits
+from proctor.engine.protocol import Plan, Traits
 from proctor.eval_protocols.cityarena.backends import CityBackend, KnownCity, TaskSource
 from proctor.eval_protocols.cityarena.catalogue import Catalogue, open_catalogue
 from proctor.eval_protocols.cityarena.judging import ExactJudge, ModelJudge, NameJudge
@@ -55,6 +55,7 @@ class CityArena:
         protocol = Component(name=config.protocol.name, **self.settings.model_dump(mode="json"))
         self.config = without_a_rig(config).model_copy(update={"protocol": protocol})
         self.traits = Traits(
+            judges_itself=True,
             simulated=True,
             concurrency="threads" if settings.world == TOWN else "serial",
             incidental=INCIDENTAL,
@@ -108,7 +109,7 @@ class CityArena:
             reply_characters=_TYPICAL_THOUGHT_CHARACTERS + _TYPICAL_MEMORY_CHARACTERS,
         )
 
-    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> CityRunner:
+    def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> CityRunner:
         settings = self.settings
         if settings.read:
             self._catalogue.refuse_changes(settings.read)

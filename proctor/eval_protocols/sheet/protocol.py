@@ -14,7 +14,7 @@ from proctor.core.tabletop import Scene, Table
 from proctor.core.utils.files import typed_path
 from proctor.core.values import Frozen, parse
 from proctor.engine.config import Component, StudyConfig, rig_spec
-from proctor.engine.protocol import Judge, Plan, Traits
+from proctor.engine.protocol import Plan, Traits
 from proctor.eval_protocols.sheet.planning import SheetDesign
 from proctor.eval_protocols.sheet.prompts import PromptRow, read_prompts
 from proctor.study.records import PolicyEntry
@@ -84,8 +84,8 @@ class SheetProtocol:
             )
         return entry, notes
 
-    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> ArmRunner:
-        return ArmRunner(self.config, policies, self.arm_rules(), judge)
+    def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> ArmRunner:
+        return ArmRunner(self.config, policies, self.arm_rules(), operator)
 
     def arm_rules(self) -> ArmRules:
         return ArmRules(

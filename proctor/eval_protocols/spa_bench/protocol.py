@@ -10,7 +10,7 @@ from proctor.arm.runner import ArmRunner
 from proctor.arm.tabletop.rules import check_the_twin, tabletop_rules
 from proctor.core.values import parse
 from proctor.engine.config import Component, StudyConfig, rig_spec
-from proctor.engine.protocol import Judge, Plan, Traits
+from proctor.engine.protocol import Plan, Traits
 from proctor.eval_protocols.spa_bench.demonstrations import plan_demonstrations, start_pose
 from proctor.eval_protocols.spa_bench.planning import Design, plan_trials, resolve_inventory
 from proctor.eval_protocols.spa_bench.planning.design import Condition
@@ -44,6 +44,7 @@ class SpaBench:
             scene_setup_s=settings.scene_setup_s,
             pilot_conditions=settings.pilot_conditions,
             episodes=rig if config.record else None,
+            judges_itself=self.config.judge == "auto",
         )
 
     def report_spec(self, matrices: tuple[Matrix, ...] = ()) -> ReportSpec:
@@ -58,8 +59,8 @@ class SpaBench:
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
         return admit_arm_policy(name, kind, settings, self._rig)
 
-    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> ArmRunner:
-        return ArmRunner(self.config, policies, self.arm_rules(), judge)
+    def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> ArmRunner:
+        return ArmRunner(self.config, policies, self.arm_rules(), operator)
 
     def demonstration_plan(self) -> Plan:
         planned = plan_demonstrations(self._settings, self.config.seed)

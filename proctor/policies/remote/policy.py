@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.core.arm import Chunk, EpisodeContext, Observation, RigSpec
-from proctor.core.errors import PolicyFaultError, ProctorError
+from proctor.core.errors import PolicyFaultError, ProctorError, UnfitPolicyError
 from proctor.core.utils.nested import differences, listed
 from proctor.core.values import parse
 from proctor.policies.config import ArmPolicyConfig
@@ -25,7 +25,6 @@ from proctor.policies.remote.transport import (
     ServerError,
     Transport,
 )
-from proctor.policies.unfit import UnfitPolicyError
 
 _HANDSHAKE_S = 10
 _RETRY_PAUSE_S = 0.25

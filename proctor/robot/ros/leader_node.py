@@ -7,7 +7,7 @@ from typing import Any
 from sensor_msgs.msg import JointState
 
 from proctor.core.clock import NS_PER_S, WallClock
-from proctor.core.errors import FaultError, StoppedError, UnsafeActionError
+from proctor.core.errors import AttemptError
 from proctor.robot.devices import Leader, Reading
 from proctor.robot.guard import Guard
 from proctor.robot.ros.arm_node import joint_state
@@ -69,7 +69,7 @@ def _relay(graph: Graph, rig: RosSettings, wire: Wire, leader: Leader, steering:
                 states.publish(joint_state(wire, reading))
                 if steering:
                     steering.follow(reading)
-            except (FaultError, StoppedError, UnsafeActionError) as error:
+            except AttemptError as error:
                 graph.log.warning(str(error), throttle_duration_sec=5)
                 if steering:
                     steering.disengage()

@@ -10,7 +10,7 @@ from std_msgs.msg import String
 
 from proctor.core.arm import Joints, JointSpec, Observation
 from proctor.core.clock import NS_PER_S
-from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeActionError
+from proctor.core.errors import AttemptError, FaultError, ProctorError
 from proctor.core.tabletop import Scene
 from proctor.robot.alignment import Aligner
 from proctor.robot.devices import Leader, Reading
@@ -175,7 +175,7 @@ def open_rig(settings: Mapping[str, Any]) -> LiveRig:
 
         try:
             _until_it_works(find_everything, rig.ros.discovery_timeout_s)
-        except (FaultError, StoppedError, UnsafeActionError) as error:
+        except AttemptError as error:
             raise ProctorError(f"The ROS graph is not ready. {error}") from None
         for warning in hardware.arm.warnings():
             graph.log.warning(" ".join(warning))

@@ -15,7 +15,7 @@ from hypothesis.extra import numpy as st_numpy
 
 from proctor import ProctorError
 from proctor.core.arm import EpisodeContext, Frame, Observation
-from proctor.core.errors import PolicyFaultError
+from proctor.core.errors import PolicyFaultError, UnfitPolicyError
 from proctor.core.limits import SERVER_REPLY_BYTES
 from proctor.engine.policy_specs import parse_policy
 from proctor.policies.handles import LocalPolicy
@@ -23,7 +23,6 @@ from proctor.policies.remote import arrays
 from proctor.policies.remote.images import resized
 from proctor.policies.remote.settings import ImageSize
 from proctor.policies.remote.transport import MismatchError
-from proctor.policies.unfit import UnfitPolicyError
 from tests.policies.remote.stand_ins import (
     EVERY_DIALECT,
     ONE_OF_EACH,

@@ -8,11 +8,11 @@ import pytest
 import proctor
 from proctor import ProctorError
 from proctor.core.clock import WallClock
+from proctor.core.errors import UnfitPolicyError
 from proctor.diagnostics.policies import check_server
 from proctor.engine.policy_specs import parse_policy
 from proctor.policies.handles import LocalPolicy
 from proctor.policies.pool import PolicyPool
-from proctor.policies.unfit import UnfitPolicyError
 from proctor.study.served import read_served
 from tests.cli.small import FOUR_TRIALS, SMALL_CAMERAS
 from tests.policies.remote.helpers import UNRECORDED, server_file, snapshot, traced

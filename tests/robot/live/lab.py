@@ -1,6 +1,7 @@
 """An emulated SO-101 and two cameras that play files, with a folder for a study."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -26,7 +27,9 @@ class Lab:
 
     def run(self, operator, *overrides, limit=1, **policy):
         policies = [policy_file(self.folder, "sweep", **policy)]
-        return proctor.run(self.study, policies, [*self.overrides, *overrides], limit=limit, judge=operator)
+        # The two as separate objects. Other tests give one as both.
+        people = {"operator": operator, "judge": SimpleNamespace(judge=operator.judge)}
+        return proctor.run(self.study, policies, [*self.overrides, *overrides], limit=limit, **people)
 
     def once_moving(self, mishap):
         def meddle(controls):

@@ -3,7 +3,7 @@
 from string import Template
 
 from proctor.agents.prompts import PromptConfig
-from proctor.core.errors import ProctorError
+from proctor.core.errors import PolicyError
 from proctor.eval_protocols.campus.nav.settings import (
     BIRDS_EYE,
     LANGUAGE,
@@ -61,12 +61,13 @@ DEFAULT = PromptConfig(
 def check_placeholders(brief: PromptConfig, policy: str) -> None:
     for part, text in brief.prompt.items():
         for name in sorted(set(Template(text).get_identifiers()) - _PLACEHOLDERS):
-            raise ProctorError(
-                f"Policy {policy}: the `{part}` part of its prompt has the unknown placeholder ${name}. "
-                f"Write $$ for a dollar sign, or choose from: {', '.join(sorted(_PLACEHOLDERS))}."
+            raise PolicyError(
+                policy,
+                f"the `{part}` part of its prompt has the unknown placeholder ${name}. "
+                f"Write $$ for a dollar sign, or choose from: {', '.join(sorted(_PLACEHOLDERS))}.",
             )
     if not any("route" in Template(brief.prompt[part]).get_identifiers() for part in (LANGUAGE, "system")):
-        raise ProctorError(f"Policy {policy}: its prompt gives no directions. Put $route in `{LANGUAGE}`.")
+        raise PolicyError(policy, f"its prompt gives no directions. Put $route in `{LANGUAGE}`.")
 
 
 def placeholders(settings: NavSettings, route: str) -> dict[str, str]:

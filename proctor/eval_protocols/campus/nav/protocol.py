@@ -19,7 +19,7 @@ from proctor.core.chat import Picture
 from proctor.core.utils.words import counted
 from proctor.core.values import parse
 from proctor.engine.config import Component, StudyConfig
-from proctor.engine.protocol import ExportedTrial, Judge, Plan, Traits
+from proctor.engine.protocol import ExportedTrial, Plan, Traits
 from proctor.eval_protocols.campus.nav.baselines import along
 from proctor.eval_protocols.campus.nav.cases import CaseMaker, NavCase
 from proctor.eval_protocols.campus.nav.directions import describe
@@ -127,7 +127,7 @@ class CampusNav:
         pinned = settings.model_dump(include={"scene", "scene_fingerprint"})
         protocol = Component.model_validate(config.protocol.model_dump() | pinned)
         self.config = without_a_rig(config).model_copy(update={"protocol": protocol})
-        self.traits = Traits(simulated=True, concurrency="threads", incidental=INCIDENTAL)
+        self.traits = Traits(simulated=True, concurrency="threads", incidental=INCIDENTAL, judges_itself=True)
 
     def report_spec(self) -> ReportSpec:
         return report_spec(self._settings)
@@ -155,7 +155,7 @@ class CampusNav:
             check_placeholders(prompt_config_of(entry), name)
         return entry, notes
 
-    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> NavRunner:
+    def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> NavRunner:
         return NavRunner(self._settings, policies, record=self.config.record)
 
     def files(self) -> list[Path]:

@@ -12,7 +12,7 @@ from proctor.agents.prompts import PromptConfig
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import parse
 from proctor.engine.config import Component, StudyConfig
-from proctor.engine.protocol import ExportedTrial, Judge, Plan, Traits
+from proctor.engine.protocol import ExportedTrial, Plan, Traits
 from proctor.eval_protocols.campus.qa.design import QuestionDesign
 from proctor.eval_protocols.campus.qa.drawing import draw, size
 from proctor.eval_protocols.campus.qa.question_set import counts, set_questions
@@ -37,7 +37,7 @@ class QuestionSettings(SceneSettings):
 
 
 class CampusQuestions:
-    traits = Traits(simulated=True, concurrency="threads", incidental=INCIDENTAL)
+    traits = Traits(simulated=True, concurrency="threads", incidental=INCIDENTAL, judges_itself=True)
 
     def __init__(self, config: StudyConfig) -> None:
         self._settings = settings = parse(QuestionSettings, config.protocol.settings, "protocol").pinned()
@@ -96,7 +96,7 @@ class CampusQuestions:
             reply_characters=_REPLY_CHARACTERS,
         )
 
-    def open_runner(self, policies: Sequence[PolicyEntry], judge: Judge | None) -> QuestionRunner:
+    def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> QuestionRunner:
         return QuestionRunner(self._settings.viewer(), policies, record=self.config.record)
 
     def exhibits(self, trials: Sequence[Trial]) -> Iterator[ExportedTrial]:
