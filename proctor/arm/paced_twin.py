@@ -56,7 +56,7 @@ class PacedTwin:
     def describe(self) -> dict[str, Any]:
         return {}
 
-    def reset(self, scene: Scene) -> None:
+    def reset(self, scene: Scene | None) -> None:
         self._twin.reset(scene)
         if self.viewer:
             self.viewer(self.observe(self.spec.cameras).frames)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from proctor.arm.motion import Tolerances
+from proctor.arm.operator import EarlyEnd
 from proctor.arm.rollout import SuccessDetector, TimeLimits
 from proctor.core import registry
 from proctor.core.arm import Joints, Rig, RigSpec
@@ -23,10 +24,13 @@ class ArmRules:
     """A protocol's own part in an attempt."""
 
     limits: TimeLimits
-    scene: Callable[[Trial], Scene]
-    referee: Callable[[Rig, Trial], SuccessDetector]
-    insight: Callable[[Rig, Trial], object]
-    unsafe_failure_mode: str
+    scene: Callable[[Trial], Scene | None] = lambda trial: None
+    """What the twin builds and the page draws. None is a bare table, which a person sets up from words."""
+    referee: Callable[[Rig, Trial], SuccessDetector] = lambda rig, trial: EarlyEnd()
+    """Makes the twin's success detector. By default there is none, and a person must judge."""
+    insight: Callable[[Rig, Trial], object] = lambda rig, trial: None
+    """What a privileged baseline is told of the twin's true state."""
+    unsafe_failure_mode: str = "other"
     criteria: Callable[[Trial], Sequence[str]] = lambda trial: ("The instruction was carried out.",)
     """What makes an attempt a success, in short sentences for the person who judges it."""
     tolerances: Tolerances = field(default_factory=Tolerances)
@@ -36,6 +40,8 @@ class ArmRules:
 
 @runtime_checkable
 class ArmProtocol(EvalProtocol, Protocol):
+    """A protocol for an arm whose scenes the page can show, and whose task can be demonstrated."""
+
     def arm_rules(self) -> ArmRules:
         """They hold for the trials of both plans."""
 
@@ -44,7 +50,7 @@ class ArmProtocol(EvalProtocol, Protocol):
 
 
 def choose_judge(config: StudyConfig) -> str:
-    """For a protocol that the twin can referee."""
+    """For a protocol whose success the twin can detect."""
     rig = rig_spec(config)
     judge = config.judge or ("auto" if rig.has_truth else "operator")
     if judge == "auto" and not rig.has_truth:

@@ -14,7 +14,9 @@ def free_trial(instruction: str, number: int) -> Trial:
     return Trial(id=f"free-{number:04d}", task="free", condition="free", instruction=instruction)
 
 
-def scenes_for(instruction: str, trials: Sequence[Trial], scene: Callable[[Trial], Scene]) -> list[Scene]:
+def scenes_for(
+    instruction: str, trials: Sequence[Trial], scene: Callable[[Trial], Scene | None]
+) -> list[Scene]:
     """The twin cannot build a scene from words, so it borrows those with most of the objects named."""
     words = instruction.casefold()
 
@@ -27,13 +29,13 @@ def scenes_for(instruction: str, trials: Sequence[Trial], scene: Callable[[Trial
             len(items) == len(candidate.placements),
         )
 
-    scenes = [scene(trial) for trial in trials]
-    best = max(map(fit, scenes))
+    scenes = list(filter(None, map(scene, trials)))
+    best = max(map(fit, scenes), default=None)
     return [candidate for candidate in scenes if fit(candidate) == best]
 
 
 class DemoQueue:
-    """`instruction` and `scenes` are those of a collection that has no plan."""
+    """The demonstrations still to give. `instruction` and `scenes` are for a collection with no plan."""
 
     def __init__(
         self, collection: Collection, rules: ArmRules, instruction: str, scenes: Sequence[Scene]
@@ -53,11 +55,11 @@ class DemoQueue:
         chosen = [trial for trial in remaining if trial.task == self.task and trial.id not in put_off]
         return next(iter(chosen or remaining), None)
 
-    def scene(self, trial: Trial) -> Scene:
+    def scene(self, trial: Trial) -> Scene | None:
         if not self.free:
             return self._rules.scene(trial)
         shown = len(self._collection.kept) + self._collection.count("discarded").total()
-        return self._scenes[shown % len(self._scenes)]
+        return self._scenes[shown % len(self._scenes)] if self._scenes else None
 
     def coverage(self) -> list[dict[str, Any]]:
         """For each task, and each cell of its matrix: how many are kept, and how many are planned."""

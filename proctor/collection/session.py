@@ -44,7 +44,7 @@ class TeleopUI(Protocol):
     def confirm_homing(self, arm: SupervisedArm, trouble: str) -> None:
         """Return once the person has said that the arm may go home."""
 
-    def set_up_scene(self, scene: Scene, arm: SupervisedArm) -> Remarks | Literal["discarded"] | None:
+    def set_up_scene(self, scene: Scene | None, arm: SupervisedArm) -> Remarks | Literal["discarded"] | None:
         """Return once the person starts, puts this trial off, or (with None) chooses another task."""
 
     def show_teleop(self, phase: TeleopPhase, limit_s: float) -> None: ...

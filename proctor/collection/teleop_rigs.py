@@ -35,7 +35,7 @@ class TeleopRig(ABC):
     rig: LiveRig | PacedTwin
 
     @abstractmethod
-    def prepare(self, scene: Scene, start: Joints | None) -> None: ...
+    def prepare(self, scene: Scene | None, start: Joints | None) -> None: ...
 
     @abstractmethod
     def action_source(self) -> JogTeleop | LeaderTeleop:
@@ -98,7 +98,7 @@ class TwinTeleopRig(TeleopRig):
         self.rig = _PausingTwin(twin, attended, lambda: self.jog.push(Axes()))
         self._scene: Scene | None = None
 
-    def prepare(self, scene: Scene, start: Joints | None) -> None:
+    def prepare(self, scene: Scene | None, start: Joints | None) -> None:
         self._scene = scene
         self.rig.reset(scene)
         if start is not None:
@@ -111,12 +111,12 @@ class TwinTeleopRig(TeleopRig):
         return self.jog
 
     def from_above(self, observation: Observation) -> dict[str, Any]:
-        assert self._scene
         truth, joints = self.twin.truth(), observation.joints
-        bodies = map(ItemBody.at, (placed.item for placed in self._scene.placements), truth.poses)
+        placements = self._scene.placements if self._scene else ()
+        bodies = map(ItemBody.at, (placed.item for placed in placements), truth.poses)
         x_m, y_m, z_m = truth.grip_m.round(4).tolist()
         return {
-            "bowl": self._scene.table.bowl.model_dump(),
+            "bowl": self._scene and self._scene.table.bowl.model_dump(),
             "hand": {
                 "x_m": x_m,
                 "y_m": y_m,
@@ -146,7 +146,7 @@ class LeaderTeleopRig(TeleopRig):
     def __init__(self, rig: LiveRig, leader: Leader, safety: Safety) -> None:
         self.rig, self._leader, self._safety = rig, leader, safety
 
-    def prepare(self, scene: Scene, start: Joints | None) -> None:
+    def prepare(self, scene: Scene | None, start: Joints | None) -> None:
         """The person leads the arm to any start but home."""
         self.rig.reset(scene)
 

@@ -77,7 +77,7 @@ class CollectController:
     def confirm_homing(self, arm: SupervisedArm, trouble: str) -> None:
         self.dialogue.confirm_homing(arm, self._teleop.check_health, why=trouble)
 
-    def set_up_scene(self, scene: Scene, arm: SupervisedArm) -> Remarks | Literal["discarded"] | None:
+    def set_up_scene(self, scene: Scene | None, arm: SupervisedArm) -> Remarks | Literal["discarded"] | None:
         def check_health() -> str:
             arm.raise_if_stopped()
             return self._teleop.check_health()

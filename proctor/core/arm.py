@@ -113,8 +113,8 @@ class Rig(Protocol):
     @property
     def clock(self) -> Clock: ...
 
-    def reset(self, scene: Scene) -> None:
-        """Return with the arm at home and the scene in place."""
+    def reset(self, scene: Scene | None) -> None:
+        """Return with the arm at home and the scene in place. None is a bare table."""
 
     def observe(self, cameras: Collection[str]) -> Observation:
         """The joints, and a frame from each named camera only, since a simulator pays for each."""

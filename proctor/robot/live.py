@@ -145,7 +145,7 @@ class LiveRig:
     def describe(self) -> dict[str, Any]:
         return self._hardware.describe()
 
-    def reset(self, scene: Scene) -> None:
+    def reset(self, scene: Scene | None) -> None:
         """Bring the arm home, all but its gripper. A person builds the scene."""
         self._await_devices(())
         self.move_slowly(self.spec.home, ~self._grippers)

@@ -127,7 +127,7 @@ class RosRig(LiveRig):
     def open_leader(self) -> Leader:
         return RemoteLeader(self._graph, self._settings)
 
-    def reset(self, scene: Scene) -> None:
+    def reset(self, scene: Scene | None) -> None:
         _until_it_works(self._remote.commander.refuse_a_leader, self._ready_timeout_s)
         super().reset(scene)
         if SCENE_KEY in self._remote.arm.describe():

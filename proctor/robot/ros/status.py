@@ -14,7 +14,7 @@ SCENE_KEY = "scene_request"
 
 class SceneRequest(Frozen):
     id: int
-    scene: Scene
+    scene: Scene | None
 
 
 class Incident(Frozen):

@@ -125,7 +125,7 @@ class TwinRig:
     def clock(self) -> Clock:
         return self
 
-    def reset(self, scene: Scene) -> None:
+    def reset(self, scene: Scene | None) -> None:
         self._load(mujoco_model.build(scene, self._mat))
 
     def observe(self, cameras: Collection[str]) -> Observation:

@@ -40,7 +40,7 @@ export function drawAbove(view, { bowl, hand, items }, target) {
   show(
     view,
     svg("rect", { class: "base", x: -45, y: -60, width: 90, height: 100, rx: 12 }),
-    svg("circle", { class: "bowl", transform: at(bowl), r: mm(bowl.radius_m) }),
+    ...(bowl ? [svg("circle", { class: "bowl", transform: at(bowl), r: mm(bowl.radius_m) })] : []),
     svg("line", { class: "arm", x2: mm(hand.y_m), y2: mm(hand.x_m) }),
     items.map((seen) => item(seen, target)),
     fingers(hand),
