@@ -1,4 +1,4 @@
-"""Collect, train and evaluate as docs/training.md does: `python -m benchmarks.closed_loop [FOLDER]`.
+"""Collect, train and evaluate as docs/guides/training.md does: `python -m benchmarks.closed_loop [FOLDER]`.
 
 It takes under an hour on two cores. With a FOLDER its files are kept.
 """

@@ -1,6 +1,6 @@
 """The splat rasteriser: against gausscam on the plant, on a campus of two sizes, and against gsplat on a GPU.
 
-The peer runs in an environment of its own, named by GAUSSCAM_PYTHON. See docs/splat-files.md.
+The peer runs in an environment of its own, named by GAUSSCAM_PYTHON. See docs/navigation/splat-files.md.
 """
 
 import os

@@ -1,4 +1,4 @@
-# What every recipe starts from. docs/training.md explains the keys.
+# What every recipe starts from. docs/guides/training.md explains the keys.
 defaults:
   - _self_
   - recipe@_global_: act

@@ -1,4 +1,4 @@
-"""The most that is read of each kind of input. docs/formats.md lists them."""
+"""The most that is read of each kind of input. docs/reference/formats.md lists them."""
 
 from dataclasses import dataclass
 from functools import cached_property

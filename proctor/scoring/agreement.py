@@ -1,4 +1,4 @@
-"""How far raters agree beyond chance. docs/statistics.md gives the formulas."""
+"""How far raters agree beyond chance. docs/reference/statistics.md gives the formulas."""
 
 import math
 from collections import Counter

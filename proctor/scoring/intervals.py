@@ -1,4 +1,4 @@
-"""95% intervals for a rate and for a paired difference. docs/statistics.md gives the reasons."""
+"""95% intervals for a rate and for a paired difference. docs/reference/statistics.md gives the reasons."""
 
 import math
 

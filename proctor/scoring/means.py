@@ -1,4 +1,4 @@
-"""A metric's mean and its paired difference, with intervals over families. docs/statistics.md explains."""
+"""A metric's mean and paired difference, with intervals by family. See docs/reference/statistics.md."""
 
 import math
 

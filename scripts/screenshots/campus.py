@@ -1,4 +1,4 @@
-"""The pictures of docs/splat-scenes.md. Run `python -m scripts.screenshots.campus`."""
+"""The pictures of docs/navigation/splat-scenes.md. Run `python -m scripts.screenshots.campus`."""
 
 import tempfile
 from pathlib import Path

@@ -76,7 +76,7 @@ class Approver:
 
 @pytest.fixture
 def my_lab(scratch, monkeypatch):
-    """The package of docs/extending.md, built and installed where this test alone looks."""
+    """The package of docs/guides/extending.md, built and installed where this test alone looks."""
     follow([block for block in blocks(PAGES["extending"]) if block.file], {})
     install = [UV, "pip", "install", "--offline", "--python", sys.executable, "--target", "site", "./my-lab"]
     subprocess.run(install, check=True, timeout=600)

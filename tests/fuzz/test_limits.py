@@ -86,7 +86,7 @@ def yaml_of(tmp_path):
 
 
 def test_the_docs_state_every_limit():
-    page = (Path(__file__).parents[2] / "docs/formats.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text()
     for name, limit in vars(limits).items():
         assert not isinstance(limit, Limit) or str(limit) in page, name
 

@@ -1,4 +1,4 @@
-# OpenAI: `openai:MODEL`, with OPENAI_API_KEY. docs/models.md lists every setting.
+# OpenAI: `openai:MODEL`, with OPENAI_API_KEY. docs/navigation/models.md lists every setting.
 _target_: proctor.agents.providers.model.openai
 interface: chat
 model: null

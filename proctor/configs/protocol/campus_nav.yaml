@@ -1,5 +1,5 @@
 # Image-goal navigation in a splat scene, after Lost on Campus. Its authors have not published these choices, so
-# each is Proctor's own. docs/campus.md explains them.
+# each is Proctor's own. docs/navigation/campus.md explains them.
 _target_: proctor.eval_protocols.campus.nav.protocol.CampusNav
 
 scene: campus          # campus:SEED, or a folder from `proctor splat prepare`

@@ -1,4 +1,4 @@
-# Multiple-choice questions about a splat scene. docs/campus-questions.md explains each setting.
+# Multiple-choice questions about a splat scene. docs/navigation/campus-questions.md explains each setting.
 _target_: proctor.eval_protocols.campus.qa.protocol.CampusQuestions
 scene: campus  # or campus:SEED, or a folder that `proctor splat prepare` made
 scene_fingerprint: ""

@@ -1,4 +1,4 @@
-# 360CityArena, in its Unity project or in the embedded town. docs/cityarena.md explains every setting.
+# 360CityArena, in its Unity project or in the embedded town. docs/navigation/cityarena.md explains every setting.
 defaults:
   - /cityarena/report@_here_
   - _self_
@@ -25,7 +25,7 @@ repeat_history: false    # true sends it two or three times, as upstream does
 judge: null       # PROVIDER:MODEL, or a policy's YAML file
 judge_prompt: null
 town: {tasks_per_family: 25, width: 640, height: 360}
-unity:            # docs/unity.md has more, each added with a +
+unity:            # docs/navigation/unity.md has more, each added with a +
   host: 127.0.0.1
   port: 8765
   manage: false

@@ -1,4 +1,4 @@
-# A lab's own trials, from a CSV or xlsx file with a Prompt column. docs/own-trials.md explains it.
+# A lab's own trials, from a CSV or xlsx file with a Prompt column. docs/guides/own-trials.md explains it.
 defaults:
   - /spa_bench/table@_here_
   - /spa_bench/vocabulary@_here_  # for its failure modes; the tasks and conditions are the sheet's

@@ -1,4 +1,4 @@
-# What Spa-Bench's report shows. It is frozen with each study; docs/report.md explains the keys.
+# What Spa-Bench's report shows. It is frozen with each study; docs/reference/report.md explains the keys.
 report:
   title: Spa-Bench
   introduction: >-

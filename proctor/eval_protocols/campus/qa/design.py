@@ -1,4 +1,4 @@
-"""The sizes and margins of the questions. docs/campus-questions.md explains each."""
+"""The sizes and margins of the questions. docs/navigation/campus-questions.md explains each."""
 
 from typing import Annotated, Self
 
