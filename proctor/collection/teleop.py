@@ -30,7 +30,7 @@ _LAG_S = 0.06
 
 
 class LeaderTeleop:
-    """Joins the leader slowly, at first and whenever it has gone unheard, and otherwise copies it."""
+    """Targets that copy a leader arm. They approach it slowly at first, and after any gap in its readings."""
 
     finished = False
 
@@ -58,7 +58,7 @@ class LeaderTeleop:
 
 
 class Axes(Frozen):
-    """In the table's frame. `turn` is anticlockwise from above, and `grip` opens."""
+    """How hard each axis is pushed, in the table's frame. `turn` is anticlockwise, and `grip` opens."""
 
     x: Push = 0
     y: Push = 0
@@ -68,9 +68,10 @@ class Axes(Frozen):
 
 
 class JogTeleop:
-    """The fingers point as nearly down as they can. A push starts gently, so a tap moves a few millimetres.
+    """Targets that jog the twin's hand through space, for one episode.
 
-    It lasts one episode. `push` and `go_home` may be called from any thread.
+    The fingers point as nearly down as they can. A push starts gently, so a tap moves a few millimetres.
+    `push` and `go_home` may be called from any thread.
     """
 
     finished = False

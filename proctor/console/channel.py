@@ -32,8 +32,9 @@ class _Page:
 
 
 class Channel:
-    """The first page to connect has control. Others watch, and can only stop the arm or take control.
+    """The websocket that a session's pages share.
 
+    The first page to connect has control. Others watch, and can only stop the arm or take control.
     The callbacks run on the server's thread and must not block. `on_lost` is called whenever the page in
     control closes, is hidden, hands over or is silent for `silence_s`.
     """

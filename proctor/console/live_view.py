@@ -11,7 +11,7 @@ _JPEG_QUALITY = 75
 
 
 class LiveView:
-    """The loop only hands over a reference. Encoding happens on request, off its thread."""
+    """The newest frame of each camera. It is encoded on request, and not on the control loop's thread."""
 
     def __init__(self) -> None:
         self._frames: dict[str, Frame] = {}

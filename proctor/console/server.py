@@ -45,7 +45,7 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class AccessControl:
-    """ASGI middleware. Without a token it answers only to a loopback name."""
+    """ASGI middleware that refuses requests from other sites. Without a token it answers only to a loopback name."""
 
     app: ASGIApp
     host: str
@@ -116,6 +116,8 @@ def _cookie_name(request: HTTPConnection) -> str:
 
 @dataclass(frozen=True)
 class Address:
+    """Where a page is served."""
+
     host: str
     port: int
     """0 takes any free one."""

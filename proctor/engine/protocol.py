@@ -172,6 +172,8 @@ def open_protocol(config: StudyConfig) -> EvalProtocol:
 
 @dataclass(frozen=True)
 class ExportedTrial:
+    """A trial as pictures and text, for `proctor export`."""
+
     fields: Mapping[str, Any]
     """For the trial's line of JSON. They are a public format: add to them, but never change one."""
     pictures: Mapping[str, Picture]
@@ -180,6 +182,8 @@ class ExportedTrial:
 
 @runtime_checkable
 class Exportable(Protocol):
+    """A protocol whose trials `proctor export` can write out."""
+
     def exhibits(self, trials: Sequence[Trial]) -> Iterator[ExportedTrial]:
         """One for each trial, in order."""
 
