@@ -7,22 +7,20 @@ from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.primary import PlannedTest
 from proctor.scoring.report.conclusions import caveats, findings
-from proctor.scoring.report.contrasts import (
+from proctor.scoring.report.departures import departures_section
+from proctor.scoring.report.differences import (
+    changes_blocks,
     paired_blocks,
     planned_blocks,
     policies_blocks,
     policy_pairs_table,
 )
-from proctor.scoring.report.departures import departures_section
-from proctor.scoring.report.differences import changes_blocks, matched_blocks, policy_pairs_blocks
 from proctor.scoring.report.document import Block, Document, ReportTable, Section
-from proctor.scoring.report.failures import failures_blocks
-from proctor.scoring.report.flags import flags_blocks
-from proctor.scoring.report.matrices import matrices_blocks
+from proctor.scoring.report.failures import failures_blocks, flags_blocks
 from proctor.scoring.report.metrics import metrics_blocks, tasks_blocks
 from proctor.scoring.report.provenance import provenance_section
 from proctor.scoring.report.raters import raters_section, unsettled_caveat
-from proctor.scoring.report.rates import consistency_blocks, rates_blocks
+from proctor.scoring.report.rates import consistency_blocks, matrices_blocks, rates_blocks
 from proctor.scoring.report.routes import routes_blocks
 from proctor.scoring.report.spend import spend_section
 from proctor.scoring.report.wording import listed
@@ -74,10 +72,6 @@ def _blocks(analysis: Analysis, section: spec.SectionSpec) -> list[Block]:
     match section:
         case spec.RatesSection():
             return rates_blocks(analysis, section)
-        case spec.PairedSection() if section.metrics != (SUCCESS.id,):
-            return matched_blocks(analysis, section)
-        case spec.PoliciesSection() if section.metrics != (SUCCESS.id,):
-            return policy_pairs_blocks(analysis, section)
         case spec.PairedSection():
             return paired_blocks(analysis, section)
         case spec.PoliciesSection():

@@ -9,7 +9,7 @@ from proctor.scoring.analysis import Analysis
 from proctor.scoring.intervals import ALPHA
 from proctor.scoring.policy_results import PolicyResults, StudySource
 from proctor.scoring.primary import PlannedTest, has_a_worst, planned_tests
-from proctor.scoring.report.contrasts import label_of, primary_outcome
+from proctor.scoring.report.differences import label_of, primary_outcome
 from proctor.scoring.report.document import Conclusion, Evidence
 from proctor.scoring.report.spend import unparseable_caveat
 from proctor.scoring.report.wording import gap, listed, listed_with, p_value, signed

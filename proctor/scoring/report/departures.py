@@ -9,7 +9,7 @@ from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import PolicyResults, StudySource, TrialResult
 from proctor.scoring.primary import has_a_worst, planned_tests
-from proctor.scoring.report.contrasts import planned_blocks
+from proctor.scoring.report.differences import planned_blocks
 from proctor.scoring.report.document import Block, Evidence, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.rates import rates_blocks
 from proctor.scoring.report.wording import listed

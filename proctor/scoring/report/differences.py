@@ -1,12 +1,18 @@
-"""Paired differences in any metric: between conditions, policies, or two metrics of an attempt."""
+"""Tables and figures of paired differences: between conditions, policies, or two metrics of an attempt.
+
+A section about success alone also shows the counts behind each rate, and the 2x2 table of outcomes.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from proctor.scoring.analysis import Analysis, Contrast
+from proctor.core.utils.words import counted
+from proctor.scoring.analysis import Analysis, Contrast, success_rate
+from proctor.scoring.policy_results import PolicyResults
+from proctor.scoring.primary import PlannedTest
 from proctor.scoring.report.document import (
     Block,
     Evidence,
@@ -18,118 +24,284 @@ from proctor.scoring.report.document import (
 )
 from proctor.scoring.report.rates import task_rows
 from proctor.scoring.report.wording import (
+    BLANK,
+    METHOD_NOTE,
     METRIC_METHOD_NOTE,
+    NO_INTERVAL,
     NO_INTERVAL_NOTE,
     UNCORRECTED_NOTE,
     column_title,
-    difference_cell,
     figure_of,
     listed_with,
     p_value,
+    rate_cell,
+    signed,
 )
-from proctor.study.measures import Metric
-from proctor.study.report_spec import ALL_TASKS, ChangesSection, PairedSection, PoliciesSection
+from proctor.study.measures import SUCCESS
+from proctor.study.report_spec import (
+    ALL_TASKS,
+    ChangesSection,
+    Comparison,
+    PairedSection,
+    PoliciesSection,
+    Primary,
+    ReportSpec,
+)
 
-_MOST_UNFOLDED_ROWS = 30
+_QUADRANTS = {
+    (True, True): "Both",
+    (True, False): "{0} only",
+    (False, True): "{1} only",
+    (False, False): "Neither",
+}
+_METHOD_MARKS = {"stratified_bootstrap": "b", "adjusted_family_t": "t"}
+_POLICY_SIDES = ("First", "Second")
+_MOST_UNFOLDED_ROWS, _MOST_UNFOLDED_POLICY_PAIRS = 30, 3
 
 
 @dataclass(frozen=True)
-class _Line:
-    """A difference, with its place in a table and in the figure."""
+class _DifferenceRow:
+    """One difference, with its position in a table and in the section's figure."""
 
     contrast: Contrast
-    table: tuple[str, str, str]
-    """Its caption, and the names of the two sides."""
+    evidence: Evidence
     heading: str
     label: str
-    panel: str
-    row: str
-    """Empty for a line that the figure leaves out."""
-    series: int
-    metrics: tuple[Metric, ...]
+    total: bool = False
+    panel: str = ""
+    figure_row: str = ""
+    """Empty for a difference that the figure leaves out."""
+    series: int = -1
+    sides: Sequence[str] = ()
+    """The names of the two things compared, where they are more exact than the table's."""
 
 
-def matched_blocks(analysis: Analysis, section: PairedSection) -> list[Block]:
-    lines, titles = [], analysis.spec.condition_titles
-    comparisons = [c for c in analysis.spec.comparisons if c.id in section.comparisons]
-    for comparison, metric in product(comparisons, map(analysis.spec.metric, section.metrics)):
-        table = (comparison.title, titles[comparison.first], titles[comparison.second])
-        tasks = task_rows(analysis, analysis.tasks_with(comparison.first)) if section.by_task else {}
-        scopes = {task: f" · {title}" for task, title in tasks.items() if len(tasks) > 1} | {ALL_TASKS: ""}
-        for (series, entrant), (task, suffix) in product(enumerate(analysis.entrants), scopes.items()):
-            if contrast := analysis.within(entrant, comparison, task, metric):
-                name, row = column_title(metric), "" if suffix else comparison.title
-                label = entrant.name + suffix
-                lines.append(_Line(contrast, table, name, label, name, row, series, listed_with(metric)))
-    return _blocks(analysis, section.id, lines)
+@dataclass(frozen=True)
+class _DifferenceTable:
+    caption: str
+    sides: Sequence[str]
+    rows: Sequence[_DifferenceRow]
 
 
-def policy_pairs_blocks(analysis: Analysis, section: PoliciesSection) -> list[Block]:
-    lines = []
-    table = (f"Policy against policy: {analysis.conditions.get(section.condition)}", "First", "Second")
+def paired_blocks(analysis: Analysis, section: PairedSection) -> list[Block]:
+    """Each policy's difference between two conditions, over matched trials."""
+    tables = [
+        _DifferenceTable(
+            comparison.title,
+            [analysis.spec.condition_titles[side] for side in (comparison.first, comparison.second)],
+            list(_paired_rows(analysis, section, comparison)),
+        )
+        for comparison in analysis.spec.comparisons
+        if comparison.id in section.comparisons
+    ]
+    return _blocks(analysis, section.id, tables, success_only=_success_only(section))
+
+
+def policies_blocks(analysis: Analysis, section: PoliciesSection) -> list[Block]:
+    """The difference between each pair of policies: in success by task, or else in each metric."""
+    title = analysis.conditions.get(section.condition)
+    if _success_only(section):
+        tasks = task_rows(analysis, analysis.tasks_with(section.condition))
+        scopes = [(label, section.condition, task) for task, label in tasks.items()]
+        return policy_pairs_table(analysis, section.id, f"Policy against policy on {title} trials", scopes)
+    rows, caption = [], f"Policy against policy: {title}"
     for metric, (first, second) in product(map(analysis.spec.metric, section.metrics), analysis.rivals):
         if contrast := analysis.between(first, second, section.condition, metric=metric):
             name, label = column_title(metric), f"{first.name} minus {second.name}"
-            lines.append(_Line(contrast, table, name, label, name, label, -1, listed_with(metric)))
-    return _blocks(analysis, section.id, lines)
+            evidence = _evidence(contrast, label, caption, name)
+            rows.append(_DifferenceRow(contrast, evidence, name, label, panel=name, figure_row=label))
+    return _blocks(analysis, section.id, [_DifferenceTable(caption, _POLICY_SIDES, rows)])
+
+
+def policy_pairs_table(
+    analysis: Analysis, name: str, caption: str, scopes: Sequence[tuple[str, str, str]]
+) -> list[Block]:
+    """The difference in success between each pair of policies. A scope is a label, a condition and a task."""
+    rows, by_task = [], any(task != ALL_TASKS for *_, task in scopes)
+    for (first, second), (label, condition, task) in product(analysis.rivals, scopes):
+        if contrast := analysis.between(first, second, condition, task):
+            heading, total = f"{first.name} minus {second.name}", by_task and task == ALL_TASKS
+            evidence, sides = _evidence(contrast, heading, label), (first.name, second.name)
+            rows.append(_DifferenceRow(contrast, evidence, heading, label, total, sides=sides))
+    table = _table(name, _DifferenceTable(caption, _POLICY_SIDES, rows), success_only=True)
+    folded = not name or len(analysis.rivals) > _MOST_UNFOLDED_POLICY_PAIRS
+    return [replace(table, folded=folded)] if rows else []
 
 
 def changes_blocks(analysis: Analysis, section: ChangesSection) -> list[Block]:
-    lines = []
-    conditions = {
-        name: analysis.conditions[name] for name in section.conditions if name in analysis.conditions
-    }
-    for change, (condition, title) in product(section.changes, conditions.items()):
-        metrics = (analysis.spec.metric(change.first), analysis.spec.metric(change.second))
-        table = (change.title, column_title(metrics[0]), column_title(metrics[1]))
-        for series, entrant in enumerate(analysis.entrants):
+    """Each policy's difference between two metrics of the same attempts."""
+    tables, conditions = [], [name for name in section.conditions if name in analysis.conditions]
+    for change in section.changes:
+        rows, metrics = [], (analysis.spec.metric(change.first), analysis.spec.metric(change.second))
+        for condition, (series, entrant) in product(conditions, enumerate(analysis.entrants)):
             if contrast := analysis.change(entrant, change, condition):
-                lines.append(
-                    _Line(contrast, table, title, entrant.name, change.title, title, series, metrics)
+                name, title = entrant.name, analysis.conditions[condition]
+                evidence = replace(_evidence(contrast, name, change.title, title), metrics=metrics)
+                rows.append(
+                    _DifferenceRow(contrast, evidence, title, name, False, change.title, title, series)
                 )
-    return _blocks(analysis, section.id, lines)
+        tables.append(_DifferenceTable(change.title, [column_title(metric) for metric in metrics], rows))
+    return _blocks(analysis, section.id, tables)
 
 
-def _blocks(analysis: Analysis, name: str, lines: Sequence[_Line]) -> list[Block]:
-    if not lines:
+def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Block]:
+    """The planned differences, each with its corrected p-value and its conclusion."""
+    if not tests or analysis.spec.primary is None:
         return []
-    panels, tables = defaultdict(list), defaultdict(list)
-    for line in lines:
-        tables[line.table].append(line)
-        if line.row:
-            found = line.contrast.difference
-            point = Point(line.row, line.series, found.value, found.low, found.high, _evidence(line))
-            panels[line.panel, line.contrast.metric].append(point)
-    figure = IntervalFigure(
-        name,
-        "Paired differences, in each metric's unit or in percentage points, with 95% intervals.",
-        [(title, points) for (title, _), points in panels.items()],
-        {line.row: False for line in lines if line.row},
-        [entrant.name for entrant in analysis.entrants],
-        differences=True,
-        metrics=[metric for _, metric in panels],
-    )
-    names = [f"{name}_{number + 1}" for number in range(len(tables))] if len(tables) > 1 else [name]
-    return [figure, *map(_table, names, tables.values())]
+    rows, points, metric = [], [], tests[0].contrast.metric
+    of_success = metric.id == SUCCESS.id
+    for test in tests:
+        found, label = test.contrast.difference, label_of(test)
+        if isinstance(test.against, PolicyResults):
+            heading, short = primary_outcome(analysis.spec, analysis.spec.primary), label
+        else:
+            heading, short = test.against.title, test.entrant.name
+        row = _DifferenceRow(test.contrast, _evidence(test.contrast, label), heading, short, figure_row=label)
+        adjusted = BLANK if test.p_adjusted is None else TableCell(p_value(test.p_adjusted))
+        verdict = BLANK.text if test.p_adjusted is None else "Differ" if test.established else "Cannot tell"
+        size = TableCell(str(found.pairs), (f"in {counted(found.families, 'family', 'families')}",))
+        cells = [_difference_cell(row), size, TableCell(p_value(found.p)), adjusted, TableCell(verdict)]
+        rows.append(TableRow([TableCell(row.label), *cells], heading=row.heading))
+        points.append(_point(row))
+    caption = "The planned differences, with 95% intervals that are not corrected for their number."
+    header = ["", "Difference", "Pairs", "p", "Holm p", "Conclusion"]
+    title = "Planned tests" if of_success else f"Planned tests of {metric.title}"
+    labels = {point.row: False for point in points}
+    return [
+        IntervalFigure("planned_tests", caption, [("", points)], labels, [], True, listed_with(metric)),
+        ReportTable("planned_tests", title, header, rows, METHOD_NOTE if of_success else METRIC_METHOD_NOTE),
+    ]
 
 
-def _table(name: str, lines: Sequence[_Line]) -> ReportTable:
-    caption, *sides = lines[0].table
-    notes = [METRIC_METHOD_NOTE, UNCORRECTED_NOTE]
-    if any(math.isinf(line.contrast.difference.low) for line in lines):
+def primary_outcome(spec: ReportSpec, primary: Primary) -> str:
+    condition = spec.condition_titles[primary.condition]
+    if primary.metric == SUCCESS.id and spec.attempts == "rollouts":
+        return f"{condition} success"
+    return f"{spec.metric(primary.metric).title} ({condition})"
+
+
+def label_of(test: PlannedTest) -> str:
+    if isinstance(test.against, PolicyResults):
+        return f"{test.entrant.name} minus {test.against.name}"
+    return f"{test.entrant.name}: {test.against.title}"
+
+
+def _success_only(section: PairedSection | PoliciesSection) -> bool:
+    return section.metrics == (SUCCESS.id,)
+
+
+def _paired_rows(
+    analysis: Analysis, section: PairedSection, comparison: Comparison
+) -> Iterator[_DifferenceRow]:
+    """The figure has a panel per comparison for success alone, and otherwise a panel per metric."""
+    tasks = task_rows(analysis, analysis.tasks_with(comparison.first))
+    if not section.by_task and len(tasks) > 1:
+        tasks = {ALL_TASKS: tasks[ALL_TASKS]}
+    by_task, title = len(tasks) > 1, comparison.title
+    for metric, (series, entrant), (task, task_title) in product(
+        map(analysis.spec.metric, section.metrics), enumerate(analysis.entrants), tasks.items()
+    ):
+        if not (contrast := analysis.within(entrant, comparison, task, metric)):
+            continue
+        if _success_only(section):
+            heading, label = (entrant.name, task_title) if by_task else ("", entrant.name)
+            evidence = _evidence(contrast, entrant.name, title, task_title)
+            total = by_task and task == ALL_TASKS
+            yield _DifferenceRow(contrast, evidence, heading, label, total, title, task_title, series)
+        else:
+            name, is_one_task = column_title(metric), by_task and task != ALL_TASKS
+            label, figure_row = (
+                (f"{entrant.name} · {task_title}", "") if is_one_task else (entrant.name, title)
+            )
+            evidence = _evidence(contrast, label, title, name)
+            yield _DifferenceRow(contrast, evidence, name, label, False, name, figure_row, series)
+
+
+def _evidence(contrast: Contrast, *subject: str) -> Evidence:
+    return Evidence(" · ".join(subject), contrast.pairs, listed_with(contrast.metric))
+
+
+def _blocks(
+    analysis: Analysis, name: str, tables: Sequence[_DifferenceTable], *, success_only: bool = False
+) -> list[Block]:
+    """A figure of the differences, then each table that has any."""
+    if not (rows := [row for table in tables for row in table.rows]):
+        return []
+    # The number is part of a LaTeX file's name. A table of success keeps its number when others are empty.
+    numbered = [table for table in tables if table.rows or success_only]
+    return [
+        _figure(analysis, name, [row for row in rows if row.figure_row], success_only=success_only),
+        *(
+            _table(f"{name}_{number}" if len(numbered) > 1 else name, table, success_only=success_only)
+            for number, table in enumerate(numbered, start=1)
+            if table.rows
+        ),
+    ]
+
+
+def _figure(
+    analysis: Analysis, name: str, rows: Sequence[_DifferenceRow], *, success_only: bool
+) -> IntervalFigure:
+    points = defaultdict(list)
+    for row in rows:
+        points[row.panel, row.contrast.metric].append(_point(row))
+    if success_only:
+        caption, metrics = "Paired differences in success, with 95% intervals.", []
+        labels = dict.fromkeys(analysis.tasks.values(), False) | {analysis.totals[ALL_TASKS]: True}
+    else:
+        caption = "Paired differences, in each metric's unit or in percentage points, with 95% intervals."
+        labels, metrics = {row.figure_row: False for row in rows}, [metric for _, metric in points]
+    panels = [(title, found) for (title, _), found in points.items()]
+    policies = [entrant.name for entrant in analysis.entrants]
+    return IntervalFigure(name, caption, panels, labels, policies, differences=True, metrics=metrics)
+
+
+def _point(row: _DifferenceRow) -> Point:
+    found = row.contrast.difference
+    return Point(row.figure_row, row.series, found.value, found.low, found.high, row.evidence)
+
+
+def _table(name: str, table: _DifferenceTable, *, success_only: bool) -> ReportTable:
+    notes = [METHOD_NOTE if success_only else METRIC_METHOD_NOTE, UNCORRECTED_NOTE]
+    if any(math.isinf(row.contrast.difference.low) for row in table.rows):
         notes.append(NO_INTERVAL_NOTE)
-    rows = [TableRow(list(_cells(line)), heading=line.heading) for line in lines]
-    header = ["", *sides, "Difference", "Pairs", "Families", "p"]
-    return ReportTable(name, caption, header, rows, " ".join(notes), folded=len(rows) > _MOST_UNFOLDED_ROWS)
+    counts = [title.format(*table.sides) for title in _QUADRANTS.values()] if success_only else ["Pairs"]
+    header = ["", *table.sides, "Difference", *counts, "Families", "p"]
+    rows = [
+        TableRow(_cells(row, row.sides or table.sides, success_only=success_only), row.total, row.heading)
+        for row in table.rows
+    ]
+    folded = not success_only and len(rows) > _MOST_UNFOLDED_ROWS
+    return ReportTable(name, table.caption, header, rows, " ".join(notes), folded=folded)
 
 
-def _cells(line: _Line) -> Iterable[TableCell]:
-    contrast, evidence, found = line.contrast, _evidence(line), line.contrast.difference
-    yield TableCell(line.label)
-    yield from (TableCell(figure_of(side, contrast.metric), evidence=evidence) for side in contrast.sides)
-    yield replace(difference_cell(contrast), evidence=evidence)
-    yield from map(TableCell, (f"{found.pairs:,}", f"{found.families:,}", p_value(found.p)))
+def _cells(row: _DifferenceRow, sides: Sequence[str], *, success_only: bool) -> list[TableCell]:
+    """Each side's mean over the same pairs, their difference, the numbers of pairs and the test."""
+    contrast, found, subject = row.contrast, row.contrast.difference, row.evidence.title
+    if success_only:
+        rates = (success_rate((pair[side],) for pair in contrast.pairs) for side in (0, 1))
+        means = [rate_cell(rate, subject, name) for rate, name in zip(rates, sides, strict=True)]
+        counts = list(_quadrant_cells(row, sides))
+    else:
+        means = [
+            TableCell(figure_of(mean, contrast.metric), evidence=row.evidence) for mean in contrast.sides
+        ]
+        counts = [TableCell(f"{found.pairs:,}")]
+    test = map(TableCell, (f"{found.families:,}", p_value(found.p)))
+    return [TableCell(row.label), *means, _difference_cell(row), *counts, *test]
 
 
-def _evidence(line: _Line) -> Evidence:
-    return Evidence(" · ".join((line.label, line.table[0], line.heading)), line.contrast.pairs, line.metrics)
+def _quadrant_cells(row: _DifferenceRow, sides: Sequence[str]) -> Iterator[TableCell]:
+    for quadrant, title in _QUADRANTS.items():
+        pairs = tuple(pair for pair in row.contrast.pairs if (pair[0].success, pair[1].success) == quadrant)
+        evidence = Evidence(f"{row.evidence.title} · {title.format(*sides)} succeeded", pairs)
+        yield TableCell(f"{len(pairs):,}", evidence=evidence if pairs else None)
+
+
+def _difference_cell(row: _DifferenceRow) -> TableCell:
+    found, metric = row.contrast.difference, row.contrast.metric
+    interval = NO_INTERVAL
+    if math.isfinite(found.low):
+        mark = _METHOD_MARKS.get(found.method, "\N{GREEK SMALL LETTER BETA}")
+        interval = f"{signed(found.low, metric)} to {signed(found.high, metric)} [{mark}]"
+    return TableCell(signed(found.value, metric), (interval,), row.evidence)

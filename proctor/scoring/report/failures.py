@@ -1,16 +1,21 @@
-"""The section on the mix of failure modes."""
+"""Sections that count what went wrong: attempts by failure mode, and by flag."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import TrialResult
 from proctor.scoring.report.document import Block, Evidence, ReportTable, ShareFigure, TableCell, TableRow
 from proctor.scoring.report.rates import task_rows
-from proctor.scoring.report.wording import percent
-from proctor.study.report_spec import ALL_TASKS, FailuresSection
+from proctor.scoring.report.wording import count_cell, percent
+from proctor.study.measures import Flag
+from proctor.study.report_spec import ALL_TASKS, FailuresSection, FlagsSection
 
 type _Line = tuple[str, str, bool, Sequence[TrialResult]]
 """A policy, a label, whether it is a total, and the outcomes to look through."""
+
+
+_MOST_UNFOLDED_ROWS = 20
 
 
 def failures_blocks(analysis: Analysis, section: FailuresSection) -> list[Block]:
@@ -34,6 +39,33 @@ def failures_blocks(analysis: Analysis, section: FailuresSection) -> list[Block]
         analysis, f"{section.id}_by_condition", "Failure modes by condition", by_condition, folded=bool(main)
     )
     return [main, main.table, *([rest.table] if rest else [])] if main else [rest, rest.table] if rest else []
+
+
+def flags_blocks(analysis: Analysis, section: FlagsSection) -> list[Block]:
+    if not any(entrant.attempts for entrant in analysis.entrants):
+        return []
+    counts, unused = [], []
+    carried: dict[TrialResult, list[str]] = defaultdict(list)
+    for flag in section.flags:
+        found = {e.name: [o for o in e.attempts if _has_flag(o, flag)] for e in analysis.entrants}
+        if any(found.values()):
+            cells = [count_cell(outcomes, policy, flag.title) for policy, outcomes in found.items()]
+            counts.append(TableRow([TableCell(flag.title, (flag.meaning,)), *cells]))
+        else:
+            unused.append(flag.title)
+        for outcome in (outcome for outcomes in found.values() for outcome in outcomes):
+            carried[outcome].append(flag.title)
+    note = f"No attempt carries: {'; '.join(unused)}." if unused else ""
+    if not counts:
+        return [note]
+    rows = [
+        _flagged_row(analysis, o, carried[o]) for e in analysis.entrants for o in e.attempts if o in carried
+    ]
+    policies, header = [e.name for e in analysis.entrants], ["Trial", "Task", "Result", "Flags"]
+    return [
+        ReportTable(section.id, "Attempts with each flag", ["Flag", *policies], counts, note),
+        ReportTable("", "Flagged attempts", header, rows, labels=4, folded=len(rows) > _MOST_UNFOLDED_ROWS),
+    ]
 
 
 def _mix(
@@ -72,3 +104,15 @@ def _mix(
 
 def _evidence(outcomes: Sequence[TrialResult], *subject: str) -> Evidence:
     return Evidence(" · ".join(subject), tuple((outcome,) for outcome in outcomes))
+
+
+def _has_flag(outcome: TrialResult, flag: Flag) -> bool:
+    verdict = outcome.attempt.verdict
+    return bool((verdict and flag.id in verdict.flags) or outcome.stored(flag.id))
+
+
+def _flagged_row(analysis: Analysis, outcome: TrialResult, titles: list[str]) -> TableRow:
+    trial = outcome.trial
+    link = TableCell(trial.id, evidence=Evidence(f"{outcome.policy} · {trial.id}", ((outcome,),)))
+    words = (analysis.tasks[trial.task], outcome.result, "; ".join(titles))
+    return TableRow([link, *map(TableCell, words)], heading=outcome.policy)

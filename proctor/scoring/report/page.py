@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from proctor.scoring.analysis import Analysis, Group
 from proctor.scoring.policy_results import TrialResult
-from proctor.scoring.report.document import Document, Evidence
+from proctor.scoring.report.document import Document, Evidence, MatrixFigure, ReportTable
 from proctor.scoring.report.figures import shade
 from proctor.scoring.report.replays import FOLDER, Replays
 from proctor.scoring.report.wording import in_percent, judge_name
@@ -139,5 +139,8 @@ def render_page(
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {"browser": browser, "drawings": drawings, "shade": shade}
-    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.tests |= {
+        "table": lambda block: isinstance(block, ReportTable),
+        "matrix": lambda block: isinstance(block, MatrixFigure),
+    }
     return environment.get_template("page.html").render(document=document, replays=replays)

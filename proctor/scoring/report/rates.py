@@ -1,15 +1,30 @@
-"""Sections of success rates."""
+"""Sections of success rates: by condition, by task, by family, and by cell of a concept matrix."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from proctor.scoring.analysis import Analysis, Rate
-from proctor.scoring.report.document import Block, IntervalFigure, Point, ReportTable, TableCell, TableRow
+from proctor.scoring.analysis import Analysis, Group, Rate, success_rate
+from proctor.scoring.policy_results import PolicyResults
+from proctor.scoring.report.document import (
+    Block,
+    Evidence,
+    IntervalFigure,
+    MatrixFigure,
+    Point,
+    ReportTable,
+    TableCell,
+    TableRow,
+)
 from proctor.scoring.report.wording import RATE_NOTE, rate_cell
-from proctor.study.report_spec import ALL_TASKS, ConsistencySection, RatesSection
+from proctor.study.matrix import Matrix
+from proctor.study.report_spec import ALL_TASKS, ConsistencySection, MatricesSection, RatesSection
 
 type _Rates = Mapping[tuple[str, str], Sequence[Rate | None]]
 """Each policy's rate, by a row's heading and label."""
+
+
+_NO_TRIALS = {"not_applicable": "n/a", "absent": "absent"}
 
 
 def rates_blocks(analysis: Analysis, section: RatesSection) -> list[Block]:
@@ -53,6 +68,25 @@ def task_rows(analysis: Analysis, tasks: Sequence[str], total: str = ALL_TASKS) 
     return inside | summed | {task: analysis.tasks[task] for task in tasks if task not in inside}
 
 
+def matrices_blocks(analysis: Analysis, section: MatricesSection) -> list[Block]:
+    # Studies planned with different objects have different matrices for the same task.
+    panels: dict[Matrix, list[ReportTable]] = defaultdict(list)
+    for entrant in analysis.entrants:
+        for matrix in entrant.source.snapshot.manifest.report.matrices:
+            if panel := _matrix_panel(analysis, entrant, matrix, section):
+                panels[matrix].append(panel)
+    ordered = sorted(panels, key=lambda matrix: list(analysis.tasks).index(matrix.task))
+    stems = [re.sub(r"[^a-z0-9]+", "_", f"{section.id}_{matrix.task.lower()}")[:100] for matrix in ordered]
+    return [
+        MatrixFigure(
+            stem if stems.count(stem) == 1 else f"{stem}_{number}",
+            analysis.tasks[matrix.task],
+            panels[matrix],
+        )
+        for number, (stem, matrix) in enumerate(zip(stems, ordered, strict=True), start=1)
+    ]
+
+
 def _blocks(
     analysis: Analysis,
     section: RatesSection | ConsistencySection,
@@ -78,3 +112,33 @@ def _blocks(
         if rows
         else []
     )
+
+
+def _matrix_panel(
+    analysis: Analysis, entrant: PolicyResults, matrix: Matrix, section: MatricesSection
+) -> ReportTable | None:
+    by_cell: dict[str, list[Group]] = defaultdict(list)
+    for condition in section.conditions:
+        for outcome in analysis.outcomes(entrant, condition, matrix.task):
+            by_cell[outcome.trial.tags.get("cell", "")].append((outcome,))
+    if not any(cell.id in by_cell for cell in matrix.cells):
+        return None
+    titles = {cell.row: cell.row_title or cell.row for cell in matrix.cells}
+    drawn = {}
+    for cell in matrix.cells:
+        if rate := success_rate(by_cell[cell.id]):
+            subject = f"{entrant.name} · {titles[cell.row]} · {cell.column} ({cell.status})"
+            evidence = Evidence(subject, rate.groups)
+            drawn[cell.row, cell.column] = TableCell(
+                f"{rate.k}/{rate.n}", (), evidence, rate.value, cell.status
+            )
+        else:
+            drawn[cell.row, cell.column] = TableCell(
+                _NO_TRIALS.get(cell.status, "\N{EN DASH}"), status=cell.status
+            )
+    columns = list(dict.fromkeys(cell.column for cell in matrix.cells))
+    rows = [
+        TableRow([TableCell(title), *(drawn.get((row, column), TableCell()) for column in columns)])
+        for row, title in titles.items()
+    ]
+    return ReportTable("", entrant.name, ["", *columns], rows)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from decimal import ROUND_HALF_EVEN, Decimal
 
-from proctor.scoring.analysis import Contrast, Mean, Rate
+from proctor.scoring.analysis import Mean, Rate
 from proctor.scoring.means import FEWEST_UNBOUNDED_FAMILIES
 from proctor.scoring.policy_results import TrialResult
 from proctor.scoring.report.document import Evidence, TableCell
@@ -20,7 +20,6 @@ METHOD_NOTE = (
     "[t] adjusted family-level t. p is from the exact family-level sign-flip test."
 )
 UNCORRECTED_NOTE = "Descriptive: p is not corrected for the number of comparisons."
-DESCRIPTIVE_NOTE = f"{METHOD_NOTE} {UNCORRECTED_NOTE}"
 NO_INTERVAL = "no interval"
 NO_INTERVAL_NOTE = (
     f"A metric without limits gets an interval from {FEWEST_UNBOUNDED_FAMILIES} independent cases on, "
@@ -31,7 +30,6 @@ METRIC_METHOD_NOTE = (
     "task-stratified paired bootstrap, [t] adjusted family-level t, "
     "[\N{GREEK SMALL LETTER BETA}] family-level beta interval. p is from the family-level sign-flip test."
 )
-_METHOD_MARKS = {"stratified_bootstrap": "b", "adjusted_family_t": "t"}
 _ARROWS = {
     "higher": "\N{NO-BREAK SPACE}\N{UPWARDS ARROW}",
     "lower": "\N{NO-BREAK SPACE}\N{DOWNWARDS ARROW}",
@@ -132,15 +130,3 @@ def mean_evidence(mean: Mean, *subject: str) -> Evidence:
 def listed_with(metric: Metric) -> tuple[Metric, ...]:
     """Every list of attempts shows success already."""
     return () if metric.id == SUCCESS.id else (metric,)
-
-
-def difference_cell(contrast: Contrast | None, *subject: str) -> TableCell:
-    if contrast is None:
-        return BLANK
-    found, metric = contrast.difference, contrast.metric
-    interval = NO_INTERVAL
-    if math.isfinite(found.low):
-        mark = _METHOD_MARKS.get(found.method, "\N{GREEK SMALL LETTER BETA}")
-        interval = f"{signed(found.low, metric)} to {signed(found.high, metric)} [{mark}]"
-    evidence = Evidence(" · ".join(subject), contrast.pairs, listed_with(metric))
-    return TableCell(signed(found.value, metric), (interval,), evidence)
