@@ -1,36 +1,37 @@
 """`proctor dataset`, but for `audit`. No function changes its input, and `out` appears whole or not at all.
 
 Each dataset is the folder of a LeRobot v3.0 dataset, or of a study, which stands for its episodes.
-`on_progress` is told the episodes done and their total.
+`on_progress` is given a `Progress` after each episode or, if it takes two arguments, `done` and `total`.
 """
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
+from proctor.core.progress import OnCounts, OnProgress, Progress, as_on_progress
 from proctor.datasets.tools import selection
 from proctor.datasets.tools.exporting import export
 from proctor.datasets.tools.importing import import_files
 from proctor.datasets.tools.merge import merge
-from proctor.datasets.tools.output import Progress, Written
+from proctor.datasets.tools.output import Written
 from proctor.datasets.tools.relabel import relabel
 from proctor.datasets.tools.source import Dataset
 from proctor.datasets.tools.trim import trim
 from proctor.datasets.tools.verify import Verification, verify
 
 
-def _silent(done: int, total: int) -> None:
+def _silent(progress: Progress) -> None:
     """The default for `on_progress`."""
 
 
 def verify_dataset(
-    dataset: str | Path, *, decode: bool = False, on_progress: Progress = _silent
+    dataset: str | Path, *, decode: bool = False, on_progress: OnProgress | OnCounts = _silent
 ) -> Verification:
     """Check files, counts, counters, video against rows, timing and statistics, and name each bad episode.
 
     Training should not start while there are `errors`. `decode` also decodes every frame, which is slow.
     """
-    return verify(Dataset.open(Path(dataset)), decode, on_progress)
+    return verify(Dataset.open(Path(dataset)), decode, as_on_progress(on_progress))
 
 
 def trim_dataset(
@@ -39,20 +40,20 @@ def trim_dataset(
     *,
     threshold: float | None = None,
     keep: int = 5,
-    on_progress: Progress = _silent,
+    on_progress: OnProgress | OnCounts = _silent,
 ) -> Written:
     """Write a copy in which each episode starts `keep` frames before it first moves. Nothing is re-encoded.
 
     It moves once some joint's action stays at least `threshold` (2.0 by default) from its start for 5 frames.
     """
-    return trim(Dataset.open(Path(dataset)), Path(out), threshold, keep, on_progress)
+    return trim(Dataset.open(Path(dataset)), Path(out), threshold, keep, as_on_progress(on_progress))
 
 
 def relabel_dataset(
-    dataset: str | Path, out: str | Path, *, sheet: str | Path, on_progress: Progress = _silent
+    dataset: str | Path, out: str | Path, *, sheet: str | Path, on_progress: OnProgress | OnCounts = _silent
 ) -> Written:
     """Write a copy with a sheet's `new_instruction` for each `episode` or `old_instruction` that it names."""
-    return relabel(Dataset.open(Path(dataset)), Path(out), Path(sheet), on_progress)
+    return relabel(Dataset.open(Path(dataset)), Path(out), Path(sheet), as_on_progress(on_progress))
 
 
 def merge_datasets(
@@ -65,7 +66,7 @@ def merge_datasets(
     successes: bool = False,
     policies: Sequence[str] = (),
     units: Sequence[str] = (),
-    on_progress: Progress = _silent,
+    on_progress: OnProgress | OnCounts = _silent,
 ) -> Written:
     """Write one dataset from several of the same rig, packed into few files. Nothing is re-encoded.
 
@@ -89,14 +90,18 @@ def merge_datasets(
         if dataset.study:
             chosen &= selection.by_result(dataset, successes, policies)
         sources.append((dataset, chosen))
-    return merge(sources, Path(out), cameras, units, on_progress)
+    return merge(sources, Path(out), cameras, units, as_on_progress(on_progress))
 
 
 def export_hdf5(
-    dataset: str | Path, out: str | Path, *, compress: bool = False, on_progress: Progress = _silent
+    dataset: str | Path,
+    out: str | Path,
+    *,
+    compress: bool = False,
+    on_progress: OnProgress | OnCounts = _silent,
 ) -> Written:
     """Write `episode_N.hdf5` files in the ALOHA/ACT layout. `compress` stores JPEGs, as Mobile ALOHA does."""
-    return export(Dataset.open(Path(dataset)), Path(out), compress, on_progress)
+    return export(Dataset.open(Path(dataset)), Path(out), compress, as_on_progress(on_progress))
 
 
 def import_hdf5(
@@ -105,10 +110,10 @@ def import_hdf5(
     *,
     fps: int | None = None,
     instruction: str | None = None,
-    on_progress: Progress = _silent,
+    on_progress: OnProgress | OnCounts = _silent,
 ) -> Written:
     """Write a dataset from a folder of ALOHA/ACT files, or from one.
 
     `fps` and `instruction` are needed for files that do not state them, as ALOHA's own do not.
     """
-    return import_files(Path(source), Path(out), fps, instruction, on_progress)
+    return import_files(Path(source), Path(out), fps, instruction, as_on_progress(on_progress))

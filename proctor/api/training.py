@@ -12,7 +12,7 @@ from proctor.api.auditing import audit_dataset
 from proctor.api.dataset_tools import verify_dataset
 from proctor.api.wandb_runs import wandb_run
 from proctor.core.errors import ProctorError
-from proctor.core.progress import Progress
+from proctor.core.progress import OnProgress, Progress
 from proctor.core.utils.extras import require
 from proctor.core.utils.nested import differences, listed
 from proctor.core.utils.words import counted
@@ -31,8 +31,6 @@ _AUDITS = {
     "unrelated": "nothing proved, since no prompt was read as a Spa-Bench task",
 }
 _LINES_OF_LOSS = 10
-
-type _Show = Callable[[Progress], None]
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def train(
     study: str | Path | None = None,
     limit: int | None = None,
     wandb: str | None = None,
-    on_progress: _Show = lambda progress: None,
+    on_progress: OnProgress = lambda progress: None,
 ) -> Trained:
     """Verify and audit a LeRobot v3.0 dataset, then train a policy on it, or resume doing so.
 
@@ -115,7 +113,7 @@ def _job(
     )
 
 
-def _checked(root: Path, study: str | Path | None, recipe: Recipe, show: _Show) -> str:
+def _checked(root: Path, study: str | Path | None, recipe: Recipe, on_progress: OnProgress) -> str:
     """Refuses a damaged dataset, and one that gives Spa-Bench's answers away. Returns the audit's finding."""
     verification = verify_dataset(root)
     if verification.errors:
@@ -132,9 +130,9 @@ def _checked(root: Path, study: str | Path | None, recipe: Recipe, show: _Show) 
         )
     about_prompts = () if audit.verdict == "unrelated" else (*audit.errors, *audit.warnings)
     for warning in (*verification.warnings, *about_prompts):
-        show(Progress(0, 0, f"Warning: {warning}"))
+        on_progress(Progress(0, 0, f"Warning: {warning}"))
     finding = f"{_AUDITS[audit.verdict]}. Checked against {audit.design}"
-    show(Progress(0, 0, f"The dataset is sound. Audit: {finding}."))
+    on_progress(Progress(0, 0, f"The dataset is sound. Audit: {finding}."))
     return finding
 
 
@@ -164,13 +162,13 @@ def _forwarding(project: str | None, job: TrainingJob) -> Iterator[Callable[[Map
 
 
 def _run(
-    job: TrainingJob, recipe: Recipe, forward: Callable[[Mapping[str, float]], None], show: _Show
+    job: TrainingJob, recipe: Recipe, forward: Callable[[Mapping[str, float]], None], on_progress: OnProgress
 ) -> None:
     folder, total = RunFolder(job.root), job.record.updates
     done, told_at = job.record.update, job.record.update
 
     def say(notice: str) -> None:
-        show(Progress(done, total, notice))
+        on_progress(Progress(done, total, notice))
 
     def hear(event: TrainingEvent) -> None:
         nonlocal done, told_at

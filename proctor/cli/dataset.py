@@ -1,12 +1,14 @@
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import proctor
 from proctor.cli.arguments import ConfigFile, Overrides
+
+if TYPE_CHECKING:
+    from proctor.core.progress import OnProgress
 
 app = typer.Typer(
     help="Check and rework LeRobot v3.0 datasets. No tool changes its input.",
@@ -145,19 +147,7 @@ def _say(text: str) -> None:
     say(text)
 
 
-@contextmanager
-def _progress() -> Iterator[Callable[[int, int], None]]:
-    from rich import progress
+def _progress() -> AbstractContextManager["OnProgress"]:
+    from proctor.cli.output import progress_bar
 
-    from proctor.cli.output import console
-
-    columns = (
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        "episodes,",
-        progress.TimeRemainingColumn(),
-        "left",
-    )
-    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    return progress_bar("episodes", terminal_only=True)

@@ -1,6 +1,6 @@
 """What the commands print. Markup is off, so that users' text stays text."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from proctor.core.utils.words import money
 
 if TYPE_CHECKING:
     from proctor.api.status import Status
-    from proctor.core.progress import Progress
+    from proctor.core.progress import OnProgress, Progress
     from proctor.scoring.report import Report
 
 console = Console(markup=False, emoji=False, highlight=False)
@@ -72,8 +72,8 @@ def show_report(report: "Report") -> None:
 
 
 @contextmanager
-def progress_bar(unit: str = "attempts") -> Iterator[Callable[["Progress"], None]]:
-    """Yields the function that moves the bar."""
+def progress_bar(unit: str = "attempts", *, terminal_only: bool = False) -> Iterator["OnProgress"]:
+    """Yields the callback that moves the bar. A log gets a line at each tenth, unless `terminal_only`."""
     bar = progress.Progress(
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
@@ -84,6 +84,7 @@ def progress_bar(unit: str = "attempts") -> Iterator[Callable[["Progress"], None
         speed_estimate_period=3600,  # An attempt on an arm outlasts the default window of 30 s.
         refresh_per_second=2,
         transient=True,
+        disable=terminal_only and not console.is_terminal,
     )
     task = bar.add_task("", total=None)
 
@@ -92,7 +93,7 @@ def progress_bar(unit: str = "attempts") -> Iterator[Callable[["Progress"], None
             say(now.notice)
         bar.update(task, completed=now.done, total=now.total or None)
         is_a_tenth = now.done and now.done % max(1, now.total // 10) == 0
-        if is_a_tenth and not console.is_terminal and not now.notice:
+        if is_a_tenth and not console.is_terminal and not now.notice and not terminal_only:
             left_s = bar.tasks[0].time_remaining
             say(f"{now.done}/{now.total} {unit}" + (f", {left_s / 60:.1f} min left" if left_s else ""))
 

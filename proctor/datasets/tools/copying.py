@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from proctor.core.progress import OnProgress, Progress
 from proctor.datasets import layout
 from proctor.datasets.tools import checks
 from proctor.datasets.tools.fingerprint import fingerprint
 from proctor.datasets.tools.metadata import Derivation
-from proctor.datasets.tools.output import Progress, Written, new_folder
+from proctor.datasets.tools.output import Written, new_folder
 from proctor.datasets.tools.remux import SharedFiles
 from proctor.datasets.tools.source import Dataset, Episode
 from proctor.datasets.tools.video_index import read_video_index
@@ -86,7 +87,7 @@ def rewrite(
     tool: str,
     pieces: Iterator[EpisodeSlice],
     notes: Callable[[], Iterable[str]],
-    progress: Progress,
+    on_progress: OnProgress,
 ) -> Written:
     """Every episode keeps its number, its video files and its cameras' statistics."""
     carried = carried_columns([dataset], dataset.cameras)
@@ -96,7 +97,7 @@ def rewrite(
     ):
         for piece in pieces:
             writer.add(piece)
-            progress(writer.episodes, dataset.info.total_episodes)
+            on_progress(Progress(writer.episodes, dataset.info.total_episodes))
         said = tuple(notes())
         copy_other_metadata(dataset, root)
         writer.finish(dataset.stats, derivation(tool, [dataset]))

@@ -10,18 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError
+from proctor.core.progress import OnProgress, Progress
 from proctor.datasets import layout
 from proctor.datasets.tools import aloha, checks, copying
 from proctor.datasets.tools.cameras import short_name
 from proctor.datasets.tools.metadata import COUNTERS, SETUP
-from proctor.datasets.tools.output import Progress, Written, new_folder
+from proctor.datasets.tools.output import Written, new_folder
 from proctor.datasets.tools.source import Dataset, numbers
 from proctor.datasets.tools.writer import EpisodeSlice
 
 type Pictures = Iterator[NDArray[np.uint8]]
 
 
-def export(dataset: Dataset, out: Path, compress: bool, progress: Progress) -> Written:
+def export(dataset: Dataset, out: Path, compress: bool, on_progress: OnProgress) -> Written:
     features = dataset.info.features
     if absent := [key for key in (layout.STATE, layout.ACTION) if key not in features]:
         raise ProctorError(f"{dataset.root} has no {absent[0]}, which the ALOHA layout cannot do without.")
@@ -38,7 +39,7 @@ def export(dataset: Dataset, out: Path, compress: bool, progress: Progress) -> W
                 pictures = {short_name(key): _pictures(dataset, piece, key) for key in cameras}
                 (_write_compressed if compress else _write_raw)(file, pictures, len(rows))
             lengths.append(len(rows))
-            progress(len(lengths), dataset.info.total_episodes)
+            on_progress(Progress(len(lengths), dataset.info.total_episodes))
     notes = []
     lost = [key for key in features if key not in (*aloha.ARRAYS, *cameras, *COUNTERS)]
     if lost := lost + [checks.DEPTH + camera for camera in dataset.depth_cameras]:

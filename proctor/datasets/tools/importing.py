@@ -17,13 +17,14 @@ from numpy.typing import NDArray
 from proctor.core import limits
 from proctor.core.arm import CameraSpec, Frame
 from proctor.core.errors import ProctorError
+from proctor.core.progress import OnProgress, Progress
 from proctor.core.utils.versions import refuse_newer
 from proctor.core.values import Frozen
 from proctor.datasets import layout, stats
 from proctor.datasets.tools import aloha
 from proctor.datasets.tools.findings import named
 from proctor.datasets.tools.metadata import COUNTERS, SETUP, Derivation, Info
-from proctor.datasets.tools.output import Progress, Written, new_folder
+from proctor.datasets.tools.output import Written, new_folder
 from proctor.datasets.tools.remux import PackedFiles
 from proctor.datasets.tools.video_index import read_video_index
 from proctor.datasets.tools.writer import EpisodeSlice, Writer
@@ -62,7 +63,7 @@ class _Contents:
 
 
 def import_files(
-    source: Path, out: Path, fps: int | None, instruction: str | None, progress: Progress
+    source: Path, out: Path, fps: int | None, instruction: str | None, on_progress: OnProgress
 ) -> Written:
     paths = _episode_files(source)
     contents, unused = _survey(paths, fps, instruction)
@@ -91,7 +92,7 @@ def import_files(
             for name in own:
                 counts[name] += own[name]
                 (root / drafts[name]).unlink()
-            progress(writer.episodes, len(paths))
+            on_progress(Progress(writer.episodes, len(paths)))
         writer.finish(
             _picture_stats(counts, writer.frames), Derivation(tool="import", simulated=contents.simulated)
         )

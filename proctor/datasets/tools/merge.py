@@ -7,12 +7,13 @@ from typing import get_args
 
 from proctor.core.arm import Unit
 from proctor.core.errors import ProctorError, unknown
+from proctor.core.progress import OnProgress, Progress
 from proctor.core.utils.words import counted
 from proctor.datasets import layout
 from proctor.datasets.tools import checks, copying
 from proctor.datasets.tools.cameras import MOMENTS, PooledPictures, chosen_cameras, of_cameras, short_name
 from proctor.datasets.tools.metadata import Feature, Info
-from proctor.datasets.tools.output import Progress, Written, new_folder
+from proctor.datasets.tools.output import Written, new_folder
 from proctor.datasets.tools.remux import PackedFiles
 from proctor.datasets.tools.source import Dataset
 from proctor.datasets.tools.writer import Writer
@@ -117,7 +118,7 @@ def merge(
     out: Path,
     cameras: Sequence[str],
     units: Sequence[str],
-    progress: Progress,
+    on_progress: OnProgress,
 ) -> Written:
     """Each source comes with the episodes to take from it."""
     datasets, total = [dataset for dataset, _ in sources], sum(len(chosen) for _, chosen in sources)
@@ -143,7 +144,7 @@ def merge(
                     own = {name: episode.listed.get(f"stats/{key}/{name}") for name in MOMENTS}
                     if stats := own if all(own.values()) else dataset.stats.get(key):
                         pictures[key].add(stats, len(rows))
-                progress(writer.episodes, total)
+                on_progress(Progress(writer.episodes, total))
         if len(datasets) == 1:
             copying.copy_other_metadata(datasets[0], root)
         pooled = {key: each.stats() for key, each in pictures.items()}

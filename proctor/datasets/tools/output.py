@@ -1,7 +1,7 @@
 """A tool's result, which appears whole or not at all."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +10,6 @@ from proctor.core.errors import ProctorError
 from proctor.core.utils import durable
 from proctor.core.utils.locks import sole_writer
 from proctor.core.utils.words import counted
-
-type Progress = Callable[[int, int], None]
-"""Told the episodes done, and their total."""
 
 
 @dataclass(frozen=True)

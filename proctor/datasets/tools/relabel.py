@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
+from proctor.core.progress import OnProgress
 from proctor.core.utils.spreadsheets import Sheet, normalise, read_sheet
 from proctor.core.utils.words import counted
 from proctor.datasets.tools import copying
 from proctor.datasets.tools.findings import numbered
-from proctor.datasets.tools.output import Progress, Written
+from proctor.datasets.tools.output import Written
 from proctor.datasets.tools.source import Dataset
 from proctor.datasets.tools.writer import EpisodeSlice
 
@@ -34,7 +35,7 @@ class _Change:
         return not self.old or normalise(self.old) == normalise(instruction)
 
 
-def relabel(dataset: Dataset, out: Path, sheet: Path, progress: Progress) -> Written:
+def relabel(dataset: Dataset, out: Path, sheet: Path, on_progress: OnProgress) -> Written:
     changes = _read_changes(read_sheet(sheet, (*_EPISODE, *_NEW, *_OLD, *_PLAIN)), dataset)
     changed: list[int] = []
 
@@ -49,7 +50,7 @@ def relabel(dataset: Dataset, out: Path, sheet: Path, progress: Progress) -> Wri
     def notes() -> list[str]:
         return [f"Changed the instruction of {counted(len(changed), 'episode')}."]
 
-    return copying.rewrite(dataset, out, "relabel", pieces(), notes, progress)
+    return copying.rewrite(dataset, out, "relabel", pieces(), notes, on_progress)
 
 
 def _new_instructions(changes: list[_Change], episode: int, instructions: set[str]) -> dict[str, str]:

@@ -9,11 +9,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError
+from proctor.core.progress import OnProgress
 from proctor.core.utils.words import counted
 from proctor.datasets import layout
 from proctor.datasets.tools import checks, copying
 from proctor.datasets.tools.findings import named
-from proctor.datasets.tools.output import Progress, Written
+from proctor.datasets.tools.output import Written
 from proctor.datasets.tools.source import Dataset, numbers
 from proctor.datasets.tools.writer import EpisodeSlice
 
@@ -44,7 +45,7 @@ def _default_threshold(dataset: Dataset) -> float:
     return 2.0
 
 
-def trim(dataset: Dataset, out: Path, threshold: float | None, keep: int, progress: Progress) -> Written:
+def trim(dataset: Dataset, out: Path, threshold: float | None, keep: int, on_progress: OnProgress) -> Written:
     if layout.ACTION not in dataset.info.features:
         raise ProctorError(f"{dataset.root} has no feature `action`, by which `trim` finds the first motion.")
     if "language_persistent" in dataset.info.features:
@@ -81,4 +82,4 @@ def trim(dataset: Dataset, out: Path, threshold: float | None, keep: int, progre
         if still:
             yield f"Found no motion of {threshold:g} or more in {named(still)}, and cut no opening there."
 
-    return copying.rewrite(dataset, out, "trim", pieces(), notes, progress)
+    return copying.rewrite(dataset, out, "trim", pieces(), notes, on_progress)

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from proctor.core.errors import ProctorError
+from proctor.core.progress import OnProgress, Progress
 from proctor.core.utils.words import counted
 from proctor.datasets import layout
 from proctor.datasets.tools import checks, timing
 from proctor.datasets.tools.findings import DatasetFinding, DatasetFindings, labelled
-from proctor.datasets.tools.output import Progress
 from proctor.datasets.tools.quantiles import Column, Summary
 from proctor.datasets.tools.source import DamageError, Dataset, Episode, Span, numbers
 from proctor.datasets.tools.video_index import TOLERANCE_S, read_video_index
@@ -41,12 +41,12 @@ class Verification:
         return "\n".join([*labelled(self.errors, self.warnings), f"{totals}: {found}."])
 
 
-def verify(dataset: Dataset, decode: bool, progress: Progress) -> Verification:
+def verify(dataset: Dataset, decode: bool, on_progress: OnProgress) -> Verification:
     with TemporaryDirectory() as scratch:
         inspection = _Inspection(dataset, decode, Path(scratch))
         for name, episodes in groupby(inspection.listing(), key=lambda episode: episode.data_file):
             for episode in inspection.check_file(name, list(episodes)):
-                progress(episode + 1, dataset.info.total_episodes)
+                on_progress(Progress(episode + 1, dataset.info.total_episodes))
         inspection.check_totals()
         inspection.check_joints()
     errors, warnings = tuple(inspection.errors), tuple(inspection.warnings)

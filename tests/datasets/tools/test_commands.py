@@ -2,7 +2,9 @@ import shlex
 
 from typer.testing import CliRunner
 
+import proctor
 from proctor.cli.dataset import app
+from proctor.core.progress import Progress
 from proctor.datasets import layout
 
 
@@ -26,3 +28,12 @@ def test_each_command_in_turn(ours, copy, tmp_path, monkeypatch):
     assert "Wrote 2 episodes of 27 frames" in run("import hdf5 back")
     (root / layout.video_path(3, "wrist")).unlink()
     assert "ERROR    Episode 3: videos/" in run("verify copy", exit_code=2)
+
+
+def test_a_callback_gets_progress_events_unless_it_can_take_two_counts(ours):
+    events, counts, anything = [], [], []
+    proctor.verify_dataset(ours, on_progress=events.append)
+    proctor.verify_dataset(ours, on_progress=lambda done, total=None: counts.append((done, total)))
+    proctor.verify_dataset(ours, on_progress=lambda *arguments: anything.append(arguments))
+    assert events == [Progress(done, 4) for done in (1, 2, 3, 4)]
+    assert counts == anything == [(1, 4), (2, 4), (3, 4), (4, 4)]
