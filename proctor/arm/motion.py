@@ -12,7 +12,7 @@ from proctor.core.clock import NS_PER_S
 
 @dataclass(frozen=True)
 class Tolerances:
-    """In each joint's own unit."""
+    """The thresholds for "has moved" and "is home", in each joint's own unit."""
 
     still: float = 5
     """An arm has moved once any joint is this far from where it started."""
@@ -27,7 +27,7 @@ def travels(path: NDArray[np.float32]) -> Joints:
 
 
 def home_offsets(joints: Joints, spec: RigSpec) -> Joints:
-    """How far each joint is from home. A gripper is at home however far it is open."""
+    """How far each joint is from home. A gripper always counts as home, however far it is open."""
     return np.where([is_gripper(name) for name in spec.joint_names], 0, abs(joints - spec.home))
 
 

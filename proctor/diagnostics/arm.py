@@ -1,4 +1,4 @@
-"""An arm's port, calibration and servos. Registers are only read."""
+"""Checks an arm's port, calibration and servos. Registers are read, and never written."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any
 
 from proctor.core.arm import JointSpec, RigSpec
 from proctor.diagnostics.findings import Finding
-from proctor.robot.arms.config import Role
+from proctor.robot.arms.config import DeviceRole
 from proctor.robot.arms.driver import BUS_ERRORS, Driver
 from proctor.robot.arms.problems import Problem
 from proctor.robot.arms.servo_bus import ServoBus
@@ -23,7 +23,7 @@ _LEAST_SHARE_OF_TRAVEL = 0.75
 
 @dataclass
 class ArmReadout:
-    """What the checks of the hardware leave for those of the policies."""
+    """The arm's limits and pose as the hardware checks found them, for the policy checks to use."""
 
     joints: tuple[JointSpec, ...]
     """Narrowed to the calibration, once that has been read."""
@@ -31,36 +31,38 @@ class ArmReadout:
     pose: dict[str, float] = field(default_factory=dict)
 
 
-def check(role: Role, settings: Mapping[str, Any], spec: RigSpec, seen: ArmReadout) -> Iterator[Finding]:
+def check(
+    role: DeviceRole, settings: Mapping[str, Any], spec: RigSpec, readout: ArmReadout
+) -> Iterator[Finding]:
     driver, name = Driver(role, settings, spec), role.name
-    misfits = driver.spec_problems()
+    mismatches = driver.spec_problems()
     units = " and ".join(dict.fromkeys(joint.unit for joint in spec.joints))
     fits = (
         f"The driver's joints are the rig's, in {units}."
-        if driver.chains
+        if driver.buses
         else "The driver has the rig's joints."
     )
-    yield from _judged(f"{name} units", misfits, fits)
-    if not driver.chains:
+    yield from _findings(f"{name} units", mismatches, fits)
+    if not driver.buses:
         text = f"A {driver.settings.type} was not connected, since its driver might move it."
         yield Finding(
             name, "warning", text, "Check its units, calibration and health with its maker's tools."
         )
         return
-    if not misfits and not any(chain.file_problems() for chain in driver.chains):
-        seen.joints, seen.calibrated = driver.joints, True
-    for chain in driver.chains:
+    if not mismatches and not any(bus.file_problems() for bus in driver.buses):
+        readout.joints, readout.calibrated = driver.joints, True
+    for bus in driver.buses:
         try:
-            yield from _judged(f"{name} port", chain.open(), f"Every servo answers on {chain.port}.")
-            yield from _check_calibration(f"{name} calibration", chain, spec, seen)
-            if chain.answers:
-                yield from _check_servos(f"{name} servos", chain, driver.settings.may_overload)
-                yield from _check_link(f"{name} port", chain)
+            yield from _findings(f"{name} port", bus.open(), f"Every servo answers on {bus.port}.")
+            yield from _check_calibration(f"{name} calibration", bus, spec, readout)
+            if bus.answers:
+                yield from _check_servos(f"{name} servos", bus, driver.settings.may_overload)
+                yield from _check_packet_loss(f"{name} port", bus)
         except BUS_ERRORS as error:
-            text = f"The servos on {chain.port} stopped answering. {error}"
+            text = f"The servos on {bus.port} stopped answering. {error}"
             yield Finding(f"{name} port", "problem", text, "Reseat the USB, power and servo cables.")
         finally:
-            chain.close()
+            bus.close()
 
 
 def check_poses(joints: Sequence[JointSpec], safety: Safety) -> Iterator[Finding]:
@@ -79,36 +81,36 @@ def check_poses(joints: Sequence[JointSpec], safety: Safety) -> Iterator[Finding
     yield from findings or [Finding("poses", "ok", "Home and park are within each joint's range.")]
 
 
-def _judged(subject: str, problems: Iterable[Problem], otherwise: str) -> list[Finding]:
+def _findings(subject: str, problems: Iterable[Problem], otherwise: str) -> list[Finding]:
     return [Finding(subject, "problem", *problem) for problem in problems] or [
         Finding(subject, "ok", otherwise)
     ]
 
 
-def _check_calibration(subject: str, chain: ServoBus, spec: RigSpec, seen: ArmReadout) -> Iterator[Finding]:
-    if problems := chain.file_problems():
-        yield from _judged(subject, problems, "")
+def _check_calibration(subject: str, bus: ServoBus, spec: RigSpec, readout: ArmReadout) -> Iterator[Finding]:
+    if problems := bus.file_problems():
+        yield from _findings(subject, problems, "")
         return
     for joint in map(so101_bounded, spec.joints):
         expected_deg = _LEAST_SHARE_OF_TRAVEL * (joint.high - joint.low) if joint.unit == "degrees" else 0
-        if joint.name in chain.units and chain.travel_deg(joint.name) < max(expected_deg, _LEAST_TRAVEL_DEG):
-            text = f"{joint.name} was calibrated over only {chain.travel_deg(joint.name):.0f} degrees."
+        if joint.name in bus.units and bus.travel_deg(joint.name) < max(expected_deg, _LEAST_TRAVEL_DEG):
+            text = f"{joint.name} was calibrated over only {bus.travel_deg(joint.name):.0f} degrees."
             cure = "Run lerobot-calibrate again, and move it to both stops: its zero follows from them."
             yield Finding(subject, "warning", text, cure)
-    if chain.answers:
-        problems = chain.calibration_problems()
-        yield from _judged(subject, problems, f"The servos agree with {chain.owner.calibration_fpath}.")
+    if bus.answers:
+        problems = bus.calibration_problems()
+        yield from _findings(subject, problems, f"The servos agree with {bus.owner.calibration_fpath}.")
         if not problems:
-            seen.pose |= chain.read("Present_Position", normalise=True)
-            yield from (Finding(subject, "problem", *jump) for jump in chain.jump_problems())
+            readout.pose |= bus.read("Present_Position", normalise=True)
+            yield from (Finding(subject, "problem", *jump) for jump in bus.jump_problems())
 
 
-def _check_servos(subject: str, chain: ServoBus, may_overload: Sequence[str]) -> Iterator[Finding]:
-    celsius = chain.read("Present_Temperature")
-    limits = chain.read("Max_Temperature_Limit") | chain.read("Temperature_Limit")
-    tenths = chain.read("Present_Voltage") | chain.read("Present_Input_Voltage")
+def _check_servos(subject: str, bus: ServoBus, may_overload: Sequence[str]) -> Iterator[Finding]:
+    celsius = bus.read("Present_Temperature")
+    limits = bus.read("Max_Temperature_Limit") | bus.read("Temperature_Limit")
+    tenths = bus.read("Present_Voltage") | bus.read("Present_Input_Voltage")
     readings = {joint: f"{celsius[joint]} C, {tenths[joint] / 10:.1f} V" for joint in celsius}
-    findings, alarms = [], chain.alarms()
+    findings, alarms = [], bus.alarms()
     for alarm in alarms:
         text = f"{alarm.problem.cause} It reads {readings[alarm.joint]}."
         tolerated = alarm.is_overload and alarm.joint in may_overload
@@ -117,15 +119,15 @@ def _check_servos(subject: str, chain: ServoBus, may_overload: Sequence[str]) ->
         if celsius[joint] > limits[joint] - _WARM_MARGIN_C:
             text = f"The servo of {joint} is at {celsius[joint]} C, and its limit is {limits[joint]} C."
             findings.append(Finding(subject, "warning", text, "Let it cool without torque before a study."))
-    findings += _voltage_drops(subject, chain, tenths)
-    findings += _mixed_firmware(subject, chain)
+    findings += _voltage_drops(subject, bus, tenths)
+    findings += _mixed_firmware(subject, bus)
     listed = "; ".join(f"{joint} {reading}" for joint, reading in readings.items())
     yield from findings or [Finding(subject, "ok", f"No alarms. {listed}.")]
 
 
-def _voltage_drops(subject: str, chain: ServoBus, tenths: Mapping[str, int]) -> Iterator[Finding]:
+def _voltage_drops(subject: str, bus: ServoBus, tenths: Mapping[str, int]) -> Iterator[Finding]:
     """Only servos of one model are compared, since some arms feed their smaller ones a lower voltage."""
-    models = chain.read("Model_Number")
+    models = bus.read("Model_Number")
     for joint, model in models.items():
         best = max(tenths[other] for other in models if models[other] == model)
         if (best - tenths[joint]) / 10 >= _CABLE_DROP_V:
@@ -135,10 +137,10 @@ def _voltage_drops(subject: str, chain: ServoBus, tenths: Mapping[str, int]) -> 
             yield Finding(subject, "warning", text, "Reseat or replace the cable that leads to it.")
 
 
-def _mixed_firmware(subject: str, chain: ServoBus) -> Iterator[Finding]:
-    majors, minors = chain.read("Firmware_Major_Version"), chain.read("Firmware_Minor_Version")
+def _mixed_firmware(subject: str, bus: ServoBus) -> Iterator[Finding]:
+    majors, minors = bus.read("Firmware_Major_Version"), bus.read("Firmware_Minor_Version")
     versions = {joint: f"{major}.{minors[joint]}" for joint, major in majors.items()}
-    models = chain.read("Model_Number")
+    models = bus.read("Model_Number")
     if len({(models[joint], v) for joint, v in versions.items()}) > len(
         {models[joint] for joint in versions}
     ):
@@ -147,15 +149,15 @@ def _mixed_firmware(subject: str, chain: ServoBus) -> Iterator[Finding]:
         yield Finding(subject, "problem", text, "Bring them to one version with Feetech's software.")
 
 
-def _check_link(subject: str, chain: ServoBus) -> Iterator[Finding]:
+def _check_packet_loss(subject: str, bus: ServoBus) -> Iterator[Finding]:
     reads = lost = 0
     while reads < _TEST_READS and lost < _LOSSES_THAT_END_THE_TEST:
         reads += 1
         try:
-            chain.read("Present_Position", retry=False)
+            bus.read("Present_Position", retry=False)
         except BUS_ERRORS:
             lost += 1
     if lost:
         cure = "Reseat the servo cables, and use a short USB cable without a hub."
-        text = f"{lost} of {reads} reads on {chain.port} were lost."
+        text = f"{lost} of {reads} reads on {bus.port} were lost."
         yield Finding(subject, "problem" if lost == _LOSSES_THAT_END_THE_TEST else "warning", text, cure)

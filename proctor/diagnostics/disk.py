@@ -1,4 +1,4 @@
-"""Whether a study's video will fit."""
+"""Checks that a study's video will fit on the disk."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ _POLICIES_ASSUMED = 2
 
 
 def check(folder: Path, config: StudyConfig, snapshot: Snapshot | None, named: int) -> Iterator[Finding]:
-    """`named` counts the policies given, for a study that has none yet."""
+    """Check the free space. `named` is the number of policies given, for a study that has none yet."""
     place = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if not place.is_dir() or not os.access(place, os.W_OK):
         yield Finding("disk", "problem", f"You cannot write into {place}.", "Choose a folder of your own.")
@@ -43,7 +43,7 @@ def check(folder: Path, config: StudyConfig, snapshot: Snapshot | None, named: i
 
 
 def _bytes_per_attempt(traits: Traits) -> float:
-    """For one that runs to its time limit."""
+    """The size of an attempt that runs to its time limit."""
     if (rig := traits.episodes) is None:
         return _BYTES_WITHOUT_VIDEO
     per_tick = sum(

@@ -1,4 +1,4 @@
-"""What the doctor has to say."""
+"""The results of the doctor's checks."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from proctor.core.errors import FaultError, ProctorError
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one check: its subject, how serious it is, and what to do."""
+
     subject: str
     level: Literal["ok", "warning", "problem"]
     """A study can run despite a warning."""
@@ -19,6 +21,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Checkup:
+    """All the findings of one run of `proctor doctor`."""
+
     findings: tuple[Finding, ...]
 
     @property
@@ -27,7 +31,7 @@ class Checkup:
 
 
 def contained(subject: str, check: Iterable[Finding]) -> Iterator[Finding]:
-    """A check that raises becomes a finding, so that it hides no other."""
+    """Run a check, and turn any error into a finding, so that the other checks still run."""
     try:
         yield from check
     except (ProctorError, FaultError) as error:

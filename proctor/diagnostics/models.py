@@ -1,4 +1,4 @@
-"""The policies of a protocol that has no rig: each model's settings, its key, and one timed question."""
+"""Checks the models of a protocol that has no rig: their settings, their keys, and one timed request."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,7 +14,7 @@ from proctor.engine.stored_keys import refuse_a_stored_policy
 from proctor.policies.model_kinds import model_kind
 from proctor.study.records import PolicyEntry
 
-_QUESTION = "Name this picture's colour, in one word."
+_TEST_PROMPT = "Name this picture's colour, in one word."
 
 
 def check_stored(protocol: EvalProtocol, entry: PolicyEntry) -> Iterator[Finding]:
@@ -32,7 +32,7 @@ def check(protocol: EvalProtocol, request: PolicyRequest) -> Iterator[Finding]:
         return
     picture = Picture.of(Image.new("RGB", (224, 224), "red"))
     with closing(connect(entry)) as model:
-        reply = model.ask(Prompt("", (Turn("user", (picture, _QUESTION)),)))
+        reply = model.ask(Prompt("", (Turn("user", (picture, _TEST_PROMPT)),)))
     text = f"It answered a question about a picture in {reply.latency_s:.2f} s"
     if tokens := reply.input_tokens + reply.output_tokens:
         yield Finding(subject, "ok", f"{text}, for {tokens:,} tokens.")

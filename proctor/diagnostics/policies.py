@@ -1,4 +1,4 @@
-"""Each policy's contract against the rig, and a checkpoint's units against the evidence for them."""
+"""Checks each arm policy against the rig, and a checkpoint's units against its training statistics."""
 
 import json
 import textwrap
@@ -32,9 +32,9 @@ _HOW_TO_TELL = (
 )
 _WHERE_THE_RATE_IS = "A checkpoint does not record its rate. Write the fps in its dataset's meta/info.json."
 
-_MARGIN = 10
-"""How far apart two poses may be, in a joint's unit, before it is worth a word."""
-_STILL = 0.5
+_POSE_MARGIN = 10
+"""How far apart two poses may be, in a joint's unit, before there is a warning."""
+_MIN_TRAINED_RANGE = 0.5
 _CURES = {
     "range": "Its units or zero points are not this arm's. Use the calibration of its demonstrations.",
     "home": "Set the homes in rig.spec.joints to where the demonstrations began, and check its units.",
@@ -45,124 +45,15 @@ _CURES = {
 _LONGEST_DESCRIPTION_SHOWN = 200
 
 
-def write_draft(
-    folder: Path, request: PolicyRequest, evidence: UnitEvidence, fps: float | None, table: Sequence[str]
-) -> Path:
-    """No file is overwritten. One that already says the same is used again."""
-    about_units = "Confirm it." if evidence.unit else _HOW_TO_TELL
-    about_fps = "From the training dataset. Confirm it." if fps else _WHERE_THE_RATE_IS
-    identity = {"kind": request.kind, "name": request.name, "path": request.settings["path"]}
-    text = "".join(
-        [
-            _comment("Drafted by `proctor doctor`. A real rig refuses it while `units` or `fps` is null."),
-            yaml.safe_dump(identity, sort_keys=False, allow_unicode=True),
-            "\n",
-            _comment(f"{evidence.reason} {about_units}"),
-            *(f"#   {row}\n" for row in table),
-            yaml.safe_dump({"units": evidence.unit}),
-            "\n",
-            _comment(about_fps),
-            yaml.safe_dump({"fps": fps}),
-        ]
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    paths = (folder / f"{request.name}{f'-{number}' if number > 1 else ''}.yaml" for number in count(1))
-    return next(path for path in paths if _claim(path, text.encode()))
-
-
-def _claim(path: Path, content: bytes) -> bool:
-    try:
-        with path.open("xb") as file:
-            file.write(content)
-    except FileExistsError:
-        return path.is_file() and path.read_bytes() == content
-    return True
-
-
-def _comment(text: str) -> str:
-    return textwrap.fill(text, 100, initial_indent="# ", subsequent_indent="# ") + "\n"
-
-
-def compare_ranges(subject: str, ranges: TrainingRanges, seen: ArmReadout) -> Iterator[Finding]:
-    doubts: dict[str, list[str]] = {kind: [] for kind in _CURES}
-    for joint, low, high in zip(seen.joints, ranges.low, ranges.high, strict=True):
-        trained = f"{joint.name} was trained from {low:.0f} to {high:.0f}"
-        if ranges.are_readings and (low < joint.low - _MARGIN or high > joint.high + _MARGIN):
-            doubts["range"].append(f"{trained}, but moves from {joint.low:.0f} to {joint.high:.0f}")
-        if joint.home is not None and not low - _MARGIN <= joint.home <= high + _MARGIN:
-            doubts["home"].append(f"{trained}, but its home is {joint.home:.0f}")
-        if not low - _MARGIN <= (now := seen.pose.get(joint.name, low)) <= high + _MARGIN:
-            doubts["pose"].append(f"{trained}, but is now at {now:.0f}")
-        if high - low < _STILL:
-            doubts["still"].append(
-                f"{joint.name} hardly moved in training, so the policy magnifies its noise"
-            )
-    for kind, found in doubts.items():
-        if found:
-            yield Finding(subject, "warning", f"{'; '.join(found)}.", _CURES[kind])
-
-
-def range_table(ranges: TrainingRanges, seen: ArmReadout) -> list[str]:
-    rows = [f"{'':20}{'trained on':>17}{'this arm' if seen.calibrated else 'rig.spec':>19}"]
-    for joint, low, high in zip(seen.joints, ranges.low, ranges.high, strict=True):
-        ours = f"{joint.low:7.1f} to {joint.high:6.1f} {joint.unit}"
-        now = f", now {seen.pose[joint.name]:.1f}" if joint.name in seen.pose else ""
-        rows.append(f"{joint.name:20}{low:7.1f} to {high:6.1f}  {ours}{now}")
-    return rows
-
-
-def assume_the_rigs(request: PolicyRequest, rig: RigSpec) -> dict[str, object]:
-    """For what a policy leaves undeclared, which is reported apart and must not hide the rest."""
-    assumed = {"units": [joint.unit for joint in rig.joints], "fps": rig.fps}
-    return {key: value for key, value in assumed.items() if request.settings.get(key) is None}
-
-
-def check_server(subject: str, request: PolicyRequest, rig: RigSpec) -> Iterator[Finding]:
-    undeclared = assume_the_rigs(request, rig)
-    if undeclared and not rig.simulated:
-        text = f"It declares no {' or '.join(undeclared)}, so a real rig refuses it."
-        start = f"`kind: {request.kind}`, `address: {request.settings['address']}`"
-        cure = f"Give it as a YAML file with {start}, and the `units` and `fps` of its training data."
-        yield Finding(subject, "problem", text, cure)
-
-    settings = request.settings | undeclared | {"reconnect_s": 0}
-    if said := describe_server(request.name, request.kind, settings, rig):
-        words = textwrap.shorten(json.dumps(said), _LONGEST_DESCRIPTION_SHOWN)
-        yield Finding(subject, "ok", f"A study knows its model by this alone: {words}")
-    else:
-        text = "Its server does not say what it serves, so another model behind it would go unnoticed."
-        yield Finding(subject, "warning", text, "Keep one model to each port for the whole study.")
-    yield _time_a_step(subject, LocalPolicy.build(request.name, request.kind, settings, rig), rig)
-
-
-def _time_a_step(subject: str, candidate: LocalPolicy, rig: RigSpec) -> Finding:
-    frames = {
-        theirs: Frame(np.zeros((rig.cameras[ours].height, rig.cameras[ours].width, 3), np.uint8), 0)
-        for ours, theirs in candidate.config.camera_names(rig).items()
-    }
-    candidate.load()
-    try:
-        candidate.reset(EpisodeContext("warm up", 0))
-        asked_s = time.monotonic()
-        chunk = candidate.ask(Observation(rig.home, 0, frames)).result()
-        took_s, deadline_s = time.monotonic() - asked_s, candidate.config.deadline_s
-    except UnfitPolicyError as unfit:
-        raise ProctorError(unfit.details) from None
-    finally:
-        candidate.unload()
-    text = f"It returned {len(chunk.targets)} actions in {took_s:.2f} s. Its deadline is {deadline_s:g} s."
-    if took_s > deadline_s / 2:
-        return Finding(subject, "warning", text, "Raise `deadline_s`, or slower replies will void attempts.")
-    return Finding(subject, "ok", text)
-
-
 @dataclass(frozen=True)
 class PolicyChecks:
+    """Checks policies one at a time against a rig, and then compares their start poses."""
+
     spec: RigSpec
-    seen: ArmReadout
+    readout: ArmReadout
     drafts: Path
     trained: list[TrainingPoses] = field(default_factory=list)
-    """Of each checkpoint that has been checked, and that can be this arm's."""
+    """The training poses of each checkpoint that has been checked and that fits this arm."""
 
     def named(self, text: str) -> Iterator[Finding]:
         has_own_file = text.lower().endswith((".yaml", ".yml"))
@@ -183,7 +74,7 @@ class PolicyChecks:
             yield from contained(subject, self._contract(subject, request, fingerprint))
             return
         checkpoint = Checkpoint.find(settings["path"], settings.get("revision"))
-        undeclared = {} if checkpoint.training else assume_the_rigs(request, self.spec)
+        undeclared = {} if checkpoint.training else _rig_defaults(request, self.spec)
         completed = replace(request, settings=settings | undeclared)
         yield from (contract := list(contained(subject, self._contract(subject, completed, fingerprint))))
 
@@ -195,7 +86,7 @@ class PolicyChecks:
             raise
         if undeclared and not self.spec.simulated:
             evidence, fps = unit_evidence(poses.ranges, self.spec.joints), training_fps(checkpoint.folder)
-            rows = range_table(poses.ranges, self.seen) if poses.ranges else []
+            rows = range_table(poses.ranges, self.readout) if poses.ranges else []
             path = write_draft(self.drafts, request, evidence, fps, rows) if draft else None
             yield _undeclared(subject, list(undeclared), evidence, path)
         yield from contained(subject, self._ranges(subject, poses))
@@ -203,21 +94,21 @@ class PolicyChecks:
     def _ranges(self, subject: str, poses: TrainingPoses) -> Iterator[Finding]:
         if poses.ranges:
             # Unlike `run`, the doctor holds the twin to a real arm's checks of units.
-            this_arm = self.spec.model_copy(update={"joints": self.seen.joints, "simulated": False})
+            this_arm = self.spec.model_copy(update={"joints": self.readout.joints, "simulated": False})
             refuse_another_arms_ranges(poses.ranges, this_arm)
-            yield from compare_ranges(subject, poses.ranges, self.seen)
+            yield from compare_ranges(subject, poses.ranges, self.readout)
         self.trained.append(poses)
 
     def starts(self) -> Iterator[Finding]:
-        """Once every policy has been checked."""
+        """Compare the policies' start poses. Call it once every policy has been checked."""
         cure = "Compare policies whose demonstrations start alike, and make that pose the home."
         starts = [TrainingPoses(start=poses.start) for poses in self.trained]
         yield from (Finding("home", "warning", text, cure) for text in home_warnings(self.spec, starts))
 
     def _contract(self, subject: str, request: PolicyRequest, fingerprint: str) -> Iterator[Finding]:
-        candidate = LocalPolicy.build(request.name, request.kind, request.settings, self.spec)
-        notes = candidate.check()
-        if fingerprint and candidate.fingerprint() != fingerprint:
+        policy = LocalPolicy.build(request.name, request.kind, request.settings, self.spec)
+        notes = policy.check()
+        if fingerprint and policy.fingerprint() != fingerprint:
             text = "Its weights are not those that the study began with."
             yield Finding(subject, "problem", text, "Restore them, or add it under a new name.")
         yield Finding(subject, "ok", " ".join(["Its joints, cameras and declarations fit the rig.", *notes]))
@@ -232,3 +123,119 @@ def _undeclared(subject: str, keys: Sequence[str], evidence: UnitEvidence, draft
     else:
         cure = f"Fill in {' and '.join(keys)} in its YAML."
     return Finding(subject, "problem", text, cure)
+
+
+def _rig_defaults(request: PolicyRequest, rig: RigSpec) -> dict[str, object]:
+    """The rig's units and fps, for a policy that does not declare them.
+
+    The omission is reported separately, and must not stop the other checks.
+    """
+    assumed = {"units": [joint.unit for joint in rig.joints], "fps": rig.fps}
+    return {key: value for key, value in assumed.items() if request.settings.get(key) is None}
+
+
+def check_server(subject: str, request: PolicyRequest, rig: RigSpec) -> Iterator[Finding]:
+    undeclared = _rig_defaults(request, rig)
+    if undeclared and not rig.simulated:
+        text = f"It declares no {' or '.join(undeclared)}, so a real rig refuses it."
+        start = f"`kind: {request.kind}`, `address: {request.settings['address']}`"
+        cure = f"Give it as a YAML file with {start}, and the `units` and `fps` of its training data."
+        yield Finding(subject, "problem", text, cure)
+
+    settings = request.settings | undeclared | {"reconnect_s": 0}
+    if said := describe_server(request.name, request.kind, settings, rig):
+        words = textwrap.shorten(json.dumps(said), _LONGEST_DESCRIPTION_SHOWN)
+        yield Finding(subject, "ok", f"A study knows its model by this alone: {words}")
+    else:
+        text = "Its server does not say what it serves, so another model behind it would go unnoticed."
+        yield Finding(subject, "warning", text, "Keep one model to each port for the whole study.")
+    yield _time_a_step(subject, LocalPolicy.build(request.name, request.kind, settings, rig), rig)
+
+
+def _time_a_step(subject: str, policy: LocalPolicy, rig: RigSpec) -> Finding:
+    frames = {
+        theirs: Frame(np.zeros((rig.cameras[ours].height, rig.cameras[ours].width, 3), np.uint8), 0)
+        for ours, theirs in policy.config.camera_names(rig).items()
+    }
+    policy.load()
+    try:
+        policy.reset(EpisodeContext("warm up", 0))
+        asked_s = time.monotonic()
+        chunk = policy.ask(Observation(rig.home, 0, frames)).result()
+        took_s, deadline_s = time.monotonic() - asked_s, policy.config.deadline_s
+    except UnfitPolicyError as unfit:
+        raise ProctorError(unfit.details) from None
+    finally:
+        policy.unload()
+    text = f"It returned {len(chunk.targets)} actions in {took_s:.2f} s. Its deadline is {deadline_s:g} s."
+    if took_s > deadline_s / 2:
+        return Finding(subject, "warning", text, "Raise `deadline_s`, or slower replies will void attempts.")
+    return Finding(subject, "ok", text)
+
+
+def compare_ranges(subject: str, ranges: TrainingRanges, readout: ArmReadout) -> Iterator[Finding]:
+    warnings: dict[str, list[str]] = {kind: [] for kind in _CURES}
+    for joint, low, high in zip(readout.joints, ranges.low, ranges.high, strict=True):
+        trained = f"{joint.name} was trained from {low:.0f} to {high:.0f}"
+        if ranges.are_readings and (low < joint.low - _POSE_MARGIN or high > joint.high + _POSE_MARGIN):
+            warnings["range"].append(f"{trained}, but moves from {joint.low:.0f} to {joint.high:.0f}")
+        if joint.home is not None and not low - _POSE_MARGIN <= joint.home <= high + _POSE_MARGIN:
+            warnings["home"].append(f"{trained}, but its home is {joint.home:.0f}")
+        if not low - _POSE_MARGIN <= (now := readout.pose.get(joint.name, low)) <= high + _POSE_MARGIN:
+            warnings["pose"].append(f"{trained}, but is now at {now:.0f}")
+        if high - low < _MIN_TRAINED_RANGE:
+            warnings["still"].append(
+                f"{joint.name} hardly moved in training, so the policy magnifies its noise"
+            )
+    for kind, found in warnings.items():
+        if found:
+            yield Finding(subject, "warning", f"{'; '.join(found)}.", _CURES[kind])
+
+
+def range_table(ranges: TrainingRanges, readout: ArmReadout) -> list[str]:
+    rows = [f"{'':20}{'trained on':>17}{'this arm' if readout.calibrated else 'rig.spec':>19}"]
+    for joint, low, high in zip(readout.joints, ranges.low, ranges.high, strict=True):
+        ours = f"{joint.low:7.1f} to {joint.high:6.1f} {joint.unit}"
+        now = f", now {readout.pose[joint.name]:.1f}" if joint.name in readout.pose else ""
+        rows.append(f"{joint.name:20}{low:7.1f} to {high:6.1f}  {ours}{now}")
+    return rows
+
+
+def write_draft(
+    folder: Path, request: PolicyRequest, evidence: UnitEvidence, fps: float | None, table: Sequence[str]
+) -> Path:
+    """Write a draft of a policy's YAML. No file is overwritten, and one with the same text is used again."""
+    about_units = "Confirm it." if evidence.unit else _HOW_TO_TELL
+    about_fps = "From the training dataset. Confirm it." if fps else _WHERE_THE_RATE_IS
+    identity = {"kind": request.kind, "name": request.name, "path": request.settings["path"]}
+    text = "".join(
+        [
+            _yaml_comment(
+                "Drafted by `proctor doctor`. A real rig refuses it while `units` or `fps` is null."
+            ),
+            yaml.safe_dump(identity, sort_keys=False, allow_unicode=True),
+            "\n",
+            _yaml_comment(f"{evidence.reason} {about_units}"),
+            *(f"#   {row}\n" for row in table),
+            yaml.safe_dump({"units": evidence.unit}),
+            "\n",
+            _yaml_comment(about_fps),
+            yaml.safe_dump({"fps": fps}),
+        ]
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = (folder / f"{request.name}{f'-{number}' if number > 1 else ''}.yaml" for number in count(1))
+    return next(path for path in paths if _write_if_new(path, text.encode()))
+
+
+def _write_if_new(path: Path, content: bytes) -> bool:
+    try:
+        with path.open("xb") as file:
+            file.write(content)
+    except FileExistsError:
+        return path.is_file() and path.read_bytes() == content
+    return True
+
+
+def _yaml_comment(text: str) -> str:
+    return textwrap.fill(text, 100, initial_indent="# ", subsequent_indent="# ") + "\n"

@@ -1,4 +1,4 @@
-"""The rates at which frames really arrive, from cameras in this process or across a ROS graph."""
+"""Measures the rates at which frames arrive, from cameras in this process or across a ROS graph."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ _SLOW_TOPIC = (
 def check_cameras(
     where: Mapping[str, Mapping[str, Any]], spec: RigSpec, listen_s: float
 ) -> Iterator[Finding]:
-    """All stream at once, as in a study, since they may share one USB controller."""
+    """Check the cameras. They all stream at once, as in a study, since they may share a USB controller."""
     with ExitStack() as stack:
         cameras = {}
         for name, camera in spec.cameras.items():
@@ -54,13 +54,13 @@ def check_cameras(
         if fault := after[name]["fault"]:
             yield Finding(subject, "problem", f"It stopped: {fault}", "Replug it, into a port of its own.")
         else:
-            yield _judge_rate(subject, "It", rate_hz, spec.fps, _SLOW_CAMERA)
+            yield _check_rate(subject, "It", rate_hz, spec.fps, _SLOW_CAMERA)
         if frame is not None and frame.pixels.max() < _BLACK:
             yield Finding(subject, "warning", "Its picture is black.", "Uncover the lens, and add light.")
 
 
 def check_graph(
-    settings: Mapping[str, Any], spec: RigSpec, seen: ArmReadout, listen_s: float
+    settings: Mapping[str, Any], spec: RigSpec, readout: ArmReadout, listen_s: float
 ) -> Iterator[Finding]:
     from proctor.robot.ros.checks import measure
 
@@ -68,10 +68,10 @@ def check_graph(
     yield from _check_topic("arm", report.joint_states, spec.fps)
     yield from (Finding("arm", "problem", problem) for problem in report.problems)
     yield from (Finding("arm", "warning", *warning) for warning in report.warnings)
-    seen.joints, seen.calibrated = report.limits, report.calibrated
+    readout.joints, readout.calibrated = report.limits, report.calibrated
     if report.joints is not None:
-        seen.pose = dict(zip(spec.joint_names, report.joints.tolist(), strict=True))
-        pose = ", ".join(f"{name} {value:.1f}" for name, value in seen.pose.items())
+        readout.pose = dict(zip(spec.joint_names, report.joints.tolist(), strict=True))
+        pose = ", ".join(f"{name} {value:.1f}" for name, value in readout.pose.items())
         yield Finding("arm pose", "ok", f"By your signs and zero points, the arm is at: {pose}.")
     if report.status is not None and not report.problems:
         yield Finding("arm", "ok", "The arm node has the rig's joints and units, and reports no fault.")
@@ -91,7 +91,7 @@ def _check_topic(subject: str, stream: "StreamReport", fps: int) -> Iterator[Fin
             subject, "problem", stream.problem, cure if stream.publisher_qos == "best_effort" else ""
         )
         return
-    yield _judge_rate(subject, stream.topic, stream.rate_hz, fps, cure)
+    yield _check_rate(subject, stream.topic, stream.rate_hz, fps, cure)
     if stream.delay_s is not None and stream.delay_s > _LONGEST_DELAY_S:
         text = (
             f"{stream.topic} arrives {stream.delay_s:.2f} s after its stamps. Either it lags, or its stamps "
@@ -100,7 +100,7 @@ def _check_topic(subject: str, stream: "StreamReport", fps: int) -> Iterator[Fin
         yield Finding(subject, "warning", text, f"{stream.skew_cure}.")
 
 
-def _judge_rate(subject: str, source: str, rate_hz: float, fps: int, cure: str) -> Finding:
+def _check_rate(subject: str, source: str, rate_hz: float, fps: int, cure: str) -> Finding:
     text = f"{source} delivers {rate_hz:.1f} a second, and the rig runs at {fps}."
     if rate_hz < _LEAST_SHARE_OF_RATE * fps:
         return Finding(subject, "problem", text, cure)

@@ -1,1 +1,1 @@
-"""What stands between a policy and an arm."""
+"""Real arms and cameras, and the safety layer between them and a policy."""

@@ -12,12 +12,14 @@ _LOOSEST_MATCH = 0.75
 
 @dataclass(frozen=True, slots=True)
 class Sample[Value]:
+    """One value from a sensor stream, with its timestamps."""
+
     value: Value
     stamp_ns: int
     captured_ns: int
     """On this machine's monotonic clock."""
     skew_ns: int = 0
-    """How much later than that it counts as being, for a stream whose stamps cannot be trusted."""
+    """Added to `captured_ns` for alignment, for a stream whose stamps cannot be trusted."""
 
     @property
     def aligned_ns(self) -> int:
@@ -25,10 +27,10 @@ class Sample[Value]:
 
 
 class Aligner:
-    """Aims at the latest instant that every stream has reached.
+    """Synchronises the joints and cameras, at the latest instant that every stream has reached.
 
-    Frames that arrive just as a tick begins would by turns be repeated and skipped. So once one has come
-    late, the instant stays up to a frame behind, and each camera's frames are given in turn.
+    Frames that arrive just as a tick begins would be alternately repeated and skipped. So once a frame has
+    come late, the instant stays up to a frame behind, and each camera's frames are returned in order.
     """
 
     def __init__(self, period_ns: int, window_ns: int) -> None:

@@ -12,7 +12,7 @@ from proctor.core.values import Frozen
 
 
 class ServoAlarms(Frozen):
-    """The alarms that are reported but end no attempt. The counts run from when the arm was opened."""
+    """Counts of the servo alarms that are reported but end no attempt, since the arm was opened."""
 
     gripper_overloads: int = 0
     voltage_dips: int = 0
@@ -22,22 +22,26 @@ class ServoAlarms(Frozen):
 
 @dataclass(frozen=True, slots=True)
 class Reading:
+    """An arm's joint positions at one time, with its alarms."""
+
     joints: Joints
     captured_ns: int
     alarms: ServoAlarms | None = None
 
 
 class Device(Protocol):
+    """A part of a live rig that can describe itself."""
+
     def describe(self) -> dict[str, Any]:
         """What is stored with every attempt, as JSON values: calibration, intrinsics, counts of misses."""
 
 
 class Drive(Device, Protocol):
-    """Takes joint targets. Opening one holds the arm where it is."""
+    """A device that takes joint targets. Opening one holds the arm where it is."""
 
     @property
     def joints(self) -> tuple[JointSpec, ...]:
-        """The spec's, narrowed to what this arm's calibration allows."""
+        """The spec's joints, narrowed to what this arm's calibration allows."""
 
     def write(self, targets: Joints) -> None: ...
 
@@ -49,18 +53,22 @@ class Drive(Device, Protocol):
 
 
 class Arm(Drive, Protocol):
+    """A follower arm: a `Drive` whose joints can be read."""
+
     def read(self) -> Reading:
         """Raises `UnsafeActionError` when any servo but a gripper's reports an overload."""
 
 
 class Leader(Device, Protocol):
+    """A leader arm, which a person moves to teleoperate the follower."""
+
     def read(self) -> Reading: ...
 
     def close(self) -> None: ...
 
 
 class Camera(Device, Protocol):
-    """Captures on a thread of its own, and reconnects by itself after a replug."""
+    """A live camera. It captures on its own thread, and reconnects by itself after a replug."""
 
     def recent(self) -> Sequence[Frame]:
         """The last few frames, oldest first. A frozen camera keeps them, and the rig finds them stale."""

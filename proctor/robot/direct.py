@@ -17,12 +17,16 @@ _ALIGNED_WITHIN_NS = NS_PER_S // 10
 
 
 class DirectSettings(LiveSettings):
+    """The settings of a rig whose arm and cameras are opened in this process."""
+
     arm: dict[str, Any]
     leader: dict[str, Any] = {}
     cameras: dict[str, dict[str, Any]]
 
 
 class DirectHardware:
+    """The `Hardware` of an arm and cameras that are opened in this process."""
+
     def __init__(self, arm: Arm, cameras: Mapping[str, Camera], fps: int) -> None:
         self._arm, self._cameras = arm, cameras
         self._aligner = Aligner(NS_PER_S // fps, _ALIGNED_WITHIN_NS)
@@ -63,7 +67,7 @@ class DirectHardware:
 
 
 def notes_on_unused_cameras(settings: Mapping[str, Any]) -> list[str]:
-    """For each camera that a rig's settings locate but its spec lacks, unless the spec has dropped it."""
+    """A note for each camera in `rig.cameras` that the spec lacks, unless the spec has dropped it."""
     if "arm" not in settings:
         return []
     # Every rig locates the twin's two cameras, and a lab drops one from the spec alone.

@@ -7,7 +7,10 @@ from proctor.core.errors import UnsafeActionError
 
 
 class Guard:
-    """Keeps one attempt's targets within the joints' limits and speeds, starting from the measured pose."""
+    """The safety filter on an arm's targets.
+
+    It keeps one attempt's targets within the joints' limits and speeds, starting from the measured pose.
+    """
 
     def __init__(self, spec: RigSpec, start: Joints) -> None:
         self._names = spec.joint_names

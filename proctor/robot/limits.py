@@ -1,15 +1,35 @@
-"""How far an SO-101's joints can turn, for when a calibration is missing or must be checked."""
+"""Joint limits: those that a calibration gives, and an SO-101's own for when there is none."""
+
+import math
 
 from proctor.core import registry
-from proctor.core.arm import JointSpec
+from proctor.core.arm import JointSpec, Unit, is_so_arm
 
-WRAPPED_DEG = 330
+_WRAPPED_DEG = 330
 """A joint that cannot turn fully, yet is calibrated over more than this, crossed its encoder's wrap."""
+_CANNOT_TURN_FULLY = ("shoulder_lift", "elbow_flex", "wrist_flex", "gripper")
+"""On any arm. An SO-100's or SO-101's `shoulder_pan` cannot turn fully either, but a Koch arm's can."""
 _HALF_TURN_DEG = 180
 
 
+def calibrated_limits(unit: Unit, travel_deg: float) -> tuple[float, float]:
+    """The limits, in `unit`, of a joint that LeRobot calibrated over `travel_deg`."""
+    if unit in ("percent", "normalised"):
+        return (0 if unit == "percent" else -100), 100
+    half = travel_deg / 2 if unit == "degrees" else math.radians(travel_deg / 2)
+    return -half, half
+
+
+def crossed_encoder_wrap(robot_type: str, motor: str, travel_deg: float) -> bool:
+    """Whether a motor was calibrated over more than it can turn, which makes its zero and limits wrong."""
+    bounded = (
+        not motor.endswith("wrist_roll") if is_so_arm(robot_type) else motor.endswith(_CANNOT_TURN_FULLY)
+    )
+    return bounded and travel_deg > _WRAPPED_DEG
+
+
 def is_unbounded(joint: JointSpec) -> bool:
-    """Its spec allows a half turn to either side, and so leaves that limit to the arm's calibration."""
+    """Whether the spec allows a half turn to either side, which leaves that limit to the calibration."""
     return joint.unit == "degrees" and _HALF_TURN_DEG in (-joint.low, joint.high)
 
 
@@ -24,6 +44,6 @@ def so101_bounded(joint: JointSpec) -> JointSpec:
 
 
 def urdf_limits(name: str) -> tuple[float, float] | None:
-    """Of an SO-101's joint, in degrees. The twin has them."""
+    """The URDF's limits for an SO-101's joint, in degrees. They are read from the twin's config."""
     joints = registry.defaults("rig", "twin")["spec"]["joints"]
     return next(((joint["low"], joint["high"]) for joint in joints if joint["name"] == name), None)

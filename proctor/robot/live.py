@@ -32,7 +32,7 @@ _AT_REST = 0.2
 """Per tick: two counts of a servo, in degrees."""
 _ARRIVED = 1.0
 _SETTLING_S = 0.25
-"""A joint that is further off than `_ARRIVED` may not have set out yet, so it must rest for this long."""
+"""How long a joint must rest if it is further off than `_ARRIVED`, since it may not have started yet."""
 _NEARLY_PARKED = 15
 _TICKS_PER_VIEW = 3
 _DEAD_GRIPPER_CURE = "Support the arm, and switch its power off and on."
@@ -43,7 +43,7 @@ _BLOCKED_GRIPPER = (
 
 
 class Safety(Frozen):
-    """`rig.safety`. Positions and speeds are in each joint's own unit."""
+    """A live rig's safety settings, `rig.safety`. Positions and speeds are in each joint's own unit."""
 
     max_joint_age_s: PositiveFloat
     max_frame_age_s: PositiveFloat
@@ -57,7 +57,7 @@ class Safety(Frozen):
 
 
 class LiveSettings(Frozen):
-    """Parse them before opening any hardware."""
+    """The settings that every live rig has. Parse them before opening any hardware."""
 
     spec: RigSpec
     safety: Safety
@@ -100,43 +100,51 @@ class LiveRig:
         self._guard: Guard | None = None
         self._holding = False
         self.viewer: Callable[[Mapping[str, Frame]], None] | None = None
-        """Is given the cameras' frames at each `check_health`, and while the arm moves slowly."""
+        """Called with the cameras' frames at each `check_health`, and while the arm moves slowly."""
 
     @property
     def stopped(self) -> bool:
         return self._stop.is_set()
 
     def stop(self) -> None:
-        """From any thread. The next `observe` or `send` holds the arm instead, and so does `close`."""
+        """Stop the arm, from any thread. The next `observe`, `send` or `close` holds the arm instead."""
         self._stop.set()
 
     def interrupt(self, reason: str) -> None:
-        """From any thread. Like a stop, but it is a fault, and `close` may still park after `resume`."""
+        """Interrupt the arm, from any thread.
+
+        It is like a stop, but counts as a fault, and `close` may still park after `resume`.
+        """
         self._interruption = reason
 
     def resume(self) -> None:
-        """After a stop or an interruption. It moves nothing."""
+        """Clear a stop or an interruption. It moves nothing."""
         self._stop.clear()
         self._interruption = ""
 
     @property
     def at_home(self) -> bool:
-        """Wherever its gripper is. False also if the arm cannot be read."""
+        """Whether the arm is at home, ignoring its gripper. False if the arm cannot be read."""
         with suppress(AttemptError):
-            return not self._astray(self._hardware.observe(()).joints, self.spec.home, ~self._grippers)
+            return not self._out_of_position(
+                self._hardware.observe(()).joints, self.spec.home, ~self._grippers
+            )
         return False
 
     @property
     def alarms(self) -> ServoAlarms:
-        """All zero for hardware that reports none."""
+        """The servo alarms, from `arm.alarms` in the hardware's `describe`. All zero if it reports none."""
         arm = self.describe().get("arm")
         return ServoAlarms.model_validate(arm.get("alarms", {}) if isinstance(arm, dict) else {})
 
     def check_health(self) -> str:
-        """Between attempts, even when stopped: feed the viewer. Returns what is wrong with the rig."""
+        """Send frames to the viewer, and return what is wrong with the rig, or "".
+
+        Call it between attempts. It works even when the arm is stopped.
+        """
         try:
             self._hardware.recover()
-            self._refuse_unusable(self._show())
+            self._refuse_unusable(self._update_viewer())
         except AttemptError as problem:
             self._guard = None  # The arm may come back in another pose.
             return str(problem)
@@ -151,12 +159,15 @@ class LiveRig:
         self.move_slowly(self.spec.home, ~self._grippers)
 
     def open_gripper(self) -> None:
-        """Only when a person has asked for it, since it drops what the gripper holds."""
+        """Open the gripper. Call it only when a person has asked, since it drops what the gripper holds."""
         self._await_devices(())
         self._move_gripper(self._high, f"The gripper does not open. {_DEAD_GRIPPER_CURE}")
 
     def home_gripper(self) -> None:
-        """Once a person has said to start. Raises `FaultError` if it holds something, or no longer works."""
+        """Move the gripper home, once a person has said to start.
+
+        Raises `FaultError` if it holds something, or no longer works.
+        """
         here, home = self._await_devices(()).joints, self.spec.home
         tolerance = self._safety.pose_tolerance
         # Far enough that a gripper which does not follow is out of tolerance.
@@ -174,12 +185,12 @@ class LiveRig:
             raise FaultError(f"The gripper still reports an overload. {_DEAD_GRIPPER_CURE}")
 
     def confirm_ready(self) -> None:
-        """Just before an attempt: every camera is delivering, and the arm is at its start pose."""
+        """Check, just before an attempt, that every camera is delivering and the arm is at its start pose."""
         joints = self._await_devices(self.spec.cameras).joints
         self._confirm_pose(joints, self.spec.home, np.ones_like(self._grippers))
 
     def observe(self, cameras: Collection[str]) -> Observation:
-        self._heed_a_stop()
+        self._raise_if_stopped()
         try:
             observation = self._hardware.observe(cameras)
         except StoppedError:
@@ -190,8 +201,8 @@ class LiveRig:
         return observation
 
     def send(self, targets: Joints) -> None:
-        """Whoever sends, the targets pass a guard."""
-        self._heed_a_stop()
+        """Send targets to the arm. They pass through a guard, whoever sends them."""
+        self._raise_if_stopped()
         guard = self._guard or Guard(self.spec, self.observe(()).joints)
         self._guard, self._holding = guard, False
         self._hardware.write(guard.admit(targets))
@@ -217,7 +228,10 @@ class LiveRig:
             self._hardware.write(self._guard.admit(targets))
 
     def move_slowly(self, pose: Joints, moving: NDArray[np.bool_] | None = None) -> None:
-        """Along a straight line in joint space, and confirmed on arrival. Only the joints marked `moving`."""
+        """Move along a straight line in joint space, and confirm arrival.
+
+        Only joints marked `moving` move.
+        """
         start = joints = self.observe(()).joints
         moving = np.ones_like(self._grippers) if moving is None else moving
         if self._guard:
@@ -235,14 +249,14 @@ class LiveRig:
                 self.send(start + (pose - start) * min(1.0, tick / ticks))
                 if self.viewer and tick % _TICKS_PER_VIEW == 0:
                     with suppress(FaultError):  # A lost camera must not keep the arm from parking.
-                        self._show()
+                        self._update_viewer()
                 self.clock.sleep_until(next_tick_ns)
                 before, joints = joints, self.observe(()).joints
                 at_rest = tick >= ticks and abs(joints - before).max() < _AT_REST
                 resting_ticks = resting_ticks + 1 if at_rest else 0
                 arrived = abs(joints - np.clip(pose, self._low, self._high))[moving].max(initial=0) < _ARRIVED
                 settled = at_rest and (arrived or resting_ticks >= _SETTLING_S * fps)
-                if settled and not self._astray(joints, pose, moving):
+                if settled and not self._out_of_position(joints, pose, moving):
                     return
             self._confirm_pose(joints, pose, moving)
         except BaseException:
@@ -267,7 +281,7 @@ class LiveRig:
             self._hardware.close(release=parked)
 
     def close_unmoved(self) -> None:
-        """For an arm that was only read. It is released only if it was found limp and folded.
+        """Close an arm that was only read. It is released only if it was found limp and folded.
 
         In any other pose a hand may have been holding it up.
         """
@@ -298,7 +312,7 @@ class LiveRig:
     def _await_devices(self, cameras: Collection[str]) -> Observation:
         deadline_ns = self.clock.now_ns() + round(self._safety.ready_timeout_s * NS_PER_S)
         while True:
-            self._heed_a_stop()
+            self._raise_if_stopped()
             try:
                 self._hardware.recover()
                 return self.observe(cameras)
@@ -307,7 +321,7 @@ class LiveRig:
                     raise
                 self.clock.sleep_until(self.clock.now_ns() + NS_PER_S // 10)
 
-    def _heed_a_stop(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self.stopped:
             self.hold()
             raise StoppedError("The arm was stopped.")
@@ -315,7 +329,7 @@ class LiveRig:
             self.hold()
             raise FaultError(self._interruption)
 
-    def _show(self) -> Observation:
+    def _update_viewer(self) -> Observation:
         observation = self._hardware.observe(self.spec.cameras)
         if self.viewer:
             self.viewer(observation.frames)
@@ -335,12 +349,12 @@ class LiveRig:
             raise FaultError(f"{what} is {age_s:.2f} s old, and the limit is {max_age_s:g} s.")
 
     def _confirm_pose(self, joints: Joints, pose: Joints, checked: NDArray[np.bool_]) -> None:
-        if astray := self._astray(joints, pose, checked):
+        if problems := self._out_of_position(joints, pose, checked):
             raise _NotInPositionError(
-                f"The arm is not in position: {'; '.join(astray)}. Something may be in its way."
+                f"The arm is not in position: {'; '.join(problems)}. Something may be in its way."
             )
 
-    def _astray(self, joints: Joints, pose: Joints, checked: NDArray[np.bool_]) -> list[str]:
+    def _out_of_position(self, joints: Joints, pose: Joints, checked: NDArray[np.bool_]) -> list[str]:
         return [
             f"{joint.name} is at {at:.1f}, not {wanted:.1f}"
             for joint, at, wanted, counts in zip(self.spec.joints, joints, pose, checked, strict=True)

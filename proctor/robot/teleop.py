@@ -11,7 +11,7 @@ from proctor.robot.guard import Guard
 
 
 class Ramp:
-    """Leads the follower slowly from where it stands to the leader, and from then on follows the leader.
+    """A ramp that moves the follower slowly to the leader's pose, and from then on tracks the leader.
 
     Call `towards` once a tick. Start a new ramp after a fault, and whenever this one has `lapsed`.
     """
@@ -24,7 +24,7 @@ class Ramp:
         self.joined = False
 
     def lapsed(self, leader: Reading) -> bool:
-        """The leader went unheard for so long that it may be anywhere."""
+        """Whether the last reading of the leader is so old that the leader may be anywhere."""
         return self._last_ns is not None and leader.captured_ns - self._last_ns > self._max_gap_ns
 
     def towards(self, leader: Reading) -> Joints:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 import proctor
-from proctor.diagnostics.arm import _check_link
+from proctor.diagnostics.arm import _check_packet_loss
 from proctor.diagnostics.streams import _check_topic
 from proctor.robot.arms import open_arm
 from proctor.robot.arms.config import ARM
@@ -193,8 +193,8 @@ def test_a_follower_that_rests_outside_its_range_would_jump_but_a_leader_would_n
     ("spoilt", "expected"), [(2, "warning .*2 of 100 reads"), (5, "problem .*5 of 5 reads")]
 )
 def test_lost_packets_are_counted(servos, spoilt, expected):
-    (chain,) = Driver(ARM, servos.settings | {"reply_timeout_s": 30}, DEGREES).chains
-    chain.open()
+    (bus,) = Driver(ARM, servos.settings | {"reply_timeout_s": 30}, DEGREES).buses
+    bus.open()
     servos.corrupt(spoilt)
-    assert_lines([f"{f.level} {f.text}" for f in _check_link("arm port", chain)], expected)
-    chain.close()
+    assert_lines([f"{f.level} {f.text}" for f in _check_packet_loss("arm port", bus)], expected)
+    bus.close()

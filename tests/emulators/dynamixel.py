@@ -39,7 +39,7 @@ def _status(servo_id, data=b"", error=0):
     return body + _crc(body)
 
 
-class DynamixelChain:
+class DynamixelBus:
     """`servos` gives each id's registers by name."""
 
     def __init__(self, servos):

@@ -9,7 +9,7 @@ Or import the fixtures `servos` and `leader_servos` from `tests.emulators.fixtur
 Poses are six values, in degrees and a gripper of 0 to 100, whatever units the driver uses. A joint is named
 as LeRobot names its motor, such as "elbow_flex".
 
-It has a real arm's calibration, one of `tests.emulators.calibrations`, and a real arm's habits:
+It has a real arm's calibration, one of `tests.emulators.calibrations`, and a real arm's behaviour:
 - It starts at `pose`, by default folded against its stops. It has no torque (unless `holding`) and a goal of
   zero counts, so a careless driver throws it. Writing a goal switches the torque on.
 - Something in a joint's way or in its jaws stalls a servo, which raises its overload alarm after 2 s.
@@ -23,7 +23,7 @@ Connecting
     settings                  For `open_arm` or `open_leader`, with a timeout that suits a busy machine
     overrides                 The same as `rig.arm.*` or `rig.leader.*` overrides
 
-Looking
+Reading
     joints(), goals()         Arrays of six
     torque()                  Six booleans
     writes()                  Every `Write(time_ns, joint, register, value)` so far, on the monotonic clock
@@ -31,13 +31,13 @@ Looking
     register(joint, name)     A raw value, by its name in `sts3215.REGISTERS`
     item_poses(), in_bowl()   With a scene: each item's position and quaternion; the ids of those in the bowl
 
-Arranging
+Setting up
     set_pose(pose)            Put the arm there by hand. A scene's items go back to their places
-    set_scene(scene)          Lay the table anew
+    set_scene(scene)          Build a new scene
     set_register(joint, name, value)
     set_object(width)         Without a scene: jaws that have been wider stall on it. None removes it
 
-Breaking
+Injecting faults
     drop(n), corrupt(n)       Ignore the next n requests that want an answer; spoil the next n checksums
     drop_all()                Ignore everything, goals too
     silence(joint)            One servo's cable is out

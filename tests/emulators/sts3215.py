@@ -1,4 +1,4 @@
-"""Feetech STS3215 servos on one bus: the packets, the control table and the firmware's habits."""
+"""Feetech STS3215 servos on one bus: the packets, the control table and the firmware's behaviour."""
 
 import time
 from typing import NamedTuple

@@ -14,7 +14,7 @@ from proctor.core.tabletop import Item, Placement
 Action = Literal["remove", "move", "turn", "restore", "add", "keep"]
 _ORDER: tuple[Action, ...] = ("remove", "move", "turn", "restore", "add", "keep")
 
-# A hand places nothing more finely than this.
+# A person cannot place an object more precisely than this.
 _SAME_PLACE_M = 0.002
 _SAME_YAW_DEG = 3.0
 _ROUND_WORDS = {"ball", "bottle", "cup", "jar", "mug"}
@@ -22,6 +22,8 @@ _ROUND_WORDS = {"ball", "bottle", "cup", "jar", "mug"}
 
 @dataclass(frozen=True)
 class SceneChange:
+    """One thing that the operator must do with one item to set up the next scene."""
+
     action: Action
     placement: Placement
     """Where the item belongs or, if it is to be removed, where it stood."""
@@ -30,7 +32,7 @@ class SceneChange:
 
     @property
     def words(self) -> str:
-        """What follows the action and the item's name."""
+        """The text that the page shows after the action and the item's name."""
         now, before = self.placement, self.before
         if self.action == "remove":
             return f"from {_place(before)}" if before else ""
@@ -51,7 +53,10 @@ class SceneChange:
 def changes(
     before: Sequence[Placement], after: Sequence[Placement], disturbed: Collection[str] = ()
 ) -> list[SceneChange]:
-    """In the order to work in. `disturbed` has the ids of those that are no longer as `before` says."""
+    """The changes from one scene to the next, in the order in which to make them.
+
+    `disturbed` has the ids of the items that are no longer where `before` says.
+    """
     pairs = _pairs(before, after)
     spare = [old for old in before if old not in pairs.values()]
     found = [SceneChange("remove", old, None if old.item.id in disturbed else old) for old in spare]
@@ -70,21 +75,19 @@ def states(placement: Placement) -> list[str]:
 
 
 def is_round(item: Item) -> bool:
-    """Seen from above, so that it has no direction to get right."""
+    """Whether the item is round when seen from above, so that its yaw does not matter."""
     words = f"{item.twin.shape if item.twin else ''} {item.category}".replace("_", " ").lower().split()
     return item.size_m[0] == item.size_m[1] and (bool(item.states) or not _ROUND_WORDS.isdisjoint(words))
 
 
 def _pairs(before: Sequence[Placement], after: Sequence[Placement]) -> dict[Placement, Placement]:
-    """Two white cups are the same to the operator, so each place takes whichever is least trouble."""
-    costs = np.array([[_trouble(old, new) for old in before] for new in after]).reshape(
-        len(after), len(before)
-    )
+    """Match each new placement with the identical old item that takes the least work to put there."""
+    costs = np.array([[_cost(old, new) for old in before] for new in after]).reshape(len(after), len(before))
     matched = np.transpose(linear_sum_assignment(costs)).tolist()
     return {after[new]: before[old] for new, old in matched if _alike(before[old].item, after[new].item)}
 
 
-def _trouble(old: Placement, new: Placement) -> float:
+def _cost(old: Placement, new: Placement) -> float:
     if not _alike(old.item, new.item):
         return 1000.0
     return {"keep": 0, "turn": 5}.get(_action(old, new), 10) + _distance_m(old, new)

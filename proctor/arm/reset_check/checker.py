@@ -15,7 +15,7 @@ import numpy as np
 from proctor.arm.reset_check import overlay
 from proctor.arm.reset_check.changes import changes
 from proctor.arm.reset_check.landmarks import LandmarkMatch, Landmarks, snap_to_marks
-from proctor.arm.reset_check.mismatch import Mismatch, Pixels, Window, compare
+from proctor.arm.reset_check.mismatch import ComparisonWindow, Mismatch, Pixels, compare
 from proctor.arm.reset_check.projection import Array, Projection, Size, check_outline, check_shape
 from proctor.arm.reset_check.reference_images import (
     CameraView,
@@ -31,29 +31,33 @@ from proctor.core.tabletop import Placement, Scene
 from proctor.core.values import Frozen
 
 _ON_THE_ARM = ("wrist", "hand", "grip")
-_BUMPED = "The camera or the mat has moved. Put it back, or register again."
-_LOST = "The mat's marks are not where they were. Clear the camera's view, or register again."
+_CAMERA_MOVED = "The camera or the mat has moved. Put it back, or register again."
+_MARKS_LOST = "The mat's marks are not where they were. Clear the camera's view, or register again."
 
 
 @dataclass(frozen=True)
-class Reference:
+class CameraReference:
+    """A camera's accepted view, with its picture, its landmarks and any projection of the table."""
+
     view: CameraView
     pixels: Pixels
     landmarks: Landmarks
     projection: Projection | None
 
     @classmethod
-    def of(cls, view: CameraView, pixels: Pixels) -> "Reference":
+    def of(cls, view: CameraView, pixels: Pixels) -> "CameraReference":
         projection = Projection.through(view.marks_px, view.size) if view.marks_px else None
         return cls(view, pixels, Landmarks(pixels, np.array(view.marks_px or ())), projection)
 
 
 class TableCamera:
-    def __init__(self, album: ReferenceImages, camera: str, size: Size, physical: bool) -> None:
-        self._album, self._camera, self.size, self._physical = album, camera, size, physical
-        own = album.view(camera, size)
+    """The fixed camera of one table. It holds the reference view and each scene's first photograph."""
+
+    def __init__(self, images: ReferenceImages, camera: str, size: Size, physical: bool) -> None:
+        self._images, self._camera, self.size, self._physical = images, camera, size, physical
+        own = images.view(camera, size)
         found = own or inherited_view(camera, size, physical)
-        self.reference = Reference.of(*found) if found else None
+        self.reference = CameraReference.of(*found) if found else None
         self._saved = own is not None
         self._opened: dict[str, Pixels | None] = {}
 
@@ -61,14 +65,14 @@ class TableCamera:
     def projection(self) -> Projection | None:
         return self.reference.projection if self.reference else None
 
-    def sight(self, pixels: Pixels) -> LandmarkMatch:
-        return self.reference.landmarks.sight(pixels) if self.reference else LandmarkMatch(None)
+    def locate(self, pixels: Pixels) -> LandmarkMatch:
+        return self.reference.landmarks.locate(pixels) if self.reference else LandmarkMatch(None)
 
     def photograph(self, key: str) -> Pixels | None:
         if not (key and self.reference and self._saved):
             return None
         if key not in self._opened:
-            self._opened = {key: self._album.photograph(self.reference.view, key)}
+            self._opened = {key: self._images.photograph(self.reference.view, key)}
         return self._opened[key]
 
     def mismatch(self, key: str, placements: tuple[Placement, ...], pixels: Pixels) -> Mismatch | None:
@@ -77,21 +81,21 @@ class TableCamera:
             return None
         # Without placements, nothing says that the task keeps to the mat.
         if self.projection is None or not placements:
-            return compare(first, pixels, Window.whole(self.size))
+            return compare(first, pixels, ComparisonWindow.whole(self.size))
         places_m = [(placed.x_m, placed.y_m) for placed in placements]
-        return compare(first, pixels, Window.from_above(self.projection, places_m))
+        return compare(first, pixels, ComparisonWindow.from_above(self.projection, places_m))
 
-    def keep_view(self, pixels: Pixels) -> CameraView:
-        """A table that has no view of its own keeps the one it inherited, or else this one."""
+    def save_view(self, pixels: Pixels) -> CameraView:
+        """Save a view if the table has none of its own: the inherited one, or else this picture."""
         if self.reference is None:
             return self._accept(pixels, None)
         if not self._saved:
-            self._album.add_view(self.reference.view, self.reference.pixels)
+            self._images.add_view(self.reference.view, self.reference.pixels)
             self._saved = True
         return self.reference.view
 
-    def keep_photograph(self, key: str, pixels: Pixels) -> None:
-        self._album.add_photograph(self.keep_view(pixels), key, pixels)
+    def save_photograph(self, key: str, pixels: Pixels) -> None:
+        self._images.add_photograph(self.save_view(pixels), key, pixels)
         self._opened = {}
 
     def register(self, pixels: Pixels, clicks_px: Array) -> None:
@@ -103,14 +107,17 @@ class TableCamera:
             lab_reference_images().add_view(view, pixels)
 
     def accept_position(self, pixels: Pixels) -> None:
-        """For a table without a mat. Any registration was of the old position, and is dropped."""
-        if self.projection and self.sight(pixels).marks_px:
+        """Accept the camera's position on a table without a mat.
+
+        Any registration belongs to the old position, and is dropped.
+        """
+        if self.projection and self.locate(pixels).marks_px:
             raise ProctorError("The mat's marks are in view. Register the table again instead.")
         self._accept(pixels, None)
 
     def _accept(self, pixels: Pixels, marks_px: Array | None) -> CameraView:
-        sighting = self.sight(pixels)
-        unmoved = sighting.shift_px is not None and not sighting.bumped
+        match = self.locate(pixels)
+        unmoved = match.shift_px is not None and not match.bumped
         view = CameraView(
             camera=self._camera,
             size=self.size,
@@ -118,23 +125,25 @@ class TableCamera:
             position=self.reference.view.position if self.reference and unmoved else secrets.token_hex(4),
             marks_px=None if marks_px is None else marks_px.round(2).tolist(),
         )
-        self._album.add_view(view, pixels)
-        self.reference, self._saved, self._opened = Reference.of(view, pixels), True, {}
+        self._images.add_view(view, pixels)
+        self.reference, self._saved, self._opened = CameraReference.of(view, pixels), True, {}
         return view
 
 
 class ResetCheck(Frozen):
+    """The result of checking one reset."""
+
     mismatch: float | None = None
-    """From 1 up the reset is wrong. None while the scene has no first photograph to compare with."""
+    """1 or more means a wrong reset. None until the scene has a first photograph to compare with."""
     camera_shift_px: float | None = None
-    """Since the camera's position was last accepted. None if that cannot be told."""
+    """How far the picture has moved since the camera's position was accepted. None if unknown."""
     warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class _Inspection:
+class _FrameInspection:
     pixels: Pixels | None = None
-    sighting: LandmarkMatch = field(default_factory=lambda: LandmarkMatch(None))
+    match: LandmarkMatch = field(default_factory=lambda: LandmarkMatch(None))
     mismatch: Mismatch | None = None
 
 
@@ -156,156 +165,170 @@ class _CurrentScene:
 
 
 class ResetChecker:
-    """Any thread may call it. It works only when asked, so it costs a rollout nothing."""
+    """Guides the operator through each reset, and compares the table with the scene's first photograph.
+
+    It is thread-safe. It works only when called, so it does not slow a rollout.
+    """
 
     def __init__(self, folder: Path, spec: RigSpec, newest_frame: Callable[[str], Frame | None]) -> None:
         fixed = [name for name in spec.cameras if not any(word in name.lower() for word in _ON_THE_ARM)]
         self.camera = fixed[0] if fixed else None
-        """The camera that it watches, whose frames must be offered to the live view during set-up."""
-        self._album, self._newest_frame, self._watch = ReferenceImages(folder), newest_frame, None
+        """The camera that it uses. Its frames must be passed to the live view during set-up."""
+        self._images, self._newest_frame, self._table_camera = ReferenceImages(folder), newest_frame, None
         if self.camera:
             size = (spec.cameras[self.camera].width, spec.cameras[self.camera].height)
-            self._watch = TableCamera(self._album, self.camera, size, physical=not spec.simulated)
-        self._last = self._album.last_scene()
+            self._table_camera = TableCamera(self._images, self.camera, size, physical=not spec.simulated)
+        self._last = self._images.last_scene()
         self._lock = threading.Lock()
-        self._showing, self._look = _CurrentScene(), _Inspection()
+        self._current, self._inspection = _CurrentScene(), _FrameInspection()
         self._revision = 0
 
     def show(self, scene: Scene | None, key: str = "", words: str = "") -> None:
-        """Set-up begins, with the arm at home. Without placements, `key` says when a scene recurs."""
+        """Begin the set-up of a scene, with the arm at home.
+
+        A scene without placements is recognised again by its `key`.
+        """
         with self._lock:
-            number, known_as = self._showing.number + 1, _scene_key(scene, key)
-            self._showing = _CurrentScene(number, scene, known_as, words, self._last, self._newest())
-            self._forget_look()
+            number, scene_key = self._current.number + 1, _scene_key(scene, key)
+            self._current = _CurrentScene(number, scene, scene_key, words, self._last, self._newest())
+            self._forget_inspection()
 
     def check(self) -> ResetCheck:
         with self._lock:
-            return self._verdict(self._looked())
+            return self._result(self._inspect())
 
     def start(self, *, just_checked: bool = False) -> ResetCheck:
-        """The scene stands and the arm is about to move. Keeps the scene's first photograph."""
+        """Call when the scene is ready and the arm is about to move. Saves the scene's first photograph."""
         with self._lock:
-            showing, look = self._showing, self._look if just_checked else self._looked()
-            if self._watch and look.pixels is not None:
-                self._watch.keep_view(look.pixels)
-                if showing.key and look.mismatch is None and not self._camera_warning(look):
-                    self._watch.keep_photograph(showing.key, look.pixels)
-            last = LastScene(key=showing.key, placements=showing.placements)
+            current, inspection = self._current, self._inspection if just_checked else self._inspect()
+            if self._table_camera and inspection.pixels is not None:
+                self._table_camera.save_view(inspection.pixels)
+                if current.key and inspection.mismatch is None and not self._camera_warning(inspection):
+                    self._table_camera.save_photograph(current.key, inspection.pixels)
+            last = LastScene(key=current.key, placements=current.placements)
             if last != self._last:
-                self._album.set_last_scene(last)
-            self._last, showing.started = last, True
-            return self._verdict(look)
+                self._images.set_last_scene(last)
+            self._last, current.started = last, True
+            return self._result(inspection)
 
     def state(self) -> dict[str, Any]:
-        """All that the page shows."""
+        """Everything that the page shows, as JSON values."""
         with self._lock:
-            showing, look, watch = self._showing, self._looked(), self._watch
-            projection = watch.projection if watch else None
-            bowl = showing.scene.table.bowl if showing.scene and showing.placements else None
-            before = showing.after.placements if showing.after else ()
-            steps = changes(before, showing.placements, self._disturbed() or ())
-            patches = look.mismatch.patches_px if look.mismatch else ()
+            current, inspection, table_camera = self._current, self._inspect(), self._table_camera
+            projection = table_camera.projection if table_camera else None
+            bowl = current.scene.table.bowl if current.scene and current.placements else None
+            before = current.after.placements if current.after else ()
+            steps = changes(before, current.placements, self._disturbed() or ())
+            patches = inspection.mismatch.patches_px if inspection.mismatch else ()
             return {
-                "showing": showing.number,
+                "showing": current.number,
                 "revision": self._revision,
-                "words": showing.words,
-                "follows_attempt": showing.after is not None,
+                "words": current.words,
+                "follows_attempt": current.after is not None,
                 "items": [overlay.item_figure(step, projection) for step in steps],
                 "bowl": bowl and bowl.model_dump(),
                 "mat": overlay.MAT,
                 "camera": self.camera,
-                "size": watch and watch.size,
+                "size": table_camera and table_camera.size,
                 "grid_px": projection and overlay.mat_figure(projection, bowl),
-                "recurs": bool(showing.key),
-                "camera_moved": bool(self._camera_warning(look)),
-                "marks_px": np.array(look.sighting.marks_px).tolist(),
+                "recurs": bool(current.key),
+                "camera_moved": bool(self._camera_warning(inspection)),
+                "marks_px": np.array(inspection.match.marks_px).tolist(),
                 "patches_px": [[*patch.min(axis=0), *patch.max(axis=0)] for patch in patches],
-                **self._verdict(look).model_dump(),
+                **self._result(inspection).model_dump(),
             }
 
     def picture(self) -> Pixels | None:
         """What the live view should match: the first photograph, or the reference if the camera moved."""
         with self._lock:
-            if not (self._watch and self._watch.reference):
+            if not (self._table_camera and self._table_camera.reference):
                 return None
-            if self._camera_warning(self._look):
-                return self._watch.reference.pixels
-            return self._watch.photograph(self._showing.key)
+            if self._camera_warning(self._inspection):
+                return self._table_camera.reference.pixels
+            return self._table_camera.photograph(self._current.key)
 
     def register(self, clicks_px: tuple[Point, ...] | None) -> None:
-        """Without clicks, the camera's position is accepted as it is."""
+        """Register the table from clicks on the mat's marks, or accept the camera's position if None."""
         with self._lock:
-            watch, pixels = self._still_picture()
+            table_camera, pixels = self._camera_and_picture()
             if clicks_px is None:
-                watch.accept_position(pixels)
+                table_camera.accept_position(pixels)
             else:
-                watch.register(pixels, np.array(clicks_px))
-            self._forget_look()
+                table_camera.register(pixels, np.array(clicks_px))
+            self._forget_inspection()
 
-    def replace_photograph(self, showing: int) -> None:
+    def replace_photograph(self, scene_number: int) -> None:
         with self._lock:
-            watch, pixels = self._still_picture()
-            if showing != self._showing.number or not self._showing.key:
+            table_camera, pixels = self._camera_and_picture()
+            if scene_number != self._current.number or not self._current.key:
                 raise ProctorError("The scene has changed, so its photograph was not replaced.")
-            if warning := self._camera_warning(self._looked()):
+            if warning := self._camera_warning(self._inspect()):
                 raise ProctorError(warning)
-            watch.keep_photograph(self._showing.key, pixels)
-            self._forget_look()
+            table_camera.save_photograph(self._current.key, pixels)
+            self._forget_inspection()
 
     def _newest(self) -> Pixels | None:
         frame = self._newest_frame(self.camera) if self.camera else None
         return frame.pixels if frame else None
 
-    def _still_picture(self) -> tuple[TableCamera, Pixels]:
+    def _camera_and_picture(self) -> tuple[TableCamera, Pixels]:
         pixels = self._newest()
-        if self._watch is None or pixels is None:
+        if self._table_camera is None or pixels is None:
             raise ProctorError("No fixed camera has sent a picture. Check the cameras with `proctor doctor`.")
-        if self._showing.started:
+        if self._current.started:
             raise ProctorError("The attempt has started. Wait for the next set-up.")
-        return self._watch, pixels
+        return self._table_camera, pixels
 
-    def _forget_look(self) -> None:
-        self._look, self._revision = _Inspection(), self._revision + 1
+    def _forget_inspection(self) -> None:
+        self._inspection, self._revision = _FrameInspection(), self._revision + 1
 
-    def _looked(self) -> _Inspection:
-        """Once the attempt has started the last look stands, whichever page goes on asking."""
-        pixels, showing = self._newest(), self._showing
-        if self._watch and pixels is not None and pixels is not self._look.pixels and not showing.started:
-            mismatch = self._watch.mismatch(showing.key, showing.placements, pixels)
-            self._look = _Inspection(pixels, self._watch.sight(pixels), mismatch)
-        return self._look
+    def _inspect(self) -> _FrameInspection:
+        """Inspect the newest frame. Once the attempt has started, the last inspection is returned instead."""
+        pixels, current = self._newest(), self._current
+        if (
+            self._table_camera
+            and pixels is not None
+            and pixels is not self._inspection.pixels
+            and not current.started
+        ):
+            mismatch = self._table_camera.mismatch(current.key, current.placements, pixels)
+            self._inspection = _FrameInspection(pixels, self._table_camera.locate(pixels), mismatch)
+        return self._inspection
 
     def _disturbed(self) -> set[str] | None:
         """Which objects of the last scene the last attempt moved, if the camera can tell."""
-        showing, watch, last = self._showing, self._watch, self._showing.after
-        if showing.disturbed is None and not showing.started and not self._camera_warning(self._look):
-            if not (watch and watch.projection and last and showing.left_behind is not None):
+        current, table_camera, last = self._current, self._table_camera, self._current.after
+        if current.disturbed is None and not current.started and not self._camera_warning(self._inspection):
+            if not (table_camera and table_camera.projection and last and current.left_behind is not None):
                 return None
-            found = watch.mismatch(last.key, last.placements, showing.left_behind)
+            found = table_camera.mismatch(last.key, last.placements, current.left_behind)
             points_px = np.vstack([np.empty((0, 2)), *(found.patches_px if found else ())])
-            moved = overlay.touched(last.placements, points_px, watch.projection)
-            showing.disturbed = {placed.item.id for placed in moved}
-        return showing.disturbed
+            moved = overlay.touched(last.placements, points_px, table_camera.projection)
+            current.disturbed = {placed.item.id for placed in moved}
+        return current.disturbed
 
-    def _camera_warning(self, look: _Inspection) -> str:
-        registered = self._watch is not None and self._watch.projection is not None
-        if registered and look.pixels is not None and look.sighting.shift_px is None:
-            return _LOST
-        return _BUMPED if look.sighting.bumped else ""
+    def _camera_warning(self, inspection: _FrameInspection) -> str:
+        registered = self._table_camera is not None and self._table_camera.projection is not None
+        if registered and inspection.pixels is not None and inspection.match.shift_px is None:
+            return _MARKS_LOST
+        return _CAMERA_MOVED if inspection.match.bumped else ""
 
-    def _verdict(self, look: _Inspection) -> ResetCheck:
-        warning, shift_px = self._camera_warning(look), look.sighting.shift_px
-        if look.mismatch and look.mismatch.patches_px and not warning:
-            warning = f"The table differs from the first photograph{self._where(look.mismatch)}."
+    def _result(self, inspection: _FrameInspection) -> ResetCheck:
+        warning, shift_px = self._camera_warning(inspection), inspection.match.shift_px
+        if inspection.mismatch and inspection.mismatch.patches_px and not warning:
+            warning = f"The table differs from the first photograph{self._where(inspection.mismatch)}."
         return ResetCheck(
             # Rounded down, so that a stored 1 always means a warning.
-            mismatch=look.mismatch and int(look.mismatch.score * 100) / 100,
+            mismatch=inspection.mismatch and int(inspection.mismatch.score * 100) / 100,
             camera_shift_px=None if shift_px is None else round(shift_px, 1),
             warnings=(warning,) if warning else (),
         )
 
     def _where(self, mismatch: Mismatch) -> str:
-        projection, placements = self._watch and self._watch.projection, self._showing.placements
+        projection, placements = (
+            self._table_camera and self._table_camera.projection,
+            self._current.placements,
+        )
         if not (projection and placements):
             return ""
         places = (overlay.patch_words(patch, placements, projection) for patch in mismatch.patches_px[:3])
@@ -313,7 +336,7 @@ class ResetChecker:
 
 
 def _scene_key(scene: Scene | None, key: str) -> str:
-    """A file name. It leaves out ids, since either of two white cups will do."""
+    """A file name that identifies the scene. It leaves out ids, since identical items are interchangeable."""
     identity: object = key
     if scene and scene.placements:
         identity = sorted(

@@ -19,12 +19,14 @@ _PATCH_PX = 14
 _SEARCH_PX = 60
 _SNAP_PX = 12
 _CORNER_BLOCK_PX = 64
-_LEAST_LIKENESS = 0.8
-_MOST_CORNERS = 24
+_MIN_CORRELATION = 0.8
+_MAX_CORNERS = 24
 
 
 @dataclass(frozen=True)
 class LandmarkMatch:
+    """Where the reference picture's landmarks were found in a new picture."""
+
     shift_px: float | None
     """How far the picture has moved. None if too little of the reference can be found to tell."""
     bumped: bool = False
@@ -33,7 +35,11 @@ class LandmarkMatch:
 
 
 class Landmarks:
-    """The marks decide. Where they are hidden or were never clicked, whatever else has corners does."""
+    """The points of a reference picture that show whether the camera has moved.
+
+    They are the mat's marks. If those are hidden or were never clicked, other corners in the picture are
+    used.
+    """
 
     def __init__(self, reference: Pixels, marks_px: Array) -> None:
         self._scale = reference.shape[1] / _WIDTH_PX
@@ -41,7 +47,7 @@ class Landmarks:
         self._marks = marks_px.reshape(-1, 2) / self._scale
         self._corners = _corners(self._grey)
 
-    def sight(self, pixels: Pixels) -> LandmarkMatch:
+    def locate(self, pixels: Pixels) -> LandmarkMatch:
         grey = _grey(pixels)
         places, shifts = self._follow(self._marks, grey)
         if len(shifts) >= 2:
@@ -60,7 +66,11 @@ class Landmarks:
         found = [
             (complex(*point), shift)
             for point in points
-            if (shift := _find(_cut(self._grey, point, _PATCH_PX), _cut(grey, point, _PATCH_PX + _SEARCH_PX)))
+            if (
+                shift := _find(
+                    _patch_at(self._grey, point, _PATCH_PX), _patch_at(grey, point, _PATCH_PX + _SEARCH_PX)
+                )
+            )
             is not None
         ]
         places, shifts = np.array(found).reshape(-1, 2).T
@@ -68,7 +78,7 @@ class Landmarks:
 
 
 def snap_to_marks(pixels: Pixels, clicks_px: Array) -> Array:
-    """A finger is less exact than a mark's centre. A click with no printed mark near it stays as it is."""
+    """Move each click to the centre of its printed mark. A click with no mark near it is left as it is."""
     scale, grey = pixels.shape[1] / _WIDTH_PX, _grey(pixels)
     clicks = clicks_px / scale
     to_metres = np.linalg.inv(homography(clicks))
@@ -79,14 +89,17 @@ def snap_to_marks(pixels: Pixels, clicks_px: Array) -> Array:
         radii = np.linalg.norm(mapped(to_metres, click + offsets) - mark_m, axis=2) / MARK_RADIUS_M
         inked = sum(radii < ring for ring in MARK_RINGS) % 2
         drawn = ndimage.gaussian_filter(255.0 * (1 - inked), 1.0)
-        shift = _find(drawn, _cut(grey, click, _PATCH_PX + _SNAP_PX), likeness=0.65)
+        shift = _find(drawn, _patch_at(grey, click, _PATCH_PX + _SNAP_PX), min_correlation=0.65)
         if shift is not None:
             snapped[index] = np.floor(click) + 0.5 + (shift.real, shift.imag)
     return np.asarray(snapped * scale)
 
 
 def _common_shift(places: Array, shifts: Array) -> float | None:
-    """Objects and the arm move too, so it is the camera only if nothing stays and all goes one way."""
+    """The camera's shift in pixels, or None if unknown.
+
+    Objects and the arm move too, so a shift is the camera's only if no point stays and all move together.
+    """
     stayed = np.abs(shifts) < _BUMP_PX
     most = np.zeros(len(shifts), bool)
     for a, b in combinations(range(len(shifts)), 2):
@@ -113,18 +126,18 @@ def _corners(grey: Array) -> Array:
     rows, columns = np.nonzero(
         (sharpness == ndimage.maximum_filter(sharpness, _CORNER_BLOCK_PX // 2)) & (sharpness > 4)
     )
-    best = np.argsort(-sharpness[rows, columns])[:_MOST_CORNERS]
+    best = np.argsort(-sharpness[rows, columns])[:_MAX_CORNERS]
     return np.column_stack([columns[best] + 0.5, rows[best] + 0.5])
 
 
-def _cut(grey: Array, point: Array, reach_px: int) -> Array:
-    """The square round a point. Beyond the picture its edge is repeated."""
+def _patch_at(grey: Array, point: Array, reach_px: int) -> Array:
+    """The square patch around a point. Beyond the picture, its edge pixels are repeated."""
     steps = np.arange(-reach_px, reach_px + 1)
     return grey.take(int(point[1]) + steps, 0, mode="clip").take(int(point[0]) + steps, 1, mode="clip")
 
 
-def _find(patch: Array, area: Array, likeness: float = _LEAST_LIKENESS) -> complex | None:
-    """Where a patch is, from the area's centre, by normalised correlation, which ignores the light."""
+def _find(patch: Array, area: Array, min_correlation: float = _MIN_CORRELATION) -> complex | None:
+    """A patch's offset from the area's centre, by normalised correlation, which ignores brightness."""
     side, patch = len(patch), patch - patch.mean()
     padded = (fft.next_fast_len(len(area), real=True),) * 2
     products = fft.irfft2(fft.rfft2(area, padded) * np.conj(fft.rfft2(patch, padded)), padded)
@@ -138,12 +151,12 @@ def _find(patch: Array, area: Array, likeness: float = _LEAST_LIKENESS) -> compl
     peaks = np.where(scores == ndimage.maximum_filter(scores, 3), scores + nearness, -1)[1:-1, 1:-1]
     row, column = np.unravel_index(peaks.argmax(), peaks.shape)
     near = sliding_window_view(scores, (3, 3))[row, column]
-    if near[1, 1] < likeness:
+    if near[1, 1] < min_correlation:
         return None
-    return complex(column + 1 - centre + _summit(near[1]), row + 1 - centre + _summit(near[:, 1]))
+    return complex(column + 1 - centre + _peak_offset(near[1]), row + 1 - centre + _peak_offset(near[:, 1]))
 
 
-def _summit(three: Array) -> float:
-    """Of the parabola through three values, from the middle one."""
+def _peak_offset(three: Array) -> float:
+    """The offset from the middle value to the peak of the parabola through three values."""
     left, middle, right = three
     return float(np.clip((right - left) / max(2 * (2 * middle - left - right), 1e-9), -0.5, 0.5))

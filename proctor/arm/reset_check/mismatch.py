@@ -1,8 +1,8 @@
 """How far a picture of the table is from a scene's first photograph, and where.
 
-No hand puts an object back exactly, so pixels are not compared one to one. A pixel is explained if its
-colour lies within the range of colours near the same place in the other picture. The score is the size of the
-worst patch that is not, in either picture, once the light has been matched.
+Nobody puts an object back exactly, so pixels are not compared one to one. A pixel matches if its colour lies
+within the range of colours near the same place in the other picture. The lighting is equalised first. The
+score is the size of the worst patch of pixels that do not match, in either picture.
 """
 
 from collections.abc import Sequence
@@ -27,11 +27,11 @@ _M_PER_CELL = 0.002
 _MARGIN_M = 0.07
 _ARM_RADIUS_M, _ARM_HEIGHT_M = 0.08, 0.25
 _UNREGISTERED_CELLS = 76_800
-_SLACK_CELLS = 4
+_TOLERANCE_CELLS = 4
 _BLUR_CELLS = 0.7
 # Brightness, which counts for less since it changes with shadows, and three hues.
 _COLOUR_AXES = np.array([[0.22, 0.22, 0.22], [0.7, -0.7, 0], [0, 0.7, -0.7], [-0.7, 0, 0.7]], np.float32)
-# Colour differences, of 255, at which a cell starts to count and counts in full.
+# Colour differences, out of 255, at which a cell starts to count and at which it counts in full.
 _FAINT, _PLAIN = 12.0, 30.0
 _SHADING = 0.15
 _WRONG_CELLS = 24.0
@@ -41,7 +41,7 @@ _PALETTE_CELLS = 200
 
 
 @dataclass(frozen=True)
-class Window:
+class ComparisonWindow:
     """The part of a picture that is compared, as a grid of cells."""
 
     to_pixels: Array
@@ -49,13 +49,16 @@ class Window:
     ignored: NDArray[np.bool_] | None = None
 
     @classmethod
-    def whole(cls, size: Size) -> "Window":
+    def whole(cls, size: Size) -> "ComparisonWindow":
         step = max((size[0] * size[1] / _UNREGISTERED_CELLS) ** 0.5, 1.0)
         return cls(np.diag([step, step, 1]), (int(size[0] / step), int(size[1] / step)))
 
     @classmethod
-    def from_above(cls, projection: Projection, places_m: Sequence[Point]) -> "Window":
-        """The mat and any places beyond it. Slack is then the same all over, and the room is left out."""
+    def from_above(cls, projection: Projection, places_m: Sequence[Point]) -> "ComparisonWindow":
+        """A top-down window over the mat and any places beyond it.
+
+        The position tolerance is then the same everywhere, and the rest of the room is left out.
+        """
         points = np.array([(X_LINES_M[0], Y_LINES_M[0]), (X_LINES_M[-1], Y_LINES_M[-1]), *places_m])
         low, high = points.min(axis=0) - _MARGIN_M, points.max(axis=0) + _MARGIN_M
         to_metres = np.array([[_M_PER_CELL, 0, low[0]], [0, _M_PER_CELL, low[1]], [0, 0, 1]])
@@ -70,7 +73,7 @@ class Window:
         return cls(to_pixels, cells, np.asarray(ignored))
 
     def sample(self, pixels: Pixels) -> Planes:
-        # Averaging first, or a large picture's noise would not be.
+        # A large picture is reduced first, so that its noise is averaged out.
         factor = max(pixels.shape[1] // 640, 1)
         matrix = np.diag([1 / factor, 1 / factor, 1]) @ self.to_pixels
         coefficients = (matrix / matrix[2, 2]).ravel()[:8].tolist()
@@ -84,29 +87,31 @@ class Window:
 
 @dataclass(frozen=True)
 class Mismatch:
+    """How much, and where, a picture differs from a scene's first photograph."""
+
     score: float
-    """From 1 up, the reset is wrong."""
+    """1 or more means a wrong reset."""
     patches_px: tuple[Array, ...]
     """The points of each patch that is wrong, the worst first."""
 
 
-def compare(first: Pixels, now: Pixels, window: Window) -> Mismatch:
+def compare(first: Pixels, now: Pixels, window: ComparisonWindow) -> Mismatch:
     before = window.sample(first)
-    after = _lit_like(window.sample(now), before)
+    after = _match_lighting(window.sample(now), before)
     before, after = (np.tensordot(_COLOUR_AXES, planes, 1) for planes in (before, after))
     weights = np.clip((_excess(before, after) - _FAINT) / (_PLAIN - _FAINT), 0, 1)
-    weights[_only_spun(before, after)] = 0
+    weights[_rotated_ball_cells(before, after)] = 0
     if window.ignored is not None:
         weights[window.ignored] = 0
     rows, columns = np.nonzero(weights)
-    labels = ndimage.label(_spread(weights > 0, np.maximum, _JOIN_CELLS))[0][rows, columns]
+    labels = ndimage.label(_neighbourhood_extreme(weights > 0, np.maximum, _JOIN_CELLS))[0][rows, columns]
     scores = np.sqrt(np.bincount(labels, weights[rows, columns], minlength=1) / _WRONG_CELLS)
     points_px = mapped(window.to_pixels, np.column_stack([columns, rows]) + 0.5)
     wrong = [label for label in np.argsort(-scores) if scores[label] >= 1]
     return Mismatch(float(scores.max()), tuple(points_px[labels == label] for label in wrong))
 
 
-def _lit_like(planes: Planes, model: Planes) -> Planes:
+def _match_lighting(planes: Planes, model: Planes) -> Planes:
     """Undo a change of exposure, white balance or lighting that is smooth across the picture."""
     height, width = planes.shape[1:]
     y, x = np.meshgrid(*(np.linspace(-1, 1, n, dtype=np.float32) for n in (height, width)), indexing="ij")
@@ -132,14 +137,17 @@ def _excess(before: Planes, after: Planes) -> Planes:
     worst = np.zeros(before.shape[1:], np.float32)
     for ours, theirs in ((before, after), (after, before)):
         for plane, other in zip(ours, theirs, strict=True):
-            above = plane - _spread(other, np.maximum, _SLACK_CELLS)
-            below = _spread(other, np.minimum, _SLACK_CELLS) - plane
+            above = plane - _neighbourhood_extreme(other, np.maximum, _TOLERANCE_CELLS)
+            below = _neighbourhood_extreme(other, np.minimum, _TOLERANCE_CELLS) - plane
             np.maximum(worst, np.maximum(above, below) - _SHADING * np.abs(plane), out=worst)
     return worst
 
 
-def _only_spun(before: Planes, after: Planes) -> NDArray[np.bool_]:
-    """A many-coloured ball may face any way: there one vivid hue gives way to another of the same object."""
+def _rotated_ball_cells(before: Planes, after: Planes) -> NDArray[np.bool_]:
+    """The cells where one vivid hue has replaced another of the same object.
+
+    They are ignored, since a many-coloured ball may face any way.
+    """
     table = np.median(before[1:, ::8, ::8], axis=(1, 2), keepdims=True)
     hues = []
     for planes in (before[:, ::2, ::2], after[:, ::2, ::2]):
@@ -156,11 +164,13 @@ def _only_spun(before: Planes, after: Planes) -> NDArray[np.bool_]:
             palette = theirs[:, objects == label]
             palette = palette[:, :: max(palette.shape[1] // _PALETTE_CELLS, 1)]
             spun[cells] &= (ours[:, cells].T @ palette).max(axis=1) >= _SAME_HUE_COSINE
-    spun = _spread(spun, np.maximum, 2)
+    spun = _neighbourhood_extreme(spun, np.maximum, 2)
     return spun.repeat(2, axis=0).repeat(2, axis=1)[: before.shape[1], : before.shape[2]]
 
 
-def _spread[Value: np.generic](values: NDArray[Value], pick: np.ufunc, cells: int) -> NDArray[Value]:
+def _neighbourhood_extreme[Value: np.generic](
+    values: NDArray[Value], pick: np.ufunc, cells: int
+) -> NDArray[Value]:
     """The extreme within an octagon round each cell, ten times as fast as scipy's filter of that shape."""
     for step in range(cells):
         grown = values.copy()

@@ -22,7 +22,7 @@ MAT = {
     "mark_radius": mat.MARK_RADIUS_M,
     "base": mat.BASE_M,
 }
-# A patch is put down to an object if this many of its points lie on it.
+# A patch is attributed to an object if this many of its points lie on it.
 _POINTS_ON_ITEM = 8
 
 
@@ -33,7 +33,7 @@ def outline_m(placed: Placement) -> Array:
 
 
 def silhouette_px(placed: Placement, projection: Projection) -> Array:
-    """Of the prism that the object fills."""
+    """The outline, in the camera's picture, of the prism that the object fills."""
     ends = [projection.pixels(outline_m(placed), height_m) for height_m in (0, placed.item.size_m[2])]
     points = np.vstack(ends)
     return points[ConvexHull(points).vertices]

@@ -20,16 +20,21 @@ type Size = tuple[int, int]
 """Width and height."""
 
 # As fractions of the picture's width.
-_LEAST_SPACING = 0.04
+_MIN_SPACING = 0.04
 _CLICK_ERROR = 0.002
-_MOST_MISFIT = 0.012
+_MAX_FIT_ERROR = 0.012
 _FOCAL_LENGTHS = np.geomspace(0.35, 3.0, 12)
 
 
 @dataclass(frozen=True)
 class Projection:
+    """The mapping from points on or above the table to a camera's pixels."""
+
     matrix: Array
-    """3 x 4, from metres to pixels. Exact at the marks; above the table it assumes a plain lens."""
+    """3 x 4, from metres to pixels.
+
+    It is exact at the marks, and assumes a pinhole camera above the table.
+    """
 
     @classmethod
     def through(cls, marks_px: ArrayLike, size: Size) -> "Projection":
@@ -68,12 +73,12 @@ def check_outline(marks_px: Array, size: Size) -> None:
         if not ((mark >= 0) & (mark <= size)).all():
             raise ProctorError(f"Click {number} is outside the picture. The camera must see all four marks.")
     for (first, a), (second, b) in combinations(enumerate(marks_px, 1), 2):
-        if math.dist(a, b) < _LEAST_SPACING * size[0]:
+        if math.dist(a, b) < _MIN_SPACING * size[0]:
             raise ProctorError(f"Clicks {first} and {second} are in the same place. Click each mark once.")
     points = marks_px @ (1, 1j)
     before, after = np.roll(points, 1), np.roll(points, -1)
     bulges_px = ((after - points) * np.conj(points - before)).imag / np.abs(after - before)
-    if np.abs(bulges_px).min() < _LEAST_SPACING * size[0] / 2:
+    if np.abs(bulges_px).min() < _MIN_SPACING * size[0] / 2:
         raise ProctorError("Three clicks are in a line. Click the four marks, or raise the camera.")
     if (bulges_px < 0).all():
         raise ProctorError(
@@ -85,14 +90,17 @@ def check_outline(marks_px: Array, size: Size) -> None:
 
 
 def check_shape(marks_px: Array, size: Size) -> None:
-    """Any four points have a homography, but only the right four, in order, suit a camera."""
+    """Refuse clicks that no camera could have seen.
+
+    Any four points have a homography, but only the right four, in order, fit a camera.
+    """
     own, *others = (_nearest_camera(np.roll(marks_px, turn, axis=0), size)[1] for turn in range(4))
-    if min(others) < _MOST_MISFIT and own > 2 * min(others) + _CLICK_ERROR:
+    if min(others) < _MAX_FIT_ERROR and own > 2 * min(others) + _CLICK_ERROR:
         raise ProctorError(
             f"The first click seems to be on mark {others.index(min(others)) + 2}. "
             "Begin at mark 1, behind the robot on its right."
         )
-    if own > _MOST_MISFIT:
+    if own > _MAX_FIT_ERROR:
         raise ProctorError(
             "The clicks do not have the shape of the mat's marks. Click the centres of marks 1 to 4, and "
             "check that the mat lies flat and that its pages are joined in the right order."

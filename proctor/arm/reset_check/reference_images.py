@@ -1,6 +1,6 @@
 """The files of one table: camera views, first photographs and the scene last used.
 
-Views and photographs are numbered and never rewritten, and the highest number counts.
+Views and photographs are numbered and never rewritten, and the one with the highest number is used.
 """
 
 import os
@@ -27,25 +27,29 @@ SOURCE_VARIABLE = "PROCTOR_TABLE"
 
 
 class CameraView(Frozen):
-    """What the camera saw when its position was accepted. The picture lies beside it."""
+    """What the camera saw when its position was accepted. The picture is saved beside this record."""
 
     version: Literal[1] = 1
     camera: str
     size: Size
     made_at: str
     position: str = Field(pattern=r"^\w+$")
-    """A new name whenever the camera has moved, which leaves earlier photographs useless."""
+    """An id that changes whenever the camera has moved, since earlier photographs no longer apply."""
     marks_px: tuple[Point, Point, Point, Point] | None
     """None unless the table was registered."""
 
 
 class LastScene(Frozen):
+    """The scene of the last attempt that was started on this table."""
+
     version: Literal[1] = 1
     key: str
     placements: tuple[Placement, ...]
 
 
 class ReferenceImages:
+    """The folder that stores one table's camera views, first photographs and last scene."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -85,14 +89,14 @@ class ReferenceImages:
 
 
 def lab_reference_images() -> ReferenceImages:
-    """Holds the last registration made on a physical rig at this computer."""
+    """The folder with the last registration that was made on a physical rig at this computer."""
     return ReferenceImages(
         Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "proctor", "table")
     )
 
 
 def inherited_view(camera: str, size: Size, physical: bool) -> tuple[CameraView, Pixels] | None:
-    """What a new study or dataset starts from."""
+    """The view that a new study or dataset starts from."""
     source = os.environ.get(SOURCE_VARIABLE)
     if not source:
         return lab_reference_images().view(camera, size) if physical else None

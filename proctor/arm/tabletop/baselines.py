@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from proctor.arm.tabletop.goals import Beside, BowlCount, Criteria, Goal, Setup, StayStill
-from proctor.arm.tabletop.oracle import Solver
+from proctor.arm.tabletop.oracle import OraclePlanner
 from proctor.core.arm import ArmPolicy, Chunk, EpisodeContext, Observation
 from proctor.core.errors import ProctorError
 from proctor.core.seeds import stream
@@ -18,7 +18,11 @@ from proctor.sim.tabletop.rig import TwinRig
 
 
 def read_names_only(instruction: str, scene: Scene, rng: np.random.Generator) -> Goal:
-    """Move the first thing named, or else anything: next to the second, or else in or out of the bowl."""
+    """The goal that follows from the objects' names alone.
+
+    The first object named is moved, or a random one if none is named. It goes next to the second object
+    named, or else into or out of the bowl.
+    """
     if not scene.placements:
         return StayStill()
     first, *later = _mentions(instruction, scene) or [list(scene.placements)]
@@ -31,7 +35,7 @@ def read_names_only(instruction: str, scene: Scene, rng: np.random.Generator) ->
 
 
 def _mentions(instruction: str, scene: Scene) -> list[list[Placement]]:
-    """For each name or category in the text, in order, the items that answer to it."""
+    """For each name or category in the text, in order, the items that it could mean."""
     answering: dict[str, list[Placement]] = {}
     for placed in scene.placements:
         for phrase in {placed.item.name.casefold(), placed.item.category.casefold()}:
@@ -45,16 +49,20 @@ def _mentions(instruction: str, scene: Scene) -> list[list[Placement]]:
 
 @dataclass(frozen=True, slots=True)
 class PrivilegedState:
+    """The twin and the trial's true goal, which only the scripted baselines are given."""
+
     twin: TwinRig
     setup: Setup
     criteria: Criteria
 
 
 class NoSettings(Frozen):
-    """A baseline has nothing to set."""
+    """The settings of a baseline, which has none."""
 
 
 class ScriptedPolicy:
+    """A baseline that chooses a goal at each reset, and reaches it with the oracle's planner."""
+
     def __init__(self, choose_goal: Callable[[EpisodeContext, Setup], Goal]) -> None:
         self._choose_goal = choose_goal
         self._chunks: Iterator[Chunk] = iter(())
@@ -67,13 +75,17 @@ class ScriptedPolicy:
                 "Run them with protocol=spa_bench on rig=twin, or choose another policy."
             )
         setup = Setup(scene=insight.setup.scene, goal=self._choose_goal(briefing, insight.setup))
-        self._chunks = Solver(insight.twin, setup, insight.criteria, stream(briefing.seed, "solver")).chunks()
+        self._chunks = OraclePlanner(
+            insight.twin, setup, insight.criteria, stream(briefing.seed, "solver")
+        ).chunks()
 
     def act(self, observation: Observation) -> Chunk:
         return next(self._chunks)
 
 
 class StillPolicy:
+    """A baseline that holds the pose in which it starts."""
+
     def __init__(self) -> None:
         self._hold: Chunk | None = None
 
@@ -87,13 +99,13 @@ class StillPolicy:
 
 
 def oracle(settings: Mapping[str, Any]) -> ArmPolicy:
-    """Is told the answer."""
+    """The baseline that is told the trial's goal."""
     parse(NoSettings, settings, "the policy oracle")
     return ScriptedPolicy(lambda _, setup: setup.goal)
 
 
 def literal(settings: Mapping[str, Any]) -> ArmPolicy:
-    """Handles objects as well as the oracle, but heeds only their names."""
+    """The baseline that handles objects as well as the oracle does, but reads only their names."""
     parse(NoSettings, settings, "the policy literal")
     return ScriptedPolicy(
         lambda briefing, setup: read_names_only(
@@ -103,6 +115,6 @@ def literal(settings: Mapping[str, Any]) -> ArmPolicy:
 
 
 def still(settings: Mapping[str, Any]) -> ArmPolicy:
-    """Never moves."""
+    """The baseline that never moves."""
     parse(NoSettings, settings, "the policy still")
     return StillPolicy()

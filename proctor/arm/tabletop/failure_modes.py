@@ -6,23 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from proctor.arm.tabletop.goals import Beside, Criteria, Setup, StayStill
-from proctor.arm.tabletop.history import History
+from proctor.arm.tabletop.history import GraspHistory
 from proctor.arm.tabletop.item_poses import ItemPoses, shortfall
 
-# A first try this close to the time limit was cut short, not fumbled.
+# A first try this close to the time limit counts as a timeout, not as a failed grasp.
 _TIME_TO_GRASP_S = 3.0
 
 
 class FailureEvent(NamedTuple):
+    """One thing that went wrong in an attempt: when, its failure mode, and a sentence about it."""
+
     tick: int
     mode: str
     note: str
 
 
-class Diagnosis:
-    """Of an attempt that failed."""
+class FailureDiagnosis:
+    """Works out what went wrong in a failed attempt, from the twin's history of it."""
 
-    def __init__(self, setup: Setup, criteria: Criteria, history: History, moved: bool, home: bool) -> None:
+    def __init__(
+        self, setup: Setup, criteria: Criteria, history: GraspHistory, moved: bool, home: bool
+    ) -> None:
         self._setup, self._criteria, self._history = setup, criteria, history
         self._moved, self._home = moved, home
         self._end = len(history.time_s) - 1
@@ -55,9 +59,9 @@ class Diagnosis:
         if isinstance(self._setup.goal, StayStill):
             yield FailureEvent(first_try, "wrong_object", f"{verb} the {item.name}.")
         elif not self._right[index]:
-            rival = self._target is not None and self._target.category == item.category
-            note = f"{verb} the wrong {item.category}." if rival else f"{verb} the {item.name}."
-            yield FailureEvent(first_try, "wrong_instance" if rival else "wrong_object", note)
+            same_category = self._target is not None and self._target.category == item.category
+            note = f"{verb} the wrong {item.category}." if same_category else f"{verb} the {item.name}."
+            yield FailureEvent(first_try, "wrong_instance" if same_category else "wrong_object", note)
         if self._delivered(item.id) or history.held[-1, index]:
             return
         if carried.size:
@@ -75,7 +79,7 @@ class Diagnosis:
         return item_id in self._final.crossed
 
     def _ending(self) -> Iterator[FailureEvent]:
-        """What was wrong when the attempt ended, gravest first."""
+        """What was wrong when the attempt ended, the most serious first."""
         history, end = self._history, self._end
         holding = bool(history.held[-1].any())
         if not self._shortfall and history.touched[-1].any():
@@ -98,7 +102,7 @@ class Diagnosis:
         return bool(crossed) if self._target is None else self._target.id in crossed
 
     def _closed_in(self) -> bool:
-        """Whether the fingers ended less than half as far from a right item as they began."""
+        """Whether the fingers ended less than half as far from a correct item as they began."""
         history = self._history
         start_m, end_m = (
             np.linalg.norm(history.poses[tick, self._right, :3] - history.grip_m[tick], axis=1)
@@ -107,7 +111,7 @@ class Diagnosis:
         return not self._home and bool((end_m < start_m / 2).any())
 
     def _last_tick_met(self) -> int:
-        """The last time that the goal was met, as the attempt ended or as a right item was let go."""
+        """The last tick at which the goal was met: at the end, or when a correct item was released."""
         if not self._shortfall:
             return self._end
         touching = self._history.touched[:, self._right].any(axis=1)

@@ -26,11 +26,15 @@ _AT_THE_END = "The gripper has let go, and the arm is back home."
 
 
 class IntoBowl(Frozen):
+    """The goal of putting one item into the bowl."""
+
     kind: Literal["into_bowl"] = "into_bowl"
     target: str
 
 
 class Beside(Frozen):
+    """The goal of putting one item beside another."""
+
     kind: Literal["beside"] = "beside"
     target: str
     reference: str
@@ -39,6 +43,8 @@ class Beside(Frozen):
 
 
 class BowlCount(Frozen):
+    """The goal of ending with a given number of items in the bowl."""
+
     kind: Literal["bowl_count"] = "bowl_count"
     count: int
     target: str | None = None
@@ -46,6 +52,8 @@ class BowlCount(Frozen):
 
 
 class StayStill(Frozen):
+    """The goal of not moving, for a trial whose instruction calls for no action."""
+
     kind: Literal["stay_still"] = "stay_still"
 
 
@@ -53,19 +61,19 @@ Goal = Annotated[IntoBowl | Beside | BowlCount | StayStill, Field(discriminator=
 
 
 class Setup(Frozen):
-    """The protocol's own part of a trial, stored as `Trial.setup`. Goals name items by id."""
+    """A tabletop trial's scene and goal, stored as `Trial.setup`. Goals name items by id."""
 
     scene: Scene
     goal: Goal
 
 
 class Symptoms(Frozen):
-    """How the twin tells one failure mode from another. None of these changes a score."""
+    """The thresholds by which the twin tells one failure mode from another. None of them changes a score."""
 
     approach_m: PositiveFloat = 0.025
-    """Fingers this near an item are trying for it..."""
+    """Fingers this near an item count as trying to grasp it, once they have stayed for `dwell_s`."""
     dwell_s: PositiveFloat = 0.3
-    """...once they have stayed this long."""
+    """How long the fingers must stay near an item to count as trying to grasp it."""
     carry_m: PositiveFloat = 0.03
     """An item has been carried once it is held this far from where it lay."""
     drop_m: PositiveFloat = 0.04
@@ -75,7 +83,7 @@ class Symptoms(Frozen):
 
 
 class Criteria(Frozen):
-    """Success, in numbers. Joint thresholds are in each joint's own unit."""
+    """The numerical success criteria. Joint thresholds are in each joint's own unit."""
 
     sector_deg: PositiveFloat
     """Half the angle of a direction's sector, measured at the reference's centre."""

@@ -12,19 +12,19 @@ from proctor.core.tabletop import Table
 from proctor.sim.tabletop.bodies import ItemBody
 from proctor.sim.tabletop.kinematics import FIXED_PAD_M, IkSolution, Vector, reach
 
-_PLAY_M = 0.004
-"""Between the fixed finger and the item, on the way down. The moving finger gets twice this."""
+_FINGER_GAP_M = 0.004
+"""The gap between the fixed finger and the item, on the way down. The moving finger's is twice this."""
 _FINGER_M = 0.014
 """A fingertip's breadth and, a little way up, its thickness."""
-_BITE_M = 0.018
+_GRASP_DEPTH_M = 0.018
 _HOVER_M = 0.003
 """How far above the table the fingertips, or an item about to be released, stop."""
-AMPLE_M = 0.012
+AMPLE_CLEARANCE_M = 0.012
 """More clearance than this is no safer."""
 
 
 class Descent(NamedTuple):
-    """A way straight down to a grasp or a release."""
+    """A path of the hand straight down to a grasp or a release."""
 
     steps: list[IkSolution]
     opening_m: float
@@ -35,31 +35,39 @@ class Descent(NamedTuple):
         return [step.joints_deg for step in self.steps]
 
     @property
-    def snug(self) -> IkSolution:
-        """The fixed finger against the item. The other, pushing alone, can jam a wide item on the table."""
+    def contact_pose(self) -> IkSolution:
+        """The pose with the fixed finger against the item.
+
+        The moving finger, pushing alone, can jam a wide item on the table.
+        """
         bottom = self.steps[-1]
-        return reach(bottom.tip_m + _PLAY_M * _unit(bottom.heading_deg), bottom.heading_deg) or bottom
+        return reach(bottom.tip_m + _FINGER_GAP_M * _unit(bottom.heading_deg), bottom.heading_deg) or bottom
 
 
 @dataclass(frozen=True, slots=True)
 class Obstacles:
+    """What the hand must avoid: the bowl and the other items."""
+
     table: Table
     others: Sequence[Footprint]
     safe_height_m: float
     """Fingertips this high, and whatever they hold, pass over everything."""
 
     def clearance_m(self, *shapes: Footprint) -> float:
-        """To the nearest item or the bowl's wall, up to `AMPLE_M`."""
-        bowl, gaps = self.table.bowl, [AMPLE_M]
+        """The distance to the nearest item or the bowl's wall, capped at `AMPLE_CLEARANCE_M`."""
+        bowl, gaps = self.table.bowl, [AMPLE_CLEARANCE_M]
         for shape in shapes:
             if over_bowl(shape.centre, bowl):
                 furthest_m = max(math.dist(corner, (bowl.x_m, bowl.y_m)) for corner in shape.corners())
-                gaps.append(bowl.floor_radius_m + _PLAY_M - furthest_m)
+                gaps.append(bowl.floor_radius_m + _FINGER_GAP_M - furthest_m)
             else:
                 gaps.append(bowl_gap(shape, bowl))
             for other in self.others:
-                if math.dist(shape.centre, other.centre) < shape.radius_m + other.radius_m + AMPLE_M:
-                    gaps.append(edge_gap(shape, other) or -AMPLE_M)
+                if (
+                    math.dist(shape.centre, other.centre)
+                    < shape.radius_m + other.radius_m + AMPLE_CLEARANCE_M
+                ):
+                    gaps.append(edge_gap(shape, other) or -AMPLE_CLEARANCE_M)
         return min(gaps)
 
     def descent(self, bottom: IkSolution, opening_m: float, *carried: Footprint) -> Descent | None:
@@ -75,23 +83,26 @@ class Obstacles:
 
 
 def clearest(descents: Iterable[Descent | None]) -> Descent | None:
-    """The first with ample clearance, or else the best."""
+    """The first descent with ample clearance, or else the one with the most."""
     best = None
     for descent in descents:
         if descent is not None and (best is None or descent.clearance_m > best.clearance_m):
             best = descent
-            if best.clearance_m >= AMPLE_M:
+            if best.clearance_m >= AMPLE_CLEARANCE_M:
                 break
     return best
 
 
-def grasps(body: ItemBody, around: Obstacles) -> Iterator[Descent | None]:
-    """Central grasps come first, and among them those that turn the wrist least."""
+def grasps(body: ItemBody, obstacles: Obstacles) -> Iterator[Descent | None]:
+    """The ways to grasp an item.
+
+    Central grasps come first, and among them those that turn the wrist least.
+    """
     shape = body.footprint
     widths_m = dict.fromkeys((90, 270), shape.width_m)
     if body.is_round:
         widths_m = dict.fromkeys(range(0, 360, 30), shape.width_m)
-    elif shape.length_m <= around.table.max_grip_m:
+    elif shape.length_m <= obstacles.table.max_grip_m:
         widths_m |= dict.fromkeys((0, 180), shape.length_m)
     outwards_deg = math.degrees(math.atan2(shape.y_m, shape.x_m))
     turns_deg = sorted(
@@ -101,15 +112,17 @@ def grasps(body: ItemBody, around: Obstacles) -> Iterator[Descent | None]:
     for shift_m in (0, 0.012, -0.012) if slender else (0,):
         middle = body.centre_m + shift_m * _unit(shape.yaw_deg)
         for turn_deg in turns_deg:
-            yield _grasp(body, middle, shape.yaw_deg + turn_deg, widths_m[turn_deg], around)
+            yield _grasp(body, middle, shape.yaw_deg + turn_deg, widths_m[turn_deg], obstacles)
 
 
 def _grasp(
-    body: ItemBody, middle: Vector, heading_deg: float, width_m: float, around: Obstacles
+    body: ItemBody, middle: Vector, heading_deg: float, width_m: float, obstacles: Obstacles
 ) -> Descent | None:
-    opening_m = width_m + 3 * _PLAY_M
-    x_m, y_m, _ = middle + _unit(heading_deg) * (FIXED_PAD_M - width_m / 2 - _PLAY_M)
-    z_m = max(body.centre_m[2] - _BITE_M / 2 if body.is_ball else body.top_m - _BITE_M, _HOVER_M)
+    opening_m = width_m + 3 * _FINGER_GAP_M
+    x_m, y_m, _ = middle + _unit(heading_deg) * (FIXED_PAD_M - width_m / 2 - _FINGER_GAP_M)
+    z_m = max(
+        body.centre_m[2] - _GRASP_DEPTH_M / 2 if body.is_ball else body.top_m - _GRASP_DEPTH_M, _HOVER_M
+    )
     rough = reach(np.array([x_m, y_m, z_m]), heading_deg)
     if rough is None:
         return None
@@ -118,12 +131,12 @@ def _grasp(
     dip_m = -min(slope * -FIXED_PAD_M, slope * (width_m - FIXED_PAD_M))
     z_m = max(z_m - slope * (width_m / 2 - FIXED_PAD_M), _HOVER_M + dip_m)
     bottom = reach(np.array([x_m, y_m, z_m]), heading_deg)
-    return bottom and around.descent(bottom, opening_m)
+    return bottom and obstacles.descent(bottom, opening_m)
 
 
 @dataclass(frozen=True, slots=True)
-class Load:
-    """An item as it sits in the hand."""
+class HeldItem:
+    """An item and its pose in the hand that holds it."""
 
     body: ItemBody
     hand: IkSolution
@@ -134,9 +147,12 @@ class Load:
         centre_m = hand.tip_m + turn @ (self.body.centre_m - self.hand.tip_m)
         return ItemBody(self.body.item, centre_m, turn @ self.body.axes)
 
-    def release(self, spot: Point, heading_deg: float, around: Obstacles) -> Descent | None:
-        """The hand that leaves the item on a spot. Its tilt depends on where it is, so this iterates."""
-        tip_m = np.array([*spot, _BITE_M])
+    def release(self, spot: Point, heading_deg: float, obstacles: Obstacles) -> Descent | None:
+        """The descent that leaves the item on a spot.
+
+        The hand's tilt depends on its position, so this iterates.
+        """
+        tip_m = np.array([*spot, _GRASP_DEPTH_M])
         for _ in range(3):
             hand = reach(tip_m, heading_deg)
             if hand is None:
@@ -144,7 +160,7 @@ class Load:
             body = self.moved_with(hand)
             tip_m = tip_m + np.array([*spot, body.half_height_m + _HOVER_M]) - body.centre_m
             tip_m[2] = max(tip_m[2], _HOVER_M - min(hand.axes[2, 2] * self.opening_m, 0))
-        return hand and around.descent(hand, self.opening_m, body.footprint)
+        return hand and obstacles.descent(hand, self.opening_m, body.footprint)
 
 
 def _unit(heading_deg: float) -> Vector:

@@ -12,18 +12,23 @@ from proctor.core.clock import NS_PER_S
 from proctor.core.tabletop import Scene
 from proctor.sim.tabletop.bodies import ItemBody
 from proctor.sim.tabletop.kinematics import GRIPPER
-from proctor.sim.tabletop.rig import Truth
+from proctor.sim.tabletop.rig import GroundTruth
 
 type Mask = NDArray[np.bool_]
 
 # Long enough for the jaws to show whether they are opening, and for a falling item to land.
-_AFTERMATH_S = 0.4
+_AFTER_RELEASE_S = 0.4
 
 
-class History:
-    """Arrays have a row per tick, and then a column per item in the order of the scene's placements."""
+class GraspHistory:
+    """The poses of the fingers and items, and their contacts, at each tick of an attempt in the twin.
 
-    def __init__(self, scene: Scene, ticks: Sequence[tuple[Observation, Truth]], symptoms: Symptoms) -> None:
+    Arrays have a row per tick, and then a column per item in the order of the scene's placements.
+    """
+
+    def __init__(
+        self, scene: Scene, ticks: Sequence[tuple[Observation, GroundTruth]], symptoms: Symptoms
+    ) -> None:
         self._symptoms = symptoms
         self.items = [placed.item for placed in scene.placements]
         self.time_s = np.array([seen.captured_ns - ticks[0][0].captured_ns for seen, _ in ticks]) / NS_PER_S
@@ -68,10 +73,10 @@ class History:
 
     def fell(self, item: int, last_held: int) -> bool:
         """Whether the item slipped from jaws that did not open, or was let go from a height."""
-        later = int(np.searchsorted(self.time_s, self.time_s[last_held] + _AFTERMATH_S))
-        aftermath = slice(last_held, later + 1)
-        opened = self.gripper[aftermath].max() > self.gripper[last_held] + 1
-        heights_m = self.poses[aftermath, item, 2]
+        later = int(np.searchsorted(self.time_s, self.time_s[last_held] + _AFTER_RELEASE_S))
+        after_release = slice(last_held, later + 1)
+        opened = self.gripper[after_release].max() > self.gripper[last_held] + 1
+        heights_m = self.poses[after_release, item, 2]
         return bool(not opened or heights_m[0] - heights_m.min() > self._symptoms.drop_m)
 
     def _nearest(self, tick: int) -> int | None:

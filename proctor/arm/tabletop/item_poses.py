@@ -21,6 +21,8 @@ _NUDGE_M = 0.005
 
 
 class ItemPoses:
+    """The poses of a scene's items at one instant."""
+
     def __init__(self, scene: Scene, poses: Vector) -> None:
         self.scene = scene
         self.bodies = {
@@ -47,37 +49,37 @@ class ItemPoses:
 
 def shortfall(setup: Setup, poses: Vector, criteria: Criteria) -> str:
     """What is wrong with where the items are, as a sentence. Empty when they meet the goal."""
-    layout, goal = ItemPoses(setup.scene, poses), setup.goal
+    item_poses, goal = ItemPoses(setup.scene, poses), setup.goal
     match goal:
         case IntoBowl():
-            if not layout.in_bowl(goal.target):
-                return f"The {layout.name(goal.target)} is not in the bowl."
-            return _stray(layout, besides=goal.target)
+            if not item_poses.in_bowl(goal.target):
+                return f"The {item_poses.name(goal.target)} is not in the bowl."
+            return _stray(item_poses, besides=goal.target)
         case BowlCount():
-            count = sum(map(layout.in_bowl, layout.bodies))
+            count = sum(map(item_poses.in_bowl, item_poses.bodies))
             if count != goal.count:
                 return f"The bowl holds {count}, not {goal.count}."
-            if goal.target is not None and goal.target not in layout.crossed:
-                return f"The {layout.name(goal.target)} is not the object that was moved."
+            if goal.target is not None and goal.target not in item_poses.crossed:
+                return f"The {item_poses.name(goal.target)} is not the object that was moved."
             return ""
         case Beside():
-            return _misplaced(layout, goal, criteria) or _stray(layout)
+            return _misplaced(item_poses, goal, criteria) or _stray(item_poses)
         case StayStill():
             return ""
 
 
-def _stray(layout: ItemPoses, besides: str | None = None) -> str:
-    for item_id in layout.crossed:
+def _stray(item_poses: ItemPoses, besides: str | None = None) -> str:
+    for item_id in item_poses.crossed:
         if item_id != besides:
-            where = "in" if layout.in_bowl(item_id) else "out of"
-            return f"The {layout.name(item_id)} should not be {where} the bowl."
+            where = "in" if item_poses.in_bowl(item_id) else "out of"
+            return f"The {item_poses.name(item_id)} should not be {where} the bowl."
     return ""
 
 
-def _misplaced(layout: ItemPoses, goal: Beside, criteria: Criteria) -> str:
-    target, reference = layout.bodies[goal.target], layout.bodies[goal.reference]
+def _misplaced(item_poses: ItemPoses, goal: Beside, criteria: Criteria) -> str:
+    target, reference = item_poses.bodies[goal.target], item_poses.bodies[goal.reference]
     # Swapping the roles gives the same arrangement, so it matters which of the two was moved.
-    if layout.travel_m(goal.reference) > layout.travel_m(goal.target) + _NUDGE_M:
+    if item_poses.travel_m(goal.reference) > item_poses.travel_m(goal.target) + _NUDGE_M:
         return f"The {reference.item.name} was moved instead of the {target.item.name}."
     gap, (least, most) = gap_m(target, reference), criteria.edge_gap_m
     if not least <= gap <= most:

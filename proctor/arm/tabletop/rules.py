@@ -34,7 +34,7 @@ def tabletop_rules(
 
 def check_the_twin(config: StudyConfig, trials: Iterable[Trial]) -> None:
     if rig_spec(config).has_truth:
-        open_rig(config).close()  # Its settings are about to be frozen, so they had better work.
+        open_rig(config).close()  # Checks the rig's settings before they are frozen.
         check_scenes(map(scene_of, trials))
 
 

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.arm.motion import home_offsets
-from proctor.arm.tabletop.failure_modes import Diagnosis, FailureEvent
+from proctor.arm.tabletop.failure_modes import FailureDiagnosis, FailureEvent
 from proctor.arm.tabletop.goals import Criteria, Setup, StayStill
-from proctor.arm.tabletop.history import History
+from proctor.arm.tabletop.history import GraspHistory
 from proctor.arm.tabletop.item_poses import shortfall
 from proctor.core.arm import Observation, RigSpec
 from proctor.core.clock import NS_PER_S
-from proctor.sim.tabletop.rig import Truth, TwinRig
+from proctor.sim.tabletop.rig import GroundTruth, TwinRig
 from proctor.study.records import Verdict
 
 
 class JointMonitor:
-    """Follows the measured joints through one attempt."""
+    """Tracks whether the arm has moved, has settled and is home, from one attempt's measured joints."""
 
     def __init__(self, spec: RigSpec, criteria: Criteria) -> None:
         self._spec, self._criteria = spec, criteria
@@ -46,15 +46,20 @@ class JointMonitor:
 
 
 class TwinSuccessDetector:
+    """The `SuccessDetector` of a tabletop trial in the twin. It also names the failure mode."""
+
     def __init__(self, twin: TwinRig, setup: Setup, criteria: Criteria) -> None:
         self._twin, self._setup, self._criteria = twin, setup, criteria
         self._arm = JointMonitor(twin.spec, criteria)
-        self._ticks: list[tuple[Observation, Truth]] = []
+        self._ticks: list[tuple[Observation, GroundTruth]] = []
         # An attempt that is stopped before its first tick still gets a verdict.
         self._before = twin.observe(()), twin.truth()
 
     def watch(self, observation: Observation) -> bool:
-        """An arm that has yet to move, or has yet to succeed, keeps its whole time limit."""
+        """Whether the attempt can end now.
+
+        An arm that has not yet moved or succeeded gets its whole time limit.
+        """
         self._ticks.append((replace(observation, frames={}), self._twin.truth()))
         arm = self._arm
         arm.watch(observation)
@@ -65,7 +70,9 @@ class TwinSuccessDetector:
     def verdict(self) -> Verdict:
         if self._succeeded():
             return Verdict(success=True, author="twin", author_kind="simulator")
-        diagnosis = Diagnosis(self._setup, self._criteria, self._history(), self._arm.moved, self._arm.home)
+        diagnosis = FailureDiagnosis(
+            self._setup, self._criteria, self._history(), self._arm.moved, self._arm.home
+        )
         decisive, *others = diagnosis.events() or [FailureEvent(0, "other", "The goal was not met.")]
         return Verdict(
             success=False,
@@ -87,8 +94,8 @@ class TwinSuccessDetector:
             "held": history.held,
         }
 
-    def _history(self) -> History:
-        return History(self._setup.scene, self._ticks or [self._before], self._criteria.symptoms)
+    def _history(self) -> GraspHistory:
+        return GraspHistory(self._setup.scene, self._ticks or [self._before], self._criteria.symptoms)
 
     def _succeeded(self) -> bool:
         if isinstance(self._setup.goal, StayStill):

@@ -27,6 +27,8 @@ REGISTERS = {
 
 
 class Alarm(NamedTuple):
+    """One alarm that a servo reports."""
+
     joint: str
     meaning: Problem
 
@@ -69,7 +71,7 @@ class AlarmFilter:
         self.counted = ServoAlarms()
 
     def serious(self, alarms: Sequence[Alarm]) -> list[Alarm]:
-        """Call it with each reading of the alarms."""
+        """The alarms that should end an attempt. Call it with every reading of the alarms."""
         now_s, before = time.monotonic(), self.counted
         overloaded, dipped = any(a.is_gripper_overload for a in alarms), any(a.is_voltage for a in alarms)
         if overloaded != before.gripper_overloaded or (dipped and self._dip_began_s is None):

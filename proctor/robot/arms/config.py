@@ -17,8 +17,8 @@ from proctor.core.values import Frozen
 
 
 @dataclass(frozen=True)
-class Role:
-    """What LeRobot and Proctor call one kind of device."""
+class DeviceRole:
+    """The names that LeRobot and Proctor use for one kind of device: a follower or a leader."""
 
     name: str
     flag: str
@@ -31,14 +31,14 @@ class Role:
         return f"rig.{self.name}"
 
 
-ARM = Role("arm", "robot", "lerobot.robots", "RobotConfig", "make_robot_from_config")
-LEADER = Role(
+ARM = DeviceRole("arm", "robot", "lerobot.robots", "RobotConfig", "make_robot_from_config")
+LEADER = DeviceRole(
     "leader", "teleop", "lerobot.teleoperators", "TeleoperatorConfig", "make_teleoperator_from_config"
 )
 
 
 class DriverSettings(Frozen):
-    """Any other key is LeRobot's, for this type."""
+    """The settings in `rig.arm` or `rig.leader`. Any other key is passed to LeRobot's config for the type."""
 
     model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
 
@@ -51,12 +51,12 @@ class DriverSettings(Frozen):
 
     @property
     def lerobot(self) -> dict[str, Any]:
-        """A null leaves a setting out, so that another type can shed the SO-101's `port`."""
+        """The settings for LeRobot. Nulls are left out, so that another type can drop the SO-101's `port`."""
         given = {"id": self.id, **(self.model_extra or {})}
         return {key: value for key, value in given.items() if value is not None}
 
 
-def make_device(role: Role, settings: DriverSettings, spec: RigSpec) -> Any:
+def make_device(role: DeviceRole, settings: DriverSettings, spec: RigSpec) -> Any:
     try:
         package = import_module(role.package)
         config = _decode(role, _config_class(role, settings.type), settings.lerobot)
@@ -69,8 +69,11 @@ def make_device(role: Role, settings: DriverSettings, spec: RigSpec) -> Any:
         ) from error
 
 
-def _config_class(role: Role, type_name: str) -> Any:
-    """A type is known once its module is imported. Some take seconds, so the likeliest comes first."""
+def _config_class(role: DeviceRole, type_name: str) -> Any:
+    """LeRobot's config class for a type.
+
+    A type is known once its module is imported. Some imports take seconds, so the likeliest is tried first.
+    """
     package = import_module(role.package)
     known = getattr(package, role.config_class).get_known_choices
     modules = [module.name for module in pkgutil.iter_modules(package.__path__) if module.ispkg]
@@ -92,7 +95,7 @@ def _import_if_installed(module: str) -> None:
         import_module(module)
 
 
-def _decode(role: Role, config_class: Any, given: dict[str, Any]) -> Any:
+def _decode(role: DeviceRole, config_class: Any, given: dict[str, Any]) -> Any:
     import draccus
 
     valid = {field.name for field in fields(config_class)} | set(DriverSettings.model_fields)
@@ -107,7 +110,7 @@ def _decode(role: Role, config_class: Any, given: dict[str, Any]) -> Any:
         raise ProctorError(f"Correct the settings in {role.key}: {error}") from error
 
 
-def _adapt(config: Any, given: Mapping[str, Any], role: Role, spec: RigSpec) -> None:
+def _adapt(config: Any, given: Mapping[str, Any], role: DeviceRole, spec: RigSpec) -> None:
     """Set what Proctor decides, also in the configs of a robot's several arms."""
     degrees = any(joint.unit == "degrees" for joint in spec.joints)
     if given.get("use_degrees", degrees) != degrees:
@@ -129,7 +132,7 @@ def _adapt(config: Any, given: Mapping[str, Any], role: Role, spec: RigSpec) -> 
             _adapt(inner, given.get(field.name) or {}, role, spec)
 
 
-def _construct(factory: Any, config: Any, role: Role) -> Any:
+def _construct(factory: Any, config: Any, role: DeviceRole) -> Any:
     try:
         return factory(config)
     except ImportError:

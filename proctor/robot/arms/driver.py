@@ -1,4 +1,4 @@
-"""What a follower and a leader share: the checks before connecting, and patience with a bus."""
+"""What a follower and a leader share: the checks before connecting, and retries on the servo bus."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 from proctor.core.arm import Joints, JointSpec, RigSpec
 from proctor.core.errors import FaultError, ProctorError, unknown
 from proctor.core.values import parse
-from proctor.robot.arms.config import DriverSettings, Role, make_device
+from proctor.robot.arms.config import DeviceRole, DriverSettings, make_device
 from proctor.robot.arms.problems import Problem, refuse
 from proctor.robot.arms.servo_bus import calibrate_command, find_buses
 from proctor.robot.limits import so101_bounded
@@ -20,24 +20,27 @@ BUS_ERRORS = (OSError, RuntimeError)
 
 
 class Driver:
-    """A LeRobot device. Making one touches no hardware. It is for one thread at a time."""
+    """Wraps a LeRobot device with checks and retries.
 
-    def __init__(self, role: Role, settings: Mapping[str, Any], spec: RigSpec) -> None:
+    Making one touches no hardware. It is not thread-safe.
+    """
+
+    def __init__(self, role: DeviceRole, settings: Mapping[str, Any], spec: RigSpec) -> None:
         self.role, self.spec = role, spec
         self.settings = parse(DriverSettings, settings, role.key)
         for joint in self.settings.may_overload:
             if joint not in spec.joint_names:
                 raise unknown(f"joint in {role.key}.may_overload", joint, spec.joint_names)
         self.device = make_device(role, self.settings, spec)
-        self.chains = find_buses(self.device, role, self.settings)
-        self._parts = list({id(p): p for p in [self.device, *(c.owner for c in self.chains)]}.values())
+        self.buses = find_buses(self.device, role, self.settings)
+        self._parts = list({id(p): p for p in [self.device, *(c.owner for c in self.buses)]}.values())
         self._lost_packets = self._connections = 0
-        self._disarm_destructors()
+        self._disable_destructors()
 
     @property
     def joints(self) -> tuple[JointSpec, ...]:
-        """The spec's, narrowed to the calibrated ranges."""
-        limits = {joint: chain.limits(joint) for chain in self.chains for joint in chain.units}
+        """The spec's joints, narrowed to the calibrated ranges."""
+        limits = {joint: bus.limits(joint) for bus in self.buses for joint in bus.units}
         narrowed = []
         for joint in self.spec.joints:
             uncalibrated = so101_bounded(joint)
@@ -53,7 +56,7 @@ class Driver:
         if set(names) != set(self.spec.joint_names):
             cause = f"A {kind} has {', '.join(names)}, but the rig has {', '.join(self.spec.joint_names)}."
             return [Problem(cause, f"Correct rig.spec.joints or {self.role.key}.type.")]
-        units = {joint: unit for chain in self.chains for joint, unit in chain.units.items()}
+        units = {joint: unit for bus in self.buses for joint, unit in bus.units.items()}
         return [
             Problem(
                 f"A {kind} gives {joint.name} in {units[joint.name]}, but the rig has it in {joint.unit}.",
@@ -65,12 +68,12 @@ class Driver:
 
     @contextmanager
     def inspecting(self) -> Iterator[None]:
-        """With the ports open and the calibration confirmed, before the driver has written anything."""
+        """Open the ports and confirm the calibration, before LeRobot's driver has written anything."""
         refuse(self.spec_problems())
         try:
-            for chain in self.chains:
-                refuse([*chain.open(), *chain.file_problems()])
-                refuse(chain.calibration_problems())
+            for bus in self.buses:
+                refuse([*bus.open(), *bus.file_problems()])
+                refuse(bus.calibration_problems())
             yield
         except BUS_ERRORS as error:
             raise ProctorError(
@@ -80,31 +83,31 @@ class Driver:
             self.close_ports()
 
     def connect(self) -> None:
-        """The driver's own connection, which may not prompt for a calibration."""
+        """Connect through LeRobot's driver, without letting it prompt for a calibration."""
         try:
-            self._retry(self._connect_once, self.settings.num_read_retries if self.chains else 0)
+            self._retry(self._connect_once, self.settings.num_read_retries if self.buses else 0)
         except Exception as error:  # A plugin's driver can fail in any way.
             self.close_ports()
             raise ProctorError(
                 f"LeRobot could not connect to the {self.role.name}. Check its power, its cables and "
                 f"{self.role.key}. {error}"
             ) from error
-        if not self.chains and not self.device.is_calibrated:
+        if not self.buses and not self.device.is_calibrated:
             self.disconnect(release=False)
             command = calibrate_command(self.role, self.settings)
             raise ProctorError(f"The {self.role.name} is not calibrated. Run {command}")
         self._connections += 1
 
-    def ask[Answer](self, request: Callable[[], Answer]) -> Answer:
+    def ask[Result](self, request: Callable[[], Result]) -> Result:
         try:
             return self._retry(request, self.settings.num_read_retries)
         except Exception as error:
-            for chain in self.chains:
-                if not Path(chain.port).exists():
+            for bus in self.buses:
+                if not Path(bus.port).exists():
                     # While a lost port is held open, Linux gives the device another name on its return.
-                    chain.close()
+                    bus.close()
                     raise FaultError(
-                        f"The {self.role.name}'s port {chain.port} has vanished. Plug its USB cable back in."
+                        f"The {self.role.name}'s port {bus.port} has vanished. Plug its USB cable back in."
                     ) from error
             raise FaultError(
                 f"The {self.role.name} does not answer: {self.settings.num_read_retries + 1} packets in a "
@@ -118,7 +121,7 @@ class Driver:
             raise FaultError(f"The {self.role.name} did not report {error}.") from error
 
     def describe(self) -> dict[str, Any]:
-        calibration = {j: entry for chain in self.chains for j, entry in chain.calibration.items()}
+        calibration = {j: entry for bus in self.buses for j, entry in bus.calibration.items()}
         return {
             "type": self.settings.type,
             "settings": to_jsonable_python(self.settings.lerobot),
@@ -131,11 +134,11 @@ class Driver:
         }
 
     def close_ports(self) -> None:
-        for chain in self.chains:
-            chain.close()
+        for bus in self.buses:
+            bus.close()
 
     def disconnect(self, *, release: bool) -> None:
-        """The driver's own disconnection, unless it might release an arm that must hold."""
+        """Disconnect through LeRobot's driver, unless that might release an arm that must hold."""
         configs: list[Any] = [getattr(part, "config", None) for part in self._parts]
         switches = [config for config in configs if hasattr(config, "disable_torque_on_disconnect")]
         for config in switches:
@@ -146,11 +149,11 @@ class Driver:
                     del part.disconnect
                 self.device.disconnect()
         finally:
-            self._disarm_destructors()
+            self._disable_destructors()
             self.close_ports()
 
-    def _disarm_destructors(self) -> None:
-        """LeRobot disconnects a device that is garbage collected, which would drop the arm."""
+    def _disable_destructors(self) -> None:
+        """Stop LeRobot from disconnecting a device that is garbage collected, which would drop the arm."""
         for part in self._parts:
             part.disconnect = lambda: None
 
@@ -159,7 +162,7 @@ class Driver:
         if not self.device.is_connected:
             self.device.connect(calibrate=False)
 
-    def _retry[Answer](self, request: Callable[[], Answer], retries: int) -> Answer:
+    def _retry[Result](self, request: Callable[[], Result], retries: int) -> Result:
         while True:
             try:
                 return request()

@@ -46,8 +46,11 @@ class Follower:
         self._driver.ask(lambda: self._driver.device.send_action(action))
 
     def recover(self) -> None:
-        """An overload that outlasts its attempt is the rig's fault, and not the next policy's."""
-        if self._is_sound():
+        """Reconnect if needed.
+
+        An overload that outlasts its attempt is the rig's fault, not the next policy's.
+        """
+        if self._is_healthy():
             return
         with suppress(*BUS_ERRORS):
             self._driver.disconnect(release=False)
@@ -72,14 +75,14 @@ class Follower:
         driver, holding = self._driver, []
         with driver.inspecting():
             # An arm at rest draws little, so here one reading of a low voltage is a fault.
-            alarms = [alarm for chain in driver.chains for alarm in chain.alarms()]
+            alarms = [alarm for bus in driver.buses for alarm in bus.alarms()]
             refuse(alarm.problem for alarm in alarms if not alarm.is_overload)
-            refuse(problem for chain in driver.chains for problem in chain.jump_problems())
-            for chain in driver.chains:
-                limp = chain.limp_joints()
-                chain.hold({*limp, *chain.squeezing_grippers(), *(alarm.joint for alarm in alarms)})
-                if len(limp) < len(chain.units):
-                    holding.append(chain.owner)
+            refuse(problem for bus in driver.buses for problem in bus.jump_problems())
+            for bus in driver.buses:
+                limp = bus.limp_joints()
+                bus.hold({*limp, *bus.squeezing_grippers(), *(alarm.joint for alarm in alarms)})
+                if len(limp) < len(bus.units):
+                    holding.append(bus.owner)
             refuse(alarm.problem for alarm in self._alarms())
         # LeRobot configures servos with their torque off, so an arm that is holding keeps its settings.
         for owner in holding:
@@ -89,43 +92,46 @@ class Follower:
         finally:
             for owner in holding:
                 del owner.configure
-        if not driver.chains:
+        if not driver.buses:
             self.write(self.read().joints)
         self._gains = driver.ask(self._read_gains)
-        return bool(driver.chains) and not holding
+        return bool(driver.buses) and not holding
 
     def _read_gains(self) -> dict[str, dict[str, int]]:
         return {
-            register: {j: gain for chain in self._driver.chains for j, gain in chain.read(register).items()}
+            register: {j: gain for bus in self._driver.buses for j, gain in bus.read(register).items()}
             for register in _GAINS
         }
 
-    def _is_sound(self) -> bool:
+    def _is_healthy(self) -> bool:
         driver = self._driver
         try:
             if not driver.device.is_connected:
                 return False
-            if not driver.chains:
+            if not driver.buses:
                 driver.ask(driver.device.get_observation)
-            return not self._alarms() and not any(chain.limp_joints() for chain in driver.chains)
+            return not self._alarms() and not any(bus.limp_joints() for bus in driver.buses)
         except (*BUS_ERRORS, FaultError):
             return False
 
     def _alarms(self, *, retry: bool = True) -> list[Alarm]:
-        return self._filter.serious([a for chain in self._driver.chains for a in chain.alarms(retry=retry)])
+        return self._filter.serious([a for bus in self._driver.buses for a in bus.alarms(retry=retry)])
 
     def _stop_pushing(self, alarms: list[Alarm]) -> None:
-        """Once for each alarm, since every new hold lets a loaded joint sag a little further."""
+        """Hold the arm where it is.
+
+        It is done once per alarm, since each hold lets a loaded joint sag further.
+        """
         if self._may_be_pushing:
             self._may_be_pushing = False
             with suppress(*BUS_ERRORS):
-                for chain in self._driver.chains:
+                for bus in self._driver.buses:
                     # A servo that has let go to protect itself stays limp, and a bad reading is no goal.
-                    limp = chain.limp_joints()
+                    limp = bus.limp_joints()
                     spared = {
                         a.joint for a in alarms if a.is_sensor or (a.joint in limp and not a.is_overload)
                     }
-                    chain.hold({*self._driver.spec.joint_names} - spared)
+                    bus.hold({*self._driver.spec.joint_names} - spared)
 
 
 def open_arm(settings: Mapping[str, Any], spec: RigSpec) -> Follower:

@@ -13,7 +13,7 @@ from proctor.robot.devices import Leader, Reading
 
 
 class Teleoperator:
-    """After a fault, each `read` tries to connect again."""
+    """A LeRobot teleoperator as a `Leader`. After a fault, each `read` tries to connect again."""
 
     def __init__(self, driver: Driver) -> None:
         self._driver, self._lost = driver, False
@@ -36,7 +36,7 @@ class Teleoperator:
     def close(self) -> None:
         # A leader that cannot be reached has no torque to release.
         with suppress(*BUS_ERRORS):
-            self._driver.disconnect(release=not self._lost or not self._driver.chains)
+            self._driver.disconnect(release=not self._lost or not self._driver.buses)
 
     def _connect(self) -> None:
         # Connecting releases the torque, so this must not be the follower on the wrong port.

@@ -7,6 +7,8 @@ from proctor.core.errors import ProctorError
 
 
 class Problem(NamedTuple):
+    """Something that is wrong with an arm, and how to fix it."""
+
     cause: str
     cure: str
 

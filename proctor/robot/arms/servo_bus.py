@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from proctor.core.arm import Unit, is_gripper, is_so_arm
+from proctor.core.arm import Unit, is_gripper
 from proctor.robot.arms import alarms
-from proctor.robot.arms.config import ARM, DriverSettings, Role
+from proctor.robot.arms.config import ARM, DeviceRole, DriverSettings
 from proctor.robot.arms.problems import Problem
-from proctor.robot.limits import WRAPPED_DEG
+from proctor.robot.limits import calibrated_limits, crossed_encoder_wrap
 
 _BY_ID = Path("/dev/serial/by-id")
 
@@ -23,45 +23,21 @@ _CALIBRATED = {
 }
 _LONGEST_JUMP_DEG = 10
 _STALLED_DEG = 2
-_CANNOT_TURN_FULLY = ("shoulder_lift", "elbow_flex", "wrist_flex", "gripper")
-"""On any arm. An SO-100's or SO-101's shoulder cannot pan fully either, but a Koch arm's can."""
-
-
-def explain_port(port: str, key: str, error: BaseException) -> Problem:
-    path = Path(port)
-    if not path.exists():
-        seen = ", ".join(map(str, sorted(_BY_ID.glob("*")))) or "none"
-        return Problem(
-            f"There is no port {port}.",
-            f"Plug the USB cable in, or set {key}.port. lerobot-find-port tells which it is. "
-            f"USB serial ports here: {seen}.",
-        )
-    if not os.access(path, os.R_OK | os.W_OK):
-        return Problem(
-            f"You may not use {port}.",
-            "Join its group, which is dialout on most systems: sudo usermod -aG dialout $USER. "
-            "Then log in again.",
-        )
-    if "busy" in str(error).lower() or "lock" in str(error).lower():
-        return Problem(f"{port} is busy.", f"Close the program that has it open. fuser -v {port} names it.")
-    return Problem(
-        f"{port} cannot be opened as a serial port: {error}.", f"Set {key}.port. Try lerobot-find-port."
-    )
 
 
 class ServoBus:
-    """Joints are named as in the rig's spec. `owner` is the LeRobot device, or one of its several arms."""
+    """The servos on one serial port.
 
-    def __init__(self, owner: Any, prefix: str, role: Role, settings: DriverSettings) -> None:
+    Joints are named as in the rig's spec. `owner` is the LeRobot device, or one of its several arms.
+    """
+
+    def __init__(self, owner: Any, prefix: str, role: DeviceRole, settings: DriverSettings) -> None:
         self.owner, self._bus, self._role = owner, owner.bus, role
         self._retries, self._calibrate = settings.num_read_retries, calibrate_command(role, settings)
         self._bus.default_timeout = settings.reply_timeout_s * 1000
         self._motors = {f"{prefix}{motor}.pos": motor for motor in self._bus.motors}
         self._silent: list[str] = []
-        self._cannot_turn_fully = (
-            *_CANNOT_TURN_FULLY,
-            *(["shoulder_pan"] if is_so_arm(settings.type) else []),
-        )
+        self._type = settings.type
 
     @property
     def port(self) -> str:
@@ -73,7 +49,7 @@ class ServoBus:
 
     @property
     def calibration(self) -> dict[str, Any]:
-        """As in the file."""
+        """Each joint's entry in the calibration file."""
         return {joint: self._bus.calibration[motor] for joint, motor in self._motors.items()}
 
     def travel_deg(self, joint: str) -> float:
@@ -81,31 +57,33 @@ class ServoBus:
         return float(entry.range_max - entry.range_min) * self._degrees_per_count(joint)
 
     def limits(self, joint: str) -> tuple[float, float]:
-        half = self.travel_deg(joint) / 2
-        return {"degrees": (-half, half), "normalised": (-100, 100), "percent": (0, 100)}[self.units[joint]]
+        return calibrated_limits(self.units[joint], self.travel_deg(joint))
 
     @property
     def answers(self) -> bool:
         return self._bus.is_connected and len(self._silent) < len(self._motors)
 
     def open(self) -> list[Problem]:
-        """Open the port and call the roll. Until `close`, silent servos are left out of every read."""
+        """Open the port and ping each servo.
+
+        Until `close`, those that do not answer are left out of reads.
+        """
         try:
             self._bus.connect(handshake=False)
         except ConnectionError as error:
-            return [explain_port(self.port, self._role.key, error.__cause__ or error)]
-        return self._roll_call()
+            return [_explain_port(self.port, self._role.key, error.__cause__ or error)]
+        return self._ping_all()
 
     def close(self) -> None:
         self._bus.disconnect(disable_torque=False)
         self._silent = []
 
     def read(self, register: str, *, retry: bool = True, normalise: bool = False) -> dict[str, Any]:
-        """From each servo that has the register."""
+        """Read a register from each servo that has it."""
         motors = {
             joint: motor
             for joint, motor in self._motors.items()
-            if _has(self._bus.motors[motor].model, register) and joint not in self._silent
+            if _has_register(self._bus.motors[motor].model, register) and joint not in self._silent
         }
         if not motors:
             return {}
@@ -135,7 +113,11 @@ class ServoBus:
         ]
 
     def hold(self, joints: Collection[str]) -> None:
-        """The goal comes before the torque, since a servo heads for whatever goal it was last given."""
+        """Hold the joints where they are.
+
+        The goal is written before the torque is enabled, since a servo moves to whatever goal it was last
+        given.
+        """
         for joint, count in self.read("Present_Position").items():
             if joint in joints:
                 motor = self._motors[joint]
@@ -160,7 +142,7 @@ class ServoBus:
                 f"Run {self._calibrate}, and begin with every joint in the middle of its travel.",
             )
             for joint, motor in self._motors.items()
-            if motor in self._cannot_turn_fully and self.travel_deg(joint) > WRAPPED_DEG
+            if crossed_encoder_wrap(self._type, motor, self.travel_deg(joint))
         ]
 
     def calibration_problems(self) -> list[Problem]:
@@ -183,9 +165,10 @@ class ServoBus:
         return [Problem(cause, cure)]
 
     def jump_problems(self) -> list[Problem]:
-        """A servo clamps its goal to its range, so one that rests far outside would leap to the edge.
+        """The limp joints that would jump when their torque is enabled.
 
-        A leader is given no goal.
+        A servo clamps its goal to its range, so one that rests far outside would jump to the edge. A leader
+        is given no goal, and so has none.
         """
         problems, limp = [], self.limp_joints() if self._role is ARM else []
         for joint, count in self.read("Present_Position").items():
@@ -196,7 +179,7 @@ class ServoBus:
                 problems.append(Problem(cause, f"Move it back by hand, or run {self._calibrate}"))
         return problems
 
-    def _roll_call(self) -> list[Problem]:
+    def _ping_all(self) -> list[Problem]:
         found = {joint: self._bus.ping(motor) for joint, motor in self._motors.items()}
         if any(found.values()):
             found = {j: found[j] or self._bus.ping(m, self._retries) for j, m in self._motors.items()}
@@ -210,7 +193,7 @@ class ServoBus:
                 f"Check {self._role.key}.type and {self._role.key}.port.",
             )
             for joint, number in found.items()
-            if number not in (None, _model(model := self._bus.motors[self._motors[joint]].model)[0])
+            if number not in (None, _servo_model(model := self._bus.motors[self._motors[joint]].model)[0])
         ]
         if self._silent:
             cure = "Check the cable that leads there. A new servo needs its id: run lerobot-setup-motors."
@@ -221,8 +204,11 @@ class ServoBus:
         return 360 / (int(self._bus.resolution(self._bus.motors[self._motors[joint]].model)) - 1)
 
 
-def find_buses(device: Any, role: Role, settings: DriverSettings) -> list[ServoBus]:
-    """None, for a device that is not made of serial servos. `left_arm` prefixes its joints with `left_`."""
+def find_buses(device: Any, role: DeviceRole, settings: DriverSettings) -> list[ServoBus]:
+    """A device's servo buses, or none if it has no serial servos.
+
+    `left_arm` prefixes its joints with `left_`.
+    """
     from lerobot.motors import SerialMotorsBus
 
     owners = {"": device} | {name.removesuffix("arm"): part for name, part in vars(device).items()}
@@ -233,19 +219,7 @@ def find_buses(device: Any, role: Role, settings: DriverSettings) -> list[ServoB
     ]
 
 
-def _model(name: str) -> Any:
-    """Its number and its definition."""
-    import rustypot
-
-    return rustypot.find_model(name)
-
-
-@cache
-def _has(model: str, register: str) -> bool:
-    return _model(model)[1].register(register.lower()) is not None
-
-
-def calibrate_command(role: Role, settings: DriverSettings) -> str:
+def calibrate_command(role: DeviceRole, settings: DriverSettings) -> str:
     def flags(prefix: str, values: dict[str, Any]) -> list[str]:
         return [
             flag
@@ -257,3 +231,38 @@ def calibrate_command(role: Role, settings: DriverSettings) -> str:
 
     given = {"type": settings.type, "id": "NAME"} | settings.lerobot
     return shlex.join(["lerobot-calibrate", *flags(f"--{role.flag}", given)])
+
+
+def _explain_port(port: str, key: str, error: BaseException) -> Problem:
+    path = Path(port)
+    if not path.exists():
+        seen = ", ".join(map(str, sorted(_BY_ID.glob("*")))) or "none"
+        return Problem(
+            f"There is no port {port}.",
+            f"Plug the USB cable in, or set {key}.port. lerobot-find-port tells which it is. "
+            f"USB serial ports here: {seen}.",
+        )
+    if not os.access(path, os.R_OK | os.W_OK):
+        return Problem(
+            f"You may not use {port}.",
+            "Join its group, which is dialout on most systems: sudo usermod -aG dialout $USER. "
+            "Then log in again.",
+        )
+    # rustypot raises a plain OSError with no errno, so only its text shows that the port is in use.
+    if "busy" in str(error).lower() or "lock" in str(error).lower():
+        return Problem(f"{port} is busy.", f"Close the program that has it open. fuser -v {port} names it.")
+    return Problem(
+        f"{port} cannot be opened as a serial port: {error}.", f"Set {key}.port. Try lerobot-find-port."
+    )
+
+
+def _servo_model(name: str) -> Any:
+    """A servo model's number and definition."""
+    import rustypot
+
+    return rustypot.find_model(name)
+
+
+@cache
+def _has_register(model: str, register: str) -> bool:
+    return _servo_model(model)[1].register(register.lower()) is not None

@@ -16,7 +16,7 @@ from proctor.core.utils.priority import keep_starting_priority
 from proctor.robot.cameras.rotation import rotate, rotate_intrinsics
 
 _LONGEST_EXTENSION_S = 3.0
-"""After this a picture is taken as it is: the room may be dark, or the light may flicker."""
+"""The most that warm-up runs past `warmup_s`. The room may be dark, or the light may flicker."""
 _STEADY_FRAMES = 3
 _STEADY_RATIO = 0.03
 _ROWS_SAMPLED = 24
@@ -30,7 +30,10 @@ _CLOSING_S = 15.0
 
 
 class Warmup:
-    """Lasts `warmup_s`, as LeRobot's does, and then for as long as the picture is black or still changing."""
+    """Holds back a camera's first frames until its exposure has settled.
+
+    It lasts `warmup_s`, as LeRobot's does, and then for as long as the picture is black or still changing.
+    """
 
     def __init__(self, warmup_s: float) -> None:
         self._least_ns = round(warmup_s * NS_PER_S)
@@ -39,7 +42,10 @@ class Warmup:
         self.over = not warmup_s
 
     def admits(self, pixels: NDArray[np.uint8], time_ns: int) -> bool:
-        """Give it each frame in turn. Once it has admitted one, it admits all, at no cost."""
+        """Whether warm-up is over.
+
+        Call it with each frame in turn. Once it is over, the call costs nothing.
+        """
         if not self.over:
             self._started_ns = time_ns if self._started_ns is None else self._started_ns
             step = max(1, len(pixels) // _ROWS_SAMPLED)
@@ -49,7 +55,7 @@ class Warmup:
         return self.over
 
     def _steady(self) -> bool:
-        """Over the last quarter of `warmup_s`, and a few frames at least."""
+        """Whether exposure was steady over the last quarter of `warmup_s`, and over a few frames at least."""
         seen, (now_ns, newest) = self._seen, self._seen[-1]
         while len(seen) > _STEADY_FRAMES and now_ns - seen[1][0] >= self._least_ns // 4:
             seen.popleft()
@@ -67,13 +73,15 @@ def _same_exposure(earlier: NDArray[np.float32], later: NDArray[np.float32]) -> 
 
 @dataclass(frozen=True, slots=True)
 class Capture:
+    """One frame from a camera, with the count of frames lost before it."""
+
     frame: Frame
     dropped: int
-    """Frames that the device took or owed since the last one, and that never arrived."""
+    """Frames that the device took, or should have taken, since the last one, and that never arrived."""
 
 
 class CameraSource(Protocol):
-    """One kind of camera. It is used by one thread at a time, except for `describe`."""
+    """The driver of one kind of camera. It is used by one thread at a time, except for `describe`."""
 
     def connect(self) -> None:
         """Raises `ProctorError` if the camera is missing, busy or cannot do what the spec asks."""
@@ -87,6 +95,8 @@ class CameraSource(Protocol):
 
 
 class CapturingCamera:
+    """A `Camera` that reads a `CameraSource` on its own thread, and reconnects after a fault."""
+
     def __init__(self, name: str, source: CameraSource, rotation: int = 0, warmup_s: float = 0.0) -> None:
         self._source, self._rotation, self._warmup_s = source, rotation, warmup_s
         self._recent: tuple[Frame, ...] = ()

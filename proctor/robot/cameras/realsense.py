@@ -33,34 +33,9 @@ _AUTOMATIC = {
 """For each control, what must be turned off before it is set by hand."""
 
 
-def choose_serial(typed: int | str | None, present: Mapping[str, str]) -> str:
-    """`present` gives each connected camera's model by its serial number."""
-    matches = [serial for serial in present if typed is None or _spells(typed, serial)]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        problem = "There are several RealSense cameras that it could be. Set `serial`, in quotes."
-    elif typed is None:
-        problem = "No RealSense is connected. Plug one in, or set `kind` to usb."
-    else:
-        problem = f"No RealSense has the serial {typed}. Plug it in, or correct `serial`, in quotes."
-    raise ProctorError(f"{problem} {listing(present)}")
-
-
-def listing(present: Mapping[str, str]) -> str:
-    listed = ", ".join(f'"{serial}" ({model})' for serial, model in sorted(present.items())) or "none"
-    return f"RealSense cameras present: {listed}."
-
-
-def _spells(typed: int | str, serial: str) -> bool:
-    # A study's frozen config may hold 012345670123 as YAML 1.1 reads it, in base eight.
-    if isinstance(typed, int) and re.fullmatch("0[0-7]+", serial) and int(serial, 8) == typed:
-        return True
-    # realsense-ros has its users put an underscore first, and spreadsheets drop leading zeros.
-    return str(typed).strip().lstrip("_0").lower() == serial.lstrip("0").lower()
-
-
 class RealSense:
+    """The `CameraSource` for a RealSense camera or a recording of one."""
+
     def __init__(
         self,
         serial: int | str | None,
@@ -99,7 +74,7 @@ class RealSense:
                 f"Check that {self._bag} is a RealSense recording."
                 if self._bag
                 else "If it is busy, close whatever uses it, and give each camera its own `serial`. "
-                + listing(self._present)
+                + _list_cameras(self._present)
             )
             raise ProctorError(f"The RealSense SDK says: {error}. {cure}") from error
 
@@ -139,7 +114,7 @@ class RealSense:
             config.enable_device_from_file(str(self._bag), repeat_playback=True)
         else:
             self._present = _present(self._context)
-            # From now on only this camera will do, even if another is the only one present.
+            # From now on only this camera is accepted, even if another is the only one present.
             self._serial = choose_serial(self._serial, self._present)
             config.enable_device(self._serial)
         device = config.resolve(pipeline).get_device()
@@ -184,7 +159,7 @@ class RealSense:
             arrived, frames = self._pipeline.try_wait_for_frames(round(left_s * 1000))
             if arrived and not any(map(int.__eq__, self._frame_numbers(frames), self._numbers)):
                 return frames
-        # Starting again cures a camera that fell silent. One that never spoke needs more.
+        # Restarting fixes a camera that stopped sending. One that never sent a frame needs a reset.
         if not self._numbers and not self._bag:
             self._resets += 1
             self._device.hardware_reset()
@@ -212,6 +187,33 @@ class RealSense:
         counts = np.asarray(self._align.process(frames).get_depth_frame().get_data())
         millimetres = np.rint(counts * np.float32(self._facts["depth_scale_m"] * 1000))
         return np.asarray(np.minimum(millimetres, 65535), np.uint16)
+
+
+def choose_serial(typed: int | str | None, present: Mapping[str, str]) -> str:
+    """The serial number of the camera to open. `present` maps each connected camera's serial to its model."""
+    matches = [serial for serial in present if typed is None or _matches_serial(typed, serial)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        problem = "There are several RealSense cameras that it could be. Set `serial`, in quotes."
+    elif typed is None:
+        problem = "No RealSense is connected. Plug one in, or set `kind` to usb."
+    else:
+        problem = f"No RealSense has the serial {typed}. Plug it in, or correct `serial`, in quotes."
+    raise ProctorError(f"{problem} {_list_cameras(present)}")
+
+
+def _list_cameras(present: Mapping[str, str]) -> str:
+    listed = ", ".join(f'"{serial}" ({model})' for serial, model in sorted(present.items())) or "none"
+    return f"RealSense cameras present: {listed}."
+
+
+def _matches_serial(typed: int | str, serial: str) -> bool:
+    # A study's frozen config may hold 012345670123 as YAML 1.1 reads it, in base eight.
+    if isinstance(typed, int) and re.fullmatch("0[0-7]+", serial) and int(serial, 8) == typed:
+        return True
+    # realsense-ros has its users put an underscore first, and spreadsheets drop leading zeros.
+    return str(typed).strip().lstrip("_0").lower() == serial.lstrip("0").lower()
 
 
 def _colour_sensor(device: Any) -> Any:
@@ -244,7 +246,7 @@ def _turn_off(sensor: Any, name: str) -> None:
 
 
 def _read_controls(sensor: Any) -> dict[str, float | str | None]:
-    """From the camera, since it keeps what an earlier program set until it loses power."""
+    """Read the controls from the camera, which keeps what an earlier program set until it loses power."""
 
     def read(name: str) -> float | None:
         return sensor.get_option(option) if sensor.supports(option := getattr(rs.option, name)) else None

@@ -1,4 +1,4 @@
-"""Turning a camera's images as LeRobot's `rotation` does: clockwise, into the spec's width and height."""
+"""Rotates a camera's images as LeRobot's `rotation` does: clockwise, into the spec's width and height."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -25,13 +25,13 @@ Rotation = Annotated[int, BeforeValidator(_degrees)]
 
 
 def size_before(rotation: int, camera: CameraSpec) -> CameraSpec:
-    """What the camera itself must give."""
+    """The size that the camera itself must give, before the rotation."""
     swapped = {"width": camera.height, "height": camera.width}
     return camera.model_copy(update=swapped) if rotation % 180 else camera
 
 
 def rotate[Value: np.generic](image: NDArray[Value], rotation: int) -> NDArray[Value]:
-    """Colour or depth. NumPy releases the global lock while it copies."""
+    """Rotate a colour or depth image. NumPy releases the GIL while it copies."""
     if not rotation:
         return image
     view = np.rot90(image, -rotation // 90)
@@ -45,7 +45,7 @@ def rotate[Value: np.generic](image: NDArray[Value], rotation: int) -> NDArray[V
 
 
 def rotate_intrinsics(lens: Mapping[str, Any], rotation: int, after: CameraSpec) -> dict[str, Any]:
-    """The lens of the rotated image, whose x is to the right and y down, as ever."""
+    """The intrinsics of the rotated image, in which x is still to the right and y down."""
     before = size_before(rotation, after)
     lens, width, height = dict(lens), before.width, before.height
     for _ in range(rotation // 90 % 4):

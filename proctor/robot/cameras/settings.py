@@ -19,11 +19,13 @@ class _Mounting(Frozen):
 
 
 def rotation_of(name: str, settings: Mapping[str, Any]) -> int:
-    """The one setting that also holds for a camera on a lab's own ROS topic."""
+    """A camera's rotation. It is the only setting that also applies to a camera on a lab's own ROS topic."""
     return parse(_Mounting, {"rotation": settings.get("rotation") or 0}, f"rig.cameras.{name}").rotation
 
 
 class CameraSettings(_Mounting):
+    """The settings of one camera, from `rig.cameras.NAME`."""
+
     kind: Literal["usb", "realsense"]
     device: StrictInt | StrictStr = "/dev/video0"
     format: str = Field("MJPG", pattern=r"^[A-Za-z0-9]{4}$")
@@ -36,12 +38,15 @@ class CameraSettings(_Mounting):
 
     @property
     def controls(self) -> dict[str, int]:
-        """Those that are set by hand, by the names that LeRobot and the RealSense SDK share."""
+        """The controls that are set manually, by the names that LeRobot and the RealSense SDK share."""
         return self.model_dump(include=set(_CONTROLS), exclude_none=True)
 
     @classmethod
     def of(cls, name: str, settings: Mapping[str, Any]) -> Self:
-        """The other kind's defaults are inherited and harmless. A value chosen for it is a mistake."""
+        """Parse a camera's settings.
+
+        A setting for the other kind of camera is refused, unless it has its default value.
+        """
         key = f"rig.cameras.{name}"
         where = parse(cls, {field: value for field, value in settings.items() if value is not None}, key)
         for field in where.model_dump(exclude_defaults=True):

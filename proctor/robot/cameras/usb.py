@@ -41,6 +41,8 @@ def usb_source(device: int | str, fourcc: str, camera: CameraSpec, fps: int) -> 
 
 
 class UsbCamera:
+    """The `CameraSource` for a plain USB camera."""
+
     def __init__(self, device: Path | int, fourcc: str, camera: CameraSpec, fps: int) -> None:
         self._device, self._fourcc, self._camera, self._fps = device, fourcc, camera, fps
         self._video = cv2.VideoCapture()
@@ -117,7 +119,10 @@ class UsbCamera:
 
 
 class VideoFile:
-    """Plays in a loop at its own rate. Like a camera, it drops frames for a reader that is far behind."""
+    """A `CameraSource` that plays a video in a loop, at the video's own rate.
+
+    Like a camera, it drops frames for a reader that is far behind.
+    """
 
     def __init__(self, path: Path, camera: CameraSpec) -> None:
         self._path, self._camera = path, camera

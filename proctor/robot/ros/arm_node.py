@@ -18,21 +18,21 @@ from proctor.robot.devices import Arm, Reading, ServoAlarms
 from proctor.robot.direct import DirectHardware
 from proctor.robot.live import LiveRig
 from proctor.robot.ros.graph import LATCHED, STREAM_DEPTH, Graph, exit_requests, qos, stamp_of
+from proctor.robot.ros.joint_conversion import JointConverter
 from proctor.robot.ros.settings import RosSettings, read_settings
 from proctor.robot.ros.status import ArmStatus, Incident, State
-from proctor.robot.ros.wire import Wire
 
 _HEADROOM = 1.05
-"""So that a sender at the rig's own rate, once delayed, catches up instead of waiting ever after."""
+"""Lets a sender at the rig's own rate catch up after a delay, instead of staying behind."""
 
 _RETRY_NS = NS_PER_S // 4
 _STATUS_PERIOD_NS = NS_PER_S
 _READING_NS = 6_000_000
-"""About the longest that a reading takes the bus for."""
+"""About the longest time for which a reading occupies the bus."""
 
 
 class CommandPacer:
-    """Two steps may come together, as a jittery network delivers them."""
+    """Limits commands to the rig's rate. Two may come together, as a jittery network delivers them."""
 
     def __init__(self, fps: int) -> None:
         self._period_ns = round(NS_PER_S / fps / _HEADROOM)
@@ -45,14 +45,22 @@ class CommandPacer:
         return True
 
 
-def joint_state(wire: Wire, reading: Reading) -> Any:
-    header, position = Header(stamp=stamp_of(reading.captured_ns)), wire.to_radians(reading.joints).tolist()
-    return JointState(header=header, name=wire.names, position=position)
+def joint_state(converter: JointConverter, reading: Reading) -> Any:
+    header, position = (
+        Header(stamp=stamp_of(reading.captured_ns)),
+        converter.to_radians(reading.joints).tolist(),
+    )
+    return JointState(header=header, name=converter.names, position=position)
 
 
 class ArmNode:
+    """The ROS node of a follower arm.
+
+    It publishes joint states and a status, and takes commands and stops.
+    """
+
     def __init__(self, graph: Graph, settings: RosSettings, open_arm: Callable[[], Arm]) -> None:
-        self._graph, self._settings, self._wire = graph, settings, Wire(settings)
+        self._graph, self._settings, self._converter = graph, settings, JointConverter(settings)
         topics, node = settings.ros.follower, graph.node
         if [controller.kind for controller in topics.controllers] != ["forward"]:
             raise ProctorError(
@@ -73,13 +81,13 @@ class ArmNode:
         )
         self._arm = open_arm()
         self._rig = self._new_rig()
-        # Best effort hears any publisher, and never has an old command sent again.
+        # Best effort matches any publisher, and never has an old command sent again.
         commands = qos(reliable=False, depth=1)
         node.create_subscription(Float64MultiArray, topics.controllers[0].topic, self._take_command, commands)
         node.create_service(Trigger, topics.stop, self._stop)
 
     def run(self, each_cycle: Callable[[], None] = lambda: None) -> None:
-        """Until a signal or an exception. Then the arm parks and is released, unless it was stopped."""
+        """Run until a signal or an exception. Then the arm parks and is released, unless it was stopped."""
         period_ns, due_ns = round(NS_PER_S / self._settings.ros.states_per_s), time.monotonic_ns()
         with exit_requests() as requests:
             try:
@@ -106,7 +114,7 @@ class ArmNode:
             state=self._state,
             incident=self._incident,
             joints=self._rig.spec.joints,
-            wire=self._wire.joints,
+            wire=self._converter.joints,
             ignored_commands=self._ignored,
             arm=self._arm.describe(),
         )
@@ -120,7 +128,7 @@ class ArmNode:
         return "parking" if self._parking else "recovering" if self._recovering else "running"
 
     def _new_rig(self) -> LiveRig:
-        """With the graph as its clock, it hears a stop even while it parks."""
+        """A rig with the graph as its clock, so that it receives a stop even while it parks."""
         return LiveRig(self._settings, DirectHardware(self._arm, {}, self._settings.spec.fps), self._graph)
 
     def _cycle(self) -> None:
@@ -137,7 +145,7 @@ class ArmNode:
         if reading.alarms != self._alarms:
             self._alarms = reading.alarms
             self.publish_status()
-        self._states.publish(joint_state(self._wire, reading))
+        self._states.publish(joint_state(self._converter, reading))
 
     def _serve_until(self, reading_due_ns: int) -> None:
         while True:
@@ -148,7 +156,10 @@ class ArmNode:
                 return
 
     def _clear_of_a_command(self, reading_due_ns: int) -> int:
-        """A reading gives way to a command that is about to come, which would otherwise wait for the bus."""
+        """When to take the reading.
+
+        It is delayed past a command that is due, which would wait for the bus.
+        """
         if self._last_sent:
             expected_ns = self._last_sent[0] + NS_PER_S // self._settings.spec.fps
             if abs(reading_due_ns - expected_ns) < _READING_NS:
@@ -156,9 +167,9 @@ class ArmNode:
         return reading_due_ns
 
     def _take_command(self, message: Any) -> None:
-        names = [self._wire.names[index] for index in self._wire.controllers[0][1]]
+        names = [self._converter.names[index] for index in self._converter.controllers[0][1]]
         try:
-            targets = self._wire.from_radians(names, message.data)
+            targets = self._converter.from_radians(names, message.data)
         except ValueError as error:
             self._ignored += 1
             self._graph.log.warning(f"Ignoring a command: {error}.", throttle_duration_sec=5)
@@ -178,7 +189,10 @@ class ArmNode:
             self._report(error)
 
     def _hold_if_abandoned(self, reading: Reading) -> None:
-        """An arm that has arrived keeps its target, since aiming it where it has sagged to would lower it."""
+        """Hold the arm if commands have stopped.
+
+        An arm that has arrived keeps its target, since aiming it where it has sagged to would lower it.
+        """
         if self._last_sent is None:
             return
         sent_ns, targets = self._last_sent

@@ -22,14 +22,19 @@ _PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILE
 """Jazzy reads the second, and later releases the first."""
 
 
-def make_room_for_images() -> None:
-    """Before the graph is opened. A lab's own Fast DDS profile is left in force."""
+def use_large_image_profile() -> None:
+    """Select a Fast DDS profile for large images, unless the lab has one.
+
+    Call it before opening the graph.
+    """
     if not any(map(os.environ.get, _PROFILE_VARIABLES)):
         variable = _PROFILE_VARIABLES[os.environ.get("ROS_DISTRO") == "jazzy"]
         os.environ[variable] = str(Path(__file__).with_name("large_images.xml"))
 
 
 class CameraPublisher:
+    """Publishes one camera's colour, depth and camera info."""
+
     def __init__(self, graph: Graph, settings: RosSettings, name: str) -> None:
         topics, node = settings.camera_topics(name), graph.node
         profile = qos(reliable=topics.qos != "best_effort", depth=STREAM_DEPTH)
@@ -58,7 +63,7 @@ def run_camera(name: str, settings: Mapping[str, Any], ros_args: Sequence[str]) 
     topic = rig.camera_topics(name).colour
     if name not in rig.cameras:
         raise ProctorError(f"Nothing says where camera {name!r} is. Add it under rig.cameras.")
-    make_room_for_images()
+    use_large_image_profile()
     with closing(Graph(f"proctor_camera_{name}", ros_args)) as graph:
         publisher = CameraPublisher(graph, rig, name)
         # The recording side rotates, as it does for any other publisher.

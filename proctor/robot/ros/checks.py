@@ -21,9 +21,11 @@ _LONGEST_WAIT_S = 10.0
 
 @dataclass(frozen=True)
 class StreamReport:
+    """What was measured on one topic."""
+
     topic: str
     rate_hz: float
-    """Of usable messages with new stamps."""
+    """The rate of usable messages with new stamps."""
     publisher_qos: Qos | None
     """None if nothing publishes it."""
     problem: str | None
@@ -35,6 +37,8 @@ class StreamReport:
 
 @dataclass(frozen=True)
 class GraphReport:
+    """What was measured on a rig's ROS graph: its topics, its arm and its controllers."""
+
     joint_states: StreamReport
     cameras: dict[str, list[StreamReport]]
     """Colour, then depth if the spec asks for it."""
@@ -47,7 +51,7 @@ class GraphReport:
     status: ArmStatus | None
     """From Proctor's own arm node. Its `arm` is the driver's description, with the calibration."""
     problems: list[str]
-    """With the arm node and the controllers, each with its cure."""
+    """Problems with the arm node and the controllers, each with its fix."""
     warnings: list[tuple[str, str]]
     """What is only assumed of a lab's own driver and controllers, each with its cure."""
 
@@ -77,7 +81,7 @@ def measure(settings: Mapping[str, Any], seconds: float = 3.0) -> GraphReport:
             cameras={name: [reports[stream] for stream in camera] for name, camera in cameras.items()},
             joints=arm.states.newest,
             limits=arm.joints,
-            calibrated=bool(arm.status or arm.wire.calibration),
+            calibrated=bool(arm.status or arm.converter.calibration),
             status=arm.status,
             problems=_problems(arm),
             warnings=_warnings(arm, rig.safety.pose_tolerance),
@@ -101,7 +105,7 @@ def _problems(arm: ArmListener) -> list[str]:
         except FaultError as error:
             problems.append(str(error))
     try:
-        arm.forgive()
+        arm.clear_faults()
         arm.check()
     except (FaultError, ProctorError, StoppedError, UnsafeActionError) as error:
         problems.append(str(error))
@@ -111,7 +115,10 @@ def _problems(arm: ArmListener) -> list[str]:
 def _warnings(arm: ArmListener, tolerance: float) -> list[tuple[str, str]]:
     if arm.status or (pose := arm.states.newest) is None:
         return []
-    warnings = [*arm.warnings(), *(doubt for topic in arm.commands for doubt in _doubts(topic))]
+    warnings = [
+        *arm.warnings(),
+        *(warning for topic in arm.commands for warning in _controller_warnings(topic)),
+    ]
     if outside := [
         f"{joint.name} reads {value:.1f}, outside {joint.low:.1f} to {joint.high:.1f}"
         for joint, value in zip(arm.joints, pose.tolist(), strict=True)
@@ -122,14 +129,14 @@ def _warnings(arm: ArmListener, tolerance: float) -> list[tuple[str, str]]:
     return warnings
 
 
-def _doubts(topic: CommandTopic) -> Iterator[tuple[str, str]]:
+def _controller_warnings(topic: CommandTopic) -> Iterator[tuple[str, str]]:
     try:
-        takers = topic.check()
+        states = topic.check()
     except FaultError:
         return  # It is among the problems.
-    if not any(takers.values()):
+    if not any(states.values()):
         yield (
-            f"No controller manager says that the node on {topic.topic} ({', '.join(takers)}) is active.",
+            f"No controller manager says that the node on {topic.topic} ({', '.join(states)}) is active.",
             "Check that it drives the arm, with `ros2 control list_controllers` for example.",
         )
     if topic.kind == "trajectory" and topic.starts_from_last_command is None:

@@ -1,4 +1,4 @@
-"""Who takes the commands on a topic, and whether they will act on them."""
+"""Finds the controllers that subscribe to a command topic, and whether they will act on commands."""
 
 import re
 import time
@@ -13,8 +13,8 @@ from proctor.robot.ros.graph import Graph, qos
 from proctor.robot.ros.settings import Controller
 
 _MESSAGES = {"forward": "Float64MultiArray", "trajectory": "JointTrajectory"}
-_ONLY_WATCHES = re.compile("record|rosbag|_ros2cli|rqt_|foxglove|rosbridge|plotjuggler|rerun")
-"""In a node's name."""
+_PASSIVE_NODES = re.compile("record|rosbag|_ros2cli|rqt_|foxglove|rosbridge|plotjuggler|rerun")
+"""Matches the names of nodes that only record or display a topic."""
 _DIAGNOSTICS = "/diagnostics"
 _UNNAMED = "_NODE_NAME_UNKNOWN_"
 """Discovery may find a subscription before it finds its node."""
@@ -48,7 +48,10 @@ class ControllerStates:
         return any("controller_manager" in publisher.node_name for publisher in publishers)
 
     def of(self, controller: str) -> str | None:
-        """None if unknown. A report has no namespace, so it cannot tell two controllers of one name apart."""
+        """A controller's state, or None if unknown.
+
+        A report has no namespace, so it cannot tell two controllers of one name apart.
+        """
         state = self._states.get(controller)
         if state is None or self._node.get_node_names().count(controller) > 1:
             return None
@@ -78,7 +81,7 @@ class CommandTopic:
 
     @property
     def starts_from_last_command(self) -> bool | None:
-        """Whether a trajectory controller does, and not from the measured position. None if unknown."""
+        """Whether a trajectory starts from the last command, not the measured position. None if unknown."""
         return any(self._parameters.values()) if self._has_parameters else None
 
     @property
@@ -99,8 +102,8 @@ class CommandTopic:
                     f"Run `ros2 control set_controller_state {name} active`, or correct "
                     "rig.ros.follower.controllers."
                 )
-        if takers := {name: state for name, state in states.items() if not _ONLY_WATCHES.search(name)}:
-            return takers
+        if controllers := {name: state for name, state in states.items() if not _PASSIVE_NODES.search(name)}:
+            return controllers
         watching = f" What listens there moves nothing: {', '.join(names)}." if names else ""
         raise FaultError(
             f"No controller takes {self._message} on {self.topic}.{watching} "
@@ -110,13 +113,13 @@ class CommandTopic:
     def is_awaited(self) -> bool:
         """Whether its controller has just been found, and has yet to say what it will do with a command."""
         try:
-            takers = self.check()
+            controllers = self.check()
         except FaultError:
             return False
         self._found_ns = self._found_ns or time.monotonic_ns()
         return time.monotonic_ns() - self._found_ns < _FIRST_ANSWER_NS and (
-            _UNNAMED in takers
-            or (not any(takers.values()) and self._states.are_awaited)
+            _UNNAMED in controllers
+            or (not any(controllers.values()) and self._states.are_awaited)
             or (self.kind == "trajectory" and self._client.service_is_ready() and not self._has_parameters)
         )
 
@@ -124,7 +127,11 @@ class CommandTopic:
         return {"topic": self.topic, "starts_from_last_command": self.starts_from_last_command}
 
     def _ask_for_parameters(self) -> None:
-        """Again if a reply is lost, or if the controller comes back, perhaps set up differently."""
+        """Request the controller's parameters.
+
+        They are requested again if a reply is lost, or if the controller restarts, perhaps with other
+        settings.
+        """
         if not self._client.service_is_ready():
             self._parameters = {}
         elif not self._has_parameters and time.monotonic_ns() - self._asked_ns > NS_PER_S:

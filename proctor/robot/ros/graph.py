@@ -1,4 +1,4 @@
-"""One node in a context of its own, so that Proctor leaves its host program's rclpy alone."""
+"""One ROS node in its own context, so that Proctor does not disturb its host program's rclpy."""
 
 import signal
 import threading
@@ -43,7 +43,10 @@ def _wall_minus_monotonic_ns() -> int:
 
 
 class Graph:
-    """Also a `Clock`, which serves callbacks while it sleeps."""
+    """Proctor's connection to a ROS graph: one node and its executor.
+
+    It is also a `Clock`, which serves callbacks while it sleeps.
+    """
 
     def __init__(self, name: str, ros_args: Sequence[str] = ()) -> None:
         self._context = rclpy.Context()
@@ -63,7 +66,7 @@ class Graph:
         self._executor.add_node(self.node)
         self._closing = threading.Event()
         # Waking the executor is not enough: it returns only once it has run a callback.
-        self._nudge = self.node.create_guard_condition(lambda: None)
+        self._wake = self.node.create_guard_condition(lambda: None)
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
 
     def now_ns(self) -> int:
@@ -83,7 +86,7 @@ class Graph:
     def close(self) -> None:
         self._closing.set()
         if self._thread.is_alive():
-            self._nudge.trigger()
+            self._wake.trigger()
             self._thread.join()
         self._executor.shutdown()
         self.node.destroy_node()

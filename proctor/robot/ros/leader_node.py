@@ -1,4 +1,4 @@
-"""`proctor ros leader`."""
+"""`proctor ros leader`: publishes a leader arm's joints, and can teleoperate the follower with them."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -12,15 +12,18 @@ from proctor.robot.devices import Leader, Reading
 from proctor.robot.guard import Guard
 from proctor.robot.ros.arm_node import joint_state
 from proctor.robot.ros.graph import STREAM_DEPTH, Graph, exit_requests, qos
+from proctor.robot.ros.joint_conversion import JointConverter
 from proctor.robot.ros.remote_arm import LEADER_NODE
 from proctor.robot.ros.rig import RosHardware
 from proctor.robot.ros.settings import RosSettings, read_settings
-from proctor.robot.ros.wire import Wire
 from proctor.robot.teleop import Ramp
 
 
-class Steering:
-    """Drives the follower across the graph, through a guard, since a lab's own controller has none."""
+class FollowerTeleop:
+    """Drives the follower from the leader, across the graph.
+
+    Targets pass through a guard, since a lab's own controller has none.
+    """
 
     def __init__(self, graph: Graph, settings: RosSettings) -> None:
         self._settings, self._follower = settings, RosHardware(graph, settings, ())
@@ -49,29 +52,31 @@ def run_leader(settings: Mapping[str, Any], teleoperate: bool, ros_args: Sequenc
 
     rig = read_settings(settings)
     with closing(Graph(LEADER_NODE, ros_args)) as graph:
-        wire, steering = Wire(rig), Steering(graph, rig) if teleoperate else None
+        converter, teleop = JointConverter(rig), FollowerTeleop(graph, rig) if teleoperate else None
         with closing(open_leader(rig.leader, rig.spec)) as leader:
-            _relay(graph, rig, wire, leader, steering)
+            _relay(graph, rig, converter, leader, teleop)
 
 
-def _relay(graph: Graph, rig: RosSettings, wire: Wire, leader: Leader, steering: Steering | None) -> None:
+def _relay(
+    graph: Graph, rig: RosSettings, converter: JointConverter, leader: Leader, teleop: FollowerTeleop | None
+) -> None:
     states = graph.node.create_publisher(
         JointState, rig.ros.leader_states, qos(reliable=True, depth=STREAM_DEPTH)
     )
     graph.serve_in_background()
     with exit_requests() as requests:
-        graph.log.info(f"Publishing {states.topic_name}{', and driving the follower' if steering else ''}.")
+        graph.log.info(f"Publishing {states.topic_name}{', and driving the follower' if teleop else ''}.")
         clock, period_ns = WallClock(), NS_PER_S // rig.spec.fps
         due_ns = clock.now_ns()
         while not requests:
             try:
                 reading = leader.read()
-                states.publish(joint_state(wire, reading))
-                if steering:
-                    steering.follow(reading)
+                states.publish(joint_state(converter, reading))
+                if teleop:
+                    teleop.follow(reading)
             except AttemptError as error:
                 graph.log.warning(str(error), throttle_duration_sec=5)
-                if steering:
-                    steering.disengage()
+                if teleop:
+                    teleop.disengage()
             due_ns = max(due_ns + period_ns, clock.now_ns())
             clock.sleep_until(due_ns)

@@ -23,6 +23,8 @@ _FRAMES_KEPT = 8
 
 
 class RemoteCamera:
+    """Subscribes to one camera's colour, depth and camera info."""
+
     def __init__(self, graph: Graph, settings: RosSettings, name: str) -> None:
         topics, spec = settings.camera_topics(name), settings.spec.cameras[name]
         self._name, self._spec, self._rotation = name, spec, settings.rotation(name)

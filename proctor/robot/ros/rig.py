@@ -16,47 +16,21 @@ from proctor.robot.alignment import Aligner
 from proctor.robot.devices import Leader, Reading
 from proctor.robot.live import LiveRig
 from proctor.robot.ros.graph import Graph, qos
+from proctor.robot.ros.joint_conversion import JointConverter
 from proctor.robot.ros.remote_arm import ArmCommander, ArmListener
 from proctor.robot.ros.remote_camera import RemoteCamera
 from proctor.robot.ros.settings import RosSettings, read_settings
 from proctor.robot.ros.status import SCENE_KEY, SceneRequest, State
 from proctor.robot.ros.streams import Stream, keep_subscribed
-from proctor.robot.ros.wire import Wire
 
 _POLL_S = 0.05
 
 
-class RemoteLeader:
-    def __init__(self, graph: Graph, settings: RosSettings) -> None:
-        wire = Wire(settings)
-        self._states = Stream(
-            graph,
-            settings,
-            settings.ros.leader_states,
-            kind=JointState,
-            read=lambda message: wire.from_radians(message.name, message.position),
-            wanted="auto",
-            max_age_s=settings.safety.max_joint_age_s,
-            kept=2,
-        )
-        keep_subscribed(graph, [self._states])
-
-    def read(self) -> Reading:
-        try:
-            newest = self._states.samples()[-1]
-        except FaultError as error:
-            raise FaultError(f"The leader's joints are not arriving. {error}") from None
-        return Reading(newest.value, newest.captured_ns)
-
-    def describe(self) -> dict[str, Any]:
-        return {"states": self._states.describe()}
-
-    def close(self) -> None:
-        """Its subscription ends with the rig's graph."""
-
-
 class RosHardware:
-    """Closes the graph when it is closed. Torque is for the arm's own node to release."""
+    """The `Hardware` of an arm and cameras on a ROS graph.
+
+    Closing it closes the graph. Only the arm's own node releases the torque.
+    """
 
     def __init__(self, graph: Graph, settings: RosSettings, cameras: Collection[str]) -> None:
         self._graph = graph
@@ -86,7 +60,7 @@ class RosHardware:
         self.commander.write(targets)
 
     def recover(self) -> None:
-        self.arm.forgive()
+        self.arm.clear_faults()
         self.observe(())
         self.commander.check_before_moving()
         if self.arm.status:
@@ -105,8 +79,42 @@ class RosHardware:
             self._graph.close()
 
 
+class RemoteLeader:
+    """A `Leader` whose joint states arrive on a ROS topic."""
+
+    def __init__(self, graph: Graph, settings: RosSettings) -> None:
+        converter = JointConverter(settings)
+        self._states = Stream(
+            graph,
+            settings,
+            settings.ros.leader_states,
+            kind=JointState,
+            read=lambda message: converter.from_radians(message.name, message.position),
+            wanted="auto",
+            max_age_s=settings.safety.max_joint_age_s,
+            kept=2,
+        )
+        keep_subscribed(graph, [self._states])
+
+    def read(self) -> Reading:
+        try:
+            newest = self._states.samples()[-1]
+        except FaultError as error:
+            raise FaultError(f"The leader's joints are not arriving. {error}") from None
+        return Reading(newest.value, newest.captured_ns)
+
+    def describe(self) -> dict[str, Any]:
+        return {"states": self._states.describe()}
+
+    def close(self) -> None:
+        """Its subscription ends with the rig's graph."""
+
+
 class RosRig(LiveRig):
-    """Also tells Proctor's own nodes of a stop, and the twin node of each scene."""
+    """A `LiveRig` on a ROS graph.
+
+    It also tells Proctor's own nodes of a stop, and the twin node of each scene.
+    """
 
     def __init__(self, graph: Graph, settings: RosSettings, hardware: RosHardware) -> None:
         super().__init__(settings, hardware)
@@ -128,11 +136,11 @@ class RosRig(LiveRig):
         return RemoteLeader(self._graph, self._settings)
 
     def reset(self, scene: Scene | None) -> None:
-        _until_it_works(self._remote.commander.refuse_a_leader, self._ready_timeout_s)
+        _retry(self._remote.commander.refuse_a_leader, self._ready_timeout_s)
         super().reset(scene)
         if SCENE_KEY in self._remote.arm.describe():
             request = SceneRequest(id=time.time_ns(), scene=scene)
-            _until_it_works(lambda: self._ask_the_twin(request), self._ready_timeout_s)
+            _retry(lambda: self._request_scene(request), self._ready_timeout_s)
 
     def close(self) -> None:
         """A node that has just had a fault is given time to recover, so that the arm can park."""
@@ -155,7 +163,7 @@ class RosRig(LiveRig):
             if self._node_state != "parking":
                 raise
 
-    def _ask_the_twin(self, request: SceneRequest) -> None:
+    def _request_scene(self, request: SceneRequest) -> None:
         if self._remote.arm.describe().get(SCENE_KEY) != request.id:
             self._scenes.publish(String(data=request.model_dump_json()))
             raise FaultError(f"The twin node did not build the scene sent on {self._scenes.topic_name}.")
@@ -174,7 +182,7 @@ def open_rig(settings: Mapping[str, Any]) -> LiveRig:
             hardware.observe(rig.spec.cameras)
 
         try:
-            _until_it_works(find_everything, rig.ros.discovery_timeout_s)
+            _retry(find_everything, rig.ros.discovery_timeout_s)
         except AttemptError as error:
             raise ProctorError(f"The ROS graph is not ready. {error}") from None
         for warning in hardware.arm.warnings():
@@ -183,7 +191,7 @@ def open_rig(settings: Mapping[str, Any]) -> LiveRig:
     return RosRig(graph, rig, hardware)
 
 
-def _until_it_works(action: Callable[[], None], timeout_s: float) -> None:
+def _retry(action: Callable[[], None], timeout_s: float) -> None:
     deadline = time.monotonic() + timeout_s
     while time.monotonic() < deadline:
         with suppress(FaultError):

@@ -29,6 +29,8 @@ AlignBy = Literal["stamp", "arrival"]
 
 
 class JointMapping(Frozen):
+    """How one joint is named and scaled on the graph, from `rig.ros.joints`."""
+
     name: str | int | None = None
     sign: Literal[1, -1] = 1
     zero_rad: float = 0.0
@@ -41,6 +43,8 @@ class JointMapping(Frozen):
 
 
 class Controller(Frozen):
+    """One controller's command topic, message kind and joints."""
+
     topic: Topic
     kind: Literal["forward", "trajectory"] = "forward"
     joints: tuple[str | int, ...] | None = None
@@ -48,6 +52,8 @@ class Controller(Frozen):
 
 
 class FollowerTopics(Frozen):
+    """The follower arm's topics and stop service."""
+
     states: Topic
     qos: Qos
     controllers: tuple[Controller, ...]
@@ -56,13 +62,15 @@ class FollowerTopics(Frozen):
 
 
 class CameraTopics(Frozen):
+    """One camera's topics, and how they are subscribed to."""
+
     image: Topic
     info: Topic
     depth: Topic
     compressed: bool
     qos: Qos
     align_by: AlignBy | None = None
-    """None is the rig's."""
+    """None uses `rig.ros.align_by`."""
 
     @property
     def colour(self) -> str:
@@ -71,6 +79,8 @@ class CameraTopics(Frozen):
 
 
 class Ros(Frozen):
+    """The settings in `rig.ros`."""
+
     follower: FollowerTopics
     leader_states: Topic
     twin_scene: Topic
@@ -86,6 +96,8 @@ class Ros(Frozen):
 
 
 class RosSettings(DirectSettings):
+    """The settings of a rig on a ROS graph."""
+
     ros: Ros
 
     def camera_topics(self, name: str) -> CameraTopics:

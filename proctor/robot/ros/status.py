@@ -5,7 +5,7 @@ from typing import Any, Literal
 from proctor.core.arm import JointSpec
 from proctor.core.tabletop import Scene
 from proctor.core.values import Frozen
-from proctor.robot.ros.wire import WireJoint
+from proctor.robot.ros.joint_conversion import JointConversion
 
 State = Literal["running", "recovering", "stopped", "parking"]
 SCENE_KEY = "scene_request"
@@ -13,12 +13,14 @@ SCENE_KEY = "scene_request"
 
 
 class SceneRequest(Frozen):
+    """A request that the twin node build a scene."""
+
     id: int
     scene: Scene | None
 
 
 class Incident(Frozen):
-    """It stays in the status after the arm has recovered, so that a brief one is not missed."""
+    """An arm node's last fault. It stays in the status after recovery, so that a brief one is not missed."""
 
     at_ns: int
     overload: bool
@@ -26,6 +28,8 @@ class Incident(Frozen):
 
 
 class ArmStatus(Frozen):
+    """The status message of Proctor's arm and twin nodes."""
+
     version: Literal[1] = 1
     started_ns: int
     """Tells one run of a node from another."""
@@ -33,7 +37,7 @@ class ArmStatus(Frozen):
     state: State
     incident: Incident | None
     joints: tuple[JointSpec, ...]
-    wire: tuple[WireJoint, ...]
+    wire: tuple[JointConversion, ...]
     ignored_commands: int
     arm: dict[str, Any]
     """The driver's own description, with the calibration."""

@@ -21,7 +21,10 @@ _DELAYS_KEPT = 60
 
 
 class Stream[Value]:
-    """Filled on the graph's thread and read on any other."""
+    """A subscription that keeps a topic's last few samples.
+
+    It is filled on the graph's thread, and may be read on any other.
+    """
 
     def __init__(
         self,
@@ -51,7 +54,7 @@ class Stream[Value]:
         self.topic: str = graph.node.resolve_topic_name(topic)
         self.received = self.refused = 0
         self.reliable: bool | None = None
-        """Of the subscription, once there is one."""
+        """Whether the subscription is reliable. None until there is one."""
 
     @property
     def newest(self) -> Value | None:
@@ -59,7 +62,7 @@ class Stream[Value]:
 
     @property
     def delay_s(self) -> float | None:
-        """The least time lately from a stamp to its arrival. A busy moment does not raise it."""
+        """The shortest recent time from a stamp to its arrival. A busy moment does not raise it."""
         delays_ns = tuple(self._delays_ns)
         return min(delays_ns) / NS_PER_S if delays_ns else None
 
@@ -76,7 +79,7 @@ class Stream[Value]:
         return samples
 
     def offered(self) -> Qos | None:
-        """The weakest that a publisher offers, or None if there is no publisher."""
+        """The weakest reliability that a publisher offers, or None if there is no publisher."""
         offers = {info.qos_profile.reliability for info in self._publishers()}
         if not offers:
             return None
@@ -92,7 +95,7 @@ class Stream[Value]:
         }
 
     def subscribe(self) -> None:
-        """Once a publisher is there to be matched, and again if it comes back with another QoS."""
+        """Subscribe once there is a publisher to match, and again if it comes back with another QoS."""
         choice = self.offered() if self._wanted == "auto" else self._wanted
         if choice is None or self.reliable == (choice == "reliable") or self._other_type():
             return
@@ -148,7 +151,10 @@ class Stream[Value]:
         return self._refusal or (silent if self.reliable else f"{silent}, or best-effort QoS is losing it")
 
     def _similar_topic(self) -> str:
-        """A RealSense D405, for one, may publish its colour as image_rect_raw."""
+        """A hint that names similar topics.
+
+        A RealSense D405, for one, may publish colour as image_rect_raw.
+        """
         beside = [
             topic
             for topic, types in self._node.get_topic_names_and_types()

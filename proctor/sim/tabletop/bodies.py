@@ -9,11 +9,13 @@ import numpy as np
 from proctor.core.footprints import Footprint, edge_gap
 from proctor.core.tabletop import Item
 from proctor.sim.tabletop.kinematics import Vector
-from proctor.sim.tabletop.shapes import solid_kind
+from proctor.sim.tabletop.shapes import collision_kind
 
 
 @dataclass(frozen=True, slots=True)
 class ItemBody:
+    """An item of the twin, with its present position and rotation."""
+
     item: Item
     centre_m: Vector
     axes: Vector
@@ -27,12 +29,12 @@ class ItemBody:
 
     @property
     def is_ball(self) -> bool:
-        return solid_kind(self.item) == "sphere"
+        return collision_kind(self.item) == "sphere"
 
     @property
     def is_round(self) -> bool:
-        """Seen from above."""
-        return self.is_ball or (solid_kind(self.item) == "cylinder" and abs(float(self.axes[2, 2])) > 0.7)
+        """Whether it is round when seen from above."""
+        return self.is_ball or (collision_kind(self.item) == "cylinder" and abs(float(self.axes[2, 2])) > 0.7)
 
     @property
     def half_height_m(self) -> float:
@@ -44,7 +46,7 @@ class ItemBody:
 
     @property
     def footprint(self) -> Footprint:
-        """Of whichever face is underneath."""
+        """The footprint of whichever face is underneath."""
         along, across = (axis for axis in range(3) if axis != np.abs(self.axes[2]).argmax())
         yaw_deg = math.degrees(math.atan2(self.axes[1, along], self.axes[0, along]))
         x_m, y_m, _ = self.centre_m.tolist()
@@ -52,7 +54,7 @@ class ItemBody:
 
 
 def gap_m(first: ItemBody, second: ItemBody) -> float:
-    """From edge to edge, seen from above. A round item is a disc, however it has turned."""
+    """The distance from edge to edge, seen from above. A round item counts as a disc."""
     shapes = [body.footprint for body in (first, second)]
     radii_m = 0.0
     for index, body in enumerate((first, second)):

@@ -87,7 +87,7 @@ class IkSolution(NamedTuple):
 
 
 def reach(tip_m: Vector, heading_deg: float) -> IkSolution | None:
-    """The steepest hand that puts its tip at a point, or None where the arm cannot."""
+    """Inverse kinematics: the most nearly vertical hand with its tip at a point, or None if out of reach."""
     x, y, z = map(float, tip_m)
     bearing_deg = math.degrees(math.atan2(y, x))
     roll_deg = math.remainder(heading_deg - bearing_deg + _ROLL_ZERO_DEG, 360)

@@ -7,8 +7,8 @@ import mujoco
 
 from proctor.core.mat import MARK_RADIUS_M, MARK_RINGS, MARKS_M
 from proctor.core.tabletop import Bowl, Placement, Scene
-from proctor.sim.tabletop.primitives import Geom, shade, staves
-from proctor.sim.tabletop.shapes import COLOURS, draw
+from proctor.sim.tabletop.primitives import Geom, shade, wall_segments
+from proctor.sim.tabletop.shapes import COLOURS, build_shape
 
 STEPS_PER_S = 360
 
@@ -40,51 +40,53 @@ def build(scene: Scene | None, mat: bool = False) -> mujoco.MjModel:
 
 
 def _add_marks(world: mujoco.MjsBody) -> None:
-    """As they are printed, with as many dots as the mark's number. They are only seen."""
+    """Add the mat's marks as printed, with as many dots as each mark's number. They are visual only."""
     black, white = COLOURS["black"], COLOURS["white"]
     for index, (x_m, y_m) in enumerate(MARKS_M):
         for layer, (fraction, colour) in enumerate(zip(MARK_RINGS, (black, white, black), strict=True), 1):
             size_m = (fraction * MARK_RADIUS_M, layer * _INK_M, 0)
-            _add_part(world, Geom("cylinder", size_m, (x_m, y_m, 0), colour=colour))
+            _add_geom(world, Geom("cylinder", size_m, (x_m, y_m, 0), colour=colour))
         for dot in range(index + 1):
             centre_m = (x_m + 1.6 * MARK_RADIUS_M, y_m + 0.011 * (dot - index / 2), 0)
-            _add_part(world, Geom("cylinder", (0.004, _INK_M, 0), centre_m, colour=black))
+            _add_geom(world, Geom("cylinder", (0.004, _INK_M, 0), centre_m, colour=black))
 
 
 def _add_bowl(world: mujoco.MjsBody, bowl: Bowl) -> None:
-    """The table itself bears what lies in the bowl: its floor is only seen."""
+    """Add the bowl. Its floor is visual only, and the table supports what lies in it."""
     body = world.add_body(name="bowl", pos=(bowl.x_m, bowl.y_m, 0))
     thickness_m = 0.003
     radii_m = (bowl.floor_radius_m + thickness_m / 2, bowl.radius_m - thickness_m / 2)
-    for stave in staves(16, radii_m, (0, bowl.height_m), thickness_m):
-        _add_part(body, stave._replace(colour=_BOWL_COLOUR), contype=1, conaffinity=6)
+    for segment in wall_segments(16, radii_m, (0, bowl.height_m), thickness_m):
+        _add_geom(body, segment._replace(colour=_BOWL_COLOUR), contype=1, conaffinity=6)
     floor_size_m = (bowl.floor_radius_m + thickness_m, 0.0005, 0)
-    _add_part(body, Geom("cylinder", floor_size_m, colour=shade(_BOWL_COLOUR, 1.15)))
+    _add_geom(body, Geom("cylinder", floor_size_m, colour=shade(_BOWL_COLOUR, 1.15)))
 
 
 def _add_item(world: mujoco.MjsBody, placement: Placement) -> None:
     item = placement.item
-    sketch = draw(item, placement.closed)
+    builder = build_shape(item, placement.closed)
     body = world.add_body(
         pos=(placement.x_m, placement.y_m, item.size_m[2] / 2),
         euler=(180 * placement.upside_down, 0, placement.yaw_deg),
     )
     body.add_joint(type=mujoco.mjtJoint.mjJNT_FREE, armature=_SPIN_INERTIA_KG_M2, damping=_SPIN_DRAG_N_M_S)
     mass_kg = max(_DENSITY_KG_M3 * math.prod(item.size_m) / 2, _LEAST_MASS_KG)
-    for part in sketch.solid:
-        geom = _add_part(body, part, contype=4, conaffinity=7, group=3, mass=mass_kg / len(sketch.solid))
-        if part.kind == "sphere":
+    for geom_spec in builder.collision:
+        geom = _add_geom(
+            body, geom_spec, contype=4, conaffinity=7, group=3, mass=mass_kg / len(builder.collision)
+        )
+        if geom_spec.kind == "sphere":
             geom.condim, geom.friction = 6, _BALL_FRICTION
-    for part in sketch.seen:
-        _add_part(body, part, mass=0)
+    for geom_spec in builder.visual:
+        _add_geom(body, geom_spec, mass=0)
 
 
-def _add_part(body: mujoco.MjsBody, part: Geom, **physics: float) -> mujoco.MjsGeom:
+def _add_geom(body: mujoco.MjsBody, geom_spec: Geom, **physics: float) -> mujoco.MjsGeom:
     return body.add_geom(
-        type=getattr(mujoco.mjtGeom, f"mjGEOM_{part.kind.upper()}"),
-        size=part.size_m,
-        pos=part.centre_m,
-        euler=part.euler_deg,
-        rgba=(*(min(channel, 1) for channel in part.colour), 1),
+        type=getattr(mujoco.mjtGeom, f"mjGEOM_{geom_spec.kind.upper()}"),
+        size=geom_spec.size_m,
+        pos=geom_spec.centre_m,
+        euler=geom_spec.euler_deg,
+        rgba=(*(min(channel, 1) for channel in geom_spec.colour), 1),
         **physics,
     )

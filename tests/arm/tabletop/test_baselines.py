@@ -43,8 +43,8 @@ def test_the_oracle_moves_every_shape_briskly_and_within_the_guard(item):
         placed = at(
             item.id, distance_m * np.cos(bearing), distance_m * np.sin(bearing), yaw_deg=rng.uniform(0, 180)
         )
-        referee, rollout = attempt(oracle({}), Setup(scene=scene(placed), goal=IntoBowl(target=item.id)))
-        assert referee.verdict().success
+        detector, rollout = attempt(oracle({}), Setup(scene=scene(placed), goal=IntoBowl(target=item.id)))
+        assert detector.verdict().success
         assert rollout.duration_s < 9
         assert rollout.guard_interventions == 0
 
@@ -66,15 +66,15 @@ def test_the_oracle_tries_again_when_the_gripper_fails_it():
 
     rig.send = open_for_a_moment
     setup = Setup(scene=scene(at("red_block", 0.2, 0.1)), goal=IntoBowl(target="red_block"))
-    referee, _ = attempt(oracle({}), setup, rig=rig)
-    assert referee.verdict().success
-    assert (np.diff(referee.trace()["held"][:, 0].astype(int)) == 1).sum() >= 2
+    detector, _ = attempt(oracle({}), setup, rig=rig)
+    assert detector.verdict().success
+    assert (np.diff(detector.trace()["held"][:, 0].astype(int)) == 1).sum() >= 2
 
 
 def test_the_oracle_gives_up_on_what_it_cannot_reach():
     setup = Setup(scene=scene(at("red_block", 0.6, 0)), goal=IntoBowl(target="red_block"))
-    referee, rollout = attempt(oracle({}), setup)
-    assert (referee.verdict().failure_mode, rollout.duration_s < 2) == ("no_action", True)
+    detector, rollout = attempt(oracle({}), setup)
+    assert (detector.verdict().failure_mode, rollout.duration_s < 2) == ("no_action", True)
 
 
 @pytest.mark.slow
@@ -128,8 +128,8 @@ def test_literal_reads_names_and_guesses_the_rest(instruction, goals):
 
 
 def test_still_ends_the_attempt_without_waiting_out_the_limit():
-    referee, rollout = attempt(still({}), Setup(scene=PLANES, goal=StayStill()))
-    assert referee.verdict().success
+    detector, rollout = attempt(still({}), Setup(scene=PLANES, goal=StayStill()))
+    assert detector.verdict().success
     assert rollout.duration_s < 2
 
 

@@ -10,7 +10,7 @@ from proctor.robot.arms import open_arm
 from tests.emulators.so101 import HOME, EmulatedArm
 from tests.robot.arms.helpers import DEGREES
 from tests.sim.tabletop.bench import TABLE, at, scene
-from tests.sim.tabletop.puppet import HIGH_M, Puppet
+from tests.sim.tabletop.scripted_arm import HIGH_M, ScriptedArm
 from tests.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -25,12 +25,12 @@ def test_it_answers_a_ping_and_ignores_a_bad_checksum(servos):
 
 def test_the_twin_behind_the_servos_puts_a_block_in_the_bowl(tmp_path):
     block, bowl = (0.22, 0.0), (TABLE.bowl.x_m, TABLE.bowl.y_m)
-    puppet = Puppet().take(block).to(bowl, HIGH_M).to(bowl, 0.05, 0.4).grip(32)
+    script = ScriptedArm().take(block).to(bowl, HIGH_M).to(bowl, 0.05, 0.4).grip(32)
     with EmulatedArm(tmp_path, scene=scene(at("red_block", *block))) as servos:
         assert servos.joints() == pytest.approx(HOME, abs=5)
         assert servos.in_bowl() == set()
         arm = open_arm(servos.settings | {"reply_timeout_s": 10}, DEGREES)
-        for chunk in puppet._chunks:
+        for chunk in script._chunks:
             for targets in chunk.targets:
                 arm.write(targets)
                 arm.read()

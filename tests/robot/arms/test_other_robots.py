@@ -13,7 +13,7 @@ from proctor.core.errors import FaultError, ProctorError, UnsafeActionError
 from proctor.diagnostics import arm as examination
 from proctor.robot.arms import open_arm
 from proctor.robot.arms.config import ARM
-from tests.emulators.dynamixel import DynamixelChain
+from tests.emulators.dynamixel import DynamixelBus
 from tests.emulators.so101 import HOME, JOINTS, EmulatedArm
 from tests.robot.arms.helpers import DEGREES, NORMALISED, RAISED
 from tests.waiting import until
@@ -68,10 +68,10 @@ def test_a_koch_arm_on_dynamixel_servos(tmp_path):
         {"model_number": 1060, "present_input_voltage": 120},
         {"model_number": 1200, "present_input_voltage": 50},
     )
-    with closing(DynamixelChain({n: common | (large if n < 3 else small) for n in range(1, 7)})) as chain:
+    with closing(DynamixelBus({n: common | (large if n < 3 else small) for n in range(1, 7)})) as bus:
         settings = {
             "type": "koch_follower",
-            "port": chain.port,
+            "port": bus.port,
             "id": "koch",
             "calibration_dir": str(tmp_path),
         }
@@ -80,21 +80,21 @@ def test_a_koch_arm_on_dynamixel_servos(tmp_path):
             examination.check(ARM, settings, NORMALISED, examination.ArmReadout(NORMALISED.joints))
         )
         assert [finding.level for finding in findings] == ["ok"] * 4
-        assert chain.writes == []
+        assert bus.writes == []
 
         open_arm(settings, NORMALISED).close(release=False)
-        assert (chain.get("torque_enable"), chain.get("goal_position")) == ([1] * 6, [2500] * 6)
-        chain.writes.clear()
+        assert (bus.get("torque_enable"), bus.get("goal_position")) == ([1] * 6, [2500] * 6)
+        bus.writes.clear()
         arm = open_arm(settings, NORMALISED)
-        assert chain.writes == []
+        assert bus.writes == []
         arm.write(np.zeros(6, np.float32))
         assert arm.read().joints == pytest.approx([50] * 5 + [75])
-        assert chain.get("goal_position") == [2000] * 5 + [1000]
-        chain.set(2, "hardware_error_status", 1 << 2)
+        assert bus.get("goal_position") == [2000] * 5 + [1000]
+        bus.set(2, "hardware_error_status", 1 << 2)
         with pytest.raises(FaultError, match=r"shoulder_lift\.pos is overheating"):
             arm.read()
         arm.close(release=True)
-        assert chain.get("torque_enable") == [0] * 6
+        assert bus.get("torque_enable") == [0] * 6
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from proctor.core.arm import CameraSpec, Frame
 from proctor.robot.alignment import Aligner, Sample
 from proctor.robot.ros import images
 from proctor.robot.ros.arm_node import CommandPacer
+from proctor.robot.ros.joint_conversion import JointConverter
 from proctor.robot.ros.settings import read_settings
-from proctor.robot.ros.wire import Wire
 from tests.emulators.calibrations import FOLLOWER, as_lerobot_saves_it
 from tests.robot.cameras.sources import picture
 from tests.robot.ros.graph import rig_settings
@@ -26,15 +26,15 @@ MS, PERIOD_NS = 10**6, 10**9 // 30
 CAMERA = CameraSpec(width=64, height=48)
 
 
-def wire(*overrides):
-    return Wire(read_settings(rig_settings(*overrides)))
+def converter(*overrides):
+    return JointConverter(read_settings(rig_settings(*overrides)))
 
 
 def test_a_normalised_joint_needs_its_range_and_then_travels_as_radians():
     normalised = "rig.spec.joints.0.unit=normalised"
     with pytest.raises(ProctorError, match=r"rig\.ros\.joints\.shoulder_pan\.range_rad"):
-        wire(normalised)
-    ranged = wire(normalised, "+rig.ros.joints.shoulder_pan.range_rad=[-1,2]")
+        converter(normalised)
+    ranged = converter(normalised, "+rig.ros.joints.shoulder_pan.range_rad=[-1,2]")
     radians = ranged.to_radians(np.float32([50, 90, 0, 0, 0, 100]))
 
     assert radians == pytest.approx([1.25, np.pi / 2, 0, 0, 0, 1.74533], abs=1e-5)
@@ -56,12 +56,12 @@ def test_a_normalised_joint_needs_its_range_and_then_travels_as_radians():
 )
 def test_a_mistaken_setting_is_refused(override, named):
     with pytest.raises(ProctorError, match=named):
-        wire(override)
+        converter(override)
 
 
 def calibrated(folder, calibration, *overrides):
     (file := folder / "follower.json").write_text(json.dumps(calibration))
-    return wire(f"rig.ros.calibration={file}", *overrides)
+    return converter(f"rig.ros.calibration={file}", *overrides)
 
 
 def test_a_joint_s_own_mapping_outranks_the_calibration(tmp_path):

@@ -11,9 +11,9 @@ import proctor
 from proctor.core.errors import FaultError
 from proctor.robot.ros.checks import measure
 from proctor.robot.ros.graph import Graph
+from proctor.robot.ros.joint_conversion import JointConverter
 from proctor.robot.ros.rig import RosHardware, open_rig
 from proctor.robot.ros.settings import read_settings
-from proctor.robot.ros.wire import Wire
 from tests.emulators.calibrations import FOLLOWERS, JOINTS, as_lerobot_saves_it
 from tests.robot.live.operator import PATIENT
 from tests.robot.ros.graph import rig_settings
@@ -74,12 +74,12 @@ def test_a_calibration_gives_the_values_that_lerobot_reads_from_the_same_counts(
     }
     bus = FeetechMotorsBus("unopened", motors, {joint: MotorCalibration(**e) for joint, e in saved.items()})
     units = [f"rig.spec.joints.{index}.unit={unit}" for index in range(5)]
-    wire = Wire(read_settings(rig_settings(f"rig.ros.calibration={file}", *units)))
+    converter = JointConverter(read_settings(rig_settings(f"rig.ros.calibration={file}", *units)))
 
     for counts in np.linspace(*np.array(arm)[:, 1:].T, 4).round():
         theirs = list(bus._normalize(dict(enumerate(counts, 1))).values())
         radians = (counts - 2048) * 2 * np.pi / 4096
-        assert wire.from_radians(JOINTS, radians) == pytest.approx(theirs, abs=1e-3)
+        assert converter.from_radians(JOINTS, radians) == pytest.approx(theirs, abs=1e-3)
 
 
 def test_with_a_calibration_the_arm_has_lerobot_s_scale_and_its_own_limits(lab, calibration):

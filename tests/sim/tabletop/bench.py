@@ -42,13 +42,13 @@ def planned_trials(seed=0):
 
 
 def attempt(policy, setup, instruction="", seed=0, limit_s=60, rig=None, criteria=CRITERIA, record=None):
-    """The referee and the rollout."""
+    """The success detector and the rollout."""
     rig = rig or twin()
     rig.reset(setup.scene)
     policy.reset(EpisodeContext(instruction, seed, PrivilegedState(rig, setup, criteria)))
-    referee = TwinSuccessDetector(rig, setup, criteria)
-    candidate = LocalPolicy("policy", ArmPolicyConfig(cameras={}), policy, rig.spec)
-    playback = ChunkExecutor(candidate.ask, candidate.config, rig.spec, rig.clock)
-    rollout = roll_out(rig, playback, referee, TimeLimits(limit_s, criteria.settle_s), record)
+    detector = TwinSuccessDetector(rig, setup, criteria)
+    handle = LocalPolicy("policy", ArmPolicyConfig(cameras={}), policy, rig.spec)
+    executor = ChunkExecutor(handle.ask, handle.config, rig.spec, rig.clock)
+    rollout = roll_out(rig, executor, detector, TimeLimits(limit_s, criteria.settle_s), record)
     assert rollout.ended_by is None
-    return referee, rollout
+    return detector, rollout

@@ -8,7 +8,7 @@ from proctor.core.errors import FaultError, ProctorError
 from proctor.core.tabletop import Placement, TwinModel
 from proctor.sim.tabletop.shapes import check_scenes
 from tests.sim.tabletop.bench import ITEMS, SPEC, at, attempt, scene, twin
-from tests.sim.tabletop.puppet import Puppet
+from tests.sim.tabletop.scripted_arm import ScriptedArm
 
 BLOCK = Setup(scene=scene(at("red_block", 0.2, 0.1)), goal=IntoBowl(target="red_block"))
 
@@ -47,7 +47,7 @@ def test_every_item_stays_where_it_was_put(state):
 @pytest.mark.parametrize("item_id", ["red_block", "tape_ball"])
 def test_a_held_item_stays_in_the_jaws_for_a_whole_attempt(item_id):
     setup = Setup(scene=scene(at(item_id, 0.2, 0.1)), goal=StayStill())
-    trace = attempt(Puppet().take((0.2, 0.1)), setup)[0].trace()
+    trace = attempt(ScriptedArm().take((0.2, 0.1)), setup)[0].trace()
     assert trace["held"][150:].all()
     assert np.ptp(trace["item_poses"][150:, 0, 2]) < 0.002
 
@@ -55,7 +55,7 @@ def test_a_held_item_stays_in_the_jaws_for_a_whole_attempt(item_id):
 def test_an_attempt_depends_neither_on_earlier_ones_nor_on_the_cameras():
     rig = twin(cameras={"wrist": {"width": 32, "height": 24}})
     fresh = attempt(oracle({}), BLOCK, rig=rig)[0].trace()
-    attempt(Puppet().take((0.2, 0.1)), BLOCK, limit_s=4.01, rig=rig)
+    attempt(ScriptedArm().take((0.2, 0.1)), BLOCK, limit_s=4.01, rig=rig)
     again = attempt(oracle({}), BLOCK, rig=rig, record=lambda step: None)[0].trace()
     np.testing.assert_equal(again, fresh)
 

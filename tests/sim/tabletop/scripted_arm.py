@@ -1,4 +1,4 @@
-"""An arm that acts out a script, written without the baselines' planning."""
+"""An arm that follows a script, written without the baselines' planning."""
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from tests.shipped import twin_spec
 HIGH_M, LOW_M = 0.1, 0.008
 
 
-class Puppet:
-    """Each move returns the puppet. The jaws close along x, on the middle of an item 3 cm wide."""
+class ScriptedArm:
+    """A policy built of chained moves. The jaws close along x, on the middle of an item 3 cm wide."""
 
     def __init__(self):
         self._motion = JointPath(twin_spec(), twin_spec().home)

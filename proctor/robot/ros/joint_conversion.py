@@ -1,4 +1,4 @@
-"""Between the spec's joints and the named radians on the graph."""
+"""Converts between the spec's joint units and the named radians on the graph."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -12,7 +12,7 @@ from proctor.core.arm import Joints, JointSpec, Unit
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.utils.files import read_yaml, typed_path
 from proctor.core.values import Frozen, parse
-from proctor.robot.limits import WRAPPED_DEG
+from proctor.robot.limits import calibrated_limits, crossed_encoder_wrap
 from proctor.robot.ros.settings import Controller, JointMapping, RosSettings
 
 _COUNTS_PER_TURN = 4096
@@ -24,7 +24,7 @@ _SO101_JAW_RAD = (math.radians(-10), math.radians(100))
 
 
 class ServoRange(Frozen):
-    """One joint's entry. Its homing offset is in the servo, and so already in every count."""
+    """One joint's entry in a calibration file. Its homing offset is in the servo, and so in every count."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -37,10 +37,7 @@ class ServoRange(Frozen):
         return (self.range_max - self.range_min) * _LEROBOT_DEG_PER_COUNT
 
     def limits(self, unit: Unit) -> tuple[float, float]:
-        if unit in ("percent", "normalised"):
-            return (0 if unit == "percent" else -100), 100
-        half = self.travel_deg / 2 if unit == "degrees" else math.radians(self.travel_deg / 2)
-        return -half, half
+        return calibrated_limits(unit, self.travel_deg)
 
     def limits_on_the_graph_rad(self, unit: Unit) -> tuple[float, float]:
         """What feetech_ros2_driver publishes at each of `limits`. LeRobot never reverses an angle."""
@@ -51,7 +48,7 @@ class ServoRange(Frozen):
         return (last, first) if self.drive_mode and unit in ("percent", "normalised") else (first, last)
 
 
-def read_calibration(path: Path, joints: Collection[str]) -> dict[str, ServoRange]:
+def read_calibration(path: Path, joints: Collection[str], robot_type: str) -> dict[str, ServoRange]:
     """From LeRobot's JSON, or from the driver's YAML, which has the same entries under `joints`."""
     stored, source = read_yaml(typed_path(path)), f"{path} (rig.ros.calibration)"
     entries = stored.get("joints", stored) if isinstance(stored, dict) else None
@@ -62,8 +59,7 @@ def read_calibration(path: Path, joints: Collection[str]) -> dict[str, ServoRang
     assert isinstance(entries, dict)
     ranges = {joint: parse(ServoRange, entries[joint], f"{joint} of {source}") for joint in joints}
     for joint, servo in ranges.items():
-        wrapped = servo.travel_deg > WRAPPED_DEG and not joint.endswith("wrist_roll")
-        if wrapped or servo.travel_deg <= 0:
+        if crossed_encoder_wrap(robot_type, joint, servo.travel_deg) or servo.travel_deg <= 0:
             raise ProctorError(
                 f"{source} gives {joint} a travel of {servo.travel_deg:.0f} degrees, which it cannot have. "
                 "Run lerobot-calibrate again, and begin with every joint in the middle of its travel."
@@ -71,32 +67,37 @@ def read_calibration(path: Path, joints: Collection[str]) -> dict[str, ServoRang
     return ranges
 
 
-class WireJoint(Frozen):
+class JointConversion(Frozen):
+    """One joint's name on the graph, and the linear map from its unit to radians."""
+
     name: str
     unit: Unit
     rad_per_unit: float
     zero_rad: float
 
 
-class Wire:
+class JointConverter:
+    """Converts a rig's joints to and from the graph's radians, and assigns them to controllers."""
+
     def __init__(self, settings: RosSettings) -> None:
         specs = {joint.name.removesuffix(".pos"): joint for joint in settings.spec.joints}
         for name in settings.ros.joints:
             if name not in specs:
                 raise unknown("joint in rig.ros.joints", name, specs)
         mappings = {name: settings.ros.joints.get(name, JointMapping()) for name in specs}
-        ranges = read_calibration(settings.ros.calibration, specs) if settings.ros.calibration else {}
+        path = settings.ros.calibration
+        ranges = read_calibration(path, specs, settings.spec.robot_type) if path else {}
         self.calibration = {specs[name].name: servo for name, servo in ranges.items()}
         self.unmapped = [name for name in specs if not ranges and not mappings[name].is_given]
         """The joints that are only assumed to have LeRobot's zero, and the URDF's jaw angles."""
         self.joints = tuple(
-            _wire_joint(name, spec, mappings[name], ranges.get(name)) for name, spec in specs.items()
+            _conversion(name, spec, mappings[name], ranges.get(name)) for name, spec in specs.items()
         )
         self.names = [joint.name for joint in self.joints]
         if len(set(self.names)) < len(self.names):
             raise ProctorError(f"Two joints share a name in rig.ros.joints: {', '.join(self.names)}.")
         self._scale, self._zero = np.array([(j.rad_per_unit, j.zero_rad) for j in self.joints]).T
-        self.controllers = self._share_out(settings.ros.follower.controllers)
+        self.controllers = self._assign_joints(settings.ros.follower.controllers)
         """Each with the indices of the joints that it takes, in its order."""
 
     def to_radians(self, joints: Joints) -> NDArray[np.float64]:
@@ -121,7 +122,7 @@ class Wire:
             raise ValueError(f"its positions are not all finite: {list(radians)}")
         return joints
 
-    def _share_out(self, controllers: Sequence[Controller]) -> list[tuple[Controller, list[int]]]:
+    def _assign_joints(self, controllers: Sequence[Controller]) -> list[tuple[Controller, list[int]]]:
         listed = [str(name) for controller in controllers for name in controller.joints or ()]
         for name in listed:
             if name not in self.names:
@@ -136,15 +137,19 @@ class Wire:
         return shares
 
 
-def _wire_joint(key: str, spec: JointSpec, mapping: JointMapping, servo: ServoRange | None) -> WireJoint:
+def _conversion(
+    key: str, spec: JointSpec, mapping: JointMapping, servo: ServoRange | None
+) -> JointConversion:
     name, setting = key if mapping.name is None else str(mapping.name), f"rig.ros.joints.{key}"
     if servo and not mapping.is_given:
-        return _through(name, spec.unit, servo.limits(spec.unit), servo.limits_on_the_graph_rad(spec.unit))
+        return _conversion_through(
+            name, spec.unit, servo.limits(spec.unit), servo.limits_on_the_graph_rad(spec.unit)
+        )
     if spec.unit in ("degrees", "radians"):
         if mapping.range_rad:
             raise ProctorError(f"{spec.name} is an angle. Give {setting} a sign and zero_rad, not range_rad.")
         scale = mapping.sign * (math.radians(1) if spec.unit == "degrees" else 1)
-        return WireJoint(name=name, unit=spec.unit, rad_per_unit=scale, zero_rad=mapping.zero_rad)
+        return JointConversion(name=name, unit=spec.unit, rad_per_unit=scale, zero_rad=mapping.zero_rad)
     low, ends = (
         (0, mapping.range_rad or _SO101_JAW_RAD) if spec.unit == "percent" else (-100, mapping.range_rad)
     )
@@ -154,9 +159,11 @@ def _wire_joint(key: str, spec: JointSpec, mapping: JointMapping, servo: ServoRa
             f"{setting}.range_rad to its angles at {low} and at 100, with no sign or zero_rad, or set "
             "rig.ros.calibration to the arm's LeRobot calibration file."
         )
-    return _through(name, spec.unit, (low, 100), ends)
+    return _conversion_through(name, spec.unit, (low, 100), ends)
 
 
-def _through(name: str, unit: Unit, ends: tuple[float, float], ends_rad: tuple[float, float]) -> WireJoint:
+def _conversion_through(
+    name: str, unit: Unit, ends: tuple[float, float], ends_rad: tuple[float, float]
+) -> JointConversion:
     scale = (ends_rad[1] - ends_rad[0]) / (ends[1] - ends[0])
-    return WireJoint(name=name, unit=unit, rad_per_unit=scale, zero_rad=ends_rad[0] - ends[0] * scale)
+    return JointConversion(name=name, unit=unit, rad_per_unit=scale, zero_rad=ends_rad[0] - ends[0] * scale)
