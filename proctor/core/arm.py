@@ -21,6 +21,8 @@ Unit = Literal["degrees", "percent", "normalised", "radians"]
 
 
 class JointSpec(Frozen):
+    """One joint's name, unit, limits and home position."""
+
     name: str
     unit: Unit
     low: float
@@ -31,6 +33,8 @@ class JointSpec(Frozen):
 
 
 class CameraSpec(Frozen):
+    """The size of one camera's images."""
+
     width: PositiveInt
     height: PositiveInt
     depth: bool = False
@@ -50,7 +54,10 @@ class RigSpec(Frozen):
 
     @property
     def has_truth(self) -> bool:
-        """Only such a rig can judge itself, run privileged baselines or wait for a slow policy."""
+        """Whether its true state can be read.
+
+        Only such a rig can judge itself, run privileged baselines or wait for a slow policy.
+        """
         return self.simulated and not self.live
 
     @property
@@ -59,7 +66,7 @@ class RigSpec(Frozen):
 
     @property
     def home(self) -> Joints:
-        """A joint whose home is not chosen yet counts as being in the middle of its range."""
+        """The home pose. A joint whose home is not chosen yet is put in the middle of its range."""
         return self.home_or(np.array([(joint.low + joint.high) / 2 for joint in self.joints]))
 
     @property
@@ -78,6 +85,8 @@ class RigSpec(Frozen):
 
 @dataclass(frozen=True, slots=True)
 class Frame:
+    """One image from a camera, with its timestamps."""
+
     pixels: NDArray[np.uint8]
     """Height x width x RGB. Never written to again, so it may be queued without a copy."""
     captured_ns: int
@@ -89,6 +98,8 @@ class Frame:
 
 @dataclass(frozen=True, slots=True)
 class Observation:
+    """The joints and camera frames at one tick."""
+
     joints: Joints
     captured_ns: int
     frames: Mapping[str, Frame]
@@ -105,7 +116,10 @@ class Step:
 
 
 class Rig(Protocol):
-    """Gives observations and takes joint targets. Raises `FaultError` when it breaks."""
+    """An arm with its cameras, real or simulated.
+
+    It gives observations and takes joint targets. It raises `FaultError` when it breaks.
+    """
 
     @property
     def spec(self) -> RigSpec: ...
@@ -117,7 +131,7 @@ class Rig(Protocol):
         """Return with the arm at home and the scene in place. None is a bare table."""
 
     def observe(self, cameras: Collection[str]) -> Observation:
-        """The joints, and a frame from each named camera only, since a simulator pays for each."""
+        """The joints, and a frame from each named camera. The others are skipped, since rendering is slow."""
 
     def send(self, targets: Joints) -> None: ...
 
@@ -136,13 +150,17 @@ class EpisodeContext:
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
+    """An action chunk: the joint targets that a policy returns for one observation."""
+
     targets: NDArray[np.float32]
     """Steps x joints: absolute targets, one row per action."""
     last: bool = False
-    """A scripted policy's word that it will hold its final target for ever, so nobody need wait."""
+    """True if a scripted policy will hold the final target from now on, so the attempt need not wait."""
 
 
 class ArmPolicy(Protocol):
+    """A policy for an arm. It is reset before each attempt, and then maps observations to action chunks."""
+
     def reset(self, briefing: EpisodeContext) -> None: ...
 
     def act(self, observation: Observation) -> Chunk: ...

@@ -1,4 +1,4 @@
-"""Time is injected, so that the twin can outrun the wall clock or wait for a slow policy."""
+"""Clocks. They are injected, so that the twin can run faster than real time or wait for a slow policy."""
 
 import time
 from typing import Protocol
@@ -7,6 +7,8 @@ NS_PER_S = 1_000_000_000
 
 
 class Clock(Protocol):
+    """A source of monotonic time, real or simulated."""
+
     def now_ns(self) -> int: ...
 
     def sleep_until(self, time_ns: int) -> None:
@@ -14,6 +16,8 @@ class Clock(Protocol):
 
 
 class WallClock:
+    """The `Clock` of real time."""
+
     def now_ns(self) -> int:
         return time.monotonic_ns()
 

@@ -13,6 +13,8 @@ _DIGITS = 9
 
 
 class Footprint(NamedTuple):
+    """The rectangle that bounds an item, seen from above."""
+
     x_m: float
     y_m: float
     yaw_deg: float
@@ -25,11 +27,11 @@ class Footprint(NamedTuple):
 
     @property
     def radius_m(self) -> float:
-        """Of the circle through its corners."""
+        """The radius of the circle through its corners."""
         return math.hypot(self.length_m, self.width_m) / 2
 
     def corners(self) -> list[Point]:
-        """In order round the rectangle."""
+        """Its corners, in order around the rectangle."""
         cos, sin = math.cos(math.radians(self.yaw_deg)), math.sin(math.radians(self.yaw_deg))
         a, b = self.length_m / 2, self.width_m / 2
         return [
@@ -65,13 +67,19 @@ def apart(first: Footprint, second: Footprint, gap_m: float = 0.0) -> bool:
 
 
 def finger_room(shape: Footprint, table: Table) -> Footprint:
-    """The strip across an item's middle that the open jaws come down on, as broad as the room each side."""
+    """The strip across an item's middle that the open jaws need.
+
+    It extends `finger_room_m` beyond each side of the item, and is that broad.
+    """
     room = table.finger_room_m
     return Footprint(shape.x_m, shape.y_m, shape.yaw_deg, room, shape.width_m + 2 * room)
 
 
 def has_finger_room(shape: Footprint, others: Iterable[Footprint], table: Table) -> bool:
-    """Whether the jaws miss the other items and the bowl's wall, be the item inside the bowl or outside."""
+    """Whether the jaws miss the other items and the bowl's wall.
+
+    The item may be inside or outside the bowl.
+    """
     jaws = finger_room(shape, table)
     misses_wall = bowl_gap(jaws, table.bowl) > 0 or on_bowl_floor(jaws, table.bowl)
     return misses_wall and all(apart(jaws, other) for other in others)
@@ -85,7 +93,7 @@ def in_reach(point: Point, table: Table) -> bool:
 
 
 def bowl_gap(shape: Footprint, bowl: Bowl) -> float:
-    """From a footprint to the outside of the bowl's rim: negative where it overhangs or lies within."""
+    """The distance from a footprint to the bowl's rim. It is negative if it overhangs or lies inside."""
     (centre,) = shape.local([(bowl.x_m, bowl.y_m)])
     return round(_distance(shape, centre) - bowl.radius_m, _DIGITS)
 

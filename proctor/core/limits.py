@@ -1,4 +1,4 @@
-"""The most that is read of each kind of input. docs/reference/formats.md lists them."""
+"""The size limit of each kind of input. docs/reference/formats.md lists them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +10,11 @@ _BYTES = {"KiB": 2**10, "MB": 10**6, "MiB": 2**20, "GB": 10**9, "GiB": 2**30}
 
 @dataclass(frozen=True)
 class Limit:
+    """The size limit of one kind of input, with the advice to give when it is exceeded."""
+
     number: int
     unit: str
-    """Of bytes, or else what is counted."""
+    """A unit of bytes, or else the thing that is counted."""
     kind: str
     cure: str
 
@@ -60,7 +62,7 @@ EPISODE_ROWS = Limit(1_000_000, "rows", "an episode", "Cut it into shorter ones.
 ARRAY_BYTES = Limit(1, "GB", "an HDF5 array, or one picture of it, once unpacked", "Cut the episode short.")
 
 MOST_PLANNED = 100_000
-"""Of any one kind of trial that a setting counts."""
+"""The most trials of any one kind that a setting may ask for."""
 
 SPLAT_BYTES = Limit(16, "GiB", "a splat file", _CROP)
 GAUSSIANS = Limit(60_000_000, "Gaussians", "a scene", _CROP)

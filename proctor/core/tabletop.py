@@ -21,6 +21,8 @@ class TwinModel(Frozen):
 
 
 class Item(Frozen):
+    """An object that a trial can put on the table."""
+
     id: str
     name: str
     """What an instruction calls it. Two items may share a name, as two white cups do."""
@@ -32,6 +34,8 @@ class Item(Frozen):
 
 
 class Placement(Frozen):
+    """An item's position and state in a scene."""
+
     item: Item
     x_m: float
     y_m: float
@@ -43,6 +47,8 @@ class Placement(Frozen):
 
 
 class Bowl(Frozen):
+    """The position and size of the bowl."""
+
     x_m: float
     y_m: float
     radius_m: PositiveFloat
@@ -52,6 +58,8 @@ class Bowl(Frozen):
 
 
 class Table(Frozen):
+    """The workspace: the bowl, the arm's reach, and the clearances that a scene must keep."""
+
     bowl: Bowl
     reach_m: tuple[PositiveFloat, PositiveFloat]
     """The nearest and furthest that an item's centre may be from the origin."""
@@ -65,6 +73,8 @@ class Table(Frozen):
 
 
 class Scene(Frozen):
+    """A table and the items placed on it."""
+
     table: Table
     placements: tuple[Placement, ...]
 

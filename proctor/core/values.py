@@ -9,11 +9,13 @@ from proctor.core.limits import MOST_PLANNED
 
 
 class Frozen(BaseModel):
+    """The base of immutable, validated values. Unknown fields, NaN and infinity are refused."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 type Planned = Annotated[int, Field(gt=0, le=MOST_PLANNED)]
-"""A number of trials. Planning a mistyped billion would never end."""
+"""A number of trials. It is capped, since planning a mistyped billion would never end."""
 
 
 def _without_nulls(mapping: object) -> object:
@@ -25,7 +27,10 @@ def _without_nulls(mapping: object) -> object:
 
 
 type Removable[Value] = Annotated[dict[str, Value], BeforeValidator(_without_nulls)]
-"""A lab's YAML is merged over the defaults, so `null` is its only way to drop an entry."""
+"""A mapping in which `null` drops an entry.
+
+A lab's YAML is merged over the defaults, so it has no other way to drop one.
+"""
 
 
 def parse[Model: BaseModel](model: type[Model], data: object, source: str) -> Model:

@@ -16,27 +16,30 @@ _AZURE_ORIGIN = re.compile(r"https://[\w-]+\.(openai|cognitiveservices|services\
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _MASKED_KEY = re.compile(r"[\w-]+\*{3,}[\w-]*")
 JUDGE = ":judge"
-"""Stands for the judge where credentials go by a policy's name. No policy can be called this."""
+"""The judge's key in a mapping of credentials by policy name. No policy can have this name."""
 
 
 @dataclass(frozen=True)
 class Credentials:
-    """Held in memory alone."""
+    """An API key and headers that a caller gives directly. They are kept in memory, and never stored."""
 
     api_key: str = field(default="", repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+_GIVEN_CREDENTIALS: ContextVar[Mapping[str, Credentials] | None] = ContextVar("credentials", default=None)
 
 
 @dataclass(frozen=True)
 class _ProviderDefaults:
     url: str = ""
     url_variable: str = ""
-    """Its SDK's own. Ignoring it would send a proxy's key to the provider."""
+    """The variable that the provider's SDK reads. Ignoring it would send a proxy's key to the provider."""
     key_variables: tuple[str, ...] = ()
     key_header: str = "authorization"
 
 
-_CUSTOMS: dict[str, _ProviderDefaults] = {
+_PROVIDER_DEFAULTS: dict[str, _ProviderDefaults] = {
     "openai": _ProviderDefaults("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)),
     "azure": _ProviderDefaults("", "AZURE_OPENAI_ENDPOINT", ("AZURE_OPENAI_API_KEY",), "api-key"),
     "anthropic": _ProviderDefaults(
@@ -54,19 +57,21 @@ _CUSTOMS: dict[str, _ProviderDefaults] = {
 
 @dataclass(frozen=True)
 class Access:
+    """The address of a model's server, and the secret headers to send there."""
+
     url: str
     is_providers_own: bool
     headers: Mapping[str, str] = field(repr=False)
-    """All that is secret."""
+    """Every secret that is sent."""
     about_the_key: str
-    """What to say if the server turns the request away."""
+    """The advice to give if the server refuses the request."""
 
     @property
     def origin(self) -> str:
         return origin_of(self.url)
 
     def scrubbed(self, error: str) -> str:
-        """Providers quote a key that they refuse, whole or with its middle starred out."""
+        """An error without any key in it. Providers quote a refused key, whole or with its middle masked."""
         return _MASKED_KEY.sub("[key]", self.without_secrets(error, shortest=4))
 
     def without_secrets(self, text: str, *, shortest: int) -> str:
@@ -78,7 +83,7 @@ class Access:
 
 @dataclass(frozen=True)
 class KeyUse:
-    """An environment variable, and the server that it is sent to."""
+    """An environment variable that holds a key, and the server that the key is sent to."""
 
     variable: str
     origin: str
@@ -89,7 +94,7 @@ class KeyUse:
 
 
 def checked_url(text: str) -> str:
-    """As people paste it: with no scheme, or with the endpoint's own path."""
+    """Normalise a pasted URL, which may lack a scheme or include the endpoint's own path."""
     url = text.strip() if "://" in text else f"http://{text.strip()}"
     try:
         parts = urlsplit(url)
@@ -108,18 +113,18 @@ def origin_of(url: str) -> str:
     )
 
 
-def find_access(provider: Provider, settings: ModelSettings, lent: Credentials) -> Access:
-    customs = _CUSTOMS[provider]
-    given = settings.base_url or _variable(customs.url_variable) or customs.url
+def find_access(provider: Provider, settings: ModelSettings, credentials: Credentials) -> Access:
+    defaults = _PROVIDER_DEFAULTS[provider]
+    given = settings.base_url or _variable(defaults.url_variable) or defaults.url
     if not given:
-        raise ProctorError(f"It has no address. Set {customs.url_variable}, or `base_url` in its YAML.")
+        raise ProctorError(f"It has no address. Set {defaults.url_variable}, or `base_url` in its YAML.")
     refuse_secrets({"base_url": given})
     url = checked_url(given)
-    own = _is_providers_own(customs, origin_of(url))
-    key, about = _key(customs, settings, lent, own)
-    extra = {name.lower(): str(value).strip() for name, value in lent.headers.items()}
-    if key and extra.keys().isdisjoint({"authorization", customs.key_header}):
-        extra[customs.key_header] = f"Bearer {key}" if customs.key_header == "authorization" else key
+    own = _is_providers_own(defaults, origin_of(url))
+    key, about = _key(defaults, settings, credentials, own)
+    extra = {name.lower(): str(value).strip() for name, value in credentials.headers.items()}
+    if key and extra.keys().isdisjoint({"authorization", defaults.key_header}):
+        extra[defaults.key_header] = f"Bearer {key}" if defaults.key_header == "authorization" else key
     for name, value in extra.items():
         if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
             raise ProctorError("Its key or one of its headers is not printable ASCII. Copy it again.")
@@ -127,25 +132,26 @@ def find_access(provider: Provider, settings: ModelSettings, lent: Credentials) 
 
 
 def key_use(kind: str, settings: Mapping[str, Any]) -> KeyUse | None:
-    """What a model or a policy server would be sent. None for no key, or a provider's at its usual address.
+    """Which key a model or a policy server would be sent, and where.
 
+    None if there is no key, or if a provider's key goes to its usual address.
     The answer is the same whether or not the key is set here, since a Ray worker reads its own.
     """
     if provider := model_kind(kind):
         # As it will be opened: the kind may be an alias, and the model's name may hold an address.
         kind, settings = model_settings(provider, settings)
-    customs = _CUSTOMS.get(kind, _ProviderDefaults())
+    defaults = _PROVIDER_DEFAULTS.get(kind, _ProviderDefaults())
     given = (not provider and settings.get("address")) or settings.get("base_url")
-    url = given or _variable(customs.url_variable) or customs.url
+    url = given or _variable(defaults.url_variable) or defaults.url
     variable = settings.get("api_key_env")
-    if not url or not (variable or customs.key_variables):
+    if not url or not (variable or defaults.key_variables):
         return None
     origin = origin_of(str(url))
     at_azure = kind == "azure" and _AZURE_ORIGIN.fullmatch(origin)
-    if not (variable or at_azure or _is_providers_own(customs, origin)):
+    if not (variable or at_azure or _is_providers_own(defaults, origin)):
         return None
-    variable = str(variable or customs.key_variables[0])
-    usual = (customs.url, _variable(customs.url_variable)) if variable in customs.key_variables else ()
+    variable = str(variable or defaults.key_variables[0])
+    usual = (defaults.url, _variable(defaults.url_variable)) if variable in defaults.key_variables else ()
     return None if origin in map(origin_of, filter(None, usual)) else KeyUse(variable, origin)
 
 
@@ -184,24 +190,48 @@ def refuse_a_stored_key(
     )
 
 
+def refuse_a_stored_judge(
+    judge: Mapping[str, Any], otherwise: str = "", named: Collection[KeyUse | None] = ()
+) -> None:
+    """`refuse_a_stored_key` for a judge. A judge that was given a key directly reads no variable."""
+    if not credentials_of(JUDGE).api_key:
+        refuse_a_stored_key("The judge", judge["kind"], judge, otherwise, named)
+
+
+@contextmanager
+def using_credentials(credentials: Mapping[str, Credentials]) -> Iterator[None]:
+    """Within this block, each named policy or `JUDGE` uses these credentials instead of its variable."""
+    token = _GIVEN_CREDENTIALS.set(credentials)
+    try:
+        yield
+    finally:
+        _GIVEN_CREDENTIALS.reset(token)
+
+
+def credentials_of(name: str) -> Credentials:
+    return (_GIVEN_CREDENTIALS.get() or {}).get(name, Credentials())
+
+
 def is_on_this_machine(url: str) -> bool:
     return urlsplit(checked_url(url)).hostname in ("localhost", "127.0.0.1", "::1")
 
 
-def _is_providers_own(customs: _ProviderDefaults, origin: str) -> bool:
-    if customs is not _CUSTOMS["azure"]:
-        return bool(customs.url) and origin == origin_of(customs.url)
+def _is_providers_own(defaults: _ProviderDefaults, origin: str) -> bool:
+    if defaults is not _PROVIDER_DEFAULTS["azure"]:
+        return bool(defaults.url) and origin == origin_of(defaults.url)
     # Each customer has a host of their own, and the variable says which one the key is for.
-    endpoint = _variable(customs.url_variable)
+    endpoint = _variable(defaults.url_variable)
     return origin == origin_of(endpoint) if endpoint else bool(_AZURE_ORIGIN.fullmatch(origin))
 
 
 def _key(
-    customs: _ProviderDefaults, settings: ModelSettings, lent: Credentials, own: bool
+    defaults: _ProviderDefaults, settings: ModelSettings, credentials: Credentials, own: bool
 ) -> tuple[str, str]:
-    if lent.api_key or any(name.lower() in ("authorization", customs.key_header) for name in lent.headers):
-        return lent.api_key.strip(), "Check the key that was given for it."
-    variables = (settings.api_key_env,) if settings.api_key_env else customs.key_variables if own else ()
+    if credentials.api_key or any(
+        name.lower() in ("authorization", defaults.key_header) for name in credentials.headers
+    ):
+        return credentials.api_key.strip(), "Check the key that was given for it."
+    variables = (settings.api_key_env,) if settings.api_key_env else defaults.key_variables if own else ()
     for variable in variables:
         if key := _variable(variable):
             return key, f"Check the key in {variable}."
@@ -215,28 +245,3 @@ def _key(
 
 def _variable(name: str) -> str:
     return os.environ.get(name, "").strip()
-
-
-_GIVEN_CREDENTIALS: ContextVar[Mapping[str, Credentials] | None] = ContextVar("lent", default=None)
-
-
-def refuse_a_stored_judge(
-    judge: Mapping[str, Any], otherwise: str = "", named: Collection[KeyUse | None] = ()
-) -> None:
-    """`refuse_a_stored_key` for a judge. One that was lent a key reads no variable."""
-    if not credentials_of(JUDGE).api_key:
-        refuse_a_stored_key("The judge", judge["kind"], judge, otherwise, named)
-
-
-@contextmanager
-def using_credentials(credentials: Mapping[str, Credentials]) -> Iterator[None]:
-    """Within this, the policy of each name, or `JUDGE`, is opened with these in place of its variable."""
-    token = _GIVEN_CREDENTIALS.set(credentials)
-    try:
-        yield
-    finally:
-        _GIVEN_CREDENTIALS.reset(token)
-
-
-def credentials_of(name: str) -> Credentials:
-    return (_GIVEN_CREDENTIALS.get() or {}).get(name, Credentials())

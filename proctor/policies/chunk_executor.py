@@ -16,21 +16,21 @@ from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.rtc import RtcSchedule
 
 _LATEST_SEND = 0.75
-"""As a share of a tick. The rest is for sending and recording."""
+"""The latest that a command is sent, as a fraction of a tick. The rest is for sending and recording."""
 _TICKS_REMEMBERED = 300
 _POLL_NS = _ADVANCE_PER_TICK_NS = 1_000_000
 
 
 @dataclass
-class _Request:
+class _ChunkRequest:
     reply: Future[Chunk]
     tick: int
     asked_ns: int
     queued: int
-    """How many actions were still to be played."""
+    """How many actions were still queued when it was sent."""
     target: Joints
     for_next_tick: bool
-    """It was asked in a tick that already had its action."""
+    """It was sent in a tick that already had its action."""
     latency_ns: int | None = None
     """None until the reply has come."""
     outdated: bool = False
@@ -50,9 +50,9 @@ class _SendTimer:
         self._offset_ns: int | None = None
         self.due_ns = 0
 
-    def wait_for(self, question: _Request) -> None:
+    def wait_for(self, request: _ChunkRequest) -> None:
         limit_ns = self.due_ns + self._latest_ns
-        while question.latency_ns is None and (now_ns := self._clock.now_ns()) < limit_ns:
+        while request.latency_ns is None and (now_ns := self._clock.now_ns()) < limit_ns:
             self._clock.sleep_until(min(now_ns + _POLL_NS, limit_ns))
 
     def wait_to_send(self) -> None:
@@ -67,11 +67,12 @@ class _SendTimer:
 
 
 class ChunkExecutor:
-    """Plays one attempt's chunks, so no queued action, filter state or late reply can reach the next.
+    """Requests action chunks from a policy, and executes them one target per tick.
 
-    A reply that comes within its tick is played in that tick. It never waits longer than that: while there is
-    no action to play, the arm keeps its last target. One question is open at a time, so a policy with a
-    history sees one observation for each action, however slow it is.
+    It lasts one attempt, so no queued action, filter state or late reply can reach the next. A reply that
+    arrives within its tick is executed in that tick. The executor never waits longer than that: while it has
+    no action, the arm keeps its last target. Only one request is open at a time, so a policy with a history
+    sees one observation for each action, however slow it is.
     """
 
     def __init__(
@@ -90,10 +91,10 @@ class ChunkExecutor:
         self._rtc = None
         if rtc := config.real_time_chunking:
             self._rtc = RtcSchedule(rtc, self._ticks_per_action / rig.fps, round(self._ticks_per_action))
-        # The twin's time stands still while its policy thinks.
+        # The twin's time stands still during inference.
         self._timer = None if rig.has_truth else _SendTimer(clock, self._period_ns)
         self._queue: deque[Joints] = deque()
-        self._question: _Request | None = None
+        self._request: _ChunkRequest | None = None
         self._held: Joints | None = None
         self._ticks = 0
         self._part_tick = 0.0
@@ -104,14 +105,14 @@ class ChunkExecutor:
 
     @property
     def finished(self) -> bool:
-        """The policy's last chunk has been played."""
+        """Whether the policy's last chunk has been executed."""
         return self._ended and not self._queue
 
     @property
     def cameras_needed(self) -> tuple[str, ...]:
-        """For the next tick: none unless the policy may be asked."""
+        """The cameras to read at the next tick: none, unless the policy may be asked."""
         due = self._rtc.is_due(max(0, len(self._queue) - 1)) if self._rtc else self._time_to_ask
-        return tuple(self._cameras) if due or self._question else ()
+        return tuple(self._cameras) if due or self._request else ()
 
     def begin_tick(self, due_ns: int) -> None:
         if self._timer:
@@ -120,16 +121,16 @@ class ChunkExecutor:
     def next(self, observation: Observation, last_sent: Joints) -> Joints:
         target = last_sent if self._held is None else self._held
         if not self._rtc and self._time_to_ask:
-            self._put_question(observation, target, for_next_tick=False)
-        if self._timer and self._question and self._worth_waiting and not self._queue:
-            self._timer.wait_for(self._question)
-        answered = self._collect(self._question) if self._question else None
+            self._send_request(observation, target, for_next_tick=False)
+        if self._timer and self._request and self._worth_waiting and not self._queue:
+            self._timer.wait_for(self._request)
+        answered = self._collect(self._request) if self._request else None
         if moving := bool(self._queue):
             target = self._held = self._queue.popleft()
-        elif self._rtc and self._question and self._question.for_next_tick:
-            self._question.outdated = True
+        elif self._rtc and self._request and self._request.for_next_tick:
+            self._request.outdated = True
         if self._asks_for_next_tick(answered):
-            self._put_question(observation, target, for_next_tick=moving)
+            self._send_request(observation, target, for_next_tick=moving)
         self._ticks += 1
         if self._timer:
             self._timer.wait_to_send()
@@ -139,38 +140,42 @@ class ChunkExecutor:
     def _time_to_ask(self) -> bool:
         # Asking ahead would run a policy that gives one action at a time faster than its own rate.
         overlap_ticks = 0 if self._one_at_a_time else self._overlap_ticks
-        return not self._question and not self._ended and len(self._queue) <= overlap_ticks
+        return not self._request and not self._ended and len(self._queue) <= overlap_ticks
 
-    def _asks_for_next_tick(self, answered: _Request | None) -> bool:
-        """As LeRobot does under RTC, and after a single action that was late, for which it does not pause."""
-        if self._question or self._ended:
+    def _asks_for_next_tick(self, answered: _ChunkRequest | None) -> bool:
+        """Whether to request the next tick's action now.
+
+        LeRobot does so under RTC. It also does so after a single action that was late, since it does not
+        pause for one.
+        """
+        if self._request or self._ended:
             return False
         if self._rtc:
             return self._rtc.is_due(len(self._queue))
         if not answered or answered.tick == self._ticks or self._queue or not self._one_at_a_time:
             return False
-        # One that is quick again goes back to answering within the tick.
+        # A policy that is quick again goes back to answering within the tick.
         return not answered.for_next_tick or (answered.latency_ns or 0) > self._period_ns / 2
 
-    def _put_question(self, observation: Observation, target: Joints, *, for_next_tick: bool) -> None:
+    def _send_request(self, observation: Observation, target: Joints, *, for_next_tick: bool) -> None:
         frames = {theirs: observation.frames[ours] for ours, theirs in self._cameras.items()}
         seen = replace(observation, joints=observation.joints.copy(), frames=frames)
         asked_ns, queued = self._clock.now_ns(), len(self._queue)
-        reply = self._ask(self._rtc.question(seen, queued) if self._rtc else seen)
-        self._question = question = _Request(reply, self._ticks, asked_ns, queued, target, for_next_tick)
+        reply = self._ask(self._rtc.request(seen, queued) if self._rtc else seen)
+        self._request = request = _ChunkRequest(reply, self._ticks, asked_ns, queued, target, for_next_tick)
 
         def note_latency(_: Future[Chunk]) -> None:
-            question.latency_ns = self._clock.now_ns() - asked_ns
+            request.latency_ns = self._clock.now_ns() - asked_ns
 
         reply.add_done_callback(note_latency)
 
-    def _collect(self, question: _Request) -> _Request | None:
-        """Returns the question, if it has been answered."""
-        if self._clock.now_ns() - question.asked_ns > self._deadline_s * NS_PER_S:
+    def _collect(self, request: _ChunkRequest) -> _ChunkRequest | None:
+        """Queue the reply's actions and return the request, or return None if there is no reply yet."""
+        if self._clock.now_ns() - request.asked_ns > self._deadline_s * NS_PER_S:
             raise PolicyFaultError(f"The policy gave no reply within {self._deadline_s:g} s.")
-        if question.latency_ns is None:
+        if request.latency_ns is None:
             return None
-        chunk = question.reply.result()
+        chunk = request.reply.result()
         targets = np.array(chunk.targets, np.float32)
         if targets.ndim != 2 or not len(targets) or targets.shape[1] != self._joint_count:
             raise UnfitPolicyError(
@@ -178,20 +183,20 @@ class ChunkExecutor:
                 f"It returned actions of shape {targets.shape}, not (steps, {self._joint_count}). "
                 "Check that it was trained for this rig.",
             )
-        self.chunks.append((question.tick, targets))
-        self._question, self._one_at_a_time = None, len(targets) == 1
-        # The new chunk starts from its observation, and the arm has since played this much of the old one.
-        played = question.queued - len(self._queue)
+        self.chunks.append((request.tick, targets))
+        self._request, self._one_at_a_time = None, len(targets) == 1
+        # The new chunk starts from its observation, and the arm has since executed this much of the old one.
+        executed = request.queued - len(self._queue)
         if self._rtc:
-            number, latency_s = len(self.chunks) - 1, question.latency_ns / NS_PER_S
-            if question.outdated or not self._rtc.accepts(chunk, number, latency_s, played):
-                return question
+            number, latency_s = len(self.chunks) - 1, request.latency_ns / NS_PER_S
+            if request.outdated or not self._rtc.accepts(chunk, number, latency_s, executed):
+                return request
         else:
             # Waiting in vain for each chunk would only make every command later.
-            self._worth_waiting = self._one_at_a_time or question.latency_ns < self._period_ns
-        self._queue = deque(self._resampled(targets, question.target)[played:])
+            self._worth_waiting = self._one_at_a_time or request.latency_ns < self._period_ns
+        self._queue = deque(self._resampled(targets, request.target)[executed:])
         self._ended = chunk.last
-        return question
+        return request
 
     def _resampled(self, targets: NDArray[np.float32], previous: Joints) -> NDArray[np.float32]:
         """Each action is reached, along a straight line, at the end of its own period."""

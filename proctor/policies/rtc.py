@@ -19,7 +19,10 @@ _MOST_DISCARDS_IN_A_ROW = 5
 
 
 class RtcSettings(Frozen):
-    """The names and defaults are those of `lerobot-rollout --inference.type=rtc`."""
+    """The settings of real-time chunking.
+
+    The names and defaults are those of `lerobot-rollout --inference.type=rtc`.
+    """
 
     mode: Literal["guided", "trained"] = "guided"
     execution_horizon: PositiveInt = 10
@@ -31,48 +34,60 @@ class RtcSettings(Frozen):
 
 @dataclass(frozen=True, slots=True)
 class RtcObservation(Observation):
+    """An observation, with what RTC needs to know about the chunk that is being executed."""
+
     chunk: int
-    """The chunk that is being played, counted from 0 among all the replies of this attempt."""
+    """The chunk that is being executed, counted from 0 among all the replies of this attempt."""
     leftover: int
-    """How many of its actions are still to be played."""
+    """How many of its actions are still to be executed."""
     latency: float
     """How long the reply is expected to take, as a number of actions."""
 
 
 @dataclass(frozen=True, slots=True)
 class RtcChunk(Chunk):
+    """An action chunk that was predicted with RTC."""
+
     fixed_actions: int | None = None
-    """In trained mode, how many of the leftover actions it repeats. It is useless once more were played."""
+    """In trained mode, how many leftover actions it repeats. It is discarded if more have been executed."""
 
 
 class RtcSchedule:
-    """Lasts one attempt. It counts in the rig's ticks, of which each action takes a whole number."""
+    """Decides when to request the next chunk under RTC, and whether to accept it.
+
+    It lasts one attempt. It counts in the rig's ticks, and each action takes a whole number of them.
+    """
 
     def __init__(self, settings: RtcSettings, action_s: float, ticks_per_action: int) -> None:
         self._threshold, self._action_s, self._ticks = settings.queue_threshold, action_s, ticks_per_action
         self._latencies_s: deque[float] = deque(maxlen=_LATENCIES_KEPT)
         self._first_latency_s: float | None = None
-        self._playing = self._discards = 0
+        self._executing = self._discards = 0
 
     def is_due(self, queued_ticks: int) -> bool:
         leftover, part = divmod(queued_ticks, self._ticks)
         return not part and leftover <= max(self._threshold, self._latency + 1)
 
-    def question(self, seen: Observation, queued_ticks: int) -> RtcObservation:
+    def request(self, observation: Observation, queued_ticks: int) -> RtcObservation:
         leftover = queued_ticks // self._ticks
         return RtcObservation(
-            seen.joints, seen.captured_ns, seen.frames, self._playing, leftover, self._latency
+            observation.joints,
+            observation.captured_ns,
+            observation.frames,
+            self._executing,
+            leftover,
+            self._latency,
         )
 
-    def accepts(self, chunk: Chunk, number: int, latency_s: float, played_ticks: int) -> bool:
+    def accepts(self, chunk: Chunk, number: int, latency_s: float, executed_ticks: int) -> bool:
         if self._first_latency_s is None:
             self._first_latency_s = latency_s
         else:
             self._latencies_s.append(latency_s)
-        overtaken = math.ceil(max(latency_s / self._action_s, played_ticks / self._ticks))
+        overtaken = math.ceil(max(latency_s / self._action_s, executed_ticks / self._ticks))
         fixed = chunk.fixed_actions if isinstance(chunk, RtcChunk) else None
         if fixed is None or overtaken <= fixed:
-            self._playing, self._discards = number, 0
+            self._executing, self._discards = number, 0
             return True
         self._discards += 1
         if self._discards >= _MOST_DISCARDS_IN_A_ROW:
@@ -84,5 +99,8 @@ class RtcSchedule:
 
     @property
     def _latency(self) -> float:
-        """The longest recent one, in actions. The first reply is cold, so it counts only while alone."""
+        """The longest recent latency, in actions.
+
+        The first reply is slow, so it counts only until the second.
+        """
         return max(self._latencies_s, default=self._first_latency_s or 0.0) / self._action_s

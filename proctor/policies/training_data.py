@@ -1,4 +1,4 @@
-"""What a LeRobot checkpoint remembers of the data that it was trained on. No code of its own is run."""
+"""What a LeRobot checkpoint records about its training data. None of the checkpoint's code is run."""
 
 import os
 from dataclasses import dataclass
@@ -84,7 +84,7 @@ def training_ranges(folder: Path, joints: int) -> TrainingRanges | None:
 
 
 def training_fps(folder: Path) -> float | None:
-    """A checkpoint has no rate, but its dataset has, if that is on this computer."""
+    """The training dataset's rate, if the dataset is on this computer. A checkpoint does not record it."""
     try:
         dataset = _training_dataset(folder)
         return float(read_json(dataset / layout.INFO)["fps"]) if dataset else None
@@ -124,7 +124,7 @@ def _training_dataset(folder: Path) -> Path | None:
 
 
 def _frame_conversion(folder: Path, joints: int) -> tuple[Values, Values]:
-    """MolmoAct2 and G0.5 may convert the arm's joints before they normalise: sign x joint + offset."""
+    """The signs and offsets that MolmoAct2 and G0.5 may apply before normalising: sign x joint + offset."""
     signs, offsets = np.ones(joints), np.zeros(joints)
     path = folder / "policy_preprocessor.json"
     steps: list[dict[str, Any]] = read_json(path)["steps"]

@@ -1,4 +1,4 @@
-"""`proctor.json`: what a checkpoint was trained on, and how. It lies beside the weights."""
+"""`proctor.json`: what a checkpoint was trained on, and how. It is saved beside the weights."""
 
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ COPY_AGAIN = "Copy the checkpoint again."
 
 
 class TrainingData(Frozen):
+    """A summary of the dataset that a checkpoint was trained on."""
+
     name: str
     fingerprint: str
     episodes: int
@@ -31,6 +33,8 @@ class TrainingData(Frozen):
 
 
 class TrainingRecord(Frozen):
+    """The contents of `proctor.json`: a checkpoint's dataset, recipe and training progress."""
+
     format_version: int = FORMAT_VERSION
     run: str
     """An id that all of a run's checkpoints share."""
@@ -44,7 +48,7 @@ class TrainingRecord(Frozen):
 
     @property
     def contract(self) -> dict[str, Any]:
-        """As the keys of a policy's YAML."""
+        """The joints, units and rate, as the keys of a policy's YAML."""
         return {"joints": self.data.joints, "units": self.data.units, "fps": self.data.fps}
 
     def described(self) -> dict[str, str]:
@@ -64,7 +68,7 @@ class TrainingRecord(Frozen):
 
 
 def read_record(folder: Path) -> TrainingRecord | None:
-    """None for a checkpoint that `proctor train` did not make."""
+    """A checkpoint's training record, or None if `proctor train` did not make the checkpoint."""
     path = folder / RECORD
     if not path.exists():
         return None

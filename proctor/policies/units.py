@@ -1,4 +1,4 @@
-"""Whether a checkpoint's units and zero points can be an arm's, by the ranges that it was trained on.
+"""Checks a checkpoint's units and zero points against an arm's, from the ranges that it was trained on.
 
 On an SO-101, degrees and normalised joints both run from about -100 to 100, so size seldom settles it. But a
 reading is a whole number of encoder counts, and the two units put those counts at different values.
@@ -40,15 +40,17 @@ _RIG_FOR = {"degrees": "rig=so101", "normalised": "rig=so101_normalised"}
 
 @dataclass(frozen=True)
 class UnitEvidence:
+    """The unit that a checkpoint's training ranges point to, and why."""
+
     unit: Unit | None
     """None when it cannot be told."""
     reason: str
     is_too_small: bool = False
-    """For degrees and normalised joints alike."""
+    """The ranges are too small for both degrees and normalised joints."""
 
 
 def refuse_another_arms_ranges(ranges: TrainingRanges, rig: RigSpec) -> None:
-    """Raises `ProctorError` if no arm like this one, in these units, can have given them."""
+    """Raise `ProctorError` if the ranges cannot have come from an arm like this one, in these units."""
     low, high = ranges.surely_reached or (ranges.low, ranges.high)
     older, beyond = [], []
     for joint, least, most in zip(rig.joints, low, high, strict=True):
@@ -134,7 +136,7 @@ def _are_counts_normalised(ends: Values) -> bool:
 
 
 def _is_round(values: Values) -> NDArray[np.bool_]:
-    """Such a value is a limit, or was typed, and says nothing of an encoder."""
+    """Which values are round. Such a value is a limit or was typed, and says nothing about an encoder."""
     return _is_multiple(values, 0.01)
 
 

@@ -93,12 +93,12 @@ def _arm():
         yield servos
 
 
-def under_proctor(player, log, ticks, latencies):
-    """Returns the ticks at which the player was asked."""
+def under_proctor(handle, log, ticks, latencies):
+    """Returns the ticks at which the policy was asked."""
     clock, latencies = ScheduledClock(), cycle(latencies)
 
     def ask(observation):
-        chunk, reply = player.ask(observation).result(PATIENCE_S), Future()
+        chunk, reply = handle.ask(observation).result(PATIENCE_S), Future()
         clock.after(round(next(latencies) * NS_PER_S / FPS), lambda: reply.set_result(chunk))
         return reply
 
@@ -112,14 +112,14 @@ def under_proctor(player, log, ticks, latencies):
         hardware = DirectHardware(open_arm(servos.settings | {"reply_timeout_s": 30}, SPEC), cameras, FPS)
         rig = LiveRig(LiveSettings(spec=SPEC, **shipped("live/safety")), hardware, clock)
         try:
-            player.reset(EpisodeContext(INSTRUCTION, SEED))
-            playback = Lockstep(ask, player.config, rig.spec, clock)
-            rollout = roll_out(rig, playback, EarlyEnd(), TimeLimits(ticks / FPS, 1), None)
+            handle.reset(EpisodeContext(INSTRUCTION, SEED))
+            executor = Lockstep(ask, handle.config, rig.spec, clock)
+            rollout = roll_out(rig, executor, EarlyEnd(), TimeLimits(ticks / FPS, 1), None)
         finally:
             hardware.close(release=True)
     assert not rollout.ended_by, rollout.ended_by
     assert not rollout.guard_interventions, "LeRobot has no guard"
-    return [tick for tick, _ in playback.chunks]
+    return [tick for tick, _ in executor.chunks]
 
 
 def under_lerobot(folder, log, ticks, *flags, latencies=None):

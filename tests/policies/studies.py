@@ -15,12 +15,12 @@ ONE_TRIAL = ["protocol=pick_place", "rig=twin_small", "protocol.trials=1", "prot
 SEEN = Observation(SPEC.home, 0, {"wrist": Frame(np.full((48, 64, 3), 90, np.uint8), 0)})
 
 
-def candidate(path, **settings):
+def local_policy(path, **settings):
     return LocalPolicy.build("policy", "lerobot", parse_policy(f"lerobot:{path}").settings | settings, SPEC)
 
 
 def load(path, *, checked=False, **settings):
-    policy = candidate(path, **settings)
+    policy = local_policy(path, **settings)
     if checked:
         policy.check()
     policy.load()

@@ -30,11 +30,11 @@ class Counting:
 
 
 def play(policy, ticks, **config):
-    candidate, sent = LocalPolicy("p", ArmPolicyConfig(**config), policy, RIG), [ZERO]
-    playback = ChunkExecutor(candidate.ask, candidate.config, RIG, ManualClock())
+    handle, sent = LocalPolicy("p", ArmPolicyConfig(**config), policy, RIG), [ZERO]
+    executor = ChunkExecutor(handle.ask, handle.config, RIG, ManualClock())
     for _ in range(ticks):
-        frames = {name: Frame(name, 0) for name in playback.cameras_needed}
-        sent.append(playback.next(Observation(ZERO, 0, frames), sent[-1]))
+        frames = {name: Frame(name, 0) for name in executor.cameras_needed}
+        sent.append(executor.next(Observation(ZERO, 0, frames), sent[-1]))
     return np.array(sent[1:])
 
 

@@ -1,4 +1,4 @@
-"""When real-time chunking is on, and what is refused. `test_as_lerobot` has how it runs."""
+"""When real-time chunking is on, and what is refused. test_matches_lerobot_rollout.py runs it."""
 
 import h5py
 import numpy as np
@@ -9,7 +9,7 @@ from proctor import ProctorError
 from proctor.policies.rtc import RtcSettings
 from proctor.study.folder import Study
 from tests.policies.checkpoints import edit_json, edit_tensors, policy_file
-from tests.policies.studies import ONE_TRIAL, candidate
+from tests.policies.studies import ONE_TRIAL, local_policy
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +24,7 @@ def test_the_defaults_are_lerobots():
 
 def test_the_yaml_outranks_the_checkpoint_and_nothing_is_left_unsaid(pi05):
     def chosen(**settings):
-        policy = candidate(pi05, **settings)
+        policy = local_policy(pi05, **settings)
         return policy.config.real_time_chunking, " ".join(policy.check())
 
     assert chosen() == (None, "")
@@ -52,12 +52,12 @@ def test_the_yaml_outranks_the_checkpoint_and_nothing_is_left_unsaid(pi05):
 )
 def test_settings_that_rtc_cannot_keep_are_refused_before_loading(saved_pi05, settings, message):
     with pytest.raises(ProctorError, match=message):
-        candidate(saved_pi05, **settings).check()
+        local_policy(saved_pi05, **settings).check()
 
 
 def test_a_model_without_rtc_is_refused_it(saved_act):
     with pytest.raises(ProctorError, match="LeRobot has none for act"):
-        candidate(saved_act, rtc=True).check()
+        local_policy(saved_act, rtc=True).check()
 
 
 def test_a_study_runs_with_it_and_an_overflow_is_the_policys_failure(pi05, study, tmp_path):

@@ -14,7 +14,7 @@ def sync(path: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
-    """A new folder survives a power cut only once its parent is synced."""
+    """Create a folder and any parents. Each parent is synced, or a power cut could lose the new folder."""
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
@@ -33,7 +33,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, never part of either."""
+    """Write a file atomically. Readers see the old file or the new one, never part of either."""
     draft = path.with_name(f".{path.name}.draft")
     draft.write_bytes(content)
     sync(draft)

@@ -1,4 +1,4 @@
-"""Packages that the base install lacks, and the command that adds them to this very install."""
+"""Optional packages, and the command that adds them to the running installation."""
 
 import json
 import shlex
@@ -12,7 +12,11 @@ from proctor.core.errors import ProctorError
 
 
 def require(extra: str, *modules: str, otherwise: str = "") -> None:
-    """Imports nothing, so it can come before slow work. `otherwise` tells how to do without."""
+    """Refuse unless the modules are installed.
+
+    It imports nothing, so it is quick enough to call before slow work. `otherwise` tells the user how to do
+    without them.
+    """
     for module in modules:
         # Looking for `a.b` is an error where there is no `a`.
         if not (find_spec(module.partition(".")[0]) and find_spec(module)):
@@ -24,7 +28,7 @@ def missing(extra: str, what: str, otherwise: str = "") -> ProctorError:
 
 
 def install_command(extra: str) -> str:
-    """It names where Proctor came from, since Proctor is in no registry."""
+    """The command that installs an extra. It names Proctor's source, since Proctor is in no registry."""
     installed = distribution("proctor")
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     by_uv = (installed.read_text("INSTALLER") or "").strip() == "uv"

@@ -1,4 +1,4 @@
-"""One writer at a time."""
+"""A file lock that allows one writer at a time."""
 
 import errno
 from collections.abc import Iterator
@@ -14,7 +14,11 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @contextmanager
 def sole_writer(lock_file: Path, refusal: str) -> Iterator[None]:
-    """A second writer is refused at once, in those words. The lock dies with its process."""
+    """Hold the write lock.
+
+    A second writer is refused at once, with the message `refusal`. The lock is released when its process
+    ends.
+    """
     try:
         lock = FileLock(lock_file).acquire(blocking=False)
     except Timeout:

@@ -24,7 +24,7 @@ def differences(old: object, new: object, path: str = "") -> Iterator[str]:
         for key in dict.fromkeys([*old, *new]):
             yield from differences(old.get(key), new.get(key), f"{path}.{key}" if path else str(key))
     elif old != new:
-        yield f"{path}: {_brief(old)} -> {_brief(new)}"
+        yield f"{path}: {_shortened(old)} -> {_shortened(new)}"
 
 
 def listed(lines: Sequence[str]) -> str:
@@ -34,6 +34,6 @@ def listed(lines: Sequence[str]) -> str:
     return "\n".join(f"  {line}" for line in shown)
 
 
-def _brief(value: object) -> str:
+def _shortened(value: object) -> str:
     text = repr(value)
     return text if len(text) <= _LONGEST_VALUE_SHOWN else f"{text[:_LONGEST_VALUE_SHOWN]}..."

@@ -9,16 +9,16 @@ from PIL import Image
 from proctor.core import limits
 from proctor.core.errors import ProctorError
 
-# Not all that Pillow knows: for some it would run another program.
+# Not every format that Pillow knows, since it runs another program to read some of them.
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")
 
 
 class DamagedPictureError(ValueError):
-    """Only the caller knows where the picture came from, and so the cure."""
+    """A picture cannot be decoded. The caller adds the advice, since only it knows the picture's source."""
 
 
 def decoded(content: bytes, source: object) -> Image.Image:
-    """Its size is checked from its header, before any pixel is unpacked."""
+    """Decode a picture. Its size is checked from its header, before any pixel is unpacked."""
     try:
         with Image.open(io.BytesIO(content), formats=_FORMATS) as header:
             limits.PICTURE_PIXELS.check(header.width * header.height, source)

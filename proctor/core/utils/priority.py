@@ -1,6 +1,6 @@
 """Scheduling priorities: real time for the threads that read and command a live rig, and low for a policy.
 
-Linux allows real time to root, and to users with an `rtprio` limit. Anyone else runs without it.
+Linux grants real-time priority to root and to users with an `rtprio` limit. Anyone else runs without it.
 """
 
 import os
@@ -13,11 +13,11 @@ from pathlib import Path
 from weakref import WeakSet
 
 _NICENESS = 10
-_LEFT_ALONE: WeakSet[threading.Thread] = WeakSet()
+_EXEMPT_THREADS: WeakSet[threading.Thread] = WeakSet()
 
 
 class Priority(IntEnum):
-    """All are below the kernel's interrupt threads, at 50."""
+    """The real-time priority of each kind of thread. All are below the kernel's interrupt threads, at 50."""
 
     BACKGROUND = 5
     CAMERA_NODE = 10
@@ -26,7 +26,7 @@ class Priority(IntEnum):
 
 
 def lower_priority() -> None:
-    """For a policy's process, so that it gives way to a loop that cannot have real-time priority."""
+    """Lower a policy's process, so that it yields to a control loop that cannot get real-time priority."""
     with real_time_priority(Priority.BACKGROUND):
         if sys.platform == "linux" and os.sched_getscheduler(0) != os.SCHED_OTHER:
             return
@@ -38,11 +38,11 @@ def lower_priority() -> None:
 
 def keep_starting_priority() -> None:
     """Leave this thread out of `real_time_priority`. A busy one would delay the kernel's serial work."""
-    _LEFT_ALONE.add(threading.current_thread())
+    _EXEMPT_THREADS.add(threading.current_thread())
 
 
 def keep_usual_priority() -> None:
-    """The same, for a thread that the control loop has started, and that inherited the loop's priority."""
+    """Like `keep_starting_priority`, for a thread that inherited the control loop's priority."""
     keep_starting_priority()
     _set_priority(0, 0)
 
@@ -68,7 +68,7 @@ def real_time_priority(priority: Priority) -> Iterator[None]:
 
 def _set_python_threads(priority: int) -> None:
     for thread in threading.enumerate():
-        if thread.native_id and thread not in _LEFT_ALONE:
+        if thread.native_id and thread not in _EXEMPT_THREADS:
             _set_priority(thread.native_id, priority)
 
 

@@ -23,7 +23,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def exit_with_parent() -> None:
-    """Call in the child. It covers a parent that is killed and so cleans up nothing."""
+    """Make this child process exit when its parent does, even if the parent is killed."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
@@ -34,6 +34,6 @@ def exit_with_parent() -> None:
 
 
 def keep_to_one_core() -> None:
-    """For a worker among others, before it loads torch or numba, whose threads would fight over the cores."""
+    """Limit torch and numba to one thread, so that workers do not compete. Call it before loading them."""
     for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(variable, "1")

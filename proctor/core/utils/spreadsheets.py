@@ -47,12 +47,99 @@ _INVISIBLE = str.maketrans("\xa0", " ", "\0\ufeff\u200b")
 _TYPESET_NUMBER = re.compile(r"[-\u2212\uff0d]?[0-9\uff10-\uff19][0-9.,\uff0c\uff0e\uff10-\uff19]*")
 
 
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One row of a sheet, with its line number."""
+
+    line: int
+    cells: Mapping[str, str]
+    """Stripped text under every key of the sheet's `headers`."""
+
+    def get(self, *columns: str) -> str:
+        """The first of these columns that holds anything, or "" if none does or exists."""
+        return next((text for column in columns if (text := self.cells.get(column))), "")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One table from a CSV file or a worksheet."""
+
+    path: Path
+    worksheet: str
+    """Empty for a text file."""
+    headers: Mapping[str, str]
+    """Each column's normalised header, and the header as it was typed."""
+    rows: Sequence[Row]
+    unnamed_columns: tuple[int, ...] = ()
+    """The columns, counted from 1, that have values but no header. They are left out of `rows`."""
+
+    def where(self, line: int | None = None) -> str:
+        """The start of a message about the sheet, or about one of its lines."""
+        place = f"{self.path} [{self.worksheet}]" if self.worksheet else str(self.path)
+        return place if line is None else f"{place}, {'row' if self.worksheet else 'line'} {line}"
+
+
+@lru_cache(maxsize=4096)
+def normalise(text: str) -> str:
+    """`Comparison / Subtype` becomes `comparison_subtype`. `pi0.5` and `ACT+` keep their marks."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return "_".join(_WORD.findall(folded)) or folded.strip()
+
+
+@lru_cache(maxsize=4096)
+def spelling_key(text: str) -> str:
+    """Equal for texts that differ only in letter case, spacing and punctuation."""
+    return _GAP.sub("", normalise(text))
+
+
+def read_sheet(path: Path, known: Iterable[str]) -> Sheet:
+    """A file's one table. `known` is as for `read_sheets`."""
+    tables = [sheet for sheet in read_sheets(path, known) if sheet.headers]
+    if len(tables) > 1:
+        names = ", ".join(repr(sheet.worksheet) for sheet in tables)
+        raise ProctorError(f"{path} has a table on each of {names}. Save the one that you mean by itself.")
+    return tables[0]
+
+
+def read_sheets(path: Path, known: Iterable[str]) -> list[Sheet]:
+    """A text file's table, or each worksheet's. A worksheet with no table has no headers and no rows.
+
+    `known` lists normalised headers that the caller understands. The header is the row with most of them.
+    """
+    names = {spelling_key(name): name for name in known}
+
+    def header_fit(cells: list[str]) -> int:
+        return len(names.keys() & map(spelling_key, cells))
+
+    if path.suffix.lower() in _OTHER_SPREADSHEETS:
+        raise ProctorError(f"Cannot read {path}: {path.suffix} is not supported. Save it as xlsx or CSV.")
+    is_workbook = path.suffix.lower() in _WORKBOOKS
+    grids = read_workbook_grids(path) if is_workbook else {"": read_text_grid(path, header_fit)}
+    sheets = []
+    for worksheet, grid in grids.items():
+        fits = {line: header_fit(cells) for line, cells in islice(grid.items(), HEADER_SEARCH_ROWS)}
+        empty = Sheet(path, worksheet, {}, ())
+        found = any(fits.values())
+        sheets.append(
+            _sheet_from_grid(empty, grid, max(fits, key=fits.__getitem__), names) if found else empty
+        )
+    if not any(sheet.headers for sheet in sheets):
+        raise ProctorError(
+            f"{path} has no header in its first {HEADER_SEARCH_ROWS} rows. "
+            f"Add a row that names its columns, such as: {', '.join(islice(names.values(), 6))}."
+        )
+    return sheets
+
+
 class Uncalculated(str):
     """The text of a formula whose result the workbook does not hold."""
 
 
 def read_text_grid(path: Path, header_fit: Callable[[list[str]], int]) -> Grid:
-    """The separator is the one that Excel's `sep=` line names, or else the one that best reveals a header."""
+    """Read a CSV or TSV file.
+
+    The separator is the one that Excel's `sep=` line names, or else the one that gives the best header.
+    """
     try:
         text = read_bytes(path, limits.SHEET_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -62,14 +149,14 @@ def read_text_grid(path: Path, header_fit: Callable[[list[str]], int]) -> Grid:
     start = text[:_HEADER_SEARCH_CHARACTERS]
 
     def fit(separator: str) -> tuple[int, int, int]:
-        rows = [cells for _, cells in islice(_records(path, start, separator, False), HEADER_SEARCH_ROWS)]
+        rows = [cells for _, cells in islice(_csv_records(path, start, separator, False), HEADER_SEARCH_ROWS)]
         header = max(rows, key=header_fit, default=[])
         return header_fit(header), len(header), -sum(len(cells) > len(header) for cells in rows)
 
     declared = _SEPARATOR_LINE.match(text)
     separator = declared[1] if declared else max(_SEPARATORS, key=fit)
     limits.SHEET_CELLS.check(text.count(separator) + max(text.count("\n"), text.count("\r")), path)
-    return dict(_records(path, text, separator, True))
+    return dict(_csv_records(path, text, separator, True))
 
 
 def read_workbook_grids(path: Path) -> dict[str, Grid]:
@@ -96,7 +183,7 @@ def read_workbook_grids(path: Path) -> dict[str, Grid]:
         ) from None
 
 
-def _records(path: Path, text: str, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+def _csv_records(path: Path, text: str, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
     )
@@ -153,94 +240,16 @@ def _fill_down(grid: Grid, merged: Iterable[tuple[bytes, bytes, bytes]]) -> None
                 cells[column] = top[0]
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
-    line: int
-    cells: Mapping[str, str]
-    """Stripped text under every key of the sheet's `headers`."""
-
-    def get(self, *columns: str) -> str:
-        """The first of these columns that holds anything, or "" if none does or exists."""
-        return next((text for column in columns if (text := self.cells.get(column))), "")
-
-
-@dataclass(frozen=True)
-class Sheet:
-    path: Path
-    worksheet: str
-    """Empty for a text file."""
-    headers: Mapping[str, str]
-    """Each column's normalised header, and the header as it was typed."""
-    rows: Sequence[Row]
-    unnamed_columns: tuple[int, ...] = ()
-    """Counted from 1: those that hold values under no header, and so are not in `rows`."""
-
-    def where(self, line: int | None = None) -> str:
-        """The start of a message about the sheet, or about one of its lines."""
-        place = f"{self.path} [{self.worksheet}]" if self.worksheet else str(self.path)
-        return place if line is None else f"{place}, {'row' if self.worksheet else 'line'} {line}"
-
-
-@lru_cache(maxsize=4096)
-def normalise(text: str) -> str:
-    """`Comparison / Subtype` becomes `comparison_subtype`. `pi0.5` and `ACT+` keep their marks."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    return "_".join(_WORD.findall(folded)) or folded.strip()
-
-
-@lru_cache(maxsize=4096)
-def spelling_key(text: str) -> str:
-    """Equal for texts that differ only in letter case, spacing and punctuation."""
-    return _GAP.sub("", normalise(text))
-
-
-def read_sheet(path: Path, known: Iterable[str]) -> Sheet:
-    """A file's one table. `known` is as for `read_sheets`."""
-    tables = [sheet for sheet in read_sheets(path, known) if sheet.headers]
-    if len(tables) > 1:
-        names = ", ".join(repr(sheet.worksheet) for sheet in tables)
-        raise ProctorError(f"{path} has a table on each of {names}. Save the one that you mean by itself.")
-    return tables[0]
-
-
-def read_sheets(path: Path, known: Iterable[str]) -> list[Sheet]:
-    """A text file's table, or each worksheet's. A worksheet with no table has no headers and no rows.
-
-    `known` lists normalised headers that the caller understands. The header is the row with most of them.
-    """
-    names = {spelling_key(name): name for name in known}
-
-    def header_fit(cells: list[str]) -> int:
-        return len(names.keys() & map(spelling_key, cells))
-
-    if path.suffix.lower() in _OTHER_SPREADSHEETS:
-        raise ProctorError(f"Cannot read {path}: {path.suffix} is not supported. Save it as xlsx or CSV.")
-    is_workbook = path.suffix.lower() in _WORKBOOKS
-    grids = read_workbook_grids(path) if is_workbook else {"": read_text_grid(path, header_fit)}
-    sheets = []
-    for worksheet, grid in grids.items():
-        fits = {line: header_fit(cells) for line, cells in islice(grid.items(), HEADER_SEARCH_ROWS)}
-        empty = Sheet(path, worksheet, {}, ())
-        found = any(fits.values())
-        sheets.append(_table(empty, grid, max(fits, key=fits.__getitem__), names) if found else empty)
-    if not any(sheet.headers for sheet in sheets):
-        raise ProctorError(
-            f"{path} has no header in its first {HEADER_SEARCH_ROWS} rows. "
-            f"Add a row that names its columns, such as: {', '.join(islice(names.values(), 6))}."
-        )
-    return sheets
-
-
-def _table(sheet: Sheet, grid: Grid, header_line: int, names: Mapping[str, str]) -> Sheet:
-    typed = [" ".join(_clean(cell).split()) for cell in grid[header_line]]
+def _sheet_from_grid(sheet: Sheet, grid: Grid, header_line: int, names: Mapping[str, str]) -> Sheet:
+    typed = [" ".join(_clean_cell(cell).split()) for cell in grid[header_line]]
     keys = [names.get(spelling_key(header), normalise(header)) for header in typed]
     rows, unnamed = [], set()
     for line, raw in grid.items():
         if line <= header_line or raw == grid[header_line]:  # Pasting tables together repeats the header.
             continue
-        _check_shape(sheet, line, raw, len(keys))
+        _check_row(sheet, line, raw, len(keys))
         cells = dict.fromkeys(filter(None, keys), "")
-        for column, text in enumerate(map(_clean, raw)):
+        for column, text in enumerate(map(_clean_cell, raw)):
             if not text:
                 continue
             if column >= len(keys) or not keys[column]:
@@ -258,7 +267,7 @@ def _table(sheet: Sheet, grid: Grid, header_line: int, names: Mapping[str, str])
     return Sheet(sheet.path, sheet.worksheet, headers, rows, tuple(sorted(unnamed)))
 
 
-def _check_shape(sheet: Sheet, line: int, cells: list[str], width: int) -> None:
+def _check_row(sheet: Sheet, line: int, cells: list[str], width: int) -> None:
     if not sheet.worksheet and (extra := next(filter(str.strip, cells[width:]), None)):
         raise ProctorError(
             f"{sheet.where(line)}: {extra!r} lies beyond the header's {width} columns. "
@@ -271,14 +280,14 @@ def _check_shape(sheet: Sheet, line: int, cells: list[str], width: int) -> None:
         )
 
 
-def _clean(cell: str) -> str:
+def _clean_cell(cell: str) -> str:
     text = _FORMULA_GUARD.sub("", _COLOUR_CODE.sub("", cell).translate(_INVISIBLE).strip()).strip()
     text = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
     return _plain_number(text)
 
 
 def _plain_number(text: str) -> str:
-    """Any other text is left as it is."""
+    """A number in its plain spelling. Any other text is left as it is."""
     if not text.isascii() and _TYPESET_NUMBER.fullmatch(text):
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     # As numpy writes 12. Not 1.23E+11, in which a spreadsheet has rounded digits away.

@@ -1,4 +1,4 @@
-"""Refusing what a later Proctor stored, before any of it is misread."""
+"""Refusing files from a later release of Proctor, before any part of them is misread."""
 
 from numbers import Integral
 
@@ -8,7 +8,7 @@ from proctor.core.errors import ProctorError
 
 
 def refuse_newer(found: object, known: int, holder: object) -> None:
-    """A version that is no number is left for the reader's own checks."""
+    """Refuse a format version above `known`. One that is not a number is left to the reader's own checks."""
     if isinstance(found, Integral) and int(found) > known:
         raise ProctorError(
             f"{holder} has format version {found}, and this Proctor reads up to {known}. "
@@ -17,7 +17,7 @@ def refuse_newer(found: object, known: int, holder: object) -> None:
 
 
 def up_to(known: int, holder: str) -> BeforeValidator:
-    """For the `format_version` of a record that has no file of its own."""
+    """A validator for the `format_version` of a record that has no file of its own."""
 
     def checked(found: object) -> object:
         refuse_newer(found, known, holder)

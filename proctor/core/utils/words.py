@@ -6,7 +6,7 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def money(amount: float | None) -> str:
-    """With no currency, which is whichever the user's prices are in."""
+    """An amount without a currency sign, since it is in the currency of the user's prices."""
     if amount is None:
         return "no prices"
     return f"{amount:.4f}" if 0 < amount < 0.1 else f"{amount:,.2f}"

@@ -27,7 +27,10 @@ class _Row:
 
 
 class SheetDesign:
-    """Each repeat is a scene of its own: it is built anew, at another time of the study."""
+    """The trials, vocabulary and report layout that follow from a sheet's rows.
+
+    Each repeat is a scene of its own, which is built again at another time in the study.
+    """
 
     def __init__(self, prompts: Sequence[PromptRow], repeats: int) -> None:
         if sum(prompt.repeats or repeats for prompt in prompts) > MAX_TRIALS:
@@ -48,7 +51,7 @@ class SheetDesign:
         return {"tasks": tuple(self._tasks.values()), "conditions": tuple(self._conditions.values())}
 
     def report(self) -> dict[str, Any]:
-        """Conclusions are about all the trials together, as a sheet does not say which matter most."""
+        """The report's layout. Conclusions pool all trials, since a sheet does not say which matter most."""
         conditions = [term.id for term in self._conditions.values()]
         pooled = [_POOLED] if len(conditions) > 1 else []
         primary = _POOLED.id if pooled else conditions[0]
@@ -106,7 +109,10 @@ class SheetDesign:
             self._rows[name] = _Row(name, task, condition, family, prompt.repeats or repeats, prompt)
 
     def _find_partners(self) -> dict[str, _Row]:
-        """A reference may also mean a training episode, so a doubtful one pairs nothing."""
+        """Pair each row with the row that it references.
+
+        A reference may also mean a training episode, so a doubtful one is left unpaired.
+        """
         citing = [row for row in self._rows.values() if row.prompt.reference]
         partners = {}
         for row in citing:
@@ -118,11 +124,11 @@ class SheetDesign:
                 and cited.family == row.family
             ):
                 partners[row.id] = cited
-        claims = Counter((self._rows[name].condition, cited.id) for name, cited in partners.items())
+        citations = Counter((self._rows[name].condition, cited.id) for name, cited in partners.items())
         partners = {
             name: cited
             for name, cited in partners.items()
-            if claims[self._rows[name].condition, cited.id] == 1
+            if citations[self._rows[name].condition, cited.id] == 1
         }
         if unpaired := [row.id for row in citing if row.id not in partners]:
             self.notes.append(
@@ -169,7 +175,7 @@ def _row_id(task: str, episode: str) -> str:
 
 
 def _terms(kind: str, typed: Sequence[str], reserved: str) -> dict[str, Term]:
-    """By spelling key, each titled as it was first typed."""
+    """The terms by spelling key. Each one's title is its first spelling in the sheet."""
     _require_all_or_none(kind, typed)
     terms: dict[str, Term] = {}
     for text in typed:
@@ -180,7 +186,7 @@ def _terms(kind: str, typed: Sequence[str], reserved: str) -> dict[str, Term]:
 
 
 def _require_all_or_none(kind: str, cells: Iterable[str]) -> None:
-    """A blank could mean "as above" or "none"."""
+    """Refuse a partly filled column, since a blank could mean either "as above" or "none"."""
     filled = [bool(cell) for cell in cells]
     if any(filled) and not all(filled):
         raise ProctorError(

@@ -26,6 +26,8 @@ _HEADERS: dict[str, tuple[str, ...]] = {
 
 
 class PromptRow(Frozen):
+    """One row of a sheet of prompts."""
+
     prompt: str
     task: str = ""
     condition: str = ""
@@ -39,7 +41,10 @@ class PromptRow(Frozen):
 
 
 def read_prompts(path: Path, own_headers: Mapping[str, str]) -> tuple[list[PromptRow], list[str]]:
-    """`own_headers` names the column of any field. Returns the rows, and what the user should know."""
+    """Read a sheet, and return its rows and notes for the user.
+
+    `own_headers` maps a field to the header of its column.
+    """
     for field in own_headers.keys() - _HEADERS.keys():
         raise unknown("field in protocol.columns:", field, _HEADERS)
     chosen = {field: normalise(header) for field, header in own_headers.items()}

@@ -16,7 +16,7 @@ from proctor.core.seeds import derive_seed
 from proctor.core.tabletop import Item, Scene
 from proctor.eval_protocols.spa_bench.planning import Design, SpaPlan, resolve_inventory
 from proctor.eval_protocols.spa_bench.planning.answers import ExpectedAnswer, UnfitSceneError, answer
-from proctor.eval_protocols.spa_bench.planning.design import Demonstrations, Quota
+from proctor.eval_protocols.spa_bench.planning.design import Demonstrations, DemoQuota
 from proctor.eval_protocols.spa_bench.planning.plan import defined_tasks
 from proctor.eval_protocols.spa_bench.planning.questions import AddOrRemove
 from proctor.eval_protocols.spa_bench.planning.tasks import TASKS
@@ -37,12 +37,12 @@ _MAX_TURN_DEG = 45
 
 @dataclass(frozen=True)
 class DemoSpec:
-    """A demonstration to be."""
+    """One planned demonstration, before its scene is drawn."""
 
     task: Task
     prompt: Prompt
     number: int
-    """From one, among the task's lessons with this kind of prompt."""
+    """Counted from 1, among the task's demonstrations with this kind of prompt."""
     cell: Cell
     turn: int
     target: Item
@@ -52,8 +52,36 @@ class DemoSpec:
         return f"{self.task.name}-demo-{self.prompt}-{self.number:03}"
 
 
-def assign_demos(task: Task, quota: Quota, seed: int) -> list[DemoSpec]:
-    """Any first few of a kind cover its cells evenly, and the objects are moved equally often."""
+def plan_demonstrations(design: Design, seed: int) -> SpaPlan:
+    """Plan the demonstrations, task by task. A smaller plan is a subset of the full one."""
+    design = resolve_inventory(design)
+    quotas = design.demonstrations.tasks
+    for name in quotas:
+        if name not in TASKS:
+            raise unknown("task in `demonstrations`", name, TASKS)
+    demos = {
+        task.name: assign_demos(task, quotas.get(task.name, DemoQuota()), seed)
+        for task in defined_tasks(design, None)
+    }
+    start = assign_starts([each for some in demos.values() for each in some], design.demonstrations, seed)
+    tasks = [task for task in defined_tasks(design, design.tasks) if demos[task.name]]
+    trials = [
+        _trial(demo, start.get(demo.id, HOME), seed)
+        for task in tasks
+        for demo in _selected(demos[task.name], design.fraction)
+    ]
+    notes = (*design.inventory_notes, *_notes(design, tasks))
+    if not trials:
+        raise ProctorError("\n".join(["The plan has no demonstrations. Choose other tasks.", *notes]))
+    matrices = tuple(Matrix(task=task.name, cells=tuple(task.cells)) for task in tasks)
+    return SpaPlan(trials=trials, matrices=matrices, notes=notes)
+
+
+def assign_demos(task: Task, quota: DemoQuota, seed: int) -> list[DemoSpec]:
+    """One task's demonstrations.
+
+    The first N of each kind cover its cells evenly, for any N, and the objects are moved equally often.
+    """
     rng, moved = Random(derive_seed(seed, task.name, "demonstrations")), Counter[Item]()
     wanted: list[tuple[Prompt, Sequence[Cell], int]] = [
         ("masked", task.withheld, quota.masked),
@@ -64,48 +92,51 @@ def assign_demos(task: Task, quota: Quota, seed: int) -> list[DemoSpec]:
         DemoSpec(task, prompt, number, *option)
         for prompt, cells, count in wanted
         if cells
-        for number, option in zip(range(1, count + 1), _deal(task, cells, moved, rng), strict=False)
+        for number, option in zip(range(1, count + 1), _balanced_cells(task, cells, moved, rng), strict=False)
     ]
 
 
-def _deal(
+def _balanced_cells(
     task: Task, cells: Sequence[Cell], moved: Counter[Item], rng: Random
 ) -> Iterator[tuple[Cell, int, Item]]:
     options = [(cell, turn, target) for cell in cells for turn, target in enumerate(_targets(task, cell))]
-    shown, dealt = Counter[str](), Counter[tuple[str, int]]()
+    shown, picked = Counter[str](), Counter[tuple[str, int]]()
     while True:
         cell, turn, target = min(
             options,
-            key=lambda each: (shown[each[0].id], dealt[each[0].id, each[1]], moved[each[2]], rng.random()),
+            key=lambda each: (shown[each[0].id], picked[each[0].id, each[1]], moved[each[2]], rng.random()),
         )
         shown[cell.id] += 1
-        dealt[cell.id, turn] += 1
+        picked[cell.id, turn] += 1
         moved[target] += 1
         yield cell, turn, target
 
 
 def _targets(task: Task, cell: Cell) -> Sequence[Item]:
-    """By turn. A lone object has two, as a slot in a row is named from either end."""
+    """The target for each turn. A single object is listed twice, since a slot is named from either end."""
     items = task.arguments[cell.column] or task.objects
     return [*items, *items] if len(items) == 1 else items
 
 
-def assign_starts(lessons: Sequence[DemoSpec], design: Demonstrations, seed: int) -> dict[str, str]:
-    """By lesson id, for those not at home. Each goes to the object that has had the fewest."""
+def assign_starts(demos: Sequence[DemoSpec], design: Demonstrations, seed: int) -> dict[str, str]:
+    """The start of each demonstration that does not begin at home, by id.
+
+    Each such start goes to the object that has had the fewest.
+    """
     rng, starts, had = Random(derive_seed(seed, "starts")), dict[str, str](), Counter[Item]()
 
-    def deal(start: str, count: int, among: Sequence[DemoSpec]) -> None:
-        free = [lesson for lesson in rng.sample(among, len(among)) if lesson.id not in starts]
+    def assign(start: str, count: int, among: Sequence[DemoSpec]) -> None:
+        free = [demo for demo in rng.sample(among, len(among)) if demo.id not in starts]
         for _ in range(min(count, len(free))):
-            lesson = free.pop(min(range(len(free)), key=lambda index: had[free[index].target]))
-            starts[lesson.id] = start
-            had[lesson.target] += 1
+            demo = free.pop(min(range(len(free)), key=lambda index: had[free[index].target]))
+            starts[demo.id] = start
+            had[demo.target] += 1
 
     for task, quota in design.tasks.items():
-        deal(POST_DROP, quota.post_drop_starts, [lesson for lesson in lessons if lesson.task.name == task])
+        assign(POST_DROP, quota.post_drop_starts, [demo for demo in demos if demo.task.name == task])
     # A lab's own objects may support only some of the tasks.
-    share = len(lessons) / max(1, sum(quota.total for quota in design.tasks.values()))
-    deal(RECOVERY, round(share * design.recovery_starts), lessons)
+    share = len(demos) / max(1, sum(quota.total for quota in design.tasks.values()))
+    assign(RECOVERY, round(share * design.recovery_starts), demos)
     return starts
 
 
@@ -118,7 +149,7 @@ def start_in_words(start: str, target: Item) -> str:
 
 
 def start_pose(trial: Trial) -> Joints | None:
-    """For the twin. None is at home, as every evaluation trial is."""
+    """The twin's start pose for a demonstration. None means home, where every evaluation trial starts."""
     start = trial.tags.get("start", HOME)
     if start == HOME:
         return None
@@ -135,59 +166,37 @@ def start_pose(trial: Trial) -> Joints | None:
     return np.array([*hand.joints_deg, gripper], np.float32)
 
 
-def plan_demonstrations(design: Design, seed: int) -> SpaPlan:
-    """Task by task. A smaller plan's demonstrations are those of the full one."""
-    design = resolve_inventory(design)
-    quotas = design.demonstrations.tasks
-    for name in quotas:
-        if name not in TASKS:
-            raise unknown("task in `demonstrations`", name, TASKS)
-    lessons = {
-        task.name: assign_demos(task, quotas.get(task.name, Quota()), seed)
-        for task in defined_tasks(design, None)
-    }
-    start = assign_starts([each for some in lessons.values() for each in some], design.demonstrations, seed)
-    tasks = [task for task in defined_tasks(design, design.tasks) if lessons[task.name]]
-    trials = [
-        _trial(lesson, start.get(lesson.id, HOME), seed)
-        for task in tasks
-        for lesson in _selected(lessons[task.name], design.fraction)
-    ]
-    notes = (*design.inventory_notes, *_notes(design, tasks))
-    if not trials:
-        raise ProctorError("\n".join(["The plan has no demonstrations. Choose other tasks.", *notes]))
-    matrices = tuple(Matrix(task=task.name, cells=tuple(task.cells)) for task in tasks)
-    return SpaPlan(trials=trials, matrices=matrices, notes=notes)
+def _selected(demos: Sequence[DemoSpec], fraction: float) -> list[DemoSpec]:
+    """A fraction of the demonstrations, with at least one for each cell.
 
-
-def _selected(lessons: Sequence[DemoSpec], fraction: float) -> list[DemoSpec]:
-    """Every cell keeps one. The kinds of prompt are interleaved, so that none gets the tired hours."""
+    The kinds of prompt are interleaved, so that the demonstrator's fatigue affects them all equally.
+    """
     placed: list[tuple[float, DemoSpec]] = []
-    for prompt in dict.fromkeys(lesson.prompt for lesson in lessons):
-        alike = [lesson for lesson in lessons if lesson.prompt == prompt]
-        count = max(int(fraction * len(alike) + 0.5), len({lesson.cell.id for lesson in alike}))
-        placed += [((lesson.number - 0.5) / count, lesson) for lesson in alike[:count]]
-    return [lesson for _, lesson in sorted(placed, key=lambda pair: pair[0])]
+    for prompt in dict.fromkeys(demo.prompt for demo in demos):
+        alike = [demo for demo in demos if demo.prompt == prompt]
+        count = max(int(fraction * len(alike) + 0.5), len({demo.cell.id for demo in alike}))
+        placed += [((demo.number - 0.5) / count, demo) for demo in alike[:count]]
+    return [demo for _, demo in sorted(placed, key=lambda pair: pair[0])]
 
 
-def _trial(lesson: DemoSpec, start: str, seed: int) -> Trial:
-    task, rng = lesson.task, Random(derive_seed(seed, lesson.id))
-    case, shown = first_fit(task, lesson.id, lambda: _draw(lesson, rng))
+def _trial(demo: DemoSpec, start: str, seed: int) -> Trial:
+    task, rng = demo.task, Random(derive_seed(seed, demo.id))
+    case, shown = first_fit(task, demo.id, lambda: _draw(demo, rng))
     placements = tuple(rng.sample(case.placements, len(case.placements)))
     tags = {
-        "cell": lesson.cell.id,
-        "object": lesson.target.id,
+        "cell": demo.cell.id,
+        "object": demo.target.id,
         "start": start,
-        "start_words": start_in_words(start, lesson.target),
+        "start_words": start_in_words(start, demo.target),
         "scene": describe(placements),
         "answer": shown.text,
     }
     setup = Setup(scene=Scene(table=task.table, placements=placements), goal=shown.goal)
     return Trial(
-        id=lesson.id,
+        id=demo.id,
         task=task.name,
-        condition=lesson.prompt,
-        family=lesson.id,
+        condition=demo.prompt,
+        family=demo.id,
         instruction=instruction(case.question, task.definition.wording, rng.randrange(2**30), False),
         tags={name: text for name, text in tags.items() if text},
         items=tuple(sorted(each.item.id for each in placements)),
@@ -195,20 +204,20 @@ def _trial(lesson: DemoSpec, start: str, seed: int) -> Trial:
     )
 
 
-def _draw(lesson: DemoSpec, rng: Random) -> tuple[TaskCase, ExpectedAnswer]:
-    """What is said and in which scene, and what is done: always the cell's own motion."""
-    task, design = lesson.task, lesson.task.design
-    spatial = task.spatial(lesson.cell, lesson.turn, rng)[0]
+def _draw(demo: DemoSpec, rng: Random) -> tuple[TaskCase, ExpectedAnswer]:
+    """Draw the prompt with its scene, and the motion to demonstrate, which is always the cell's own."""
+    task, design = demo.task, demo.task.design
+    spatial = task.spatial(demo.cell, demo.turn, rng)[0]
     if spatial.target is None:
         # A count may be made with any object. Left to choose, a demonstrator would favour the easiest.
-        done = AddOrRemove(lesson.target.name, lesson.cell.column)
-        named = TaskCase(done, spatial.placements, lesson.target)
-        said, shown = spatial if lesson.prompt == "spatial" else named, answer(done, named.placements, design)
+        done = AddOrRemove(demo.target.name, demo.cell.column)
+        named = TaskCase(done, spatial.placements, demo.target)
+        said, shown = spatial if demo.prompt == "spatial" else named, answer(done, named.placements, design)
     else:
-        said = spatial if lesson.prompt == "spatial" else task.direct(spatial, rng)
+        said = spatial if demo.prompt == "spatial" else task.direct(spatial, rng)
         shown = answer(spatial.question, said.placements, design)
     for found in (shown, answer(said.question, said.placements, design)):
-        if isinstance(found.goal, StayStill) or found.goal.target not in (None, lesson.target.id):
+        if isinstance(found.goal, StayStill) or found.goal.target not in (None, demo.target.id):
             raise UnfitSceneError(f"its answer is not the one meant: {found.text}")
     return said, shown
 

@@ -64,10 +64,12 @@ class _Preprocessor(Frozen, extra="ignore"):
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A LeRobot checkpoint's folder, with its config and its training record."""
+
     folder: Path
     config: _Config
     renames: dict[str, str]
-    """The training dataset's keys, and the model's. Its own preprocessor applies them."""
+    """Maps the training dataset's keys to the model's. The checkpoint's own preprocessor applies it."""
     training: TrainingRecord | None
 
     @classmethod
@@ -90,7 +92,7 @@ class Checkpoint:
         return adapters_base(self.folder) if self.config.use_peft else None
 
     def fingerprint(self, base: Path | None = None) -> str:
-        """Of the weights, the config, both processors and the training record, and of an adapter's `base`."""
+        """A hash of the weights, the config, both processors, the training record and an adapter's `base`."""
         patterns = ("*.safetensors", _CONFIG, "policy_*.json", RECORD)
         files = sorted({path for pattern in patterns for path in self.folder.glob(pattern)})
         digests = list(map(sha256_of, files))
@@ -169,7 +171,10 @@ def _height_and_width(shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 def weights_folder(root: Path) -> Path | None:
-    """Within a training run, the one checkpoint that it stands for. On the Hub a run has no `last`."""
+    """The folder with the weights: `root` itself, or a training run's last checkpoint.
+
+    A run on the Hub has no `last`, so its highest step is used.
+    """
     steps = [folder for folder in root.glob("checkpoints/*") if folder.name.isdecimal()]
     steps.sort(key=lambda folder: int(folder.name), reverse=True)
     folders = [*(root / sub for sub in _FOLDERS_OF_A_TRAINING_RUN), *(s / "pretrained_model" for s in steps)]

@@ -27,7 +27,7 @@ def read_saved[Model: Frozen](model: type[Model], path: Path) -> Model:
 
 
 def tensor_names(path: Path) -> list[str]:
-    """From the header. Refuses a file that is absent, or not as long as its header says."""
+    """The names in a file's header. Refuses a file that is missing, or not as long as its header says."""
     from safetensors import SafetensorError, safe_open
 
     if not path.is_file():
@@ -43,7 +43,7 @@ def tensor_names(path: Path) -> list[str]:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """The one file of a model, or its shards, each found to be whole."""
+    """A model's weights file, or its shards. Each is checked to be complete."""
     files = [folder / _WEIGHTS]
     if not files[0].is_file() and (folder / _INDEX).is_file():
         shards = read_saved(_Index, folder / _INDEX).weight_map.values()
@@ -56,7 +56,7 @@ def adapter_files(folder: Path) -> list[Path]:
 
 
 def adapter_settings(folder: Path) -> str:
-    """A PEFT adapter's config as JSON, without where its base lies, since that may move."""
+    """A PEFT adapter's config as JSON, without the path of its base model, since that may move."""
     return json.dumps(read_saved(_AdapterConfig, folder / _ADAPTER_CONFIG).model_extra, sort_keys=True)
 
 

@@ -1,4 +1,4 @@
-"""The proof that a loaded model holds the tensors of its files.
+"""Checks that a loaded model holds the tensors of its files.
 
 LeRobot's loaders leave layers random when a file does not fit, and some do so whatever went wrong. They also
 rename, tie and transpose tensors, each in its own way. So tensors are matched by their values.
@@ -42,7 +42,10 @@ def check_loaded_weights(model: Any, folder: Path, base: Path | None) -> None:
 
 
 def check_starting_weights(model: Any, files: Sequence[Path], new_layers: Sequence[str]) -> None:
-    """For training, which may use a part of a pretrained model, but adds only the layers that it declares."""
+    """Check the weights that training starts from.
+
+    It may use only a part of a pretrained model, but may add only the layers that it declares.
+    """
     missing, _ = _compare(model, files, ())
     if missing := [name for name in missing if not any(layer in name for layer in new_layers)]:
         raise ProctorError(
@@ -53,7 +56,7 @@ def check_starting_weights(model: Any, files: Sequence[Path], new_layers: Sequen
 
 
 @dataclass
-class _Saved:
+class _SavedTensor:
     """A tensor in a file. It is read when it is needed, so that the model is never in memory twice."""
 
     path: Path
@@ -82,7 +85,9 @@ def _compare(model: Any, files: Sequence[Path], needed: Sequence[Path]) -> tuple
     """Describes the model's tensors that are in none of `files`, and those of `needed` that it lacks."""
     with ExitStack() as stack:
         opened = {path: stack.enter_context(safe_open(path, "pt")) for path in files}
-        saved = [_Saved(path, file, name) for path, file in opened.items() for name in list(file.keys())]
+        saved = [
+            _SavedTensor(path, file, name) for path, file in opened.items() for name in list(file.keys())
+        ]
         saved = [tensor for tensor in saved if prod(tensor.shape)]
         by_name = {tensor.name: tensor for tensor in saved}
         by_size = defaultdict(list)
@@ -100,7 +105,7 @@ def _compare(model: Any, files: Sequence[Path], needed: Sequence[Path]) -> tuple
         missing = [
             _described(name, tensor, by_name.get(name))
             for name, tensor in renamed
-            if not _claim(tensor, by_size[tensor.numel()])
+            if not _mark_sources(tensor, by_size[tensor.numel()])
         ]
         left = [tensor for tensor in saved if tensor.path in needed and not tensor.used]
         return missing, [
@@ -109,7 +114,7 @@ def _compare(model: Any, files: Sequence[Path], needed: Sequence[Path]) -> tuple
 
 
 def _tensors(model: Any) -> list[tuple[list[str], Any]]:
-    """Each with its names, of which a tied one has several."""
+    """The model's tensors, each with its names. A tied tensor has several."""
     tied: dict[object, tuple[list[str], Any]] = {}
     for name, tensor in model.state_dict().items():
         if isinstance(tensor, torch.Tensor) and tensor.numel():
@@ -117,7 +122,7 @@ def _tensors(model: Any) -> list[tuple[list[str], Any]]:
     return list(tied.values())
 
 
-def _claim(tensor: Any, candidates: Sequence[_Saved]) -> bool:
+def _mark_sources(tensor: Any, candidates: Sequence[_SavedTensor]) -> bool:
     """Marks the saved tensors that a renamed one came from, and says whether there are any."""
     extremes = _extremes(tensor).cpu()
     alike = (each for each in candidates if each.extremes.to(tensor.dtype).equal(extremes))
@@ -135,7 +140,7 @@ def _extremes(tensor: Any) -> Any:
     return torch.stack([tensor.min(), tensor.max()])
 
 
-def _described(name: str, tensor: Any, saved: _Saved | None) -> str:
+def _described(name: str, tensor: Any, saved: _SavedTensor | None) -> str:
     if tensor.isnan().any():
         return f"{name} (which holds NaN, as after a run that diverged)"
     if saved and saved.shape != tuple(tensor.shape):

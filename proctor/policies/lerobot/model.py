@@ -63,7 +63,10 @@ class _NotFiniteError(Exception):
 
 
 class _FiniteActions:
-    """Raises its own error for NaN, which is the policy's failure. LeRobot's looks like any other fault."""
+    """Wraps a policy to raise `_NotFiniteError` for NaN.
+
+    NaN is the policy's failure, but LeRobot's own error for it looks like any other fault.
+    """
 
     def __init__(self, policy: Any) -> None:
         self._policy = policy
@@ -76,7 +79,7 @@ class _FiniteActions:
 
 
 class _RealTimeChunker:
-    """Gives LeRobot's RTC what is left of the chunk that is being played, as its own engine does."""
+    """Gives LeRobot's RTC what is left of the chunk that is being executed, as its own engine does."""
 
     def __init__(
         self, policy: Any, preprocessor: Any, postprocessor: Any, rtc: RtcSettings, rig: RigSpec
@@ -111,16 +114,18 @@ class _RealTimeChunker:
         self._chunks: dict[int, Any] = {}
         self._replies = 0
 
-    def predict(self, batch: Any, asked: RtcObservation) -> RtcChunk:
+    def predict(self, batch: Any, request: RtcObservation) -> RtcChunk:
         try:
-            return self._predict(batch, asked)
+            return self._predict(batch, request)
         except _NotFiniteError:
             # The guard ends the attempt at the first of these, so nothing will continue them.
             return RtcChunk(np.full((self._spec.prediction_steps, self._joint_count), np.nan, np.float32))
 
-    def _predict(self, batch: Any, asked: RtcObservation) -> RtcChunk:
-        playing = self._chunks[asked.chunk] if asked.leftover else None
-        delay = estimate_delay(asked.latency, 1, self._mode, self._spec.training_max_delay, asked.leftover)
+    def _predict(self, batch: Any, request: RtcObservation) -> RtcChunk:
+        executing = self._chunks[request.chunk] if request.leftover else None
+        delay = estimate_delay(
+            request.latency, 1, self._mode, self._spec.training_max_delay, request.leftover
+        )
         with chunk_inference_context(self._mode):
             prediction = predict_chunk(
                 _FiniteActions(self._policy),
@@ -133,16 +138,16 @@ class _RealTimeChunker:
                 device=self._policy.config.device,
                 rtc_horizon=self._horizon,
                 inference_delay=delay,
-                model_continuation=playing and playing.model_actions[-asked.leftover :].clone(),
-                canonical_continuation=playing and playing.canonical_actions[-asked.leftover :].clone(),
+                model_continuation=executing and executing.model_actions[-request.leftover :].clone(),
+                canonical_continuation=executing and executing.canonical_actions[-request.leftover :].clone(),
                 relative_step=self._relative,
                 normalizer_step=self._normaliser,
             )
         self._model_width = prediction.model_actions.shape[1]
-        # The old one goes on playing if this one comes too late.
-        self._chunks = {asked.chunk: playing, self._replies: prediction}
+        # The old chunk continues if this one comes too late.
+        self._chunks = {request.chunk: executing, self._replies: prediction}
         self._replies += 1
-        fixed = delay if playing and self._mode is ExecutionMode.RTC_TRAINED else None
+        fixed = delay if executing and self._mode is ExecutionMode.RTC_TRAINED else None
         return RtcChunk(prediction.canonical_actions.float().cpu().numpy(), fixed_actions=fixed)
 
 

@@ -51,7 +51,7 @@ class _Processor(Frozen, extra="ignore"):
 
 
 def check_saved_statistics(folder: Path) -> list[str]:
-    """From the files' headers. Returns what the user should know."""
+    """Check the statistics from the files' headers, and return notes for the user."""
     unnormalised = set()
     for step, is_output in _saved_steps(folder):
         saved = tensor_names(folder / step.state_file) if step.state_file else []

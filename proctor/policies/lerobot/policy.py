@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class LeRobotSettings(Frozen):
+    """The settings of a `lerobot` policy."""
+
     path: str
     revision: str | None
     device: str | None
@@ -33,6 +35,8 @@ class LeRobotSettings(Frozen):
 
 
 class LeRobotPolicy:
+    """An `ArmPolicy` that runs a LeRobot checkpoint."""
+
     _model: "LeRobotModel"
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
@@ -90,7 +94,7 @@ class LeRobotPolicy:
         return saved is not None and bool(saved.get("enabled", True))
 
     def _choose_rtc(self) -> RtcSettings | None:
-        """The YAML's settings outrank the checkpoint's, which outrank LeRobot's defaults."""
+        """The RTC settings. The YAML's override the checkpoint's, which override LeRobot's defaults."""
         wanted, saved = self._settings.rtc, self._checkpoint.config.rtc_config or {}
         if wanted is False or (wanted == "auto" and not self._asks_for_rtc):
             return None

@@ -1,4 +1,4 @@
-"""Where a server is."""
+"""The address of a policy server."""
 
 import re
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ _HOST_AND_PORT = re.compile(r"(?P<host>[A-Za-z0-9_][\w.-]*|\[[0-9A-Fa-f:.]+\]):(
 
 @dataclass(frozen=True)
 class ServerAddress:
+    """A policy server's host and port."""
+
     host: str
     port: int
 

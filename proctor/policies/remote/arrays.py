@@ -1,4 +1,4 @@
-"""Arrays on the wire. Only plain numbers are decoded, so nothing that a server sends is ever unpickled."""
+"""Encodes and decodes arrays for policy servers. Only plain numbers are decoded, and nothing is unpickled."""
 
 import hashlib
 import io
@@ -55,7 +55,7 @@ def unpack(payload: bytes) -> Any:
 
 
 def numbers(value: object) -> NDArray[np.float32]:
-    """An array or nested lists. JSON has no NaN, so some servers write null for it."""
+    """An array or nested lists, as float32. JSON has no NaN, so some servers write null for it."""
     try:
         array = np.asarray(value)
         if array.dtype == object and array.ndim and all(_is_number_or_null(item) for item in array.flat):
@@ -69,7 +69,7 @@ def numbers(value: object) -> NDArray[np.float32]:
 
 
 def plain(value: object, level: int = 0) -> Any:
-    """As JSON that equals itself once stored and read back."""
+    """The value as plain JSON, which is unchanged by being stored and read back."""
     if level > SERVER_LEVELS.most:
         raise MismatchError(SERVER_LEVELS.refusal("Its description"))
     match value:
@@ -96,7 +96,7 @@ def _is_number_or_null(item: object) -> bool:
 
 
 def _decoded(entry: dict[Any, Any]) -> object:
-    """What is not an array of numbers stays a map, since it matters only if it stands for the actions."""
+    """Decode an array of numbers. Anything else stays a map, which matters only if it is the actions."""
     try:
         if b"__ndarray__" in entry:
             return _from_buffer(entry[b"data"], entry[b"dtype"]).reshape(entry[b"shape"])
@@ -118,7 +118,7 @@ def _from_buffer(data: bytes, type_name: str | np.dtype[Any]) -> NDArray[Any]:
 
 
 def _from_npy(data: bytes) -> NDArray[Any]:
-    """`np.load` would first allocate whatever size the header claims."""
+    """Decode a `.npy` file without `np.load`, which would first allocate whatever size the header claims."""
     file = io.BytesIO(data)
     npy_format.read_magic(file)
     shape, fortran_order, dtype = npy_format.read_array_header_1_0(file)

@@ -32,17 +32,19 @@ from proctor.policies.remote.transport import (
 DialectName = Literal["n1.5", "n1.6", "n1.7"]
 type Arrays = Mapping[str, NDArray[Any]]
 
-_USUAL_LANGUAGE_KEY = "annotation.human.task_description"
+_DEFAULT_LANGUAGE_KEY = "annotation.human.task_description"
 _TORCH_FILE = b"PK\x03\x04"
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """The message format of one GR00T release."""
+
     encode_array: arrays.Encoder
     nested: bool
     """Observations are grouped by modality, arrays have a batch axis, and the server can be reset."""
 
-    def question(self, video: Arrays, state: Arrays, language: Mapping[str, str]) -> dict[str, Any]:
+    def encode_request(self, video: Arrays, state: Arrays, language: Mapping[str, str]) -> dict[str, Any]:
         if not self.nested:
             return (
                 {f"video.{key}": image[None] for key, image in video.items()}
@@ -57,7 +59,7 @@ class Dialect:
         return {"observation": observation, "options": None}
 
     def actions(self, reply: object, key: str, joints: int) -> NDArray[Any]:
-        """One group's, as steps x joints."""
+        """One joint group's actions, as steps x joints."""
         groups = reply[0] if self.nested and isinstance(reply, list) and reply else reply
         name = key if self.nested else f"action.{key}"
         if not isinstance(groups, dict) or name not in groups:
@@ -83,6 +85,8 @@ DIALECTS: dict[DialectName, Dialect] = {
 
 
 class Modality(Frozen):
+    """The keys and the history length that a GR00T server wants for one modality."""
+
     keys: tuple[str, ...]
     steps: int
 
@@ -104,26 +108,32 @@ def read_modalities(reply: object) -> tuple[DialectName | None, dict[str, Any]]:
 
 
 def modality(configs: Mapping[str, Any], name: str) -> Modality:
-    """N1.5 starts each key with its modality's name."""
+    """One modality's config. N1.5 starts each key with the modality's name, which is removed."""
     keys = tuple(key.removeprefix(f"{name}.") for key in configs[name]["modality_keys"])
     return Modality(keys=keys, steps=len(configs[name]["delta_indices"]))
 
 
 class JointGroup(Frozen):
+    """A run of consecutive joints that GR00T knows under one key."""
+
     key: str
     joints: PositiveInt
 
 
 class GrootSettings(KeyedSettings):
+    """The settings of a `groot` policy."""
+
     dialect: DialectName | None
     joint_groups: tuple[JointGroup, ...]
     language_key: str | None
 
 
 class GrootPolicy(RemotePolicy[GrootSettings]):
+    """An `ArmPolicy` behind GR00T's ZeroMQ server."""
+
     settings_type = GrootSettings
 
-    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
+    def make_transport(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
         groups = self.settings.joint_groups
         if sum(group.joints for group in groups) != len(rig.joints) or len({g.key for g in groups}) < len(
             groups
@@ -132,18 +142,18 @@ class GrootPolicy(RemotePolicy[GrootSettings]):
                 f"Its `joint_groups` must share out the rig's {len(rig.joints)} joints, in order, "
                 "each group under a key of its own."
             )
-        return _ZeroMQ(self.settings, tuple(rig.cameras))
+        return _ZeroMqTransport(self.settings, tuple(rig.cameras))
 
 
-class _ZeroMQ:
+class _ZeroMqTransport:
     _socket: zmq.Socket[bytes]
-    _losses: zmq.Socket[bytes]
+    _disconnects: zmq.Socket[bytes]
 
     def __init__(self, settings: GrootSettings, cameras: Collection[str]) -> None:
         self._settings, self._offered = settings, cameras
         self._cleanup = ExitStack()
         self._dialect: Dialect = DIALECTS["n1.7"]
-        self._cameras, self._language_key = cameras, _USUAL_LANGUAGE_KEY
+        self._cameras, self._language_key = cameras, _DEFAULT_LANGUAGE_KEY
 
     def open(self, deadline: Deadline) -> Description:
         context = zmq.Context()
@@ -151,19 +161,21 @@ class _ZeroMQ:
         self._socket = context.socket(zmq.REQ)
         self._socket.maxmsgsize = SERVER_REPLY_BYTES.most
         self._socket.ipv6 = ":" in self._settings.server.host
-        # ZeroMQ reconnects in silence, perhaps to another model, and then waits for a reply that was lost.
-        self._losses = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED)
+        # ZeroMQ reconnects silently, perhaps to another model, and then waits for a reply that was lost.
+        self._disconnects = self._socket.get_monitor_socket(
+            zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
+        )
         try:
             self._socket.connect(f"tcp://{self._settings.server}")
         except zmq.ZMQError as error:
             raise ConnectionError(str(error)) from None
-        spoken, configs = read_modalities(self._call("get_modality_config", {}, deadline))
-        if (dialect := self._settings.dialect or spoken) is None:
+        detected, configs = read_modalities(self._call("get_modality_config", {}, deadline))
+        if (dialect := self._settings.dialect or detected) is None:
             raise MismatchError(
                 f"It does not show its dialect. Set `dialect` to one of {', '.join(DIALECTS)}."
             )
         self._dialect = DIALECTS[dialect]
-        self._fit(configs)
+        self._check_inputs(configs)
         return configs
 
     def begin(self, deadline: Deadline) -> None:
@@ -177,8 +189,8 @@ class _ZeroMQ:
         video = {n: resized(request.images[n], settings.image_size, settings.resize) for n in self._cameras}
         parts = np.split(request.joints, np.cumsum([group.joints for group in groups])[:-1])
         state = {group.key: part for group, part in zip(groups, parts, strict=True)}
-        question = self._dialect.question(video, state, {self._language_key: request.instruction})
-        reply = self._call("get_action", question, deadline)
+        payload = self._dialect.encode_request(video, state, {self._language_key: request.instruction})
+        reply = self._call("get_action", payload, deadline)
         actions = [self._dialect.actions(reply, group.key, group.joints) for group in groups]
         if len({len(part) for part in actions}) > 1:
             shapes = " and ".join(str(part.shape) for part in actions)
@@ -188,7 +200,7 @@ class _ZeroMQ:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _fit(self, configs: Mapping[str, Any]) -> None:
+    def _check_inputs(self, configs: Mapping[str, Any]) -> None:
         groups = [group.key for group in self._settings.joint_groups]
         offers = {"video": (self._offered, "cameras"), "state": (groups, "joint_groups")}
         for name in offers.keys() & configs.keys():
@@ -204,7 +216,7 @@ class _ZeroMQ:
                 )
         self._cameras = modality(configs, "video").keys if "video" in configs else self._offered
         named = modality(configs, "language").keys if "language" in configs else ()
-        self._language_key = self._settings.language_key or next(iter(named), _USUAL_LANGUAGE_KEY)
+        self._language_key = self._settings.language_key or next(iter(named), _DEFAULT_LANGUAGE_KEY)
 
     def _call(self, endpoint: str, data: Mapping[str, Any], deadline: Deadline) -> object:
         key = self._settings.api_key()
@@ -225,8 +237,8 @@ class _ZeroMQ:
     def _wait(self, event: int, deadline: Deadline) -> None:
         poller = zmq.Poller()
         poller.register(self._socket, event)
-        poller.register(self._losses, zmq.POLLIN)
+        poller.register(self._disconnects, zmq.POLLIN)
         while not (ready := dict(poller.poll(max(1, round(deadline.left_s() * 1000))))):
             pass
-        if self._losses in ready:
+        if self._disconnects in ready:
             raise ConnectionError("it is not listening, hung up, or sent too large a reply")

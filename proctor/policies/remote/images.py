@@ -1,4 +1,4 @@
-"""Frames at the size that a server wants."""
+"""Resizes frames to the size that a server wants."""
 
 from typing import Literal
 

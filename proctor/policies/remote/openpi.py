@@ -1,4 +1,4 @@
-"""openpi's websocket: the server speaks first, then answers each observation in turn."""
+"""openpi's websocket protocol: the server sends its metadata, then answers each observation in turn."""
 
 import socket
 import threading
@@ -23,12 +23,14 @@ from proctor.policies.remote.transport import (
     MismatchError,
     ServerError,
     Transport,
+    raise_for_status,
     too_large,
-    unless_ok,
 )
 
 
 class OpenpiSettings(KeyedSettings):
+    """The settings of an `openpi` policy."""
+
     state_key: str
     prompt_key: str
     actions_key: str
@@ -37,13 +39,15 @@ class OpenpiSettings(KeyedSettings):
 
 
 class OpenpiPolicy(RemotePolicy[OpenpiSettings]):
+    """An `ArmPolicy` behind openpi's websocket server."""
+
     settings_type = OpenpiSettings
 
-    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
-        return _Websocket(self.settings)
+    def make_transport(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
+        return _WebsocketTransport(self.settings)
 
 
-class _Websocket:
+class _WebsocketTransport:
     _socket: socket.socket
     _connection: ClientConnection
 
@@ -65,7 +69,7 @@ class _Websocket:
                 compression=None,
                 max_size=SERVER_REPLY_BYTES.most,
                 open_timeout=None,
-                ping_interval=None,  # A server that is thinking answers no ping.
+                ping_interval=None,  # A server answers no ping during inference.
                 close_timeout=1,
             )
             self._connection = self._cleanup.enter_context(opening)
@@ -120,7 +124,7 @@ class _Websocket:
         try:
             yield
         except InvalidStatus as error:
-            unless_ok(error.response.status_code, "")
+            raise_for_status(error.response.status_code, "")
             raise MismatchError("It speaks HTTP, not websocket. Check the kind of server.") from None
         except (WebSocketException, OSError, ValueError) as error:
             deadline.left_s()

@@ -1,4 +1,4 @@
-"""What all servers share: deadlines, reconnection, and who is to blame for what."""
+"""What all remote policies share: deadlines, reconnection, and telling faults from unfit policies."""
 
 import time
 from abc import ABC, abstractmethod
@@ -29,7 +29,7 @@ from proctor.policies.remote.transport import (
 _HANDSHAKE_S = 10
 _RETRY_PAUSE_S = 0.25
 _LONGEST_ERROR_SHOWN = 400
-_MISFIT = "A policy gave a reply of the wrong shape or kind."
+_BAD_REPLY = "A policy gave a reply of the wrong shape or kind."
 
 
 class _ReportedError(PolicyFaultError):
@@ -37,12 +37,15 @@ class _ReportedError(PolicyFaultError):
 
 
 class RemotePolicy[Settings: ServerSettings](ABC):
-    """It connects when it is loaded, so a study can be planned while the server is down."""
+    """The base of arm policies that run behind a server.
+
+    It connects when it is loaded, so a study can be planned while the server is down.
+    """
 
     settings_type: type[Settings]
     _config: ArmPolicyConfig
     _rig: RigSpec
-    _link: Transport
+    _transport: Transport
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         refuse_a_written_key(settings)
@@ -53,8 +56,8 @@ class RemotePolicy[Settings: ServerSettings](ABC):
         self._instruction = ""
 
     @abstractmethod
-    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
-        """Refuse a rig that the settings do not fit. Nothing is sent yet."""
+    def make_transport(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
+        """Make the transport, without sending anything. Refuses a rig that the settings do not fit."""
 
     def prepare(self) -> None:  # noqa: B027
         """Slow work on this side, such as an import, which must not count against the server."""
@@ -66,7 +69,7 @@ class RemotePolicy[Settings: ServerSettings](ABC):
         return ""
 
     def check(self, rig: RigSpec) -> list[str]:
-        self._rig, self._link = rig, self.make_link(rig, self._config)
+        self._rig, self._transport = rig, self.make_transport(rig, self._config)
         config, actions = self._config, self.settings.actions_per_chunk
         if actions and config.overlap_s >= actions / (config.fps or rig.fps):
             return [
@@ -77,11 +80,14 @@ class RemotePolicy[Settings: ServerSettings](ABC):
 
     @property
     def longest_wait_s(self) -> float:
-        """For `load` or `reset`."""
+        """The longest that `load` or `reset` can take."""
         return self.settings.reconnect_s + self._config.warm_up_s + 4 * self._handshake_s
 
     def describe(self) -> Description:
-        """After `check`: one try at the server, which must serve what the study began with."""
+        """Ask the server, once, what it serves.
+
+        Call `check` first. The server must serve what the study began with.
+        """
         try:
             return self._open()
         except _ReportedError as error:
@@ -103,12 +109,12 @@ class RemotePolicy[Settings: ServerSettings](ABC):
     def unload(self) -> None:
         if self._connected:
             self._connected = False
-            self._link.close()
+            self._transport.close()
 
     def reset(self, briefing: EpisodeContext) -> None:
         self._instruction = briefing.instruction
         if self._connected:
-            # A server that went away between attempts has spoilt none.
+            # Losing the server between attempts voids none of them.
             with suppress(PolicyFaultError):
                 self._begin()
         if not self._connected:
@@ -126,7 +132,10 @@ class RemotePolicy[Settings: ServerSettings](ABC):
         return max(_HANDSHAKE_S, self._config.deadline_s)
 
     def _connect(self) -> None:
-        """A server that stays away stops the run, or it would use up one trial's retries after another."""
+        """Connect, and retry for `reconnect_s`.
+
+        A server that stays down stops the run, since it would otherwise use up every trial's retries.
+        """
         give_up_at_s = time.monotonic() + self.settings.reconnect_s
         while True:
             try:
@@ -146,8 +155,11 @@ class RemotePolicy[Settings: ServerSettings](ABC):
         self.prepare()
         with self._exchange(self._handshake_s) as deadline:
             self._connected = True
-            serves: Description = self._without_the_key(plain(self._link.open(deadline)))
-            then, now = self.settings.lasting(self._serves or {}), self.settings.lasting(serves)
+            serves: Description = self._without_the_key(plain(self._transport.open(deadline)))
+            then, now = (
+                self.settings.without_volatile(self._serves or {}),
+                self.settings.without_volatile(serves),
+            )
             if self._serves is not None and (changed := list(differences(then, now))):
                 raise MismatchError(
                     f"It does not serve what this study began with:\n{listed(changed)}\nRestore it, or add "
@@ -165,11 +177,11 @@ class RemotePolicy[Settings: ServerSettings](ABC):
 
     def _begin(self) -> None:
         with self._exchange(self._handshake_s) as deadline:
-            self._link.begin(deadline)
+            self._transport.begin(deadline)
 
     def _infer(self, request: ActionRequest, timeout_s: float) -> NDArray[np.float32]:
         with self._exchange(timeout_s) as deadline:
-            reply = self._link.infer(request, deadline)
+            reply = self._transport.infer(request, deadline)
             deadline.left_s()
             actions, joints = numbers(reply), len(self._rig.joints)
             if actions.ndim != 2 or not len(actions) or actions.shape[1] != joints:
@@ -181,7 +193,7 @@ class RemotePolicy[Settings: ServerSettings](ABC):
 
     @contextmanager
     def _exchange(self, timeout_s: float) -> Iterator[Deadline]:
-        """Any error closes the connection, so a late reply can never answer a later question."""
+        """Any error closes the connection, so a late reply is never taken for a later request's."""
         server = f"The server at {self.settings.server}"
         try:
             try:
@@ -197,15 +209,18 @@ class RemotePolicy[Settings: ServerSettings](ABC):
             raise _ReportedError(f"{server} reported an error: {self._quoted(error)}") from None
         except MismatchError as error:
             details = self._without_the_key(f"{server} does not fit. {error}")
-            raise UnfitPolicyError(_MISFIT, details) from None
+            raise UnfitPolicyError(_BAD_REPLY, details) from None
 
     def _quoted(self, error: Exception) -> str:
-        """A traceback's point is at its end. Control characters could rewrite the terminal."""
+        """The end of an error's text, where a traceback has its cause.
+
+        Control characters are removed, since they could rewrite the terminal.
+        """
         text: str = self._without_the_key(str(error).strip())[-_LONGEST_ERROR_SHOWN:]
         return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
 
     def _without_the_key(self, said: object) -> Any:
-        """A server may repeat the key, and its words are stored."""
+        """Remove the API key from a reply. A server may repeat the key, and its replies are stored."""
         key = self.settings.api_key()
         match said:
             case str() if key:

@@ -14,32 +14,36 @@ from proctor.policies.remote.address import ServerAddress
 NOT_DESIGN = frozenset(
     {"address", "api_key_env", "deadline_s", "warm_up_s", "reconnect_s", "volatile", "serves"}
 )
-"""How a server is reached and waited for. These may change from one run of a study to the next."""
+"""The settings for reaching and waiting for a server. They may change between runs of a study."""
 
 # The prefix keeps out a pasted key, and stops a study from elsewhere asking for other credentials.
 _KEY_VARIABLE = re.compile(r"PROCTOR_[A-Z0-9_]+")
 
 
 class ImageSize(Frozen):
+    """An image's width and height in pixels."""
+
     width: PositiveInt
     height: PositiveInt
 
 
 class ServerSettings(Frozen):
+    """The settings that every kind of policy server has."""
+
     address: str
     actions_per_chunk: PositiveInt | None
     resize: Literal["pad", "stretch"]
     reconnect_s: NonNegativeFloat
     volatile: tuple[str, ...] = ()
-    """Entries of the server's account of itself that change with no change of model."""
+    """Entries of the server's description that can change while the model stays the same."""
     serves: dict[str, Any] | None = None
-    """What the server said of itself when the study began. The study fills it in."""
+    """The server's description of itself when the study began. The study fills it in."""
 
     @property
     def server(self) -> ServerAddress:
         return ServerAddress.parse(self.address)
 
-    def lasting(self, said: Mapping[str, Any]) -> dict[str, Any]:
+    def without_volatile(self, said: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in said.items() if key not in self.volatile}
 
     def api_key(self) -> str | None:
@@ -47,6 +51,8 @@ class ServerSettings(Frozen):
 
 
 class KeyedSettings(ServerSettings):
+    """The settings of a policy server that can take an API key and an image size."""
+
     image_size: ImageSize | None
     api_key_env: str | None
 
@@ -60,7 +66,7 @@ class KeyedSettings(ServerSettings):
 
 
 def refuse_a_written_key(settings: Mapping[str, Any]) -> None:
-    """Before validation, whose messages repeat what they refuse."""
+    """Refuse an API key in the settings. Call it before validation, whose messages would repeat the key."""
     variable = settings.get("api_key_env")
     misnamed = variable is not None and not _KEY_VARIABLE.fullmatch(str(variable))
     if misnamed or settings.keys() & {"api_key", "api_token"}:

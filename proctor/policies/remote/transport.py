@@ -25,6 +25,8 @@ class MismatchError(Exception):
 
 @dataclass(frozen=True)
 class Deadline:
+    """A time limit on the monotonic clock."""
+
     at_s: float
 
     @classmethod
@@ -39,18 +41,23 @@ class Deadline:
 
 @dataclass(frozen=True)
 class ActionRequest:
+    """What a policy server is sent for one inference."""
+
     instruction: str
     joints: Joints
     images: Mapping[str, NDArray[np.uint8]]
 
 
 class Transport(Protocol):
-    """A lost or late server raises `OSError`. After any error the link is closed, and may be opened again."""
+    """The connection to one kind of policy server.
+
+    A lost or late server raises `OSError`. After any error the transport is closed, and may be opened again.
+    """
 
     def open(self, deadline: Deadline) -> Description: ...
 
     def begin(self, deadline: Deadline) -> None:
-        """See that the server is still there, and have it forget the last attempt if it can."""
+        """Check that the server is still there, and reset it for a new attempt if it can be reset."""
 
     def infer(self, request: ActionRequest, deadline: Deadline) -> object:
         """The actions as they came, unchecked."""
@@ -62,8 +69,8 @@ def too_large() -> MismatchError:
     return MismatchError(SERVER_REPLY_BYTES.refusal("Its reply"))
 
 
-def unless_ok(status: int, body: str) -> None:
-    """Raise what an HTTP status means."""
+def raise_for_status(status: int, body: str) -> None:
+    """Raise the error that an HTTP status other than 200 stands for."""
     if status in (401, 403):
         raise MismatchError(f"It refuses access (HTTP {status}). Check `api_key_env`, and that variable.")
     if status in (502, 503, 504):

@@ -19,29 +19,33 @@ from proctor.policies.remote.transport import (
     Description,
     MismatchError,
     Transport,
+    raise_for_status,
     too_large,
-    unless_ok,
 )
 
 
 class Vla0Settings(KeyedSettings):
+    """The settings of a `vla0` policy."""
+
     camera_order: tuple[str, ...]
 
 
 class Vla0Policy(RemotePolicy[Vla0Settings]):
+    """An `ArmPolicy` behind VLA-0's HTTP service."""
+
     settings_type = Vla0Settings
 
-    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
+    def make_transport(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
         for camera in self.settings.camera_order:
             if camera not in rig.cameras:
                 raise unknown("camera in camera_order", camera, rig.cameras)
         sizes = {(rig.cameras[name].width, rig.cameras[name].height) for name in self.settings.camera_order}
         if len(sizes) > 1 and self.settings.image_size is None:
             raise ProctorError("It stacks its images, and these cameras differ in size. Set `image_size`.")
-        return _Http(self.settings)
+        return _HttpTransport(self.settings)
 
 
-class _Http:
+class _HttpTransport:
     _health: Description
 
     def __init__(self, settings: Vla0Settings) -> None:
@@ -61,7 +65,10 @@ class _Http:
         return self._health
 
     def begin(self, deadline: Deadline) -> None:
-        """No connection lasts, so nothing else would show that the server has been replaced."""
+        """Compare the server's health page.
+
+        No connection is kept, so nothing else would show a new server.
+        """
         if self._check_health(deadline) != self._health:
             raise ConnectionError("it has changed")
 
@@ -70,12 +77,12 @@ class _Http:
         images = (
             resized(request.images[n], settings.image_size, settings.resize) for n in settings.camera_order
         )
-        question = {
+        payload = {
             "base64_rgb": [b64encode(npy_bytes(image)).decode() for image in images],
             "state": request.joints.tolist(),
             "instr": request.instruction,
         }
-        return _parsed(self._exchange("POST", "/predict_base64", question, deadline))
+        return _parsed(self._exchange("POST", "/predict_base64", payload, deadline))
 
     def close(self) -> None:
         if self._client:
@@ -86,14 +93,14 @@ class _Http:
             health = from_json(self._exchange("GET", "/health", None, deadline))
         except ValueError:
             return {}
-        said = self._settings.lasting(plain(health)) if isinstance(health, dict) else {}
+        said = self._settings.without_volatile(plain(health)) if isinstance(health, dict) else {}
         return {key: value for key, value in said.items() if key != "status"}
 
-    def _exchange(self, method: str, path: str, question: object, deadline: Deadline) -> bytes:
+    def _exchange(self, method: str, path: str, payload: object, deadline: Deadline) -> bytes:
         assert self._client
         body = bytearray()
         try:
-            with self._client.stream(method, path, json=question, timeout=deadline.left_s()) as response:
+            with self._client.stream(method, path, json=payload, timeout=deadline.left_s()) as response:
                 for piece in response.iter_raw():
                     body += piece
                     deadline.left_s()
@@ -103,7 +110,7 @@ class _Http:
             raise TimeoutError from None
         except httpx.HTTPError as error:
             raise ConnectionError(str(error)) from None
-        unless_ok(response.status_code, body.decode(errors="replace"))
+        raise_for_status(response.status_code, body.decode(errors="replace"))
         return bytes(body)
 
 

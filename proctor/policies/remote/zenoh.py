@@ -27,33 +27,37 @@ from proctor.policies.remote.transport import (
 )
 
 _STATE, _IMAGES = "observation.state", "observation.images."
-# The server refuses to send such actions, and says so in one of these ways.
+# The server refuses to send such actions, and only its message tells this from other execution errors.
 _NON_FINITE = re.compile(r"must return finite floating actions|returned non-finite")
 
 
 class ZenohSettings(ServerSettings):
+    """The settings of a `zenoh` policy."""
+
     deployment: str | None
     semantics: str | None
     encoding: Literal["raw", "jpeg"]
 
 
 class ZenohPolicy(RemotePolicy[ZenohSettings]):
+    """An `ArmPolicy` behind `lerobot-policy-server`."""
+
     settings_type = ZenohSettings
 
-    def make_link(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
+    def make_transport(self, rig: RigSpec, config: ArmPolicyConfig) -> Transport:
         require("lerobot", "lerobot", "zenoh")
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,127}", self.settings.deployment or "", re.ASCII):
             raise ProctorError(
                 "It needs the name that its server was given as `deployment`. "
                 "Write zenoh://HOST:PORT/DEPLOYMENT, or `deployment:` in its YAML."
             )
-        return _Session(self.settings, rig, config.fps or rig.fps)
+        return _ZenohTransport(self.settings, rig, config.fps or rig.fps)
 
     def prepare(self) -> None:
         import lerobot.remote_inference  # noqa: F401
 
 
-class _Session:
+class _ZenohTransport:
     def __init__(self, settings: ZenohSettings, rig: RigSpec, fps: float) -> None:
         self._settings, self._rig, self._fps = settings, rig, fps
         self._client: Any = None
@@ -79,12 +83,12 @@ class _Session:
             client.config.action_timeout_s = deadline.left_s()
             try:
                 with self._translated():
-                    chunk = client.infer(self._question(request), cancelled=lambda: not client.present)
+                    chunk = client.infer(self._chunk_request(request), cancelled=lambda: not client.present)
                 return chunk.canonical_actions.numpy()
             except ServerError as error:
                 if not _NON_FINITE.search(str(error)):
                     raise
-        # As from any other policy, it is for the guard to refuse.
+        # The guard refuses NaN, as it does from any other policy.
         self._went_non_finite = True
         return np.full((client.capabilities.execution_steps, len(self._rig.joints)), np.nan)
 
@@ -109,7 +113,7 @@ class _Session:
         )
         self._client = client = RemoteClient.connect(config)
         served = client.capabilities
-        self._fit(served)
+        self._check_inputs(served)
         client.admit(
             features=served.features,
             action_feature=served.action_feature,
@@ -119,7 +123,7 @@ class _Session:
         )
         self._was_admitted = True
 
-    def _fit(self, served: Any) -> None:
+    def _check_inputs(self, served: Any) -> None:
         joints = self._rig.joint_names
         vectors = [served.action_feature]
         for feature in served.features:
@@ -141,7 +145,7 @@ class _Session:
                 f"It acts at {1 / served.action_interval:g} Hz, not {self._fps:g}. Set `fps` in its YAML."
             )
 
-    def _question(self, request: ActionRequest) -> Any:
+    def _chunk_request(self, request: ActionRequest) -> Any:
         from lerobot.inference import ChunkRequest, ExecutionMode, ObservationSnapshot
         from lerobot.policies import QueueSnapshot
 

@@ -1,6 +1,6 @@
 """Policy servers on loopback, written from each protocol's description and sharing no code with the clients.
 
-Each holds a `Model`, which pans on by one degree a step unless a mishap is planned for that question.
+Each holds a `Model`, which pans on by one degree a step unless a fault is planned for that request.
 """
 
 import base64

@@ -50,15 +50,15 @@ class Client:
     def __init__(self, spec, **changes):
         request = parse_policy(spec)
         given = request.settings | {"deadline_s": 60, "reconnect_s": 0} | changes
-        self.candidate = LocalPolicy.build(request.name, request.kind, given, SPEC)
+        self.handle = LocalPolicy.build(request.name, request.kind, given, SPEC)
 
     def reset(self):
-        self.candidate.reset(EpisodeContext("Pick up the café's mug", 0))
+        self.handle.reset(EpisodeContext("Pick up the café's mug", 0))
 
     def ask(self):
-        names = self.candidate.config.camera_names(SPEC)
+        names = self.handle.config.camera_names(SPEC)
         frames = {theirs: Frame(PIXELS[ours], 0) for ours, theirs in names.items()}
-        return self.candidate.ask(Observation(JOINTS, 0, frames)).result().targets
+        return self.handle.ask(Observation(JOINTS, 0, frames)).result().targets
 
 
 @pytest.fixture
@@ -67,8 +67,8 @@ def connect():
 
         def connect(spec, **changes):
             client = Client(spec, **changes)
-            stack.callback(client.candidate.unload)
-            client.candidate.load()
+            stack.callback(client.handle.unload)
+            client.handle.load()
             client.reset()
             return client
 
@@ -204,16 +204,16 @@ def test_a_restart_between_attempts_spoils_none_unless_the_model_changed(start, 
     assert "checkpoint: 'a' -> 'b'" in unfit.value.details
 
 
-def test_a_health_page_that_counts_questions_needs_that_entry_marked_volatile(start, connect):
+def test_a_health_page_that_counts_requests_needs_that_entry_marked_volatile(start, connect):
     def count(model, actions):
-        server.says = {"questions": model.warm_ups}
+        server.says = {"requests": model.warm_ups}
         return actions
 
-    server = start(Vla0, says={"questions": 0})
+    server = start(Vla0, says={"requests": 0})
     server.model.warm_up_mishap = count
-    with pytest.raises(ProctorError, match=r"(?s)questions: 0 -> 1.*`volatile`"):
+    with pytest.raises(ProctorError, match=r"(?s)requests: 0 -> 1.*`volatile`"):
         connect(server.spec, reconnect_s=60)
-    assert len(connect(server.spec, volatile=["questions"]).ask()) == STEPS
+    assert len(connect(server.spec, volatile=["requests"]).ask()) == STEPS
 
 
 def test_n15_squeezes_a_chunk_of_one_step(start, connect):

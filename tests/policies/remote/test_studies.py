@@ -1,4 +1,4 @@
-"""Whole studies against servers that drop, dawdle, change and misbehave."""
+"""Whole studies against servers that disconnect, reply late, change and misbehave."""
 
 from contextlib import closing
 
@@ -36,17 +36,17 @@ from tests.shipped import twin_spec
 pytestmark = pytest.mark.slow
 
 
-def fates(study):
+def outcomes(study):
     return [attempt.void.cause if attempt.void else "scored" for attempt in snapshot(study).attempts]
 
 
 @pytest.mark.parametrize("kind", ONE_OF_EACH)
 def test_a_drop_voids_a_wrong_shape_stops_and_a_nan_fails(start, tmp_path, study, kind):
-    # An attempt is nine ticks, and so three questions.
+    # An attempt is nine ticks, and so three requests.
     server = start(kind, Model({2: drop, 7: too_wide, 8: not_a_number}))
     with pytest.raises(ProctorError, match=r"Policy served: .* returned actions of shape"):
         proctor.run(study, [server_file(tmp_path, server)], UNRECORDED)
-    assert fates(study) == ["fault", "scored", "interrupted"]
+    assert outcomes(study) == ["fault", "scored", "interrupted"]
     assert server.model.warm_ups == 2
 
     proctor.run(study)
@@ -84,7 +84,7 @@ def test_a_server_that_stays_away_stops_the_run_before_a_trial_is_lost(start, tm
     server = start(Openpi, Model({2: drop_from_now_on}))
     with pytest.raises(ProctorError, match=r"Policy served: .*out of reach.*Restart it"):
         proctor.run(study, [server_file(tmp_path, server, reconnect_s=0.3)], UNRECORDED)
-    assert fates(study) == ["fault", "interrupted"]
+    assert outcomes(study) == ["fault", "interrupted"]
     assert len(snapshot(study).remaining) == 4
 
 
@@ -141,7 +141,7 @@ def test_a_server_may_move_but_its_model_and_keys_may_not_change(start, tmp_path
         run(said, actions_per_chunk=2)
     run(said | {"started": 2}, volatile=["started"])
 
-    assert fates(study) == ["scored"] * 3
+    assert outcomes(study) == ["scored"] * 3
     assert not snapshot(study).amendments
     assert read_served(study) == {"served": {"checkpoint": "a", "reset_pose": [0.5, "NaN"], "started": 1}}
 
@@ -225,7 +225,7 @@ def test_a_real_rig_refuses_an_undeclared_contract(study, spec):
         proctor.plan(study, [spec], ["rig=so101", *FOUR_TRIALS])
 
 
-def test_the_doctor_asks_each_server_one_question(start, tmp_path, nobody):
+def test_the_doctor_sends_each_server_one_request(start, tmp_path, nobody):
     broken = start(Vla0)
     broken.model.warm_up_mishap = too_wide
     servers = {"fit": start(Groot17), "mute": start(Openpi), "broken": broken}
@@ -253,8 +253,8 @@ def test_the_doctor_says_what_a_real_rig_needs_and_still_tries_the_server(start)
 def test_a_server_lost_while_swapped_out_is_not_named_to_the_operator(start, tmp_path):
     servers = {name: start(Openpi) for name in ("alpha", "omega")}
     entries = [parse_policy(server_file(tmp_path, s, name, reconnect_s=0)) for name, s in servers.items()]
-    players = [LocalPolicy.build(entry.name, entry.kind, entry.settings, twin_spec()) for entry in entries]
-    with closing(PolicyPool(players, WallClock(), hold_one=True, equal_wait=False)) as pool:
+    handles = [LocalPolicy.build(entry.name, entry.kind, entry.settings, twin_spec()) for entry in entries]
+    with closing(PolicyPool(handles, WallClock(), hold_one=True, equal_wait=False)) as pool:
         servers["alpha"].close()
         with pytest.raises(UnfitPolicyError) as unfit, pool.preparing("alpha"):
             pass

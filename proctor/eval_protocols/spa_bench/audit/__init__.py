@@ -1,4 +1,4 @@
-"""Whether training data keeps back what Spa-Bench's evaluation needs kept back."""
+"""Checks that training data leaves out what Spa-Bench's evaluation withholds."""
 
 from proctor.eval_protocols.spa_bench.audit.verdict import Audit, Shown, audit
 

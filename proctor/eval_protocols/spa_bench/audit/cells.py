@@ -1,4 +1,4 @@
-"""The cells that a request could be in: all that its words allow, narrowed by any known scene."""
+"""The matrix cells that a prompt could belong to, from its words and from its scene if that is known."""
 
 from collections.abc import Sequence
 
@@ -37,7 +37,10 @@ def possible_cells(
 
 
 def present(mentions: Sequence[Mention], scene: Placements | None) -> list[Mention]:
-    """A mention of something that is not on the table stands as it is: the prompt still pairs the words."""
+    """Narrow each mention to the objects in the scene.
+
+    A mention of something that is not on the table is kept as it is, since the prompt still pairs the words.
+    """
     names = {placed.item.name for placed in scene or ()}
     return [mention & names or mention for mention in mentions]
 

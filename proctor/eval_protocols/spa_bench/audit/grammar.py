@@ -1,4 +1,4 @@
-"""Spa-Bench's requests as people word them, in plain words with `@` for each object named.
+"""Parses Spa-Bench's requests as people word them. The text is normalised, with `@` for each object named.
 
 A prompt is understood only if one concept and known filler account for every word of it. So a negation,
 a second clause or an unknown object leaves it unread, and never misread.
@@ -28,6 +28,8 @@ DIRECTIONS = ("front", "behind", "left", "right")
 
 @dataclass(frozen=True)
 class ParsedRequest:
+    """The spatial concept that a prompt asks for."""
+
     concept: str
     """A row of a matrix, or `position`, `count` or one of `MASKED`."""
     number: int = 0
@@ -109,7 +111,7 @@ _COUNT_FILLER = """make sure ensure that there is are be exactly precisely only 
 
 
 def understand(text: str) -> ParsedRequest | None:
-    """The first `@` is what is to be moved."""
+    """Parse a normalised prompt, or return None. The first `@` is the object to be moved."""
     if "bowl" not in text.split():
         found = [place for place, words in _PLACES.items() if _places(words, text)]
         return ParsedRequest(found[0]) if len(found) == 1 else None
@@ -163,7 +165,7 @@ def _is_filler(text: str, *also: str) -> bool:
 
 
 def concept_words(words: set[str]) -> set[str]:
-    """Those that name a state, a size, a distance or a place all by themselves."""
+    """The words that name a state, a size, a distance or a place on their own."""
     names = "|".join(
         [*(pair[0] for pair in _STATES.values()), *sum(_SIZES.values(), ()), *_DISTANCES.values()]
     )

@@ -38,6 +38,8 @@ def plain(text: str) -> str:
 
 
 class ObjectNames:
+    """Finds the phrases in a prompt that name the design's objects."""
+
     def __init__(self, items: Iterable[Item]) -> None:
         items = list(items)
         own = " ".join(plain(f"{item.name} {item.category}") for item in items)
@@ -74,7 +76,10 @@ class ObjectNames:
         return " ".join(marked), mentions
 
     def _meant(self, words: Sequence[str]) -> Mention:
-        """The "white cup" is not the "yellow-white striped cup", though "the striped cup" is."""
+        """The objects that these words could mean.
+
+        The "white cup" is not the "yellow-white striped cup", though "the striped cup" is.
+        """
         stems = _stems(words)
         if len(stems) < len(words):
             return frozenset()

@@ -1,4 +1,4 @@
-"""The audit of a training set. Nothing that was not read and decided is called clean."""
+"""The audit of a training set. It is called clean only if every prompt was parsed and classified."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,15 +34,81 @@ _CONCLUSIONS = {
 
 
 @dataclass(frozen=True)
+class Shown:
+    """One training episode's prompt, with its scene if that is known."""
+
+    episode: int
+    prompt: str
+    scene: Placements | None = None
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The result of auditing a training set."""
+
+    verdict: Verdict
+    errors: tuple[DatasetFinding, ...]
+    """Each is a withheld cell or an evaluation paraphrase."""
+    warnings: tuple[DatasetFinding, ...]
+    """Prompts that could not be read or decided, and ingredients without support."""
+    episodes: int
+    prompts: int
+    """The number of distinct prompts."""
+    design: str
+    """What they were checked against, in words."""
+
+    def describe(self) -> str:
+        totals = f"{counted(self.prompts, 'prompt')} in {counted(self.episodes, 'episode')}"
+        return "\n".join(
+            [
+                *labelled(self.errors, self.warnings),
+                f"{totals}, against {self.design}.",
+                _CONCLUSIONS[self.verdict],
+            ]
+        )
+
+
+def audit(
+    training: Iterable[Shown], design: Design, origin: str = "Spa-Bench", doubts: Iterable[str] = ()
+) -> Audit:
+    """Audit training prompts against a design.
+
+    `origin` says whose design it is, and `doubts` are any reasons not to trust `training`.
+    """
+    read, auditor = cache(PromptParser(design).read), _Auditor(design)
+    for doubt in doubts:
+        auditor.warnings.add(doubt)
+    episodes, prompts = set(), set()
+    for shown in training:
+        episodes.add(shown.episode)
+        prompts.add(shown.prompt)
+        auditor.add(shown, read(shown.prompt))
+    # A prompt that names one of the objects and cannot be read may be anything.
+    related = any(
+        each.mentions if each.request is None else each.request.concept not in MASKED
+        for each in map(read, prompts)
+    )
+    if related:
+        auditor.check_support()
+    errors, warnings = tuple(auditor.errors), tuple(auditor.warnings)
+    verdict: Verdict = (
+        "leak" if errors else "unrelated" if not related else "unproven" if warnings else "clean"
+    )
+    return Audit(verdict, errors, warnings, len(episodes), len(prompts), f"{origin} ({auditor.tasks})")
+
+
+@dataclass(frozen=True)
 class ParsedPrompt:
+    """A training prompt's request, the objects that it names, and any wording of the evaluation's in it."""
+
     request: ParsedRequest | None
     """None for a prompt that cannot be read."""
     mentions: tuple[Mention, ...]
     """The first is what is to be moved, if the prompt names it."""
     paraphrase: str = ""
-    """The evaluation's wording that it contains."""
+    """The evaluation paraphrase that it contains, if any."""
     reserved: str = ""
-    """Short of that, wording in it that only the evaluation's paraphrases use."""
+    """Any wording in it that only the evaluation's paraphrases use, even if it is not a whole paraphrase."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +122,8 @@ class _Template:
 
 
 class PromptParser:
+    """Parses training prompts, with a design's templates and the general grammar."""
+
     def __init__(self, design: Design) -> None:
         self._names = ObjectNames(design.objects)
         self._sentences: list[_Template] = []
@@ -64,10 +132,12 @@ class PromptParser:
         for task, definition in design.definitions.items():
             for key, wording in definition.wording.items() if definition else ():
                 for paraphrased in (False, True):
-                    self._sentences += [_template(text, task, key) for text in wording.templates(paraphrased)]
+                    self._sentences += [
+                        _compile_template(text, task, key) for text in wording.templates(paraphrased)
+                    ]
                 # Under any verb, a phrase such as "the biggest object" is still the evaluation's.
                 if design.tasks is None or task in design.tasks:
-                    self._paraphrases += [_template(text, task, key) for text in wording.paraphrases]
+                    self._paraphrases += [_compile_template(text, task, key) for text in wording.paraphrases]
                     reserved |= {word for text in wording.paraphrases for word in plain(text).split()}
                 trained |= {word for text in wording.templates(False) for word in plain(text).split()}
         self._reserved = grammar.concept_words(reserved - trained)
@@ -86,30 +156,35 @@ class PromptParser:
                 mentions = mentions[template.target :] + mentions[: template.target]
                 break
         used = [each for each in self._paraphrases if each.pattern.search(bare)]
-        exact = [each.text for each in used if _is_ours(each, request, mentions)]
+        exact = [each.text for each in used if _is_about_our_objects(each, request, mentions)]
         reserved = [*(each.text for each in used), *sorted(self._reserved.intersection(text.split()))]
         return ParsedPrompt(
             request, tuple(mentions), "".join(exact[:1]), "".join(reserved[:1]) if request else ""
         )
 
 
-def _is_ours(paraphrase: _Template, request: ParsedRequest | None, mentions: list[Mention]) -> bool:
-    """Other tasks also say "the biggest object", or "transfer the block", of things that are not ours."""
+def _is_about_our_objects(
+    paraphrase: _Template, request: ParsedRequest | None, mentions: list[Mention]
+) -> bool:
+    """Whether a paraphrase is used of Spa-Bench's objects.
+
+    Other tasks also say "the biggest object" or "transfer the block".
+    """
     if paraphrase.concept in MASKED:
         return request is not None and all(len(mention) == 1 for mention in mentions)
     return request is not None or bool(mentions)
 
 
-def _template(text: str, task: str, key: str) -> _Template:
+def _compile_template(text: str, task: str, key: str) -> _Template:
     objects = [field for field in re.findall(r"\{(.*?)\}", text) if field not in _FIELDS]
     target = next((place for place, field in enumerate(objects) if not field.endswith("reference")), 0)
     concepts = {"zero": "count", "one": "count", "many": "count", "addition": "direct"}
     concept = "near" if (task, key) == ("relational_placement", "direct") else concepts.get(key, key)
-    pattern = re.compile(rf"(?<!\S){' '.join(_tokens(text))}(?!\S)")
+    pattern = re.compile(rf"(?<!\S){' '.join(_template_tokens(text))}(?!\S)")
     return _Template(text, pattern, concept, NUMBER_WORDS.get(key, 0), target)
 
 
-def _tokens(text: str) -> Iterator[str]:
+def _template_tokens(text: str) -> Iterator[str]:
     seen = set()
     for place, part in enumerate(re.split(r"\{(.*?)\}", text)):
         if place % 2 == 0:
@@ -122,8 +197,11 @@ def _tokens(text: str) -> Iterator[str]:
 
 
 @dataclass
-class Support:
-    """What one task's episodes are known to show. What they only might show is no support."""
+class CellSupport:
+    """The concepts and arguments that one task's training episodes are known to show.
+
+    What they only might show does not count.
+    """
 
     task: Task
     concepts: set[str] = field(default_factory=set)
@@ -162,91 +240,32 @@ class Support:
         return [item.name for item in self.task.arguments[argument]] if is_pair else [argument]
 
 
-@dataclass(frozen=True)
-class Shown:
-    """A prompt that an episode is trained with."""
-
-    episode: int
-    prompt: str
-    scene: Placements | None = None
-
-
-@dataclass(frozen=True)
-class Audit:
-    verdict: Verdict
-    errors: tuple[DatasetFinding, ...]
-    """Each is a withheld cell or an evaluation paraphrase."""
-    warnings: tuple[DatasetFinding, ...]
-    """Prompts that could not be read or decided, and ingredients without support."""
-    episodes: int
-    prompts: int
-    """How many distinct ones."""
-    design: str
-    """What they were checked against, in words."""
-
-    def describe(self) -> str:
-        totals = f"{counted(self.prompts, 'prompt')} in {counted(self.episodes, 'episode')}"
-        return "\n".join(
-            [
-                *labelled(self.errors, self.warnings),
-                f"{totals}, against {self.design}.",
-                _CONCLUSIONS[self.verdict],
-            ]
-        )
-
-
-def audit(
-    training: Iterable[Shown], design: Design, origin: str = "Spa-Bench", doubts: Iterable[str] = ()
-) -> Audit:
-    """`origin` says whose design it is, and `doubts` are any reasons not to trust `training`."""
-    read, auditor = cache(PromptParser(design).read), _Auditor(design)
-    for doubt in doubts:
-        auditor.warnings.add(doubt)
-    episodes, prompts = set(), set()
-    for shown in training:
-        episodes.add(shown.episode)
-        prompts.add(shown.prompt)
-        auditor.add(shown, read(shown.prompt))
-    # A prompt that names one of the objects and cannot be read may be anything.
-    related = any(
-        each.mentions if each.request is None else each.request.concept not in MASKED
-        for each in map(read, prompts)
-    )
-    if related:
-        auditor.check_support()
-    errors, warnings = tuple(auditor.errors), tuple(auditor.warnings)
-    verdict: Verdict = (
-        "leak" if errors else "unrelated" if not related else "unproven" if warnings else "clean"
-    )
-    return Audit(verdict, errors, warnings, len(episodes), len(prompts), f"{origin} ({auditor.tasks})")
-
-
 class _Auditor:
     def __init__(self, design: Design) -> None:
         self.errors, self.warnings = DatasetFindings(), DatasetFindings()
-        self._supports = [Support(task) for task in defined_tasks(design, design.tasks)]
+        self._supports = [CellSupport(task) for task in defined_tasks(design, design.tasks)]
         self._asked: set[str] = set()
         trained = {item.name for task in defined_tasks(design, None) for item in task.objects}
         self._novel = {item.name for each in self._supports for item in each.task.guests} - trained
         self.tasks = ", ".join(support.task.name for support in self._supports)
 
-    def add(self, shown: Shown, reading: ParsedPrompt) -> None:
+    def add(self, shown: Shown, parsed: ParsedPrompt) -> None:
         prompt, episode = repr(shown.prompt), shown.episode
-        if reading.paraphrase:
-            self.errors.add(f"{prompt} has the evaluation's paraphrase {reading.paraphrase!r}.", episode)
-        elif reading.reserved:
-            self.warnings.add(f"{prompt} has {reading.reserved!r}, which paraphrases test as new.", episode)
-        if reading.request is None:
+        if parsed.paraphrase:
+            self.errors.add(f"{prompt} has the evaluation's paraphrase {parsed.paraphrase!r}.", episode)
+        elif parsed.reserved:
+            self.warnings.add(f"{prompt} has {parsed.reserved!r}, which paraphrases test as new.", episode)
+        if parsed.request is None:
             self.warnings.add(f"cannot read {prompt}.", episode)
             return
-        mentions = present(reading.mentions, shown.scene)
-        if reading.request.concept in MASKED:  # It is of no task, so only what is new to them all counts.
-            self._note_guests(self._novel, "a masked episode, and the evaluation", shown, reading)
+        mentions = present(parsed.mentions, shown.scene)
+        if parsed.request.concept in MASKED:  # It has no task, so only objects new to every task count.
+            self._note_guests(self._novel, "a masked episode, and the evaluation", shown, parsed)
         for support in self._supports:
-            support.add_masked(reading.request, mentions)
-            if asks_for(support.task, reading.request):
+            support.add_masked(parsed.request, mentions)
+            if asks_for(support.task, parsed.request):
                 self._asked.add(support.task.name)
-                self._decide(support, shown, reading)
+                self._decide(support, shown, parsed)
 
     def check_support(self) -> None:
         if unasked := [each.task.name for each in self._supports if each.task.name not in self._asked]:
@@ -258,10 +277,10 @@ class _Auditor:
             if support.task.name in self._asked and (lacking := dict.fromkeys(support.lacking())):
                 self.warnings.add(f"{support.task.name}: no episode is known to show {'; '.join(lacking)}.")
 
-    def _decide(self, support: Support, shown: Shown, reading: ParsedPrompt) -> None:
-        assert reading.request
+    def _decide(self, support: CellSupport, shown: Shown, parsed: ParsedPrompt) -> None:
+        assert parsed.request
         task, prompt, episode = support.task, repr(shown.prompt), shown.episode
-        possible = possible_cells(task, reading.request, reading.mentions, shown.scene)
+        possible = possible_cells(task, parsed.request, parsed.mentions, shown.scene)
         withheld = [cell.id for cell in possible if cell.status == "withheld"]
         if withheld and len(withheld) == len(possible):
             self.errors.add(f"{prompt} is in {task.name}'s withheld cell {' or '.join(withheld)}.", episode)
@@ -273,10 +292,10 @@ class _Auditor:
         else:
             support.add_spatial(possible)
         guests = {item.name for item in task.guests} - {item.name for item in task.objects}
-        self._note_guests(guests, f"{task.name}, which", shown, reading)
+        self._note_guests(guests, f"{task.name}, which", shown, parsed)
 
-    def _note_guests(self, guests: set[str], where: str, shown: Shown, reading: ParsedPrompt) -> None:
+    def _note_guests(self, guests: set[str], where: str, shown: Shown, parsed: ParsedPrompt) -> None:
         seen = [{placed.item.name} for placed in shown.scene or ()]
-        for names in (*present(reading.mentions, shown.scene), *seen):
+        for names in (*present(parsed.mentions, shown.scene), *seen):
             if names <= guests:
                 self.warnings.add(f"the {min(names)} is shown in {where} tests it as new.", shown.episode)

@@ -1,4 +1,4 @@
-"""The one answer to a question, worked out from the scene alone. Nothing here knows how it was drawn."""
+"""Works out a question's one answer from the scene alone, independently of how the scene was drawn."""
 
 import math
 import re
@@ -19,18 +19,23 @@ type Placements = tuple[Placement, ...]
 
 
 class UnfitSceneError(Exception):
-    """This draw will not do. The message says why."""
+    """A randomly drawn scene cannot be used. The message says why."""
 
 
 @dataclass(frozen=True)
 class ExpectedAnswer:
+    """The correct response to an instruction: its goal, that goal in words, and its margin."""
+
     goal: goals.Goal
     text: str
     margin_m: float | None = None
 
 
 def answer(question: q.Question, scene: Placements, design: Design) -> ExpectedAnswer:
-    """Raises UnfitSceneError unless there is exactly one answer, by the design's margins, and room for it."""
+    """The answer to a question.
+
+    Raises `UnfitSceneError` unless there is exactly one, by the design's margins, and room to carry it out.
+    """
     match question:
         case q.ByName(target):
             return _into_bowl(_named(target, scene))
@@ -57,12 +62,12 @@ def answers_to(item: Item, phrase: str) -> bool:
 
 
 def side_m(item: Item) -> float:
-    """Of the cube with the volume of the item's box."""
+    """The side of a cube with the volume of the item's bounding box."""
     return round(math.cbrt(math.prod(item.size_m)), 9)
 
 
 def clearly_larger(item: Item, other: Item, design: Design) -> bool:
-    """Bulkier by the margin and no shorter, so that it does not matter what "larger" is taken to mean."""
+    """Whether the item is bulkier by the margin and no shorter, and so larger in any sense of the word."""
     return side_m(item) >= design.margins.size_ratio * side_m(other) and max(item.size_m) >= max(other.size_m)
 
 
@@ -174,7 +179,7 @@ def _beside(question: q.PlaceBeside, scene: Placements, design: Design) -> Expec
 
 
 def _inside_sector_m(moved: Footprint, fixed: Footprint, direction: goals.Direction, design: Design) -> float:
-    """From a centre to the sector's nearer edge: negative outside it."""
+    """The distance from the moved item's centre to the sector's nearer edge. Negative outside the sector."""
     off_deg = plane.angle_off_deg(moved.centre, fixed.centre, goals.DIRECTION_VECTORS[direction])
     spare_deg = min(max(design.criteria.sector_deg - off_deg, -90), 90)
     return math.dist(moved.centre, fixed.centre) * math.sin(math.radians(spare_deg))

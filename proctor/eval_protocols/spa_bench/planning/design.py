@@ -28,13 +28,15 @@ PARTNERS: dict[Condition, Condition] = {
     "direct_paraphrase": "direct",
     "corrective": "no_intervention",
 }
-"""The condition of the trial that each is paired with."""
+"""For each paired condition, the condition of its partner trial."""
 
 type Texts = Annotated[tuple[str, ...], Field(min_length=1)]
 type Count = Annotated[int, Field(ge=0, le=1000)]
 
 
 class Margins(Frozen):
+    """How clearly the right answer must differ from the others for a scene to be used."""
+
     size_ratio: float = Field(gt=1)
     distance_m: PositiveFloat
     between_m: PositiveFloat
@@ -43,6 +45,8 @@ class Margins(Frozen):
 
 
 class Wording(Frozen):
+    """The sentence templates of one concept, for training and for paraphrases."""
+
     frames: Texts = ("{phrase}",)
     training: Texts
     paraphrases: Texts
@@ -52,8 +56,8 @@ class Wording(Frozen):
         return [frame.replace("{phrase}", phrase) for phrase in phrases for frame in self.frames]
 
 
-class Definition(Frozen):
-    """One task."""
+class TaskDefinition(Frozen):
+    """The definition of one task: its objects, concepts, withheld cells, trial counts and wording."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -83,8 +87,8 @@ class Definition(Frozen):
         return self
 
 
-class Quota(Frozen):
-    """One task's demonstrations."""
+class DemoQuota(Frozen):
+    """How many demonstrations of each kind one task has."""
 
     spatial: Count = 0
     masked: Count = 0
@@ -97,16 +101,20 @@ class Quota(Frozen):
 
 
 class Demonstrations(Frozen):
-    tasks: dict[str, Quota] = {}
+    """How many demonstrations the training set has, by task."""
+
+    tasks: dict[str, DemoQuota] = {}
     recovery_starts: NonNegativeInt = 0
 
 
 class Design(Frozen):
+    """Everything that a Spa-Bench plan depends on, apart from its seed."""
+
     objects: tuple[Item, ...]
     table: Table
     criteria: Criteria
     margins: Margins
-    definitions: dict[str, Definition | None]
+    definitions: dict[str, TaskDefinition | None]
     """None for a task that the objects cannot support."""
     demonstrations: Demonstrations = Demonstrations()
     tasks: Texts | None = None

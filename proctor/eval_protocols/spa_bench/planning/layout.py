@@ -1,4 +1,4 @@
-"""Putting things on the table at random, in reach and with room for the jaws round every one."""
+"""Places items on the table at random, within reach and with room for the jaws around each one."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,30 +12,116 @@ from proctor.core.footprints import Footprint, Point, finger_room, footprint
 from proctor.core.tabletop import Item, Placement, Table
 from proctor.eval_protocols.spa_bench.planning.answers import UnfitSceneError
 
-_ROUNDS = 30
+_PACKING_ROUNDS = 30
 _SPARE_M = 0.0015
-"""Beyond each clearance, so that rounding to the millimetre and the degree keeps it."""
+"""Added to each clearance, so that it survives rounding to the millimetre and the degree."""
 _LEVER_M = 0.015
 """A push this far off an item's centre turns it as much as it shifts it."""
 
-_TRIES = 40
+_PLACEMENT_TRIES = 40
 
 
-def pack(items: Sequence[Item], table: Table, rng: Random) -> list[Footprint]:
-    """Heaps the items in the bowl, then pushes them apart. The caller checks whether that was enough."""
-    bodies = [_Body(item, table, rng) for item in items]
-    for _ in range(_ROUNDS):
+@dataclass(frozen=True)
+class SceneBuilder:
+    """A partly built scene. Each method returns a copy with more items, or raises `UnfitSceneError`."""
+
+    table: Table
+    rng: Random
+    placements: tuple[Placement, ...] = ()
+
+    def add(self, placement: Placement) -> Self:
+        if not self._fits(footprint(placement), placement.in_bowl, self._shapes()):
+            where = "in the bowl" if placement.in_bowl else "on the table"
+            raise UnfitSceneError(f"there is no room for the {placement.item.name} {where}")
+        return replace(self, placements=(*self.placements, placement))
+
+    def put(
+        self,
+        item: Item,
+        where: Callable[[], Point],
+        *,
+        max_yaw_deg: int = 90,
+        suits: Callable[[Footprint], bool] = lambda _: True,
+    ) -> Self:
+        """Place an item at the first point from `where` that fits and that `suits` accepts.
+
+        Its pose is rounded to the millimetre and the degree.
+        """
+        others = self._shapes()
+        for _ in range(_PLACEMENT_TRIES):
+            x_m, y_m = (round(1000 * value) / 1000 for value in where())
+            yaw_deg = self.rng.randint(-max_yaw_deg, max_yaw_deg)
+            shape = Footprint(x_m, y_m, yaw_deg, *item.size_m[:2])
+            if self._fits(shape, False, others) and suits(shape):
+                placed = Placement(item=item, x_m=x_m, y_m=y_m, yaw_deg=yaw_deg)
+                return replace(self, placements=(*self.placements, placed))
+        raise UnfitSceneError(f"there is no room for the {item.name} on the table")
+
+    def scatter(self, items: Sequence[Item]) -> Self:
+        """Place items anywhere. The order is random, since the first has more of the table to choose from."""
+        builder = self
+        for item in self.rng.sample(items, len(items)):
+            builder = builder.put(item, self.anywhere)
+        return builder
+
+    def fill_bowl(self, items: Sequence[Item]) -> Self:
+        builder = self
+        for item, (x_m, y_m, yaw_deg, *_) in zip(items, _pack(items, self.table, self.rng), strict=True):
+            builder = builder.add(Placement(item=item, x_m=x_m, y_m=y_m, yaw_deg=yaw_deg, in_bowl=True))
+        return builder
+
+    def anywhere(self) -> Point:
+        return self.around((0, 0), self.table.reach_m, 0, self.table.max_bearing_deg)()
+
+    def around(
+        self, centre: Point, radii_m: tuple[float, float], bearing_deg: float = 0, spread_deg: float = 180
+    ) -> Callable[[], Point]:
+        """A function that draws points uniformly from a sector of a ring."""
+
+        def draw() -> Point:
+            radius = math.sqrt(self.rng.uniform(radii_m[0] ** 2, radii_m[1] ** 2))
+            angle = math.radians(bearing_deg + self.rng.uniform(-spread_deg, spread_deg))
+            return centre[0] + radius * math.cos(angle), centre[1] + radius * math.sin(angle)
+
+        return draw
+
+    def shape(self, item: Item) -> Footprint:
+        return next(footprint(each) for each in self.placements if each.item.id == item.id)
+
+    def _shapes(self) -> list[Footprint]:
+        return [footprint(each) for each in self.placements]
+
+    def _fits(self, shape: Footprint, in_bowl: bool, others: list[Footprint]) -> bool:
+        table = self.table
+        if in_bowl:
+            # The bowl may straddle the limit on bearing: every task needs the arm to turn to it anyway.
+            placed = table.reach_m[0] <= round(math.hypot(*shape.centre), 9) <= table.reach_m[1]
+            placed = placed and plane.on_bowl_floor(shape, table.bowl)
+            placed = placed and all(plane.apart(shape, other, table.gap_m) for other in others)
+        else:
+            placed = plane.is_free(shape, others, table)
+        return (
+            placed
+            and plane.has_finger_room(shape, others, table)
+            and all(plane.apart(shape, plane.finger_room(other, table)) for other in others)
+        )
+
+
+def _pack(items: Sequence[Item], table: Table, rng: Random) -> list[Footprint]:
+    """Drop the items into the bowl at random, then push them apart. The caller checks the result."""
+    bodies = [_PackedItem(item, table, rng) for item in items]
+    for _ in range(_PACKING_ROUNDS):
         lacks_m = [body.leave_wall(box) for body in bodies for box in (body.solid, body.jaws)]
         for one, other in combinations(bodies, 2):
-            lacks_m.append(_part(one, one.solid, other, other.solid, table.gap_m))
-            lacks_m.append(_part(one, one.jaws, other, other.solid, 0))
-            lacks_m.append(_part(one, one.solid, other, other.jaws, 0))
+            lacks_m.append(_push_apart(one, one.solid, other, other.solid, table.gap_m))
+            lacks_m.append(_push_apart(one, one.jaws, other, other.solid, 0))
+            lacks_m.append(_push_apart(one, one.solid, other, other.jaws, 0))
         if max(lacks_m, default=0) < _SPARE_M / 3:
             break
     return [body.footprint() for body in bodies]
 
 
-class _Body:
+class _PackedItem:
     """An item and its finger room: two boxes, each given by its half length and half width."""
 
     def __init__(self, item: Item, table: Table, rng: Random) -> None:
@@ -71,7 +157,9 @@ class _Body:
         )
 
 
-def _part(one: _Body, box: complex, other: _Body, other_box: complex, clearance_m: float) -> float:
+def _push_apart(
+    one: _PackedItem, box: complex, other: _PackedItem, other_box: complex, clearance_m: float
+) -> float:
     """Pushes two boxes apart by the shortest way, and returns how much clearance they lacked."""
     sides = []
     for owner, half, intruder, its_box in ((one, box, other, other_box), (other, other_box, one, box)):
@@ -90,86 +178,3 @@ def _part(one: _Body, box: complex, other: _Body, other_box: complex, clearance_
 
 def _unit(direction: complex) -> complex:
     return direction / math.sqrt(direction.real * direction.real + direction.imag * direction.imag)
-
-
-@dataclass(frozen=True)
-class SceneBuilder:
-    """A scene so far. Each method returns a longer one, or raises UnfitSceneError."""
-
-    table: Table
-    rng: Random
-    placements: tuple[Placement, ...] = ()
-
-    def add(self, placement: Placement) -> Self:
-        if not self._fits(footprint(placement), placement.in_bowl, self._shapes()):
-            where = "in the bowl" if placement.in_bowl else "on the table"
-            raise UnfitSceneError(f"there is no room for the {placement.item.name} {where}")
-        return replace(self, placements=(*self.placements, placement))
-
-    def put(
-        self,
-        item: Item,
-        where: Callable[[], Point],
-        *,
-        max_yaw_deg: int = 90,
-        suits: Callable[[Footprint], bool] = lambda _: True,
-    ) -> Self:
-        """At the first point from `where` that fits and suits, to the millimetre and the degree."""
-        others = self._shapes()
-        for _ in range(_TRIES):
-            x_m, y_m = (round(1000 * value) / 1000 for value in where())
-            yaw_deg = self.rng.randint(-max_yaw_deg, max_yaw_deg)
-            shape = Footprint(x_m, y_m, yaw_deg, *item.size_m[:2])
-            if self._fits(shape, False, others) and suits(shape):
-                placed = Placement(item=item, x_m=x_m, y_m=y_m, yaw_deg=yaw_deg)
-                return replace(self, placements=(*self.placements, placed))
-        raise UnfitSceneError(f"there is no room for the {item.name} on the table")
-
-    def scatter(self, items: Sequence[Item]) -> Self:
-        """In a random order, as whatever is placed first has more of the table to choose from."""
-        layout = self
-        for item in self.rng.sample(items, len(items)):
-            layout = layout.put(item, self.anywhere)
-        return layout
-
-    def fill_bowl(self, items: Sequence[Item]) -> Self:
-        layout = self
-        for item, (x_m, y_m, yaw_deg, *_) in zip(items, pack(items, self.table, self.rng), strict=True):
-            layout = layout.add(Placement(item=item, x_m=x_m, y_m=y_m, yaw_deg=yaw_deg, in_bowl=True))
-        return layout
-
-    def anywhere(self) -> Point:
-        return self.around((0, 0), self.table.reach_m, 0, self.table.max_bearing_deg)()
-
-    def around(
-        self, centre: Point, radii_m: tuple[float, float], bearing_deg: float = 0, spread_deg: float = 180
-    ) -> Callable[[], Point]:
-        """Draws evenly from a slice of a ring."""
-
-        def draw() -> Point:
-            radius = math.sqrt(self.rng.uniform(radii_m[0] ** 2, radii_m[1] ** 2))
-            angle = math.radians(bearing_deg + self.rng.uniform(-spread_deg, spread_deg))
-            return centre[0] + radius * math.cos(angle), centre[1] + radius * math.sin(angle)
-
-        return draw
-
-    def shape(self, item: Item) -> Footprint:
-        return next(footprint(each) for each in self.placements if each.item.id == item.id)
-
-    def _shapes(self) -> list[Footprint]:
-        return [footprint(each) for each in self.placements]
-
-    def _fits(self, shape: Footprint, in_bowl: bool, others: list[Footprint]) -> bool:
-        table = self.table
-        if in_bowl:
-            # The bowl may straddle the limit on bearing: every task needs the arm to turn to it anyway.
-            placed = table.reach_m[0] <= round(math.hypot(*shape.centre), 9) <= table.reach_m[1]
-            placed = placed and plane.on_bowl_floor(shape, table.bowl)
-            placed = placed and all(plane.apart(shape, other, table.gap_m) for other in others)
-        else:
-            placed = plane.is_free(shape, others, table)
-        return (
-            placed
-            and plane.has_finger_room(shape, others, table)
-            and all(plane.apart(shape, plane.finger_room(other, table)) for other in others)
-        )

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import Frozen
 from proctor.eval_protocols.spa_bench.planning.design import CONDITIONS, Design
-from proctor.eval_protocols.spa_bench.planning.families import Member, SceneFamily, families
+from proctor.eval_protocols.spa_bench.planning.families import FamilyMember, SceneFamily, families
 from proctor.eval_protocols.spa_bench.planning.household.proposal import resolve_inventory
 from proctor.eval_protocols.spa_bench.planning.tasks import TASKS
 from proctor.eval_protocols.spa_bench.planning.tasks.base import Task
@@ -15,54 +15,21 @@ from proctor.study.matrix import Matrix
 from proctor.study.records import Trial
 
 
-def select(
-    families: list[SceneFamily], conditions: Collection[str], fraction: float
-) -> dict[str, list[Member]]:
-    """The members to keep, by family id, out of one task's families."""
-    kept = {family.id: members for family in families if (members := _whole(family, conditions))}
-    strata: dict[tuple[bool, frozenset[str]], list[str]] = defaultdict(list)
-    for family in families:
-        if family.id in kept:
-            strata[family.counterfactual, frozenset(m.condition for m in kept[family.id])].append(family.id)
-    chosen: dict[str, list[Member]] = {}
-    cells, represented = Counter[str](), set[str]()
-    # The fullest families go first: where rounding leaves a condition out, one of them brings in the most.
-    for (_, present), waiting in sorted(strata.items(), key=lambda stratum: -len(stratum[0][1])):
-        wanted = max(int(fraction * len(waiting) + 0.5), 0 if present <= represented else 1)
-        represented |= present
-        for _ in range(wanted):
-            family_id = min(waiting, key=lambda each: sum(cells[cell] for cell in _cells(kept[each])))
-            waiting.remove(family_id)
-            chosen[family_id] = kept[family_id]
-            cells.update(_cells(kept[family_id]))
-    return chosen
-
-
-def _cells(members: list[Member]) -> list[str]:
-    return [member.cell for member in members if member.condition in ("id", "ood")]
-
-
-def _whole(family: SceneFamily, conditions: Collection[str]) -> list[Member]:
-    """The members in these conditions, with those that they are compared with."""
-    needed = {member.id for member in family.members if member.condition in conditions}
-    for member in reversed(family.members):  # A member is always paired with an earlier one.
-        if member.id in needed:
-            needed.add(member.paired_with)
-    if needed and family.counterfactual:
-        needed |= {member.id for member in family.members if member.condition == "ood"}
-    return [member for member in family.members if member.id in needed]
-
-
 class SpaPlan(Frozen):
+    """A Spa-Bench plan: its trials, each task's concept matrix, and notes for the user."""
+
     trials: list[Trial]
     matrices: tuple[Matrix, ...]
     notes: tuple[str, ...]
 
 
 def plan_trials(design: Design, seed: int) -> SpaPlan:
-    """Each scene has a random stream of its own, so a smaller study's trials are those of the full one."""
+    """Plan the trials.
+
+    Each scene has its own random stream, so a smaller study is a subset of the full one.
+    """
     design = resolve_inventory(design)
-    conditions = _chosen("condition", design.conditions, CONDITIONS)
+    conditions = _checked_names("condition", design.conditions, CONDITIONS)
     tasks = defined_tasks(design, design.tasks)
     trials = [trial for task in tasks for trial in _task_trials(task, conditions, seed)]
     notes = (*design.inventory_notes, *_notes(design, tasks, conditions, trials))
@@ -76,13 +43,13 @@ def plan_trials(design: Design, seed: int) -> SpaPlan:
 
 
 def defined_tasks(design: Design, names: Collection[str] | None) -> list[Task]:
-    """Those named, or all, that the design defines."""
-    _chosen("task in `definitions`", design.definitions, TASKS)
-    chosen = _chosen("task", names, TASKS)
+    """The named tasks that the design defines, or all of them if `names` is None."""
+    _checked_names("task in `definitions`", design.definitions, TASKS)
+    chosen = _checked_names("task", names, TASKS)
     return [TASKS[name](name, found, design) for name in chosen if (found := design.definitions.get(name))]
 
 
-def _chosen(kind: str, names: Collection[str] | None, choices: Collection[str]) -> list[str]:
+def _checked_names(kind: str, names: Collection[str] | None, choices: Collection[str]) -> list[str]:
     for name in names or ():
         if name not in choices:
             raise unknown(kind, name, choices)
@@ -91,11 +58,49 @@ def _chosen(kind: str, names: Collection[str] | None, choices: Collection[str]) 
 
 def _task_trials(task: Task, conditions: Collection[str], seed: int) -> Iterator[Trial]:
     every = families(task, seed)
-    kept = select(every, conditions, task.design.fraction)
+    kept = _select_members(every, conditions, task.design.fraction)
     for family in every:
         if family.id in kept:
             ids = {member.id for member in kept[family.id]}
             yield from (trial for trial in draw_trials(task, family, seed) if trial.id in ids)
+
+
+def _select_members(
+    families: list[SceneFamily], conditions: Collection[str], fraction: float
+) -> dict[str, list[FamilyMember]]:
+    """The members to keep, by family id, out of one task's families."""
+    kept = {family.id: members for family in families if (members := _with_partners(family, conditions))}
+    strata: dict[tuple[bool, frozenset[str]], list[str]] = defaultdict(list)
+    for family in families:
+        if family.id in kept:
+            strata[family.counterfactual, frozenset(m.condition for m in kept[family.id])].append(family.id)
+    chosen: dict[str, list[FamilyMember]] = {}
+    cells, represented = Counter[str](), set[str]()
+    # The fullest families go first: where rounding leaves a condition out, one of them brings in the most.
+    for (_, present), waiting in sorted(strata.items(), key=lambda stratum: -len(stratum[0][1])):
+        wanted = max(int(fraction * len(waiting) + 0.5), 0 if present <= represented else 1)
+        represented |= present
+        for _ in range(wanted):
+            family_id = min(waiting, key=lambda each: sum(cells[cell] for cell in _cells(kept[each])))
+            waiting.remove(family_id)
+            chosen[family_id] = kept[family_id]
+            cells.update(_cells(kept[family_id]))
+    return chosen
+
+
+def _cells(members: list[FamilyMember]) -> list[str]:
+    return [member.cell for member in members if member.condition in ("id", "ood")]
+
+
+def _with_partners(family: SceneFamily, conditions: Collection[str]) -> list[FamilyMember]:
+    """The members in these conditions, with those that they are compared with."""
+    needed = {member.id for member in family.members if member.condition in conditions}
+    for member in reversed(family.members):  # A member is always paired with an earlier one.
+        if member.id in needed:
+            needed.add(member.paired_with)
+    if needed and family.counterfactual:
+        needed |= {member.id for member in family.members if member.condition == "ood"}
+    return [member for member in family.members if member.id in needed]
 
 
 def _notes(

@@ -1,4 +1,4 @@
-"""A family's trials: scenes are drawn until each has the one answer that it was meant to have."""
+"""Draws a family's trials. Scenes are drawn again until each has exactly the intended answer."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.seeds import derive_seed
 from proctor.core.tabletop import Scene
 from proctor.eval_protocols.spa_bench.planning.answers import ExpectedAnswer, UnfitSceneError, answer
-from proctor.eval_protocols.spa_bench.planning.families import Member, SceneFamily
+from proctor.eval_protocols.spa_bench.planning.families import FamilyMember, SceneFamily
 from proctor.eval_protocols.spa_bench.planning.tasks.base import Task, TaskCase
 from proctor.eval_protocols.spa_bench.planning.wording import describe, instruction
 from proctor.study.records import Trial
@@ -56,7 +56,7 @@ def _solve(task: Task, family: SceneFamily, rng: Random) -> list[tuple[TaskCase,
             solved[member.id] = solved[member.paired_with]
             continue
         if member.case >= len(cases):
-            raise task.mistake(f"cannot have {member.condition} trials. Set their count to 0")
+            raise task.definition_error(f"cannot have {member.condition} trials. Set their count to 0")
         case = task.direct(cases[member.case], rng) if member.condition == "direct" else cases[member.case]
         found = answer(case.question, case.placements, task.design)
         if isinstance(found.goal, StayStill):
@@ -76,7 +76,7 @@ def _id(case: TaskCase) -> str | None:
 def _trial(
     task: Task,
     family: SceneFamily,
-    member: Member,
+    member: FamilyMember,
     case: TaskCase,
     found: ExpectedAnswer,
     order: Sequence[int],

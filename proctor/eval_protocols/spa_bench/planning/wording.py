@@ -22,8 +22,8 @@ def instruction(question: q.Question, wording: Mapping[str, Wording], variant: i
         templates = [text for text in templates if not re.search(r"\bit\b", text)] or templates
     template = templates[variant % len(templates)]
     used = re.findall(r"\{(.*?)\}", template)
-    if strangers := [field for field in used if field not in fields]:
-        raise unknown(f"field in the wording {template!r}:", strangers[0], fields)
+    if unrecognised := [field for field in used if field not in fields]:
+        raise unknown(f"field in the wording {template!r}:", unrecognised[0], fields)
     return re.sub(r"\{(.*?)\}", lambda field: fields[field[1]], template)
 
 
@@ -45,7 +45,7 @@ def located(placement: Placement) -> str:
 
 
 def state_of(placement: Placement) -> tuple[str, ...]:
-    """Those of its item's states that it is in."""
+    """The states that the item is in, out of those that it can have."""
     now = "closed" if placement.closed else "open", "upside-down" if placement.upside_down else "upright"
     return tuple(state for state in now if state in placement.item.states)
 

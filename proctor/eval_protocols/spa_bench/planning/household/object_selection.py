@@ -11,8 +11,8 @@ from proctor.eval_protocols.spa_bench.planning.tasks.state import can_differ
 
 type ObjectSelection = tuple[Item, ...]
 
-MOST = 4
-"""Objects or pairs in a task, as in the paper."""
+MAX_PER_TASK = 4
+"""The most objects or pairs in a task, as in the paper."""
 
 
 def smallest_first(items: Iterable[Item]) -> list[Item]:
@@ -33,7 +33,10 @@ def pairs_clash(first: ObjectSelection, second: ObjectSelection) -> bool:
 
 
 def with_own_categories(items: list[Item]) -> list[Item]:
-    """Two white cups and two brown cups can be two pairs only if they are not all just "cup"."""
+    """Give identical pairs their name as their category, where several pairs share one.
+
+    Two white cups and two brown cups can be two pairs only if they are not all just "cup".
+    """
     copies = Counter(item.name for item in items)
     doubles = [item for item in items if copies[item.name] > 1 and _axes((item,))]
     shared = Counter(item.category for item in doubles)
@@ -46,7 +49,7 @@ def with_own_categories(items: list[Item]) -> list[Item]:
 
 
 def state_pairs(items: Iterable[Item]) -> list[ObjectSelection]:
-    """Identical twins are best: nothing but their state tells them apart."""
+    """Pairs that can differ in state. Identical items come first, since only their state tells them apart."""
     pairs = [pair for pair in _same_category(items) if _axes(pair)]
     return _without_clashes(sorted(pairs, key=lambda pair: (pair[0].name != pair[1].name, -_axes(pair))))
 
@@ -57,35 +60,41 @@ def named_pairs(items: Iterable[Item]) -> list[ObjectSelection]:
 
 
 def from_pairs(pairs: Sequence[ObjectSelection]) -> list[ObjectSelection]:
-    return [sum(pairs[:count], ()) for count in range(min(len(pairs), MOST), 1, -1)]
+    return [sum(pairs[:count], ()) for count in range(min(len(pairs), MAX_PER_TASK), 1, -1)]
 
 
-def size_ladders(items: Iterable[Item], design: Design) -> list[ObjectSelection]:
-    """Rungs of the longest run of objects in which each is clearly larger than the last."""
+def size_sequences(items: Iterable[Item], design: Design) -> list[ObjectSelection]:
+    """Selections from the longest sequence of objects in which each is clearly larger than the last."""
     runs: list[ObjectSelection] = [()]
     for item in sorted(items, key=lambda item: (side_m(item), item.id)):
         below = [
             run
             for run in runs
-            if all(clearly_larger(item, rung, design) and not confusable(item, rung) for rung in run[::-1])
+            if all(clearly_larger(item, step, design) and not confusable(item, step) for step in run[::-1])
         ]
         runs.append((*max(below, key=len), item))
     longest = max(runs, key=len)
-    ladders = []
-    for count in range(min(len(longest), MOST), 2, -1):
-        spread = tuple(longest[rung * (len(longest) - 1) // (count - 1)] for rung in range(count))
-        ladders += [spread, longest[:count]]
-    return list(dict.fromkeys(ladders))
+    sequences = []
+    for count in range(min(len(longest), MAX_PER_TASK), 2, -1):
+        spread = tuple(longest[step * (len(longest) - 1) // (count - 1)] for step in range(count))
+        sequences += [spread, longest[:count]]
+    return list(dict.fromkeys(sequences))
 
 
 def singles(items: Iterable[Item], uses: Callable[[Item], int], fewest: int) -> list[ObjectSelection]:
-    """The least used objects, so that the whole list is put to work; failing that the smallest, or fewer."""
+    """Selections of the least used objects, so that the whole list is used.
+
+    The smallest objects, and then fewer objects, follow as fallbacks.
+    """
     small = smallest_first(items)
     orders = [_distinct(sorted(small, key=uses)), _distinct(small)]
-    casts = [
-        order[:count] for count in range(MOST, fewest - 1, -1) for order in orders if len(order) >= count
+    selections = [
+        order[:count]
+        for count in range(MAX_PER_TASK, fewest - 1, -1)
+        for order in orders
+        if len(order) >= count
     ]
-    return list(dict.fromkeys(casts))
+    return list(dict.fromkeys(selections))
 
 
 def _axes(pair: ObjectSelection) -> int:

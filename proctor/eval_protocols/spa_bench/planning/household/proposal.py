@@ -1,4 +1,4 @@
-"""Tasks and withheld cells for a lab's own objects. Every proposal is tried out before it is made."""
+"""Proposes tasks and withheld cells for a lab's own objects. Each task is first tested by laying it out."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from proctor.core.errors import ProctorError
 from proctor.core.tabletop import Item
 from proctor.core.utils.files import typed_path
-from proctor.eval_protocols.spa_bench.planning.design import Condition, Definition, Design
+from proctor.eval_protocols.spa_bench.planning.design import Condition, Design, TaskDefinition
 from proctor.eval_protocols.spa_bench.planning.families import families
 from proctor.eval_protocols.spa_bench.planning.household import object_selection
 from proctor.eval_protocols.spa_bench.planning.household.inventory import read_inventory
@@ -20,7 +20,7 @@ _TRIAL_DRAWS = 80
 _GUESTS_TRIED = 4
 _GUEST_CONDITIONS: tuple[Condition, ...] = ("cross_task", "novel_object")
 
-# In the order of casting: the choosiest tasks first.
+# In the order in which tasks get their objects: those with the strictest needs first.
 _NEEDS = {
     "object_state": "two pairs of like objects that can all be open or closed, or upright or upside-down",
     "referential_description": "two pairs that share a category but not a name, as a red and a blue pen do",
@@ -68,7 +68,9 @@ class _Proposal:
         tasks = {}
         for name in _NEEDS:
             if model := self._design.definitions.get(name):
-                candidates = (_with_withheld(self._task(name, model, cast)) for cast in self._casts(name))
+                candidates = (
+                    _with_withheld(self._task(name, model, selection)) for selection in self._selections(name)
+                )
                 if task := next((task for task in candidates if task and _can_be_laid_out(task)), None):
                     tasks[name] = self._with_guests(task, model) if model.count("novel_object") else task
                     self._uses.update(task.objects)
@@ -79,7 +81,7 @@ class _Proposal:
                 tasks[name] = self._with_guests(task, model)
         return tasks
 
-    def _casts(self, name: str) -> list[ObjectSelection]:
+    def _selections(self, name: str) -> list[ObjectSelection]:
         match name:
             case "object_state":
                 pairs = object_selection.state_pairs(self._pool)
@@ -88,12 +90,12 @@ class _Proposal:
                 pairs = object_selection.named_pairs(self._pool)
                 return object_selection.from_pairs(pairs[:-1]) or object_selection.from_pairs(pairs)
             case "relative_size":
-                return object_selection.size_ladders(self._pool, self._design)
+                return object_selection.size_sequences(self._pool, self._design)
         return object_selection.singles(self._pool, self._uses.__getitem__, 2 if name == "counting" else 3)
 
-    def _task(self, name: str, model: Definition, cast: ObjectSelection) -> Task:
+    def _task(self, name: str, model: TaskDefinition, selection: ObjectSelection) -> Task:
         counts = {key: count for key, count in model.counts.items() if key not in _GUEST_CONDITIONS}
-        changes = {"objects": tuple(item.id for item in cast), "guests": (), "counts": counts}
+        changes = {"objects": tuple(item.id for item in selection), "guests": (), "counts": counts}
         task = TASKS[name](name, model.model_copy(update=changes), self._design)
         concepts = [
             row for row in model.concepts if any(task.possible(row, column) for column in task.arguments)
@@ -102,7 +104,7 @@ class _Proposal:
             task, concepts=tuple(concepts), absent=tuple(c for c in model.absent if c in concepts)
         )
 
-    def _with_guests(self, task: Task, model: Definition) -> Task:
+    def _with_guests(self, task: Task, model: TaskDefinition) -> Task:
         """A novel guest is in no task. A cross-task guest is one that another task's demonstrations show."""
         novel = bool(model.count("novel_object"))
         others = [item for item in self._pool if item not in task.objects and bool(self._uses[item]) != novel]
@@ -112,16 +114,21 @@ class _Proposal:
                 if task.name == "object_state"
                 else object_selection.named_pairs(others)
             )
-            casts = [pair for pair in pairs if not object_selection.pairs_clash(pair, tuple(task.objects))]
+            selections = [
+                pair for pair in pairs if not object_selection.pairs_clash(pair, tuple(task.objects))
+            ]
         else:
             small = object_selection.smallest_first(others)
-            casts = [
+            selections = [
                 (item,)
                 for item in small
                 if not any(object_selection.confusable(item, o) for o in task.objects)
             ]
         counts = model.counts
-        hosts = [_changed(task, guests=tuple(item.id for item in cast), counts=counts) for cast in casts]
+        hosts = [
+            _changed(task, guests=tuple(item.id for item in selection), counts=counts)
+            for selection in selections
+        ]
         hosts = sorted(filter(_guest_roles, hosts), key=_guest_roles, reverse=True)[:_GUESTS_TRIED]
         return next((host for host in hosts if _can_be_laid_out(host, guests_only=True)), task)
 
@@ -177,7 +184,7 @@ def _notes(tasks: dict[str, Task], items: list[Item], design: Design) -> Iterato
         yield f"No task uses: {_names(idle)}."
 
 
-def _task_notes(task: Task, model: Definition) -> Iterator[str]:
+def _task_notes(task: Task, model: TaskDefinition) -> Iterator[str]:
     guests = f"; as a guest, {_names(task.guests)}" if task.guests else ""
     withheld = "; ".join(f"{cell.row_title} / {cell.column}" for cell in task.withheld)
     yield f"{task.name} uses {_names(task.objects)}{guests}. Keep these cells out of training: {withheld}."

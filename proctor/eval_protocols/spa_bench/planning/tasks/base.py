@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.tabletop import Item, Placement
-from proctor.eval_protocols.spa_bench.planning.design import Definition, Design
+from proctor.eval_protocols.spa_bench.planning.design import Design, TaskDefinition
 from proctor.eval_protocols.spa_bench.planning.questions import ByName, Question
 from proctor.study.matrix import Cell
 
@@ -21,20 +21,29 @@ class TaskCase:
     question: Question
     placements: tuple[Placement, ...]
     target: Item | None = None
-    """What the scene was drawn to single out. The answer is worked out separately, and must agree."""
+    """The item that the scene was drawn for. The answer is worked out separately, and must agree."""
     role: str = ""
-    """The guest's."""
+    """The role of the guest object, if the scene has one."""
 
 
 type Draw = Callable[[int, Random], Sequence[TaskCase]]
-"""Draws one scene's cases. The number counts up with each use, for choices that should take turns."""
+"""Draws one scene's cases.
+
+The number is the turn, which counts up with each use, so choices can alternate.
+"""
 
 
 class Task(ABC):
+    """The base of Spa-Bench's tasks: a concept matrix, and ways to draw a scene for each condition.
+
+    A guest is an object that the task's demonstrations never show. A foil is the object that the target must
+    be told apart from.
+    """
+
     known_concepts: ClassVar[Collection[str]]
     counterfactual_size: ClassVar[int] = 2
 
-    def __init__(self, name: str, definition: Definition, design: Design) -> None:
+    def __init__(self, name: str, definition: TaskDefinition, design: Design) -> None:
         self.name, self.definition, self.design, self.table = name, definition, design, design.table
         self.objects = [self._item(item_id) for item_id in definition.objects]
         self.guests = [self._item(item_id) for item_id in definition.guests]
@@ -50,7 +59,7 @@ class Task(ABC):
     def arguments(self) -> dict[str, tuple[Item, ...]]:
         """The matrix's columns, with the objects that each stands for."""
         if len({item.name for item in self.objects}) < len(self.objects):
-            raise self.mistake("has two objects of one name. Rename or replace one")
+            raise self.definition_error("has two objects of one name. Rename or replace one")
         return {item.name: (item,) for item in self.objects}
 
     @cached_property
@@ -61,7 +70,9 @@ class Task(ABC):
             if argument not in self.arguments:
                 raise unknown(f"withheld {self.name} argument", argument, self.arguments)
             if not self.possible(concept, argument):
-                raise self.mistake(f"withholds [{concept}, {argument}], which no scene can show. Remove it")
+                raise self.definition_error(
+                    f"withholds [{concept}, {argument}], which no scene can show. Remove it"
+                )
         return [
             Cell(
                 id=f"{row} / {column}",
@@ -104,10 +115,16 @@ class Task(ABC):
 
     @abstractmethod
     def with_guests(self) -> list[list[Draw]]:
-        """Kinds of cross-task or novel-object scene. The inner lists take turns, as do their members."""
+        """The kinds of cross-task or novel-object scene.
+
+        The inner lists are used in turn, and so are their members.
+        """
 
     def without_intervention(self) -> list[list[Draw]]:
-        """Likewise, of scenes where the arm must stay still. A second case is the corrective one."""
+        """Like `with_guests`, for scenes where the arm must stay still.
+
+        A second case is the corrective one.
+        """
         return []
 
     def share_a_scene(self, first: Cell, second: Cell) -> bool:
@@ -117,7 +134,7 @@ class Task(ABC):
         """One scene's cases for two cells that share a scene: the first cell's, then the second's."""
         raise NotImplementedError
 
-    def mistake(self, what: str) -> ProctorError:
+    def definition_error(self, what: str) -> ProctorError:
         return ProctorError(f"definitions.{self.name} {what}.")
 
     def some_distractors(self, pool: Sequence[Item], rng: Random) -> list[Item]:
@@ -127,7 +144,9 @@ class Task(ABC):
         pairs = {item.category: tuple(o for o in items if o.category == item.category) for item in items}
         for category, pair in pairs.items():
             if len(pair) != 2:
-                raise self.mistake(f"has {len(pair)} objects of the category {category!r}. Give it two")
+                raise self.definition_error(
+                    f"has {len(pair)} objects of the category {category!r}. Give it two"
+                )
         return pairs
 
     def _ingredients(self, cell: Cell) -> list[tuple[str, str]]:
@@ -148,5 +167,5 @@ class Task(ABC):
         if item_id not in items:
             raise unknown(f"{self.name} object", item_id, items)
         if items[item_id].size_m[1] > self.table.max_grip_m:
-            raise self.mistake(f"uses {item_id}, which is wider than table.max_grip_m. Replace it")
+            raise self.definition_error(f"uses {item_id}, which is wider than table.max_grip_m. Replace it")
         return items[item_id]

@@ -14,6 +14,8 @@ from proctor.study.matrix import Cell
 
 
 class Counting(Task):
+    """The Counting task. A concept is the bowl's final count, and an argument is addition or removal."""
+
     known_concepts = tuple(str(count) for count in range(len(NUMBERS)))
 
     @cached_property

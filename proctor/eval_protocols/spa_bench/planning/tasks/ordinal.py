@@ -20,6 +20,8 @@ _SLACK_M = 0.025
 
 
 class OrdinalPosition(Task):
+    """The Ordinal Position task. A concept is a slot in a row, and an argument is the object in it."""
+
     known_concepts = SLOTS.keys()
 
     def possible(self, concept: str, argument: str) -> bool:
@@ -79,12 +81,12 @@ class OrdinalPosition(Task):
         widest_m = sum(sorted(item.size_m[1] for item in items)[-2:]) / 2
         room_m = max(self.table.finger_room_m, self.table.gap_m)
         pitch_m = max(widest_m + room_m, self.design.margins.order_m) + rng.uniform(0.2, 1) * _SLACK_M
-        layout = SceneBuilder(self.table, rng)
+        builder = SceneBuilder(self.table, rng)
         x_m, middle_m = rng.uniform(*self.table.reach_m), rng.uniform(-0.5, 0.5) * self.table.reach_m[1]
         for index, item in enumerate(items):
             mark = x_m, middle_m + ((length - 1) / 2 - index) * pitch_m
-            layout = layout.put(item, layout.around(mark, (0, _STAGGER_M)), max_yaw_deg=_MAX_YAW_DEG)
-        return layout.placements
+            builder = builder.put(item, builder.around(mark, (0, _STAGGER_M)), max_yaw_deg=_MAX_YAW_DEG)
+        return builder.placements
 
 
 def _question(concept: str, turn: int) -> ByPosition:

@@ -24,6 +24,8 @@ def pair_name(first: Item, second: Item) -> str:
 
 
 class RelationalPlacement(Task):
+    """The Relational Placement task. A concept is a direction, and an argument is a pair of objects."""
+
     known_concepts = OPPOSITES.keys()
     counterfactual_size = 4
 
@@ -52,8 +54,8 @@ class RelationalPlacement(Task):
         return first.column == second.column and second.row == OPPOSITES[first.row]
 
     def counterfactual(self, cells: Sequence[Cell], turns: Sequence[int], rng: Random) -> list[TaskCase]:
-        layout = self._apart(*self._roles(cells[0], turns[0]), cells[0].row, rng)
-        return [_case(*self._roles(cell, turn), cell.row, layout) for cell in cells for turn in (0, 1)]
+        builder = self._apart(*self._roles(cells[0], turns[0]), cells[0].row, rng)
+        return [_case(*self._roles(cell, turn), cell.row, builder) for cell in cells for turn in (0, 1)]
 
     def _roles(self, cell: Cell, turn: int) -> tuple[Item, Item]:
         pair = self.arguments[cell.column]
@@ -62,10 +64,12 @@ class RelationalPlacement(Task):
     def _draw(
         self, target: Item, reference: Item, direction: str, rng: Random, role: str = ""
     ) -> list[TaskCase]:
-        layout = self._apart(target, reference, direction, rng)
+        builder = self._apart(target, reference, direction, rng)
         # The opposite side must be free too, or the scene would show which side is meant.
-        answer(PlaceBeside(target.name, reference.name, OPPOSITES[direction]), layout.placements, self.design)
-        return [_case(target, reference, direction, layout, role)]
+        answer(
+            PlaceBeside(target.name, reference.name, OPPOSITES[direction]), builder.placements, self.design
+        )
+        return [_case(target, reference, direction, builder, role)]
 
     def _draw_guest(self, guest: Item, role: str, direction: str, turn: int, rng: Random) -> list[TaskCase]:
         host = rng.choice(self.objects)
@@ -74,14 +78,14 @@ class RelationalPlacement(Task):
 
     def _apart(self, target: Item, reference: Item, direction: str, rng: Random) -> SceneBuilder:
         """The target starts too far off to be near, and at right angles to the axis that is asked about."""
-        layout = SceneBuilder(self.table, rng).scatter([reference])
-        fixed = layout.shape(reference)
+        builder = SceneBuilder(self.table, rng).scatter([reference])
+        fixed = builder.shape(reference)
         clear_m = self.design.criteria.edge_gap_m[1] + self.design.margins.relation_m
         radii = clear_m, 1.5 * clear_m + fixed.radius_m + target.size_m[0] / 2
         bearing_deg = _bearing_deg(direction) + rng.choice((-90, 90))
-        where = layout.around(fixed.centre, radii, bearing_deg, 0.7 * (90 - self.design.criteria.sector_deg))
-        layout = layout.put(target, where, suits=lambda shape: edge_gap(shape, fixed) >= clear_m)
-        return layout.scatter(self._distractors(target, reference, rng))
+        where = builder.around(fixed.centre, radii, bearing_deg, 0.7 * (90 - self.design.criteria.sector_deg))
+        builder = builder.put(target, where, suits=lambda shape: edge_gap(shape, fixed) >= clear_m)
+        return builder.scatter(self._distractors(target, reference, rng))
 
     def _draw_satisfied(self, cell: Cell, turn: int, rng: Random) -> list[TaskCase]:
         """The same scene twice: with the target where it is asked for, then as close on the opposite side."""
@@ -105,9 +109,9 @@ class RelationalPlacement(Task):
         return self.some_distractors([item for item in self.objects if item not in (target, reference)], rng)
 
 
-def _case(target: Item, reference: Item, direction: str, layout: SceneBuilder, role: str = "") -> TaskCase:
+def _case(target: Item, reference: Item, direction: str, builder: SceneBuilder, role: str = "") -> TaskCase:
     return TaskCase(
-        PlaceBeside(target.name, reference.name, cast(Direction, direction)), layout.placements, target, role
+        PlaceBeside(target.name, reference.name, cast(Direction, direction)), builder.placements, target, role
     )
 
 

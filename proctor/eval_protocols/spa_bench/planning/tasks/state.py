@@ -19,6 +19,8 @@ def can_differ(items: Sequence[Item], state: str) -> bool:
 
 
 class ObjectState(Task):
+    """The Object State task. A concept is a state, and an argument is a category of two objects."""
+
     known_concepts = OPPOSITES.keys()
 
     @cached_property
@@ -32,21 +34,21 @@ class ObjectState(Task):
         return self._draw(self.arguments[cell.column], cell.row, "", turn, rng)
 
     def direct(self, case: TaskCase, rng: Random) -> TaskCase:
-        """The rival gives its place and its state to an object of another category."""
+        """The control, in which an object of another category takes the foil's place and state."""
         target = case.target
         assert target
         present = [each.item for each in case.placements]
         spare = [item for item in self.objects if item not in present]
         if not spare:
             raise UnfitSceneError("no object of another category is left to replace the rival")
-        layout = SceneBuilder(self.table, rng)
+        builder = SceneBuilder(self.table, rng)
         for each in case.placements:
             if each.item.category == target.category and each.item != target:
                 each = _posed(
                     each.model_copy(update={"item": rng.choice(spare)}), each.closed, each.upside_down
                 )
-            layout = layout.add(each)
-        return TaskCase(ByName(target.name), layout.placements, target)
+            builder = builder.add(each)
+        return TaskCase(ByName(target.name), builder.placements, target)
 
     def with_guests(self) -> list[list[Draw]]:
         return [
@@ -62,8 +64,8 @@ class ObjectState(Task):
         return [[partial(self._draw_none, cell) for cell in self.observed]]
 
     def _draw(self, pair: Sequence[Item], state: str, role: str, turn: int, rng: Random) -> list[TaskCase]:
-        target, rival = pair[turn % 2], pair[1 - turn % 2]
-        states = {target: state, rival: OPPOSITES[state]}
+        target, foil = pair[turn % 2], pair[1 - turn % 2]
+        states = {target: state, foil: OPPOSITES[state]}
         states |= {item: rng.choice((state, OPPOSITES[state])) for item in self._distractors(pair, rng)}
         return [TaskCase(ByState(target.category, state), self._scene(states, rng), target, role)]
 
@@ -78,7 +80,10 @@ class ObjectState(Task):
         return self.some_distractors(rng.sample(others, max(len(others) - 1, 0)), rng)
 
     def _scene(self, states: dict[Item, str], rng: Random) -> tuple[Placement, ...]:
-        """The axis that is not asked about is the same for all: upright, or one state of the lid."""
+        """A scene in these states.
+
+        The state that is not asked about is the same for all items: upright, or one state of the lid.
+        """
         lids_on = rng.random() < 0.5
         closed = {"open": False, "closed": True, "upright": lids_on, "upside-down": lids_on}
         return tuple(
@@ -88,7 +93,7 @@ class ObjectState(Task):
 
 
 def _posed(placement: Placement, closed: bool, upside_down: bool) -> Placement:
-    """As nearly in these states as its item can be."""
+    """The placement in these states, as far as its item can take them."""
     can = placement.item.states
     closed = "closed" in can and (closed or "open" not in can)
     return placement.model_copy(

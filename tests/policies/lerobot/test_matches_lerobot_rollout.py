@@ -43,10 +43,10 @@ def settings_of(folder, **settings):
 
 
 def loaded(folder, **settings):
-    candidate = LocalPolicy.build("policy", "lerobot", settings_of(folder, **settings), SPEC)
-    candidate.check()
-    candidate.load()
-    return candidate
+    handle = LocalPolicy.build("policy", "lerobot", settings_of(folder, **settings), SPEC)
+    handle.check()
+    handle.load()
+    return handle
 
 
 @contextmanager
@@ -107,9 +107,9 @@ def test_a_policy_is_asked_at_the_same_ticks_and_sends_the_same_commands(
     folder, ours, theirs = save(kind, **settings), Log(), Log()
     with network_calls(kind, theirs) as their_calls:
         under_lerobot(folder, theirs, TICKS)
-    candidate = loaded(folder)
+    handle = loaded(folder)
     with network_calls(kind, ours) as our_calls:
-        asked = under_proctor(candidate, ours, TICKS, WITHIN_THE_TICK)
+        asked = under_proctor(handle, ours, TICKS, WITHIN_THE_TICK)
 
     assert asked == list(range(0, TICKS, asked_every))
     assert [call["tick"] for call in their_calls] == list(range(0, TICKS, predicts_every))
@@ -135,9 +135,9 @@ def test_with_rtc_the_same_settings_and_leftover_actions_reach_the_model(
     flags += [f"--inference.rtc.{key}={value}" for key, value in rtc.items()]
     with network_calls(kind, theirs) as their_calls:
         under_lerobot(folder, theirs, ticks, *flags, latencies=latencies)
-    candidate = loaded(folder, rtc=rtc | {"queue_threshold": 13})
+    handle = loaded(folder, rtc=rtc | {"queue_threshold": 13})
     with network_calls(kind, ours) as our_calls:
-        under_proctor(candidate, ours, ticks, latencies)
+        under_proctor(handle, ours, ticks, latencies)
 
     assert our_calls == their_calls
     first, *later = our_calls
@@ -151,10 +151,10 @@ def test_a_policy_in_its_own_process_sends_them_too(save):
     """Diffusion keeps the last frame, which the next one must not overwrite in the shared memory."""
     folder, ours, theirs = save("diffusion"), Log(), Log()
     under_lerobot(folder, theirs, TICKS)
-    player = PolicyProcess(PolicyEntry(name="policy", kind="lerobot", config=settings_of(folder)), SPEC)
+    handle = PolicyProcess(PolicyEntry(name="policy", kind="lerobot", config=settings_of(folder)), SPEC)
     try:
-        player.load()
-        assert under_proctor(player, ours, TICKS, WITHIN_THE_TICK) == list(range(TICKS))
+        handle.load()
+        assert under_proctor(handle, ours, TICKS, WITHIN_THE_TICK) == list(range(TICKS))
     finally:
-        player.unload()
+        handle.unload()
     assert_same_motion(ours, theirs)

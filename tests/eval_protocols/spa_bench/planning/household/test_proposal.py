@@ -11,7 +11,7 @@ from proctor.eval_protocols.spa_bench.planning.tasks import TASKS
 from tests.eval_protocols.spa_bench.designs import design, settings
 from tests.eval_protocols.spa_bench.reader import check_plan
 
-EXAMPLE = Path(__file__).parents[3] / "docs" / "examples" / "household_objects.csv"
+EXAMPLE = Path(__file__).parents[5] / "docs" / "examples" / "household_objects.csv"
 KINDS = (
     "jar",
     "tin",

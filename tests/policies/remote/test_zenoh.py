@@ -16,8 +16,8 @@ from proctor.diagnostics.findings import contained
 from proctor.diagnostics.policies import check_server
 from proctor.engine.policy_specs import parse_policy
 from proctor.study.served import read_served
+from tests.policies.lerobot.test_policy import SMALL_ACT, SPEC, save_checkpoint
 from tests.policies.remote.helpers import UNRECORDED, snapshot, traced
-from tests.policies.test_lerobot import SMALL_ACT, SPEC, save_checkpoint
 from tests.waiting import PATIENCE_S, until
 
 pytestmark = pytest.mark.slow

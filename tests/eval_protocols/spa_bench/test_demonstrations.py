@@ -12,8 +12,8 @@ from proctor.eval_protocols.spa_bench.demonstrations import plan_demonstrations,
 from proctor.eval_protocols.spa_bench.planning import resolve_inventory
 from proctor.robot.teleop import glide
 from tests.eval_protocols.spa_bench.designs import design, full_plan, setup_of
+from tests.eval_protocols.spa_bench.planning.household.test_proposal import EXAMPLE
 from tests.eval_protocols.spa_bench.reader import READERS, check_scene, named
-from tests.eval_protocols.spa_bench.test_household import EXAMPLE
 from tests.sim.tabletop.bench import twin
 
 pytestmark = pytest.mark.slow

@@ -65,10 +65,10 @@ def test_a_direct_control_changes_only_what_its_task_allows():
         both = zip(before.scene.placements, after.scene.placements, strict=True)
         changed = [(old, new) for old, new in both if old != new]
         if direct.task == "object_state":
-            ((rival, stand_in),) = changed
-            assert rival.item.category == before.scene.placement(before.goal.target).item.category
-            assert stand_in.item.category != rival.item.category
-            assert stand_in.model_copy(update={"item": rival.item}) == rival
+            ((foil, stand_in),) = changed
+            assert foil.item.category == before.scene.placement(before.goal.target).item.category
+            assert stand_in.item.category != foil.item.category
+            assert stand_in.model_copy(update={"item": foil.item}) == foil
         else:
             assert not changed
         loosened = {"relational_placement": {"direction": None}, "counting": {"target": after.goal.target}}
@@ -145,7 +145,7 @@ def test_the_plan_depends_on_the_seed_alone():
         "from proctor.study.manifest import plan_hash;"
         "print(plan_hash(full_plan().trials))"
     )
-    root = Path(__file__).parents[3]
+    root = Path(__file__).parents[4]
     for hash_seed in ("1", "2"):
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         printed = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=root)
