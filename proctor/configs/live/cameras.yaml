@@ -7,7 +7,7 @@ cameras:
     format: MJPG
     serial: null
     bag: null
-    rotation: 0  # degrees clockwise. `spec` has the size after it
+    rotation: 0  # degrees clockwise. `spec` gives the size after the rotation
     warmup_s: 1
     exposure: null
     gain: null

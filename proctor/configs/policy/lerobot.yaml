@@ -1,7 +1,7 @@
 # Any LeRobot checkpoint: `lerobot:PATH_OR_HUB_ID`.
 _target_: proctor.policies.lerobot.policy.LeRobotPolicy
 path: null
-revision: null           # of a model on the Hub
+revision: null           # for a model on the Hub
 device: null             # null picks the best one present
 actions_per_chunk: null  # how many to execute before asking again; null is the checkpoint's own number
 rtc: auto                # real-time chunking: auto is as the checkpoint's config says; or false, true or its settings

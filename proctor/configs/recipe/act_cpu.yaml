@@ -19,7 +19,7 @@ lerobot:
     use_vae: false
     chunk_size: 15
     n_action_steps: 5
-  # ACT's own optimiser has no schedule, and a rate meant for a pretrained backbone.
+  # ACT's own optimiser has no schedule, and its learning rate is meant for a pretrained backbone.
   use_policy_training_preset: false
   optimizer: {type: adamw, lr: 5.0e-4, weight_decay: 1.0e-4, grad_clip_norm: 1, fused: true}
   scheduler: {type: cosine_annealing_with_warmup, num_warmup_steps: "${warm_up_steps}"}

@@ -13,4 +13,4 @@ lerobot:
     optimizer_lr: 1.0e-4
     optimizer_weight_decay: 1.0e-5
     warmup_ratio: 0.05
-    max_steps: ${steps}  # what that ratio is of
+    max_steps: ${steps}  # the step count that the warm-up ratio applies to

@@ -22,5 +22,5 @@ lerobot:
     # The rest is Proctor's choice. Its prompt names the robot, in the words of its own pretraining.
     setup_type: single so100/so101 robotic arm in molmoact2
     control_mode: absolute joint pose
-    normalize_gripper: true  # or it expects -1 to 1
+    normalize_gripper: true  # otherwise the model expects -1 to 1
     gradient_checkpointing: true

@@ -1,5 +1,5 @@
-# A rig across a ROS 2 graph. Only Proctor's own nodes read `arm`, `leader` and `cameras`, but for a camera's
-# `rotation`.
+# A rig across a ROS 2 graph. Only Proctor's own nodes read `arm`, `leader` and `cameras`. The one exception
+# is a camera's `rotation`, which the recording side reads.
 defaults:
   - so101
   - _self_
@@ -30,5 +30,5 @@ ros:
   align_by: stamp  # or arrival, where the publishers' clocks differ from this machine's
   align_window_s: 0.1  # how far back an observation may reach to match its slowest stream
   discovery_timeout_s: 30
-  states_per_s: 60  # from the arm and twin nodes
-  command_timeout_s: 0.25  # after which they hold
+  states_per_s: 60  # how often the arm and twin nodes publish their joints
+  command_timeout_s: 0.25  # those nodes hold the arm after this long without a command

@@ -1,4 +1,4 @@
-# A real SO-101 and its cameras, in one process. Only `spec` is design: the rest may change between runs.
+# A real SO-101 and its cameras, in one process. `spec` is frozen with a study. The rest may change.
 defaults:
   - twin
   - /live/safety@_here_

@@ -1,4 +1,4 @@
-# Success, in numbers. The paper gives the sector and the gap; the other thresholds are Proctor's.
+# The success criteria. The paper gives the sector and the gap; the other thresholds are Proctor's.
 criteria:
   sector_deg: 45
   edge_gap_m: [0.02, 0.08]

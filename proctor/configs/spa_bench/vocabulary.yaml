@@ -147,7 +147,7 @@ vocabulary:
       meaning: The recording does not show why it failed.
       aliases: [Unannotated or unclear]
 
-  # The audit sheets do not tell a wrong object from a wrong instance, so neither is claimed.
+  # The audit sheets do not tell a wrong object from a wrong instance, so neither mode is assigned.
   broad_failure_modes:
     - id: wrong_target
       title: Wrong target (object or instance)
