@@ -61,11 +61,11 @@ def unity(pipe: Connection) -> None:
     """In a process of its own. It plays the tasks at each port that it is sent, and times the steps."""
     lines = []
     for step in range(STEPS):
-        front, chart = picture(1280, 720, 2.5, step), picture(640, 640, 0.3, step)
-        images = {"image_b64": front, "map_image_b64": chart}
+        front, map_picture = picture(1280, 720, 2.5, step), picture(640, 640, 0.3, step)
+        images = {"image_b64": front, "map_image_b64": map_picture}
         act = {key: base64.b64encode(data).decode() for key, data in images.items()}
         lines.append(json.dumps({"type": "act", **act, "position_x": step, "position_z": 0}).encode() + b"\n")
-    pipe.send((len(front), len(chart)))
+    pipe.send((len(front), len(map_picture)))
     while True:
         (port, gap_s), steps_s = pipe.recv(), []
         for _ in range(TASKS):

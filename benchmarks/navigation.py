@@ -12,18 +12,18 @@ from scipy import sparse
 from proctor.agents.loop import Transcript, run_episode
 from proctor.core.chat import Prompt, Reply
 from proctor.engine.overrides import resolve
-from proctor.eval_protocols.campus.nav.baselines import along
+from proctor.eval_protocols.campus.nav.baselines import oracle_actions
 from proctor.eval_protocols.campus.nav.cases import NavCase
 from proctor.eval_protocols.campus.nav.env import CampusEnv, EpisodeLimits
 from proctor.eval_protocols.campus.nav.model_agent import NavEpisode, NavModelAgent
 from proctor.eval_protocols.campus.nav.pictures import CasePictures, facings
-from proctor.eval_protocols.campus.nav.prompts import DEFAULT
+from proctor.eval_protocols.campus.nav.prompts import DEFAULT_PROMPTS
 from proctor.eval_protocols.campus.nav.protocol import CampusNav
 from proctor.eval_protocols.campus.nav.runner import planned_route
 from proctor.eval_protocols.campus.nav.settings import GENERAL, NavSettings
 from proctor.sim.splat.scene.ground import Ground
 from proctor.sim.splat.walking.actions import Action
-from proctor.sim.splat.walking.area import Area
+from proctor.sim.splat.walking.area import WalkableArea
 from proctor.sim.splat.walking.viewing import Viewer
 from proctor.study.records import Trial
 
@@ -51,32 +51,34 @@ def timed_ms[Result](work: Callable[[], Result]) -> tuple[Result, np.ndarray]:
 
 def episode(viewer: Viewer, settings: NavSettings, trial: Trial, trace: Path) -> Transcript:
     """Moving, drawing, JPEG, the prompt, parsing, and the trace written and synced."""
-    route, log = planned_route(viewer.site, trial), Transcript(keep_pictures=True)
+    route, transcript = planned_route(viewer.site, trial), Transcript(keep_pictures=True)
     pictures = CasePictures(viewer, settings, trial.condition, route)
-    walk, allowance = (
+    env, episode_limits = (
         CampusEnv(viewer.site.area, route[0], pictures.at),
         EpisodeLimits(settings.actions, settings.limits),
     )
-    model = InstantModel(along(viewer.site.area, route, settings.actions))
+    model = InstantModel(oracle_actions(viewer.site.area, route, settings.actions))
     run_episode(
-        walk,
-        NavModelAgent(model, DEFAULT, NavEpisode(settings, trial, pictures.given, walk, allowance)),
-        allowance,
-        log,
+        env,
+        NavModelAgent(
+            model, DEFAULT_PROMPTS, NavEpisode(settings, trial, pictures.given, env, episode_limits)
+        ),
+        episode_limits,
+        transcript,
     )
-    log.save(trace, {}, pictures.given)
-    return log
+    transcript.save(trace, {}, pictures.given)
+    return transcript
 
 
 def steps(viewer: Viewer, settings: NavSettings, trials: list[Trial]) -> None:
     whole_ms, views_ms, count = np.zeros(2), np.zeros(2), 0
     with tempfile.TemporaryDirectory() as folder:
         for trial in trials:
-            log, spent_ms = timed_ms(
+            transcript, spent_ms = timed_ms(
                 lambda trial=trial: episode(viewer, settings, trial, Path(folder, "trace.h5"))
             )
-            whole_ms, count = whole_ms + spent_ms, count + len(log.steps)
-            for step in log.steps:
+            whole_ms, count = whole_ms + spent_ms, count + len(transcript.steps)
+            for step in transcript.steps:
                 cameras = [viewer.camera(place) for place in facings(step.place, settings.side_views_deg)]
                 views_ms += timed_ms(lambda cameras=cameras: viewer.render(cameras))[1]
     (whole, whole_cpu), (views, views_cpu) = whole_ms / count, views_ms / count
@@ -97,7 +99,7 @@ def eight_neighbours(ground: Ground) -> sparse.csr_array:
 
 
 def routes(ground: Ground, cases: list[NavCase]) -> None:
-    area, graph = Area(ground.grid, ground.walkable), eight_neighbours(ground)
+    area, graph = WalkableArea(ground.grid, ground.walkable), eight_neighbours(ground)
 
     def on_grid_m(case: NavCase) -> float:
         points = [(place.x_m, place.y_m) for place in (case.start, case.goal)]

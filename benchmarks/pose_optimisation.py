@@ -22,7 +22,7 @@ from proctor.sim.splat.walking.site import Site, open_site
 from proctor.sim.splat.walking.viewing import Viewer
 from tests.eval_protocols.campus.stops import goals_and_stops
 from tests.sim.splat.phone_capture import phone_capture
-from tests.sim.splat.test_survey import ground_of, levelled
+from tests.sim.splat.test_traversability import ground_of, levelled
 
 type Method = Callable[[Viewer, Pose2D, Picture], Pose2D]
 

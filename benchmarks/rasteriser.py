@@ -72,16 +72,16 @@ def steps_on(site: CampusLayout, count: int) -> list[list[PinholeCamera]]:
     places = rng.uniform(-site.side_m / 2, site.side_m / 2, (4 * count, 2))
     places = places[site.clearance_m(places) > 0.5][:count]
     turns = rng.uniform(0, 2 * np.pi, (count, 1)) + np.radians([90, 0, -90])
-    eyes, sights = (
+    eyes, directions = (
         np.c_[places, site.height_m(places) + 1.5],
         np.dstack([np.cos(turns), np.sin(turns), 0 * turns]),
     )
     return [
         [
-            PinholeCamera.look_at(eye, eye + sight, (0, 0, 1), fov_y_deg=73.74, size=(320, 240))
-            for sight in three
+            PinholeCamera.look_at(eye, eye + direction, (0, 0, 1), fov_y_deg=73.74, size=(320, 240))
+            for direction in three
         ]
-        for eye, three in zip(eyes, sights, strict=True)
+        for eye, three in zip(eyes, directions, strict=True)
     ]
 
 

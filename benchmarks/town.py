@@ -6,7 +6,7 @@ from pathlib import Path
 
 import proctor
 from proctor.sim.city.town.planning import plan_town
-from proctor.sim.city.town.world import FRAME_PX, TownWorld
+from proctor.sim.city.town.world import FRAME_PX, TownEnv
 from proctor.study.folder import Study
 
 UNITY_STEP_S = 2.0
@@ -32,7 +32,7 @@ def step_s(study: Path, width: int, height: int) -> float:
 
 def main() -> None:
     began_s = time.perf_counter()
-    TownWorld(plan_town(0), 0, FRAME_PX).reset()
+    TownEnv(plan_town(0), 0, FRAME_PX).reset()
     print(f"Building the town, once for a run: {time.perf_counter() - began_s:.1f} s")
     with tempfile.TemporaryDirectory() as folder:
         for width, height in (FRAME_PX, (1280, 720)):

@@ -1,4 +1,4 @@
-"""Keeping to a budget, and stopping where every policy has had the same whole families."""
+"""The token and cost budget. It stops a run at a point where every policy has had the same whole families."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -18,9 +18,10 @@ from proctor.study.spend import Spend
 
 
 class BudgetTracker(StopRule):
-    """The stop rule of `runtime.budget`.
+    """The stop rule that enforces `runtime.budget`.
 
-    A family is begun only if the budget looks like covering it, and once begun is finished by every policy.
+    A family is started only if the budget is expected to cover it. Once it is started, every policy finishes
+    it.
     """
 
     def __init__(
@@ -39,14 +40,18 @@ class BudgetTracker(StopRule):
         self._finished: Counter[str] = Counter()
         for attempt in snapshot.attempts:
             self._charge(attempt.policy, attempt.recording, finished=attempt.scored)
-        self._begun = self._left_half_done(snapshot, queue, config.block_size)
+        self._begun = self._unfinished_families(snapshot, queue, config.block_size)
         self._queued: dict[int, set[Slot]] = defaultdict(set)
         for policy, trial in queue:
             self._queued[self._families[trial.id]].add((policy, trial.id))
-        self._owed = {slot for family in self._begun for slot in self._queued[family]}
+        self._unstarted = {slot for family in self._begun for slot in self._queued[family]}
 
-    def _left_half_done(self, snapshot: Snapshot, queue: Sequence[Queued], block: int) -> set[int]:
-        """By Ctrl-C, or in the last block by a limit or a fault. A policy yet to start has no such claim."""
+    def _unfinished_families(self, snapshot: Snapshot, queue: Sequence[Queued], block: int) -> set[int]:
+        """The families that an earlier run may have left unfinished.
+
+        Those are the ones interrupted by Ctrl-C, and those of the last block, which a limit or a fault can
+        cut short. The last block is not included if a queued policy has no attempts yet.
+        """
         attempts = snapshot.attempts
         cut = {self._families[a.trial] for a in attempts if a.void and a.void.cause == "interrupted"}
         if {policy for policy, _ in queue} - {attempt.policy for attempt in attempts}:
@@ -59,7 +64,10 @@ class BudgetTracker(StopRule):
         _refuse_an_uncounted_spend(job.policy, commit.outcome.recording)
 
     def _charge(self, policy: str, recording: Recording | None, *, finished: bool) -> None:
-        """What was spent before any prices were given is priced at today's."""
+        """Adds an attempt's usage.
+
+        Tokens that were used before any prices were set get the current prices.
+        """
         self._finished[policy] += finished
         for prefix, prices in (("", self._prices.get(policy)), ("judge_", self._judge_prices)):
             spend = Spend.of(recording, prefix)
@@ -69,19 +77,19 @@ class BudgetTracker(StopRule):
 
     def next_allowed(self, queue: Sequence[Queued], running: Sequence[Job]) -> int | None:
         first = self._families[queue[0][1].id]
-        if first not in self._begun and self._affords(first, [job.policy for job in running]):
+        if first not in self._begun and self._can_afford(first, [job.policy for job in running]):
             self._begun.add(first)
-            self._owed |= self._queued[first]
+            self._unstarted |= self._queued[first]
         for place, (policy, trial) in enumerate(queue):
             if self._families[trial.id] in self._begun:
-                self._owed.discard((policy, trial.id))
+                self._unstarted.discard((policy, trial.id))
                 return place
-            if not self._owed:
+            if not self._unstarted:
                 break
         return None
 
-    def _affords(self, family: int, under_way: Sequence[str]) -> bool:
-        promised = [*under_way, *(policy for policy, _ in self._owed)]
+    def _can_afford(self, family: int, under_way: Sequence[str]) -> bool:
+        promised = [*under_way, *(policy for policy, _ in self._unstarted)]
         unknown = any(not self._finished[policy] for policy in promised)
         return not unknown and self._covers([*promised, *(policy for policy, _ in self._queued[family])])
 
@@ -94,11 +102,11 @@ class BudgetTracker(StopRule):
             limits.append(("cost", f"{money(spent.cost or 0)} of {money(budget.cost)} in cost"))
         return (
             f"The budget stopped the run, with {' and '.join(words for _, words in limits)} spent. "
-            f"{self._balance(self._study.refresh())} To go on, run it again with a higher "
+            f"{self._balance_note(self._study.refresh())} To go on, run it again with a higher "
             f"{' or '.join(f'runtime.budget.{key}' for key, _ in limits)}."
         )
 
-    def _balance(self, snapshot: Snapshot) -> str:
+    def _balance_note(self, snapshot: Snapshot) -> str:
         active = {policy.name for policy in snapshot.active_policies}
         begun = {self._families[trial] for policy, trial in snapshot.scored if policy in active}
         behind = sorted({policy for policy, trial in snapshot.remaining if self._families[trial] in begun})
@@ -111,7 +119,7 @@ class BudgetTracker(StopRule):
         return sum(self._spent.values(), Spend())
 
     def _covers(self, attempts: Sequence[str]) -> bool:
-        """Each attempt is taken to cost what its policy's have so far."""
+        """Whether the budget covers these attempts, if each costs its policy's average so far."""
         total = self._total()
         shares = [
             (self._spent[name], n / (self._finished[name] or 1)) for name, n in Counter(attempts).items()
@@ -128,7 +136,10 @@ class BudgetTracker(StopRule):
 
 
 def _refuse_an_uncounted_spend(policy: str, recording: Recording | None) -> None:
-    """A provider's filter can turn a request away for nothing, but a usable reply is never free."""
+    """Raises if a server reports no token usage.
+
+    A request that a provider's filter refuses can be free, but a usable reply never is.
+    """
     metrics = recording.metrics if recording else {}
     if metrics.get("replies", 0) > metrics.get("unparseable", 0) and not Spend.of(recording).tokens:
         raise ProctorError(

@@ -1,4 +1,4 @@
-"""The tokens that a study will use, and what they will cost."""
+"""Estimates of the tokens that a study will use, and of their cost."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -16,15 +16,15 @@ CHARACTERS_PER_TOKEN = 4
 
 @dataclass(frozen=True)
 class Estimate:
-    """For one model over the whole plan, if it makes its way well."""
+    """One model's expected calls, tokens and cost over the whole plan, assuming that it navigates well."""
 
     calls: int
     input_tokens: int
     output_tokens: int
     cost: float | None
-    """None without prices."""
+    """None if the policy has no prices."""
     most_calls: int
-    """If every attempt runs to its limit, as with the two figures below."""
+    """This and the two fields below assume that every attempt runs to its limit."""
     most_tokens: int
     most_cost: float | None
 
@@ -40,18 +40,21 @@ def estimates(
 
 
 def _estimate(protocol: AsksModels, policy: PolicyEntry, trials: Sequence[Trial]) -> Estimate:
-    brief, longest_reply = prompt_config_of(policy), policy.config.get("max_tokens") or float("inf")
-    demands = [protocol.demand(trial, brief) for trial in trials]
+    prompt_config, longest_reply = prompt_config_of(policy), policy.config.get("max_tokens") or float("inf")
+    per_trial = [protocol.demand(trial, prompt_config) for trial in trials]
     with closing(make_model(policy.kind, own_settings(policy.config))) as model:
         rule = model.picture_tokens if isinstance(model, PricesPictures) else usual_tokens
-        pictures = {size: rule(*size) for size in {size for demand in demands for size in demand.pictures}}
-    sent = [d.characters / CHARACTERS_PER_TOKEN + sum(pictures[size] for size in d.pictures) for d in demands]
-    received = [min(longest_reply, demand.reply_characters / CHARACTERS_PER_TOKEN) for demand in demands]
+        pictures = {size: rule(*size) for size in {size for each in per_trial for size in each.pictures}}
+    sent = [
+        each.characters / CHARACTERS_PER_TOKEN + sum(pictures[size] for size in each.pictures)
+        for each in per_trial
+    ]
+    received = [min(longest_reply, each.reply_characters / CHARACTERS_PER_TOKEN) for each in per_trial]
     prices = prices_of(policy.config)
 
     def totals(calls: Sequence[float]) -> tuple[int, int, int, float | None]:
         ins, outs = (round(sum(n * x for n, x in zip(calls, each, strict=True))) for each in (sent, received))
         return round(sum(calls)), ins, outs, prices.of(ins, outs) if prices else None
 
-    most_calls, most_in, most_out, most_cost = totals([demand.most_calls for demand in demands])
-    return Estimate(*totals([demand.calls for demand in demands]), most_calls, most_in + most_out, most_cost)
+    most_calls, most_in, most_out, most_cost = totals([each.most_calls for each in per_trial])
+    return Estimate(*totals([each.calls for each in per_trial]), most_calls, most_in + most_out, most_cost)

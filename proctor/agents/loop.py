@@ -23,34 +23,37 @@ _REDUCED_SIDE_PX, _REDUCED_QUALITY = 800, 75
 
 @dataclass(frozen=True)
 class Decision[Move]:
+    """An agent's choice for one step, with the prompt and reply that led to it."""
+
     move: Move
     actions: tuple[str, ...] = ()
     """The move, in words."""
     exchange: Exchange | None = None
     problem: str = ""
-    """Why the model's reply could not be used. That is the model's failure, and is counted."""
+    """Why the model's reply could not be used. This is counted as the model's failure."""
     ending: str = ""
-    """If this is the last move, why."""
+    """Why the episode ends after this move. Empty if it continues."""
 
 
 class Agent[Move](Protocol):
-    """Made anew for each episode."""
+    """Chooses a move from each observation. A new one is made for each episode."""
 
-    def decide(self, sight: NavObservation) -> Decision[Move]:
-        """May raise `FaultError`."""
+    def decide(self, observation: NavObservation, /) -> Decision[Move]:
+        """Returns the next move. May raise `FaultError`."""
 
 
 class EpisodeRules[Move](Protocol):
-    """Made anew for each episode."""
+    """The limits and stop rules that apply to an agent's decisions. New ones are made for each episode."""
 
-    def enforce(self, sight: NavObservation, decision: Decision[Move]) -> Decision[Move]:
-        """What is carried out: the decision as it stands, cut short, or with an ending."""
+    def enforce(self, observation: NavObservation, decision: Decision[Move], /) -> Decision[Move]:
+        """Returns the decision to carry out: unchanged, shortened, or with an ending added."""
 
 
 class Transcript:
-    """Kept even when a fault ends the attempt, since its tokens were paid for.
+    """The record of one episode: its observations, prompts, replies and actions.
 
-    Of a large picture it keeps a reduced copy, which is made while the agent and the world go on.
+    It is saved even when a fault ends the attempt, because its tokens were paid for. A large picture is
+    stored as a smaller copy, which is made in a background thread while the episode continues.
     """
 
     def __init__(self, *, keep_pictures: bool) -> None:
@@ -66,10 +69,11 @@ class Transcript:
     def add(
         self, sight: NavObservation, decision: Decision[Any], after: NavObservation | None = None
     ) -> None:
+        """Records a step: the observation that the agent saw, its decision and the next observation."""
         exchange = decision.exchange
         step = TrajectoryStep(
             place=sight.place,
-            pictures=self._named(sight.pictures),
+            pictures=self._store_all(sight.pictures),
             prompt=tuple(self._parts(exchange)) if exchange else (),
             reply=exchange.reply if exchange else None,
             actions=decision.actions,
@@ -82,20 +86,23 @@ class Transcript:
     def save(
         self, path: Path, metrics: Mapping[str, float], given: Mapping[str, Picture], **about: Any
     ) -> Recording:
-        """`about` holds further fields of the `AgentTrajectory`. The model's usage joins the metrics."""
-        journey = AgentTrajectory(
+        """Writes the trace, and returns its recording with the model's usage added to the metrics.
+
+        `about` holds further fields of the `AgentTrajectory`.
+        """
+        trajectory = AgentTrajectory(
             steps=tuple(self.steps),
             ending=self.ending,
             last_place=self.last.place if self.last else None,
-            last_pictures=self._named(self.last.pictures) if self.last else {},
-            given=self._named(given),
+            last_pictures=self._store_all(self.last.pictures) if self.last else {},
+            given=self._store_all(given),
             **about,
         )
         self._reducer.shutdown()
         kept = {name: picture.data for name, picture in self._pictures.items()}
         kept |= {name: data for name, copy in self._reduced.items() if (data := copy.result())}
         files = {f"{PICTURES}/{name}": data for name, data in kept.items()}
-        files[TRAJECTORY] = journey.model_dump_json(exclude_defaults=True).encode()
+        files[TRAJECTORY] = trajectory.model_dump_json(exclude_defaults=True).encode()
         write_trace(path, {name: np.frombuffer(data, np.uint8) for name, data in files.items()}, {})
         return Recording(
             duration_s=time.monotonic() - self._began_s,
@@ -123,12 +130,12 @@ class Transcript:
                 if isinstance(part, str):
                     yield PromptPart(role=turn.role, text=part)
                 else:
-                    yield PromptPart(role=turn.role, picture=self._kept(part))
+                    yield PromptPart(role=turn.role, picture=self._store(part))
 
-    def _named(self, pictures: Mapping[str, Picture]) -> dict[str, str]:
-        return {view: self._kept(picture) for view, picture in pictures.items()}
+    def _store_all(self, pictures: Mapping[str, Picture]) -> dict[str, str]:
+        return {view: self._store(picture) for view, picture in pictures.items()}
 
-    def _kept(self, picture: Picture) -> str:
+    def _store(self, picture: Picture) -> str:
         if not self._keep_pictures:
             return picture.name
         if len(picture.data) <= _LARGEST_KEPT_BYTES:
@@ -141,7 +148,10 @@ class Transcript:
 
 
 def _reduced(picture: Picture) -> bytes:
-    """Empty if the picture is damaged, which must not cost the attempt."""
+    """A smaller JPEG of the picture.
+
+    It is empty if the picture is damaged, which must not void the attempt.
+    """
     file = io.BytesIO()
     try:
         image = picture.image().convert("RGB")
@@ -155,12 +165,12 @@ def _reduced(picture: Picture) -> bytes:
 def run_episode[Move](
     world: NavEnv[Move], agent: Agent[Move], rules: EpisodeRules[Move], log: Transcript
 ) -> None:
-    """Until the agent or the rules end the episode."""
-    sight = world.reset()
+    """Steps the environment until the agent or the rules end the episode."""
+    observation = world.reset()
     while not log.ending:
-        decision, after = rules.enforce(sight, agent.decide(sight)), None
+        decision, after = rules.enforce(observation, agent.decide(observation)), None
         try:
             after = world.step(decision.move)
         finally:
-            log.add(sight, decision, after)
-        sight = after
+            log.add(observation, decision, after)
+        observation = after

@@ -1,4 +1,4 @@
-"""What a model is told and how much it remembers: a protocol's defaults, under a policy's own settings."""
+"""A model's prompt and the length of its history: the protocol's defaults, overridden by the policy."""
 
 import hashlib
 import re
@@ -18,13 +18,15 @@ PROMPT_KEYS = frozenset({"prompt", "prompt_file", "prompt_source", "history"})
 
 
 class PromptConfig(Frozen):
+    """The texts of a model's prompt, and how much history is sent with each request."""
+
     prompt: dict[str, str]
-    """Its parts, by name. A policy that gives one text replaces the first."""
+    """The parts of the prompt, by name. A policy that gives a single text replaces the first part."""
     history: NonNegativeInt = 0
     """How many earlier steps go with each request."""
 
 
-class _Written(Frozen):
+class _PromptSettings(Frozen):
     prompt: str | dict[str, str] | None = None
     prompt_file: Path | None = None
     prompt_source: str = ""
@@ -32,8 +34,10 @@ class _Written(Frozen):
 
 
 def frozen_prompt_config(settings: Mapping[str, Any], defaults: PromptConfig) -> dict[str, Any]:
-    """The settings to store: every text in full, so that no file and no later default can change it."""
-    written = parse(_Written, {key: settings[key] for key in PROMPT_KEYS & settings.keys()}, "its YAML")
+    """The prompt settings to store. Every text is in full, so no file or later default can change it."""
+    written = parse(
+        _PromptSettings, {key: settings[key] for key in PROMPT_KEYS & settings.keys()}, "its YAML"
+    )
     if written.prompt is not None and written.prompt_file:
         raise ProctorError("It has both `prompt` and `prompt_file`. Keep one.")
     given = _read(written.prompt_file) if written.prompt_file else written.prompt
@@ -51,14 +55,14 @@ def frozen_prompt_config(settings: Mapping[str, Any], defaults: PromptConfig) ->
 
 
 def _read(path: Path) -> str | dict[str, str]:
-    """One text, a YAML file of named parts, or a folder with a file for each part."""
+    """Reads a text file, a YAML file of named parts, or a folder with a file for each part."""
     if path.is_dir():
         files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in (".txt", ".md")]
         if not files:
             raise ProctorError(f"{path} holds no prompt. Put each part in a file called PART.txt.")
         return {file.stem.lower(): _text(file) for file in files}
     if path.suffix.lower() in (".yaml", ".yml"):
-        return parse(_Written, {"prompt": read_yaml(path) or ""}, str(path)).prompt or ""
+        return parse(_PromptSettings, {"prompt": read_yaml(path) or ""}, str(path)).prompt or ""
     return _text(path)
 
 

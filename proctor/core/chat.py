@@ -1,4 +1,4 @@
-"""What is said to a vision-language model, and what it says back."""
+"""The messages sent to a vision-language model, its replies, and the interface of a model."""
 
 import hashlib
 import io
@@ -13,7 +13,7 @@ from proctor.core.values import Frozen
 
 @dataclass(frozen=True)
 class Picture:
-    """An image file's bytes."""
+    """An encoded PNG or JPEG image."""
 
     data: bytes
     kind: Literal["png", "jpeg"]
@@ -29,23 +29,29 @@ class Picture:
 
     @cached_property
     def name(self) -> str:
-        """The same for the same bytes, so a picture that is sent again is stored once."""
+        """A file name made from a hash of the bytes, so that a picture that is sent again is stored once."""
         return f"{hashlib.sha256(self.data).hexdigest()[:20]}.{self.kind}"
 
 
 @dataclass(frozen=True)
 class Turn:
+    """One message of a conversation: text and pictures, from the user or the assistant."""
+
     role: Literal["user", "assistant"]
     parts: tuple[str | Picture, ...]
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """Everything sent to a model in one request: the system text and the conversation so far."""
+
     system: str
     turns: tuple[Turn, ...]
 
 
 class Reply(Frozen):
+    """A model's answer to one prompt, with the tokens and time that it took."""
+
     text: str
     input_tokens: int = 0
     output_tokens: int = 0
@@ -53,22 +59,24 @@ class Reply(Frozen):
     """In the currency of the user's prices, if they gave any."""
     latency_s: float = 0
     failed_requests: int = 0
-    """Those that were retried before this answer came."""
+    """How many requests failed and were retried before this answer came."""
     finish_reason: str = ""
     model: str = ""
-    """As the provider names it."""
+    """The model's name, as the provider reports it."""
 
 
 @dataclass(frozen=True)
 class Exchange:
+    """A prompt and the reply that it received."""
+
     prompt: Prompt
     reply: Reply
 
 
 class Model(Protocol):
-    """Threads may share it."""
+    """A vision-language model that answers prompts. It must be safe to call from several threads."""
 
     def ask(self, prompt: Prompt) -> Reply:
-        """Raises `PolicyFaultError` once its retries are spent."""
+        """Sends the prompt and waits for the reply. Raises `PolicyFaultError` when no retries are left."""
 
     def close(self) -> None: ...

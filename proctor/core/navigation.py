@@ -9,26 +9,28 @@ from proctor.core.values import Frozen
 
 
 class Pose2D(Frozen):
-    """On a map: x is east, and y north."""
+    """A position and heading on a map, where x is east and y is north."""
 
     x_m: float
     y_m: float
     heading_deg: float | None = None
-    """Anticlockwise from east. Not every world tells."""
+    """Anticlockwise from east. None if the environment does not report it."""
 
 
 @dataclass(frozen=True)
 class NavObservation:
+    """What an environment returns after a reset or a step: the agent's pose and its pictures."""
+
     place: Pose2D | None
-    """For scoring and privileged baselines. A model is never told."""
+    """The true pose, for scoring and privileged baselines. It is never shown to a model."""
     pictures: Mapping[str, Picture]
     """By name, such as `front` or `map`."""
     via: tuple[Pose2D, ...] = ()
-    """Where each action since the last sight ended, for a world that takes several at once."""
+    """Where each action since the last observation ended, if one step can hold several actions."""
 
 
 class NavEnv[Move](Protocol):
-    """One episode. Either call may raise `FaultError`."""
+    """A navigation environment for one episode. Either method may raise `FaultError`."""
 
     def reset(self) -> NavObservation: ...
 

@@ -14,7 +14,7 @@ from proctor.sim.splat.rendering import open_renderer
 from proctor.sim.splat.scene.folder import MAP, load_scene
 from scripts.screenshots.saving import IMAGES
 
-SIGHTS = ("Library", "Fountain", "Observatory", "Clock Tower", "Red Gate")
+LANDMARKS = ("Library", "Fountain", "Observatory", "Clock Tower", "Red Gate")
 SIZE = (480, 360)
 
 
@@ -32,12 +32,12 @@ def facing(layout: CampusLayout, name: str) -> PinholeCamera:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scene = load_scene(proctor.prepare_splat("campus", out=folder).folder)
-        with Image.open(Path(folder, MAP)) as chart:
-            chart.thumbnail((1440, 1440))
-            chart.convert("RGB").save(IMAGES / "campus-map.jpg", quality=88)
+        with Image.open(Path(folder, MAP)) as preview_map:
+            preview_map.thumbnail((1440, 1440))
+            preview_map.convert("RGB").save(IMAGES / "campus-map.jpg", quality=88)
     layout = plan_campus()
     aerial = PinholeCamera.look_at((-60, -105, 85), (0, -15, 0), (0, 0, 1), fov_y_deg=55, size=SIZE)
-    cameras = [aerial, *(facing(layout, name) for name in SIGHTS)]
+    cameras = [aerial, *(facing(layout, name) for name in LANDMARKS)]
     views = [
         view.pixels() for view in open_renderer(scene.gaussians).render(cameras, scene.source.background)
     ]

@@ -1,109 +1,33 @@
 """Each provider's real SDK, against a loopback server that speaks its wire format."""
 
 import base64
-import os
 import socket
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, nullcontext
 
 import pytest
-from PIL import Image
 
-from proctor.agents.models import ModelUnusableError, open_model
-from proctor.core.chat import Picture, Prompt, Turn
+from proctor.agents.models import ModelUnusableError
 from proctor.core.errors import PolicyFaultError, ProctorError
 from proctor.core.utils.extras import require
-from proctor.policies.api_keys import Credentials, find_access, refuse_a_stored_key
-from proctor.policies.model_kinds import ModelSettings, model_settings
+from tests.agents.fake_providers import (
+    KEY,
+    MODELS,
+    PICTURE,
+    PROMPT,
+    PROVIDERS,
+    answer,
+    bad_key,
+    environment,
+    in_turn,
+    serve,
+)
 from tests.agents.scripted import Response, ScriptedServer, completion, failure
 from tests.waiting import PATIENCE_S, until
 
-PROVIDERS = ("openai", "azure", "anthropic", "gemini", "openai-compatible")
-MODELS = {"anthropic": "claude-sonnet-5-5", "gemini": "gemini-3.8-flash"}
-KEY = "dummy-0123456789abcdef"
-PICTURE = Picture.of(Image.new("RGB", (8, 6), "red"), "png")
-PROMPT = Prompt(
-    "Be brief.",
-    (Turn("user", ("First?",)), Turn("assistant", ("",)), Turn("user", ("Look:", PICTURE, "", "Where?"))),
-)
-SDK_VARIABLES = [
-    "OPENAI_API_KEY",
-    "OPENAI_ADMIN_KEY",
-    "OPENAI_ORG_ID",
-    "OPENAI_PROJECT_ID",
-    "AZURE_OPENAI_API_KEY",
-    "AZURE_OPENAI_AD_TOKEN",
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "GOOGLE_API_KEY",
-    "GEMINI_API_KEY",
-    "LLM_API_KEY",
-]
-
-
-def answer(provider, text, refused=False):
-    if provider == "anthropic":
-        body = {
-            "id": "msg_1",
-            "type": "message",
-            "role": "assistant",
-            "model": "served",
-            "content": [{"type": "text", "text": text}] if text else [],
-            "stop_reason": "refusal" if refused else "end_turn",
-            "usage": {"input_tokens": 100, "output_tokens": 10},
-        }
-    elif provider == "gemini":
-        parts = {"parts": [{"text": text}]} if text else {}
-        said = {"candidates": [{"content": {"role": "model", **parts}, "finishReason": "STOP"}]}
-        usage = {"promptTokenCount": 100, "candidatesTokenCount": 4, "thoughtsTokenCount": 6}
-        body = {"promptFeedback": {"blockReason": "SAFETY"}} if refused else said
-        body |= {"usageMetadata": usage, "modelVersion": "served"}
-    else:
-        body = completion(text or None, "served", "content_filter" if refused else "stop")
-    return Response(200, body)
-
-
-def bad_key(provider):
-    message = f"Incorrect API key provided: {KEY}, or dummy-01****cdef."
-    if provider == "anthropic":
-        return Response(401, {"type": "error", "error": {"type": "authentication_error", "message": message}})
-    if provider == "gemini":
-        info = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID"}
-        message = f"API key not valid. Please pass a valid API key. {message}"
-        error = {"code": 400, "status": "INVALID_ARGUMENT", "message": message, "details": [info]}
-        return Response(400, {"error": error})
-    return failure(401, message, "invalid_api_key")
-
-
-def in_turn(*answers):
-    left = iter(answers)
-    return lambda request: next(left)
-
-
-@pytest.fixture(autouse=True)
-def environment(monkeypatch):
-    for name in list(os.environ):
-        if name.startswith(("OPENAI_", "AZURE_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("PROCTOR_TEST_KEY", KEY)
-    monkeypatch.setattr("proctor.agents.providers.model._FIRST_WAIT_S", 0.001)
-
-
-@pytest.fixture
-def serve():
-    with ExitStack() as stack:
-
-        def start(script, provider="openai-compatible", lent=None, server=None, **changes):
-            server = server or stack.enter_context(ScriptedServer(script))
-            given = {"model": MODELS.get(provider, "gpt-4o"), "base_url": server.origin}
-            given |= {"api_key_env": "PROCTOR_TEST_KEY", **changes}
-            model = open_model(*model_settings(provider, given), lent or Credentials())
-            return stack.enter_context(closing(model)), server
-
-        yield start
+__all__ = ["environment", "serve"]
 
 
 @pytest.mark.slow
@@ -193,91 +117,6 @@ def test_an_azure_address_is_only_completed(serve, monkeypatch, suffix, version,
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-def test_nothing_from_the_environment_reaches_another_address(serve, monkeypatch, provider):
-    for name in SDK_VARIABLES:
-        monkeypatch.setenv(name, "dummy-private")
-    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
-        monkeypatch.setenv(name, "X-Gateway: dummy-private")
-    model, server = serve(in_turn(bad_key(provider)), provider, api_key_env=None)
-    with pytest.raises(ModelUnusableError, match=r"No key was sent.*api_key_env"):
-        model.ask(PROMPT)
-    assert "private" not in str(server.requests)
-
-
-def test_which_key_goes_where(monkeypatch):
-    """Worked out with no client, since these are the providers' real addresses."""
-    for name in SDK_VARIABLES:
-        monkeypatch.setenv(name, name.lower())
-
-    def sent(provider, **given):
-        settings = ModelSettings(**model_settings(provider, {"model": "m", **given})[1])
-        return dict(find_access(provider, settings, Credentials()).headers)
-
-    assert sent("openai") == {"authorization": "Bearer openai_api_key"}
-    assert sent("anthropic") == {"x-api-key": "anthropic_api_key"}
-    assert sent("gemini") == {"x-goog-api-key": "google_api_key"}
-    assert sent("azure", base_url="https://lab.openai.azure.com") == {"api-key": "azure_openai_api_key"}
-    assert sent("openai", base_url="http://api.openai.com/v1") == {}
-    assert sent("azure", base_url="https://lab.openai.azure.com.example") == {}
-    named = sent("openai-compatible", base_url="lab.example:80", api_key_env="OPENAI_API_KEY")
-    assert named == {"authorization": "Bearer openai_api_key"}
-    monkeypatch.setenv("OPENAI_BASE_URL", "https://proxy.example/v1")
-    assert sent("openai") == {}
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
-    with pytest.raises(ProctorError, match="Set ANTHROPIC_API_KEY"):
-        sent("anthropic")
-
-
-@pytest.mark.parametrize(
-    ("kind", "url", "variable", "allowed"),
-    [
-        ("openai", None, None, True),
-        ("gemini", None, "GEMINI_API_KEY", True),
-        ("openai", "https://lab.example", None, True),
-        ("openai-compatible", "localhost:8000", None, True),
-        ("openai-compatible", "localhost:8000", "ANY_KEY", False),
-        ("vllm", "localhost:8001", "LAB_KEY", True),
-        ("openai-compatible", "https://lab.example/v1", "LAB_KEY", True),
-        ("openai-compatible", "http://lab.example/v1", "LAB_KEY", False),
-        ("openai-compatible", "https://other.example", "LAB_KEY", False),
-        ("openai-compatible", "https://lab.example", "PROCTOR_TEST_KEY", False),
-        ("openai", "https://lab.example", "OPENAI_API_KEY", False),
-        ("openai", None, "ANTHROPIC_API_KEY", False),
-        ("azure", "https://other.openai.azure.com", None, False),
-        ("Azure_OpenAI", "https://other.openai.azure.com", None, False),
-    ],
-)
-def test_where_a_study_may_send_a_key_on_its_own_word(monkeypatch, kind, url, variable, allowed):
-    """Worked out with no client."""
-    monkeypatch.setenv("LAB_KEY_URL", "https://lab.example, localhost:8001")
-    # A Ray worker may have Azure's key without this variable, so it does not excuse another address.
-    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://lab.openai.azure.com")
-    with nullcontext() if allowed else pytest.raises(ProctorError, match="would send"):
-        refuse_a_stored_key("It", kind, {"base_url": url, "api_key_env": variable})
-
-
-def test_lent_credentials_are_sent_and_scrubbed(serve):
-    lent = Credentials("dummy-lent", {"X-Team": "dummy-team"})
-    model, server = serve(in_turn(failure(403, "Not dummy-lent of dummy-team")), lent=lent)
-    with pytest.raises(ModelUnusableError, match=r"Not \[key\] of \[key\]"):
-        model.ask(PROMPT)
-    assert server.requests[0].headers.items() >= {
-        ("authorization", "Bearer dummy-lent"),
-        ("x-team", "dummy-team"),
-    }
-    assert "dummy" not in repr(lent)
-
-
-@pytest.mark.parametrize("provider", PROVIDERS)
-def test_a_key_does_not_follow_a_redirect(serve, provider):
-    with ScriptedServer(lambda request: answer(provider, "Yes.")) as other:
-        model, _ = serve(lambda request: Response(307, {}, {"location": other.url}), provider, retries=0)
-        with pytest.raises(PolicyFaultError):
-            model.ask(PROMPT)
-    assert KEY not in str(other.requests)
-
-
-@pytest.mark.parametrize("provider", PROVIDERS)
 def test_what_cannot_be_mended_by_asking_again_is_asked_once(serve, provider):
     model, server = serve(in_turn(bad_key(provider), failure(404, "No such model")), provider)
     with pytest.raises(ModelUnusableError, match="Check the key in PROCTOR_TEST_KEY") as error:
@@ -333,14 +172,6 @@ def test_anthropics_filter_counts_against_the_model_as_the_others_do(serve):
     assert model.ask(PROMPT).finish_reason == "content_filter"
 
 
-def test_a_local_server_is_not_reached_through_a_proxy(serve, monkeypatch):
-    with ScriptedServer(lambda request: "The proxy.") as proxy:
-        for name in ("NO_PROXY", "no_proxy"):
-            monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv("http_proxy", proxy.origin)
-        assert serve(lambda request: "The server.")[0].ask(PROMPT).text == "The server."
-
-
 def test_odd_replies(serve):
     model, _ = serve(
         in_turn(
@@ -359,8 +190,8 @@ def test_odd_replies(serve):
     with pytest.raises(PolicyFaultError, match="Too many pictures") as error:
         model.ask(PROMPT)
     assert type(error.value) is PolicyFaultError
-    for cure in ("Add credit", "wait of 3600 s"):
-        with pytest.raises(ModelUnusableError, match=cure):
+    for advice in ("Add credit", "wait of 3600 s"):
+        with pytest.raises(ModelUnusableError, match=advice):
             model.ask(PROMPT)
 
 
@@ -386,7 +217,7 @@ def test_retry_after_pauses_every_model_of_the_provider(serve):
     second, _ = serve(None, server=server, model="another")
     with ThreadPoolExecutor() as pool:
         asked = pool.submit(first.ask, PROMPT)
-        until(lambda: first._model._pace._paused_until_s)
+        until(lambda: first._model._rate_limiter._paused_until_s)
         second.ask(PROMPT)
         assert asked.result().failed_requests == 1
     assert min(times_s[1:]) >= times_s[0] + 0.3

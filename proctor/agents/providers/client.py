@@ -1,4 +1,4 @@
-"""One request to a provider, and whose fault it is if no answer comes."""
+"""Sends one request to a provider, and classifies the error if no reply comes."""
 
 import asyncio
 import re
@@ -32,7 +32,7 @@ _CAUSES: dict[type[Exception], Cause] = {
     errors.ModelContextWindowExceededError: "too long",
     errors.ModelRateLimitError: "busy",
     errors.ModelOverloadedError: "busy",
-    errors.ModelTimeoutError: "passing",
+    errors.ModelTimeoutError: "transient",
     errors.ModelConnectionError: "unreachable",
     errors.ModelInvalidResponseError: "garbled",
     errors.UserError: "rejected",
@@ -42,15 +42,19 @@ _STATUSES: dict[int, Cause] = {
     402: "quota",
     403: "key",
     404: "model",
-    408: "passing",
-    409: "passing",
+    408: "transient",
+    409: "transient",
     413: "too long",
     429: "busy",
 }
 
 
 class ProviderClient:
-    """The SDKs' clients belong to one event loop, so it has a thread to which all others hand requests."""
+    """Sends requests to one model through its provider's SDK, without retries.
+
+    An SDK's client belongs to one event loop, so that loop runs in its own thread and other threads pass
+    their requests to it.
+    """
 
     def __init__(self, provider: Provider, settings: ModelSettings, access: Access) -> None:
         self._settings, self._options = settings, _options(provider, settings)
@@ -63,7 +67,7 @@ class ProviderClient:
         threading.Thread(target=self._serve, daemon=True).start()
 
     def request(self, prompt: Prompt) -> Reply:
-        """Raises `RequestError`, or `CancelledError` once the line is closed."""
+        """Waits for the reply. Raises `RequestError`, or `CancelledError` once the client is closed."""
         with self._lock:
             if self._closed:
                 raise CancelledError
@@ -85,7 +89,7 @@ class ProviderClient:
             runner.run(self._http.aclose())
 
     async def _request(self, prompt: Prompt) -> Reply:
-        # The SDKs' own timeouts apply to each read, so a server that drips bytes would outlast them.
+        # The SDKs' own timeouts apply to each read, so a server that sends slowly would never trip them.
         limit_s = self._settings.timeout_s
         try:
             async with asyncio.timeout(limit_s):
@@ -96,21 +100,24 @@ class ProviderClient:
                     instrument=False,
                 )
         except TimeoutError:
-            raise RequestError("passing", f"No reply came within `timeout_s`, {limit_s:g} s") from None
-        except Exception as error:  # Whatever an SDK makes of a strange reply, its text may hold the key.
+            raise RequestError("transient", f"No reply came within `timeout_s`, {limit_s:g} s") from None
+        except Exception as error:  # An SDK can raise anything on a strange reply, and may quote the key.
             code = getattr(error, "provider_error_code", None)
             if code in _REFUSAL_CODES or _ANTHROPIC_FILTERED in str(error):
                 return Reply(text="", finish_reason="content_filter")
-            raise _failure(error) from None
+            raise _request_error(error) from None
         return _reply(response)
 
 
 def _reply(response: messages.ModelResponse) -> Reply:
-    """Silence is the model's only if the server says that the model finished."""
+    """Converts the SDK's response.
+
+    An empty one counts as a reply only if the server says the model finished.
+    """
     details = response.provider_details or {}
     text, ending = response.text or str(details.get("refusal") or ""), details.get("finish_reason")
     if ending in _SERVER_GAVE_UP:
-        raise RequestError("passing", f"The server cut its reply short, with the reason `{ending}`")
+        raise RequestError("transient", f"The server cut its reply short, with the reason `{ending}`")
     if not (text or ending or response.finish_reason):
         raise RequestError("garbled", "Its reply held no answer and no reason")
     return Reply(
@@ -123,7 +130,10 @@ def _reply(response: messages.ModelResponse) -> Reply:
 
 
 def _options(provider: Provider, settings: ModelSettings) -> dict[str, Any]:
-    """A study records its temperature, so the provider must take or refuse it. pydantic-ai might drop it."""
+    """The request's settings, arranged so that pydantic-ai does not drop the temperature.
+
+    A study records its temperature, so the provider must either use it or refuse it.
+    """
     options = settings.model_dump(
         include={"max_tokens", "temperature", "thinking", "extra_body"}, exclude_none=True
     )
@@ -147,7 +157,7 @@ def _refuse_a_dropped_temperature(model: Model, options: dict[str, Any]) -> None
 
 
 def _messages(prompt: Prompt) -> Iterator[messages.ModelMessage]:
-    """Empty text is left out, as Anthropic and Gemini refuse it."""
+    """The prompt in pydantic-ai's form. Empty text is left out, because Anthropic and Gemini refuse it."""
     if prompt.system.strip():
         yield messages.ModelRequest([messages.SystemPromptPart(prompt.system)])
     for turn in prompt.turns:
@@ -166,7 +176,7 @@ def _messages(prompt: Prompt) -> Iterator[messages.ModelMessage]:
             yield messages.ModelRequest([messages.UserPromptPart(content)])
 
 
-def _failure(error: Exception) -> RequestError:
+def _request_error(error: Exception) -> RequestError:
     inner: BaseException | None = error
     while inner:  # An SDK wraps what our own client raises.
         if isinstance(inner, RequestError):
@@ -174,13 +184,13 @@ def _failure(error: Exception) -> RequestError:
         inner = inner.__cause__
     cause = next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), None)
     if not isinstance(error, errors.ModelHTTPError):
-        return RequestError(cause or "passing", str(error) or type(error).__name__)
+        return RequestError(cause or "transient", str(error) or type(error).__name__)
     status = error.status_code
-    cause = cause or _STATUSES.get(status, "passing" if status >= 500 else "rejected")
-    return RequestError(cause, f"HTTP {status}: {_words(error.body)}", _wait_asked_s(error))
+    cause = cause or _STATUSES.get(status, "transient" if status >= 500 else "rejected")
+    return RequestError(cause, f"HTTP {status}: {_error_message(error.body)}", _wait_asked_s(error))
 
 
-def _words(body: object) -> str:
+def _error_message(body: object) -> str:
     while isinstance(body, dict) and (
         inner := body.get("error") or body.get("message") or body.get("detail")
     ):
@@ -189,6 +199,6 @@ def _words(body: object) -> str:
 
 
 def _wait_asked_s(error: errors.ModelHTTPError) -> float | None:
-    """pydantic-ai reads whole seconds, dates and milliseconds, but some servers send a fraction."""
+    """The `Retry-After` delay. pydantic-ai reads whole seconds, dates and milliseconds, but not fractions."""
     header = (error.headers or {}).get("retry-after", "")
     return float(header) if re.fullmatch(r"\d+\.\d+", header) else error.retry_after

@@ -1,15 +1,15 @@
-"""Why a request brought no reply."""
+"""The error that a failed request to a provider raises."""
 
 from typing import Literal
 
 type Cause = Literal[
-    "key", "quota", "model", "rejected", "too long", "busy", "unreachable", "garbled", "passing"
+    "key", "quota", "model", "rejected", "too long", "busy", "unreachable", "garbled", "transient"
 ]
 
 
 class RequestError(Exception):
-    """Its words are the provider's, and are not yet scrubbed."""
+    """A request that brought no reply. The message is the provider's, and may still contain the API key."""
 
-    def __init__(self, cause: Cause, words: str, wait_s: float | None = None) -> None:
-        super().__init__(words)
+    def __init__(self, cause: Cause, message: str, wait_s: float | None = None) -> None:
+        super().__init__(message)
         self.cause, self.wait_s = cause, wait_s

@@ -20,15 +20,20 @@ from proctor.core.values import parse
 from proctor.policies.api_keys import Credentials, checked_url, find_access
 from proctor.policies.model_kinds import ModelSettings, Provider
 
+if TYPE_CHECKING:
+    from proctor.agents.providers.client import ProviderClient
+
 _SDKS = {"anthropic": "anthropic", "gemini": "google.genai"}
 _FIRST_WAIT_S = 1.0
 _RETRIES_BEFORE_FIRST_CONTACT = 2
 _LONGEST_ERROR_SHOWN = 400
-# A made-up key such as `none` must not be cut out of what the model says.
+# A placeholder key such as `none` must not be removed from the model's replies.
 _SHORTEST_REAL_KEY = 16
 
 
 class RateLimiter:
+    """Spaces out the requests to one server, and pauses them all when it is busy. Threads may share it."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._paused_until_s = 0.0
@@ -39,7 +44,7 @@ class RateLimiter:
             self._paused_until_s = max(self._paused_until_s, time.monotonic() + seconds)
 
     def wait(self, model: str, gap_s: float, stopped: threading.Event) -> None:
-        """Until any pause is over, and the last request for this model is `gap_s` old."""
+        """Blocks until any pause is over and `gap_s` has passed since the last request for this model."""
         while not stopped.is_set():
             with self._lock:
                 now_s = time.monotonic()
@@ -50,18 +55,17 @@ class RateLimiter:
             stopped.wait(left_s)
 
 
-_paces: WeakValueDictionary[str, RateLimiter] = WeakValueDictionary()
+_rate_limiters: WeakValueDictionary[str, RateLimiter] = WeakValueDictionary()
 
 
 def rate_limiter_of(origin: str) -> RateLimiter:
-    return _paces.setdefault(origin, RateLimiter())
-
-
-if TYPE_CHECKING:
-    from proctor.agents.providers.client import ProviderClient
+    """The limiter that all models on this server share."""
+    return _rate_limiters.setdefault(origin, RateLimiter())
 
 
 class ProviderModel:
+    """A `Model` served by a provider's API, with retries and rate limiting. Call `connect` before `ask`."""
+
     def __init__(self, provider: Provider, settings: Mapping[str, Any]) -> None:
         if not settings.get("model"):
             raise ProctorError(f"It names no model. Write {provider}:MODEL, or `model:` in its YAML.")
@@ -73,7 +77,7 @@ class ProviderModel:
             raise ProctorError(
                 f"It has no address. Write {provider}:MODEL@http://HOST:PORT/v1, or `base_url:` in its YAML."
             )
-        self._line: ProviderClient | None = None
+        self._client: ProviderClient | None = None
         self._stopped = threading.Event()
         self._has_answered = False
 
@@ -82,11 +86,11 @@ class ProviderModel:
 
     def connect(self, credentials: Credentials) -> None:
         self._access = find_access(self._provider, self._settings, credentials)
-        self._pace = rate_limiter_of(self._access.origin)
+        self._rate_limiter = rate_limiter_of(self._access.origin)
         require("vlm", "pydantic_ai", _SDKS.get(self._provider, "openai"))
         from proctor.agents.providers.client import ProviderClient
 
-        self._line = ProviderClient(self._provider, self._settings, self._access)
+        self._client = ProviderClient(self._provider, self._settings, self._access)
 
     def ask(self, prompt: Prompt) -> Reply:
         prompt = pictures.fitted(self._provider, prompt)
@@ -103,18 +107,18 @@ class ProviderModel:
                 failed += 1
 
     def close(self) -> None:
-        if self._line:
-            self._line.close()
+        if self._client:
+            self._client.close()
         self._stopped.set()
 
     def _ask_once(self, prompt: Prompt) -> Reply:
-        assert self._line, "connect() comes first"
+        assert self._client, "connect() comes first"
         rate = self._settings.requests_per_minute
-        self._pace.wait(self._settings.model, 60 / rate if rate else 0, self._stopped)
+        self._rate_limiter.wait(self._settings.model, 60 / rate if rate else 0, self._stopped)
         asked_s = time.monotonic()
-        reply = self._line.request(prompt)
+        reply = self._client.request(prompt)
         self._has_answered = True
-        # JSON can carry half of a surrogate pair, which no file can.
+        # JSON can carry half of a surrogate pair, which cannot be written to a file.
         text = self._access.without_secrets(reply.text, shortest=_SHORTEST_REAL_KEY).encode(errors="replace")
         return reply.model_copy(update={"text": text.decode(), "latency_s": time.monotonic() - asked_s})
 
@@ -122,23 +126,23 @@ class ProviderModel:
         doubled_s = min(_FIRST_WAIT_S * 2 ** min(failed, 20), self._settings.longest_wait_s)
         wait_s = doubled_s * random.uniform(0.75, 1) if error.wait_s is None else error.wait_s
         if error.cause == "busy" or error.wait_s is not None:
-            self._pace.pause(wait_s)
+            self._rate_limiter.pause(wait_s)
         self._stopped.wait(wait_s)
 
     def _reason_to_give_up(self, error: RequestError, failed: int) -> PolicyFaultError | None:
         words = " ".join(self._access.scrubbed(str(error)).split())[:_LONGEST_ERROR_SHOWN].rstrip(".")
         words = "".join(letter for letter in words if letter.isprintable())
         said = f"{self._settings.model} at {self._access.origin}: {words}."
-        if cure := self._cure(error, failed):
-            return ModelUnusableError(f"{said} {cure}")
+        if advice := self._advice(error, failed):
+            return ModelUnusableError(f"{said} {advice}")
         if error.cause in ("rejected", "too long"):
             return PolicyFaultError(said)
         if failed >= self._settings.retries:
             return PolicyFaultError(f"{said} It was asked {failed + 1} times." if failed else said)
         return None
 
-    def _cure(self, error: RequestError, failed: int) -> str:
-        """Empty unless the user must act. A model that has answered once is set up rightly."""
+    def _advice(self, error: RequestError, failed: int) -> str:
+        """What the user must do, or empty if nothing. A model that has answered once is set up correctly."""
         tried_enough = failed >= min(self._settings.retries, _RETRIES_BEFORE_FIRST_CONTACT)
         match error.cause:
             case "key":

@@ -1,4 +1,4 @@
-"""What each provider accepts of a picture, and what it charges for one."""
+"""Each provider's limits on pictures, and the tokens that it charges for one."""
 
 import re
 from dataclasses import replace
@@ -7,7 +7,7 @@ from math import ceil
 from proctor.core.chat import Picture, Prompt
 from proctor.policies.model_kinds import Provider
 
-# Bytes before base64, which makes four of every three: of one picture, and of all in a request.
+# The most bytes in one picture, and in all pictures of a request, before base64 adds a third.
 _LIMITS: dict[Provider, tuple[int, int]] = {
     "openai": (15_000_000, 36_000_000),
     "azure": (15_000_000, 36_000_000),
@@ -16,9 +16,9 @@ _LIMITS: dict[Provider, tuple[int, int]] = {
 }
 _ANTHROPIC_FEW_PICTURES = 20
 _CLAUDE_BEFORE_4_7 = r"claude-(3|[a-z]+-4(-[0-6]\b|-\d{8}|@|$))"
-# A tiled model's tokens for the whole picture and for each tile.
+# For models that use tiles: the base tokens of a picture, and the tokens of each tile.
 _OPENAI_TILES = {r"gpt-4o-mini": (2833, 5667), r"gpt-5(\.1)?(-|$)": (70, 140), r"o[13]": (75, 150)}
-# A patched one's for each patch, and the most patches at the default detail. The first match holds.
+# For models that use patches: tokens per patch, and the most patches at the default detail. First match wins.
 _OPENAI_PATCHES = {
     r"gpt-(4\.1|5|5\.4)-mini": (1.62, 1536),
     r"gpt-(4\.1|5|5\.4)-nano": (2.46, 1536),
@@ -30,7 +30,7 @@ _OPENAI_PATCHES = {
 
 
 def fitted(provider: Provider, prompt: Prompt) -> Prompt:
-    """With any picture that the provider would refuse made into a smaller JPEG."""
+    """The prompt, with each picture that the provider would refuse converted to a smaller JPEG."""
     pictures = [part for turn in prompt.turns for part in turn.parts if isinstance(part, Picture)]
     if provider not in _LIMITS or not pictures:
         return prompt
@@ -60,7 +60,7 @@ def _shrunk(picture: Picture, most_bytes: int, side_px: int) -> Picture:
 
 
 def picture_tokens(provider: Provider, model: str, width: int, height: int) -> float:
-    """By the provider's published rule. A compatible server has none, and gets `usual_tokens`."""
+    """A picture's tokens, by the provider's published rule. Compatible servers get `usual_tokens`."""
     if provider in ("openai", "azure"):
         return _openai_tokens(model, width, height)
     if provider == "anthropic":
@@ -73,7 +73,7 @@ def picture_tokens(provider: Provider, model: str, width: int, height: int) -> f
 
 
 def usual_tokens(width: int, height: int) -> float:
-    """The rule of Qwen2.5-VL and of Claude: one for each square of 28 pixels."""
+    """The rule of Qwen2.5-VL and of Claude: one token for each square of 28 by 28 pixels."""
     return ceil(width / 28) * ceil(height / 28)
 
 

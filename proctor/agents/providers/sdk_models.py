@@ -1,4 +1,4 @@
-"""Each provider's SDK under pydantic-ai, with its retries off and no knowledge of the key."""
+"""Builds a pydantic-ai model on each provider's SDK. The SDK does not retry, and is never given the key."""
 
 import os
 from contextlib import aclosing
@@ -19,14 +19,14 @@ _HARMLESS_HEADERS = frozenset(
     "host accept accept-encoding connection content-type content-length user-agent "  # noqa: SIM905
     "anthropic-version anthropic-beta".split()
 )
-_PACKING = (b"content-encoding", b"content-length", b"transfer-encoding")
-# pydantic-ai would cut thoughts out of a reply, and pass one that was never finished off as the answer.
+_ENCODING_HEADERS = (b"content-encoding", b"content-length", b"transfer-encoding")
+# pydantic-ai would remove the reasoning from a reply, and treat unfinished reasoning as the answer.
 _REPLY_AS_WRITTEN: Any = {"thinking_tags": ("<\0>", "</\0>")}
 _ACCOUNT_HEADERS = frozenset({"openai-organization", "openai-project"})
 
 
 class _BoundedClient(httpx2.AsyncClient):
-    """The SDKs would read and unpack a reply of any size."""
+    """An HTTP client that limits the size of a reply. The SDKs would read and decompress any size."""
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         body, options["stream"] = bytearray(), True
@@ -35,11 +35,14 @@ class _BoundedClient(httpx2.AsyncClient):
                 body += piece
                 if len(body) > MODEL_REPLY_BYTES.most:
                     raise RequestError("garbled", MODEL_REPLY_BYTES.refusal("Its reply"))
-        headers = [(name, value) for name, value in response.headers.raw if name.lower() not in _PACKING]
+        headers = [
+            (name, value) for name, value in response.headers.raw if name.lower() not in _ENCODING_HEADERS
+        ]
         return httpx2.Response(response.status_code, headers=headers, content=bytes(body), request=request)
 
 
 def http_client(provider: Provider, access: Access) -> httpx2.AsyncClient:
+    """A client that adds the key to requests for the configured server, and to no others."""
     at_openai = provider == "openai" and access.is_providers_own
     allowed = _HARMLESS_HEADERS | _ACCOUNT_HEADERS if at_openai else _HARMLESS_HEADERS
 
@@ -49,7 +52,7 @@ def http_client(provider: Provider, access: Access) -> httpx2.AsyncClient:
         if origin_of(str(request.url)) == access.origin:
             request.headers.update(access.headers)
 
-    # The number of threads limits the connections, and the caller keeps the time.
+    # The number of threads limits the connections, and the caller applies the timeout.
     return _BoundedClient(
         event_hooks={"request": [sign]},
         limits=httpx2.Limits(max_connections=None),
@@ -91,7 +94,7 @@ def _compatible(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> 
 
 
 def _azure(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:
-    """With no version it is Azure's v1 API. An address that names a deployment or a version keeps it."""
+    """Uses Azure's v1 API unless a version is set. A deployment or version in the address is kept."""
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.azure import AzureProvider
 

@@ -3,12 +3,12 @@
 _target_: proctor.eval_protocols.campus.nav.protocol.CampusNav
 
 scene: campus          # campus:SEED, or a folder from `proctor splat prepare`
-scene_fingerprint: ""  # filled in as the plan is frozen
+scene_fingerprint: ""  # filled in when the plan is frozen
 device: cpu            # or cuda. Like the scene's path, it may change from run to run
 optics: {width: 320, height: 240, fov_deg: 90, eye_height_m: 1.5, near_m: 0.2}
 view_test: {ground_within_m: 6, most_missing: 0.1, close_m: 2, most_close: 0.2}
 side_views_deg: 90
-slide: false           # along an obstacle, for the rest of a blocked step
+slide: false           # true: a blocked step continues along the obstacle
 tell_collisions: true
 
 cases:
@@ -17,14 +17,14 @@ cases:
   matched: 255  # further cases, each run in all four settings
   matched_route_m: [25, 60]
   matched_detour: 1.03         # where the scene allows, a route is this many times its straight line
-  start_faces_within_deg: 180  # of the straight line from start to goal
+  start_faces_within_deg: 180  # from the direction of the straight line to the goal
   goal_faces_within_deg: 60
   goal_view_test: {ground_within_m: 10, most_missing: 0.05, close_m: 6, most_close: 0.6}  # not a wall or a void
-  least_goal_variety: 0.1      # nor only lawn, hedge and sky
+  least_goal_variety: 0.1      # the goal image must show more than lawn, hedge and sky
 actions:
   names: [forward, backward, step_left, step_right, turn_left, turn_right, stop]
   amounts: chosen  # by the agent, or fixed at step_m and turn_deg
-  step_m: 1        # where no amount is given
+  step_m: 1        # the default, when an action has no amount
   turn_deg: 30
   longest_step_m: 3
   widest_turn_deg: 180
@@ -44,7 +44,7 @@ vocabulary:
     - {id: birds_eye, title: "Matched: bird's-eye view"}
     - {id: route_map, title: "Matched: route map"}
   pairings: {language: image, birds_eye: image, route_map: image}
-  failure_modes:  # the first that applies
+  failure_modes:  # an attempt gets the first that applies
     - {id: wrong_heading, title: Faced the wrong way, meaning: Stopped within 2.5 m but outside judging.heading_within_deg.}
     - {id: unparseable, title: Unparseable replies, meaning: Never stopped. Most of its replies could not be used.}
     - {id: missed_stop, title: Missed the stop, meaning: Came within 2.5 m but did not stop there.}

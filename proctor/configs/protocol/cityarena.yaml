@@ -12,7 +12,7 @@ hub:
   config: default
   split: test
   revision: 7437162201e79781a6553c5e201b310520d09463
-ids: []           # with neither ids nor families, every task
+ids: []           # if ids and families are both empty, every task runs
 families: []
 rules: official   # or corrected
 limits:
@@ -21,14 +21,14 @@ limits:
   away_from_goal: 5
   location_epsilon_m: 0.05
   unusable_replies: 10   # in a row
-repeat_history: false    # true sends it two or three times, as upstream does
+repeat_history: false    # true sends the history two or three times, as upstream does
 judge: null       # PROVIDER:MODEL, or a policy's YAML file
 judge_prompt: null
 town: {tasks_per_family: 25, width: 640, height: 360}
-unity:            # docs/navigation/unity.md has more, each added with a +
+unity:            # docs/navigation/unity.md lists more settings; add each with a leading +
   host: 127.0.0.1
   port: 8765
   manage: false
   activity_timeout_s: 120
   idle_timeout_s: 240
-read: null        # filled from the tasks' files
+read: null        # filled in from the tasks' files when the plan is frozen

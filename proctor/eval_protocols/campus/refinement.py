@@ -1,4 +1,4 @@
-"""What follows an episode: Sim. of its last view, and pose optimisation of its stop."""
+"""The steps after an episode: the image similarity (Sim.) of its last view, and pose optimisation."""
 
 from dataclasses import dataclass
 
@@ -18,15 +18,17 @@ _WITHOUT_SIM = "Or leave Sim. out, with protocol.refining.similarity_model=null.
 
 
 class RefinementSettings(Frozen):
+    """The settings of image similarity and pose optimisation."""
+
     similarity_model: str | None = Field("facebook/dinov2-small", min_length=1)
-    """An id on the Hugging Face Hub, or a folder. With none, Sim. is left out."""
+    """An id on the Hugging Face Hub, or a folder. If it is None, Sim. is not measured."""
     optimise_pose: bool = True
     radius_m: float = Field(6, gt=0, le=20)
     turn_deg: float = Field(45, gt=0, le=90)
-    """How far pose optimisation may move the stop, and turn it either way."""
+    """How far pose optimisation may move the final pose (`radius_m`), and turn it either way."""
 
     def check(self) -> None:
-        """Says what is missing, and loads nothing."""
+        """Raises if a required package is missing. It loads nothing."""
         if self.similarity_model:
             require("similarity", "torch", "transformers", otherwise=_WITHOUT_SIM)
 
@@ -43,6 +45,8 @@ class RefinementSettings(Frozen):
 
 @dataclass(frozen=True)
 class Refinement:
+    """The optimised pose of one episode, and its similarity metrics."""
+
     place: Pose2D | None
     """None if pose optimisation is off."""
     metrics: dict[str, float]
@@ -50,16 +54,16 @@ class Refinement:
 
 
 class Refiner:
-    """Threads may share it."""
+    """Measures image similarity and optimises an episode's final pose. Threads may share it."""
 
     def __init__(self, settings: RefinementSettings) -> None:
-        """The model loads now, so that a failed download comes before any episode is paid for."""
+        """Loads the model now, so that a failed download is found before any episode is paid for."""
         settings.check()
         self._settings = settings
         self._embedder = open_embedder(settings.similarity_model) if settings.similarity_model else None
 
     def refine(self, viewer: Viewer, end: Pose2D, goal: Picture, *, stopped: bool) -> Refinement:
-        """An agent that did not stop by itself made no claim to be at the goal, and is left where it is."""
+        """Refines one episode. An agent that did not stop by itself claimed no arrival, and is not moved."""
         settings = self._settings
         if not settings.optimise_pose:
             return Refinement(None, self._similarities(viewer, goal, sim=end))

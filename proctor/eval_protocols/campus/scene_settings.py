@@ -1,4 +1,4 @@
-"""The settings that say which scene a study is in, and how it is seen."""
+"""The settings that choose a study's scene and camera."""
 
 from pathlib import Path
 from typing import Self
@@ -12,29 +12,37 @@ from proctor.sim.splat.walking.site import files_of, fingerprint, full_name, ope
 from proctor.sim.splat.walking.viewing import Optics, Viewer, ViewTest
 
 INCIDENTAL = ("scene", "device")
-"""Not design: a scene is known by its fingerprint, so its folder may move, and both devices draw alike."""
+"""The settings that may change after planning.
+
+A scene is identified by its fingerprint, so its folder may move. Both devices render the same pictures.
+"""
 
 
 class SceneSettings(Frozen):
+    """The scene, device and camera settings that both campus protocols share."""
+
     scene: str = Field("campus", min_length=1, coerce_numbers_to_str=True)
     scene_fingerprint: str = ""
-    """Filled in as the plan is frozen."""
+    """Filled in when the plan is frozen."""
     device: Device = "cpu"
     optics: Optics = Optics()
     view_test: ViewTest = ViewTest()
 
     def pinned(self) -> Self:
-        """As they are to be frozen. A scene that was pinned before is not read, as it may have moved."""
+        """The settings with the scene's full name and fingerprint filled in.
+
+        A scene that already has a fingerprint is not read, because it may have moved.
+        """
         known = self.scene_fingerprint or fingerprint(self.scene)
         return self.model_copy(update={"scene": full_name(self.scene), "scene_fingerprint": known})
 
     def check(self) -> None:
-        """Quick, as it loads no Gaussians."""
+        """Checks the scene and the device. It is quick, because it loads no Gaussians."""
         self._check_scene()
         check_device(self.device)
 
     def files(self) -> list[Path]:
-        """What another machine needs a copy of. This one need not have the device."""
+        """The files that another machine needs a copy of. The device is not checked on this machine."""
         self._check_scene()
         return files_of(self.scene)
 

@@ -1,4 +1,4 @@
-"""How a city plugs in: where its tasks come from, and where they are carried out."""
+"""The interfaces of a city: the source of its tasks, and the backend that runs them."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -13,42 +13,49 @@ from proctor.study.measures import Map
 
 
 @dataclass(frozen=True)
-class Intent:
-    """What an agent wants to do, in the terms of a model's reply."""
+class BaselineAction:
+    """A baseline's action for one step, with the same fields as a model's reply."""
 
     action: Action
     answer: str = ""
     """The size of a walk or a turn, or the final answer."""
 
 
-type Baseline = Callable[[NavObservation], Intent]
-"""A baseline, for one episode."""
+type Baseline = Callable[[NavObservation], BaselineAction]
+"""A scripted policy for one episode."""
 
 
 class TaskSource(Protocol):
+    """Provides tasks and their reference images."""
+
     def tasks(self) -> Sequence[CityTask]:
-        """In running order."""
+        """All tasks, in running order."""
 
     def reference(self, task: CityTask) -> Picture | None:
-        """None if the task has no reference image, or if that is missing."""
+        """The task's reference image. None if it has none, or if the file is missing."""
 
 
 class CityBackend(Protocol):
+    """Opens an environment for each task: in Unity, or in the embedded town."""
+
     def enter(self, task: CityTask, *, drawn: bool) -> AbstractContextManager[NavEnv[Move]]:
-        """One episode. Unless `drawn`, nobody will look at its sights."""
+        """Opens one episode. If `drawn` is false, its pictures are not used and need not be rendered."""
 
     def close(self) -> None: ...
 
 
 @runtime_checkable
 class KnownCity(TaskSource, CityBackend, Protocol):
-    """A city whose every street Proctor knows. Making one is cheap, and threads may share it."""
+    """A city whose streets Proctor knows, so it has a map and an oracle.
+
+    It is cheap to construct, and threads may share it.
+    """
 
     @property
     def name(self) -> str:
-        """As it calls itself over the wire."""
+        """The name that it sends over Unity's wire protocol."""
 
     def map(self) -> tuple[Map, Picture]: ...
 
     def oracle(self, task: CityTask) -> Baseline:
-        """It follows its own moves, so that it can also drive a copy of the city over the wire."""
+        """The oracle for a task. It tracks its own moves, so it can also drive a remote copy of the city."""

@@ -1,4 +1,4 @@
-"""The benchmark's own tasks and their reference images, wherever the user keeps them."""
+"""Loads the benchmark's own tasks and reference images, from a folder or from the Hub."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ from proctor.core.navigation import Pose2D
 from proctor.core.utils.files import read_bytes
 from proctor.core.utils.pictures import DamagedPictureError, decoded
 from proctor.core.values import Frozen
-from proctor.eval_protocols.cityarena.hub import Hub, download, parquet_files, read_rows
+from proctor.eval_protocols.cityarena.hub import HubDataset, download, parquet_files, read_rows
 from proctor.eval_protocols.cityarena.sheets import read_tasks, task_files
 from proctor.eval_protocols.cityarena.tasks import FAMILIES, CityTask
 
@@ -23,20 +23,22 @@ _OLD_UNITS_PER_DEGREE = 400_000
 _METRES_PER_DEGREE_EAST, _METRES_PER_DEGREE_NORTH = 90_508, 110_953
 
 
-class Contents(Frozen):
-    """What a study keeps of its catalogue, beside the tasks in its plan."""
+class CatalogueContents(Frozen):
+    """A summary of a catalogue, which a study stores so that it can detect later changes."""
 
     tasks: str
-    """A digest."""
+    """A digest of all the tasks."""
     images: dict[str, str]
-    """The digest of each one that was found."""
+    """The digest of each reference image that was found."""
     worded: bool
-    """The tasks come with their own text."""
+    """Whether the tasks come with their own text."""
     world: str
-    """The name of the town that wrote them, if one did."""
+    """The name of the embedded town that the tasks were exported from, if any."""
 
 
 class Catalogue:
+    """A `TaskSource` of tasks and reference images that were read from files."""
+
     def __init__(
         self,
         found: Iterable[tuple[CityTask, str]],
@@ -56,7 +58,7 @@ class Catalogue:
         if not self._tasks:
             raise ProctorError("The tasks' files have headers but no rows. Fetch them again.")
         self._assets, self._embedded, self._world = assets, embedded, world
-        # Kept, so that a file that is edited during a run changes nothing.
+        # Cached, so that a file that is edited during a run changes nothing.
         self._pictures: dict[str, Picture | None] = {}
 
     def tasks(self) -> Sequence[CityTask]:
@@ -67,17 +69,17 @@ class Catalogue:
             self._pictures[task.reference] = self._open(task.reference)
         return self._pictures.get(task.reference)
 
-    def contents(self) -> Contents:
+    def contents(self) -> CatalogueContents:
         text = "\n".join(sorted(task.model_dump_json(exclude_defaults=True) for task in self._tasks))
         images = {task.reference: found.name for task in self._tasks if (found := self.reference(task))}
-        return Contents(
+        return CatalogueContents(
             tasks=hashlib.sha256(text.encode()).hexdigest()[:20],
             images=images,
             worded=all(task.text for task in self._tasks),
             world=self._world,
         )
 
-    def refuse_changes(self, frozen: Contents) -> None:
+    def refuse_changes(self, frozen: CatalogueContents) -> None:
         now = self.contents()
         changed = [
             key for key in sorted(frozen.images | now.images) if frozen.images.get(key) != now.images.get(key)
@@ -109,7 +111,7 @@ class Catalogue:
         return Picture(data, "png" if image.format == "PNG" else "jpeg")
 
 
-def open_catalogue(tasks: str, assets: Path | None, hub: Hub) -> Catalogue:
+def open_catalogue(tasks: str, assets: Path | None, hub: HubDataset) -> Catalogue:
     """`tasks` is `hub`, a copy of that dataset, a folder of CSV files or the checkout that holds one."""
     if assets and not assets.is_dir():
         raise ProctorError(f"{assets} is not a folder. Name the benchmark's `assets` folder.")
@@ -135,7 +137,7 @@ def sheets_folder(place: Path) -> Path | None:
 
 
 def _with_repaired_goal(task: CityTask) -> CityTask:
-    """A goal outside the world is taken to be in the units that the Unity project once used."""
+    """Adds a `repaired_goal` if the goal is outside the world, assuming the Unity project's old units."""
     if task.goal is None or max(task.goal.x_m, task.goal.y_m) <= WORLD_SIDE_M:
         return task
     repaired = Pose2D(

@@ -9,11 +9,13 @@ from proctor.study.records import Recording
 
 ANSWER, STEP_LIMIT, STAGNATION, AWAY_FROM_GOAL = "ANSWER", "STEP_LIMIT", "STAGNATION", "AWAY_FROM_GOAL"
 UNUSABLE_REPLIES = "UNUSABLE_REPLIES"
-"""Upstream has no such ending, and would go on asking."""
+"""Proctor's own ending. Upstream would keep asking the model."""
 FAULT = "FAULT"
 
 
 class FinalAnswer(Frozen):
+    """An agent's answer to a task, and where it stood when it answered."""
+
     text: str
     place: Pose2D | None = None
     is_text: bool = True
@@ -21,33 +23,35 @@ class FinalAnswer(Frozen):
 
 
 class EpisodeSummary(Frozen):
+    """How an episode ended, with its answer and its counts of steps, requests and errors."""
+
     format_version: Annotated[int, up_to(1, "An attempt in this study")] = 1
     status: str
     """One of the endings above. A void attempt has `FAULT`, `NO_ACTIVITY` or `IDLE_TIMEOUT`."""
     detail: str = ""
-    """Why, unless the agent answered."""
+    """Why the episode ended. Empty if the agent answered."""
     steps: int = 0
     act_requests: int = 0
     elapsed_s: float = 0
-    """From the first sight."""
+    """Measured from the first observation."""
     final_action: str = ""
-    """The agent's last token, never the one that a stop rule sent."""
+    """The agent's last action, never the one that a stop rule sent in its place."""
     place: Pose2D | None = None
-    """The last known."""
+    """The last known position."""
     segment: str = ""
     answer: FinalAnswer | None = None
-    """Only if the status is `ANSWER`."""
+    """Set only if the status is `ANSWER`."""
     first_answer: FinalAnswer | None = None
-    """The first that the corrected rules would have taken, though it was rejected or overridden."""
+    """The first answer that the corrected rules would accept, even if it was rejected or overridden."""
     flags: tuple[str, ...] = ()
 
     requests: int = 0
-    """To the model, the failed ones included."""
+    """Requests to the model, including those that failed."""
     failed_requests: int = 0
     parse_errors: int = 0
     invalid_actions: int = 0
     bad_lines: int = 0
-    """From the world."""
+    """Unusable lines received from Unity."""
     latency_s: float = 0
     last_finish_reason: str = ""
     last_model: str = ""

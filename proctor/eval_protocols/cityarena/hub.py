@@ -28,14 +28,16 @@ _TEXTS = {
 }
 
 
-class Hub(Frozen):
+class HubDataset(Frozen):
+    """Identifies a dataset on the Hugging Face Hub."""
+
     repo: str
     config: str
     split: str
     revision: Annotated[str, BeforeValidator(str)]
 
 
-def download(hub: Hub) -> Path:
+def download(hub: HubDataset) -> Path:
     require("hub", "huggingface_hub", otherwise="Or name a copy of the dataset with protocol.tasks=FOLDER.")
     from huggingface_hub import snapshot_download
 
@@ -53,8 +55,8 @@ def download(hub: Hub) -> Path:
         ) from None
 
 
-def parquet_files(copy: Path, hub: Hub) -> list[Path]:
-    """Those of the config and the split, in the layouts that `datasets` writes."""
+def parquet_files(copy: Path, hub: HubDataset) -> list[Path]:
+    """The Parquet files of the config and the split, in the layouts that `datasets` writes."""
     if copy.is_file():
         return [copy] if copy.suffix == ".parquet" else []
     files = sorted(path for depth in range(3) for path in copy.glob("*/" * depth + "*.parquet"))

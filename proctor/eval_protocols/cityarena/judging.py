@@ -1,4 +1,4 @@
-"""Whether a name is the right one: by a model's judgement, or with no model letter for letter."""
+"""Judges whether an answer is the right name: with a model, or else by exact match."""
 
 import re
 from collections.abc import Mapping
@@ -21,6 +21,8 @@ _UPSTREAM_TOKEN_LIMIT = 64
 
 @dataclass(frozen=True)
 class NameJudgement:
+    """A judge's decision on one answer."""
+
     correct: bool | None
     """None if the judge failed."""
     message: str
@@ -29,26 +31,31 @@ class NameJudgement:
 
 
 class NameJudge(Protocol):
+    """Decides whether an answer means the same as the expected name."""
+
     name: str
     is_model: bool
-    broken: str
-    """Why asking again cannot help, once that is so."""
+    unusable_reason: str
+    """Why asking the judge again cannot help. Empty while it is usable."""
 
-    def rule(self, answer: str, expected: str) -> NameJudgement:
-        """Never raises for a fault of the judge, which must not cost the episode."""
+    def check(self, answer: str, expected: str) -> NameJudgement:
+        """Judges one answer. A fault of the judge is never raised, because it must not void the episode."""
 
     def close(self) -> None: ...
 
 
 class ExactJudge:
-    """For invented names, which have no other spelling. Real names it leaves to a later rescoring."""
+    """A judge that matches names exactly, for invented names that have only one spelling.
 
-    name, is_model, broken = "exact name", False, ""
+    It leaves real names unjudged, to be rescored later.
+    """
+
+    name, is_model, unusable_reason = "exact name", False, ""
 
     def __init__(self, *, names_are_real: bool) -> None:
         self._names_are_real = names_are_real
 
-    def rule(self, answer: str, expected: str) -> NameJudgement:
+    def check(self, answer: str, expected: str) -> NameJudgement:
         if self._names_are_real:
             return NameJudgement(None, "No judge was named.", flags=(UNJUDGED,))
         same = spelling_key(answer) == spelling_key(expected)
@@ -59,18 +66,20 @@ class ExactJudge:
 
 
 class ModelJudge:
+    """A judge that asks a language model."""
+
     is_model = True
 
     def __init__(
         self, given: str | Mapping[str, Any], prompt: Mapping[str, str], *, key_is_checked: bool = False
     ) -> None:
         settings = admit_judge(given)
-        self.name, self.broken = judge_name(settings), ""
+        self.name, self.unusable_reason = judge_name(settings), ""
         self._model = connect_judge(settings) if key_is_checked else open_judge(settings)
         self._prompt = prompt
         self._flags = ("judge_blind_upstream",) if settings["kind"] == "anthropic" else ()
 
-    def rule(self, answer: str, expected: str) -> NameJudgement:
+    def check(self, answer: str, expected: str) -> NameJudgement:
         answers = filled(self._prompt["answers"], {"answer": answer, "expected": expected})
         turns = (Turn("user", (answers,)), Turn("user", (self._prompt["verdict"],)))
         replies: list[Reply] = []
@@ -80,7 +89,7 @@ class ModelJudge:
             except FaultError as fault:
                 problem = str(fault)
                 if isinstance(fault, ModelUnusableError):
-                    self.broken = problem
+                    self.unusable_reason = problem
                     break
                 continue
             if verdict := _VERDICT.search(reply.text):

@@ -1,4 +1,4 @@
-"""360CityArena, as the engine sees it."""
+"""The `cityarena` protocol: its plan, its token estimate and its runner."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
@@ -25,14 +25,19 @@ from proctor.engine.protocol import Plan, Traits
 from proctor.eval_protocols.cityarena.backends import CityBackend, KnownCity, TaskSource
 from proctor.eval_protocols.cityarena.catalogue import Catalogue, open_catalogue
 from proctor.eval_protocols.cityarena.judging import ExactJudge, ModelJudge, NameJudge
-from proctor.eval_protocols.cityarena.prompts import check_brief, default_brief, system_text, task_text
+from proctor.eval_protocols.cityarena.prompts import (
+    check_prompt_config,
+    default_prompt_config,
+    system_text,
+    task_text,
+)
 from proctor.eval_protocols.cityarena.reporting import report_spec
 from proctor.eval_protocols.cityarena.runner import CityRunner
 from proctor.eval_protocols.cityarena.selection import select
 from proctor.eval_protocols.cityarena.settings import INCIDENTAL, TOWN, CitySettings
 from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.sim.city.actions import Move
-from proctor.sim.city.unity import Bridge, UnitySettings
+from proctor.sim.city.unity import UnityBridge, UnitySettings
 from proctor.sim.splat.extra import require_splat_extra
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.report_spec import ReportSpec
@@ -43,6 +48,8 @@ _TYPICAL_CALLS, _TYPICAL_MEMORY_CHARACTERS, _TYPICAL_THOUGHT_CHARACTERS = 30, 40
 
 
 class CityArena:
+    """The protocol for 360CityArena, in its Unity project or in the embedded town."""
+
     def __init__(self, config: StudyConfig) -> None:
         self._seed = config.seed
         self.settings = settings = parse(CitySettings, config.protocol.settings, "protocol").resolved()
@@ -74,9 +81,9 @@ class CityArena:
 
     def plan(self) -> Plan:
         self._require_a_judge()
-        settings, brief = self.settings, self._default_brief
+        settings, prompt_config = self.settings, self._default_prompt_config
         trials = [
-            task.trial(settings.condition, task_text(brief, task, settings.limits.steps))
+            task.trial(settings.condition, task_text(prompt_config, task, settings.limits.steps))
             for task in self._tasks
         ]
         shown, picture = self._town.map() if self._town else (None, None)
@@ -88,9 +95,9 @@ class CityArena:
             raise ProctorError(
                 "The oracle needs the streets, which Unity does not reveal. Use `random` as a baseline."
             )
-        entry, notes = admit_agent(name, kind, settings, self._default_brief)
+        entry, notes = admit_agent(name, kind, settings, self._default_prompt_config)
         if kind not in (ORACLE, RANDOM):
-            check_brief(prompt_config_of(entry), self._tasks, f"Policy {name}")
+            check_prompt_config(prompt_config_of(entry), self._tasks, f"Policy {name}")
             if "{memory}" not in prompt_config_of(entry).prompt["step"]:
                 notes.append(f"Policy {name} never sees its memory: its prompt's `step` has no {{memory}}.")
         return entry, notes
@@ -114,15 +121,17 @@ class CityArena:
         if settings.read:
             self._catalogue.refuse_changes(settings.read)
         self._require_a_judge()
-        someone_looks = self.config.record or any(entry.kind not in (ORACLE, RANDOM) for entry in policies)
-        if settings.world == TOWN and someone_looks:
+        needs_pictures = self.config.record or any(entry.kind not in (ORACLE, RANDOM) for entry in policies)
+        if settings.world == TOWN and needs_pictures:
             require_splat_extra()
         with ExitStack() as stack:
-            venue = stack.enter_context(closing(self._open_venue()))
+            backend = stack.enter_context(closing(self._open_backend()))
             name_judge = stack.enter_context(closing(self._open_judge()))
             agents = stack.enter_context(closing(Agents(policies)))
             close = stack.pop_all().close
-        return CityRunner(settings, self.source, venue, agents, name_judge, close, record=self.config.record)
+        return CityRunner(
+            settings, self.source, backend, agents, name_judge, close, record=self.config.record
+        )
 
     @cached_property
     def _town(self) -> KnownCity | None:
@@ -147,12 +156,12 @@ class CityArena:
 
     @property
     def _world_name(self) -> str:
-        """Empty for Unity's own."""
+        """The town's name, or empty for Unity's Akihabara."""
         return self._town.name if self._town else self.settings.read.world if self.settings.read else ""
 
     @property
-    def _default_brief(self) -> PromptConfig:
-        return default_brief(tasks_are_worded=bool(self.settings.read and self.settings.read.worded))
+    def _default_prompt_config(self) -> PromptConfig:
+        return default_prompt_config(tasks_are_worded=bool(self.settings.read and self.settings.read.worded))
 
     def _require_a_judge(self) -> None:
         if not (self.settings.judge or self.settings.in_town) and any(task.name for task in self._tasks):
@@ -164,13 +173,13 @@ class CityArena:
     def _open_judge(self) -> NameJudge:
         settings = self.settings
         if settings.judge:
-            return ModelJudge(settings.judge, settings.judges_brief["prompt"], key_is_checked=True)
+            return ModelJudge(settings.judge, settings.judge_prompt_config["prompt"], key_is_checked=True)
         return ExactJudge(names_are_real=not settings.in_town)
 
-    def _open_venue(self) -> CityBackend:
+    def _open_backend(self) -> CityBackend:
         if self.settings.world == TOWN and self._town:
             return self._town
-        return _Wire(self.settings.unity, self._world_name)
+        return _UnityBackend(self.settings.unity, self._world_name)
 
     def _notes(self) -> tuple[str, ...]:
         notes = []
@@ -192,9 +201,11 @@ class CityArena:
         return tuple(notes)
 
 
-class _Wire:
+class _UnityBackend:
+    """A `CityBackend` that runs tasks over Unity's wire protocol."""
+
     def __init__(self, settings: UnitySettings, world: str) -> None:
-        self._bridge, self._world = Bridge(settings), world or None
+        self._bridge, self._world = UnityBridge(settings), world or None
 
     def enter(self, task: CityTask, *, drawn: bool) -> AbstractContextManager[NavEnv[Move]]:
         return self._bridge.episode(task.start_index, show_map=task.shows_map, world=self._world)
@@ -204,7 +215,7 @@ class _Wire:
 
 
 def _town_settings(settings: CitySettings) -> Any:
-    # The town needs the splat renderer, which a Unity study does without.
+    # The town needs the splat renderer, which a Unity study does not.
     from proctor.eval_protocols.cityarena.town.backend import TownSettings
 
     return parse(TownSettings, settings.town, "protocol.town")

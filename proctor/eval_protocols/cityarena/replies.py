@@ -1,4 +1,4 @@
-"""Reading a model's reply: as strictly as upstream does, or as a person would."""
+"""Parses a model's reply: strictly as upstream does, or leniently as a person would."""
 
 import json
 import re
@@ -19,6 +19,8 @@ type ErrorType = Literal["", "parse_error", "invalid_action"]
 
 @dataclass(frozen=True)
 class ParsedReply:
+    """The fields of a model's reply, or the reason why it could not be parsed."""
+
     action: Action | None = None
     """None if the reply cannot be used."""
     thought: str = ""
@@ -30,30 +32,33 @@ class ParsedReply:
 
 
 def read_strictly(text: str) -> ParsedReply:
-    """The first block fenced as `json`, or else the whole text, must be one object with an exact token."""
+    """Parses as upstream does.
+
+    The first block fenced as `json`, or else the whole text, must be one object with an exact action name.
+    """
     try:
         fields = _fields(text)
     except _UNREADABLE as error:
         return ParsedReply(error_type="parse_error", error=f"The reply is not a JSON object: {error}")
-    return _reading(fields, fields.get("action"))
+    return _parsed_reply(fields, fields.get("action"))
 
 
 def read_leniently(text: str) -> ParsedReply:
-    """Also takes any fence, prose around the object, and a token that is padded or in lower case."""
+    """Also accepts any code fence, prose around the object, and an action that is padded or in lower case."""
     strict = read_strictly(text)
     if strict.action:
         return strict
-    # A model that drafts its reply means the last version.
+    # If a model writes several drafts, the last one counts.
     for fields in reversed(list(_objects(text))):
-        reading = _reading(fields, _text(fields.get("action")).strip().upper())
-        if reading.action:
-            return reading
+        parsed = _parsed_reply(fields, _text(fields.get("action")).strip().upper())
+        if parsed.action:
+            return parsed
     return strict
 
 
 @dataclass(frozen=True)
 class _Number:
-    """Left as it was written, since it may be of any size. Upstream's parser takes NaN too."""
+    """A JSON number, kept as text because it may be of any size. Upstream's parser also accepts NaN."""
 
     text: str
 
@@ -81,7 +86,7 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
             yield fields
 
 
-def _reading(fields: dict[str, Any], action: Any) -> ParsedReply:
+def _parsed_reply(fields: dict[str, Any], action: Any) -> ParsedReply:
     # The memory is taken even from a reply whose action is invalid.
     memory, answer = _text(fields.get("memory")), fields.get("answer", "")
     if action not in ACTIONS:

@@ -1,4 +1,4 @@
-"""What a city's report shows, and what it must say about the numbers."""
+"""The sections, caveats and methods of a city study's report."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -16,13 +16,13 @@ from proctor.study.report_spec import ReportSpec
 
 _FEWEST_COUNTS_TO_GUESS = 10
 _THE_WORLD = "world"
-"""Stands in the report's YAML for the study's one condition."""
+"""The placeholder in the report's YAML for the study's one condition."""
 
 
 def report_spec(
     settings: CitySettings, tasks: Sequence[CityTask], shown: Map | None, town: str
 ) -> ReportSpec:
-    """`tasks` is all that the source has, whichever of them are run."""
+    """The report's specification. `tasks` is every task of the source, including those that are not run."""
     world = "Embedded town" if settings.in_town else "Akihabara (Unity)"
     condition = {
         "id": settings.condition,
@@ -49,7 +49,7 @@ def _in_condition(spec: Any, condition: str) -> Any:
 
 
 def _without_the_official(spec: dict[str, Any]) -> dict[str, Any]:
-    """No number of such a study may be called official."""
+    """Removes the word "official" from the report of a study that uses the corrected rules."""
     metrics = [m | {"title": m["title"].replace("Official", "Overall")} for m in spec["metrics"]]
     return spec | {"metrics": metrics, "sections": [s for s in spec["sections"] if s["kind"] != "changes"]}
 
@@ -93,7 +93,7 @@ def _methods(settings: CitySettings, town: str) -> dict[str, str]:
         edition = "The Hub dataset's, with its own task texts" if read.worded else "CSV files"
         methods["Tasks"] = f"{edition} (sha256 {read.tasks[:12]})"
     if isinstance(settings.judge, dict):
-        source = settings.judges_brief["prompt_source"]
+        source = settings.judge_prompt_config["prompt_source"]
         methods["Judge"] = f"{judge_name(settings.judge)} as planned. Prompt: {source}"
     elif settings.in_town:
         methods["Judge"] = "None when planned: names are matched exactly, apart from case and punctuation"

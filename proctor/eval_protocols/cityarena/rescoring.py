@@ -1,4 +1,4 @@
-"""Judging a study's relational answers again, with no world and no agent."""
+"""Judges a study's relational answers again, without running the environment or the agent."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -22,11 +22,13 @@ _RELATIONAL = "relational_spatial_reasoning"
 
 @dataclass(frozen=True)
 class Rescored:
+    """The counts of answers that one rescoring judged, changed and left unjudged."""
+
     judged: int
     changed: int
-    """Of those, how many went from failure to success, or back."""
+    """How many of the judged answers went from failure to success, or the reverse."""
     unjudged: int
-    """The judge failed on these, and their verdicts stand as they were."""
+    """How many the judge failed on. Their verdicts are unchanged."""
 
 
 def rescore(study: Study, judge: str | Mapping[str, Any] | None = None, everything: bool = False) -> Rescored:
@@ -34,25 +36,25 @@ def rescore(study: Study, judge: str | Mapping[str, Any] | None = None, everythi
     settings = _settings(study)
     if not (judge := judge or (settings.judge if settings else None)):
         raise ProctorError(f"{study.root} has no judge of its own. Name one, as PROVIDER:MODEL.")
-    prompt = settings.judges_brief["prompt"] if settings else shipped("judge").prompt
+    prompt = settings.judge_prompt_config["prompt"] if settings else shipped("judge").prompt
     judged = changed = unjudged = 0
     with study.writing() as store, closing(ModelJudge(judge, prompt)) as model:
-        for attempt, task, account, before in _answers(study):
-            if not (everything or _judge_failed(account, before)):
+        for attempt, task, summary, before in _answers(study):
+            if not (everything or _judge_failed(summary, before)):
                 continue
-            after = verdict_on(task, account, model, corrected_rules=bool(settings and settings.corrected))
-            if model.broken:
-                raise ProctorError(f"The judge cannot be used. {model.broken}")
+            after = verdict_on(task, summary, model, corrected_rules=bool(settings and settings.corrected))
+            if model.unusable_reason:
+                raise ProctorError(f"The judge cannot be used. {model.unusable_reason}")
             if UNJUDGED in after.flags:
                 unjudged += 1
                 continue
-            store.add(attempt, after if account.first_answer else _uncorrected(after))
+            store.add(attempt, after if summary.first_answer else _uncorrected(after))
             judged, changed = judged + 1, changed + (after.success != before.success)
     return Rescored(judged, changed, unjudged)
 
 
 def _settings(study: Study) -> CitySettings | None:
-    """None for results that were imported."""
+    """The study's settings, or None if its results were imported."""
     if study.manifest.origin == "imported":
         return None
     protocol = parse(StudyConfig, study.manifest.config, str(study.root)).protocol
@@ -68,14 +70,14 @@ def _answers(study: Study) -> list[tuple[int, CityTask, EpisodeSummary, Verdict]
         verdict = attempt.verdict
         # A person's verdict outranks any that could be added here.
         if attempt.trial in trials and verdict and verdict.author_kind != "person":
-            account, task = EpisodeSummary.of(attempt.recording), _task(trials[attempt.trial])
-            if task and account and (account.answer or account.first_answer):
-                found.append((attempt.id, task, account, verdict))
+            summary, task = EpisodeSummary.of(attempt.recording), _task(trials[attempt.trial])
+            if task and summary and (summary.answer or summary.first_answer):
+                found.append((attempt.id, task, summary, verdict))
     return found
 
 
 def _task(trial: Trial) -> CityTask | None:
-    """An imported trial has its right answer at most, which is all that a judge is told."""
+    """The trial's task. An imported trial has at most its right answer, which is all that a judge needs."""
     if trial.setup:
         return CityTask.of(trial)
     if not (name := trial.tags.get("answer")):
@@ -83,12 +85,12 @@ def _task(trial: Trial) -> CityTask | None:
     return CityTask(id=0, family="relational_spatial_reasoning", start_index=0, text=trial.id, name=name)
 
 
-def _judge_failed(account: EpisodeSummary, verdict: Verdict) -> bool:
-    failed_elsewhere = verdict.failure_mode == VALIDATION_ERROR and account.first_answer is None
+def _judge_failed(summary: EpisodeSummary, verdict: Verdict) -> bool:
+    failed_elsewhere = verdict.failure_mode == VALIDATION_ERROR and summary.first_answer is None
     return UNJUDGED in verdict.flags or failed_elsewhere
 
 
 def _uncorrected(verdict: Verdict) -> Verdict:
-    """For an imported result, whose replies are not there to be corrected."""
+    """The verdict without corrected scores, for an imported result, which has no replies to correct."""
     metrics = {name: value for name, value in verdict.metrics.items() if not name.startswith("corrected_")}
     return verdict.model_copy(update={"metrics": metrics})

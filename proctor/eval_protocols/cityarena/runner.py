@@ -34,58 +34,58 @@ _RESCORE = "Its episode is kept, and `proctor cityarena rescore` will judge it."
 
 
 class CityEpisode:
-    """It stands between the agent and the world, and lets nothing through that the task withholds."""
+    """Runs one episode between an agent and an environment, and hides the map if the task withholds it."""
 
-    _world: NavEnv[Move]
+    _env: NavEnv[Move]
 
-    def __init__(self, task: CityTask, referee: StopRules, log: Transcript) -> None:
-        self._task, self._referee, self._log = task, referee, log
+    def __init__(self, task: CityTask, stop_rules: StopRules, transcript: Transcript) -> None:
+        self._task, self._stop_rules, self._transcript = task, stop_rules, transcript
         self._began_s: float | None = None
         self._elapsed_s = 0.0
         self._segment, self._bad_lines = "", 0
         self.fault: FaultError | None = None
 
-    def run(self, visit: AbstractContextManager[NavEnv[Move]], agent: Agent[AgentTurn]) -> None:
+    def run(self, env_context: AbstractContextManager[NavEnv[Move]], agent: Agent[AgentTurn]) -> None:
         try:
-            with visit as self._world:
+            with env_context as self._env:
                 try:
-                    run_episode(self, agent, self._referee, self._log)
+                    run_episode(self, agent, self._stop_rules, self._transcript)
                 finally:
                     self._note_the_end()
         except FaultError as fault:
             # Once the ending is decided it stands. A retry would give the agent a second answer.
-            self.fault = None if self._log.ending else fault
+            self.fault = None if self._transcript.ending else fault
 
     def reset(self) -> NavObservation:
-        sight = self._world.reset()
+        observation = self._env.reset()
         self._began_s = time.monotonic()
-        return self._shown(sight)
+        return self._visible(observation)
 
     def step(self, move: AgentTurn) -> NavObservation:
-        return self._shown(self._world.step(move.move))
+        return self._visible(self._env.step(move.move))
 
-    def account(self, flags: set[str]) -> EpisodeSummary:
-        referee, fault = self._referee, self.fault
-        replies = [step.reply for step in self._log.steps if step.reply]
-        errors = [(reading.error_type, reading.error) for reading in referee.readings if reading.error]
+    def summary(self, flags: set[str]) -> EpisodeSummary:
+        stop_rules, fault = self._stop_rules, self.fault
+        replies = [step.reply for step in self._transcript.steps if step.reply]
+        errors = [(parsed.error_type, parsed.error) for parsed in stop_rules.parsed_replies if parsed.error]
         kinds = [kind for kind, _ in errors]
         unanswered = int(isinstance(fault, PolicyFaultError))
         error_type, error = ("llm_api_error", str(fault)) if unanswered else (errors or [("", "")])[-1]
         failed = sum(reply.failed_requests for reply in replies) + unanswered
         status = fault.status if isinstance(fault, UnityTimeoutError) else FAULT
-        last = self._log.last
+        last = self._transcript.last
         return EpisodeSummary(
-            status=status if fault else self._log.ending,
-            detail=str(fault) if fault else referee.detail,
-            steps=referee.steps,
-            act_requests=len(referee.readings) + unanswered,
+            status=status if fault else self._transcript.ending,
+            detail=str(fault) if fault else stop_rules.detail,
+            steps=stop_rules.steps,
+            act_requests=len(stop_rules.parsed_replies) + unanswered,
             elapsed_s=self._elapsed_s,
-            final_action=(referee.readings and referee.readings[-1].action) or "",
-            place=(last.place if fault and last else None) or referee.place,
+            final_action=(stop_rules.parsed_replies and stop_rules.parsed_replies[-1].action) or "",
+            place=(last.place if fault and last else None) or stop_rules.place,
             segment=self._segment,
-            answer=referee.answer,
-            first_answer=referee.first_answer,
-            flags=tuple(sorted(flags | referee.flags)),
+            answer=stop_rules.answer,
+            first_answer=stop_rules.first_answer,
+            flags=tuple(sorted(flags | stop_rules.flags)),
             requests=len(replies) + failed,
             failed_requests=failed,
             parse_errors=kinds.count("parse_error"),
@@ -98,57 +98,67 @@ class CityEpisode:
             last_error_message=error,
         )
 
-    def _shown(self, sight: NavObservation) -> NavObservation:
+    def _visible(self, observation: NavObservation) -> NavObservation:
         if self._task.shows_map:
-            return sight
-        return replace(sight, pictures={name: seen for name, seen in sight.pictures.items() if name != MAP})
+            return observation
+        return replace(
+            observation, pictures={name: seen for name, seen in observation.pictures.items() if name != MAP}
+        )
 
     def _note_the_end(self) -> None:
         if self._began_s is not None:
             self._elapsed_s = time.monotonic() - self._began_s
-        # Not every world names its streets, and only one on the wire can send a bad line.
-        self._segment = getattr(self._world, "segment_path", "")
-        self._bad_lines = getattr(self._world, "bad_requests", 0)
+        # Not every environment names its streets, and only a remote one can send a bad line.
+        self._segment = getattr(self._env, "segment_path", "")
+        self._bad_lines = getattr(self._env, "bad_requests", 0)
 
 
 class CityRunner:
+    """The runner of `cityarena`."""
+
     def __init__(
         self,
         settings: CitySettings,
         source: TaskSource,
-        venue: CityBackend,
+        backend: CityBackend,
         agents: Agents,
         judge: NameJudge,
         close: Callable[[], None],
         *,
         record: bool,
     ) -> None:
-        self._settings, self._source, self._venue = settings, source, venue
+        self._settings, self._source, self._backend = settings, source, backend
         self._agents, self._judge, self._record = agents, judge, record
         self._close = close
 
     def attempt(self, job: Job) -> Outcome:
-        task, settings, log = CityTask.of(job.trial), self._settings, Transcript(keep_pictures=self._record)
+        task, settings, transcript = (
+            CityTask.of(job.trial),
+            self._settings,
+            Transcript(keep_pictures=self._record),
+        )
         is_model = job.policy in self._agents.models
-        looks = self._record or is_model
-        reference = self._source.reference(task) if looks else None
-        episode = CityEpisode(task, StopRules(task, settings.limits, corrected=settings.corrected), log)
-        episode.run(self._venue.enter(task, drawn=looks), self._agent(job, task, reference))
-        account = episode.account(
+        needs_pictures = self._record or is_model
+        reference = self._source.reference(task) if needs_pictures else None
+        episode = CityEpisode(
+            task, StopRules(task, settings.limits, corrected=settings.corrected), transcript
+        )
+        episode.run(self._backend.enter(task, drawn=needs_pictures), self._agent(job, task, reference))
+        summary = episode.summary(
             {"missing_reference"} if is_model and task.reference and not reference else set()
         )
-        recording = _save(job, task, log, account, reference)
+        recording = _save(job, task, transcript, summary, reference)
         if episode.fault:
             return voided(episode.fault, recording)
-        verdict = verdict_on(task, account, self._judge, corrected_rules=settings.corrected)
+        verdict = verdict_on(task, summary, self._judge, corrected_rules=settings.corrected)
         spent = {name: value for name, value in verdict.metrics.items() if name in _JUDGES_USAGE}
         recording = recording.model_copy(update={"metrics": recording.metrics | spent})
         if UNJUDGED not in verdict.flags:
             return Outcome(recording=recording, verdict=verdict)
         logging.getLogger(__name__).warning("The judge failed on task %d. %s", task.id, _RESCORE)
         halt = (
-            self._judge.broken
-            and f"The judge cannot be used on task {task.id}. {self._judge.broken} {_RESCORE}"
+            self._judge.unusable_reason
+            and f"The judge cannot be used on task {task.id}. {self._judge.unusable_reason} {_RESCORE}"
         )
         return Outcome(recording=recording, verdict=verdict, halt=halt)
 
@@ -161,25 +171,25 @@ class CityRunner:
             return BaselineAgent(random_baseline(task, job.seed))
         if kind == ORACLE and isinstance(self._source, KnownCity):
             return BaselineAgent(self._source.oracle(task))
-        manner = ChatOptions(
+        options = ChatOptions(
             self._agents.briefs[job.policy],
             settings.limits.steps,
             lenient=settings.corrected,
             repeats_history_for=kind if settings.repeat_history else "",
         )
-        return CityModelAgent(self._agents.models[job.policy], manner, task, reference)
+        return CityModelAgent(self._agents.models[job.policy], options, task, reference)
 
 
 def _save(
-    job: Job, task: CityTask, log: Transcript, account: EpisodeSummary, reference: Picture | None
+    job: Job, task: CityTask, transcript: Transcript, summary: EpisodeSummary, reference: Picture | None
 ) -> Recording:
-    metrics = {"steps": account.steps, "timed_out": account.status in ("NO_ACTIVITY", "IDLE_TIMEOUT")}
+    metrics = {"steps": summary.steps, "timed_out": summary.status in ("NO_ACTIVITY", "IDLE_TIMEOUT")}
     facts = {
-        "Answer given": account.answer.text if account.answer and not task.goal else "",
+        "Answer given": summary.answer.text if summary.answer and not task.goal else "",
         "Right answer": "" if task.goal else task.expected,
-        "Why it ended": account.detail,
+        "Why it ended": summary.detail,
     }
-    recording = log.save(
+    recording = transcript.save(
         job.trace_path,
         metrics,
         {"reference": reference} if reference else {},
@@ -187,4 +197,4 @@ def _save(
         radii_m=(task.kind.radius_m,) if task.kind.radius_m else (),
         facts={name: fact for name, fact in facts.items() if fact},
     )
-    return account.kept_in(recording)
+    return summary.kept_in(recording)

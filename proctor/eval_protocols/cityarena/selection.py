@@ -11,7 +11,7 @@ _RANGE = re.compile(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?")
 
 
 def select(tasks: Sequence[CityTask], ids: Sequence[int | str], families: Sequence[str]) -> list[CityTask]:
-    """Those named and those of the families, or with neither all. Repeats among them are marked."""
+    """The tasks with these ids or in these families, or all if neither is given. Duplicates are marked."""
     known = {task.id: task for task in tasks}
     chosen = {}
     for number in _numbers(ids):
@@ -41,14 +41,14 @@ def _spans(numbers: list[int]) -> str:
 
 
 def _with_repeats_marked(tasks: list[CityTask]) -> list[CityTask]:
-    def substance(task: CityTask) -> tuple[object, ...]:
+    def identity(task: CityTask) -> tuple[object, ...]:
         words = spelling_key(task.text or " ".join(task.words.values()))
         return task.family, task.start_index, task.expected, task.reference, words
 
-    first = {substance(task): task.id for task in sorted(tasks, key=lambda task: -task.id)}
+    first = {identity(task): task.id for task in sorted(tasks, key=lambda task: -task.id)}
     return [
         task
-        if (original := first[substance(task)]) == task.id
+        if (original := first[identity(task)]) == task.id
         else task.model_copy(update={"repeat_of": original})
         for task in tasks
     ]

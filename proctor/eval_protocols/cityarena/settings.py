@@ -9,8 +9,8 @@ from proctor.agents.admission import admit_judge
 from proctor.agents.prompts import frozen_prompt_config
 from proctor.core.utils.files import typed_path
 from proctor.core.values import Frozen
-from proctor.eval_protocols.cityarena.catalogue import HUB, Contents
-from proctor.eval_protocols.cityarena.hub import Hub
+from proctor.eval_protocols.cityarena.catalogue import HUB, CatalogueContents
+from proctor.eval_protocols.cityarena.hub import HubDataset
 from proctor.eval_protocols.cityarena.prompts import require_placeholders, shipped
 from proctor.eval_protocols.cityarena.stop_rules import CityLimits
 from proctor.sim.city.unity import UnitySettings
@@ -22,10 +22,12 @@ _OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tup
 
 
 class CitySettings(Frozen):
+    """All the settings of `protocol=cityarena`."""
+
     world: Literal["town", "unity"]
     tasks: str | None
     assets: Path | None
-    hub: Hub
+    hub: HubDataset
     ids: Annotated[tuple[int | str, ...], _OneOrMore]
     families: Annotated[tuple[str, ...], _OneOrMore]
     rules: Literal["official", "corrected"]
@@ -35,7 +37,7 @@ class CitySettings(Frozen):
     judge_prompt: Path | dict[str, Any] | None
     town: dict[str, Any]
     unity: UnitySettings
-    read: Contents | None
+    read: CatalogueContents | None
     report: dict[str, Any]
 
     @model_validator(mode="after")
@@ -54,32 +56,32 @@ class CitySettings(Frozen):
 
     @property
     def in_town(self) -> bool:
-        """Also when its tasks were written to a folder, and it is reached over the wire."""
+        """Whether the world is the town, including a town that is served remotely with exported tasks."""
         return self.has_town_tasks or bool(self.read and self.read.world)
 
     @property
     def condition(self) -> str:
-        """So that results of different worlds or rules are never taken for each other."""
+        """The trials' condition. It keeps results from different worlds or rules apart."""
         return (TOWN if self.in_town else "unity") + ("_corrected" if self.corrected else "")
 
     @property
-    def judges_brief(self) -> dict[str, Any]:
-        """Its `prompt`, and the `prompt_source` that names it."""
+    def judge_prompt_config(self) -> dict[str, Any]:
+        """The judge's `prompt`, and the `prompt_source` that says where it came from."""
         given = self.judge_prompt
-        brief = frozen_prompt_config(
+        prompt_config = frozen_prompt_config(
             {"prompt_file": given} if isinstance(given, Path) else given or {}, shipped("judge")
         )
-        require_placeholders(brief["prompt"], "answers", ("expected", "answer"), "The judge")
-        return {key: brief[key] for key in ("prompt", "prompt_source")}
+        require_placeholders(prompt_config["prompt"], "answers", ("expected", "answer"), "The judge")
+        return {key: prompt_config[key] for key in ("prompt", "prompt_source")}
 
     def resolved(self) -> Self:
-        """With nothing left that depends on the working folder."""
+        """The settings with absolute paths and full texts, so that nothing depends on the working folder."""
         is_path = self.tasks not in (None, TOWN, HUB)
         return self.model_copy(
             update={
                 "tasks": str(typed_path(str(self.tasks)).resolve()) if is_path else self.tasks,
                 "assets": self.assets and typed_path(self.assets).resolve(),
                 "judge": admit_judge(self.judge) if self.judge else None,
-                "judge_prompt": self.judges_brief,
+                "judge_prompt": self.judge_prompt_config,
             }
         )

@@ -91,10 +91,10 @@ def _task(family: FamilyId, cells: _Cells) -> CityTask:
     }
     if "goal" in FAMILIES[family].needs:
         fields["goal"] = {"x_m": cells.metres("gt_x"), "y_m": cells.metres("gt_y")}
-    return CityTask(family=family, **fields, **_particulars(family, cells))
+    return CityTask(family=family, **fields, **_family_fields(family, cells))
 
 
-def _particulars(family: FamilyId, cells: _Cells) -> dict[str, Any]:
+def _family_fields(family: FamilyId, cells: _Cells) -> dict[str, Any]:
     match family:
         case "localization":
             cell = cells.whole("gt_grid_x", GRID_SIDE), cells.whole("gt_grid_y", GRID_SIDE)

@@ -12,12 +12,14 @@ from proctor.eval_protocols.cityarena.episode_summary import FinalAnswer
 from proctor.eval_protocols.cityarena.replies import ParsedReply
 from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.eval_protocols.cityarena.validators import distance_m
-from proctor.sim.city.actions import FINISH, Action, Move, Press, Refusal, size_of
+from proctor.sim.city.actions import FINISH, Action, KeyPress, Move, UnusableReply, size_of
 
 _LEAST_AWAY_M = 0.01
 
 
 class CityLimits(Frozen):
+    """The thresholds at which the stop rules end an episode."""
+
     steps: PositiveInt = 50
     stagnation: PositiveInt = 20
     away_from_goal: PositiveInt = 5
@@ -27,30 +29,34 @@ class CityLimits(Frozen):
 
 @dataclass(frozen=True)
 class AgentTurn:
-    """An agent's turn."""
+    """An agent's reply for one step, parsed both by the study's rules and leniently."""
 
-    reading: ParsedReply
-    meant: ParsedReply
-    """The same reply, read leniently."""
+    parsed: ParsedReply
+    lenient_parsed: ParsedReply
+    """The same reply, parsed leniently."""
     stopped: bool = False
 
     @property
     def move(self) -> Move:
         if self.stopped:
             return FINISH
-        action = self.reading.action
-        return Press.sized(action, size_of(self.reading.answer)) if action else Refusal(self.reading.error)
+        action = self.parsed.action
+        return (
+            KeyPress.sized(action, size_of(self.parsed.answer))
+            if action
+            else UnusableReply(self.parsed.error)
+        )
 
     @property
     def in_words(self) -> tuple[str, ...]:
-        action, answer = self.reading.action, self.reading.answer
+        action, answer = self.parsed.action, self.parsed.answer
         if action is None or self.stopped:
             return ()
         return (f"{action} {answer if action == 'ANSWER' else size_of(answer) or ''}".strip(),)
 
 
 class StopRules:
-    """Ends one episode, and remembers what its score depends on."""
+    """Decides when one episode ends, and records the answers and flags that its score depends on."""
 
     def __init__(self, task: CityTask, limits: CityLimits, *, corrected: bool) -> None:
         self._limits = limits
@@ -60,25 +66,25 @@ class StopRules:
         self.steps = 0
         self.detail = ""
         self.place: Pose2D | None = None
-        self.readings: list[ParsedReply] = []
+        self.parsed_replies: list[ParsedReply] = []
         self.answer: FinalAnswer | None = None
         self.first_answer: FinalAnswer | None = None
         self.flags: set[str] = set()
 
-    def enforce(self, sight: NavObservation, decision: Decision[AgentTurn]) -> Decision[AgentTurn]:
-        play, action = decision.move, decision.move.reading.action
-        self._count(action, sight.place)
-        self._remember(play)
-        ending, self.detail = self._ending(action, located=sight.place is not None)
+    def enforce(self, observation: NavObservation, decision: Decision[AgentTurn]) -> Decision[AgentTurn]:
+        turn, action = decision.move, decision.move.parsed.action
+        self._count(action, observation.place)
+        self._remember(turn)
+        ending, self.detail = self._ending(action, located=observation.place is not None)
         if ending == episode_summary.ANSWER:
-            self.answer = self._answer(play.reading)
+            self.answer = self._answer(turn.parsed)
         elif ending:
-            play = replace(play, stopped=True)
+            turn = replace(turn, stopped=True)
         if ending == episode_summary.AWAY_FROM_GOAL:
             self.flags.add("answer_overridden" if action == "ANSWER" else "stopped_on_detour")
         elif self._away_between_turns >= self._limits.away_from_goal:
             self.flags.add("away_count_reset")
-        return replace(decision, move=play, actions=play.in_words, ending=ending)
+        return replace(decision, move=turn, actions=turn.in_words, ending=ending)
 
     def _count(self, action: Action | None, place: Pose2D | None) -> None:
         self.steps += action is not None
@@ -96,15 +102,15 @@ class StopRules:
             self._away_between_turns = self._away_between_turns + away if away or still else 0
         self.place, self._previous_action = place, action
 
-    def _remember(self, play: AgentTurn) -> None:
-        self.readings.append(play.reading)
-        if play.meant.action and not play.reading.action:
+    def _remember(self, turn: AgentTurn) -> None:
+        self.parsed_replies.append(turn.parsed)
+        if turn.lenient_parsed.action and not turn.parsed.action:
             self.flags.add("reply_rejected")
-        if play.meant.action == "ANSWER" and self.first_answer is None:
-            self.first_answer = self._answer(play.meant)
+        if turn.lenient_parsed.action == "ANSWER" and self.first_answer is None:
+            self.first_answer = self._answer(turn.lenient_parsed)
 
-    def _answer(self, reading: ParsedReply) -> FinalAnswer:
-        return FinalAnswer(text=reading.answer, place=self.place, is_text=reading.answer_is_text)
+    def _answer(self, parsed: ParsedReply) -> FinalAnswer:
+        return FinalAnswer(text=parsed.answer, place=self.place, is_text=parsed.answer_is_text)
 
     def _ending(self, action: Action | None, *, located: bool) -> tuple[str, str]:
         limits = self._limits

@@ -1,4 +1,4 @@
-"""A task of the benchmark, its family, and the trial that freezes it."""
+"""The benchmark's tasks and task families, and their conversion to and from trials."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -25,6 +25,8 @@ GRID_SIDE = 5
 
 @dataclass(frozen=True)
 class TaskFamily:
+    """One of the benchmark's seven kinds of task, and how it is scored."""
+
     id: FamilyId
     """Also the stem of its CSV file."""
     title: str
@@ -71,6 +73,8 @@ _WORDS = ("landmark", "directions", "relation", "counted", "area")
 
 
 class CityTask(Frozen):
+    """One task of the benchmark: its start, its wording and its right answer."""
+
     id: NonNegativeInt
     family: FamilyId
     start_index: NonNegativeInt
@@ -84,14 +88,14 @@ class CityTask(Frozen):
     counted: str = ""
     area: str = ""
     text: str = ""
-    """The finished wording, where the tasks come with one."""
+    """The task's complete wording, if its source provides one."""
     reference: str = ""
     """The key of its reference image, which the task's source can open."""
     map_id: str = ""
 
     goal: Pose2D | None = None
     cell: tuple[int, int] | None = None
-    """Of the grid: x grows eastwards, and y southwards."""
+    """The start's cell on the map's grid: x grows eastwards, and y southwards."""
     count: NonNegativeInt | None = None
     name: str = ""
     """The answer to a relational task."""
@@ -99,7 +103,7 @@ class CityTask(Frozen):
     repaired_goal: Pose2D | None = None
     """Where a goal that lies outside the world was probably meant to be."""
     repeat_of: int | None = None
-    """An earlier task of the plan that is the same in all but its id."""
+    """The id of an earlier task in the plan that is identical apart from its id."""
 
     @model_validator(mode="after")
     def _has_what_its_family_needs(self) -> Self:
@@ -114,12 +118,12 @@ class CityTask(Frozen):
 
     @property
     def shows_map(self) -> bool:
-        """The live map would give away the answer to localization."""
+        """Whether the agent sees the live map, which would reveal the answer to a localization task."""
         return self.family != "localization"
 
     @property
     def words(self) -> dict[str, str]:
-        """What a prompt may quote."""
+        """The fields that a prompt may quote."""
         return {field: getattr(self, field) for field in _WORDS if field in self.kind.needs}
 
     @property
@@ -159,7 +163,7 @@ def difficulty_named(text: str) -> str:
 
 
 def family_named(name: str) -> TaskFamily:
-    """By its id, its title or its type name, in any case."""
+    """Finds a family by its id, its title or its type name, ignoring case."""
     for family in FAMILIES.values():
         if spelling_key(name) in (spelling_key(family.id), spelling_key(family.title)):
             return family

@@ -1,4 +1,4 @@
-"""The checks of an answer that need no judge."""
+"""The checks of an answer that need no judge: distance, grid cell and count."""
 
 import math
 import re
@@ -28,7 +28,10 @@ def read_cell(answer: str, *, lenient: bool) -> tuple[Decimal, Decimal] | None:
 
 
 def read_count(answer: str, *, lenient: bool) -> Decimal | None:
-    """The whole answer as a finite decimal. Leniently, also the only number in it, in digits or a word."""
+    """Parses the whole answer as a finite decimal.
+
+    If lenient, its only number will do, in digits or a word.
+    """
     with suppress(ArithmeticError):
         if (number := Decimal(answer)).is_finite():
             return number

@@ -1,4 +1,4 @@
-"""From an account to a verdict: the official score, the corrected one, and the flags between them."""
+"""Scores an episode summary: the official score, the corrected score, and flags for their differences."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -17,6 +17,8 @@ VALIDATION_ERROR, WRONG_ANSWER = "validation_error", "wrong_answer"
 
 @dataclass(frozen=True)
 class Score:
+    """The result of checking one answer."""
+
     score: float
     correct: bool | None
     """None if the answer could not be checked."""
@@ -26,33 +28,33 @@ class Score:
 
 
 def verdict_on(
-    task: CityTask, account: EpisodeSummary, judge: NameJudge, *, corrected_rules: bool
+    task: CityTask, summary: EpisodeSummary, judge: NameJudge, *, corrected_rules: bool
 ) -> Verdict:
-    rulings = _rulings(task, account, judge, corrected_rules=corrected_rules)
-    if account.answer:
-        official = _mark(task, account.answer, rulings, lenient=corrected_rules)
+    judgements = _judgements(task, summary, judge, corrected_rules=corrected_rules)
+    if summary.answer:
+        official = _score(task, summary.answer, judgements, lenient=corrected_rules)
     else:
-        official = _unanswered(task, account, lenient=corrected_rules)
-    meant = account.first_answer
-    corrected = _mark(task, meant, rulings, lenient=True) if meant else Score(0, False, "")
+        official = _unanswered(task, summary, lenient=corrected_rules)
+    first_answer = summary.first_answer
+    corrected = _score(task, first_answer, judgements, lenient=True) if first_answer else Score(0, False, "")
     metrics = _metrics(official) | judge_usage(
-        [reply for ruling in rulings.values() for reply in ruling.replies]
+        [reply for judgement in judgements.values() for reply in judgement.replies]
     )
     # A repeat counts once, and an answer that the judge failed on is unknown, not wrong.
     if task.repeat_of is None and corrected.correct is not None:
         metrics |= {"corrected_score": corrected.score, "corrected_success": corrected.correct}
-    flags = {*account.flags, *(flag for ruling in rulings.values() for flag in ruling.flags)}
+    flags = {*summary.flags, *(flag for judgement in judgements.values() for flag in judgement.flags)}
     if not corrected_rules:
-        flags |= _answer_flags(task, account)
+        flags |= _answer_flags(task, summary)
     if task.repaired_goal:
         flags.add("goal_outside_world")
     if task.repeat_of is not None:
         flags.add("repeated_task")
-    by_model = bool(rulings) and judge.is_model
-    success = account.status == ANSWER and bool(official.correct)
+    by_model = bool(judgements) and judge.is_model
+    success = summary.status == ANSWER and bool(official.correct)
     return Verdict(
         success=success,
-        author=judge.name if rulings else VALIDATOR,
+        author=judge.name if judgements else VALIDATOR,
         author_kind="model" if by_model else "simulator",
         failure_mode="" if success else official.failure_mode,
         flags=tuple(sorted(flags)),
@@ -62,7 +64,7 @@ def verdict_on(
 
 
 def imported_verdict(
-    account: EpisodeSummary,
+    summary: EpisodeSummary,
     *,
     score: float,
     is_correct: bool | None,
@@ -70,10 +72,10 @@ def imported_verdict(
     author: str = VALIDATOR,
     note: str = "",
 ) -> Verdict:
-    """For a task that was scored elsewhere, and whose replies are not there to be corrected."""
-    answered = account.status == ANSWER
-    unchecked = is_correct is None or account.last_error_type == VALIDATION_ERROR
-    mode = (VALIDATION_ERROR if unchecked else WRONG_ANSWER) if answered else account.status.lower()
+    """The verdict of a task that was scored elsewhere. It has no replies, and so no corrected score."""
+    answered = summary.status == ANSWER
+    unchecked = is_correct is None or summary.last_error_type == VALIDATION_ERROR
+    mode = (VALIDATION_ERROR if unchecked else WRONG_ANSWER) if answered else summary.status.lower()
     success = answered and bool(is_correct)
     return Verdict(
         success=success,
@@ -85,27 +87,29 @@ def imported_verdict(
     )
 
 
-def void_metrics(task: CityTask, account: EpisodeSummary) -> dict[str, float]:
-    """For results.csv, where an attempt that has no verdict is still checked at its last position."""
-    return _metrics(_unanswered(task, account, lenient=False))
+def void_metrics(task: CityTask, summary: EpisodeSummary) -> dict[str, float]:
+    """A void attempt's metrics for results.csv, which still checks the attempt's last position."""
+    return _metrics(_unanswered(task, summary, lenient=False))
 
 
-def _rulings(
-    task: CityTask, account: EpisodeSummary, judge: NameJudge, *, corrected_rules: bool
+def _judgements(
+    task: CityTask, summary: EpisodeSummary, judge: NameJudge, *, corrected_rules: bool
 ) -> dict[str, NameJudgement]:
-    """One for each distinct answer, so that both scores rest on the same ruling."""
+    """One judgement for each distinct answer, so that the official and corrected scores share it."""
     if task.kind.metric != "fuzzy_match":
         return {}
-    readable = account.answer if account.answer and (account.answer.is_text or corrected_rules) else None
-    texts = dict.fromkeys(answer.text for answer in (readable, account.first_answer) if answer)
-    return {text: judge.rule(text, task.name) for text in texts}
+    readable = summary.answer if summary.answer and (summary.answer.is_text or corrected_rules) else None
+    texts = dict.fromkeys(answer.text for answer in (readable, summary.first_answer) if answer)
+    return {text: judge.check(text, task.name) for text in texts}
 
 
-def _mark(task: CityTask, answer: FinalAnswer, rulings: dict[str, NameJudgement], *, lenient: bool) -> Score:
+def _score(
+    task: CityTask, answer: FinalAnswer, judgements: dict[str, NameJudgement], *, lenient: bool
+) -> Score:
     if not (answer.is_text or lenient):
         return Score(0, None, "The answer is not a JSON string.", failure_mode=VALIDATION_ERROR)
     if task.goal:
-        return _arrival(task, answer.place, lenient=lenient)
+        return _score_position(task, answer.place, lenient=lenient)
     if task.cell:
         cell = read_cell(answer.text, lenient=lenient)
         said = "The answer is x:{} y:{}".format(*cell) if cell else "The answer is not a cell as in x:1 y:2"
@@ -117,12 +121,12 @@ def _mark(task: CityTask, answer: FinalAnswer, rulings: dict[str, NameJudgement]
             return Score(0, False, f"The answer is not a number, and the count is {task.count}.")
         said = f"The answer is {count}, and the count is {task.count}."
         return Score(relative_accuracy(count, task.count), count == task.count, said)
-    ruling = rulings[answer.text]
-    mode = UNJUDGED if ruling.correct is None else WRONG_ANSWER
-    return Score(float(bool(ruling.correct)), ruling.correct, ruling.message, failure_mode=mode)
+    judgement = judgements[answer.text]
+    mode = UNJUDGED if judgement.correct is None else WRONG_ANSWER
+    return Score(float(bool(judgement.correct)), judgement.correct, judgement.message, failure_mode=mode)
 
 
-def _arrival(task: CityTask, place: Pose2D | None, *, lenient: bool) -> Score:
+def _score_position(task: CityTask, place: Pose2D | None, *, lenient: bool) -> Score:
     goal, radius_m = (lenient and task.repaired_goal) or task.goal, task.kind.radius_m
     if not (place and goal and radius_m):
         return Score(0, False, "The world gave no position.")
@@ -131,17 +135,17 @@ def _arrival(task: CityTask, place: Pose2D | None, *, lenient: bool) -> Score:
     return Score(float(away_m < radius_m), away_m < radius_m, said, away_m)
 
 
-def _unanswered(task: CityTask, account: EpisodeSummary, *, lenient: bool) -> Score:
-    """The last position is still checked, though it earns nothing."""
-    mode = account.status.lower()
-    if not (task.goal and account.place):
-        return Score(0, None, account.detail, failure_mode=mode)
-    there = _arrival(task, account.place, lenient=lenient)
+def _unanswered(task: CityTask, summary: EpisodeSummary, *, lenient: bool) -> Score:
+    """The score when no answer counted. The last position is still checked, but earns nothing."""
+    mode = summary.status.lower()
+    if not (task.goal and summary.place):
+        return Score(0, None, summary.detail, failure_mode=mode)
+    there = _score_position(task, summary.place, lenient=lenient)
     return Score(0, there.correct, f"No answer counted. {there.message}", there.distance_m, mode)
 
 
-def _answer_flags(task: CityTask, account: EpisodeSummary) -> set[str]:
-    answer = account.answer
+def _answer_flags(task: CityTask, summary: EpisodeSummary) -> set[str]:
+    answer = summary.answer
     if answer is None:
         return set()
     if not answer.is_text:
@@ -151,10 +155,10 @@ def _answer_flags(task: CityTask, account: EpisodeSummary) -> set[str]:
     return {"answer_misread"} if misread else set()
 
 
-def _metrics(mark: Score) -> dict[str, float]:
+def _metrics(score: Score) -> dict[str, float]:
     found = {
-        "evaluation_score": mark.score,
-        "is_correct": mark.correct,
-        "distance_to_goal_m": mark.distance_m,
+        "evaluation_score": score.score,
+        "is_correct": score.correct,
+        "distance_to_goal_m": score.distance_m,
     }
     return {name: float(value) for name, value in found.items() if value is not None}

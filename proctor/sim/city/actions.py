@@ -11,7 +11,7 @@ SIZES: tuple[Size, ...] = get_args(Size)
 BRANCHES: tuple[Action, ...] = ("LEFT", "RIGHT", "UP")
 
 FRONT, MAP = "front", "map"
-"""The names of a sight's pictures."""
+"""The names of an observation's pictures."""
 
 TURN_DEG_PER_S = 24.0
 LONGEST_HOLD_S = 5.0
@@ -27,24 +27,26 @@ def size_of(answer: object) -> Size | None:
 
 
 @dataclass(frozen=True)
-class Press:
+class KeyPress:
+    """One action: a key, and how long it is held."""
+
     action: Action
     hold_s: float | None = None
-    """Without one, the world holds the key for its own default time."""
+    """If None, the environment holds the key for its own default time."""
 
     @classmethod
-    def sized(cls, action: Action, size: Size | None = None) -> "Press":
+    def sized(cls, action: Action, size: Size | None = None) -> "KeyPress":
         return cls(action, (_WALK_S if action == "W" else _OTHER_S)[size])
 
 
 @dataclass(frozen=True)
-class Refusal:
-    """The model's reply could not be used. Nothing moves, and the world shows the same place again."""
+class UnusableReply:
+    """The move for a reply that could not be used. Nothing moves, and the same place is shown again."""
 
     error: str
 
 
-type Move = Press | Refusal
+type Move = KeyPress | UnusableReply
 
-FINISH = Press("ANSWER")
+FINISH = KeyPress("ANSWER")
 """Ends the episode, whether the agent or a stop rule decided so."""

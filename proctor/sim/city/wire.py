@@ -7,10 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from proctor.core.chat import Picture
 from proctor.core.navigation import NavObservation, Pose2D
-from proctor.sim.city.actions import ACTIONS, FRONT, MAP, Move, Press, Refusal
+from proctor.sim.city.actions import ACTIONS, FRONT, MAP, KeyPress, Move, UnusableReply
 
 HOST, PORT = "127.0.0.1", 8765
-"""Saved in the Unity scene, so an unmodified project dials nothing else."""
+"""This address is saved in the Unity scene, so an unmodified project connects to no other."""
 
 REPLY_LIMIT_S = 180.0
 """How long Unity waits for the reply to an `act`."""
@@ -20,7 +20,10 @@ NO_OP = "WAIT"
 
 
 class Message(BaseModel):
-    """As in Unity, unknown keys are ignored and missing ones take their defaults."""
+    """The base of all messages.
+
+    As in Unity, unknown keys are ignored and missing ones take their defaults.
+    """
 
     model_config = ConfigDict(frozen=True, extra="ignore", allow_inf_nan=False)
 
@@ -29,17 +32,23 @@ class Message(BaseModel):
 
 
 class Ping(Message):
+    """Unity's check that a runner is listening."""
+
     type: Literal["ping"] = "ping"
 
 
 class GetStartIndex(Message):
+    """Unity's request for the segment at which the task starts."""
+
     type: Literal["get_start_index"] = "get_start_index"
     max_index: int | None = None
     world: str | None = None
-    """Sent by the town's client alone, so that its results cannot pass for Unity's."""
+    """Only the town's client sends this, so that its results cannot be mistaken for Unity's."""
 
 
 class Act(Message):
+    """Unity's request for the next action, with its pictures and its position."""
+
     type: Literal["act"] = "act"
     image_b64: str = Field("", repr=False)
     map_image_b64: str = Field("", repr=False)
@@ -49,15 +58,18 @@ class Act(Message):
     segment_path: str = ""
 
     @classmethod
-    def of(cls, sight: NavObservation, *, closing: bool = False) -> Self:
-        """Unity's side. The pictures must be PNG files, and the closing line needs a map."""
-        front, chart = (_encoded(sight.pictures.get(name)) for name in (FRONT, MAP))
+    def of(cls, observation: NavObservation, *, closing: bool = False) -> Self:
+        """The request that Unity would send.
+
+        The pictures must be PNG files, and the closing line needs a map.
+        """
+        front, map_picture = (_encoded(observation.pictures.get(name)) for name in (FRONT, MAP))
         return cls(
             image_b64=front,
-            map_image_b64="" if closing else chart,
-            map_images_b64=(chart,) if closing else (),
-            position_x=sight.place.x_m if sight.place else 0,
-            position_z=sight.place.y_m if sight.place else 0,
+            map_image_b64="" if closing else map_picture,
+            map_images_b64=(map_picture,) if closing else (),
+            position_x=observation.place.x_m if observation.place else 0,
+            position_z=observation.place.y_m if observation.place else 0,
         )
 
     @property
@@ -80,6 +92,8 @@ REQUEST: TypeAdapter[Request] = TypeAdapter(
 
 
 class Pong(Message):
+    """The reply to a `Ping`."""
+
     ok: bool = True
 
 
@@ -95,17 +109,17 @@ class AnswerMessage(Message):
 
     @classmethod
     def of(cls, move: Move) -> Self:
-        if isinstance(move, Refusal):
+        if isinstance(move, UnusableReply):
             return cls(success=False, error=move.error)
         return cls(success=True, action=move.action, hold_seconds=move.hold_s)
 
     def move(self) -> Move | None:
-        """As Unity reads it. None is a token that does nothing."""
+        """The move, as Unity would read it. None for an unknown action, which does nothing."""
         token = (self.action or "").strip().upper()
         if not self.success or not token:
-            return Refusal(self.error or "")
+            return UnusableReply(self.error or "")
         hold_s = self.hold_seconds if self.hold_seconds and self.hold_seconds > 0 else None
-        return next((Press(action, hold_s) for action in ACTIONS if action == token), None)
+        return next((KeyPress(action, hold_s) for action in ACTIONS if action == token), None)
 
 
 def _encoded(picture: Picture | None) -> str:

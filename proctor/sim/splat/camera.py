@@ -1,4 +1,4 @@
-"""Where a scene is seen from. Axes are gsplat's: x right, y down, z forward."""
+"""The camera that a scene is rendered with. Its axes are gsplat's: x right, y down, z forward."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ MAX_SIDE_PX = 8192
 
 @dataclass(frozen=True, eq=False)
 class PinholeCamera:
-    """In the scene's own frame and units. Pixels are square, with their centres at +0.5."""
+    """A pinhole or orthographic camera, in the scene's own frame and units.
+
+    Pixels are square, with their centres at +0.5.
+    """
 
     eye: NDArray[np.float64]
     rotation: NDArray[np.float64]

@@ -1,4 +1,4 @@
-"""The packages that the base install lacks."""
+"""Checks that the packages of the `splat` extra are installed."""
 
 from proctor.core.utils.extras import require
 

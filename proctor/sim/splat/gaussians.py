@@ -15,7 +15,10 @@ MAX_MAGNITUDE = 1e18
 
 @dataclass(frozen=True)
 class Gaussians:
-    """In the file's own frame and units. Scenes are never turned, since that would spoil their colours."""
+    """The 3D Gaussians of a scene, in the file's own frame and units.
+
+    A scene is never rotated, because that would spoil its view-dependent colours.
+    """
 
     means: NDArray[np.float32]
     """N x 3."""

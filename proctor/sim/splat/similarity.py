@@ -1,4 +1,4 @@
-"""Sim.: how alike two pictures are to DINOv2. It needs the extra `similarity`."""
+"""The Sim. metric: the similarity of two pictures' DINOv2 embeddings. It needs the `similarity` extra."""
 
 import os
 import threading
@@ -16,7 +16,10 @@ _LOADING = threading.Lock()
 
 
 class Embedder:
-    """Threads may share it. It stays on the CPU, so that Sim. does not depend on the machine's GPU."""
+    """Embeds pictures with DINOv2. Threads may share it.
+
+    It runs on the CPU, so that Sim. does not depend on the machine's GPU.
+    """
 
     def __init__(self, model: str) -> None:
         from safetensors import SafetensorError
@@ -42,12 +45,12 @@ class Embedder:
 
 
 def similarity(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
-    """The cosine of two embeddings, short of the digits that change with the number of torch's threads."""
+    """The cosine of two embeddings, rounded so that it does not depend on the number of torch's threads."""
     return round(float(first @ second), 4)
 
 
 def open_embedder(model: str) -> Embedder:
-    """Loaded once in a process."""
+    """The embedder of this model, which is loaded once in a process."""
     with _LOADING:
         return _opened(model)
 

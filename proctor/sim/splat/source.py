@@ -8,15 +8,17 @@ from proctor.core.errors import ProctorError
 from proctor.core.utils.files import sha256_of
 from proctor.sim.splat.campus.building import SKY, build_campus
 from proctor.sim.splat.campus.planning import plan_campus
-from proctor.sim.splat.formats import Loaded, load
+from proctor.sim.splat.formats import LoadedScene, load
 from proctor.sim.splat.rendering.views import BLACK
 
 _CAMPUS_EDITION = 1
-"""Raise it with any change to what a seed generates, so that scenes prepared earlier are not misused."""
+"""Increase it with any change to what a seed generates, so that scenes prepared earlier are refused."""
 
 
 @dataclass(frozen=True)
 class CampusSource:
+    """The embedded campus, generated from a seed."""
+
     seed: int
     spz_axes = "rub"
     up = (0, 0, 1)
@@ -26,8 +28,8 @@ class CampusSource:
     def name(self) -> str:
         return f"campus-{self.seed}" if self.seed else "campus"
 
-    def load(self) -> Loaded:
-        return Loaded(build_campus(plan_campus(self.seed)))
+    def load(self) -> LoadedScene:
+        return LoadedScene(build_campus(plan_campus(self.seed)))
 
     def fingerprint(self) -> str:
         return f"campus-edition-{_CAMPUS_EDITION}:{self.seed}"
@@ -35,17 +37,19 @@ class CampusSource:
 
 @dataclass(frozen=True)
 class FileSource:
+    """A scene in a splat file."""
+
     path: Path
     spz_axes: str
     up = (0, -1, 0)
-    """The usual one. No format fixes it."""
+    """The usual up direction. No format specifies one."""
     background = BLACK
 
     @property
     def name(self) -> str:
         return self._whole.resolve().stem
 
-    def load(self) -> Loaded:
+    def load(self) -> LoadedScene:
         return load(self.path, self.spz_axes)
 
     def fingerprint(self) -> str:

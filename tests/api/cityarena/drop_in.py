@@ -1,4 +1,4 @@
-"""What the tests of `proctor cityarena` share: invented tasks, and a desk with Unity and a model on it."""
+"""What the tests of `proctor cityarena` share: invented tasks, and a harness with a fake Unity and model."""
 
 import csv
 import json
@@ -45,7 +45,7 @@ def official_scores(study):
     }
 
 
-class _Porter(logging.Handler):
+class _PortForwarder(logging.Handler):
     """Tells Unity the port that the runner was given."""
 
     def __init__(self, unity):
@@ -58,7 +58,7 @@ class _Porter(logging.Handler):
 
 
 @dataclass
-class Desk:
+class DropInHarness:
     root: Path
     unity: Unity
     model: ScriptedServer
@@ -120,10 +120,10 @@ def desk(tmp_path, capsys, monkeypatch):
     for family, text in TASKS.items():
         (tmp_path / "tasks" / f"{family}.csv").write_text(text)
     with Unity() as unity, ScriptedServer(None) as model:
-        desk, porter = Desk(tmp_path, unity, model, capsys, monkeypatch), _Porter(unity)
+        desk, forwarder = DropInHarness(tmp_path, unity, model, capsys, monkeypatch), _PortForwarder(unity)
         model.script = desk.walk_then_answer
-        logging.getLogger("proctor").addHandler(porter)
+        logging.getLogger("proctor").addHandler(forwarder)
         try:
             yield desk
         finally:
-            logging.getLogger("proctor").removeHandler(porter)
+            logging.getLogger("proctor").removeHandler(forwarder)

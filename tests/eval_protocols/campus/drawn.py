@@ -7,7 +7,7 @@ from proctor.core.navigation import Pose2D
 from proctor.core.utils.nested import merged
 from proctor.eval_protocols.campus.nav.settings import NavSettings
 from proctor.sim.splat.scene.ground import Grid
-from proctor.sim.splat.walking.area import Area
+from proctor.sim.splat.walking.area import WalkableArea
 
 
 def at(x_m, y_m, heading_deg=0):
@@ -21,7 +21,7 @@ def field(*walls):
     free = np.ones(grid.shape, bool)
     for west, east, south, north in walls:
         free &= ~((west < x) & (x < east) & (south < y) & (y < north))
-    return Area(grid, free)
+    return WalkableArea(grid, free)
 
 
 _DEFAULTS = registry.defaults("protocol", "campus_nav")

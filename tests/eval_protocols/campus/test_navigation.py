@@ -33,7 +33,7 @@ def cases(count, matched):
 
 
 def attempts(study):
-    """Each with its trial and its journey."""
+    """Each with its trial and its trajectory."""
     snapshot = Study.open(study).snapshot()
     trials = {trial.id: trial for trial in snapshot.trials}
     return [(a, trials[a.trial], read_trajectory(trace_path(study, a.id))) for a in snapshot.attempts]
@@ -66,7 +66,7 @@ def test_the_oracle_always_arrives_and_random_hardly_ever(scene, request, tmp_pa
     assert means.loc["random", "success"] < 0.05
     assert means.loc["random", "trajectory_m"] > 1
     assert "sim" not in means
-    assert not any(step.pictures for _, _, journey in done for step in journey.steps)
+    assert not any(step.pictures for _, _, trajectory in done for step in trajectory.steps)
 
 
 @pytest.mark.slow
@@ -76,7 +76,7 @@ def test_with_fixed_amounts_the_oracle_still_arrives_by_a_slightly_longer_way(ca
     done = attempts(tmp_path / "study")
     assert all(a.verdict.success and not a.recording.metrics["collisions"] for a, _, _ in done)
     assert 0.95 < np.mean([a.recording.metrics["spl_2_5"] for a, _, _ in done]) < 0.999
-    taken = {action for _, _, journey in done for step in journey.steps for action in step.actions}
+    taken = {action for _, _, trajectory in done for step in trajectory.steps for action in step.actions}
     assert taken == {"forward 1 m", "turn_left 30 deg", "turn_right 30 deg", "stop"}
 
 
@@ -119,10 +119,14 @@ def studied(phone_folder, tmp_path_factory):
 @pytest.mark.slow
 def test_a_model_is_scored_and_its_unparseable_replies_are_counted(studied):
     _, requests, by_condition = studied
-    attempt, journey = by_condition["image"]
+    attempt, trajectory = by_condition["image"]
     expected = {"calls": 3, "actions": 3, "unparseable": 1, "replies": 3, "input_tokens": 300}
     assert expected.items() <= attempt.recording.metrics.items()
-    assert [step.actions for step in journey.steps] == [(), ("backward 0.5 m", "turn_left 30 deg"), ("stop",)]
+    assert [step.actions for step in trajectory.steps] == [
+        (),
+        ("backward 0.5 m", "turn_left 30 deg"),
+        ("stop",),
+    ]
     assert not attempt.verdict.success
     assert sum(a.recording.metrics["calls"] for a, _ in by_condition.values()) == len(requests)
     guided, route = by_condition["language"]
@@ -135,19 +139,21 @@ def test_a_model_is_scored_and_its_unparseable_replies_are_counted(studied):
 def test_what_a_model_is_shown(studied):
     study, requests, by_condition = studied
     assert not any("$" in request.all_text for request in requests)
-    goals = {journey.given["goal"] for name, (_, journey) in by_condition.items() if name != "image_goal"}
+    goals = {
+        trajectory.given["goal"] for name, (_, trajectory) in by_condition.items() if name != "image_goal"
+    }
     assert len(goals) == 1
     assert [name for name, (_, j) in sorted(by_condition.items()) if "map" in j.given] == [
         "birds_eye",
         "route_map",
     ]
     for condition, has_line in (("birds_eye", False), ("route_map", True)):
-        attempt, journey = by_condition[condition]
-        chart = np.array(read_pictures(trace_path(study, attempt.id))[journey.given["map"]].image(), int)
+        attempt, trajectory = by_condition[condition]
+        chart = np.array(read_pictures(trace_path(study, attempt.id))[trajectory.given["map"]].image(), int)
         assert ((abs(chart - (255, 0, 255)).sum(axis=2) < 90).sum() > 100) == has_line
-    first, second, third = journey.steps
+    first, second, third = trajectory.steps
     sent = [part.picture for part in third.prompt if part.picture]
-    assert sent == [*journey.given.values(), *second.pictures.values(), *third.pictures.values()]
+    assert sent == [*trajectory.given.values(), *second.pictures.values(), *third.pictures.values()]
     assert first.pictures == second.pictures != third.pictures
     assert [part.text for part in third.prompt if part.role == "assistant"] == [second.reply.text]
     assert any("could not be used" in part.text for part in second.prompt)
@@ -180,14 +186,17 @@ def test_an_export_holds_what_the_model_first_saw(studied, tmp_path):
     lines = [json.loads(line) for line in (tmp_path / "out/trials.jsonl").read_text().splitlines()]
     assert len(lines) == 5
     for line in lines:
-        attempt, journey = by_condition[line["condition"]]
+        attempt, trajectory = by_condition[line["condition"]]
         stored, shown = (
             read_pictures(trace_path(study, attempt.id)),
-            journey.given | journey.steps[0].pictures,
+            trajectory.given | trajectory.steps[0].pictures,
         )
         exported = {name: (tmp_path / "out" / path).read_bytes() for name, path in line["images"].items()}
         assert exported == {name: stored[picture].data for name, picture in shown.items()}
-        assert (Pose2D(**line["start"]), Pose2D(**line["goal"])) == (journey.steps[0].place, journey.goal)
+        assert (Pose2D(**line["start"]), Pose2D(**line["goal"])) == (
+            trajectory.steps[0].place,
+            trajectory.goal,
+        )
 
 
 @pytest.mark.slow

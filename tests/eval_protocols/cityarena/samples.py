@@ -7,11 +7,11 @@ from PIL import Image
 
 from proctor.core.chat import Picture
 from proctor.core.navigation import NavObservation, Pose2D
-from proctor.eval_protocols.cityarena.hub import Hub
+from proctor.eval_protocols.cityarena.hub import HubDataset
 from proctor.eval_protocols.cityarena.tasks import CityTask
-from proctor.sim.city.actions import Press
+from proctor.sim.city.actions import KeyPress
 
-HUB = Hub(repo="lab/city", config="default", split="test", revision="a" * 40)
+HUB = HubDataset(repo="lab/city", config="default", split="test", revision="a" * 40)
 FILES = {
     "localization": "task_id,initial_index,gt_grid_x,gt_grid_y,difficulty\n11,0,1,2,Easy\n",
     "landmark_search_language": "task_id,initial_index,landmark,gt_x,gt_y,difficulty\n"
@@ -81,17 +81,17 @@ class Street:
 
     def reset(self):
         self._north_m = 0
-        return self._sight()
+        return self._observation()
 
     def step(self, move):
         self.before_step(move)
         self.moves.append(move)
-        self._north_m += 10 * (isinstance(move, Press) and move.action == "W")
-        return self._sight()
+        self._north_m += 10 * (isinstance(move, KeyPress) and move.action == "W")
+        return self._observation()
 
     def close(self):
         pass
 
-    def _sight(self):
+    def _observation(self):
         front, shown = (Picture.of(Image.new("RGB", size), "png") for size in (FRONT_PX, MAP_PX))
         return NavObservation(at(self._north_m), {"front": front, "map": shown})

@@ -8,7 +8,7 @@ import pytest
 from proctor.core.errors import ProctorError
 from proctor.core.navigation import Pose2D
 from proctor.eval_protocols.cityarena.catalogue import open_catalogue
-from proctor.eval_protocols.cityarena.prompts import check_brief, default_brief, task_text
+from proctor.eval_protocols.cityarena.prompts import check_prompt_config, default_prompt_config, task_text
 from proctor.eval_protocols.cityarena.selection import select
 from proctor.eval_protocols.cityarena.tasks import FAMILIES
 from proctor.eval_protocols.cityarena.validators import relative_accuracy
@@ -36,7 +36,7 @@ def test_the_real_tasks_load_and_their_known_faults_are_found():
     assert (repaired.id, steps) == (7022, pytest.approx([round(step) for step in steps], abs=0.03))
     counts = [task.count for task in tasks if task.count]
     assert fmean(relative_accuracy(Decimal(5), count) for count in counts) == pytest.approx(0.352)
-    check_brief(default_brief(tasks_are_worded=False), tasks, "")
+    check_prompt_config(default_prompt_config(tasks_are_worded=False), tasks, "")
 
 
 def test_each_family_is_read_from_the_tasks_or_the_checkout(tmp_path):
@@ -127,9 +127,9 @@ def test_a_copy_of_the_dataset_brings_its_own_wording_and_images(tmp_path):
     cell, goal, count = catalogue.tasks()
     assert (cell.cell, goal.goal, count.count) == ((1, 2), Pose2D(x_m=1.5, y_m=2), 4)
     assert (catalogue.contents().worded, list(catalogue.contents().images)) == (True, [IMAGES[0]])
-    assert task_text(default_brief(tasks_are_worded=True), count, 50) == "Count {them}."
+    assert task_text(default_prompt_config(tasks_are_worded=True), count, 50) == "Count {them}."
     with pytest.raises(ProctorError, match=r"has \{landmark\}, which task 21 lacks\. Use \{text\}"):
-        check_brief(default_brief(tasks_are_worded=False), [goal], "Policy a")
+        check_prompt_config(default_prompt_config(tasks_are_worded=False), [goal], "Policy a")
     with pytest.raises(ProctorError, match="the config 'other'"):
         load(tmp_path / "copy", hub=HUB.model_copy(update={"config": "other"}))
 

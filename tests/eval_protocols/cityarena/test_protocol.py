@@ -10,7 +10,7 @@ from proctor.core.errors import FaultError, ProctorError
 from proctor.eval_protocols.cityarena import protocol
 from proctor.eval_protocols.cityarena.episode_summary import EpisodeSummary
 from proctor.eval_protocols.cityarena.rescoring import Rescored, rescore
-from proctor.sim.city.actions import FINISH, Press, Refusal
+from proctor.sim.city.actions import FINISH, KeyPress, UnusableReply
 from proctor.sim.city.unity import UnityTimeoutError
 from proctor.study.folder import Study
 from proctor.study.trajectory import read_trajectory, trace_path
@@ -70,7 +70,7 @@ class Lab:
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "Bridge", street := Street())
+    monkeypatch.setattr(protocol, "UnityBridge", street := Street())
     with ScriptedServer(None) as server:
         yield Lab(tmp_path, street, server)
 
@@ -92,23 +92,23 @@ def test_the_message_its_memory_and_its_history(lab):
     assert [line for line in last.text.splitlines() if line.startswith("{")] == history
     assert "latest steps:" not in first.text
     assert ("kept" in seventh.text, "kept" in last.text, "replaced" in last.text) == (True, False, True)
-    assert [type(move) for move in lab.street.moves[5:]] == [Press, Refusal, Refusal, Press]
-    assert lab.street.moves[0] == Press("A", 3.75)
-    account = EpisodeSummary.of(attempt.recording)
-    assert (account.steps, account.act_requests, account.parse_errors, account.invalid_actions) == (
+    assert [type(move) for move in lab.street.moves[5:]] == [KeyPress, UnusableReply, UnusableReply, KeyPress]
+    assert lab.street.moves[0] == KeyPress("A", 3.75)
+    summary = EpisodeSummary.of(attempt.recording)
+    assert (summary.steps, summary.act_requests, summary.parse_errors, summary.invalid_actions) == (
         7,
         9,
         1,
         1,
     )
-    assert (account.last_error_type, attempt.recording.metrics["unparseable"]) == ("parse_error", 2)
+    assert (summary.last_error_type, attempt.recording.metrics["unparseable"]) == ("parse_error", 2)
 
 
 def test_localization_never_sees_the_live_map(lab):
     (attempt,) = lab.run(ids=[11], model=[WALK, say("ANSWER", "x:1 y:2")])
     assert [shape(request)[1] for request in lab.server.requests] == [[FRONT_PX, REFERENCE_PX]] * 2
-    journey = read_trajectory(trace_path(lab.study, attempt.id))
-    assert [list(step.pictures) for step in journey.steps] == [["front"]] * 2
+    trajectory = read_trajectory(trace_path(lab.study, attempt.id))
+    assert [list(step.pictures) for step in trajectory.steps] == [["front"]] * 2
     assert attempt.verdict.success
 
 
@@ -140,9 +140,9 @@ def test_a_model_that_never_writes_json_fails_within_the_bound(lab):
 
 def test_a_provider_s_fault_voids_and_the_retry_starts_with_no_memory(lab):
     void, scored = lab.run(ids=[41], model=[say("W", memory="seen nine"), failure(500), say("ANSWER", "10")])
-    account = EpisodeSummary.of(void.recording)
-    assert (void.void.cause, account.status, account.last_error_type) == ("fault", "FAULT", "llm_api_error")
-    assert (account.steps, account.act_requests, account.place.y_m) == (1, 2, 10)
+    summary = EpisodeSummary.of(void.recording)
+    assert (void.void.cause, summary.status, summary.last_error_type) == ("fault", "FAULT", "llm_api_error")
+    assert (summary.steps, summary.act_requests, summary.place.y_m) == (1, 2, 10)
     assert void.recording.metrics["input_tokens"] == 100
     assert scored.verdict.success
     assert "seen nine" not in lab.server.requests[-1].all_text
@@ -161,7 +161,11 @@ def test_the_corrected_rules_take_what_was_meant(lab):
     (attempt,) = lab.run(
         "protocol.rules=corrected", ids=[41], model=[f"```\n{say('w')}\n```", say("answer", 10)]
     )
-    assert (attempt.verdict.success, attempt.verdict.flags, lab.street.moves[0]) == (True, (), Press("W", 2))
+    assert (attempt.verdict.success, attempt.verdict.flags, lab.street.moves[0]) == (
+        True,
+        (),
+        KeyPress("W", 2),
+    )
     snapshot = Study.open(lab.study).snapshot()
     assert snapshot.trials[0].condition == "unity_corrected"
     assert not any("Official" in metric.title for metric in snapshot.manifest.report.metrics)

@@ -18,8 +18,8 @@ RELATIONAL = task("relational_spatial_reasoning", name="Blue Fox")
 
 def judged(task, text="", north_m=0, is_text=True, judge=EXACT, corrected_rules=False):
     answer = FinalAnswer(text=text, place=at(north_m), is_text=is_text)
-    account = EpisodeSummary(status="ANSWER", answer=answer, first_answer=answer, place=answer.place)
-    return verdict_on(task, account, judge, corrected_rules=corrected_rules)
+    summary = EpisodeSummary(status="ANSWER", answer=answer, first_answer=answer, place=answer.place)
+    return verdict_on(task, summary, judge, corrected_rules=corrected_rules)
 
 
 def scores(verdict):
@@ -115,10 +115,10 @@ def test_standing_at_the_goal_earns_nothing_without_an_answer_that_counts():
     stopped = verdict_on(goal, EpisodeSummary(status="STEP_LIMIT", place=at(3)), EXACT, corrected_rules=False)
     assert (stopped.success, scores(stopped), stopped.failure_mode) == (False, (0, 0), "step_limit")
     assert (stopped.metrics["is_correct"], stopped.metrics["distance_to_goal_m"]) == (1, 3)
-    account = EpisodeSummary(
+    summary = EpisodeSummary(
         status="AWAY_FROM_GOAL", place=at(3), first_answer=FinalAnswer(text="", place=at(3))
     )
-    assert scores(verdict_on(goal, account, EXACT, corrected_rules=False)) == (0, 1)
+    assert scores(verdict_on(goal, summary, EXACT, corrected_rules=False)) == (0, 1)
 
 
 def test_a_goal_outside_the_world_is_repaired_and_a_repeat_left_out():

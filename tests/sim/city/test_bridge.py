@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from proctor.core.errors import FaultError, ProctorError
-from proctor.sim.city.actions import FINISH, Press, Refusal, size_of
-from proctor.sim.city.unity import Bridge, UnitySettings, UnityTimeoutError
+from proctor.sim.city.actions import FINISH, KeyPress, UnusableReply, size_of
+from proctor.sim.city.unity import UnityBridge, UnitySettings, UnityTimeoutError
 from tests.sim.city.unity_client import FRONT_PX, MAP_PX, Link, Unity, act, line, png
 from tests.waiting import until
 
@@ -27,7 +27,7 @@ QUICK = {
     "request_timeout_s": 60,
 }
 START = line(type="get_start_index", max_index=606)
-WALK, TURN = Press.sized("W"), Press.sized("A", "LARGE")
+WALK, TURN = KeyPress.sized("W"), KeyPress.sized("A", "LARGE")
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def managed(stack):
     def make(unity=None, **settings):
         unity = stack.enter_context(unity or Unity())
         settings = UnitySettings(**QUICK | {"manage": True, "url": unity.url} | settings)
-        bridge = stack.enter_context(closing(Bridge(settings)))
+        bridge = stack.enter_context(closing(UnityBridge(settings)))
         unity.port = bridge.port
         return bridge, unity
 
@@ -55,16 +55,16 @@ def by_hand(stack):
     def make(**settings):
         agent = stack.enter_context(ThreadPoolExecutor(1))
         bridge = stack.enter_context(
-            closing(Bridge(UnitySettings(**QUICK | {"closing_timeout_s": 0} | settings)))
+            closing(UnityBridge(UnitySettings(**QUICK | {"closing_timeout_s": 0} | settings)))
         )
         world = stack.enter_context(bridge.episode(241, show_map=True))
 
-        def dial():
+        def connect():
             return stack.enter_context(closing(Link(bridge.port)))
 
-        link = dial()
+        link = connect()
         assert link.ask(START) == {"success": True, "start_index": 241}
-        return world, link, dial, agent
+        return world, link, connect, agent
 
     return make
 
@@ -76,7 +76,7 @@ def by_hand(stack):
 def test_holds_follow_the_size_however_it_is_spelt(action, holds):
     spellings = (["SMALL", " s "], ["Medium", "m"], ["large", "L", "big"], ["", "huge", None, 3])
     for names, hold_s in zip(spellings, holds, strict=True):
-        assert {Press.sized(action, size_of(name)).hold_s for name in names} == {hold_s}
+        assert {KeyPress.sized(action, size_of(name)).hold_s for name in names} == {hold_s}
 
 
 def test_tasks_follow_one_another_and_the_closing_line_is_no_step(managed):
@@ -87,7 +87,7 @@ def test_tasks_follow_one_another_and_the_closing_line_is_no_step(managed):
             assert (first.place.x_m, first.place.y_m) == (100, 100)
             sizes = {name: picture.image().size for name, picture in first.pictures.items()}
             assert sizes == {"front": FRONT_PX} | ({"map": MAP_PX} if show_map else {})
-            assert world.step(Press.sized("W", "LARGE")).place.y_m == 112.5
+            assert world.step(KeyPress.sized("W", "LARGE")).place.y_m == 112.5
             assert ("map" in world.step(TURN).pictures) == show_map
             assert world.step(FINISH).place.y_m == 112.5
         assert (world.segment_path, world.bad_requests) == ("A_29-30", 0)
@@ -110,7 +110,7 @@ def test_state_outlives_the_reconnects_that_follow_refusals(managed):
     bridge, unity = managed()
     with bridge.episode(1, show_map=True) as world:
         world.reset()
-        assert {world.step(Refusal("parse_error")).place.y_m for _ in range(4)} == {100}
+        assert {world.step(UnusableReply("parse_error")).place.y_m for _ in range(4)} == {100}
         assert world.step(WALK).place.y_m == 105
         world.step(FINISH)
     [run] = unity.runs
@@ -130,7 +130,7 @@ def test_unity_is_kept_waiting_for_a_slow_model_whose_action_happens_once(manage
 
 @pytest.mark.parametrize("dropped", ["before the reply", "with the reply unread"])
 def test_an_action_that_unity_never_read_is_sent_again(by_hand, dropped):
-    world, link, dial, agent = by_hand()
+    world, link, connect, agent = by_hand()
     link.socket.sendall(act())
     world.reset()
     if dropped == "before the reply":
@@ -139,7 +139,7 @@ def test_an_action_that_unity_never_read_is_sent_again(by_hand, dropped):
     if dropped == "with the reply unread":
         select.select([link.socket], [], [], 60)
         link.close()
-    link = dial()
+    link = connect()
     assert link.ask(act(shade=1)) == {"success": True, "action": "A", "hold_seconds": 3.75}
     assert not after.done()
     link.socket.sendall(act(x=7))
@@ -147,20 +147,20 @@ def test_an_action_that_unity_never_read_is_sent_again(by_hand, dropped):
 
 
 def test_an_action_that_unity_did_read_is_not_repeated(by_hand):
-    world, link, dial, agent = by_hand(step_gap_s=0)
+    world, link, connect, agent = by_hand(step_gap_s=0)
     link.socket.sendall(act())
     world.reset()
     after = agent.submit(world.step, TURN)
     assert link.read()["action"] == "A"
     link.socket.sendall(act()[:50])
     link.close()
-    dial().socket.sendall(act(shade=9))
+    connect().socket.sendall(act(shade=9))
     assert after.result().pictures["front"].image().getpixel((0, 0))[0] == 9
     assert world.bad_requests == 0
 
 
 def test_a_bad_line_shows_that_the_action_before_it_was_read(by_hand):
-    world, link, dial, agent = by_hand()
+    world, link, connect, agent = by_hand()
     link.socket.sendall(act())
     world.reset()
     agent.submit(world.step, TURN)
@@ -168,15 +168,15 @@ def test_a_bad_line_shows_that_the_action_before_it_was_read(by_hand):
     link.socket.sendall(act(image_b64=""))
     select.select([link.socket], [], [], 60)
     link.close()
-    link = dial()
+    link = connect()
     link.socket.sendall(act(segment_path="turned"))
     until(lambda: world.segment_path == "turned" or select.select([link.socket], [], [], 0)[0])
     assert world.segment_path == "turned"
 
 
 def test_a_browser_left_open_on_the_port_is_not_taken_for_unity(by_hand):
-    world, link, dial, _ = by_hand(max_bad_lines=2)
-    browser = dial()
+    world, link, connect, _ = by_hand(max_bad_lines=2)
+    browser = connect()
     browser.socket.sendall(b"POST /state HTTP/1.1\r\nHost: localhost\r\n\r\n" + act(x=1))
     with suppress(ConnectionResetError):
         assert browser.socket.recv(1) == b""
@@ -268,7 +268,7 @@ def test_a_leftover_run_is_ended_unscored_and_play_is_pressed_again(managed):
 
 
 def test_an_older_connection_is_not_this_tasks(stack):
-    bridge = stack.enter_context(closing(Bridge(UnitySettings(**QUICK, closing_timeout_s=0))))
+    bridge = stack.enter_context(closing(UnityBridge(UnitySettings(**QUICK, closing_timeout_s=0))))
     old, new = (stack.enter_context(closing(Link(bridge.port))) for _ in range(2))
     with bridge.episode(9, show_map=True) as world:
         new.ask(START)
@@ -278,7 +278,7 @@ def test_an_older_connection_is_not_this_tasks(stack):
 
 
 def test_play_pressed_again_is_a_fault_and_begins_the_retry(stack):
-    bridge = stack.enter_context(closing(Bridge(UnitySettings(**QUICK, closing_timeout_s=0))))
+    bridge = stack.enter_context(closing(UnityBridge(UnitySettings(**QUICK, closing_timeout_s=0))))
     first, second = (stack.enter_context(closing(Link(bridge.port))) for _ in range(2))
     with bridge.episode(9, show_map=True) as world:
         first.ask(START)
@@ -302,7 +302,7 @@ def test_a_fault_on_our_side_ends_the_play_run(managed):
 def test_a_taken_port_is_named(managed):
     bridge, _ = managed()
     with pytest.raises(ProctorError, match=f"127.0.0.1:{bridge.port}: Address already in use"):
-        Bridge(UnitySettings(port=bridge.port))
+        UnityBridge(UnitySettings(port=bridge.port))
 
 
 def test_play_and_stop_are_retried_with_upstreams_pauses(managed, monkeypatch):
@@ -357,7 +357,7 @@ def test_the_editor_is_started_once_without_keys_and_killed_if_it_will_not_quit(
         settings = UnitySettings(
             **QUICK, **settings, manage=True, url=unity.url, quit_editor=True, quit_timeout_s=0.05
         )
-        bridge = stack.enter_context(closing(Bridge(settings)))
+        bridge = stack.enter_context(closing(UnityBridge(settings)))
         unity.port = bridge.port
         with bridge.episode(1, show_map=True) as world:
             world.reset()

@@ -94,7 +94,7 @@ class Unity:
         self.runs, self.posts, self.refusals = [], [], []
         self.move, self.before_act = move, before_act
         self.scale, self.reply_limit_s, self.max_index = scale, reply_limit_s, max_index
-        self._player = None
+        self._play_thread = None
         self._http = HTTPServer(("127.0.0.1", 0), _Endpoint)
         self._http.unity = self
         self.url = f"http://127.0.0.1:{self._http.server_port}"
@@ -110,21 +110,21 @@ class Unity:
 
     @property
     def playing(self):
-        return bool(self._player and self._player.is_alive() and not self.runs[-1].stopped.is_set())
+        return bool(self._play_thread and self._play_thread.is_alive() and not self.runs[-1].stopped.is_set())
 
     def play(self):
         """It does not restart a run that is playing."""
         if not self.playing:
             self.runs.append(Run())
-            self._player = threading.Thread(target=self._play, args=(self.runs[-1],), daemon=True)
-            self._player.start()
+            self._play_thread = threading.Thread(target=self._play, args=(self.runs[-1],), daemon=True)
+            self._play_thread.start()
 
     def stop(self):
-        if self._player:
+        if self._play_thread:
             self.runs[-1].stopped.set()
             with suppress(OSError, AttributeError):
                 self.runs[-1].link.socket.shutdown(socket.SHUT_RDWR)
-            self._player.join()
+            self._play_thread.join()
 
     def _pause(self, run, seconds):
         return not run.stopped.wait(seconds * self.scale)

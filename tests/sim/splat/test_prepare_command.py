@@ -36,7 +36,7 @@ def small_pictures():
         yield
 
 
-def skip_the_chart(patch):
+def skip_the_preview_map(patch):
     """It is the slowest part of a run."""
     patch.setattr("proctor.api.splat_prepare.draw_preview_map", lambda *_: Figure((1, 1)))
 
@@ -57,7 +57,7 @@ def runs(capture, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
         first = prepare("yard.ply")
-        skip_the_chart(patch)
+        skip_the_preview_map(patch)
         shutil.copytree("yard.scene", "unscaled.scene")
         frame = read_record(home / "yard.scene").frame
         with Image.open("yard.scene/mask.png") as mask:
@@ -74,7 +74,7 @@ def runs(capture, tmp_path_factory):
 @pytest.fixture
 def home(runs, tmp_path, monkeypatch):
     """A copy, which shows too that a folder and its file can move together."""
-    skip_the_chart(monkeypatch)
+    skip_the_preview_map(monkeypatch)
     monkeypatch.chdir(shutil.copytree(runs[0], tmp_path / "moved"))
     return tmp_path / "moved"
 
@@ -174,12 +174,12 @@ def test_the_maps_axes_do_not_depend_on_the_scale():
     grid = Grid.over(frame)
     cells = np.ones(grid.shape, bool)
     overhead = Overhead(np.zeros((*grid.shape, 3), np.uint8), grid)
-    chart = draw_preview_map(
+    preview_map = draw_preview_map(
         overhead, Ground(grid, cells.astype(np.float32), cells, cells), frame, "$a", True
     )
-    for image in (image for panel in chart.axes for image in panel.images):
+    for image in (image for panel in preview_map.axes for image in panel.images):
         assert image.get_extent() == pytest.approx((-1, 3, 2, 5))
-    assert len(chart.axes[0].images) == 1
+    assert len(preview_map.axes[0].images) == 1
 
 
 OVERHEAD = Overhead(

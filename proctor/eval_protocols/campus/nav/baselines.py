@@ -1,4 +1,4 @@
-"""The scripted agents. They have the models' actions and limits, and look at nothing."""
+"""The oracle and random baselines. They have the same actions and limits as a model, and use no pictures."""
 
 import heapq
 import math
@@ -11,34 +11,71 @@ import numpy as np
 from proctor.agents.loop import Decision
 from proctor.core.navigation import NavObservation, Pose2D
 from proctor.eval_protocols.campus.nav.env import Move
-from proctor.eval_protocols.campus.nav.settings import NEAR_M, Actions
+from proctor.eval_protocols.campus.nav.settings import NEAR_M, ActionSettings
 from proctor.sim.splat.walking.actions import TURNS, Action, Name, carry_out
 from proctor.sim.splat.walking.geometry import apart_m, bearing_deg, heading_deg, length_m, turn_deg
 
+if TYPE_CHECKING:
+    from proctor.sim.splat.walking.area import WalkableArea
+
 _ARRIVED = 0.75
-"""In steps. Even right-angled turns can end this near."""
+"""The distance to the goal, in steps, that counts as arriving. Even 90-degree turns can get this near."""
 _SAME_PLACE, _TURN_COST = 0.2, 0.05
-"""In steps too."""
-_HASTE = 1.1
-"""The weight on the way left, which spares the search a host of walks that are all but equally short."""
+"""Also in steps: the cell size within which poses are merged, and the cost of a turn."""
+_HEURISTIC_WEIGHT = 1.1
+"""The weight on the remaining distance. It saves the search from many paths of almost equal length."""
 _MOST_POSES = 20_000
 
 
-if TYPE_CHECKING:
-    from proctor.sim.splat.walking.area import Area
+class ScriptedAgent:
+    """An agent that plays a fixed sequence of actions, as many in each call as are allowed."""
+
+    def __init__(self, script: Iterator[Action], actions: ActionSettings) -> None:
+        self._script, self._per_call = script, actions.per_call
+
+    def decide(self, observation: NavObservation) -> Decision[Move]:
+        return Decision(tuple(islice(self._script, self._per_call)))
 
 
-def paced(area: "Area", route: Sequence[Pose2D], actions: Actions) -> Iterator[Action]:
-    """It ends within a step of the goal, if steps of this size can, and faces as nearly as it can."""
-    script, end = _search(area, route, actions)
+def oracle_actions(
+    area: "WalkableArea", route: Sequence[Pose2D], actions: ActionSettings
+) -> Iterator[Action]:
+    """The oracle's actions: follow the route to its end, turn to the goal's heading, and stop."""
+    if actions.amounts == "fixed":
+        yield from fixed_step_actions(area, route, actions)
+        return
+    facing_deg = heading_deg(route[0])
+    for start, end in pairwise(route):
+        yield from _turn(facing_deg, facing_deg := bearing_deg(start, end), actions)
+        yield from _in_parts("forward", apart_m(start, end), actions)
+    yield from _turn(facing_deg, heading_deg(route[-1]), actions)
+    yield Action("stop")
+
+
+def random_actions(rng: np.random.Generator, actions: ActionSettings) -> Iterator[Action]:
+    """Endless actions of the default size. All are equally likely, including the stop."""
+    return (actions.usual(actions.names[rng.integers(len(actions.names))]) for _ in count())
+
+
+def fixed_step_actions(
+    area: "WalkableArea", route: Sequence[Pose2D], actions: ActionSettings
+) -> Iterator[Action]:
+    """The oracle's actions when steps and turns have fixed sizes.
+
+    They end within a step of the goal if such steps can, and as near to the goal's heading as the turns
+    allow.
+    """
+    script, end = _search_fixed_steps(area, route, actions)
     yield from script
     turns = round(turn_deg(heading_deg(end), heading_deg(route[-1])) / actions.turn_deg)
     yield from [actions.usual("turn_left" if turns > 0 else "turn_right")] * abs(turns)
     yield Action("stop")
 
 
-def _search(area: "Area", route: Sequence[Pose2D], actions: Actions) -> tuple[tuple[Action, ...], Pose2D]:
-    """Weighted A* over poses, with no collision. Failing an arrival, the pose that came nearest."""
+def _search_fixed_steps(
+    area: "WalkableArea", route: Sequence[Pose2D], actions: ActionSettings
+) -> tuple[tuple[Action, ...], Pose2D]:
+    """Weighted A* over poses, avoiding collisions. If it cannot arrive, it returns the nearest pose found."""
     left_m = area.rest_of(route)
     step_m, moves = actions.step_m, [actions.usual(name) for name in ("forward", "turn_left", "turn_right")]
     scripts: list[tuple[tuple[Action, ...], Pose2D]] = [((), route[0])]
@@ -58,49 +95,18 @@ def _search(area: "Area", route: Sequence[Pose2D], actions: Actions) -> tuple[tu
                     (_TURN_COST * step_m, rest_m) if move.name in TURNS else (step_m, left_m(end))
                 )
                 heapq.heappush(
-                    queue, (cost_m + more_m + _HASTE * then_m, len(scripts), cost_m + more_m, then_m)
+                    queue,
+                    (cost_m + more_m + _HEURISTIC_WEIGHT * then_m, len(scripts), cost_m + more_m, then_m),
                 )
                 scripts.append(((*script, move), end))
     return scripts[nearest[1]]
 
 
-if TYPE_CHECKING:
-    from proctor.sim.splat.walking.area import Area
-
-
-class ScriptedAgent:
-    """Gives as many of its actions in each call as it may."""
-
-    def __init__(self, script: Iterator[Action], actions: Actions) -> None:
-        self._script, self._per_call = script, actions.per_call
-
-    def decide(self, sight: NavObservation) -> Decision[Move]:
-        return Decision(tuple(islice(self._script, self._per_call)))
-
-
-def along(area: "Area", route: Sequence[Pose2D], actions: Actions) -> Iterator[Action]:
-    """The oracle: it walks the route to its very end, turns to face as the goal does, and stops."""
-    if actions.amounts == "fixed":
-        yield from paced(area, route, actions)
-        return
-    facing_deg = heading_deg(route[0])
-    for start, end in pairwise(route):
-        yield from _turn(facing_deg, facing_deg := bearing_deg(start, end), actions)
-        yield from _in_parts("forward", apart_m(start, end), actions)
-    yield from _turn(facing_deg, heading_deg(route[-1]), actions)
-    yield Action("stop")
-
-
-def at_random(rng: np.random.Generator, actions: Actions) -> Iterator[Action]:
-    """Every action is as likely, the stop included, and is of the usual size."""
-    return (actions.usual(actions.names[rng.integers(len(actions.names))]) for _ in count())
-
-
-def _turn(from_deg: float, to_deg: float, actions: Actions) -> list[Action]:
+def _turn(from_deg: float, to_deg: float, actions: ActionSettings) -> list[Action]:
     left_deg = turn_deg(from_deg, to_deg)
     return _in_parts("turn_left" if left_deg > 0 else "turn_right", abs(left_deg), actions)
 
 
-def _in_parts(name: Name, amount: float, actions: Actions) -> list[Action]:
+def _in_parts(name: Name, amount: float, actions: ActionSettings) -> list[Action]:
     parts = math.ceil(amount / actions.most(name))
     return [Action(name, amount / parts) for _ in range(parts)]

@@ -1,4 +1,4 @@
-"""Starts and goals that fit a scene, and that show it where it is well reconstructed."""
+"""Samples starts and goals that fit a scene, at places where it is well reconstructed."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,7 +9,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.navigation import Pose2D
 from proctor.core.seeds import stream
 from proctor.core.values import Frozen
-from proctor.eval_protocols.campus.nav.settings import SHORTEST_CASE_M, Cases
+from proctor.eval_protocols.campus.nav.settings import SHORTEST_CASE_M, CaseSettings
 from proctor.sim.splat.walking.geometry import apart_m, bearing_deg, moved
 from proctor.sim.splat.walking.site import Site
 from proctor.sim.splat.walking.viewing import Viewer, ViewTest
@@ -18,10 +18,12 @@ _PAIRS_TO_MEASURE = 100
 _LONG_ROUTE_QUANTILE = 0.9
 _TRIES = 5000
 _TRIES_FOR_A_DETOUR = 100
-"""An open scene may have none, and then takes straight routes."""
+"""An open scene may have no detours. After this many tries, a straight route is accepted."""
 
 
 class NavCase(Frozen):
+    """One navigation problem: a start, a goal and the length of the shortest route between them."""
+
     start: Pose2D
     goal: Pose2D
     shortest_m: float
@@ -29,14 +31,16 @@ class NavCase(Frozen):
 
 @dataclass(frozen=True)
 class CaseMaker:
+    """Samples navigation cases in one scene."""
+
     viewer: Viewer
-    settings: Cases
+    settings: CaseSettings
     view_test: ViewTest
     long_route_m: float
-    """Few pairs of places in the scene are further apart, and no case is."""
+    """The longest route that a case may have. Few pairs of places in the scene are further apart."""
 
     @classmethod
-    def fitted(cls, viewer: Viewer, settings: Cases, view_test: ViewTest) -> Self:
+    def fitted(cls, viewer: Viewer, settings: CaseSettings, view_test: ViewTest) -> Self:
         long_route_m = _long_route_m(viewer.site, max(*settings.route_m, *settings.matched_route_m))
         if long_route_m < SHORTEST_CASE_M + 1:
             raise ProctorError(
@@ -46,14 +50,14 @@ class CaseMaker:
         return cls(viewer, settings, view_test, long_route_m)
 
     def lengths_m(self, *, matched: bool) -> tuple[float, float]:
-        """As asked for, or shortened to fit the scene."""
+        """The range of route lengths: as configured, or shortened to fit the scene."""
         shortest_m, longest_m = self.settings.matched_route_m if matched else self.settings.route_m
         if longest_m <= self.long_route_m:
             return shortest_m, longest_m
         return max(SHORTEST_CASE_M, min(shortest_m, self.long_route_m / 2)), self.long_route_m
 
     def numbered(self, seed: int, number: int, *, matched: bool) -> NavCase:
-        """The same however many others there are."""
+        """The case with this number. It does not depend on how many cases the study has."""
         return self.draw(stream(seed, "matched case" if matched else "case", number), matched=matched)
 
     def draw(self, rng: np.random.Generator, *, matched: bool = False) -> NavCase:
@@ -97,7 +101,11 @@ class CaseMaker:
 
 
 def _long_route_m(site: Site, enough_m: float) -> float:
-    """Routes across a large scene are slow to find, and there straight lines are enough to tell."""
+    """The length that few routes in the scene exceed.
+
+    Routes across a large scene are slow to find. There, straight-line distances already show that it is large
+    enough.
+    """
     rng = stream("long routes")
     pairs = [(site.random_place(rng), site.random_place(rng)) for _ in range(_PAIRS_TO_MEASURE)]
     lengths_m = [apart_m(*pair) for pair in pairs]
@@ -107,5 +115,5 @@ def _long_route_m(site: Site, enough_m: float) -> float:
 
 
 def _facing(place: Pose2D, heading_deg: float) -> Pose2D:
-    """Rounded, so that a plan does not turn on the last bit of a sine."""
+    """The place with this heading. It is rounded, so that floating-point error cannot change a plan."""
     return Pose2D(x_m=round(place.x_m, 2), y_m=round(place.y_m, 2), heading_deg=round(heading_deg) % 360)

@@ -1,4 +1,4 @@
-"""A route in words, from its geometry, and from landmarks where the scene names any."""
+"""Describes a route in words, from its geometry and from the scene's landmarks if it has any."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from proctor.core.navigation import Pose2D
-from proctor.eval_protocols.campus.nav.settings import Language
+from proctor.eval_protocols.campus.nav.settings import DirectionSettings
 from proctor.sim.splat.walking.geometry import (
     apart_m,
     bearing_deg,
@@ -19,7 +19,7 @@ from proctor.sim.splat.walking.geometry import (
 from proctor.sim.splat.walking.site import Landmark, Site
 
 if TYPE_CHECKING:
-    from proctor.sim.splat.walking.area import Area
+    from proctor.sim.splat.walking.area import WalkableArea
 
 _NOTICEABLE_SLOPE = 0.05
 _SAME_PLACE_M = 0.01
@@ -28,7 +28,7 @@ _DIRECTIONS = (
     *("behind you",) * 3,
     *("to your right", "ahead to your right"),
 )
-"""By eighths of a turn to the left."""
+"""Indexed by eighths of a turn to the left."""
 
 
 class _Leg(NamedTuple):
@@ -38,28 +38,35 @@ class _Leg(NamedTuple):
     end: Pose2D
 
 
-def describe(site: Site, route: Sequence[Pose2D], language: Language) -> str:
-    """Followed to the letter, the words avoid obstacles and end within `slack_m` of the goal."""
-    reckoned, sentences = route[0], []
+def describe(site: Site, route: Sequence[Pose2D], language: DirectionSettings) -> str:
+    """Directions for the route.
+
+    Followed exactly, they avoid obstacles and end within `slack_m` of the goal.
+    """
+    expected_pose, sentences = route[0], []
     unmentioned = list(site.landmarks if language.landmarks_within_m else ())
     for left_deg, leg_m, start, end in _legs(site.area, route, language):
-        reckoned, passed = end, _passed(unmentioned, start, end, language.landmarks_within_m)
+        expected_pose, passed = end, _passed(unmentioned, start, end, language.landmarks_within_m)
         unmentioned = [landmark for landmark in unmentioned if landmark not in passed]
-        sights = " and ".join(f"{_named(landmark)} on your {side}" for landmark, side in passed.items())
-        walk = f"walk about {leg_m:g} m{_slope(site, start, end)}{f', passing {sights}' if sights else ''}"
+        passed_text = " and ".join(f"{_named(landmark)} on your {side}" for landmark, side in passed.items())
+        passing = f", passing {passed_text}" if passed_text else ""
+        walk = f"walk about {leg_m:g} m{_slope(site, start, end)}{passing}"
         sentences.append(f"{_turn(left_deg)} and {walk}." if left_deg else f"Keep straight on and {walk}.")
     goal = route[-1]
-    left_deg = _rounded(turn_deg(heading_deg(reckoned), heading_deg(goal)), language.round_deg)
+    left_deg = _rounded(turn_deg(heading_deg(expected_pose), heading_deg(goal)), language.round_deg)
     sentences.append(
         f"{_turn(left_deg)} to see the goal's view." if left_deg else "The goal's view is ahead."
     )
     if language.landmarks_within_m and site.landmarks:
-        sentences.append(_bearings(site.landmarks, goal, unmentioned))
+        sentences.append(_nearest_landmark_text(site.landmarks, goal, unmentioned))
     return " ".join(sentences)
 
 
-def _legs(area: "Area", route: Sequence[Pose2D], language: Language) -> Iterator[_Leg]:
-    """Each begins where the round figures before it really lead, so errors do not add up."""
+def _legs(area: "WalkableArea", route: Sequence[Pose2D], language: DirectionSettings) -> Iterator[_Leg]:
+    """Splits the route into legs.
+
+    Each starts where the rounded leg before it ends, so errors do not add up.
+    """
     while length_m(route) > language.slack_m:
         leg = (
             _best_leg(area, route, language, language.slack_m)
@@ -70,8 +77,8 @@ def _legs(area: "Area", route: Sequence[Pose2D], language: Language) -> Iterator
         route = area.route(leg.end, route[-1])
 
 
-def _rough_leg(route: Sequence[Pose2D], language: Language) -> _Leg:
-    """To the next bend, at a spot too tight for round figures."""
+def _rough_leg(route: Sequence[Pose2D], language: DirectionSettings) -> _Leg:
+    """A leg to the next bend, for a spot that is too tight for rounded distances and angles."""
     start = route[0]
     bend = next((place for place in route if apart_m(start, place) > _SAME_PLACE_M), route[-1])
     left_deg = _rounded(turn_deg(heading_deg(start), bearing_deg(start, bend)), language.round_deg)
@@ -79,8 +86,10 @@ def _rough_leg(route: Sequence[Pose2D], language: Language) -> _Leg:
     return _Leg(left_deg, max(language.round_m, _rounded(apart_m(start, end), language.round_m)), start, end)
 
 
-def _best_leg(area: "Area", route: Sequence[Pose2D], language: Language, slack_m: float) -> _Leg | None:
-    """Of those in round figures that are clear and lead onward, the one that gains most and strays least."""
+def _best_leg(
+    area: "WalkableArea", route: Sequence[Pose2D], language: DirectionSettings, slack_m: float
+) -> _Leg | None:
+    """The collision-free leg, in rounded figures, that makes the most progress with the least detour."""
     start, whole_m, rest_m = route[0], length_m(route), area.rest_of(route)
     best, least_m = None, math.inf
     most = math.floor(180 / language.round_deg)
@@ -106,7 +115,7 @@ def _offsets_m(start: Pose2D, end: Pose2D, place: Pose2D) -> tuple[float, float]
 def _passed(
     landmarks: Sequence[Landmark], start: Pose2D, end: Pose2D, within_m: float
 ) -> dict[Landmark, str]:
-    """In order, each with its side."""
+    """The landmarks that a leg passes, in order, each with the side that it is on."""
     offsets_m = {landmark: _offsets_m(start, end, landmark.centre) for landmark in landmarks}
     return {
         landmark: "left" if left_m > 0 else "right"
@@ -115,7 +124,9 @@ def _passed(
     }
 
 
-def _bearings(landmarks: Sequence[Landmark], goal: Pose2D, unmentioned: Sequence[Landmark]) -> str:
+def _nearest_landmark_text(
+    landmarks: Sequence[Landmark], goal: Pose2D, unmentioned: Sequence[Landmark]
+) -> str:
     nearest = min(landmarks, key=lambda landmark: apart_m(goal, landmark.centre) - landmark.radius_m)
     eighth = round(turn_deg(heading_deg(goal), bearing_deg(goal, nearest.centre)) / 45)
     name = _named(nearest) if nearest in unmentioned else f"the {nearest.name}"

@@ -1,4 +1,4 @@
-"""One episode's world, and the limits that end it."""
+"""The environment of one navigation episode, and the limits that end it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from proctor.agents.loop import Decision
 from proctor.core.chat import Picture
 from proctor.core.navigation import NavObservation, Pose2D
-from proctor.eval_protocols.campus.nav.settings import Actions, NavLimits
+from proctor.eval_protocols.campus.nav.settings import ActionSettings, NavLimits
 from proctor.sim.splat.walking.actions import STEPS_DEG, Action, carry_out
 from proctor.sim.splat.walking.geometry import apart_m, heading_deg
 
 if TYPE_CHECKING:
-    from proctor.sim.splat.walking.area import Area
+    from proctor.sim.splat.walking.area import WalkableArea
 
 type Move = tuple[Action, ...]
 
@@ -20,34 +20,38 @@ STOPPED, OUT_OF_CALLS, OUT_OF_ACTIONS = "stopped", "out of calls", "out of actio
 
 
 @dataclass(frozen=True)
-class Done:
+class ActionResult:
+    """What happened when one action was carried out."""
+
     action: Action
     path: tuple[Pose2D, ...]
-    """From where it began. A step that slid bends where it met the obstacle."""
+    """The poses passed, from the action's start. A step that slid has a bend where it met the obstacle."""
     blocked: bool
 
 
 class CampusEnv:
+    """A `NavEnv` that moves an agent over a scene's walkable area, and records the result of each action."""
+
     def __init__(
         self,
-        area: "Area",
+        area: "WalkableArea",
         start: Pose2D,
         look: Callable[[Pose2D], Mapping[str, Picture]] = lambda place: {},
         *,
         slides: bool = False,
     ) -> None:
         self.start = self.place = start
-        self.calls: list[tuple[Done, ...]] = []
+        self.calls: list[tuple[ActionResult, ...]] = []
         self._area, self._look, self._slides = area, look, slides
         self._pictures: Mapping[str, Picture] = {}
 
     @property
-    def done(self) -> list[Done]:
-        return [done for call in self.calls for done in call]
+    def action_results(self) -> list[ActionResult]:
+        return [result for call in self.calls for result in call]
 
     @property
     def stopped(self) -> bool:
-        return any(done.action.name == "stop" for call in self.calls[-1:] for done in call)
+        return any(result.action.name == "stop" for call in self.calls[-1:] for result in call)
 
     def reset(self) -> NavObservation:
         self.place, self.calls, self._pictures = self.start, [], self._look(self.start)
@@ -58,10 +62,10 @@ class CampusEnv:
         self.calls.append(tuple(self._carry_out(action) for action in move))
         if self.place != before:
             self._pictures = self._look(self.place)
-        via = tuple(place for done in self.calls[-1] for place in done.path[1:])
+        via = tuple(place for result in self.calls[-1] for place in result.path[1:])
         return NavObservation(self.place, self._pictures, via)
 
-    def _carry_out(self, action: Action) -> Done:
+    def _carry_out(self, action: Action) -> ActionResult:
         start = self.place
         end, blocked = carry_out(self._area, start, action)
         path = [start, end]
@@ -69,17 +73,17 @@ class CampusEnv:
             onward_deg = heading_deg(start) + STEPS_DEG[action.name]
             path.append(self._area.slide(end, onward_deg, action.amount - apart_m(start, end)))
         self.place = path[-1]
-        return Done(action, tuple(path), blocked)
+        return ActionResult(action, tuple(path), blocked)
 
 
 class EpisodeLimits:
-    """The rules, which are the same for models and baselines. A stop counts as an action."""
+    """The limits on calls and actions, which are the same for models and baselines. A stop is an action."""
 
-    def __init__(self, actions: Actions, limits: NavLimits) -> None:
+    def __init__(self, actions: ActionSettings, limits: NavLimits) -> None:
         self._actions = actions
         self.calls_left, self.actions_left = limits.calls, limits.actions
 
-    def enforce(self, sight: NavObservation, decision: Decision[Move]) -> Decision[Move]:
+    def enforce(self, observation: NavObservation, decision: Decision[Move]) -> Decision[Move]:
         move: list[Action] = []
         ending = ""
         for action in decision.move[: min(self._actions.per_call, self.actions_left)]:

@@ -1,4 +1,4 @@
-"""A vision-language model as an agent. It is told what it did, and never where it is."""
+"""A vision-language model as a navigation agent, and the parser of the actions in its replies."""
 
 import math
 import re
@@ -12,9 +12,9 @@ from proctor.agents.prompts import PromptConfig
 from proctor.agents.reasoning import strip_reasoning
 from proctor.core.chat import Exchange, Model, Picture, Prompt, Turn
 from proctor.core.navigation import NavObservation
-from proctor.eval_protocols.campus.nav.env import CampusEnv, Done, EpisodeLimits, Move
+from proctor.eval_protocols.campus.nav.env import ActionResult, CampusEnv, EpisodeLimits, Move
 from proctor.eval_protocols.campus.nav.prompts import placeholders
-from proctor.eval_protocols.campus.nav.settings import LANGUAGE, Actions, NavSettings
+from proctor.eval_protocols.campus.nav.settings import LANGUAGE, ActionSettings, NavSettings
 from proctor.sim.splat.walking.actions import Action, Name
 from proctor.sim.splat.walking.geometry import length_m
 from proctor.study.records import Trial
@@ -47,7 +47,7 @@ _STEPS: dict[str, Name] = {
 }
 _TURNS: dict[str, Name] = {"left": "turn_left", "right": "turn_right"}
 
-_LABELS = {
+_PICTURE_CAPTIONS = {
     "goal": "Goal image:",
     "map": "Map:",
     "front": "Front view:",
@@ -57,31 +57,34 @@ _LABELS = {
 
 
 class UnparseableError(Exception):
-    """Says why, for the model and for the report."""
+    """A reply from which no actions can be read. The message is shown to the model and in the report."""
 
 
-def read_actions(reply: str, actions: Actions, *, cut_off: bool = False) -> tuple[Action, ...]:
-    """`cut_off` says that the reply reached its limit of tokens, so that its end cannot be trusted."""
+def read_actions(reply: str, actions: ActionSettings, *, cut_off: bool = False) -> tuple[Action, ...]:
+    """Parses the actions in a reply.
+
+    `cut_off` means that the reply reached its token limit, so its end cannot be trusted.
+    """
     text = _DECORATION.sub(
         "", strip_reasoning(_REASONS.sub("", "\n".join(reply.lower().splitlines())))
     ).strip()
     if not text:
         raise UnparseableError("The reply is empty.")
-    answer = _answer(text)
+    answer = _answer_text(text)
     before = text.removesuffix(answer)
     listed, after = _split_at_end(answer, is_object=before.rfind("{") > before.rfind("}"), cut_off=cut_off)
     items = [item.strip() for item in _ITEM.findall(_JOINING.sub(",", listed)) if item.strip(" \t.")]
     if not items:
         raise UnparseableError("The reply lists no action.")
     lacks_amount = any(not re.search(r"\d|stop", item) for item in items)
-    goes_on = _MORE.search(after) or _name(_words(after.partition("\n")[0]))
+    goes_on = _MORE.search(after) or _action_name(_action_words(after.partition("\n")[0]))
     if goes_on or (lacks_amount and _AMOUNT_KEY.search(f"{before} {after}")):
         raise UnparseableError("Part of the answer stands apart from the list of actions.")
-    return tuple(_action(item, actions) for item in items)
+    return tuple(_parse_action(item, actions) for item in items)
 
 
-def _answer(text: str) -> str:
-    """From the last `actions:`, or else from a JSON value or a lone `action:`, to the end."""
+def _answer_text(text: str) -> str:
+    """The text from the last `actions:` to the end, or else from a JSON value or a single `action:`."""
     if labels := [label for label in _LIST_LABEL.finditer(text) if label[1] not in _NOT_CHOSEN]:
         if labels[-1][1] not in _REVISED and any(label[1] is None for label in labels):
             raise UnparseableError("A second list of actions follows the first.")  # Such as `next actions:`.
@@ -111,13 +114,13 @@ def _split_at_end(answer: str, *, is_object: bool, cut_off: bool) -> tuple[str, 
     return listed, after.strip()
 
 
-def _words(item: str) -> set[str]:
+def _action_words(item: str) -> set[str]:
     return {token for token in _TOKEN.findall(item) if not token[-1].isdecimal()} - _FILLERS
 
 
-def _action(item: str, actions: Actions) -> Action:
+def _parse_action(item: str, actions: ActionSettings) -> Action:
     amounts = [float(token) for token in _TOKEN.findall(item) if token[-1].isdecimal()]
-    name, shown = _name(_words(item)), item[:60]
+    name, shown = _action_name(_action_words(item)), item[:60]
     if name is None or len(amounts) > 1:
         raise UnparseableError(f"{shown!r} is not one action.")
     if name not in actions.names:
@@ -127,8 +130,11 @@ def _action(item: str, actions: Actions) -> Action:
     return Action(name, amounts[0]) if amounts else actions.usual(name)
 
 
-def _name(words: set[str]) -> Name | None:
-    """`left` or `go left` could be a step or a turn, so a unit or a plainer verb must say which."""
+def _action_name(words: set[str]) -> Name | None:
+    """The action that the words name.
+
+    `left` could be a step or a turn, so a unit or a verb must say which.
+    """
     walks = words & {*_METRES, "distance", "step", "sidestep", "strafe"}
     turns = words & {*_DEGREES, "angle", *_TURN_WORDS}
     rest = words - walks - turns - _STEP_WORDS
@@ -144,29 +150,33 @@ def _name(words: set[str]) -> Name | None:
 
 @dataclass(frozen=True)
 class NavEpisode:
+    """What a model agent needs to know about its episode."""
+
     settings: NavSettings
     trial: Trial
     given: Mapping[str, Picture]
-    walk: CampusEnv
-    allowance: EpisodeLimits
+    env: CampusEnv
+    episode_limits: EpisodeLimits
 
 
 class NavModelAgent:
-    def __init__(self, model: Model, brief: PromptConfig, episode: NavEpisode) -> None:
-        self._model, self._prompt, self._episode = model, brief.prompt, episode
+    """An agent that asks a model for its actions. The model is told what it did, but never where it is."""
+
+    def __init__(self, model: Model, prompt_config: PromptConfig, episode: NavEpisode) -> None:
+        self._model, self._prompt, self._episode = model, prompt_config.prompt, episode
         trial = episode.trial
         self._values = placeholders(
             episode.settings, trial.instruction if trial.condition == LANGUAGE else ""
         )
-        self._earlier: deque[Turn] = deque(maxlen=2 * brief.history)
+        self._earlier: deque[Turn] = deque(maxlen=2 * prompt_config.history)
         self._problem = ""
 
-    def decide(self, sight: NavObservation) -> Decision[Move]:
-        now = Turn("user", (*self._outcome(), *_labelled(sight.pictures), self._text("step")))
+    def decide(self, observation: NavObservation) -> Decision[Move]:
+        now = Turn("user", (*self._feedback(), *_captioned(observation.pictures), self._prompt_part("step")))
         first, *rest = *self._earlier, now
-        task = *_labelled(self._episode.given), self._text(self._episode.trial.condition)
+        task = *_captioned(self._episode.given), self._prompt_part(self._episode.trial.condition)
         opening = Turn("user", tuple(part for part in (*task, *first.parts) if part))
-        prompt = Prompt(f"{self._text('system')}\n\n{self._text('actions')}", (opening, *rest))
+        prompt = Prompt(f"{self._prompt_part('system')}\n\n{self._prompt_part('actions')}", (opening, *rest))
         reply = self._model.ask(prompt)
         self._earlier += [now, Turn("assistant", (reply.text,))]
         actions, cut_off = self._episode.settings.actions, reply.finish_reason == "length"
@@ -176,25 +186,25 @@ class NavModelAgent:
             move, self._problem = (), str(error)
         return Decision(move, exchange=Exchange(prompt, reply), problem=self._problem)
 
-    def _text(self, part: str) -> str:
-        allowance = self._episode.allowance
-        left = {"calls_left": allowance.calls_left, "actions_left": allowance.actions_left}
+    def _prompt_part(self, part: str) -> str:
+        episode_limits = self._episode.episode_limits
+        left = {"calls_left": episode_limits.calls_left, "actions_left": episode_limits.actions_left}
         return Template(self._prompt.get(part, "")).safe_substitute(self._values, **left)
 
-    def _outcome(self) -> Iterator[str]:
+    def _feedback(self) -> Iterator[str]:
         if self._problem:
             yield f"Your last reply could not be used, so you did not move. {self._problem}"
-        elif calls := self._episode.walk.calls:
-            yield f"You did: {'; '.join(map(self._in_words, calls[-1]))}."
+        elif calls := self._episode.env.calls:
+            yield f"You did: {'; '.join(map(self._result_in_words, calls[-1]))}."
 
-    def _in_words(self, done: Done) -> str:
-        if not (done.blocked and self._episode.settings.tell_collisions):
-            return str(done.action)
-        slid_m = round(length_m(done.path[1:]), 1)
+    def _result_in_words(self, result: ActionResult) -> str:
+        if not (result.blocked and self._episode.settings.tell_collisions):
+            return str(result.action)
+        slid_m = round(length_m(result.path[1:]), 1)
         slid = f", then slid {slid_m} m along the obstacle" if slid_m else ""
-        return f"{done.action} (blocked after {length_m(done.path[:2]):.1f} m{slid})"
+        return f"{result.action} (blocked after {length_m(result.path[:2]):.1f} m{slid})"
 
 
-def _labelled(pictures: Mapping[str, Picture]) -> Iterator[str | Picture]:
+def _captioned(pictures: Mapping[str, Picture]) -> Iterator[str | Picture]:
     for name, picture in pictures.items():
-        yield from (_LABELS[name], picture)
+        yield from (_PICTURE_CAPTIONS[name], picture)

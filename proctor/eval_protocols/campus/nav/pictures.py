@@ -1,4 +1,4 @@
-"""What an agent is shown of one case: its views at each place, the goal image, and any map."""
+"""The pictures that an agent is shown in one case: its views at each pose, the goal image and any map."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,17 +12,18 @@ from proctor.sim.splat.walking.viewing import Viewer
 
 GOAL, MAP = "goal", "map"
 VIEWS = {"front": 0, "left": 1, "right": -1}
-"""Each with its turn to the left, in side views' angles."""
+"""Each view's rotation to the left, in multiples of `side_views_deg`."""
 WITH_A_MAP = (BIRDS_EYE, ROUTE_MAP)
 
 
 def facings(place: Pose2D, side_views_deg: float) -> list[Pose2D]:
+    """The camera poses of the front, left and right views."""
     return [turned(place, turn * side_views_deg) for turn in VIEWS.values()]
 
 
 @dataclass(frozen=True)
 class CasePictures:
-    """Nothing is drawn until it is asked for."""
+    """The pictures of one case. Each is rendered only when it is first needed."""
 
     viewer: Viewer
     settings: NavSettings
@@ -35,7 +36,7 @@ class CasePictures:
 
     @cached_property
     def given(self) -> dict[str, Picture]:
-        """Those that come with the task, and never change."""
+        """The pictures that come with the task and never change."""
         agent = self.settings.maps.agent
         if self.condition not in WITH_A_MAP or agent == "current":
             return {GOAL: self.goal}
@@ -47,16 +48,17 @@ class CasePictures:
         return dict(zip(VIEWS, views, strict=True)) | ({MAP: self._map(place)} if follows else {})
 
     def _map(self, agent: Pose2D | None) -> Picture:
-        chart = replace(self._marked, image=self._marked.image.copy())
+        birds_eye = replace(self._marked, image=self._marked.image.copy())
         if agent:
-            chart.arrow(agent, "blue")
-        return Picture.of(chart.image)
+            birds_eye.arrow(agent, "blue")
+        return Picture.of(birds_eye.image)
 
     @cached_property
     def _marked(self) -> BirdsEye:
-        """Both settings show the same ground, so that they differ by the route alone.
+        """The map, without the agent. Both map conditions show the same area, and differ only by the route.
 
-        Its middle depends only on what is marked, or it would tell of a hidden start or a detour's side.
+        Its centre depends only on what is marked. Otherwise it would reveal a hidden start, or the side of a
+        detour.
         """
         maps, start, goal = self.settings.maps, self.route[0], self.route[-1]
         other = goal if maps.agent == "none" else start
@@ -64,9 +66,11 @@ class CasePictures:
             Pose2D(x_m=other.x_m + goal.x_m - bend.x_m, y_m=other.y_m + goal.y_m - bend.y_m)
             for bend in self.route
         ]
-        chart = BirdsEye.of(self.viewer.site).around([*self.route, *mirrored], maps.margin_m, maps.side_px)
+        birds_eye = BirdsEye.of(self.viewer.site).around(
+            [*self.route, *mirrored], maps.margin_m, maps.side_px
+        )
         if self.condition == ROUTE_MAP:
-            chart.line(self.route, "magenta")
-        chart.dot(self.route[-1], "red", "G")
-        chart.scale_bar()
-        return chart
+            birds_eye.line(self.route, "magenta")
+        birds_eye.dot(self.route[-1], "red", "G")
+        birds_eye.scale_bar()
+        return birds_eye

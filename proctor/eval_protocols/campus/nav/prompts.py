@@ -1,4 +1,4 @@
-"""What a model is told, unless its policy says otherwise."""
+"""The default prompts for navigation, and their placeholders. A policy can replace the prompts."""
 
 from string import Template
 
@@ -9,7 +9,7 @@ from proctor.eval_protocols.campus.nav.settings import (
     LANGUAGE,
     NEAR_M,
     ROUTE_MAP,
-    Actions,
+    ActionSettings,
     NavSettings,
 )
 from proctor.sim.splat.walking.actions import TURNS, Name
@@ -34,7 +34,7 @@ _PLACEHOLDERS = {
 }
 _MAP = "The map shows the ground from above, with north at the top and a scale bar. The red G is the goal."
 
-DEFAULT = PromptConfig(
+DEFAULT_PROMPTS = PromptConfig(
     prompt={
         "system": (
             "You are on foot outdoors. You are given a goal image. Walk to the spot from which it was taken, "
@@ -58,20 +58,22 @@ DEFAULT = PromptConfig(
 )
 
 
-def check_placeholders(brief: PromptConfig, policy: str) -> None:
-    for part, text in brief.prompt.items():
+def check_placeholders(prompt_config: PromptConfig, policy: str) -> None:
+    for part, text in prompt_config.prompt.items():
         for name in sorted(set(Template(text).get_identifiers()) - _PLACEHOLDERS):
             raise PolicyError(
                 policy,
                 f"the `{part}` part of its prompt has the unknown placeholder ${name}. "
                 f"Write $$ for a dollar sign, or choose from: {', '.join(sorted(_PLACEHOLDERS))}.",
             )
-    if not any("route" in Template(brief.prompt[part]).get_identifiers() for part in (LANGUAGE, "system")):
+    if not any(
+        "route" in Template(prompt_config.prompt[part]).get_identifiers() for part in (LANGUAGE, "system")
+    ):
         raise PolicyError(policy, f"its prompt gives no directions. Put $route in `{LANGUAGE}`.")
 
 
 def placeholders(settings: NavSettings, route: str) -> dict[str, str]:
-    """Those that hold for a whole episode."""
+    """The values of the placeholders that stay the same for a whole episode."""
     actions, optics = settings.actions, settings.optics
     numbers = actions.model_dump(exclude={"names", "amounts"}) | optics.model_dump(
         include={"fov_deg", "eye_height_m"}
@@ -89,7 +91,7 @@ def placeholders(settings: NavSettings, route: str) -> dict[str, str]:
     }
 
 
-def _explained(name: Name, actions: Actions) -> str:
+def _explained(name: Name, actions: ActionSettings) -> str:
     if name == "stop":
         return "stop: declare that you are at the goal, which ends the episode"
     blank, unit = ("DEGREES", "degrees") if name in TURNS else ("METRES", "m")

@@ -1,4 +1,4 @@
-"""Navigation in a splat scene, as the engine sees it."""
+"""The `campus_nav` protocol: its plan, its token estimate and its report."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,13 +20,13 @@ from proctor.core.utils.words import counted
 from proctor.core.values import parse
 from proctor.engine.config import Component, StudyConfig
 from proctor.engine.protocol import ExportedTrial, Plan, Traits
-from proctor.eval_protocols.campus.nav.baselines import along
+from proctor.eval_protocols.campus.nav.baselines import oracle_actions
 from proctor.eval_protocols.campus.nav.cases import CaseMaker, NavCase
 from proctor.eval_protocols.campus.nav.directions import describe
 from proctor.eval_protocols.campus.nav.env import CampusEnv
 from proctor.eval_protocols.campus.nav.metrics import NavMetrics
 from proctor.eval_protocols.campus.nav.pictures import VIEWS, WITH_A_MAP, CasePictures
-from proctor.eval_protocols.campus.nav.prompts import DEFAULT, check_placeholders, placeholders
+from proctor.eval_protocols.campus.nav.prompts import DEFAULT_PROMPTS, check_placeholders, placeholders
 from proctor.eval_protocols.campus.nav.runner import NavRunner, planned_route
 from proctor.eval_protocols.campus.nav.settings import (
     BIRDS_EYE,
@@ -44,8 +44,8 @@ from proctor.study.measures import Map
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.report_spec import ReportSpec
 
-_OF_SIMILARITY = {"sim", "sim_refined"}
-_OF_POSE = {"success_refined", "sr_5_refined", "dtg_refined_m", "sim_refined"}
+_SIMILARITY_METRICS = {"sim", "sim_refined"}
+_REFINED_METRICS = {"success_refined", "sr_5_refined", "dtg_refined_m", "sim_refined"}
 _NO_SIM = "Sim. was not measured: protocol.refining.similarity_model is null."
 
 _TASK = "navigation"
@@ -63,12 +63,12 @@ _REPLY_CHARACTERS, _OUTCOME_CHARACTERS = 300, 200
 def report_spec(settings: NavSettings) -> ReportSpec:
     refining = settings.refining
     spec = parse(ReportSpec, settings.report | {"vocabulary": settings.vocabulary}, "protocol.report")
-    absent = (set() if refining.similarity_model else _OF_SIMILARITY) | (
-        set() if refining.optimise_pose else _OF_POSE
+    absent = (set() if refining.similarity_model else _SIMILARITY_METRICS) | (
+        set() if refining.optimise_pose else _REFINED_METRICS
     )
-    sections = [_without(section.model_dump(), absent) for section in spec.sections]
+    sections = [_without_metrics(section.model_dump(), absent) for section in spec.sections]
     if not settings.cases.count:
-        sections = [_of_matched_cases(section) for section in sections]
+        sections = [_for_matched_cases(section) for section in sections]
     fields = spec.model_dump() | {
         "metrics": [metric for metric in spec.metrics if metric.id not in absent],
         "sections": [s for s in sections if s.get("metrics") != [] and s.get("changes") != []],
@@ -80,8 +80,8 @@ def report_spec(settings: NavSettings) -> ReportSpec:
     return parse(ReportSpec, fields, "protocol.report")
 
 
-def _of_matched_cases(section: dict[str, Any]) -> dict[str, Any]:
-    """With no other cases, those with the goal image alone stand in for them."""
+def _for_matched_cases(section: dict[str, Any]) -> dict[str, Any]:
+    """Points a section at the matched image-only cases, for a study that has no general cases."""
     if section.get("condition") == GENERAL:
         return section | {"condition": IMAGE}
     if tuple(section.get("conditions", ())) == (GENERAL,):
@@ -89,7 +89,7 @@ def _of_matched_cases(section: dict[str, Any]) -> dict[str, Any]:
     return section
 
 
-def _without(section: dict[str, Any], absent: set[str]) -> dict[str, Any]:
+def _without_metrics(section: dict[str, Any], absent: set[str]) -> dict[str, Any]:
     if "metrics" in section:
         return section | {"metrics": [metric for metric in section["metrics"] if metric not in absent]}
     if "changes" in section:
@@ -122,6 +122,8 @@ def _methods(settings: NavSettings) -> dict[str, str]:
 
 
 class CampusNav:
+    """The protocol for image-goal navigation in a splat scene."""
+
     def __init__(self, config: StudyConfig) -> None:
         self._settings = settings = parse(NavSettings, config.protocol.settings, "protocol").pinned()
         pinned = settings.model_dump(include={"scene", "scene_fingerprint"})
@@ -142,15 +144,19 @@ class CampusNav:
         trials = [_trial(f"case-{number:04d}", GENERAL, case) for number, case in enumerate(general)]
         for number, case in enumerate(matched):
             trials += self._in_each_setting(f"matched-{number:04d}", case, viewer.site)
-        chart = BirdsEye.of(viewer.site)
-        picture, (west, east, south, north) = Picture.of(chart.image), chart.extent_m
+        birds_eye = BirdsEye.of(viewer.site)
+        picture, (west, east, south, north) = Picture.of(birds_eye.image), birds_eye.extent_m
         on_map = Map(id="scene", picture=picture.name, west_m=west, east_m=east, south_m=south, north_m=north)
         cases = [*general, *matched]
-        notes = *self._fitting(maker), *self._out_of_reach(cases, viewer.site), *self._carried(cases)
+        notes = (
+            *self._shortened_route_notes(maker),
+            *self._unreachable_case_notes(cases, viewer.site),
+            *self._near_start_notes(cases),
+        )
         return Plan(trials, spec.model_copy(update={"maps": (on_map,)}), notes, maps=(picture,))
 
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
-        entry, notes = admit_agent(name, kind, settings, DEFAULT)
+        entry, notes = admit_agent(name, kind, settings, DEFAULT_PROMPTS)
         if kind not in (ORACLE, RANDOM):
             check_placeholders(prompt_config_of(entry), name)
         return entry, notes
@@ -194,7 +200,7 @@ class CampusNav:
         aided = [_trial(family, LANGUAGE, case, words), *(_trial(family, aid, case) for aid in WITH_A_MAP)]
         return [alone, *(trial.model_copy(update={"paired_with": alone.id}) for trial in aided)]
 
-    def _fitting(self, maker: CaseMaker) -> Iterator[str]:
+    def _shortened_route_notes(self, maker: CaseMaker) -> Iterator[str]:
         cases = self._settings.cases
         kinds = (cases.count, cases.route_m, False), (cases.matched, cases.matched_route_m, True)
         for count, asked_m, matched in kinds:
@@ -204,23 +210,27 @@ class CampusNav:
                     f"{fitted_m[0]:g} to {fitted_m[1]:g} m long, and not {asked_m[0]:g} to {asked_m[1]:g} m."
                 )
 
-    def _out_of_reach(self, cases: Sequence[NavCase], site: Site) -> Iterator[str]:
+    def _unreachable_case_notes(self, cases: Sequence[NavCase], site: Site) -> Iterator[str]:
         actions, limits = self._settings.actions, self._settings.limits
         allowed = min(limits.actions, limits.calls * actions.per_call)
         beyond = 0
         for case in cases:
-            walk = CampusEnv(site.area, case.start)
-            walk.step(
-                tuple(islice(along(site.area, site.area.route(case.start, case.goal), actions), allowed))
+            env = CampusEnv(site.area, case.start)
+            env.step(
+                tuple(
+                    islice(
+                        oracle_actions(site.area, site.area.route(case.start, case.goal), actions), allowed
+                    )
+                )
             )
-            beyond += not NavMetrics(site.area, case.goal, self._settings.judging).succeeds(walk)
+            beyond += not NavMetrics(site.area, case.goal, self._settings.judging).succeeds(env)
         if beyond:
             yield (
                 f"Within protocol.limits and protocol.actions, even the oracle cannot finish "
                 f"{counted(beyond, 'case')}."
             )
 
-    def _carried(self, cases: Sequence[NavCase]) -> Iterator[str]:
+    def _near_start_notes(self, cases: Sequence[NavCase]) -> Iterator[str]:
         refining = self._settings.refining
         near = sum(apart_m(case.start, case.goal) < refining.radius_m for case in cases)
         if near and refining.optimise_pose:

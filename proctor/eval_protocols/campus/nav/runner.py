@@ -1,4 +1,4 @@
-"""Runs and judges attempts at navigation. Threads share it."""
+"""Runs and scores navigation attempts."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from proctor.agents.loop import Agent, Transcript, run_episode
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.navigation import Pose2D
 from proctor.engine.protocol import Job, Outcome
-from proctor.eval_protocols.campus.nav.baselines import ScriptedAgent, along, at_random
+from proctor.eval_protocols.campus.nav.baselines import ScriptedAgent, oracle_actions, random_actions
 from proctor.eval_protocols.campus.nav.cases import NavCase
 from proctor.eval_protocols.campus.nav.env import CampusEnv, EpisodeLimits, Move
 from proctor.eval_protocols.campus.nav.metrics import NavMetrics, failure_mode
@@ -25,10 +25,12 @@ _SAME_LENGTH_M = 0.01
 
 
 class NavRunner:
+    """The runner of `campus_nav`. Threads may share it."""
+
     def __init__(self, settings: NavSettings, policies: Sequence[PolicyEntry], *, record: bool) -> None:
         self._settings, self._record = settings, record
         settings.check()
-        # Models come before the slow parts, so that a missing key is told at once.
+        # Models come before the slow parts, so that a missing key is reported at once.
         self._agents = Agents(policies)
         try:
             self._viewer, self._refiner = settings.viewer(), Refiner(settings.refining)
@@ -42,23 +44,25 @@ class NavRunner:
         pictures = CasePictures(self._viewer, settings, job.trial.condition, route)
         is_seen = self._record or job.policy in self._agents.models
         given = pictures.given if is_seen else {}
-        walk = CampusEnv(
+        env = CampusEnv(
             site.area, route[0], pictures.at if is_seen else lambda place: {}, slides=settings.slide
         )
         episode = NavEpisode(
-            settings, job.trial, given, walk, EpisodeLimits(settings.actions, settings.limits)
+            settings, job.trial, given, env, EpisodeLimits(settings.actions, settings.limits)
         )
-        log, about = Transcript(keep_pictures=self._record), {"goal": route[-1], "shortest": route}
+        transcript, about = Transcript(keep_pictures=self._record), {"goal": route[-1], "shortest": route}
         try:
-            run_episode(walk, self._agent(job, route, episode), episode.allowance, log)
+            run_episode(env, self._agent(job, route, episode), episode.episode_limits, transcript)
         except FaultError as fault:
-            return voided(fault, log.save(job.trace_path, {}, given, radii_m=(NEAR_M, WIDE_M), **about))
-        referee = NavMetrics(site.area, route[-1], settings.judging)
-        metrics = referee.measure(walk)
-        mode, success = failure_mode(walk, metrics), bool(metrics.pop("success"))
-        refined, after = self._refine(walk, pictures, referee)
+            return voided(
+                fault, transcript.save(job.trace_path, {}, given, radii_m=(NEAR_M, WIDE_M), **about)
+            )
+        nav_metrics = NavMetrics(site.area, route[-1], settings.judging)
+        metrics = nav_metrics.measure(env)
+        mode, success = failure_mode(env, metrics), bool(metrics.pop("success"))
+        refined, after = self._refine(env, pictures, nav_metrics)
         return Outcome(
-            recording=log.save(
+            recording=transcript.save(
                 job.trace_path, metrics | after, given, radii_m=(NEAR_M, WIDE_M), refined=refined, **about
             ),
             verdict=Verdict(success=success, author="geometry", author_kind="simulator", failure_mode=mode),
@@ -72,22 +76,25 @@ class NavRunner:
         if job.policy in agents.models:
             return NavModelAgent(agents.models[job.policy], agents.briefs[job.policy], episode)
         if agents.kinds[job.policy] == ORACLE:
-            return ScriptedAgent(along(self._viewer.site.area, route, actions), actions)
-        return ScriptedAgent(at_random(np.random.default_rng(job.seed), actions), actions)
+            return ScriptedAgent(oracle_actions(self._viewer.site.area, route, actions), actions)
+        return ScriptedAgent(random_actions(np.random.default_rng(job.seed), actions), actions)
 
     def _refine(
-        self, walk: CampusEnv, pictures: CasePictures, referee: NavMetrics
+        self, env: CampusEnv, pictures: CasePictures, nav_metrics: NavMetrics
     ) -> tuple[Pose2D | None, dict[str, float]]:
         refining = self._settings.refining
         if not (refining.similarity_model or refining.optimise_pose):
             return None, {}
-        refined = self._refiner.refine(self._viewer, walk.place, pictures.goal, stopped=walk.stopped)
-        judged = referee.measure_refined(walk, refined.place) if refined.place else {}
+        refined = self._refiner.refine(self._viewer, env.place, pictures.goal, stopped=env.stopped)
+        judged = nav_metrics.measure_refined(env, refined.place) if refined.place else {}
         return refined.place, refined.metrics | judged
 
 
 def planned_route(site: Site, trial: Trial) -> tuple[Pose2D, ...]:
-    """The embedded campus's ground is derived anew in each process, so it is checked against the plan."""
+    """The trial's shortest route.
+
+    Each process computes the embedded campus's ground again, so the route is checked against the plan.
+    """
     case = NavCase.model_validate(trial.setup)
     if site.area.holds(case.start) and site.area.holds(case.goal):
         route = site.area.route(case.start, case.goal)

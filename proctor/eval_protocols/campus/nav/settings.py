@@ -1,4 +1,4 @@
-"""The choices behind navigation. Their defaults are in configs/protocol/campus_nav.yaml."""
+"""The settings of `campus_nav`. Their defaults are in configs/protocol/campus_nav.yaml."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -12,9 +12,9 @@ from proctor.sim.splat.walking.viewing import Share, ViewTest
 from proctor.study.vocabulary import Vocabulary
 
 NEAR_M, WIDE_M = 2.5, 5.0
-"""The two radii of success, which the paper does publish."""
+"""The two success radii, as published in the Lost on Campus paper."""
 SHORTEST_CASE_M = WIDE_M + 1
-"""So that stopping at once succeeds at neither."""
+"""Long enough that stopping at the start fails at both radii."""
 GENERAL, IMAGE, LANGUAGE, BIRDS_EYE, ROUTE_MAP = "image_goal", "image", "language", "birds_eye", "route_map"
 _MOST_CASES = 100_000
 
@@ -29,7 +29,9 @@ type Lengths = Annotated[tuple[float, float], AfterValidator(_usable)]
 type Angle = Annotated[float, Field(gt=0, le=180)]
 
 
-class Cases(Frozen):
+class CaseSettings(Frozen):
+    """How many cases to plan, and how their starts and goals are sampled."""
+
     count: int = Field(ge=0, le=_MOST_CASES)
     route_m: Lengths
     matched: int = Field(ge=0, le=_MOST_CASES)
@@ -47,7 +49,9 @@ class Cases(Frozen):
         return self
 
 
-class Actions(Frozen):
+class ActionSettings(Frozen):
+    """The actions that an agent may use, and their sizes."""
+
     names: tuple[Name, ...]
     amounts: Literal["chosen", "fixed"]
     step_m: float = Field(ge=0.01)
@@ -77,38 +81,48 @@ class Actions(Frozen):
 
 
 class NavLimits(Frozen):
+    """The most calls and actions in one episode."""
+
     calls: PositiveInt
     actions: PositiveInt
 
 
-class Judging(Frozen):
+class JudgingSettings(Frozen):
+    """How the distance to the goal is measured, and how closely the final heading must match."""
+
     distance: Literal["walking", "straight"]
     heading_within_deg: Angle
 
 
-class Language(Frozen):
+class DirectionSettings(Frozen):
+    """How precise the written directions are."""
+
     slack_m: float = Field(ge=0.1, lt=SHORTEST_CASE_M)
     round_m: float = Field(ge=0.1)
     round_deg: float = Field(ge=1, le=180)
     landmarks_within_m: NonNegativeFloat
 
 
-class Maps(Frozen):
+class MapSettings(Frozen):
+    """The size of the map that an agent is shown, and how the agent is marked on it."""
+
     side_px: int = Field(ge=64, le=4096)
     margin_m: PositiveFloat
     agent: Literal["start", "current", "none"]
 
 
 class NavSettings(SceneSettings):
+    """All the settings of `protocol=campus_nav`."""
+
     side_views_deg: Angle
     slide: bool
     tell_collisions: bool
-    cases: Cases
-    actions: Actions
+    cases: CaseSettings
+    actions: ActionSettings
     limits: NavLimits
-    judging: Judging
-    language: Language
-    maps: Maps
+    judging: JudgingSettings
+    language: DirectionSettings
+    maps: MapSettings
     refining: RefinementSettings
     vocabulary: Vocabulary
     report: dict[str, Any]

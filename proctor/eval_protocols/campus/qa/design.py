@@ -9,6 +9,8 @@ from proctor.sim.splat.walking.viewing import Share
 
 
 class QuestionDesign(Frozen):
+    """The distances, angles and margins that questions are generated with."""
+
     step_m: PositiveFloat
     turn_deg: float = Field(gt=0, lt=180)
     approach_m: PositiveFloat

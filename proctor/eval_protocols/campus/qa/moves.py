@@ -1,4 +1,4 @@
-"""Actions as questions word them, and positions relative to a body."""
+"""Actions in the words that questions use, and positions relative to the agent."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from proctor.sim.splat.walking.actions import NAMES, STEPS_DEG, TURNS, Action
 from proctor.sim.splat.walking.geometry import heading_deg, moved, turned
 
 type Offsets = NDArray[np.complex128]
-"""From a body, in metres: ahead, plus i times to the left."""
+"""Positions relative to the agent in metres, as complex numbers: real is ahead, and imaginary is left."""
 
 _WORDS = {
     "forward": "walk {:g} m forward",
@@ -31,7 +31,7 @@ def turns(degrees: float) -> list[Action]:
 
 
 def steps(metres: float) -> list[Action]:
-    """In pairs of opposites."""
+    """A step in each of the four directions, in pairs of opposites."""
     return [Action(name, metres) for name in NAMES if name in STEPS_DEG]
 
 
@@ -40,7 +40,7 @@ def in_words(actions: Iterable[Action]) -> str:
 
 
 def route(start: Pose2D, actions: Iterable[Action]) -> list[Pose2D]:
-    """The start and where each action ends, whatever is in the way."""
+    """The start and the pose after each action, ignoring obstacles."""
     places = [start]
     for action in actions:
         here = places[-1]
@@ -56,7 +56,7 @@ def polar(distance_m: ArrayLike, left_deg: ArrayLike) -> Offsets:
 
 
 def points_at(place: Pose2D, offsets: ArrayLike) -> NDArray[np.float64]:
-    """... x 2, east and north."""
+    """Converts offsets from a pose to map coordinates: ... x 2, east and north."""
     on_map = np.asarray(offsets) * polar(1, heading_deg(place))
     return np.stack([place.x_m + on_map.real, place.y_m + on_map.imag], axis=-1)
 
@@ -72,5 +72,5 @@ def spot_at(place: Pose2D, offset: complex) -> Pose2D:
 
 
 def rounded(place: Pose2D) -> Pose2D:
-    """So that a plan's hash does not turn on the last bit of a sine."""
+    """The pose rounded to three decimals, so that floating-point error cannot change a plan's hash."""
     return Pose2D(**{name: round(value, 3) for name, value in place.model_dump(exclude_none=True).items()})

@@ -1,4 +1,4 @@
-"""Spatial questions, as the engine sees them."""
+"""The `campus_qa` protocol: multiple-choice questions about a splat scene."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,11 +15,11 @@ from proctor.engine.config import Component, StudyConfig
 from proctor.engine.protocol import ExportedTrial, Plan, Traits
 from proctor.eval_protocols.campus.qa.design import QuestionDesign
 from proctor.eval_protocols.campus.qa.drawing import draw, size
-from proctor.eval_protocols.campus.qa.question_set import counts, set_questions
+from proctor.eval_protocols.campus.qa.question_set import counts, generate_questions
 from proctor.eval_protocols.campus.qa.questions import Question, caption
-from proctor.eval_protocols.campus.qa.runner import DEFAULT_BRIEF, QuestionRunner, wording
+from proctor.eval_protocols.campus.qa.runner import DEFAULT_PROMPTS, QuestionRunner, wording
 from proctor.eval_protocols.campus.qa.templates import TEMPLATES
-from proctor.eval_protocols.campus.qa.visibility import UnfitError, VisibilityChecker
+from proctor.eval_protocols.campus.qa.visibility import UnsuitablePlaceError, VisibilityChecker
 from proctor.eval_protocols.campus.scene_settings import INCIDENTAL, SceneSettings
 from proctor.study.records import PolicyEntry, Trial
 from proctor.study.report_spec import ReportSpec, TasksSection
@@ -29,14 +29,18 @@ _REPLY_CHARACTERS = 600
 
 
 class QuestionSettings(SceneSettings):
+    """All the settings of `protocol=campus_qa`."""
+
     questions: int = Field(ge=1, le=10_000)
-    """For each capability."""
+    """How many questions to ask for each capability."""
     templates: tuple[str, ...] = Field(min_length=1)
     design: QuestionDesign
     report: dict[str, Any]
 
 
 class CampusQuestions:
+    """The protocol for spatial questions, which are generated from a scene's geometry."""
+
     traits = Traits(simulated=True, concurrency="threads", incidental=INCIDENTAL, judges_itself=True)
 
     def __init__(self, config: StudyConfig) -> None:
@@ -52,32 +56,33 @@ class CampusQuestions:
 
     def plan(self) -> Plan:
         settings, report = self._settings, self.report_spec()
-        scout = VisibilityChecker(settings.viewer(), settings.view_test, settings.design)
-        trials, unfit = [], []
+        checker = VisibilityChecker(settings.viewer(), settings.view_test, settings.design)
+        trials, unsuitable = [], []
         for template, count in counts(settings.templates, settings.questions).items():
             try:
-                questions = set_questions(scout, template, count, self.config.seed)
-            except UnfitError:
-                unfit.append(template)
+                questions = generate_questions(checker, template, count, self.config.seed)
+            except UnsuitablePlaceError:
+                unsuitable.append(template)
             else:
                 trials += [_trial(template, number, question) for number, question in enumerate(questions)]
         advice = "Check the scene's scale and its map.png, or ease protocol.design."
         if not trials:
             raise ProctorError(f"{settings.scene} has no place where a fair question can be asked. {advice}")
         left_out = [
-            f"The scene has too few places fit for these templates, which are left out: {', '.join(unfit)}."
+            "The scene has too few places fit for these templates, which are left out: "
+            f"{', '.join(unsuitable)}."
         ]
-        caveats = left_out if unfit else []
+        caveats = left_out if unsuitable else []
         report = report.model_copy(
             update={
                 "caveats": (*report.caveats, *caveats),
-                "methods": {"Scene": scout.site.scene.source.name, **report.methods},
+                "methods": {"Scene": checker.site.scene.source.name, **report.methods},
             }
         )
         return Plan(trials, _with_chance(report, trials), tuple(f"{note} {advice}" for note in caveats))
 
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
-        entry, notes = admit_agent(name, kind, settings, DEFAULT_BRIEF)
+        entry, notes = admit_agent(name, kind, settings, DEFAULT_PROMPTS)
         if entry.config.get("history"):
             notes.append(f"Policy {name} has a history, which is unused: each question is asked by itself.")
         return entry, notes

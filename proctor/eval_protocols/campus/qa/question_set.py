@@ -1,4 +1,4 @@
-"""Setting the questions: how many of each template, and which option is right."""
+"""Generates the question set: how many questions each template gets, and which option is correct."""
 
 import math
 from collections import Counter
@@ -8,13 +8,16 @@ from contextlib import suppress
 import numpy as np
 
 from proctor.core.seeds import stream
-from proctor.eval_protocols.campus.qa.questions import Question, Version, assemble
+from proctor.eval_protocols.campus.qa.questions import Question, QuestionVariant, assemble
 from proctor.eval_protocols.campus.qa.templates import TEMPLATES
-from proctor.eval_protocols.campus.qa.visibility import UnfitError, VisibilityChecker
+from proctor.eval_protocols.campus.qa.visibility import UnsuitablePlaceError, VisibilityChecker
 
 
 def counts(templates: Sequence[str], per_capability: int) -> dict[str, int]:
-    """A capability's templates have equal shares, rounded up so that every letter is right equally often."""
+    """The number of questions for each template.
+
+    A capability's templates have equal shares, rounded up so that every letter is correct equally often.
+    """
     siblings = Counter(TEMPLATES[name].capability for name in templates)
     return {
         name: template.options * math.ceil(per_capability / siblings[template.capability] / template.options)
@@ -23,29 +26,34 @@ def counts(templates: Sequence[str], per_capability: int) -> dict[str, int]:
     }
 
 
-def set_questions(scout: VisibilityChecker, template: str, count: int, seed: int) -> list[Question]:
-    """Raises `UnfitError` if the scene has no place for them. A larger count only adds to a smaller one."""
+def generate_questions(checker: VisibilityChecker, template: str, count: int, seed: int) -> list[Question]:
+    """Questions of one template. A larger count keeps the questions of a smaller one, and adds to them.
+
+    Raises `UnsuitablePlaceError` if the scene has no suitable place.
+    """
     options = TEMPLATES[template].options
-    truths, letters = (_deck(options, stream(seed, template, deck)) for deck in ("truths", "letters"))
+    truths, letters = (
+        _shuffled_rounds(options, stream(seed, template, deck)) for deck in ("truths", "letters")
+    )
     questions = []
     for number in range(count):
-        versions = draft(scout, template, stream(seed, template, number))
-        true, right = versions.pop(next(truths)), next(letters)
+        variants = draft(checker, template, stream(seed, template, number))
+        true, right = variants.pop(next(truths)), next(letters)
         listed = [
-            versions[index] for index in stream(seed, template, number, "order").permutation(options - 1)
+            variants[index] for index in stream(seed, template, number, "order").permutation(options - 1)
         ]
         listed.insert(right, true)
         questions.append(assemble(listed, right))
     return questions
 
 
-def draft(scout: VisibilityChecker, template: str, rng: np.random.Generator) -> list[Version]:
-    for _ in range(scout.design.tries):
-        with suppress(UnfitError):
-            return TEMPLATES[template].draft(scout, rng)
-    raise UnfitError
+def draft(checker: VisibilityChecker, template: str, rng: np.random.Generator) -> list[QuestionVariant]:
+    for _ in range(checker.design.tries):
+        with suppress(UnsuitablePlaceError):
+            return TEMPLATES[template].draft(checker, rng)
+    raise UnsuitablePlaceError
 
 
-def _deck(size: int, rng: np.random.Generator) -> Iterator[int]:
+def _shuffled_rounds(size: int, rng: np.random.Generator) -> Iterator[int]:
     while True:
         yield from rng.permutation(size).tolist()

@@ -1,4 +1,4 @@
-"""A question as the plan stores it: words and poses, from which its pictures are drawn when it is asked."""
+"""A question as the plan stores it: text and poses. Its pictures are rendered when it is asked."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,29 +10,33 @@ from proctor.core.utils.versions import up_to
 from proctor.core.values import Frozen
 
 
-class Mark(Frozen):
-    """A spot on the ground. On a map, one with a heading is an arrow."""
+class Marker(Frozen):
+    """A marked spot on the ground. On a map, a marker with a heading is drawn as an arrow."""
 
     place: Pose2D
     label: str = ""
 
 
 class Figure(Frozen):
+    """One picture of a question, described by poses: a camera view or a map, with its markers."""
+
     kind: Literal["view", "map"] = "view"
     place: Pose2D
-    """Where a view is seen from, or a map's middle."""
+    """The camera pose of a view, or the centre of a map."""
     side_m: float = 0
-    """Of a map."""
+    """The side length of a map."""
     obstacles: bool = False
-    """The map shades where one cannot walk."""
-    marks: tuple[Mark, ...] = ()
+    """Whether a map shades the ground that is not walkable."""
+    marks: tuple[Marker, ...] = ()
 
 
 class Question(Frozen):
+    """A multiple-choice question, with its figures and its answer."""
+
     format_version: Annotated[int, up_to(1, "A question in this study")] = 1
     text: str
     figures: tuple[tuple[str, Figure], ...]
-    """With their names, in the order shown."""
+    """Each figure with its name, in the order shown."""
     options: tuple[str, ...]
     answer: str
     """The right option's letter."""
@@ -47,7 +51,7 @@ class Question(Frozen):
 
 
 def marked_view(place: Pose2D, *spots: Pose2D) -> dict[str, Figure]:
-    return {"view": Figure(place=place, marks=tuple(Mark(place=spot) for spot in spots))}
+    return {"view": Figure(place=place, marks=tuple(Marker(place=spot) for spot in spots))}
 
 
 def frames(places: Sequence[Pose2D]) -> dict[str, Figure]:
@@ -61,36 +65,36 @@ def caption(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Version:
-    """An option, with the words and figures that would make it the right one.
+class QuestionVariant:
+    """One option, with the text and figures that would make it the correct answer.
 
-    A template makes a version for every option, and never learns which will be asked. So nothing about the
-    options, in words or in pictures, can tell the right one from the rest.
+    A template makes a variant for every option, and never knows which will be asked. So nothing in the
+    options' words or pictures can reveal the correct one.
     """
 
     option: str | Figure | Pose2D
-    """A place becomes a lettered mark on the last figure."""
+    """A pose becomes a lettered marker on the last figure."""
     text: str
     figures: Mapping[str, Figure]
 
 
-def assemble(versions: Sequence[Version], right: int) -> Question:
-    """The options are listed in the order of the versions."""
-    figures, options = dict(versions[right].figures), []
+def assemble(variants: Sequence[QuestionVariant], right: int) -> Question:
+    """The question whose answer is variant `right`. Its options are in the order of the variants."""
+    figures, options = dict(variants[right].figures), []
     last = list(figures)[-1]
-    for letter, version in zip(ascii_uppercase, versions, strict=False):
-        match version.option:
+    for letter, variant in zip(ascii_uppercase, variants, strict=False):
+        match variant.option:
             case Figure() as figure:
                 figures[f"picture-{letter.lower()}"] = figure
                 options.append(f"Picture {letter}")
             case Pose2D() as place:
-                marks = (*figures[last].marks, Mark(place=place, label=letter))
+                marks = (*figures[last].marks, Marker(place=place, label=letter))
                 figures[last] = figures[last].model_copy(update={"marks": marks})
                 options.append(f"{'Marker' if place.heading_deg is None else 'Arrow'} {letter}")
             case words:
                 options.append(words)
     return Question(
-        text=versions[right].text,
+        text=variants[right].text,
         figures=tuple(figures.items()),
         options=tuple(options),
         answer=ascii_uppercase[right],

@@ -1,4 +1,4 @@
-"""Putting one question to a policy, and marking its answer."""
+"""Asks a policy one question, parses its reply and scores the answer."""
 
 import re
 import threading
@@ -28,7 +28,7 @@ _DECLARED = re.compile(
     r"\s*",
     re.IGNORECASE,
 )
-_REACH = 1000
+_CONTEXT_CHARACTERS = 1000
 _HEDGE = re.compile(r"\b(?:if|unless|whether|suppose|assume|doubt|not)\b|n't\b", re.IGNORECASE)
 _RUNNER_UP = re.compile(r"\b(?:second|next|wrong|incorrect|other|alternative)[ -](?:best )?$", re.IGNORECASE)
 _NOUN = r"(?i:(?:option|choice|picture|image|marker|arrow|letter) )?"
@@ -39,7 +39,7 @@ _SECOND_LETTER = re.compile(
 _NEGATION = re.compile(r"\s*(?:is not|isn't|is wrong|is incorrect|cannot)\b")
 
 _QUESTIONS_KEPT = 64
-DEFAULT_BRIEF = PromptConfig(
+DEFAULT_PROMPTS = PromptConfig(
     prompt={
         "system": "You are on foot in an outdoor scene, and answer multiple-choice questions about it from "
         "pictures. Exactly one option is right.",
@@ -50,23 +50,23 @@ DEFAULT_BRIEF = PromptConfig(
 
 
 class UnreadableError(Exception):
-    """Says why, for the report."""
+    """A reply from which no single option can be read. The message is shown in the report."""
 
 
 def read_choice(reply: str, options: Mapping[str, str], *, cut_off: bool = False) -> str:
-    """The letter that was declared last as the answer, or else the one that the reply consists of.
+    """The letter that the reply last declares as its answer, or else the letter that it consists of.
 
-    `cut_off` says that the reply reached its limit of tokens, so that its last line is no conclusion.
+    `cut_off` means that the reply reached its token limit, so its last line is not a conclusion.
     """
     text = _DECORATION.sub("", strip_reasoning(reply)).strip()
     if not text:
         raise UnreadableError("The reply is empty.")
     if (declared := next(_declarations(text, options), None)) is not None:
-        chosen = _stated(declared, options, declared=True)
+        chosen = _stated_letter(declared, options, declared=True)
     else:
         lines = [line.strip(" #->") for line in text.splitlines() if line.strip()]
-        stated = [_stated(line, options, declared=False) for line in lines]
-        # A list of the options states several, and a letter in the midst of reasoning is no conclusion.
+        stated = [_stated_letter(line, options, declared=False) for line in lines]
+        # A list of the options states several letters, and a letter in mid-reasoning is not a conclusion.
         chosen = (stated[0] or ("" if cut_off else stated[-1])) if len(set(filter(None, stated))) == 1 else ""
     if not chosen:
         raise UnreadableError("The reply does not give one option as its answer.")
@@ -76,35 +76,38 @@ def read_choice(reply: str, options: Mapping[str, str], *, cut_off: bool = False
 
 
 def _declarations(text: str, options: Mapping[str, str]) -> Iterator[str]:
-    """What follows each, last first.
+    """The text after each declaration of an answer, last first.
 
-    In prose, "if the answer is B" is none, and nor is "my answer is based on" or "the next best answer".
+    Phrases such as "if the answer is B", "my answer is based on" and "the next best answer" are not
+    declarations.
     """
     for found in reversed(list(_DECLARED.finditer(text))):
-        # Within reach only, since a model that loops may declare its answer ten thousand times.
-        before = text[max(0, found.start() - _REACH) : found.start()]
-        after = text[found.end() : found.end() + _REACH]
+        # Only nearby text is read, since a model that loops may declare its answer ten thousand times.
+        before = text[max(0, found.start() - _CONTEXT_CHARACTERS) : found.start()]
+        after = text[found.end() : found.end() + _CONTEXT_CHARACTERS]
         said, clause = re.split(r"(?i)</answer>|\n", after)[0], re.split(r"[.,;:\n]", before)[-1]
-        names_one = re.search(r"\b[A-Z]\b", said) or _stated(said, options, declared=True)
+        names_one = re.search(r"\b[A-Z]\b", said) or _stated_letter(said, options, declared=True)
         if _RUNNER_UP.search(clause):
             continue
         if not found["in_prose"] or (names_one and not _HEDGE.search(clause)):
             yield said
 
 
-def _stated(text: str, options: Mapping[str, str], *, declared: bool) -> str:
-    by_words = {_plain(words): letter for letter, words in options.items()}
-    if _plain(text) in by_words:
-        return by_words[_plain(text)]
+def _stated_letter(text: str, options: Mapping[str, str], *, declared: bool) -> str:
+    by_words = {_normalised(words): letter for letter, words in options.items()}
+    if _normalised(text) in by_words:
+        return by_words[_normalised(text)]
     found = _LETTER.fullmatch(text.strip(" :"))
     if not found:
         return ""
     letter, rest = found[1].upper(), found[2]
-    if _plain(rest) in by_words:
-        return letter if by_words[_plain(rest)] == letter else ""
-    if any(f"{_plain(rest)} ".startswith(f"{words} ") for words in by_words if by_words[words] != letter):
+    if _normalised(rest) in by_words:
+        return letter if by_words[_normalised(rest)] == letter else ""
+    if any(
+        f"{_normalised(rest)} ".startswith(f"{words} ") for words in by_words if by_words[words] != letter
+    ):
         return ""
-    if not _plain(rest):
+    if not _normalised(rest):
         return "" if "?" in rest else letter
     # Only a declared capital may run on into a sentence, and "A" or "I" may be that sentence's first word.
     is_word = letter in "AI" and text.startswith(letter) and re.match(r" (?!because|since|as\b)[a-z]", rest)
@@ -112,13 +115,13 @@ def _stated(text: str, options: Mapping[str, str], *, declared: bool) -> str:
     return letter if declared and not doubtful else ""
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
     words = re.findall(r"\d+(?:\.\d+)?|[^\W\d]+", text.casefold())
     return " ".join("m" if word in ("metres", "meters") else word for word in words)
 
 
 def wording(question: Question, optics: Optics) -> str:
-    """All that must be known besides the pictures, so it is the same whatever a policy's prompt."""
+    """The question's full text, with the camera's details. It does not depend on a policy's prompt."""
     camera = (
         f"Views are from a level camera {optics.eye_height_m:g} m above the ground, "
         f"and span {optics.fov_deg:g} degrees from side to side."
@@ -128,21 +131,29 @@ def wording(question: Question, optics: Optics) -> str:
     return f"{camera}\n\n{question.text}\n{question.listed_options}"
 
 
-def prompt_for(brief: PromptConfig, words: str, pictures: Mapping[str, Picture]) -> Prompt:
+def prompt_for(prompt_config: PromptConfig, words: str, pictures: Mapping[str, Picture]) -> Prompt:
     shown = [part for name, picture in pictures.items() for part in (f"{caption(name)}:", picture)]
-    return Prompt(brief.prompt["system"], (Turn("user", (*shown, f"{words}\n\n{brief.prompt['reply']}")),))
+    return Prompt(
+        prompt_config.prompt["system"],
+        (Turn("user", (*shown, f"{words}\n\n{prompt_config.prompt['reply']}")),),
+    )
 
 
 class QuestionRunner:
+    """The runner of `campus_qa`. Threads may share it."""
+
     def __init__(self, viewer: Viewer, policies: Sequence[PolicyEntry], *, record: bool) -> None:
         self._viewer, self._record = viewer, record
         self._agents = Agents(policies)
-        # Policies take each question in turn, so its pictures are soon wanted again.
+        # Policies take each question in turn, so its pictures are cached.
         self._draw = lru_cache(_QUESTIONS_KEPT)(partial(draw, viewer))
         self._drawing = threading.Lock()  # The rasteriser uses every core already.
 
     def attempt(self, job: Job) -> Outcome:
-        question, log = Question.model_validate(job.trial.setup), Transcript(keep_pictures=self._record)
+        question, transcript = (
+            Question.model_validate(job.trial.setup),
+            Transcript(keep_pictures=self._record),
+        )
         with self._drawing:
             needed = self._record or job.policy in self._agents.models
             pictures = self._draw(question) if needed else {}
@@ -150,7 +161,7 @@ class QuestionRunner:
             decision = self._decide(job, question, pictures)
         except FaultError as fault:
             return voided(fault, None)
-        log.add(NavObservation(None, pictures), decision)
+        transcript.add(NavObservation(None, pictures), decision)
         letter, options = decision.move, question.lettered
         facts = {
             "Options": question.listed_options,
@@ -160,7 +171,7 @@ class QuestionRunner:
         right = letter == question.answer
         mode = "" if right else "wrong_option" if letter else "unparseable"
         return Outcome(
-            recording=log.save(job.trace_path, {}, {}, facts=facts),
+            recording=transcript.save(job.trace_path, {}, {}, facts=facts),
             verdict=Verdict(success=right, author="geometry", author_kind="simulator", failure_mode=mode),
         )
 
@@ -168,7 +179,7 @@ class QuestionRunner:
         self._agents.close()
 
     def _decide(self, job: Job, question: Question, pictures: Mapping[str, Picture]) -> Decision[str]:
-        """The move is the letter chosen, if any."""
+        """The policy's decision. Its move is the chosen letter, or empty if there is none."""
         kind, exchange = self._agents.kinds[job.policy], None
         if kind == ORACLE:
             letter = question.answer

@@ -1,4 +1,4 @@
-"""Small, quick looks at a scene, which tell whether a question asked there could be answered."""
+"""Checks, on small and quick renders, whether a question asked at some place could be answered."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -18,20 +18,22 @@ from proctor.sim.splat.walking.site import Site
 from proctor.sim.splat.walking.viewing import Optics, Viewer, ViewTest
 
 type Pixels = NDArray[np.complex128]
-"""From a picture's middle, in its widths: to the right, plus i times down."""
+"""Image positions as complex numbers, in picture widths from the centre: real is right, imaginary down."""
 
 _BORDER = 0.05
 _ROUGHNESS_M = 0.03
 _ALONG_A_SIGHTLINE = np.linspace(0, 1, 64)
 
 CANDIDATES = 200
-"""Spots are drawn this many at a time."""
-_GLANCE_PX = 64
+"""How many spots are sampled at a time."""
+_PREVIEW_PX = 64
 _SOLID_ALPHA = 0.8
 _SAME_DEPTH = 0.2
 
 
-class Geometry:
+class ViewGeometry:
+    """Projects between the camera and the ground, and finds the spots that the camera can see."""
+
     def __init__(self, site: Site, optics: Optics) -> None:
         self._site, self._optics, self._ground = site, optics, site.scene.ground
         self._focal = 0.5 / math.tan(math.radians(optics.fov_deg) / 2)
@@ -40,11 +42,11 @@ class Geometry:
         return self._ground.height_m[self._ground.grid.cells(points)]
 
     def clearance_m(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
-        """To the nearest obstacle. Within one, it is minus the distance to the nearest walkable ground."""
+        """The distance to the nearest obstacle. Inside one, it is minus the distance to walkable ground."""
         return self._clearance_m[self._ground.grid.cells(points)]
 
     def unproject(self, place: Pose2D, depth_m: NDArray[np.float32]) -> NDArray[np.float64]:
-        """What each pixel shows, in the world."""
+        """The world position that each pixel shows."""
         height, width = depth_m.shape
         rows, columns = np.indices((height, width)) + 0.5
         left, up = np.divide([width / 2 - columns, height / 2 - rows], width * self._focal)
@@ -74,7 +76,7 @@ class Geometry:
         return np.asarray(abs(self.apparent(place, offsets) - offsets) <= slope_error * abs(offsets))
 
     def open_ground(self, place: Pose2D, offsets: Offsets, slope_error: float) -> NDArray[np.bool_]:
-        """Which spots are in the frame, behind no obstacle or crest, and about where they seem to be."""
+        """Which spots are in the frame, behind no obstacle or crest, and about as far away as they look."""
         fit = self._ground.trusted[self._ground.grid.cells(points_at(place, offsets))]
         fit &= self.in_frame(self.in_picture(place, offsets))
         fit &= self.seems_level(place, offsets, slope_error)
@@ -94,13 +96,13 @@ class Geometry:
         return np.asarray(cells * self._ground.grid.cell_m)
 
 
-class UnfitError(Exception):
-    """No fair question can be asked here. Try another place."""
+class UnsuitablePlaceError(Exception):
+    """No fair question can be asked at this place. The caller tries another."""
 
 
 def require(condition: object) -> None:
     if not condition:
-        raise UnfitError
+        raise UnsuitablePlaceError
 
 
 def first(candidates: NDArray[Any], fit: NDArray[np.bool_]) -> Any:
@@ -110,27 +112,32 @@ def first(candidates: NDArray[Any], fit: NDArray[np.bool_]) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Preview:
+    """A low-resolution render of one view, with its depth and its landmarks."""
+
     place: Pose2D
     colour: NDArray[np.float32]
     depth_m: NDArray[np.float32]
-    """0 where nothing solid is within reach."""
+    """0 where nothing solid is within `landmark_reach_m`."""
     points_m: NDArray[np.float64]
     landmarks: NDArray[np.bool_]
     """The pixels that show something standing above the ground."""
 
 
 class VisibilityChecker:
-    """Its checks raise `UnfitError`. The CPU draws its glances, so no plan depends on the device."""
+    """Checks that places and views suit a question, and raises `UnsuitablePlaceError` if they do not.
+
+    Previews are always rendered on the CPU, so that a plan does not depend on the device.
+    """
 
     def __init__(self, viewer: Viewer, test: ViewTest, design: QuestionDesign) -> None:
         self.site, self.design, self._test = viewer.site, design, test
-        self.geometry = Geometry(viewer.site, viewer.optics)
-        height = round(_GLANCE_PX * viewer.optics.height / viewer.optics.width)
-        small = viewer.optics.model_copy(update={"width": _GLANCE_PX, "height": max(2, height)})
+        self.geometry = ViewGeometry(viewer.site, viewer.optics)
+        height = round(_PREVIEW_PX * viewer.optics.height / viewer.optics.width)
+        small = viewer.optics.model_copy(update={"width": _PREVIEW_PX, "height": max(2, height)})
         self._viewer = Viewer(viewer.site, small)
 
-    def look(self, place: Pose2D) -> Preview:
-        """A well-reconstructed view, with something in it to steer by."""
+    def preview_at(self, place: Pose2D) -> Preview:
+        """Renders a preview. The view must be well reconstructed and show some landmarks."""
         require(self._viewer.is_well_reconstructed(place, self._test))
         scale, camera = self.site.scene.frame.metres_per_unit, self._viewer.camera(place)
         (view,) = self._viewer.render([replace(camera, far=self.design.landmark_reach_m / scale)])
@@ -141,37 +148,37 @@ class VisibilityChecker:
         require(landmarks.mean() >= self.design.least_landmarks)
         return Preview(place, view.colour, depth_m, points_m, landmarks)
 
-    def follow(self, before: Preview, place: Pose2D) -> Preview:
-        """A view that has near landmarks in common with the one before, so that the move between shows."""
+    def next_preview(self, before: Preview, place: Pose2D) -> Preview:
+        """Renders a preview that must share near landmarks with `before`, so that the motion is visible."""
         near = before.landmarks & (before.depth_m < self.design.parallax_reach_m)
         pixels, depth_m = self.geometry.project(place, before.points_m[near])
         enough = self.design.least_shared * near.size
         require(self.geometry.in_frame(pixels).sum() >= enough)
-        after = self.look(place)
+        after = self.preview_at(place)
         require((abs(self._read(after.depth_m, pixels) / depth_m - 1) < _SAME_DEPTH).sum() >= enough)
         return after
 
-    def walk(self, places: Sequence[Pose2D]) -> None:
+    def require_clear_path(self, places: Sequence[Pose2D]) -> None:
         require(all(self.site.area.is_clear(*leg) for leg in pairwise(places)))
 
-    def branch_out(self, routes: Sequence[Sequence[Pose2D]], *, to_scale: bool = False) -> None:
-        """Routes from one start. Each can be walked and followed by eye, and every fork can be seen."""
+    def require_routes(self, routes: Sequence[Sequence[Pose2D]], *, to_scale: bool = False) -> None:
+        """Checks routes from one start: each must be walkable, visible at each step, and distinct."""
         require(all(self.site.is_trusted(place) for places in routes for place in places))
         for places in routes:
-            self.walk(places)
-        start = self.look(routes[0][0])
+            self.require_clear_path(places)
+        start = self.preview_at(routes[0][0])
         self._fork(self._measurable(start) if to_scale else start, [places[1:] for places in routes])
 
-    def tell_apart(self, glances: Iterable[Preview]) -> None:
-        for one, other in combinations(glances, 2):
+    def require_distinct(self, previews: Iterable[Preview]) -> None:
+        for one, other in combinations(previews, 2):
             changed = abs(one.colour - other.colour).max(axis=2) > self.design.visible_change
             require(changed.mean() >= self.design.least_difference)
 
-    def show(self, glance: Preview, spots: Sequence[Pose2D]) -> None:
-        """The picture has bare ground at each spot: no hole, foliage or floater."""
-        offsets = offsets_from(glance.place, np.array([(spot.x_m, spot.y_m) for spot in spots]))
-        bare = (glance.depth_m > 0) & ~ndimage.binary_dilation(glance.landmarks)
-        require(self._read(bare, self.geometry.in_picture(glance.place, offsets)).all())
+    def require_bare_ground(self, preview: Preview, spots: Sequence[Pose2D]) -> None:
+        """Checks that the picture shows bare ground at each spot, and no hole, foliage or floater."""
+        offsets = offsets_from(preview.place, np.array([(spot.x_m, spot.y_m) for spot in spots]))
+        bare = (preview.depth_m > 0) & ~ndimage.binary_dilation(preview.landmarks)
+        require(self._read(bare, self.geometry.in_picture(preview.place, offsets)).all())
 
     def open_ground(self, place: Pose2D, offsets: Offsets) -> NDArray[np.bool_]:
         return self.geometry.open_ground(place, offsets, self.design.slope_error)
@@ -183,22 +190,22 @@ class VisibilityChecker:
         near_m, far_m = sorted(self.design.marker_range_m)
         return polar(rng.uniform(near_m, far_m, CANDIDATES), self.bearings_deg(rng))
 
-    def _measurable(self, glance: Preview) -> Preview:
-        """With only those landmarks whose distance can be told from where they meet the ground."""
-        feet = offsets_from(glance.place, glance.points_m[glance.landmarks])
-        landmarks = glance.landmarks.copy()
-        landmarks[glance.landmarks] = self.geometry.seems_level(glance.place, feet, self.design.slope_error)
-        return replace(glance, landmarks=landmarks)
+    def _measurable(self, preview: Preview) -> Preview:
+        """The preview with only those landmarks whose distance shows from where they meet the ground."""
+        feet = offsets_from(preview.place, preview.points_m[preview.landmarks])
+        landmarks = preview.landmarks.copy()
+        landmarks[preview.landmarks] = self.geometry.seems_level(preview.place, feet, self.design.slope_error)
+        return replace(preview, landmarks=landmarks)
 
     def _fork(self, before: Preview, routes: Sequence[Sequence[Pose2D]]) -> None:
         onward = dict.fromkeys(places[0] for places in routes if places)
-        glances = [self.follow(before, place) for place in onward]
-        self.tell_apart([before, *glances])
-        for glance in glances:
-            self._fork(glance, [places[1:] for places in routes if places[0] == glance.place])
+        previews = [self.next_preview(before, place) for place in onward]
+        self.require_distinct([before, *previews])
+        for preview in previews:
+            self._fork(preview, [places[1:] for places in routes if places[0] == preview.place])
 
     def _read(self, layer: NDArray[Any], pixels: Pixels) -> NDArray[np.float64]:
-        """0 outside the frame."""
+        """The layer's values at these pixels, or 0 outside the frame."""
         height, width = layer.shape
         inside, values = self.geometry.in_frame(pixels), np.zeros(len(pixels))
         where = pixels[inside] * width + complex(width, height) / 2

@@ -1,4 +1,4 @@
-"""The town, as the protocol sees it."""
+"""The embedded town as a task source and a backend, with its oracle."""
 
 from collections import deque
 from contextlib import AbstractContextManager, nullcontext
@@ -9,33 +9,37 @@ from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
 from proctor.core.navigation import NavEnv
 from proctor.core.values import Frozen
-from proctor.eval_protocols.cityarena.backends import Baseline, Intent
+from proctor.eval_protocols.cityarena.backends import Baseline, BaselineAction
 from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.eval_protocols.cityarena.town.generating import TASKS_PER_FAMILY, generate_tasks
-from proctor.sim.city.actions import BRANCHES, SIZES, Move, Press, size_of
+from proctor.sim.city.actions import BRANCHES, SIZES, KeyPress, Move, size_of
 from proctor.sim.city.town import maps
 from proctor.sim.city.town.planning import SIDE_M, plan_town
 from proctor.sim.city.town.streets import EDITION, Town, town_name
 from proctor.sim.city.town.views import photo
-from proctor.sim.city.town.walking import Pose, after
-from proctor.sim.city.town.world import FRAME_PX, TownWorld
+from proctor.sim.city.town.walking import StreetPose, after
+from proctor.sim.city.town.world import FRAME_PX, TownEnv
 from proctor.study.measures import Map
 
-_ONWARDS = (*(Intent("W", size) for size in SIZES[::-1]), *map(Intent, BRANCHES))
-_TURN_ROUND = (Intent("A", "LARGE"),) * 2
+_ONWARDS = (*(BaselineAction("W", size) for size in SIZES[::-1]), *map(BaselineAction, BRANCHES))
+_TURN_ROUND = (BaselineAction("A", "LARGE"),) * 2
 _NEAR_ENOUGH_M = 1.5  # Over half of the shortest walk.
 
 
-def solve(town: Town, task: CityTask) -> tuple[Intent, ...]:
+def solve(town: Town, task: CityTask) -> tuple[BaselineAction, ...]:
+    """The oracle's actions for a task, found by breadth-first search."""
     if task.goal is None:
-        return (Intent("ANSWER", task.expected),)
-    goal, start = complex(task.goal.x_m, task.goal.y_m), Pose(town.segments[task.start_index])
-    ways: dict[Pose, tuple[Intent, ...]] = {start: (), _after(town, start, *_TURN_ROUND): _TURN_ROUND}
+        return (BaselineAction("ANSWER", task.expected),)
+    goal, start = complex(task.goal.x_m, task.goal.y_m), StreetPose(town.segments[task.start_index])
+    ways: dict[StreetPose, tuple[BaselineAction, ...]] = {
+        start: (),
+        _after(town, start, *_TURN_ROUND): _TURN_ROUND,
+    }
     queue = deque(ways)
     while queue:
         pose = queue.popleft()
         if abs(pose.place - goal) < _NEAR_ENOUGH_M:
-            return (*ways[pose], Intent("ANSWER"))
+            return (*ways[pose], BaselineAction("ANSWER"))
         for intent in _ONWARDS:
             if (reached := _after(town, pose, intent)) not in ways:
                 ways[reached] = (*ways[pose], intent)
@@ -45,13 +49,15 @@ def solve(town: Town, task: CityTask) -> tuple[Intent, ...]:
     )
 
 
-def _after(town: Town, pose: Pose, *intents: Intent) -> Pose:
+def _after(town: Town, pose: StreetPose, *intents: BaselineAction) -> StreetPose:
     for intent in intents:
-        pose = after(town, pose, Press.sized(intent.action, size_of(intent.answer)))
+        pose = after(town, pose, KeyPress.sized(intent.action, size_of(intent.answer)))
     return pose
 
 
 class TownSettings(Frozen):
+    """The settings under `protocol.town`."""
+
     version: int = EDITION
     tasks_per_family: int = Field(TASKS_PER_FAMILY, ge=1, le=TASKS_PER_FAMILY)
     width: int = Field(FRAME_PX[0], ge=16, le=3840)
@@ -59,6 +65,8 @@ class TownSettings(Frozen):
 
 
 class TownBackend:
+    """The embedded town as a `KnownCity`. Its streets and tasks are generated from a seed."""
+
     def __init__(self, settings: TownSettings, seed: int) -> None:
         if settings.version != EDITION:
             raise ProctorError(
@@ -87,10 +95,10 @@ class TownBackend:
 
     def enter(self, task: CityTask, *, drawn: bool = True) -> AbstractContextManager[NavEnv[Move]]:
         frame_px = (self._settings.width, self._settings.height) if drawn else None
-        return nullcontext(TownWorld(plan_town(self._seed), task.start_index, frame_px))
+        return nullcontext(TownEnv(plan_town(self._seed), task.start_index, frame_px))
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """Does nothing, because the town holds no resources."""
 
     def map(self) -> tuple[Map, Picture]:
         picture = Picture.of(maps.street_map(self._seed), "png")

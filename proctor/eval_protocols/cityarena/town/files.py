@@ -25,7 +25,10 @@ _PICTURES = {
 
 
 def write_tasks(town: TownBackend, folder: Path) -> Path:
-    """Returns the folder of CSVs. Their names are those of the real tasks, so nothing is ever replaced."""
+    """Writes the tasks and images, and returns the folder of CSV files.
+
+    The files have the same names as the real benchmark's, so `folder` must be empty.
+    """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ProctorError(f"{folder} is not an empty folder. Give a new one for the town's tasks.")
     tasks = town.tasks()

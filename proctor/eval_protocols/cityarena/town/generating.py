@@ -1,4 +1,4 @@
-"""A town's tasks. Each family lists all that it could ask at a difficulty, and a seeded few are taken."""
+"""Generates a town's tasks. Each family lists every possible task at a difficulty, and a seed picks some."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -16,8 +16,8 @@ from proctor.sim.city.town.planning import OBJECTS, plan_town
 from proctor.sim.city.town.streets import Segment, Town
 
 type Fields = dict[str, Any]
-type Asker = Callable[[Town, Segment, int], Iterator[Fields]]
-"""What can be asked from a start, at a difficulty from 0 to 2: fields of a task, and the `way` to a goal."""
+type TaskGenerator = Callable[[Town, Segment, int], Iterator[Fields]]
+"""Yields the possible tasks from a start at a difficulty of 0 to 2: their fields, and the `way` to a goal."""
 
 TASKS_PER_FAMILY = 25
 _DIFFICULTIES = ("Easy", "Medium", "Hard")
@@ -30,11 +30,14 @@ _RADII_TO_A_GOAL = 2
 
 @cache
 def generate_tasks(seed: int) -> tuple[CityTask, ...]:
-    """In running order. Within a family the difficulties take turns, so the first few are a fair sample."""
+    """All tasks in running order.
+
+    Difficulties alternate within a family, so its first few are a fair sample.
+    """
     tasks = []
     for family in FAMILIES:
-        series, asker = _SERIES[family]
-        for number, task in enumerate(_chosen(plan_town(seed), family, asker), series + 1):
+        series, generator = _SERIES[family]
+        for number, task in enumerate(_chosen(plan_town(seed), family, generator), series + 1):
             reference = f"{number}" if "reference" in task.kind.needs else ""
             map_id = reference if family == "map_navigation" else ""
             tasks.append(task.model_copy(update={"id": number, "reference": reference, "map_id": map_id}))
@@ -47,14 +50,14 @@ class _Draft(NamedTuple):
     """What should vary from task to task, the most important first."""
 
 
-def _chosen(town: Town, family: FamilyId, asker: Asker) -> list[CityTask]:
-    """Answers, then ways to the goal, then starts are repeated as seldom as can be, to defeat guessing."""
+def _chosen(town: Town, family: FamilyId, generator: TaskGenerator) -> list[CityTask]:
+    """Picks a family's tasks. To defeat guessing, it avoids repeating answers, then routes, then starts."""
     # The two searches for a landmark have the same starts and goals, as in the real benchmark.
     rng = stream("town tasks", town.seed, family.removesuffix("_language").removesuffix("_image"))
     uses: defaultdict[tuple[str, object], float] = defaultdict(float)
     chosen = {}
     for level in range(len(_DIFFICULTIES)):
-        drafts = list(_drafts(town, family, asker, level))
+        drafts = list(_drafts(town, family, generator, level))
         drafts = [drafts[index] for index in rng.permutation(len(drafts))]
         for position in range(level, TASKS_PER_FAMILY, len(_DIFFICULTIES)):
             draft = min(drafts, key=lambda draft: [uses[trait] for trait in draft.traits])
@@ -72,10 +75,10 @@ def _uses_of(draft: _Draft) -> Iterator[tuple[tuple[str, object], float]]:
             yield ("answer", str(guess)), relative_accuracy(Decimal(guess), count)
 
 
-def _drafts(town: Town, family: FamilyId, asker: Asker, level: int) -> Iterator[_Draft]:
+def _drafts(town: Town, family: FamilyId, generator: TaskGenerator, level: int) -> Iterator[_Draft]:
     nearest_m = _RADII_TO_A_GOAL * (FAMILIES[family].radius_m or 0)
     for index, start in enumerate(town.segments):
-        for fields in asker(town, start, level):
+        for fields in generator(town, start, level):
             way = fields.pop("way", None)
             if (goal := fields.get("goal")) is not None:
                 if abs(goal - start.start) < nearest_m:
@@ -87,14 +90,17 @@ def _drafts(town: Town, family: FamilyId, asker: Asker, level: int) -> Iterator[
 
 
 def _localization(town: Town, start: Segment, level: int) -> Iterator[Fields]:
-    """From a crossroads; from the edge, looking in; or along the edge, where there is least to see."""
+    """Easy tasks start at a crossroads, medium at the edge facing in, and hard along the edge.
+
+    There is least to see along the edge.
+    """
     crossroads = [len(town.exits(way_in)) == 3 for way_in in (town.reverse(start), start)]
     if level == [*crossroads, True].index(True):
         yield {"cell": grid_cell(start.start)}
 
 
 def _landmark(town: Town, start: Segment, level: int) -> Iterator[Fields]:
-    """Nothing says which way to go, so it is on this street or one that meets it. All can be tried."""
+    """The task gives no direction, so the shop is on this street or an adjoining one. All can be searched."""
     streets = (
         [start, town.exit(start, _STRAIGHT)],
         [town.exit(start, turn) for turn in (_LEFT, _RIGHT)],
@@ -126,7 +132,7 @@ def _relation(town: Town, start: Segment, level: int) -> Iterator[Fields]:
 
 
 def _marked_goal(town: Town, start: Segment, level: int) -> Iterator[Fields]:
-    """Each junction is nearer the goal than the last, so that the right route trips no stop rule."""
+    """Each junction is nearer the goal than the last, so that the right route triggers no stop rule."""
     for turns, route in _routes(town, start, level + 1):
         goal = route[-1].at(route[-1].length_m / 2)
         if all(abs(goal - leg.end) < abs(goal - leg.start) for leg in route[:-1]):
@@ -153,7 +159,7 @@ def _routes(town: Town, start: Segment, junctions: int) -> Iterator[tuple[tuple[
 
 
 def _route(town: Town, start: Segment, turns: Sequence[int]) -> list[Segment]:
-    """Empty if one of the turns cannot be made."""
+    """The segments that these turns lead along. Empty if one of the turns cannot be made."""
     route = [start]
     for turn in turns:
         if (way := town.exit(route[-1], turn)) is None:
@@ -162,7 +168,7 @@ def _route(town: Town, start: Segment, turns: Sequence[int]) -> list[Segment]:
     return route
 
 
-_SERIES: dict[FamilyId, tuple[int, Asker]] = {
+_SERIES: dict[FamilyId, tuple[int, TaskGenerator]] = {
     "localization": (1000, _localization),
     "landmark_search_language": (2000, _landmark),
     "landmark_search_image": (3000, _landmark),

@@ -20,39 +20,44 @@ from proctor.study.trajectory import (
 
 
 def write_debug(root: Path, attempt: Attempt, log_name: str, log_text: str) -> None:
-    """It replaces the files of the task's earlier attempts, whose traces remain."""
+    """Writes an attempt's debug files.
+
+    They replace those of the task's earlier attempts, whose traces remain.
+    """
     folder, trace = root / debug_folder(attempt.trial), trace_path(root, attempt.id)
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "images").mkdir(parents=True)
     (folder / log_name).write_text(log_text, encoding="utf-8")
     if not trace.exists():
         return
-    journey, pictures = read_trajectory(trace), read_pictures(trace)
-    readings = [read_strictly(step.reply.text) if step.reply else ParsedReply() for step in journey.steps]
+    trajectory, pictures = read_trajectory(trace), read_pictures(trace)
+    parsed_replies = [
+        read_strictly(step.reply.text) if step.reply else ParsedReply() for step in trajectory.steps
+    ]
     files = {}
-    for name, picture in _picture_names(journey):
+    for name, picture in _picture_names(trajectory):
         if picture in pictures:
             files[picture] = f"images/{name}{Path(picture).suffix}"
             (folder / files[picture]).write_bytes(pictures[picture].data)
-    numbered = list(enumerate(zip(journey.steps, readings, strict=True), 1))
+    numbered = list(enumerate(zip(trajectory.steps, parsed_replies, strict=True), 1))
     _write_lines(folder / "steps.jsonl", (_step(attempt, number, *pair) for number, pair in numbered))
     _write_lines(folder / "context.jsonl", (_context(number, step, files) for number, (step, _) in numbered))
-    memories = [reading.memory for reading in readings if reading.memory.strip()]
+    memories = [parsed.memory for parsed in parsed_replies if parsed.memory.strip()]
     (folder / "memo.txt").write_text("".join(memories[-1:]), encoding="utf-8")
-    if (account := EpisodeSummary.of(attempt.recording)) and account.status == STAGNATION:
+    if (summary := EpisodeSummary.of(attempt.recording)) and summary.status == STAGNATION:
         failure = {
             "success": False,
             "error": "stagnant_location_and_action",
-            "message": account.detail,
-            "last_position": _position(journey.steps[-1]),
-            "last_action": account.final_action,
+            "message": summary.detail,
+            "last_position": _position(trajectory.steps[-1]),
+            "last_action": summary.final_action,
         }
         (folder / "failure.json").write_text(json.dumps(failure, indent=2) + "\n")
 
 
-def _picture_names(journey: AgentTrajectory) -> Iterator[tuple[str, str]]:
-    yield from journey.given.items()
-    for number, step in enumerate(journey.steps, 1):
+def _picture_names(trajectory: AgentTrajectory) -> Iterator[tuple[str, str]]:
+    yield from trajectory.given.items()
+    for number, step in enumerate(trajectory.steps, 1):
         yield from ((f"{number:03d}_{view}", picture) for view, picture in step.pictures.items())
 
 
@@ -60,13 +65,13 @@ def _position(step: TrajectoryStep) -> dict[str, float] | None:
     return {"x": step.place.x_m, "z": step.place.y_m} if step.place else None
 
 
-def _step(attempt: Attempt, number: int, step: TrajectoryStep, reading: ParsedReply) -> dict[str, Any]:
-    parsed = {field: getattr(reading, field) for field in ("thought", "action", "memory", "answer")}
+def _step(attempt: Attempt, number: int, step: TrajectoryStep, parsed: ParsedReply) -> dict[str, Any]:
+    parsed_json = {field: getattr(parsed, field) for field in ("thought", "action", "memory", "answer")}
     return {
         "task_id": int(attempt.trial),
         "act_request": number,
         "position": _position(step),
-        "model_result": {"success": not step.problem, "action": reading.action, "answer": reading.answer},
+        "model_result": {"success": not step.problem, "action": parsed.action, "answer": parsed.answer},
         "returned_result": {
             "success": bool(step.actions),
             "action": " ".join(step.actions),
@@ -74,9 +79,9 @@ def _step(attempt: Attempt, number: int, step: TrajectoryStep, reading: ParsedRe
         },
         "llm": {
             "latency_seconds": step.reply and step.reply.latency_s,
-            "error_type": reading.error_type if step.problem else "",
+            "error_type": parsed.error_type if step.problem else "",
             "error_message": step.problem,
-            "parsed_json": parsed if reading.action else {},
+            "parsed_json": parsed_json if parsed.action else {},
             "raw_response": step.reply and step.reply.text,
         },
     }

@@ -1,4 +1,4 @@
-"""The benchmark's faults that a row of results.csv gives away, without the replies behind it."""
+"""Flags the benchmark's known faults that can be detected from a row of results.csv alone."""
 
 import re
 
@@ -18,17 +18,17 @@ _EVIDENT = (
 _CAVEAT = "Imported rows hold no replies, so they have no corrected score, and only some faults are flagged."
 
 
-def evident_flags(row: Row, family: TaskFamily, account: EpisodeSummary) -> tuple[str, ...]:
+def evident_flags(row: Row, family: TaskFamily, summary: EpisodeSummary) -> tuple[str, ...]:
     goal_m = map(float, re.findall(r"\d+\.?\d*", row.get("expected")) if family.radius_m else ())
     read = {"exact_match": read_cell, "mean_relative_accuracy": read_count}.get(family.metric)
-    answer, walked_away = account.answer, account.status == AWAY_FROM_GOAL
+    answer, walked_away = summary.answer, summary.status == AWAY_FROM_GOAL
     judged = answer and family.metric == "fuzzy_match"
-    unchecked = answer and account.last_error_type == VALIDATION_ERROR
+    unchecked = answer and summary.last_error_type == VALIDATION_ERROR
     found = (
         max(goal_m, default=0) > WORLD_SIDE_M,
         read and answer and read(answer.text, lenient=False) != read(answer.text, lenient=True),
-        walked_away and account.final_action == ANSWER,
-        walked_away and account.final_action != ANSWER,
+        walked_away and summary.final_action == ANSWER,
+        walked_away and summary.final_action != ANSWER,
         unchecked and not judged,
         judged and row.get("validation_provider").lower() in ("anthropic", "claude"),
         unchecked and judged,
@@ -37,7 +37,7 @@ def evident_flags(row: Row, family: TaskFamily, account: EpisodeSummary) -> tupl
 
 
 def for_imported_rows(report: ReportSpec) -> ReportSpec:
-    """So that it does not say of a fault that cannot be seen that no attempt had it."""
+    """Drops the flags that a row cannot show, so the report does not claim that no attempt had them."""
     spec = report.model_dump()
     for section in spec["sections"]:
         if section["kind"] == "flags":

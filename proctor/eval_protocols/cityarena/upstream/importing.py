@@ -1,4 +1,4 @@
-"""Results files of 360CityArena's runner, read into a study: all of their rows, or none."""
+"""Imports results files of 360CityArena's runner into a study. Either all rows are imported, or none."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from proctor.core.utils.words import counted
 from proctor.eval_protocols.cityarena.episode_summary import EpisodeSummary
 from proctor.eval_protocols.cityarena.upstream.flags import for_imported_rows
 from proctor.eval_protocols.cityarena.upstream.metadata import read_metadata
-from proctor.eval_protocols.cityarena.upstream.reading import NEEDED, Result, read_result
+from proctor.eval_protocols.cityarena.upstream.reading import NEEDED, ImportedResult, read_result
 from proctor.scoring.importing import ImportSummary
 from proctor.scoring.importing.findings import ImportMessages
 from proctor.study.folder import Study
@@ -33,14 +33,14 @@ _SERIES = {
 _REPLACED = Void(cause="operator", reason="A later row of results.csv took its place.")
 _NO_ROW = Void(cause="fault", reason="The run completed, and wrote no row for this task.")
 
-type _Run = dict[str, Result]
+type _Run = dict[str, ImportedResult]
 """One model's last row for each task, under one run id."""
 
 
 def import_rows(
     root: Path, sheets: Sequence[Sheet], unity_report: ReportSpec, name: str | None
 ) -> ImportSummary:
-    """`name` is for the model of every row, in place of the one in its columns."""
+    """Adds the rows to the study, creating it if needed. `name` replaces the model's name in every row."""
     findings = ImportMessages()
     if Study.exists(root):
         manifest = Study.open(root).manifest
@@ -84,7 +84,10 @@ def _condition(report: ReportSpec) -> str:
 
 
 def _report_beside(sheet: Sheet) -> ReportSpec | None:
-    """The columns do not name the world, but a file still in the folder of Proctor's run need not guess."""
+    """The report specification of the study that the file is in, if any.
+
+    The columns do not name the world.
+    """
     if not (sheet.path.name == "results.csv" and Study.exists(sheet.path.parent)):
         return None
     return Study.open(sheet.path.parent).manifest.report
@@ -124,7 +127,7 @@ def _read_runs(
 
 
 def _scheduled(sheet: Sheet, condition: str, runs: Sequence[_Run]) -> list[Trial]:
-    """A task that crashed has no row, and counts 0 all the same. Only the run's metadata knows of it."""
+    """The trials listed in the run's metadata. A task that crashed has no row, but still counts 0."""
     metadata = read_metadata(sheet.path.parent)
     ids, own = metadata.get("task_ids"), [run for run in runs if _first(run).run_id == metadata.get("run_id")]
     trials = [
@@ -132,7 +135,7 @@ def _scheduled(sheet: Sheet, condition: str, runs: Sequence[_Run]) -> list[Trial
         for id_ in (ids if own and isinstance(ids, list) else ())
         if isinstance(id_, int) and id_ // 1000 in _SERIES
     ]
-    # It is given a void attempt, or the report would wait for it for ever and name no winner.
+    # It is given a void attempt, or the report would stay incomplete and name no winner.
     if metadata.get("status") == "completed" and len(own) == 1:
         blank = replace(_first(own[0]), recording=Recording(duration_s=0, frames=0, imported=True))
         for trial in trials:
@@ -140,25 +143,27 @@ def _scheduled(sheet: Sheet, condition: str, runs: Sequence[_Run]) -> list[Trial
     return trials
 
 
-def _first(run: _Run) -> Result:
+def _first(run: _Run) -> ImportedResult:
     return next(iter(run.values()))
 
 
-def _gist(recording: Recording | None, outcome: Verdict | Void) -> tuple[object, ...]:
-    """What tells one try at a task from another, whatever a spreadsheet has rounded."""
-    account = EpisodeSummary.of(recording)
+def _signature(recording: Recording | None, outcome: Verdict | Void) -> tuple[object, ...]:
+    """Values that identify one attempt at a task, even after a spreadsheet has rounded its numbers."""
+    summary = EpisodeSummary.of(recording)
     tokens = recording and recording.metrics.get("input_tokens")
     score = round(outcome.metrics.get("evaluation_score", 0), 2) if isinstance(outcome, Verdict) else None
-    return (account and (account.status, account.act_requests, round(account.elapsed_s, 1)), tokens, score)
+    return (summary and (summary.status, summary.act_requests, round(summary.elapsed_s, 1)), tokens, score)
 
 
 @dataclass
 class _Changes:
+    """The trials, policies and results that an import will add to a study."""
+
     before: Snapshot
     findings: ImportMessages
     trials: dict[str, Trial] = field(default_factory=dict)
     policies: list[PolicyEntry] = field(default_factory=list)
-    results: list[tuple[Slot, Result]] = field(default_factory=list)
+    results: list[tuple[Slot, ImportedResult]] = field(default_factory=list)
     corrections: int = 0
     already_present: int = 0
 
@@ -171,23 +176,23 @@ class _Changes:
         ]
         for id_, outcome in outcomes + [(a.id, a.void) for a in attempts.values() if a.void]:
             self._seen[attempts[id_].policy, attempts[id_].trial].append(
-                _gist(attempts[id_].recording, outcome)
+                _signature(attempts[id_].recording, outcome)
             )
 
     def take(self, runs: Sequence[_Run], scheduled: Iterable[Trial]) -> None:
         results = (result for run in runs for result in run.values())
-        for result in sorted(results, key=lambda result: result.outcome == _NO_ROW):  # A row tells more.
+        for result in sorted(results, key=lambda result: result.outcome == _NO_ROW):  # Real rows first.
             self._take_trial(result.trial, result.where)
         for run in runs:
             name = self._policy_for(run)
             for result in run.values():
                 slot = (name, result.trial.id)
-                if self._is_held(slot, result):
+                if self._is_imported(slot, result):
                     self.already_present += 1
                     continue
-                self.corrections += self._displaces(slot, result)
+                self.corrections += self._replaces(slot, result)
                 self.results.append((slot, result))
-                self._seen[slot].append(_gist(result.recording, result.outcome))
+                self._seen[slot].append(_signature(result.recording, result.outcome))
                 self._scored |= {slot} if isinstance(result.outcome, Verdict) else set()
         for trial in scheduled if self.before.manifest.origin == "imported" else ():
             if trial.id not in self._known_trials:
@@ -216,13 +221,18 @@ class _Changes:
     def _known_trials(self) -> dict[str, Trial]:
         return {trial.id: trial for trial in self.before.trials} | self.trials
 
-    def _is_held(self, slot: Slot, result: Result) -> bool:
-        return _gist(result.recording, result.outcome) in self._seen[slot]
+    def _is_imported(self, slot: Slot, result: ImportedResult) -> bool:
+        return _signature(result.recording, result.outcome) in self._seen[slot]
 
-    def _displaces(self, slot: Slot, result: Result) -> bool:
-        """A timeout is kept as a void attempt, and takes no score away."""
+    def _replaces(self, slot: Slot, result: ImportedResult) -> bool:
+        """Whether the result replaces a scored one.
+
+        A timeout is kept as a void attempt, and replaces nothing.
+        """
         return (
-            slot in self._scored and isinstance(result.outcome, Verdict) and not self._is_held(slot, result)
+            slot in self._scored
+            and isinstance(result.outcome, Verdict)
+            and not self._is_imported(slot, result)
         )
 
     def _take_trial(self, trial: Trial, where: str) -> None:
@@ -237,12 +247,15 @@ class _Changes:
             self.trials[trial.id] = trial
 
     def _policy_for(self, run: _Run) -> str:
-        """Runs of one model make one policy, until one of them tries a task that another has finished."""
+        """The run's policy.
+
+        Runs of one model share a policy, unless one repeats a task that another finished.
+        """
         first = _first(run)
         known = [*self.before.policies, *self.policies]
         alike = [p for p in known if p.kind == "imported" and p.config.get("model") == first.model]
         for policy in sorted(alike, key=lambda policy: policy.config["run_id"] != first.run_id):
-            clashes = any(self._displaces((policy.name, task), result) for task, result in run.items())
+            clashes = any(self._replaces((policy.name, task), result) for task, result in run.items())
             if not clashes or policy.config["run_id"] == first.run_id != "":
                 return policy.name
         plain, taken = first.model["name"], {policy.name.casefold() for policy in known}

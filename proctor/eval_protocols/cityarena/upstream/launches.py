@@ -1,4 +1,4 @@
-"""What each launch of a run was told, in the user's own spelling. results.csv repeats it on every row."""
+"""The options of each launch of a run, as the user typed them. results.csv repeats them on every row."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +14,8 @@ _FILE = "launches.json"
 
 
 class Labels(Frozen):
+    """The run, model and judge that a row of results.csv names."""
+
     run_id: str
     experiment_id: str = ""
     model: str
@@ -27,17 +29,21 @@ class Labels(Frozen):
 
 
 class Launch(Frozen):
+    """One invocation of `proctor cityarena run`."""
+
     started_at: str
     policy: str
     first_attempt: int
     labels: Labels
     judge: str = ""
-    """The author of its judge's verdicts."""
+    """The author named in its judge's verdicts."""
     task_ids: tuple[int, ...]
     saves_debug: bool = False
 
 
 class Launches(Frozen):
+    """All the launches of one run, as stored in launches.json."""
+
     format_version: Annotated[int, up_to(FORMAT_VERSION, f"The run's {_FILE}")] = FORMAT_VERSION
     launches: tuple[Launch, ...] = ()
 
@@ -55,7 +61,10 @@ class Launches(Frozen):
         return longer
 
     def behind(self, attempt: Attempt) -> Launch | None:
-        """None for a policy that only `proctor run` or `proctor import` has added."""
+        """The launch that ran an attempt.
+
+        None for a policy added only by `proctor run` or `proctor import`.
+        """
         own = [launch for launch in self.launches if launch.policy == attempt.policy]
         earlier = [launch for launch in own if launch.first_attempt <= attempt.id]
         return earlier[-1] if earlier else next(iter(own), None)

@@ -1,4 +1,4 @@
-"""run_metadata.json, schema 3."""
+"""Reads and writes upstream's run_metadata.json, schema 3."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.utils import durable
 from proctor.core.utils.files import read_json
 from proctor.eval_protocols.cityarena.catalogue import HUB, sheets_folder
-from proctor.eval_protocols.cityarena.hub import Hub, parquet_files
+from proctor.eval_protocols.cityarena.hub import HubDataset, parquet_files
 from proctor.eval_protocols.cityarena.settings import TOWN
 from proctor.eval_protocols.cityarena.sheets import task_files
 from proctor.eval_protocols.cityarena.upstream import results
@@ -28,16 +28,18 @@ type RunStatus = Literal["running", "completed", "failed", "interrupted"]
 
 @dataclass(frozen=True)
 class Inputs:
-    """What the run read, and from where."""
+    """The settings, prompts and folders that a run used."""
 
     protocol: Mapping[str, Any]
-    """Its settings."""
+    """The protocol's settings."""
     prompt: Mapping[str, str]
     checkout: Path | None
     unity_project: Path
 
 
 class Metadata:
+    """The run_metadata.json of one run, which is rewritten when the run's status changes."""
+
     def __init__(self, folder: Path, launches: Launches, inputs: Inputs, *, appending: bool) -> None:
         latest, limits = launches.launches[-1], inputs.protocol["limits"]
         self._path = folder / FILE
@@ -73,7 +75,7 @@ class Metadata:
 
 
 def read_metadata(folder: Path) -> dict[str, Any]:
-    """Empty where there is none that can be read."""
+    """The folder's metadata. Empty if the file is missing or unreadable."""
     try:
         return read_json(folder / FILE)
     except ProctorError:
@@ -81,7 +83,7 @@ def read_metadata(folder: Path) -> dict[str, Any]:
 
 
 def _tasks(protocol: Mapping[str, Any]) -> dict[str, str]:
-    hub, place = Hub(**protocol["hub"]), Path(protocol["tasks"])
+    hub, place = HubDataset(**protocol["hub"]), Path(protocol["tasks"])
     if protocol["tasks"] == HUB:
         return {"task_catalog_hash": hub.revision, **{f"dataset_{key}": value for key, value in hub}}
     if protocol["tasks"] == TOWN:

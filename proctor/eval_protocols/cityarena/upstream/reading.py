@@ -1,4 +1,4 @@
-"""The rows of a results.csv, as a runner wrote it or a spreadsheet saved it again."""
+"""Parses the rows of a results.csv, as a runner wrote it or as a spreadsheet saved it."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from proctor.study.records import Recording, Trial, Verdict, Void
 
 NEEDED = ("task_id", "task_type", "status", "scored_success")
 
-_TELLTALES = {"scored_success", "completed_by_answer", "act_requests"}
+_IDENTIFYING_COLUMNS = {"scored_success", "completed_by_answer", "act_requests"}
 _SCORED = (ANSWER, endings.STEP_LIMIT, endings.STAGNATION, endings.AWAY_FROM_GOAL, endings.UNUSABLE_REPLIES)
 _VOID = ("NO_ACTIVITY", "IDLE_TIMEOUT", endings.FAULT)
 _STATUSES = {spelling_key(status): status for status in (*_SCORED, *_VOID)}
@@ -29,7 +29,9 @@ _SETTINGS = ("model", "provider", "pretrained")
 
 
 @dataclass(frozen=True)
-class Result:
+class ImportedResult:
+    """One row of results.csv, converted to a trial, a recording and an outcome."""
+
     where: str
     run_id: str
     model: dict[str, str]
@@ -40,18 +42,18 @@ class Result:
 
 
 def results_sheets(path: Path) -> list[Sheet]:
-    """Empty for any other kind of file."""
+    """The file's sheets that hold 360CityArena results. Empty for any other kind of file."""
     try:
-        return [sheet for sheet in read_sheets(path, COLUMNS) if sheet.headers.keys() & _TELLTALES]
+        return [sheet for sheet in read_sheets(path, COLUMNS) if sheet.headers.keys() & _IDENTIFYING_COLUMNS]
     except ProctorError:
         return []
 
 
-def read_result(sheet: Sheet, row: Row, condition: str) -> Result:
+def read_result(sheet: Sheet, row: Row, condition: str) -> ImportedResult:
     if missing := [column for column in NEEDED if not row.get(column)]:
         raise ProctorError(f"It has no {missing[0]}. Fill it in, or delete the row.")
-    family, account = family_named(row.get("task_type")), _account(row)
-    if _TOWN.match(account.segment) and not condition.startswith("town"):
+    family, summary = family_named(row.get("task_type")), _episode_summary(row)
+    if _TOWN.match(summary.segment) and not condition.startswith("town"):
         raise ProctorError(
             "It is from the embedded town, and would pass for Akihabara. Report on the run's own folder."
         )
@@ -71,14 +73,16 @@ def read_result(sheet: Sheet, row: Row, condition: str) -> Result:
         "temperature": "" if temperature is None else f"{temperature:g}",
     }
     outcome = (
-        Void(cause="fault", reason=f"{account.status}: {account.detail.removeprefix(f'{account.status}: ')}")
-        if account.status in _VOID
-        else _verdict(row, family, account)
+        Void(cause="fault", reason=f"{summary.status}: {summary.detail.removeprefix(f'{summary.status}: ')}")
+        if summary.status in _VOID
+        else _verdict(row, family, summary)
     )
-    return Result(sheet.where(row.line), row.get("run_id"), model, trial, _recording(row, account), outcome)
+    return ImportedResult(
+        sheet.where(row.line), row.get("run_id"), model, trial, _recording(row, summary), outcome
+    )
 
 
-def _account(row: Row) -> EpisodeSummary:
+def _episode_summary(row: Row) -> EpisodeSummary:
     if not (status := _STATUSES.get(spelling_key(row.get("status")))):
         raise unknown("status", row.get("status"), _STATUSES.values())
     x_m, z_m = _number(row, "final_position_x"), _number(row, "final_position_z")
@@ -106,27 +110,27 @@ def _account(row: Row) -> EpisodeSummary:
     )
 
 
-def _recording(row: Row, account: EpisodeSummary) -> Recording:
-    metrics: dict[str, float] = {"timed_out": account.status in _VOID[:2]}
-    metrics |= {"steps": account.steps} if row.get("steps") else {}
-    if (replies := account.requests - account.failed_requests) > 0:
+def _recording(row: Row, summary: EpisodeSummary) -> Recording:
+    metrics: dict[str, float] = {"timed_out": summary.status in _VOID[:2]}
+    metrics |= {"steps": summary.steps} if row.get("steps") else {}
+    if (replies := summary.requests - summary.failed_requests) > 0:
         metrics |= {
             "replies": replies,
-            "unparseable": account.parse_errors + account.invalid_actions,
+            "unparseable": summary.parse_errors + summary.invalid_actions,
             "input_tokens": _whole(row, "total_prompt_tokens"),
             "output_tokens": _whole(row, "total_completion_tokens"),
         }
-    return account.kept_in(
-        Recording(duration_s=account.elapsed_s, frames=account.act_requests, metrics=metrics, imported=True)
+    return summary.kept_in(
+        Recording(duration_s=summary.elapsed_s, frames=summary.act_requests, metrics=metrics, imported=True)
     )
 
 
-def _verdict(row: Row, family: TaskFamily, account: EpisodeSummary) -> Verdict:
-    answered, success = account.status == ANSWER, _truth(row, "scored_success")
+def _verdict(row: Row, family: TaskFamily, summary: EpisodeSummary) -> Verdict:
+    answered, success = summary.status == ANSWER, _truth(row, "scored_success")
     correct = _truth(row, "is_correct") if row.get("is_correct") else success
     if success != (answered and correct):
         raise ProctorError(
-            f"scored_success is {row.get('scored_success')}, but status is {account.status} and is_correct "
+            f"scored_success is {row.get('scored_success')}, but status is {summary.status} and is_correct "
             f"{row.get('is_correct') or 'empty'}. A success is a correct ANSWER: make them agree."
         )
     score = _number(row, "evaluation_score")
@@ -142,14 +146,14 @@ def _verdict(row: Row, family: TaskFamily, account: EpisodeSummary) -> Verdict:
     unchecked = "evaluation_metric" in row.cells and not row.get("evaluation_metric") and not correct
     judge = f"{row.get('validation_provider')}:{row.get('validation_model')}".strip(":")
     verdict = imported_verdict(
-        account,
+        summary,
         score=score,
         is_correct=None if unchecked else correct,
         distance_m=_number(row, "distance_to_goal"),
         author=judge if judge and answered and family.metric == "fuzzy_match" else VALIDATOR,
         note=row.get("message"),
     )
-    return verdict.model_copy(update={"flags": evident_flags(row, family, account)})
+    return verdict.model_copy(update={"flags": evident_flags(row, family, summary)})
 
 
 def _truth(row: Row, column: str) -> bool:
@@ -159,7 +163,7 @@ def _truth(row: Row, column: str) -> bool:
 
 
 def _number(row: Row, column: str) -> float | None:
-    """A lone comma is a decimal one, unless it could as well separate thousands."""
+    """Parses a number. A single comma is a decimal comma, unless it could also separate thousands."""
     text = row.get(column)
     if (grouped := _GROUPED.fullmatch(text)) and not re.fullmatch(r"\d+\.\d+", text):
         if re.fullmatch(r"\d+,\d+", text) and not _uses_decimal_commas(row):

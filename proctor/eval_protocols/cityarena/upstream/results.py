@@ -1,4 +1,7 @@
-"""results.csv, schema 3. It is always written whole from the store, so the two cannot disagree for long."""
+"""Writes upstream's results.csv, schema 3.
+
+The whole file is rewritten from the store, so it stays in step.
+"""
 
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -35,7 +38,7 @@ type Row = dict[str, Any]
 
 
 def final_attempts(snapshot: Snapshot) -> dict[Slot, Attempt]:
-    """Each task's scored attempt or, until it has one, the last that a fault ended. In order of ending."""
+    """Each task's scored attempt, or else its last attempt that a fault ended, in the order they ended."""
     faulty = {(a.policy, a.trial): a for a in snapshot.attempts if a.void and a.void.cause == "fault"}
     return dict(sorted((faulty | snapshot.scored).items(), key=lambda entry: entry[1].id))
 
@@ -43,9 +46,9 @@ def final_attempts(snapshot: Snapshot) -> dict[Slot, Attempt]:
 def write_results(folder: Path, snapshot: Snapshot, launches: Launches) -> dict[Slot, Row]:
     trials = {trial.id: trial for trial in snapshot.trials}
     rows = {
-        slot: _row(attempt, trials[attempt.trial], launch, account)
+        slot: _row(attempt, trials[attempt.trial], launch, summary)
         for slot, attempt in final_attempts(snapshot).items()
-        if (launch := launches.behind(attempt)) and (account := EpisodeSummary.of(attempt.recording))
+        if (launch := launches.behind(attempt)) and (summary := EpisodeSummary.of(attempt.recording))
     }
     cells = ([_cell(row[column]) for column in COLUMNS] for row in rows.values())
     write_csv(folder / FILE, COLUMNS, cells, line_end="\r\n")
@@ -56,7 +59,7 @@ def debug_folder(trial: str) -> str:
     return f"debug/task_{trial}"
 
 
-def _row(attempt: Attempt, trial: Trial, launch: Launch, account: EpisodeSummary) -> Row:
+def _row(attempt: Attempt, trial: Trial, launch: Launch, summary: EpisodeSummary) -> Row:
     assert attempt.recording
     task, verdict = CityTask.of(trial), attempt.verdict if attempt.scored else None
     ended = datetime.fromisoformat(attempt.started_at) + timedelta(seconds=attempt.recording.duration_s)
@@ -68,8 +71,8 @@ def _row(attempt: Attempt, trial: Trial, launch: Launch, account: EpisodeSummary
         "task_type": task.kind.type_name,
         **{tag: trial.tags.get(tag) for tag in ("difficulty", "map_id", "landmark")},
         "expected": trial.tags.get("answer"),
-        **_conduct(account),
-        **_judgement(task, account, verdict),
+        **_episode_columns(summary),
+        **_score_columns(task, summary, verdict),
         "total_prompt_tokens": tokens[0],
         "total_completion_tokens": tokens[1],
         "total_tokens": sum(tokens),
@@ -82,7 +85,7 @@ def local_time(moment: datetime) -> str:
 
 
 def _labels(launch: Launch, verdict: Verdict | None) -> Labels:
-    """A row that was scored again names the judge that did so."""
+    """The row's labels. A row that was rescored names the judge that rescored it."""
     if verdict is None or verdict.author_kind != "model" or verdict.author == launch.judge:
         return launch.labels
     provider, _, model = verdict.author.partition(":")
@@ -90,36 +93,36 @@ def _labels(launch: Launch, verdict: Verdict | None) -> Labels:
     return launch.labels.model_copy(update=judge)
 
 
-def _conduct(account: EpisodeSummary) -> Row:
+def _episode_columns(summary: EpisodeSummary) -> Row:
     return {
-        "status": account.status,
-        "completed_by_answer": account.status == ANSWER,
-        "steps": account.steps,
-        "act_requests": account.act_requests,
-        "elapsed_seconds": _fixed(account.elapsed_s, 2),
-        "final_action": account.final_action,
-        "final_position_x": _fixed(account.place.x_m if account.place else None),
-        "final_position_z": _fixed(account.place.y_m if account.place else None),
-        "final_segment_path": account.segment,
-        "stop_reason_detail": account.detail,
-        "llm_request_count": account.requests,
-        "llm_error_count": account.failed_requests,
-        "parse_error_count": account.parse_errors,
-        "invalid_action_count": account.invalid_actions,
-        "request_error_count": account.bad_lines,
-        "total_llm_latency_seconds": _fixed(account.latency_s),
-        "avg_llm_latency_seconds": _fixed(account.latency_s / (account.requests or 1)),
-        "last_finish_reason": account.last_finish_reason,
-        "last_response_model": account.last_model,
-        "last_error_type": account.last_error_type,
-        "last_error_message": account.last_error_message,
+        "status": summary.status,
+        "completed_by_answer": summary.status == ANSWER,
+        "steps": summary.steps,
+        "act_requests": summary.act_requests,
+        "elapsed_seconds": _fixed(summary.elapsed_s, 2),
+        "final_action": summary.final_action,
+        "final_position_x": _fixed(summary.place.x_m if summary.place else None),
+        "final_position_z": _fixed(summary.place.y_m if summary.place else None),
+        "final_segment_path": summary.segment,
+        "stop_reason_detail": summary.detail,
+        "llm_request_count": summary.requests,
+        "llm_error_count": summary.failed_requests,
+        "parse_error_count": summary.parse_errors,
+        "invalid_action_count": summary.invalid_actions,
+        "request_error_count": summary.bad_lines,
+        "total_llm_latency_seconds": _fixed(summary.latency_s),
+        "avg_llm_latency_seconds": _fixed(summary.latency_s / (summary.requests or 1)),
+        "last_finish_reason": summary.last_finish_reason,
+        "last_response_model": summary.last_model,
+        "last_error_type": summary.last_error_type,
+        "last_error_message": summary.last_error_message,
     }
 
 
-def _judgement(task: CityTask, account: EpisodeSummary, verdict: Verdict | None) -> Row:
-    family, metrics = task.kind, verdict.metrics if verdict else void_metrics(task, account)
-    by_position = "distance_to_goal_m" in metrics and account.place
-    answer = account.answer.text if account.answer else ""
+def _score_columns(task: CityTask, summary: EpisodeSummary, verdict: Verdict | None) -> Row:
+    family, metrics = task.kind, verdict.metrics if verdict else void_metrics(task, summary)
+    by_position = "distance_to_goal_m" in metrics and summary.place
+    answer = summary.answer.text if summary.answer else ""
     row = {
         "scored_success": bool(verdict and verdict.success),
         "is_correct": bool(metrics.get("is_correct")),
@@ -129,7 +132,7 @@ def _judgement(task: CityTask, account: EpisodeSummary, verdict: Verdict | None)
         "user_answer": f"{by_position.x_m:.2f} {by_position.y_m:.2f}" if by_position else answer,
         "distance_to_goal": _fixed(metrics.get("distance_to_goal_m")),
         "validation_threshold": _fixed(family.radius_m, 0) if by_position else None,
-        "message": verdict.note if verdict else account.detail,
+        "message": verdict.note if verdict else summary.detail,
     }
     if verdict and verdict.failure_mode in (UNJUDGED, VALIDATION_ERROR):
         row |= {"last_error_type": VALIDATION_ERROR, "last_error_message": verdict.note}
@@ -137,7 +140,7 @@ def _judgement(task: CityTask, account: EpisodeSummary, verdict: Verdict | None)
 
 
 def _fixed(number: float | None, places: int = 4) -> Decimal | None:
-    """Not text, which would be guarded with an apostrophe if it were negative."""
+    """A number with fixed decimals. As text, a negative one would be escaped with an apostrophe."""
     return None if number is None else Decimal(f"{number:.{places}f}")
 
 

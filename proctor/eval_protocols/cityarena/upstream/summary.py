@@ -1,4 +1,7 @@
-"""The lines that close a run. Scripts that read upstream's find the same keys and columns."""
+"""The summary printed at the end of a run.
+
+It has upstream's keys and columns, so existing scripts read it.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,7 +24,7 @@ _WIDTHS = {
 
 
 class RunTally:
-    """Over some scheduled tasks, where one with no row counts 0."""
+    """The totals over a set of scheduled tasks. A task with no row counts 0."""
 
     def __init__(self, trials: Sequence[Trial], rows: Mapping[str, Row]) -> None:
         self.scheduled = len(trials)

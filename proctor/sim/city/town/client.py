@@ -1,4 +1,4 @@
-"""The town as Unity: it dials a runner, and is told over HTTP when to play. It never waits between steps."""
+"""Serves the town as Unity would: it connects to a runner, and is started over HTTP. It adds no delays."""
 
 import logging
 import socket
@@ -14,10 +14,10 @@ from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
 from proctor.core.navigation import NavObservation
 from proctor.sim.city import wire
-from proctor.sim.city.actions import MAP, Press, Refusal
+from proctor.sim.city.actions import MAP, KeyPress, UnusableReply
 from proctor.sim.city.town.maps import route_map
 from proctor.sim.city.town.streets import Town
-from proctor.sim.city.town.world import TownWorld
+from proctor.sim.city.town.world import TownEnv
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +30,16 @@ _LONGEST_REPLY_BYTES = 2**24
 
 @dataclass(frozen=True)
 class Client:
+    """The town to serve, its frame size, and the runner to connect to."""
+
     town: Town
     frame_px: tuple[int, int]
     runner: tuple[str, int]
-    """Its host and port."""
+    """The runner's host and port."""
 
 
 class PlayRun:
-    """One task: from the first probe to the closing line."""
+    """One task as Unity's Play mode would run it, from the first ping to the closing line."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -45,25 +47,25 @@ class PlayRun:
         self._stopped = threading.Event()
 
     def play(self) -> None:
-        """Until `ANSWER` or `stop`. A run that cannot start raises `ProctorError`."""
+        """Runs until `ANSWER` or `stop`. Raises `ProctorError` if the run cannot start."""
         try:
             while self._ask(wire.Ping(), _PING_LIMIT_S) is None:
                 if self._stopped.wait(_RETRY_S):
                     return
-            self._hang_up()
-            if world := self._start():
-                self._walk(world)
+            self._disconnect()
+            if env := self._start():
+                self._run_steps(env)
         finally:
-            self._hang_up()
+            self._disconnect()
 
     def stop(self) -> None:
-        """From any thread."""
+        """Ends the run. It may be called from any thread."""
         self._stopped.set()
         if connection := self._socket:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
-    def _start(self) -> TownWorld | None:
+    def _start(self) -> TownEnv | None:
         town = self._client.town
         answer = self._ask(
             wire.GetStartIndex(max_index=len(town.segments) - 1, world=town.name), _START_LIMIT_S
@@ -77,34 +79,34 @@ class PlayRun:
             )
         log.info("Playing from segment %d.", answer.start_index)
         frame_px, show_map = self._client.frame_px, answer.show_map is not False
-        return TownWorld(town, answer.start_index, frame_px, show_map=show_map)
+        return TownEnv(town, answer.start_index, frame_px, show_map=show_map)
 
-    def _walk(self, world: TownWorld) -> None:
-        sight, route, failures = world.reset(), [world.pose.place], 0
+    def _run_steps(self, env: TownEnv) -> None:
+        observation, route, failures = env.reset(), [env.pose.place], 0
         while not self._stopped.is_set():
-            answer = self._ask(_act(world, sight), wire.REPLY_LIMIT_S)
-            move = answer.move() if answer else Refusal("no reply")
-            failures = failures + 1 if isinstance(move, Refusal) else 0
+            answer = self._ask(_act(env, observation), wire.REPLY_LIMIT_S)
+            move = answer.move() if answer else UnusableReply("no reply")
+            failures = failures + 1 if isinstance(move, UnusableReply) else 0
             if failures % _ATTEMPTS_IN_A_ROUND:
-                self._hang_up()
+                self._disconnect()
             if answer is None:
                 self._stopped.wait(_RETRY_S)
-            elif isinstance(move, Press):
+            elif isinstance(move, KeyPress):
                 if move.action == "ANSWER":
-                    self._send_route(world, sight, route)
+                    self._send_route(env, observation, route)
                     return
-                sight = world.step(move)
-                route.append(world.pose.place)
+                observation = env.step(move)
+                route.append(env.pose.place)
 
-    def _send_route(self, world: TownWorld, sight: NavObservation, route: list[complex]) -> None:
+    def _send_route(self, env: TownEnv, observation: NavObservation, route: list[complex]) -> None:
         if self._socket and len(set(route)) > 1:
-            chart = Picture.of(route_map(self._client.town, route), "png")
+            map_picture = Picture.of(route_map(self._client.town, route), "png")
             with suppress(OSError):  # The runner may have hung up already.
-                last = NavObservation(sight.place, {**sight.pictures, MAP: chart})
-                self._socket.sendall(_act(world, last, closing=True).line())
+                last = NavObservation(observation.place, {**observation.pictures, MAP: map_picture})
+                self._socket.sendall(_act(env, last, closing=True).line())
 
     def _ask(self, request: wire.Request, limit_s: float) -> wire.AnswerMessage | None:
-        """None, and the connection is closed, if no usable reply came."""
+        """Sends a request. If no usable reply comes, it closes the connection and returns None."""
         try:
             self._socket = self._socket or socket.create_connection(self._client.runner, _CONNECT_LIMIT_S)
             if not self._stopped.is_set():
@@ -114,27 +116,30 @@ class PlayRun:
                     return wire.AnswerMessage.model_validate_json(lines.readline(_LONGEST_REPLY_BYTES))
         except (OSError, ValidationError) as error:
             log.debug("No reply to %s: %s", request.type, error)
-        self._hang_up()
+        self._disconnect()
         return None
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         if self._socket:
             self._socket.close()
             self._socket = None
 
 
-def _act(world: TownWorld, sight: NavObservation, *, closing: bool = False) -> wire.Act:
-    return wire.Act.of(sight, closing=closing).model_copy(update={"segment_path": world.segment_path})
+def _act(env: TownEnv, observation: NavObservation, *, closing: bool = False) -> wire.Act:
+    return wire.Act.of(observation, closing=closing).model_copy(update={"segment_path": env.segment_path})
 
 
 class TownEditor(HTTPServer):
-    """Answers `/play` and `/stop` on loopback, one request at a time."""
+    """An HTTP server in place of the Unity Editor's.
+
+    It answers `/play` and `/stop` on loopback, one at a time.
+    """
 
     def __init__(self, client: Client, port: int) -> None:
         self._client = client
         self._playing: tuple[PlayRun, threading.Thread] | None = None
         try:
-            super().__init__(("127.0.0.1", port), _Buttons)
+            super().__init__(("127.0.0.1", port), _EditorHandler)
         except OSError as error:
             raise ProctorError(
                 f"Cannot listen on port {port}: {error.strerror}. Close the Unity Editor or town that has "
@@ -145,7 +150,7 @@ class TownEditor(HTTPServer):
         """As in Unity, a run that is playing is not restarted."""
         if not (self._playing and self._playing[1].is_alive()):
             run = PlayRun(self._client)
-            self._playing = run, threading.Thread(target=_play_and_tell, args=(run,), daemon=True)
+            self._playing = run, threading.Thread(target=_play_and_log, args=(run,), daemon=True)
             self._playing[1].start()
 
     def stop(self) -> None:
@@ -159,14 +164,14 @@ class TownEditor(HTTPServer):
         super().server_close()
 
 
-def _play_and_tell(run: PlayRun) -> None:
+def _play_and_log(run: PlayRun) -> None:
     try:
         run.play()
     except ProctorError as error:
         log.warning("%s", error)
 
 
-class _Buttons(BaseHTTPRequestHandler):
+class _EditorHandler(BaseHTTPRequestHandler):
     server: TownEditor
     timeout = 5
 

@@ -1,4 +1,4 @@
-"""The town from above, with north at the top: the live map, and those that come with tasks."""
+"""Maps of the town, with north at the top: the live map, and the maps that come with tasks."""
 
 from functools import lru_cache
 
@@ -39,7 +39,7 @@ def route_map(town: Town, places: list[complex]) -> Image.Image:
 
 
 def grid_cell(place: complex) -> tuple[int, int]:
-    """Counted eastwards, and southwards."""
+    """The grid cell that holds the place, counted eastwards and southwards."""
     x, y = (int(px * GRID_CELLS / MAP_PX) for px in _pixel(place))
     return x, y
 
@@ -60,7 +60,7 @@ def grid_map(town: Town) -> Image.Image:
 
 @lru_cache(maxsize=1)
 def street_map(seed: int) -> Image.Image:
-    """It is shared: copy it to draw on it. Shops are not named, so that they have to be looked for."""
+    """The base map, which is cached: copy it before drawing. Shops are unnamed, so agents must search."""
     town, picture = plan_town(seed), Image.new("RGB", (MAP_PX, MAP_PX), _LAND)
     pen = ImageDraw.Draw(picture)
     for segment in town.segments:

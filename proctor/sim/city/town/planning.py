@@ -1,4 +1,4 @@
-"""Makes a town of a campus: each path becomes a street, with a row of shops and things to count."""
+"""Builds a town from a campus: each path becomes a street, with a row of shops and objects to count."""
 
 import cmath
 import itertools
@@ -77,7 +77,7 @@ def _segments(town: Town) -> Iterator[Segment]:
 
 
 def _row(rng: np.random.Generator, street: Segment, names: list[str]) -> tuple[Shop, ...]:
-    """Halfway along, on one side. A street on the edge of town has room only on its inner side."""
+    """A row of shops halfway along one side of a street. At the town's edge, only the inner side has room."""
     middle, centre = street.at(street.length_m / 2), SIDE_M / 2 * (1 + 1j)
     facing = street.direction * (1j if rng.random() < 0.5 else -1j)
     if ((middle - centre) / facing).real > 0.36 * SIDE_M:
@@ -114,7 +114,10 @@ def _things(rng: np.random.Generator, street: Segment) -> list[tuple[str, comple
 
 
 def _out_of_the_way(campus: CampusLayout, fronts: list[CampusLandmark]) -> Iterator[Solid]:
-    """The boundary hedge, and the trees that hide no sign. The campus's own furniture goes."""
+    """The scenery to keep: the boundary hedge, and the trees that hide no sign.
+
+    Campus furniture is dropped.
+    """
     centres = np.array([solid.centre for solid in campus.scenery])
     to_shops_m = np.min([front.solids[0].distance_m(centres) for front in fronts], axis=0)
     clear = (to_paths_m(campus, centres) > _TREES_FROM_STREETS_M) & (to_shops_m > _TREES_FROM_SHOPS_M)

@@ -1,4 +1,4 @@
-"""What is where in a town, as plain data.
+"""The town's streets, shops and objects, as plain data.
 
 A place is a complex number of metres from the south-west corner: east is real, and north imaginary.
 """
@@ -14,7 +14,7 @@ from proctor.sim.splat.campus.layout import CampusLayout, Point
 type Side = Literal["left", "right"]
 
 EDITION = 1
-"""Raise it with any change to a seed's town, its pictures or its tasks, so that no study mixes two towns."""
+"""Increase it with any change to a seed's town, pictures or tasks, so that no study mixes two towns."""
 
 
 def town_name(seed: int) -> str:
@@ -39,7 +39,7 @@ class Segment:
 
     @property
     def street(self) -> frozenset[complex]:
-        """The same in both directions."""
+        """Identifies the street, and is the same in both directions."""
         return frozenset((self.start, self.end))
 
     def at(self, along_m: float) -> complex:
@@ -49,12 +49,14 @@ class Segment:
         return "left" if ((place - self.start) / self.direction).imag > 0 else "right"
 
     def turn_deg(self, onto: "Segment") -> float:
-        """Positive to the left."""
+        """The turn from this segment onto another. Left is positive."""
         return math.degrees(cmath.phase(onto.direction / self.direction))
 
 
 @dataclass(frozen=True)
 class Shop:
+    """A named shop beside a street."""
+
     name: str
     front: complex
     """The middle of its front wall."""
@@ -64,10 +66,12 @@ class Shop:
 
 @dataclass(frozen=True)
 class Town:
+    """The street graph, shops and countable objects of one generated town."""
+
     seed: int
     layout: CampusLayout
     segments: tuple[Segment, ...]
-    """A start index counts these."""
+    """A task's start index is an index into these."""
     shops: dict[frozenset[complex], tuple[Shop, ...]]
     """Each street's row, from left to right as seen from the street."""
     objects: dict[frozenset[complex], tuple[str, ...]]
@@ -78,7 +82,7 @@ class Town:
         return town_name(self.seed)
 
     def place(self, point: Point) -> complex:
-        """Of a point of the layout, whose origin is its middle."""
+        """Converts a point of the campus layout, whose origin is its centre, to a place in the town."""
         return complex(*point) + self.layout.side_m / 2 * (1 + 1j)
 
     def point(self, place: complex) -> Point:
@@ -89,11 +93,14 @@ class Town:
         return next(other for other in self._leaving[segment.end] if other.end == segment.start)
 
     def exits(self, arrival: Segment) -> list[Segment]:
-        """Every way on from its end, but for the way back. None is so sharp that Unity would drop it."""
+        """The segments that leave its end, except the way back.
+
+        No turn is so sharp that Unity would drop it.
+        """
         return [other for other in self._leaving[arrival.end] if other.end != arrival.start]
 
     def exit(self, arrival: Segment, turn_deg: float) -> Segment | None:
-        """The way on that anyone would call left (90), straight (0) or right (-90), if there is one."""
+        """The exit that is clearly left (90), straight (0) or right (-90), if there is one."""
         return next((way for way in self.exits(arrival) if abs(arrival.turn_deg(way) - turn_deg) < 45), None)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What the camera sees: the splats, and over them a red arrow for each way on from a junction."""
+"""Renders the camera's view: the splats, with a red arrow over them for each exit of a junction."""
 
 import cmath
 import math
@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from proctor.sim.city.town.planning import plan_town
 from proctor.sim.city.town.streets import Shop, Town
-from proctor.sim.city.town.walking import Pose, arrival
+from proctor.sim.city.town.walking import StreetPose, arrival
 from proctor.sim.splat.camera import PinholeCamera
 from proctor.sim.splat.campus.building import SKY, build_campus
 from proctor.sim.splat.rendering import Renderer, check_device, open_renderer
@@ -23,10 +23,10 @@ _PHOTO_PX = (640, 480)
 _BUILDING = threading.Lock()
 
 
-def street_view(town: Town, pose: Pose, size: tuple[int, int]) -> Image.Image:
+def street_view(town: Town, pose: StreetPose, size: tuple[int, int]) -> Image.Image:
     facing = pose.segment.direction * cmath.rect(1, math.radians(pose.yaw_deg))
     camera = _camera(town, pose.place, facing, pose.pitch_deg, size)
-    picture = _drawn(town, camera)
+    picture = _render(town, camera)
     pen, level_m = ImageDraw.Draw(picture), camera.eye[2] - _ARROWS_BELOW_M
     if way_in := arrival(town, pose):
         hub = complex(*town.point(pose.place + _ARROWS_AHEAD_M * way_in.direction))
@@ -39,9 +39,12 @@ def street_view(town: Town, pose: Pose, size: tuple[int, int]) -> Image.Image:
 
 
 def photo(town: Town, shop: Shop) -> Image.Image:
-    """From a little to one side, so that it is no frame that an agent will see."""
+    """A shop's reference image.
+
+    It is taken from a little to one side, so that no agent's frame matches it.
+    """
     viewpoint = shop.stop + (shop.front - shop.stop) * (-0.1 + 0.25j)
-    return _drawn(town, _camera(town, viewpoint, shop.front - viewpoint, 4, _PHOTO_PX))
+    return _render(town, _camera(town, viewpoint, shop.front - viewpoint, 4, _PHOTO_PX))
 
 
 def _camera(
@@ -49,11 +52,11 @@ def _camera(
 ) -> PinholeCamera:
     point = town.point(place)
     eye = np.array([*point, town.layout.height_m(point) + _EYE_M])
-    sight = (facing.real, facing.imag, abs(facing) * math.tan(math.radians(pitch_deg)))
-    return PinholeCamera.look_at(eye, eye + sight, (0, 0, 1), fov_y_deg=_FOV_Y_DEG, size=size)
+    forward = (facing.real, facing.imag, abs(facing) * math.tan(math.radians(pitch_deg)))
+    return PinholeCamera.look_at(eye, eye + forward, (0, 0, 1), fov_y_deg=_FOV_Y_DEG, size=size)
 
 
-def _drawn(town: Town, camera: PinholeCamera) -> Image.Image:
+def _render(town: Town, camera: PinholeCamera) -> Image.Image:
     with _BUILDING:
         renderer = _renderer(town.seed)
     return Image.fromarray(renderer.render([camera], SKY)[0].pixels())
@@ -61,6 +64,6 @@ def _drawn(town: Town, camera: PinholeCamera) -> Image.Image:
 
 @lru_cache(maxsize=1)
 def _renderer(seed: int) -> Renderer:
-    """It takes seconds and hundreds of megabytes, so it is made once, and only if someone looks."""
+    """The town's renderer. It takes seconds and hundreds of megabytes, so it is built once, when needed."""
     check_device("cpu")
     return open_renderer(build_campus(plan_town(seed).layout))

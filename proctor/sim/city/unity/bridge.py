@@ -1,4 +1,4 @@
-"""Hands each of Unity's requests to the task that it belongs to, or to none."""
+"""Routes each of Unity's requests to the episode that it belongs to, if there is one."""
 
 import logging
 import re
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from proctor.sim.city import wire
 from proctor.sim.city.actions import FINISH
 from proctor.sim.city.unity.editor import UnityEditor
-from proctor.sim.city.unity.episode import Start, UnityEpisode, UnityTimeoutError
+from proctor.sim.city.unity.episode import EpisodeStart, UnityEpisode, UnityTimeoutError
 from proctor.sim.city.unity.listener import Connection, Listener
 from proctor.sim.city.unity.requests import BadRequestError, read_request
 from proctor.sim.city.unity.settings import UnitySettings
@@ -21,12 +21,12 @@ _LOOK_AGAIN_S = 0.05
 _HTTP_REQUEST = re.compile(rb"[A-Z]+ \S+ HTTP/")
 
 
-class Bridge:
-    """Listens from when it is made until it is closed, for one episode at a time."""
+class UnityBridge:
+    """The server that Unity connects to. It listens until it is closed, and runs one episode at a time."""
 
     def __init__(self, settings: UnitySettings) -> None:
         self._settings = settings
-        self._play: UnityEpisode | None = None
+        self._episode: UnityEpisode | None = None
         self._opened = threading.Condition()
         self._closed = False
         self._listener = Listener(settings.host, settings.port, self._serve)
@@ -37,29 +37,34 @@ class Bridge:
     def episode(
         self, start_index: int, *, show_map: bool, world: str | None = None
     ) -> Iterator[UnityEpisode]:
-        """However the block ends, the Play run is ended too. `world` is None for Unity's own."""
+        """Opens an episode, and ends Unity's Play run however the block exits.
+
+        `world` is None for Akihabara.
+        """
         if self._editor:
-            self._editor.rest()
-        play = UnityEpisode(Start(start_index, show_map, world), self._settings, self._press_play)
+            self._editor.wait_after_stop()
+        episode = UnityEpisode(EpisodeStart(start_index, show_map, world), self._settings, self._press_play)
         with self._opened:
-            self._play = play
+            self._episode = episode
             self._opened.notify_all()
-        self._announce("Listening for Unity.", event="server_started")
-        unhurried = True
+        self._log_event("Listening for Unity.", event="server_started")
+        graceful = True
         try:
-            yield play
+            yield episode
         except UnityTimeoutError as timeout:
-            self._announce(str(timeout), event="server_timeout", status=timeout.status, message=str(timeout))
-            play.connection = None  # It has stopped listening, so there is no goodbye to wait for.
+            self._log_event(str(timeout), event="server_timeout", status=timeout.status, message=str(timeout))
+            episode.connection = None  # Unity is not responding, so no closing line will come.
             raise
         except KeyboardInterrupt:
-            unhurried = False
+            graceful = False
             raise
         finally:
-            play.end()
-            self._see_off(play, self._settings.closing_timeout_s if unhurried else _LOOK_AGAIN_S)
+            episode.end()
+            self._wait_for_disconnect(
+                episode, self._settings.closing_timeout_s if graceful else _LOOK_AGAIN_S
+            )
             if self._editor:
-                self._editor.stop(insist=unhurried)
+                self._editor.stop(retry=graceful)
 
     def close(self) -> None:
         self._closed = True
@@ -67,7 +72,7 @@ class Bridge:
         if self._editor:
             self._editor.close()
 
-    def _announce(self, text: str, **event: str) -> None:
+    def _log_event(self, text: str, **event: str) -> None:
         log.info(text, extra={"event": {**event, "host": self._settings.host, "port": self.port}})
 
     def _press_play(self, stop_first: bool) -> None:
@@ -78,10 +83,10 @@ class Bridge:
             self._editor.stop()
         self._editor.play()
 
-    def _see_off(self, play: UnityEpisode, limit_s: float) -> None:
-        """Until Unity has taken `ANSWER`, written its closing line and hung up."""
+    def _wait_for_disconnect(self, episode: UnityEpisode, limit_s: float) -> None:
+        """Waits until Unity has read `ANSWER`, written its closing line and disconnected."""
         deadline_s = time.monotonic() + limit_s
-        while (connection := play.connection) and time.monotonic() < deadline_s:
+        while (connection := episode.connection) and time.monotonic() < deadline_s:
             if connection.dismissed and connection.ended.wait(_LOOK_AGAIN_S):
                 return
             time.sleep(_LOOK_AGAIN_S / 10)
@@ -93,38 +98,44 @@ class Bridge:
                 return
             if connection.dismissed or (line is not None and line.isspace()):
                 continue
-            play = self._play
+            episode = self._episode
             try:
                 request = read_request(line)
                 if not isinstance(request, wire.Act):
-                    reply = self._greet(request, connection)
+                    reply = self._handshake(request, connection)
                 elif request.closing:
                     continue
-                elif play and play.owns(connection):
-                    reply = play.act(request, connection)
+                elif episode and episode.owns(connection):
+                    reply = episode.act(request, connection)
                 else:
                     log.warning("A Play run that belongs to no task asked what to do. It is ended unscored.")
                     reply, is_leftover = wire.AnswerMessage.of(FINISH), True
             except BadRequestError as error:
                 log.warning("Unity sent a line that cannot be used: %s.", error)
-                if play and not play.over:
-                    play.note_bad_request(str(error), connection)
+                if episode and not episode.over:
+                    episode.note_bad_request(str(error), connection)
                 reply = wire.AnswerMessage(success=False, error=str(error))
             if reply:
                 connection.send(reply.line())
             if isinstance(reply, wire.AnswerMessage) and reply.action == FINISH.action:
                 connection.dismiss()
-        if is_leftover and self._play:
-            self._play.note_leftover_ended()
+        if is_leftover and self._episode:
+            self._episode.note_leftover_ended()
 
-    def _greet(self, request: wire.Ping | wire.GetStartIndex, connection: Connection) -> wire.Message | None:
-        """Between tasks it waits for the next: Unity repeats a probe, but asks where to start only once."""
+    def _handshake(
+        self, request: wire.Ping | wire.GetStartIndex, connection: Connection
+    ) -> wire.Message | None:
+        """Answers a ping or a request for the start index.
+
+        Between tasks it waits for the next one, because Unity repeats a ping but asks where to start only
+        once.
+        """
         with self._opened:
             while not self._closed:
-                if (play := self._play) and not play.over:
+                if (episode := self._episode) and not episode.over:
                     if isinstance(request, wire.Ping):
                         return wire.Pong()
-                    if answer := play.start(request, connection):
+                    if answer := episode.start(request, connection):
                         return answer
                 self._opened.wait(_LOOK_AGAIN_S)
                 if connection.hung_up():

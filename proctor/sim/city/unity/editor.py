@@ -18,25 +18,27 @@ _SECRET_VARIABLE = re.compile(r"(?!UNITY_).*_(KEY|TOKEN)|LLM_EXTRA_HEADERS")
 
 
 class UnityEditor:
+    """Controls the Unity Editor's Play mode over HTTP, and launches the Editor if none answers."""
+
     def __init__(self, settings: UnitySettings) -> None:
         self._settings = settings
         self._process: subprocess.Popen[bytes] | None = None
         self._answering = False
-        self._rested_at_s = 0.0
+        self._ready_at_s = 0.0
         # Its listener goes down with every reload of scripts, and a proxy could not reach it at all.
         self._client = httpx.Client(
             timeout=settings.request_timeout_s, trust_env=False, headers={"Connection": "close"}
         )
 
-    def rest(self) -> None:
+    def wait_after_stop(self) -> None:
         """Wait out what is left of the pause that follows a stop."""
-        time.sleep(max(self._rested_at_s - time.monotonic(), 0))
+        time.sleep(max(self._ready_at_s - time.monotonic(), 0))
 
     def play(self) -> None:
         if self._settings.stop_first and not self._answering and not self._post("stop"):
             self._answering = True
-            self._begin_resting()
-        self.rest()
+            self._start_pause()
+        self.wait_after_stop()
         for attempt in range(self._settings.max_attempts):
             self._pause_before(attempt)
             if not (problem := self._post("play")):
@@ -47,17 +49,17 @@ class UnityEditor:
         self._answering = False
         raise FaultError(f"The Unity Editor at {self._settings.url} would not enter Play mode: {problem}.")
 
-    def stop(self, *, insist: bool = True) -> None:
-        """A failure is only logged: whatever goes on playing is ended when it next asks what to do."""
+    def stop(self, *, retry: bool = True) -> None:
+        """Leaves Play mode. A failure is only logged, because a leftover run is ended at its next request."""
         if not self._answering:
             return
-        for attempt in range(self._settings.max_attempts if insist else 1):
+        for attempt in range(self._settings.max_attempts if retry else 1):
             self._pause_before(attempt)
             if not (problem := self._post("stop")):
                 break
         else:
             log.warning("The Unity Editor would not leave Play mode: %s.", problem)
-        self._begin_resting()
+        self._start_pause()
 
     def close(self) -> None:
         self._client.close()
@@ -69,9 +71,9 @@ class UnityEditor:
                 self._process.kill()
                 self._process.wait()
 
-    def _begin_resting(self) -> None:
+    def _start_pause(self) -> None:
         pause_s = self._settings.post_stop_delay_s + self._settings.restart_delay_s
-        self._rested_at_s = time.monotonic() + pause_s
+        self._ready_at_s = time.monotonic() + pause_s
 
     def _post(self, command: str) -> str:
         """Returns what went wrong, if anything."""
@@ -87,7 +89,7 @@ class UnityEditor:
             time.sleep(min(doubled_s, self._settings.retry_max_delay_s))
 
     def _is_absent(self) -> bool:
-        """One that has answered before is taken to be reloading its scripts."""
+        """Whether the Editor must be launched. One that has answered before is assumed to be reloading."""
         if self._process is None:
             return not self._answering
         if (code := self._process.poll()) is not None and not self._answering:

@@ -1,4 +1,4 @@
-"""The socket that Unity dials: any number of connections, each read line by line in its own thread."""
+"""The TCP server that Unity connects to. Each connection is read line by line, in its own thread."""
 
 import selectors
 import socket
@@ -15,6 +15,8 @@ _HANG_UP_WAIT_S = 1.0
 
 
 class Connection:
+    """One TCP connection from Unity."""
+
     def __init__(self, stream: socket.socket, number: int) -> None:
         self.number = number
         """Later connections have higher numbers."""
@@ -25,7 +27,10 @@ class Connection:
         self._last_reply_read: bool | None = None
 
     def lines(self, limit_bytes: int) -> Iterator[bytes | None]:
-        """None stands for a line over the limit, which is never held whole. One cut short is dropped."""
+        """Yields each line, or None for one over the limit, which is never buffered whole.
+
+        An incomplete last line is dropped.
+        """
         try:
             with self._socket.makefile("rb", _CHUNK_BYTES) as file:
                 while (line := file.readline(limit_bytes + 1)).endswith(b"\n") or len(line) > limit_bytes:
@@ -50,7 +55,7 @@ class Connection:
             self._last_reply_read = False
 
     def dismiss(self) -> None:
-        """Write no more, but read on: the closing line would block Unity if nobody took it."""
+        """Stops writing but keeps reading, because Unity would block if its closing line were not read."""
         self.dismissed = True
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
@@ -64,7 +69,10 @@ class Connection:
             return True
 
     def last_reply_was_read(self) -> bool | None:
-        """Asked once Unity has moved to another connection. None if this one's end does not tell."""
+        """Whether Unity read the last reply, or None if the way this connection ended does not show it.
+
+        It is called after Unity has moved to another connection.
+        """
         self.ended.wait(_HANG_UP_WAIT_S)
         return self._last_reply_read
 
@@ -74,6 +82,8 @@ class Connection:
 
 
 class Listener:
+    """Accepts any number of connections, and calls `serve` for each in a new thread."""
+
     def __init__(self, host: str, port: int, serve: Callable[[Connection], None]) -> None:
         try:
             self._socket = socket.create_server((host, port))
@@ -86,14 +96,14 @@ class Listener:
         self.port: int = self._socket.getsockname()[1]
         self._serve = serve
         self._open: set[Connection] = set()
-        self._bell, self._bell_pull = socket.socketpair()
+        self._wakeup_reader, self._wakeup_writer = socket.socketpair()
         self._acceptor = threading.Thread(target=self._accept, name="unity-listener", daemon=True)
         self._acceptor.start()
 
     def close(self) -> None:
-        self._bell_pull.close()
+        self._wakeup_writer.close()
         self._acceptor.join()
-        self._bell.close()
+        self._wakeup_reader.close()
         self._socket.close()
         for connection in self._open.copy():
             connection.cut()
@@ -101,17 +111,19 @@ class Listener:
     def _accept(self) -> None:
         numbers = count()
         with selectors.DefaultSelector() as selector:
-            for source in (self._socket, self._bell):
+            for source in (self._socket, self._wakeup_reader):
                 selector.register(source, selectors.EVENT_READ)
-            while all(key.fileobj is not self._bell for key, _ in selector.select()):
+            while all(key.fileobj is not self._wakeup_reader for key, _ in selector.select()):
                 with suppress(BlockingIOError, ConnectionError):
                     stream, _ = self._socket.accept()
                     stream.setblocking(True)
                     connection = Connection(stream, next(numbers))
                     self._open.add(connection)
-                    threading.Thread(target=self._attend, args=(connection, stream), daemon=True).start()
+                    threading.Thread(
+                        target=self._run_connection, args=(connection, stream), daemon=True
+                    ).start()
 
-    def _attend(self, connection: Connection, stream: socket.socket) -> None:
+    def _run_connection(self, connection: Connection, stream: socket.socket) -> None:
         try:
             self._serve(connection)
         finally:

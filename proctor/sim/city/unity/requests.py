@@ -1,4 +1,4 @@
-"""From a line of Unity's to a request, and from an observation to a sight."""
+"""Parses Unity's lines into requests, and its `act` requests into observations."""
 
 import base64
 
@@ -12,7 +12,7 @@ from proctor.sim.city.actions import FRONT, MAP
 
 
 class BadRequestError(Exception):
-    """Its text is the `error` of the failure reply."""
+    """A line from Unity that cannot be used. The message is sent back as the reply's `error`."""
 
 
 def read_request(line: bytes | None) -> wire.Request:
@@ -33,7 +33,10 @@ def sight_of(act: wire.Act, *, show_map: bool) -> NavObservation:
 
 
 def _png(text: str) -> Picture:
-    """Its checksums are checked. Decoding its pixels would take longer than the rest of a step."""
+    """Decodes base64 and verifies the PNG's checksums.
+
+    Decoding its pixels would outlast the rest of a step.
+    """
     try:
         picture = Picture(base64.b64decode(text, validate=True), "png")
         image = picture.image()

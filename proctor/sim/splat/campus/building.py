@@ -1,4 +1,4 @@
-"""Turns a layout into Gaussians: opaque shells with nothing inside, which are quick to draw."""
+"""Converts a campus layout to Gaussians. Solids are hollow, opaque shells, which are quick to render."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ _WINDOWS_M = {"windows": (1.3, 1.4), "ribbon windows": (2.8, 1.2), "tall windows
 _GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 
 SKY = (0.62, 0.78, 0.95)
-"""The background to draw it over."""
+"""The background colour of the campus."""
 _SUN = np.array([-0.35, -0.45, 0.82])
 _GRASS, _DRY_GRASS, _PAVING = (0.3, 0.5, 0.19), (0.47, 0.57, 0.24), (0.76, 0.72, 0.65)
 _FLOWERS = np.array([(1, 1, 0.95), (1, 0.88, 0.2), (0.2, 0.38, 0.12), (0.22, 0.42, 0.14), (0.5, 0.64, 0.26)])
@@ -35,6 +35,8 @@ _OPACITY = 0.97
 
 @dataclass(frozen=True, eq=False)
 class Discs:
+    """Flat, coloured discs that cover a surface. Each becomes one Gaussian."""
+
     centres: Floats
     normals: Floats
     colours: Floats
@@ -45,7 +47,7 @@ class Discs:
 
 
 def cover(solid: Solid) -> Iterator[Discs]:
-    """One that stands on the ground is carried on below it, to meet a slope."""
+    """The discs that cover a solid. A solid on the ground is extended below it, so that it meets a slope."""
     bottom_m, top_m = solid.span_m
     thinnest_m = min(max(solid.size_m), top_m - bottom_m, 2 * min(solid.size_m))
     spacing_m = SPACING_M if solid.finish == "leaves" else float(np.clip(thinnest_m / 8, 0.08, SPACING_M))
@@ -53,12 +55,12 @@ def cover(solid: Solid) -> Iterator[Discs]:
     if solid.shape == "ball":
         yield _ball(solid, spacing_m)
     elif solid.shape in ("cylinder", "cone"):
-        yield from _turned(solid, span_m, spacing_m)
+        yield from _cylinder_or_cone(solid, span_m, spacing_m)
     else:
         yield from _faceted(solid, span_m, spacing_m)
 
 
-def _plain(solid: Solid, centres: Floats, normals: ArrayLike, spacing_m: float) -> Discs:
+def _plain_discs(solid: Solid, centres: Floats, normals: ArrayLike, spacing_m: float) -> Discs:
     directions = np.broadcast_to(normals, centres.shape)
     directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     return Discs(centres, directions, np.tile(solid.colour, (len(centres), 1)), spacing_m)
@@ -70,7 +72,7 @@ def _shares(length_m: float, spacing_m: float) -> Floats:
 
 
 def _spiral(area_m2: float, spacing_m: float) -> tuple[Floats, Floats]:
-    """Shares of a round surface's area, and directions from its axis, that spread points evenly over it."""
+    """Spreads points evenly over a round surface. Returns their area shares and directions from the axis."""
     shares = _shares(area_m2, spacing_m**2)
     turns = _GOLDEN_ANGLE * np.arange(len(shares))
     return shares[:, None], np.c_[np.cos(turns), np.sin(turns)]
@@ -80,24 +82,26 @@ def _ball(solid: Solid, spacing_m: float) -> Discs:
     radii = np.array([*solid.size_m, solid.span_m[1] - solid.span_m[0]]) / 2
     shares, outwards = _spiral(4 * np.pi * radii[0] * radii[1:].mean(), spacing_m)
     units = np.c_[2 * np.sqrt(shares * (1 - shares)) * outwards, 2 * shares - 1]
-    return _plain(solid, units * radii + (0, 0, sum(solid.span_m) / 2), units / radii, spacing_m)
+    return _plain_discs(solid, units * radii + (0, 0, sum(solid.span_m) / 2), units / radii, spacing_m)
 
 
-def _turned(solid: Solid, span_m: tuple[float, float], spacing_m: float) -> Iterator[Discs]:
+def _cylinder_or_cone(solid: Solid, span_m: tuple[float, float], spacing_m: float) -> Iterator[Discs]:
     radius_m, (bottom_m, top_m) = solid.size_m[0] / 2, span_m
     height_m = top_m - bottom_m
     if solid.shape == "cone":
         shares, outwards = _spiral(np.pi * radius_m * np.hypot(radius_m, height_m), spacing_m)
         centres = np.c_[radius_m * shares**0.5 * outwards, top_m - height_m * shares**0.5]
-        yield _plain(solid, centres, np.c_[height_m * outwards, np.full_like(shares, radius_m)], spacing_m)
+        yield _plain_discs(
+            solid, centres, np.c_[height_m * outwards, np.full_like(shares, radius_m)], spacing_m
+        )
     else:
         shares, outwards = _spiral(2 * np.pi * radius_m * height_m, spacing_m)
         centres = np.c_[radius_m * outwards, bottom_m + height_m * shares]
-        yield _plain(solid, centres, np.c_[outwards, 0 * shares], spacing_m)
+        yield _plain_discs(solid, centres, np.c_[outwards, 0 * shares], spacing_m)
     shares, outwards = _spiral(np.pi * radius_m**2, spacing_m)
     level_m, facing = (bottom_m, -1) if solid.shape == "cone" else (top_m, 1)
     cap = np.c_[radius_m * shares**0.5 * outwards, np.full_like(shares, level_m)]
-    yield _plain(solid, cap, (0, 0, facing), spacing_m)
+    yield _plain_discs(solid, cap, (0, 0, facing), spacing_m)
 
 
 def _faceted(solid: Solid, span_m: tuple[float, float], spacing_m: float) -> Iterator[Discs]:
@@ -117,13 +121,15 @@ def _faceted(solid: Solid, span_m: tuple[float, float], spacing_m: float) -> Ite
 
 
 def _face(solid: Solid, lower: Floats, upper: Floats, spacing_m: float) -> Discs:
-    """Between two parallel edges, each from left to right as seen from outside. The upper may be a point."""
+    """The face between two parallel edges, each left to right from outside. The upper edge may be a point."""
     along, rise = lower[1] - lower[0], upper.mean(axis=0) - lower.mean(axis=0)
     lengths = np.linalg.norm([along, rise], axis=1)
     right, up = (grid.reshape(-1, 1) for grid in np.meshgrid(*(_shares(m, spacing_m) for m in lengths)))
     narrowed = 1 - np.linalg.norm(upper[1] - upper[0]) / lengths[0]
     inside = (abs(2 * right - 1) <= 1 - up * narrowed)[:, 0]
-    return _plain(solid, lower[0] + right * along + up * rise, np.cross(along, rise), spacing_m).only(inside)
+    return _plain_discs(solid, lower[0] + right * along + up * rise, np.cross(along, rise), spacing_m).only(
+        inside
+    )
 
 
 def _facade(solid: Solid, wall: Discs) -> Iterator[Discs]:
@@ -135,7 +141,7 @@ def _facade(solid: Solid, wall: Discs) -> Iterator[Discs]:
     in_column = (abs((right_m + 1.5) % 3 - 1.5) < width_m / 2) & (abs(right_m) < right_m.max() - 0.8)
     colours = np.where((in_row & in_column)[:, None], _GLASS, wall.colours)
     colours[(abs(right_m) < 1) & (up_m < 2.8)] = _DOOR
-    yield from _signed(replace(wall, colours=colours), _lettering(solid.sign), _SIGN_HEIGHT_M, _SIGN_DOT_M)
+    yield from _with_sign(replace(wall, colours=colours), _lettering(solid.sign), _SIGN_HEIGHT_M, _SIGN_DOT_M)
 
 
 def _shop_front(solid: Solid, wall: Discs) -> Iterator[Discs]:
@@ -144,11 +150,11 @@ def _shop_front(solid: Solid, wall: Discs) -> Iterator[Discs]:
     colours[(abs(right_m + 0.6) < 1.1) & (abs(up_m - 1.3) < 0.6)] = _GLASS
     colours[(abs(right_m - 1.3) < 0.45) & (up_m < 1.9)] = _DOOR
     letters = _shop_lettering(solid.sign)
-    yield from _signed(replace(wall, colours=colours), letters, _SHOP_SIGN_HEIGHT_M, _SHOP_SIGN_DOT_M)
+    yield from _with_sign(replace(wall, colours=colours), letters, _SHOP_SIGN_HEIGHT_M, _SHOP_SIGN_DOT_M)
 
 
-def _signed(wall: Discs, letters: Floats, height_m: float, dot_m: float) -> Iterator[Discs]:
-    """`letters` gives each dot's share of ink."""
+def _with_sign(wall: Discs, letters: Floats, height_m: float, dot_m: float) -> Iterator[Discs]:
+    """The wall with a sign on it. `letters` gives the amount of ink in each dot, from 0 to 1."""
     normal = wall.normals[0]
     rightwards = np.cross((0, 0, 1), normal)
     rows, columns = (np.indices(letters.shape).reshape(2, -1).T - np.divide(letters.shape, 2) + 0.5).T
@@ -170,7 +176,7 @@ def _lettering(text: str) -> Floats:
 
 
 def _shop_lettering(text: str) -> Floats:
-    """Finer than a building's, since it is read from close by, and the name cannot be guessed."""
+    """Finer lettering than a building's, since it is read from close by and the name cannot be guessed."""
     board = Image.new("L", (80, 22))
     ImageDraw.Draw(board).text((40, 11), text, 255, ImageFont.load_default(17), "mm", stroke_width=0.25)
     return np.array(board, np.float64) / 255
@@ -178,13 +184,15 @@ def _shop_lettering(text: str) -> Floats:
 
 def build_campus(layout: CampusLayout) -> Gaussians:
     rng = stream("campus surfaces", layout.seed)
-    parts = [_packed(discs) for discs in _ground(layout, rng)]
-    parts += [_packed(discs) for solid in layout.solids for discs in _standing(layout, solid, rng)]
+    parts = [_gaussian_arrays(discs) for discs in _ground(layout, rng)]
+    parts += [
+        _gaussian_arrays(discs) for solid in layout.solids for discs in _placed_discs(layout, solid, rng)
+    ]
     means, quats, scales, sh = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     return Gaussians(means, quats, scales, np.full(len(means), _OPACITY, np.float32), sh)
 
 
-def _packed(discs: Discs) -> list[np.ndarray]:
+def _gaussian_arrays(discs: Discs) -> list[np.ndarray]:
     # A disc is the same from either side, and the shortest turn from z is undefined for one that faces down.
     x, y, z = (discs.normals * np.where(discs.normals[:, 2:] < 0, -1, 1)).T
     quats = np.c_[1 + z, -y, x, 0 * z] / np.sqrt(2 + 2 * z)[:, None]
@@ -195,19 +203,19 @@ def _packed(discs: Discs) -> list[np.ndarray]:
     ]
 
 
-def _standing(layout: CampusLayout, solid: Solid, rng: np.random.Generator) -> Iterator[Discs]:
+def _placed_discs(layout: CampusLayout, solid: Solid, rng: np.random.Generator) -> Iterator[Discs]:
     foot = np.array([*solid.centre, layout.height_m(solid.centre)])
     for own in cover(solid):
         discs = replace(own, centres=own.centres @ solid.axes + foot, normals=own.normals @ solid.axes)
         if solid.finish == "leaves":
-            discs = _ruffled(discs, 0.12 if solid.shape == "box" else 0.3, rng)
+            discs = _foliage(discs, 0.12 if solid.shape == "box" else 0.3, rng)
         else:
             discs = replace(discs, colours=discs.colours * rng.normal(1, 0.035, (len(discs.colours), 1)))
         yield discs.only(discs.centres[:, 2] > layout.height_m(discs.centres[:, :2]))
 
 
-def _ruffled(discs: Discs, depth_m: float, rng: np.random.Generator) -> Discs:
-    """Foliage: in clumps, which are lighter where they stand out."""
+def _foliage(discs: Discs, depth_m: float, rng: np.random.Generator) -> Discs:
+    """Displaces the discs into clumps of leaves, which are lighter where they stand out."""
     clumps = np.sin(discs.centres @ rng.normal(0, 2, (3, 5))).mean(axis=1, keepdims=True)
     bulge = (1.6 * clumps + rng.normal(0, 0.3, clumps.shape)).clip(-1, 1)
     normals = discs.normals + rng.normal(0, 0.35, discs.normals.shape)

@@ -97,7 +97,7 @@ def hedge(length_m: float, height_m: float) -> tuple[Solid, ...]:
 
 
 def tree(rng: np.random.Generator) -> tuple[Solid, ...]:
-    """Its crown is high enough to walk under."""
+    """A random tree, whose crown is high enough to walk under."""
     bottom_m, width_m = rng.uniform(2.4, 2.9), rng.uniform(4, 6.2)
     if rng.random() < 0.25:
         crown = _part("cone", 0.8 * width_m, (bottom_m, bottom_m + 1.3 * width_m), (0.12, 0.32, 0.2))

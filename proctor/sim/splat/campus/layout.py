@@ -1,4 +1,4 @@
-"""What stands where on a campus, as plain data."""
+"""The layout of a campus, as plain data."""
 
 import math
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _HEADROOM_M = 1.8
 
 @dataclass(frozen=True)
 class Wave:
+    """One sine wave of the ground's height."""
+
     height_m: float
     radians_per_m: Point
     phase: float
@@ -26,6 +28,8 @@ class Wave:
 
 @dataclass(frozen=True)
 class Solid:
+    """A primitive shape on the campus, such as a wall, a roof or a tree's crown."""
+
     shape: Shape
     centre: Point
     size_m: Point
@@ -46,7 +50,10 @@ class Solid:
         return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
 
     def distance_m(self, places: ArrayLike) -> NDArray[np.float64]:
-        """From each of ... x 2 places to its outline on the map. Negative inside."""
+        """The distance from each of ... x 2 places to the solid's outline on the map.
+
+        It is negative inside.
+        """
         offsets = (np.asarray(places) - self.centre) @ self.axes[:2, :2].T
         if self.shape in ("cylinder", "cone", "ball"):
             return np.asarray(np.linalg.norm(offsets, axis=-1) - self.size_m[0] / 2)
@@ -56,19 +63,23 @@ class Solid:
 
 @dataclass(frozen=True)
 class CampusLandmark:
+    """A named building or monument, made of solids."""
+
     name: str
-    """No other on its campus has it. A building's is written on its walls."""
+    """Unique on its campus. A building's name is written on its walls."""
     looks: str
-    """Such as "a red brick building with a grey pitched roof"."""
+    """A description, such as "a red brick building with a grey pitched roof"."""
     centre: Point
     solids: tuple[Solid, ...]
 
 
 @dataclass(frozen=True)
 class CampusLayout:
+    """The terrain, paths, landmarks and scenery of one generated campus."""
+
     seed: int
     side_m: float
-    """It is a square, centred on the origin."""
+    """The campus is a square, centred on the origin."""
     waves: tuple[Wave, ...]
     """The ground's height is their sum."""
     junctions: tuple[Point, ...]
@@ -83,7 +94,7 @@ class CampusLayout:
         return (*(solid for landmark in self.landmarks for solid in landmark.solids), *self.scenery)
 
     def height_m(self, places: ArrayLike) -> NDArray[np.float64]:
-        """Of the ground, at ... x 2 places."""
+        """The height of the ground at each of ... x 2 places."""
         points = np.asarray(places, np.float64)
         heights = np.zeros(points.shape[:-1])
         for wave in self.waves:
@@ -91,7 +102,7 @@ class CampusLayout:
         return heights
 
     def clearance_m(self, places: ArrayLike) -> NDArray[np.float64]:
-        """From each of ... x 2 places to the edge, or to the nearest thing too low to walk under."""
+        """The distance from each of ... x 2 places to the edge, or to anything too low to walk under."""
         nearest = np.asarray(self.side_m / 2 - np.abs(places).max(axis=-1))
         for solid in self.solids:
             if solid.span_m[0] < _HEADROOM_M:

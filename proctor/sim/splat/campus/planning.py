@@ -24,7 +24,7 @@ _BOUNDARY_PIECE_M = 8
 
 
 def plan_campus(seed: int = 0, side_m: float = SIDE_M) -> CampusLayout:
-    """A larger campus is as dense, and repeats its landmarks with a number after each name."""
+    """The layout for a seed. A larger campus has the same density, and numbers its repeated landmarks."""
     rng = stream("campus", seed)
     corners = _corners(rng, side_m)
     numbers = np.arange(corners[..., 0].size).reshape(corners.shape[:2])

@@ -1,4 +1,7 @@
-"""Reading a splat file of any format. What a file holds counts for more than its name."""
+"""Reads a splat file of any supported format.
+
+The format is detected mainly from the content, not the name.
+"""
 
 import codecs
 from dataclasses import replace
@@ -9,12 +12,12 @@ import numpy as np
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.limits import SPLAT_BYTES
 from proctor.sim.splat.extra import require_splat_extra
-from proctor.sim.splat.formats.decoding import Loaded, damaged
+from proctor.sim.splat.formats.decoding import LoadedScene, damaged
 from proctor.sim.splat.formats.dot_splat import looks_like_rows, read_splat
 from proctor.sim.splat.formats.ply import read_ply
 from proctor.sim.splat.gaussians import MAX_MAGNITUDE, Gaussians
 
-__all__ = ["Loaded", "load"]
+__all__ = ["LoadedScene", "load"]
 
 SPZ_AXES = ("rub", "rdf")
 _FORMATS = "PLY, compressed PLY, .splat, SPZ or SOG"
@@ -32,8 +35,8 @@ _FOREIGN = {
 }
 
 
-def load(path: Path, spz_axes: str = "rub") -> Loaded:
-    """Positions stay in the file's frame and units, except that an SPZ is turned to match PLY.
+def load(path: Path, spz_axes: str = "rub") -> LoadedScene:
+    """Reads a splat file. Positions keep the file's frame and units, except that SPZ is rotated to match PLY.
 
     `spz_axes` is how an SPZ was written: `rub` as its specification says, or `rdf` if it is as PLY already.
     """
@@ -43,7 +46,7 @@ def load(path: Path, spz_axes: str = "rub") -> Loaded:
     try:
         # Values that overflow or are not numbers are counted and dropped.
         with np.errstate(all="ignore"):
-            return _sound_rows(_read(path, spz_axes.lower()))
+            return _valid_rows(_read(path, spz_axes.lower()))
     except ProctorError as error:
         raise ProctorError(f"Cannot read {path}: {error}") from None
     except OSError as error:
@@ -54,7 +57,7 @@ def load(path: Path, spz_axes: str = "rub") -> Loaded:
         ) from None
 
 
-def _read(path: Path, spz_axes: str) -> Loaded:
+def _read(path: Path, spz_axes: str) -> LoadedScene:
     from proctor.sim.splat.formats.sog import read_sog_folder, read_sog_zip
     from proctor.sim.splat.formats.spz import read_spz
 
@@ -80,7 +83,7 @@ def _read(path: Path, spz_axes: str) -> Loaded:
     raise ProctorError(f"its contents are not {_FORMATS}. Convert it to one of those, with that name ending.")
 
 
-def _sound_rows(loaded: Loaded) -> Loaded:
+def _valid_rows(loaded: LoadedScene) -> LoadedScene:
     scene, notes = loaded.gaussians, list(loaded.notes)
     lengths = np.linalg.norm(scene.quats, axis=1, keepdims=True)
     arrays = [scene.means, scene.quats / lengths, scene.scales, scene.opacities, scene.sh]
@@ -98,7 +101,7 @@ def _sound_rows(loaded: Loaded) -> Loaded:
         )
     means, quats, scales, opacities, sh = (np.ascontiguousarray(array, np.float32) for array in arrays)
     scene = replace(scene, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh)
-    return Loaded(scene, (*notes, *_precision_notes(scene)))
+    return LoadedScene(scene, (*notes, *_precision_notes(scene)))
 
 
 def _precision_notes(scene: Gaussians) -> list[str]:

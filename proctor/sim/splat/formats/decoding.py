@@ -29,7 +29,9 @@ def damaged(evidence: object) -> ProctorError:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedScene:
+    """The Gaussians that were read from a file, with notes for the user."""
+
     gaussians: Gaussians
     notes: tuple[str, ...] = ()
     """What the user should be told, such as how many rows were dropped."""
@@ -41,7 +43,7 @@ def sh_of_colours(colours: Floats) -> Floats:
 
 
 def with_higher_sh(first: Floats, by_channel: Floats) -> Floats:
-    """PLY gives all of red's higher coefficients, then green's, then blue's."""
+    """Joins the first SH coefficient to the higher ones, which PLY lists for red, then green, then blue."""
     counts = [3 * degree * (degree + 2) for degree in range(MAX_SH_DEGREE + 1)]
     if by_channel.shape[1] not in counts:
         raise ProctorError(

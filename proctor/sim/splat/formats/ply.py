@@ -12,7 +12,7 @@ from scipy.special import expit
 from proctor.core.errors import ProctorError
 from proctor.sim.splat.formats.decoding import (
     Floats,
-    Loaded,
+    LoadedScene,
     check_count,
     damaged,
     sh_of_colours,
@@ -43,21 +43,25 @@ _ANTIALIASED_COMMENTS = ("splatrendermode: mip", "antialiased 1")
 
 
 @dataclass
-class Element:
+class PlyElement:
+    """One table that a PLY header declares: its number of rows and its columns."""
+
     count: int
     types: dict[str, str] = field(default_factory=dict)
     """A numpy type for each column, or `list`."""
 
 
 @dataclass
-class Header:
+class PlyHeader:
+    """The parsed header of a PLY file."""
+
     encoding: str = ""
     comments: list[str] = field(default_factory=list)
-    elements: dict[str, Element] = field(default_factory=dict)
+    elements: dict[str, PlyElement] = field(default_factory=dict)
 
 
-def read_header(file: BinaryIO) -> Header:
-    header, element = Header(), Element(0)
+def read_header(file: BinaryIO) -> PlyHeader:
+    header, element = PlyHeader(), PlyElement(0)
     while line := file.readline(_MAX_HEADER_BYTES - file.tell()):
         match line.decode("utf-8-sig", errors="replace").split():
             case ["end_header"] if header.encoding:
@@ -67,7 +71,7 @@ def read_header(file: BinaryIO) -> Header:
             case ["comment" | "obj_info", *words]:
                 header.comments.append(" ".join(words))
             case ["element", name, count] if count.isdecimal() and len(count) < 20:
-                element = header.elements[name] = Element(int(count))
+                element = header.elements[name] = PlyElement(int(count))
             case ["property", "list", _, _, name]:
                 element.types[name] = "list"
             case ["property", kind, name] if name not in element.types and (
@@ -81,7 +85,7 @@ def read_header(file: BinaryIO) -> Header:
     raise damaged("its header has no end")
 
 
-def read_tables(file: BinaryIO, header: Header, wanted: set[str], size_bytes: int) -> dict[str, Table]:
+def read_tables(file: BinaryIO, header: PlyHeader, wanted: set[str], size_bytes: int) -> dict[str, Table]:
     """Reads on from the header until it has all of `wanted` that the file holds."""
     tables: dict[str, Table] = {}
     for name, element in header.elements.items():
@@ -127,7 +131,7 @@ def numbered(table: Table, prefix: str, rows: int) -> Floats:
     return floats(table, *(f"{prefix}{number}" for number in range(count)))
 
 
-def read_ply(path: Path) -> Loaded:
+def read_ply(path: Path) -> LoadedScene:
     size_bytes = path.stat().st_size
     with path.open("rb") as file:
         header = read_header(file)
@@ -137,12 +141,12 @@ def read_ply(path: Path) -> Loaded:
         tables = read_tables(
             file, header, {"vertex", "chunk", "sh"} if compressed else {"vertex"}, size_bytes
         )
-    loaded = Loaded(_from_compressed(tables)) if compressed else _from_floats(tables["vertex"])
+    loaded = LoadedScene(_from_compressed(tables)) if compressed else _from_floats(tables["vertex"])
     antialiased = any(flag in line.lower() for line in header.comments for flag in _ANTIALIASED_COMMENTS)
     return replace(loaded, gaussians=replace(loaded.gaussians, antialiased=antialiased))
 
 
-def _check_is_splat(header: Header) -> None:
+def _check_is_splat(header: PlyHeader) -> None:
     if "vertex" not in header.elements:
         raise ProctorError("it is a PLY with no vertex table. Export the scene as a standard 3DGS PLY.")
     if header.elements["vertex"].types.keys() & {"scale_0", "rot_0", *_PACKED}:
@@ -154,7 +158,7 @@ def _check_is_splat(header: Header) -> None:
     )
 
 
-def _from_floats(rows: Table) -> Loaded:
+def _from_floats(rows: Table) -> LoadedScene:
     names, notes = rows.dtype.names or (), []
     if "f_dc_0" in names or "red" not in names:
         first = floats(rows, "f_dc_0", "f_dc_1", "f_dc_2")
@@ -178,7 +182,7 @@ def _from_floats(rows: Table) -> Loaded:
         opacities=expit(logits),
         sh=with_higher_sh(first, numbered(rows, "f_rest_", len(rows))),
     )
-    return Loaded(gaussians, tuple(notes))
+    return LoadedScene(gaussians, tuple(notes))
 
 
 def _from_compressed(tables: dict[str, Table]) -> Gaussians:
@@ -211,7 +215,7 @@ def _from_compressed(tables: dict[str, Table]) -> Gaussians:
 
 
 def _fractions(words: NDArray[np.uint32], *widths: int) -> Floats:
-    """Fields of so many bits, the last being the lowest, each scaled from 0 to 1."""
+    """Unpacks bit fields of these widths, the last in the lowest bits, and scales each from 0 to 1."""
     fields = [
         (words >> sum(widths[place + 1 :]) & 2**width - 1).astype(np.float32) / (2**width - 1)
         for place, width in enumerate(widths)

@@ -15,7 +15,7 @@ from PIL import Image
 from scipy.special import expit
 
 from proctor.core.errors import ProctorError
-from proctor.sim.splat.formats.decoding import Loaded, check_count, damaged
+from proctor.sim.splat.formats.decoding import LoadedScene, check_count, damaged
 from proctor.sim.splat.gaussians import Gaussians
 
 _META = "meta.json"
@@ -28,10 +28,10 @@ _LEVELS = (
 )
 
 type Read = Callable[[str, int], bytes]
-"""Gives at most so many bytes of the named member."""
+"""Reads up to the given number of bytes of the named member."""
 
 
-def read_sog_folder(folder: Path) -> Loaded:
+def read_sog_folder(folder: Path) -> LoadedScene:
     def read(name: str, limit_bytes: int) -> bytes:
         if not (folder / name).is_file():
             raise ProctorError(f"{name} is missing. Keep a SOG's {_META} and its images in one folder.")
@@ -45,7 +45,7 @@ def read_sog_folder(folder: Path) -> Loaded:
     return _decode(read, sum(path.stat().st_size for path in folder.iterdir() if path.is_file()))
 
 
-def read_sog_zip(path: Path) -> Loaded:
+def read_sog_zip(path: Path) -> LoadedScene:
     try:
         with zipfile.ZipFile(path) as archive:
             # Zipping a folder by hand puts its name in front of each member's.
@@ -65,7 +65,7 @@ def read_sog_zip(path: Path) -> Loaded:
         raise damaged(error) from None
 
 
-def _decode(read: Read, stored_bytes: int) -> Loaded:
+def _decode(read: Read, stored_bytes: int) -> LoadedScene:
     try:
         data = gsply.sogread(_checked_bundle(read, stored_bytes))
     except KeyError as error:
@@ -73,7 +73,7 @@ def _decode(read: Read, stored_bytes: int) -> Loaded:
     except (ValueError, TypeError, IndexError, AttributeError, RuntimeError, OverflowError) as error:
         raise damaged(error) from None
     sh = np.concatenate([data.sh0[:, None], data.shN], axis=1)
-    return Loaded(Gaussians(data.means, data.quats, np.exp(data.scales), expit(data.opacities), sh))
+    return LoadedScene(Gaussians(data.means, data.quats, np.exp(data.scales), expit(data.opacities), sh))
 
 
 def _checked_bundle(read: Read, stored_bytes: int) -> bytes:

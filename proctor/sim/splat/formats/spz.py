@@ -13,7 +13,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError
-from proctor.sim.splat.formats.decoding import Floats, Loaded, check_count, damaged, with_largest_part
+from proctor.sim.splat.formats.decoding import Floats, LoadedScene, check_count, damaged, with_largest_part
 from proctor.sim.splat.gaussians import MAX_SH_DEGREE, Gaussians
 
 # Where x, y and z point: left or right, down or up, back or forward. A file numbers them from 1.
@@ -34,12 +34,12 @@ class _Header(NamedTuple):
     streams: int
 
     def sizes_bytes(self) -> list[int]:
-        """Of positions, alphas, colours, scales, rotations and higher SH."""
+        """The sizes of the positions, alphas, colours, scales, rotations and higher SH coefficients."""
         each = 9, 1, 3, 3, 3 if self.version == 2 else 4, 3 * self.sh_degree * (self.sh_degree + 2)
         return [self.gaussians * size for size in each]
 
 
-def read_spz(path: Path, axes: str) -> Loaded:
+def read_spz(path: Path, axes: str) -> LoadedScene:
     """`axes` applies to a file that does not state its own."""
     size_bytes = path.stat().st_size
     try:
@@ -60,7 +60,7 @@ def read_spz(path: Path, axes: str) -> Loaded:
         "PLY. If the scene is upside down, give the SPZ axes as rdf."
     )
     gaussians = _in_ply_axes(_decode(header, parts), axes)
-    return Loaded(gaussians, (notes,) if axes == "rub" and not stated else ())
+    return LoadedScene(gaussians, (notes,) if axes == "rub" and not stated else ())
 
 
 def _header(start: bytes, versions: tuple[int, ...], size_bytes: int) -> _Header:
@@ -149,7 +149,10 @@ def _xyzw(rotations: NDArray[np.uint8], version: int) -> Floats:
 
 
 def _in_ply_axes(scene: Gaussians, axes: str) -> Gaussians:
-    """Reversing an axis only changes signs, of the view-dependent colour too."""
+    """Converts to PLY's axes.
+
+    Reversing an axis only changes signs, including those of the SH coefficients.
+    """
     x, y, z = (1 if given == wanted else -1 for given, wanted in zip(axes, _PLY_AXES, strict=True))
     sh_signs = [
         z ** (degree - abs(order)) * (x**order if order >= 0 else y * x ** (1 - order))

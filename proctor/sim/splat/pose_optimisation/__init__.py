@@ -1,1 +1,1 @@
-"""Pose optimisation: moving a stop to where the scene looks like the goal image."""
+"""Pose optimisation: moves an agent's final pose to where the scene looks like the goal image."""

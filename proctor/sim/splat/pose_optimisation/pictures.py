@@ -1,4 +1,4 @@
-"""What pose optimisation knows of a scene: its pictures at several sizes, and the points that they show."""
+"""The inputs of pose optimisation: pictures at several resolutions, and the 3D points that they show."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,8 +30,10 @@ _PATCH_PX = 7
 
 @dataclass(frozen=True)
 class SearchScene:
+    """The scene as pose optimisation uses it: a renderer, the ground and the camera's parameters."""
+
     render: Callable[[Pose2D], RenderedView]
-    """From a level camera, with depth in metres."""
+    """Renders from a level camera, with depth in metres."""
     ground: Ground
     eye_height_m: float
     focal_px: float
@@ -60,26 +62,31 @@ def place_of(pose: Pose) -> Pose2D:
 
 
 @dataclass(frozen=True)
-class Detail:
+class Resolution:
+    """The size of one level of the image pyramid, and how densely points are sampled from it."""
+
     width_px: int
     block_px: int
     """One point is taken from each square of this side."""
 
 
-COARSE, MEDIUM, FINE = Detail(48, 2), Detail(80, 3), Detail(160, 4)
+COARSE, MEDIUM, FINE = Resolution(48, 2), Resolution(80, 3), Resolution(160, 4)
 
 
 @dataclass(frozen=True, eq=False)
-class Level:
-    """A picture made small and smooth. A ray's slopes are how far it goes right and down, per unit ahead."""
+class PyramidLevel:
+    """A downscaled and smoothed picture.
+
+    A ray's slopes are how far it goes right and down, per unit ahead.
+    """
 
     colour: Floats
     focal_px: Floats
 
     @classmethod
-    def of(cls, image: Image.Image, focal_px: float, detail: Detail) -> Self:
-        width = min(detail.width_px, image.width)
-        size = width, max(detail.block_px, round(width * image.height / image.width))
+    def of(cls, image: Image.Image, focal_px: float, resolution: Resolution) -> Self:
+        width = min(resolution.width_px, image.width)
+        size = width, max(resolution.block_px, round(width * image.height / image.width))
         small = np.asarray(image.resize(size, Image.Resampling.BILINEAR), np.float64) / 255
         smooth = ndimage.gaussian_filter(small, _BLUR_PX, mode="nearest", axes=(0, 1))
         return cls(smooth, focal_px * np.divide(size, image.size))
@@ -112,10 +119,12 @@ class Level:
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class ScenePoints:
+    """3D points of the scene, each with the colour and colour gradients at which it was seen."""
+
     positions_m: Floats
     layers: Floats
-    """N x 3 x RGB, as in a `Level`."""
+    """N x 3 x RGB, as in a `PyramidLevel`."""
 
     def sharpest(self, share: float) -> Self:
         order = np.argsort(-_contrast(self.layers), kind="stable")
@@ -123,26 +132,26 @@ class Points:
         return type(self)(self.positions_m[kept], self.layers[kept])
 
 
-class Shot:
-    """One rendered view. Its depth lets it stand in for the views around it."""
+class Keyframe:
+    """One rendered view. Its depth lets it predict the views from nearby poses."""
 
-    def __init__(self, around: SearchScene, pose: Pose) -> None:
-        view = around.render(place_of(pose))
+    def __init__(self, scene: SearchScene, pose: Pose) -> None:
+        view = scene.render(place_of(pose))
         self.pose = pose
         # As a JPEG, like the goal image, whose colours bleed enough to matter in a small picture.
         self._image = Picture.of(Image.fromarray(view.pixels())).image()
-        self._focal_px = around.focal_px
-        self._eye_m = around.eyes_m(pose[:2])
+        self._focal_px = scene.focal_px
+        self._eye_m = scene.eyes_m(pose[:2])
         depth_m = np.where(view.alpha > 0.5, view.depth.clip(NEAREST_M, _SKY_M), _SKY_M)
         self._nearness = Image.fromarray((1 / depth_m).astype(np.float32))
 
-    def level(self, detail: Detail) -> Level:
-        return Level.of(self._image, self._focal_px, detail)
+    def level(self, resolution: Resolution) -> PyramidLevel:
+        return PyramidLevel.of(self._image, self._focal_px, resolution)
 
-    def points(self, detail: Detail) -> Points:
-        """Where the colour changes most in each block, which spreads them over near and far."""
-        level = self.level(detail)
-        rows, columns = _best_of_blocks(_contrast(level.layers), detail.block_px)
+    def points(self, resolution: Resolution) -> ScenePoints:
+        """The point of highest contrast in each block. Using blocks spreads the points over near and far."""
+        level = self.level(resolution)
+        rows, columns = _best_of_blocks(_contrast(level.layers), resolution.block_px)
         nearness = np.asarray(self._nearness.resize(level.size.tolist(), Image.Resampling.BOX), np.float64)
         # An outline moves with the nearer of its two sides.
         nearest, farthest = ndimage.maximum_filter(nearness, 3), ndimage.minimum_filter(nearness, 3)
@@ -150,13 +159,13 @@ class Shot:
         right, down = ((np.c_[columns, rows] - (level.size - 1) / 2) / level.focal_px).T
         cos, sin = np.cos(self.pose[2]), np.sin(self.pose[2])
         rays = np.c_[cos + right * sin, sin - right * cos, -down]
-        return Points(self._eye_m + rays * depth_m[:, None], level.layers[rows, columns])
+        return ScenePoints(self._eye_m + rays * depth_m[:, None], level.layers[rows, columns])
 
 
-def agreement(one: Level, other: Level) -> float:
-    """1 for the same picture, and about 0 for unrelated ones.
+def agreement(one: PyramidLevel, other: PyramidLevel) -> float:
+    """How alike two pictures are: 1 for the same picture, and about 0 for unrelated ones.
 
-    Each patch that has any texture counts alike, so that a skyline cannot outvote the ground at one's feet.
+    Every textured patch has the same weight, so that a skyline cannot outweigh the nearby ground.
     """
     texture = ndimage.uniform_filter(_contrast(one.layers) + _contrast(other.layers), _PATCH_PX)
     shared = texture - ndimage.uniform_filter(_contrast(one.layers - other.layers), _PATCH_PX)

@@ -1,7 +1,8 @@
-"""Pose optimisation: moving a stop to where the scene looks like the goal image.
+"""Pose optimisation: moves an agent's final pose to where the scene looks like the goal image.
 
-One view is rendered at the stop. Its depth lets `search` score every pose within `reach`, and `descent`
-sharpen the best of them. Those are then rendered, and one is believed only if it is the goal image.
+One view is rendered at the final pose. From its depth, `likely_poses` scores every pose in the
+`SearchRegion`, and `descend` refines the best of them. Those are then rendered, and one is accepted only if
+it matches the goal image.
 """
 
 from collections.abc import Iterator, Mapping
@@ -19,13 +20,13 @@ from proctor.sim.splat.pose_optimisation.pictures import (
     FINE,
     MEDIUM,
     NEAREST_M,
-    Detail,
     Floats,
-    Level,
-    Points,
+    Keyframe,
     Pose,
+    PyramidLevel,
+    Resolution,
+    ScenePoints,
     SearchScene,
-    Shot,
     agreement,
     place_of,
     pose_of,
@@ -33,28 +34,31 @@ from proctor.sim.splat.pose_optimisation.pictures import (
 from proctor.sim.splat.scene.ground import Ground
 from proctor.sim.splat.walking import geometry
 
-_OUTLIER = 0.03
-"""A colour difference that has half the weight."""
+# Gauss-Newton descent on the photometric error.
+_OUTLIER_COLOUR_ERROR = 0.03
+"""The colour difference at which a point gets half the weight."""
 _LONGEST_STEP = np.array([0.4, 0.4, 0.06])
-_AROUND_M = np.array([(0, 0), (0.5, 0), (0, 0.5), (-0.5, 0), (0, -0.5)])
+_SLOPE_PROBES_M = np.array([(0, 0), (0.5, 0), (0, 0.5), (-0.5, 0), (0, -0.5)])
 
+# The coarse search, in which each point votes for poses.
 _COLOUR_TOLERANCE = 0.05
 _EDGE_WEIGHT = 2.0
 _HIDDEN_SHARE = 0.3
-"""Of the points, at the true pose. It limits how much one that does not match can count against it."""
+"""The share of points assumed hidden at the true pose. It limits the penalty for a point that mismatches."""
 _VOTES_PER_NAT = 16
 _PLACES_AT_ONCE = 64
-_APART_M = 0.7
-_APART_RAD = 0.1
+_PEAKS_APART_M = 0.7
+_PEAKS_APART_RAD = 0.1
 
-type Goal = Mapping[Detail, Level]
+type Goal = Mapping[Resolution, PyramidLevel]
 
+# Choosing among the candidates.
 MOST_RENDERS = 24
 _SEARCHES = 2
 _CANDIDATES = 12
-_FOLLOWED = 4
+_REFINED_CANDIDATES = 4
 _VOTING_SHARE = 0.6
-"""Of the points. A plain wall or hedge would match itself at every pose, and outvote the rest."""
+"""The share of points that vote. A plain wall or hedge would match at every pose, and outvote the rest."""
 _SAME_POSE = np.array([0.25, 0.25, 0.05])
 _NOISE_M, _NOISE_DEG = 0.02, 0.3
 _LEAST_PROGRESS = 0.02
@@ -62,7 +66,11 @@ _RELATED_VIEW, _SAME_VIEW = 0.12, 0.9
 
 
 class SearchRegion:
-    """Within a turn of the start's heading, on ground that one can walk to without leaving a circle."""
+    """The poses that the search may return.
+
+    They are within a turn of the start's heading, on ground that can be reached on foot without leaving a
+    circle around the start.
+    """
 
     def __init__(self, ground: Ground, start: Pose, radius_m: float, turn_rad: float) -> None:
         grid = ground.grid
@@ -82,7 +90,10 @@ class SearchRegion:
         self.start, self._radius_m, self.turn_rad = start, radius_m, turn_rad
 
     def admit(self, pose: Pose) -> Pose | None:
-        """A goal may be at the ground's very edge, so a pose that is just over it is moved back."""
+        """The pose, or None if it is outside.
+
+        A goal may be at the edge, so a pose just over it is moved back.
+        """
         low_m, high_m = self._centres_m - self._half_cell_m, self._centres_m + self._half_cell_m
         nearest_m = pose[:2].clip(low_m, high_m)
         gaps_m = np.linalg.norm(nearest_m - pose[:2], axis=1)
@@ -95,12 +106,12 @@ class SearchRegion:
 
 
 def descend(
-    points: Points, goal: Level, around: SearchScene, poses: Floats, steps: int
+    points: ScenePoints, goal: PyramidLevel, scene: SearchScene, poses: Floats, steps: int
 ) -> tuple[Floats, Floats]:
-    """Where each of K x 3 poses comes to, and the share of the points in its view that match there."""
+    """Refines K x 3 poses. Returns them, and for each the share of the points in its view that match."""
     for _ in range(steps):
-        errors, jacobians, seen = _linearised(points, goal, around, poses)
-        weights = seen / (1 + (errors**2).sum(axis=2) / _OUTLIER**2)
+        errors, jacobians, seen = _linearised(points, goal, scene, poses)
+        weights = seen / (1 + (errors**2).sum(axis=2) / _OUTLIER_COLOUR_ERROR**2)
         plain = jacobians.reshape(len(poses), -1, 3)
         weighted = (plain * weights.repeat(3, axis=1)[..., None]).swapaxes(1, 2)
         curvature = weighted @ plain + 1e-6 * np.eye(3)
@@ -110,10 +121,10 @@ def descend(
 
 
 def _linearised(
-    points: Points, goal: Level, around: SearchScene, poses: Floats
+    points: ScenePoints, goal: PyramidLevel, scene: SearchScene, poses: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """K x N x RGB errors, their change with each part of the pose, and 1 for each point in view."""
-    eyes_m = around.eyes_m(poses[:, None, :2] + _AROUND_M)
+    eyes_m = scene.eyes_m(poses[:, None, :2] + _SLOPE_PROBES_M)
     rise_east, rise_north = (eyes_m[:, 1:3, 2] - eyes_m[:, 3:, 2]).T[..., None]
     east, north, up = points.positions_m.T[:, None] - eyes_m[:, 0].T[..., None]
     cos, sin = np.cos(poses[:, 2:]), np.sin(poses[:, 2:])
@@ -129,14 +140,14 @@ def _linearised(
 
 
 def likely_poses(
-    points: Points, goal: Level, eyes_m: Floats, heading_rad: float, turn_rad: float, count: int
+    points: ScenePoints, goal: PyramidLevel, eyes_m: Floats, heading_rad: float, turn_rad: float, count: int
 ) -> Floats:
-    """The best few that are not each other's neighbours, best first."""
+    """The highest-scoring poses, best first, leaving out any that is next to a better one."""
     if not len(points.layers):
         return np.empty((0, 3))
     step_rad = 1 / goal.focal_px[0]
     reach = int(turn_rad / step_rad)
-    votes = _votes(points, goal, step_rad)
+    votes = _vote_table(points, goal, step_rad)
     rows, columns = votes.shape[1:]
     # The margins vote for nothing, and take the points that are out of the picture.
     padded = np.pad(votes, ((0, 0), (1, 1), (2 * reach + 1,) * 2))
@@ -151,10 +162,10 @@ def likely_poses(
         cast = slices[np.arange(len(votes)), row.astype(np.intp), column.astype(np.intp)]
         scores.append(cast.sum(axis=1, dtype=np.int32))
     headings_rad = heading_rad + step_rad * np.arange(-reach, reach + 1)
-    return _peaks(np.concatenate(scores), eyes_m[:, :2], headings_rad, count)
+    return _best_poses(np.concatenate(scores), eyes_m[:, :2], headings_rad, count)
 
 
-def _votes(points: Points, goal: Level, step_rad: float) -> NDArray[np.int8]:
+def _vote_table(points: ScenePoints, goal: PyramidLevel, step_rad: float) -> NDArray[np.int8]:
     """Points x rows x columns of the cylinder: how much better than chance the point matches there."""
     half = int(np.arctan(goal.size[0] / 2 / goal.focal_px[0]) / step_rad)
     down = (np.arange(goal.size[1]) - (goal.size[1] - 1) / 2) / goal.focal_px[1]
@@ -170,66 +181,69 @@ def _votes(points: Points, goal: Level, step_rad: float) -> NDArray[np.int8]:
     return np.asarray(np.rint(_VOTES_PER_NAT * np.log(odds) * inside), np.int8)
 
 
-def _peaks(scores: NDArray[np.int32], places_m: Floats, headings_rad: Floats, count: int) -> Floats:
+def _best_poses(scores: NDArray[np.int32], places_m: Floats, headings_rad: Floats, count: int) -> Floats:
     left, found = scores.astype(np.float64), list[list[float]]()
     while len(found) < count and left.max() > 0:
         place, heading = np.unravel_index(left.argmax(), left.shape)
         found.append([*places_m[place], headings_rad[heading]])
-        near = np.linalg.norm(places_m - places_m[place], axis=1) < _APART_M
-        left[np.ix_(near, abs(headings_rad - headings_rad[heading]) < _APART_RAD)] = 0
+        near = np.linalg.norm(places_m - places_m[place], axis=1) < _PEAKS_APART_M
+        left[np.ix_(near, abs(headings_rad - headings_rad[heading]) < _PEAKS_APART_RAD)] = 0
     return np.array(found).reshape(-1, 3)
 
 
 def optimise_pose(
-    around: SearchScene, stop: Pose2D, picture: Picture, *, radius_m: float, turn_deg: float
+    scene: SearchScene, stop: Pose2D, picture: Picture, *, radius_m: float, turn_deg: float
 ) -> Pose2D:
-    """The place within those bounds from which the same camera took the picture. Failing that, `stop`."""
+    """The pose within these bounds from which the same camera took the picture, or else `stop`."""
     image = picture.image().convert("RGB")
-    goal = {detail: Level.of(image, around.focal_px, detail) for detail in (COARSE, MEDIUM, FINE)}
-    reach = SearchRegion(around.ground, pose_of(stop), radius_m, np.radians(turn_deg))
-    for shot, agreed in islice(_shots(around, goal, reach), MOST_RENDERS):
-        if agreed > _SAME_VIEW:
-            poses, _ = descend(shot.points(FINE), goal[FINE], around, shot.pose[None], steps=3)
-            pose = reach.admit(poses[0])
+    goal = {
+        resolution: PyramidLevel.of(image, scene.focal_px, resolution)
+        for resolution in (COARSE, MEDIUM, FINE)
+    }
+    region = SearchRegion(scene.ground, pose_of(stop), radius_m, np.radians(turn_deg))
+    for keyframe, match in islice(_keyframes(scene, goal, region), MOST_RENDERS):
+        if match > _SAME_VIEW:
+            poses, _ = descend(keyframe.points(FINE), goal[FINE], scene, keyframe.pose[None], steps=3)
+            pose = region.admit(poses[0])
             return stop if pose is None else _beyond_noise(stop, place_of(pose))
     return stop
 
 
 def _beyond_noise(stop: Pose2D, found: Pose2D) -> Pose2D:
-    """An agent that stopped exactly at the goal would otherwise be reported as made worse."""
+    """Ignores a change that is within noise, which would make an exact stop look worse after optimisation."""
     if geometry.apart_m(stop, found) > _NOISE_M:
         return found
     left_deg = geometry.turn_deg(geometry.heading_deg(stop), geometry.heading_deg(found))
     return geometry.turned(stop, left_deg) if abs(left_deg) > _NOISE_DEG else stop
 
 
-def _shots(around: SearchScene, goal: Goal, reach: SearchRegion) -> Iterator[tuple[Shot, float]]:
+def _keyframes(scene: SearchScene, goal: Goal, region: SearchRegion) -> Iterator[tuple[Keyframe, float]]:
     """Views that may be the goal image, the likeliest first, and how well each agrees with it."""
-    vantage = Shot(around, reach.start)
-    yield vantage, agreement(vantage.level(FINE), goal[FINE])
+    reference = Keyframe(scene, region.start)
+    yield reference, agreement(reference.level(FINE), goal[FINE])
     for _ in range(_SEARCHES):
         best, most = None, _RELATED_VIEW
-        for pose in _candidates(around, goal, reach, vantage):
-            for shot, agreed in _follow(around, goal, pose):
-                yield shot, agreed
-                if agreed > most:
-                    best, most = shot, agreed
+        for pose in _candidates(scene, goal, region, reference):
+            for keyframe, match in _refine_candidate(scene, goal, pose):
+                yield keyframe, match
+                if match > most:
+                    best, most = keyframe, match
         if best is None:
             return
         # Nearer the goal, less is hidden and an error of depth matters less.
-        vantage = best
+        reference = best
 
 
-def _candidates(around: SearchScene, goal: Goal, reach: SearchRegion, shot: Shot) -> list[Pose]:
-    points, eyes_m = shot.points(COARSE), around.eyes_m(reach.places_m)
+def _candidates(scene: SearchScene, goal: Goal, region: SearchRegion, keyframe: Keyframe) -> list[Pose]:
+    points, eyes_m = keyframe.points(COARSE), scene.eyes_m(region.places_m)
     poses = likely_poses(
-        points.sharpest(_VOTING_SHARE), goal[COARSE], eyes_m, reach.start[2], reach.turn_rad, _CANDIDATES
+        points.sharpest(_VOTING_SHARE), goal[COARSE], eyes_m, region.start[2], region.turn_rad, _CANDIDATES
     )
     if not len(poses):
         return []
-    poses, _ = descend(points, goal[COARSE], around, poses, steps=5)
-    poses, fits = descend(shot.points(MEDIUM), goal[MEDIUM], around, poses, steps=5)
-    return _distinct(poses[np.argsort(-fits, kind="stable")])[:_FOLLOWED]
+    poses, _ = descend(points, goal[COARSE], scene, poses, steps=5)
+    poses, fits = descend(keyframe.points(MEDIUM), goal[MEDIUM], scene, poses, steps=5)
+    return _distinct(poses[np.argsort(-fits, kind="stable")])[:_REFINED_CANDIDATES]
 
 
 def _distinct(poses: Floats) -> list[Pose]:
@@ -240,15 +254,15 @@ def _distinct(poses: Floats) -> list[Pose]:
     return kept
 
 
-def _follow(around: SearchScene, goal: Goal, pose: Pose) -> Iterator[tuple[Shot, float]]:
-    """Render and descend by turns, for as long as it helps."""
+def _refine_candidate(scene: SearchScene, goal: Goal, pose: Pose) -> Iterator[tuple[Keyframe, float]]:
+    """Alternates rendering and descent for as long as the match improves."""
     best = _RELATED_VIEW - _LEAST_PROGRESS
     while True:
-        shot = Shot(around, pose)
-        agreed = agreement(shot.level(FINE), goal[FINE])
-        yield shot, agreed
-        if agreed < best + _LEAST_PROGRESS:
+        keyframe = Keyframe(scene, pose)
+        match = agreement(keyframe.level(FINE), goal[FINE])
+        yield keyframe, match
+        if match < best + _LEAST_PROGRESS:
             return
-        poses, _ = descend(shot.points(MEDIUM), goal[MEDIUM], around, pose[None], steps=8)
-        poses, _ = descend(shot.points(FINE), goal[FINE], around, poses, steps=4)
-        pose, best = poses[0], agreed
+        poses, _ = descend(keyframe.points(MEDIUM), goal[MEDIUM], scene, pose[None], steps=8)
+        poses, _ = descend(keyframe.points(FINE), goal[FINE], scene, poses, steps=4)
+        pose, best = poses[0], match

@@ -14,7 +14,7 @@ type Device = Literal["cpu", "cuda"]
 
 
 def check_device(device: str) -> None:
-    """Says what is missing. Call it before slow work, such as loading a scene."""
+    """Raises if the device's packages or hardware are missing. Call it before slow work, such as loading."""
     if device == "cpu":
         require_splat_extra()
     elif device == "cuda":

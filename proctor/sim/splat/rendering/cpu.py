@@ -22,6 +22,8 @@ _SLAB_GROWTH = 1.1
 
 
 class CpuRenderer:
+    """A `Renderer` that runs on the CPU, compiled with numba."""
+
     def __init__(self, gaussians: Gaussians, threads: int | None = None) -> None:
         """By default there is a thread for each core, or as many as NUMBA_NUM_THREADS says."""
         self._tree = tree.build(gaussians)

@@ -21,13 +21,13 @@ _OR_CPU = "Or use the device cpu, which needs no GPU."
 
 
 def require_cuda() -> None:
-    """gsplat would only fail at its first picture, with an error about None."""
+    """Raises if gsplat cannot run. gsplat would fail only at its first picture, with an unclear error."""
     require("gsplat", "gsplat", "torch", otherwise=_OR_CPU)
     import torch
 
     if not torch.cuda.is_available():
         raise ProctorError(f"PyTorch finds no NVIDIA GPU. Check the driver with `nvidia-smi`. {_OR_CPU}")
-    # gsplat.csrc is a prebuilt library, or in the wheel from PyPI absent.
+    # gsplat.csrc is the prebuilt library. The wheel from PyPI does not have it.
     if not find_spec("gsplat.csrc") and (missing := _missing_build_tools()):
         raise ProctorError(
             f"gsplat compiles itself on first use, and cannot find {' or '.join(missing)}. Install the CUDA "
@@ -51,6 +51,8 @@ def _missing_build_tools() -> list[str]:
 
 
 class CudaRenderer:
+    """A `Renderer` that runs gsplat on an NVIDIA GPU."""
+
     def __init__(self, gaussians: Gaussians, torch_device: str = "cuda") -> None:
         self._device = torch_device
         self._sh_degree, self._antialiased = gaussians.sh_degree, gaussians.antialiased

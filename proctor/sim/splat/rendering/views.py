@@ -1,4 +1,4 @@
-"""What every renderer takes and gives."""
+"""The interface of a renderer, and the views that it returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ BLACK: Colour = (0.0, 0.0, 0.0)
 
 @dataclass(frozen=True, eq=False)
 class RenderedView:
+    """The colour, alpha and depth images from one camera."""
+
     colour: NDArray[np.float32]
     """H x W x RGB, over the background. White is 1, and bright Gaussians may exceed it."""
     alpha: NDArray[np.float32]
@@ -30,6 +32,6 @@ class RenderedView:
 
 
 class Renderer(Protocol):
-    """Made once for a scene. Threads may share it."""
+    """Renders views of one scene. It is built once for the scene, and threads may share it."""
 
     def render(self, cameras: Sequence[PinholeCamera], background: Colour = BLACK) -> list[RenderedView]: ...

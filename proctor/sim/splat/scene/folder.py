@@ -23,6 +23,8 @@ RECORD, GROUND, MAP, MASK = "scene.json", "ground.npz", "map.png", "mask.png"
 
 
 class SceneRecord(Frozen):
+    """The contents of a prepared scene's scene.json."""
+
     format_version: int = FORMAT_VERSION
     file: str
     """`campus:SEED`, or a path from the folder, so that the two can move together."""
@@ -30,13 +32,15 @@ class SceneRecord(Frozen):
     fingerprint: str
     frame: SceneFrame
     scaled: bool
-    """If not, the frame's metres are a guess."""
+    """Whether the user gave a scale. If not, the frame's metres are a guess."""
     grid: Grid
     ground_sha256: str
 
 
 @dataclass(frozen=True, eq=False)
 class PreparedScene:
+    """A scene's Gaussians, with its coordinate frame and its ground."""
+
     source: Source
     gaussians: Gaussians
     frame: SceneFrame
@@ -44,7 +48,10 @@ class PreparedScene:
 
 
 def load_scene(folder: Path) -> PreparedScene:
-    """Refuses a scene whose distances could be wrong: one with no scale, or whose file has changed."""
+    """Loads a prepared scene.
+
+    One with no scale, or whose file changed, is refused: its distances may be wrong.
+    """
     record = read_record(folder)
     if not record.scaled:
         raise ProctorError(
@@ -77,7 +84,10 @@ def read_record(folder: Path) -> SceneRecord:
 
 
 def save_scene(folder: Path, scene: PreparedScene, fingerprint: str, scaled: bool) -> None:
-    """The record goes last and names the ground by its hash, so half a save cannot pass for a whole one."""
+    """Saves a prepared scene.
+
+    The record is written last and holds the ground's hash, so a partial save shows.
+    """
     source, ground, packed = scene.source, scene.ground, io.BytesIO()
     np.savez_compressed(packed, height_m=ground.height_m, walkable=ground.walkable, trusted=ground.trusted)
     durable.write_bytes(folder / GROUND, packed.getvalue())

@@ -1,7 +1,7 @@
-"""The three sets of coordinates of a prepared scene.
+"""The three coordinate frames of a prepared scene.
 
-The *file's* are the Gaussians' own, which never change. The *map's* are level, with z up, and still in the
-file's units, so they do not depend on the scale. The *world's* are the map's in metres.
+The *file* frame is the Gaussians' own, and never changes. The *map* frame is level, with z up, and is still
+in the file's units, so it does not depend on the scale. The *world* frame is the map frame in metres.
 """
 
 from typing import Self
@@ -24,17 +24,22 @@ def level_axes(up: ArrayLike) -> NDArray[np.float64]:
 
 
 class SceneFrame(Frozen):
+    """The transform between a scene's file frame and its world frame, and the scene's bounding box."""
+
     up: Vector
     origin: Vector
-    """Both are in the file's coordinates."""
+    """`up` and `origin` are in the file frame."""
     low: Vector
     high: Vector
-    """The corners of the box that holds the scene, in the map's."""
+    """`low` and `high` are the corners of the scene's bounding box, in the map frame."""
     metres_per_unit: PositiveFloat
 
     @classmethod
     def around(cls, points: NDArray[np.float64], up: ArrayLike, across_m: float) -> Self:
-        """Strays are left outside. The origin is the file's own, unless that is far away."""
+        """A frame that fits the points, without outliers.
+
+        It keeps the file's origin, unless that is far away.
+        """
         axes, middle = level_axes(up), np.median(points, axis=0)
         origin = middle * (np.linalg.norm(middle) > 10 * np.ptp(points, axis=0).max())
         low, high = np.percentile((points - origin) @ axes.T, (0.1, 99.9), axis=0)
@@ -50,7 +55,7 @@ class SceneFrame(Frozen):
 
     @property
     def axes(self) -> NDArray[np.float64]:
-        """Turns a direction from the file's coordinates to the map's or the world's."""
+        """The rotation from the file frame to the map frame or the world frame."""
         return level_axes(self.up)
 
     @property
@@ -61,5 +66,5 @@ class SceneFrame(Frozen):
         return (np.asarray(points, np.float64) - self.origin) @ self.axes.T * self.metres_per_unit
 
     def to_file(self, points_m: ArrayLike) -> NDArray[np.float64]:
-        """Where to put a camera's eye and target."""
+        """Converts world points to the file frame, in which a camera's eye and target are given."""
         return np.asarray(np.asarray(points_m, np.float64) / self.metres_per_unit @ self.axes + self.origin)

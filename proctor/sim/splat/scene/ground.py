@@ -16,7 +16,7 @@ CELL_M = 0.25
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows run up y, and columns along x."""
+    """A regular grid of square cells on the map. Rows run along y, and columns along x."""
 
     corner_m: tuple[float, float]
     shape: tuple[int, int]
@@ -29,7 +29,7 @@ class Grid:
         return cls((float(low[0]), float(low[1])), (rows, columns))
 
     def centres_m(self) -> NDArray[np.float64]:
-        """Rows x columns x 2."""
+        """The centre of each cell: rows x columns x 2."""
         return np.asarray((np.indices(self.shape[::-1]).T + 0.5) * self.cell_m + self.corner_m)
 
     def cells(self, places_m: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -41,13 +41,15 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Ground:
+    """A scene's height map, and which of its cells are walkable."""
+
     grid: Grid
     height_m: NDArray[np.float32]
-    """Where no ground was seen, it is carried over from the nearest that was."""
+    """A cell where no ground was seen has the height of the nearest cell where it was."""
     walkable: Cells
-    """Where the middle of a body can be. It is one piece, joined by cells' sides, and never at the edge."""
+    """Where the agent's centre can be. It is one 4-connected region, and never touches the grid's edge."""
     trusted: Cells
-    """Walkable and well reconstructed. The rest may be crossed, but is no place to start or finish."""
+    """Walkable and well reconstructed. Other walkable cells may be crossed, but hold no start or goal."""
 
 
 def largest_piece(cells: Cells) -> Cells:

@@ -1,4 +1,4 @@
-"""Finds the body of a scene and which way is up, with no knowledge of its scale.
+"""Finds the dense core of a scene and its up direction, without knowing its scale.
 
 The ground is the widest smooth sheet that has things standing on one side of it, which gives the axis and its
 sign. Ground may slope, so walls and trunks then give the exact direction.
@@ -47,7 +47,9 @@ class SceneCore:
 
 
 @dataclass(frozen=True, eq=False)
-class Up:
+class UpEstimate:
+    """An estimated up direction, with any reasons to doubt it."""
+
     direction: Floats
     doubts: tuple[str, ...]
 
@@ -75,30 +77,30 @@ def find_core(gaussians: Gaussians) -> SceneCore:
     )
 
 
-def estimate_up(body: SceneCore) -> Up:
-    sheets = [(axis, *_sheet(body, axis)) for axis in _common_normals(body)]
+def estimate_up(core: SceneCore) -> UpEstimate:
+    sheets = [(axis, *_sheet(core, axis)) for axis in _common_normals(core)]
     scores = [area * (0.2 + abs(one_sidedness)) for _, area, one_sidedness in sheets]
     axis, area, one_sidedness = sheets[np.argmax(scores)]
     doubts = []
-    if area < _LEAST_SHARE_OF_GROUND * body.areas.sum():
+    if area < _LEAST_SHARE_OF_GROUND * core.areas.sum():
         doubts.append("little of the scene looks like ground")
     if abs(one_sidedness) < 0.3:
         doubts.append("little stands on the ground to tell its top from its underside")
         one_sidedness = max(_USUAL_UPS @ axis, key=abs)
     if sum(score >= 0.6 * max(scores) for score in scores) > 1:
         doubts.append("another surface looks nearly as much like the ground")
-    return Up(_plumb(body, axis if one_sidedness >= 0 else -axis), tuple(doubts))
+    return UpEstimate(_refine_with_walls(core, axis if one_sidedness >= 0 else -axis), tuple(doubts))
 
 
-def _common_normals(body: SceneCore) -> Iterator[Floats]:
-    weights = body.areas * body.flatness
-    tries = body.normals[:: 1 + len(body.normals) // 150]
-    near = (abs(tries @ body.normals.T) > np.cos(_STEEPEST_GROUND)).astype(np.float32)
+def _common_normals(core: SceneCore) -> Iterator[Floats]:
+    weights = core.areas * core.flatness
+    tries = core.normals[:: 1 + len(core.normals) // 150]
+    near = (abs(tries @ core.normals.T) > np.cos(_STEEPEST_GROUND)).astype(np.float32)
     for _ in range(3):
         best = np.argmax(near @ weights)
-        axis = np.linalg.eigh(_scatter(body.normals, weights * near[best]))[1][:, -1]
+        axis = np.linalg.eigh(_scatter(core.normals, weights * near[best]))[1][:, -1]
         yield axis
-        weights = weights * (abs(body.normals @ axis) < np.cos(2 * _STEEPEST_GROUND))
+        weights = weights * (abs(core.normals @ axis) < np.cos(2 * _STEEPEST_GROUND))
         if not weights.any():
             return
 
@@ -107,19 +109,19 @@ def _scatter(normals: Floats, weights: Floats) -> Floats:
     return (normals.T * weights) @ normals
 
 
-def _sheet(body: SceneCore, axis: Floats) -> tuple[float, float]:
+def _sheet(core: SceneCore, axis: Floats) -> tuple[float, float]:
     """The open area of the widest sheet across the axis, and the side that the rest is on, from -1 to 1."""
-    flat = abs(body.normals @ axis) > np.cos(_STEEPEST_GROUND)
-    labels = _pieces(body.neighbours, flat)
-    sheet = labels == np.bincount(labels, body.areas * flat).argmax()
-    level, rest = body.points @ level_axes(axis).T, np.flatnonzero(~sheet)[::4]
+    flat = abs(core.normals @ axis) > np.cos(_STEEPEST_GROUND)
+    labels = _pieces(core.neighbours, flat)
+    sheet = labels == np.bincount(labels, core.areas * flat).argmax()
+    level, rest = core.points @ level_axes(axis).T, np.flatnonzero(~sheet)[::4]
     distances, nearest = KDTree(level[sheet, :2]).query(level[rest, :2])
-    rises, spacings = level[rest, 2] - level[sheet, 2][nearest], np.sqrt(body.areas[sheet][nearest])
+    rises, spacings = level[rest, 2] - level[sheet, 2][nearest], np.sqrt(core.areas[sheet][nearest])
     # Counted and not weighed by area, or a few floaters would outvote a wall.
     sides = np.sign(rises) * (abs(rises) > spacings)
     # A wall of a street faces another, whereas the ground faces the sky.
-    faced = 4 * body.areas[rest] @ (flat[rest] & (distances < spacings) & (sides != 0))
-    area = body.areas[sheet].sum()
+    faced = 4 * core.areas[rest] @ (flat[rest] & (distances < spacings) & (sides != 0))
+    area = core.areas[sheet].sum()
     return float(area - 0.8 * min(faced, area)), float(sides.sum() / (abs(sides).sum() + len(flat) / 400))
 
 
@@ -134,20 +136,24 @@ def _pieces(neighbours: NDArray[np.intp], members: NDArray[np.bool_]) -> NDArray
 
 
 def _is_dense(reaches: Floats, neighbours: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """A subject can be far denser than the ground around it. But the two touch, and the sky does not."""
+    """Which points are not sky or floaters.
+
+    A subject can be far denser than the ground around it. But those two touch each other, and the sky touches
+    neither.
+    """
     labels = _pieces(neighbours, np.ones(len(reaches), bool))
     touching = labels == np.bincount(labels).argmax()
     around = touching & (reaches < _SPARSE / 2 * np.percentile(reaches[touching], 90))
     return np.asarray(around | (reaches < _SPARSE * np.median(reaches)))
 
 
-def _plumb(body: SceneCore, up: Floats) -> Floats:
-    weights = np.minimum(body.areas, np.percentile(body.areas, 90)) * body.flatness**2
-    ground = _scatter(body.normals, weights * (abs(body.normals @ up) > np.cos(_STEEPEST_GROUND)))
+def _refine_with_walls(core: SceneCore, up: Floats) -> Floats:
+    weights = np.minimum(core.areas, np.percentile(core.areas, 90)) * core.flatness**2
+    ground = _scatter(core.normals, weights * (abs(core.normals @ up) > np.cos(_STEEPEST_GROUND)))
     for lean in _WALL_LEANS:
-        upright = (1 - np.square(body.normals @ up / np.sin(lean))).clip(0) ** 2
-        plumb = np.linalg.eigh(_scatter(body.normals, weights * upright) - _WEIGHT_OF_GROUND * ground)[1][
+        upright = (1 - np.square(core.normals @ up / np.sin(lean))).clip(0) ** 2
+        vertical = np.linalg.eigh(_scatter(core.normals, weights * upright) - _WEIGHT_OF_GROUND * ground)[1][
             :, 0
         ]
-        up = np.copysign(1, plumb @ up) * plumb
+        up = np.copysign(1, vertical @ up) * vertical
     return up

@@ -29,7 +29,7 @@ _MOST_SPECKLE = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Strokes:
-    """Rows run up y."""
+    """The pixels that the user painted white, and those painted black. Rows run along y."""
 
     white: Cells
     black: Cells
@@ -97,7 +97,7 @@ def _strokes(pixels: NDArray[np.float32], path: Path) -> Strokes:
 
 
 def _read(path: Path) -> NDArray[np.float32]:
-    """RGB, over a middle grey where it is transparent."""
+    """Reads the picture as RGB, over a middle grey where it is transparent."""
     try:
         image = decoded(read_bytes(path, limits.PICTURE_BYTES), path)
     except DamagedPictureError as error:

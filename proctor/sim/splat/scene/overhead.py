@@ -18,8 +18,10 @@ _WIDEST_SHARE = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Overhead:
+    """An orthographic picture of the scene from above, and the grid of its pixels."""
+
     pixels: NDArray[np.uint8]
-    """Rows run up y, as the ground's do."""
+    """Rows run along y, as in the ground's grid."""
     grid: Grid
 
     def on_cells(self, marked_pixels: Cells, grid: Grid) -> Cells:
@@ -34,7 +36,7 @@ class Overhead:
 
 
 def look_down(gaussians: Gaussians, frame: SceneFrame) -> Overhead:
-    """Leaves out the sky, and any Gaussian wide enough to veil the picture."""
+    """Renders the scene from above, without the sky or any Gaussian wide enough to obscure the picture."""
     sides = np.subtract(frame.high, frame.low)
     px_per_unit = _LONGER_SIDE_PX / sides[:2].max()
     width, height = (sides[:2] * px_per_unit).round().astype(int).tolist()

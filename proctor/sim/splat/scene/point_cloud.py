@@ -14,24 +14,26 @@ from proctor.sim.splat.scene.ground import CELL_M, Grid
 type Floats = NDArray[np.float64]
 
 _FAINTEST = 0.02
-_WIDEST_SPECK_M = 0.7 * CELL_M
+_WIDEST_POINT_M = 0.7 * CELL_M
 # Anything wider is sky or a smear, and tells nothing of where a surface is.
 _WIDEST_M = 2.5
-_MOST_SPECKS = 30_000_000
+_MOST_POINTS = 30_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class PointCloud:
+    """Points sampled from a scene's Gaussians, each assigned to a cell of the ground's grid."""
+
     grid: Grid
     cells: NDArray[np.intp]
     """Indices into the flattened grid."""
     heights_m: Floats
     cover_m2: Floats
-    """Its area times its opacity."""
+    """Each point's area times its opacity."""
     shares: Floats
-    """How much of one Gaussian it is."""
+    """The fraction of one Gaussian that each point stands for."""
     widths_m: Floats
-    """The middle one of that Gaussian's standard deviations."""
+    """The middle one of the three standard deviations of each point's Gaussian."""
 
     def per_cell(self, weights: Floats) -> Floats:
         rows, columns = self.grid.shape
@@ -42,13 +44,13 @@ class PointCloud:
 
 
 def to_point_cloud(gaussians: Gaussians, frame: SceneFrame) -> PointCloud:
-    """A large Gaussian is broken up, since one may be several square metres of a road."""
+    """Samples the Gaussians. A large one gives many points, since it may be several square metres of road."""
     centres_m, sigmas_m = frame.to_world(gaussians.means), gaussians.scales * frame.metres_per_unit
     _, widths_m, lengths_m = np.sort(sigmas_m, axis=1).astype(np.float64).T
     counts = np.ceil(8 * lengths_m * np.maximum(widths_m, CELL_M / 3) / CELL_M**2)
-    counts[lengths_m <= _WIDEST_SPECK_M] = 1
+    counts[lengths_m <= _WIDEST_POINT_M] = 1
     counts[(lengths_m > _WIDEST_M) | (gaussians.opacities < _FAINTEST) | ~_inside(centres_m, frame)] = 0
-    counts = np.ceil(counts * min(1, _MOST_SPECKS / max(1, counts.sum())))
+    counts = np.ceil(counts * min(1, _MOST_POINTS / max(1, counts.sum())))
     rows = np.arange(len(counts)).repeat(counts.astype(np.intp))
     points_m, broken = centres_m[rows], counts[rows] > 1
     if broken.any():

@@ -1,1 +1,1 @@
-"""Walking through a splat scene: where a body can go, the shortest way there, and what it sees."""
+"""Moving through a splat scene: where an agent can go, the shortest route there, and what it sees."""

@@ -8,7 +8,7 @@ from proctor.core.navigation import Pose2D
 
 
 def moved(place: Pose2D, bearing_deg: float, metres: float) -> Pose2D:
-    """Whatever is in the way. The heading is kept."""
+    """The pose moved along a bearing, ignoring obstacles. The heading is unchanged."""
     bearing = math.radians(bearing_deg)
     x_m, y_m = place.x_m + metres * math.cos(bearing), place.y_m + metres * math.sin(bearing)
     return Pose2D(x_m=x_m, y_m=y_m, heading_deg=place.heading_deg)
@@ -34,7 +34,7 @@ def turn_deg(from_deg: float, to_deg: float) -> float:
 
 
 def apart_m(one: Pose2D, other: Pose2D) -> float:
-    """In a straight line, on the map."""
+    """The straight-line distance on the map."""
     return math.hypot(one.x_m - other.x_m, one.y_m - other.y_m)
 
 

@@ -17,7 +17,7 @@ _OUTLINE = "white"
 
 @dataclass(frozen=True, eq=False)
 class BirdsEye:
-    """Marks are drawn in place, and are sized to the picture."""
+    """A map picture of a site, with its extent in metres. Marks are drawn in place, and scale with it."""
 
     image: Image.Image
     extent_m: tuple[float, float, float, float]
@@ -25,7 +25,7 @@ class BirdsEye:
 
     @classmethod
     def of(cls, site: Site) -> Self:
-        """The whole site."""
+        """A map of the whole site."""
         grid = site.overhead.grid
         (west, south), (rows, columns) = grid.corner_m, grid.shape
         extent_m = west, west + columns * grid.cell_m, south, south + rows * grid.cell_m
@@ -44,7 +44,7 @@ class BirdsEye:
         return type(self)(image, (west, east, south, north))
 
     def pixel(self, place: Pose2D) -> tuple[float, float]:
-        """Its column and row."""
+        """The column and row of a place."""
         west, east, south, north = self.extent_m
         across, down = (place.x_m - west) / (east - west), (north - place.y_m) / (north - south)
         return across * self.image.width, down * self.image.height
@@ -55,13 +55,13 @@ class BirdsEye:
             ImageDraw.Draw(self.image).line(points, fill, max(1, round(share * self._mark_px)), "curve")
 
     def dot(self, place: Pose2D, colour: str, label: str = "") -> None:
-        """The label is a letter or a digit."""
+        """Draws a dot. The label is one letter or digit."""
         pen, centre = ImageDraw.Draw(self.image), self.pixel(place)
         pen.circle(centre, self._mark_px, colour, _OUTLINE, 2)
         pen.text(centre, label, _OUTLINE, ImageFont.load_default(1.4 * self._mark_px), "mm")
 
     def arrow(self, place: Pose2D, colour: str) -> None:
-        """It points along the place's heading."""
+        """Draws an arrow along the pose's heading."""
         mark_m = (self.extent_m[1] - self.extent_m[0]) / _MARKS_ACROSS
         shape = ((0, 2.3), (140, 1.3), (180, 0.45), (220, 1.3))
         points = [self.pixel(moved(place, heading_deg(place) + turn, size * mark_m)) for turn, size in shape]

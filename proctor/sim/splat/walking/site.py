@@ -1,4 +1,4 @@
-"""The scene that a setting names, ready to be walked through. Each is loaded once in a process."""
+"""Opens the scene that a setting names, for navigation. Each scene is loaded once in a process."""
 
 import hashlib
 import threading
@@ -28,6 +28,8 @@ _SITES_KEPT = 3
 
 @dataclass(frozen=True)
 class Landmark:
+    """A named building or monument that written directions can mention."""
+
     name: str
     looks: str
     centre: Pose2D
@@ -36,13 +38,13 @@ class Landmark:
 
 
 class Site:
-    """Threads may share it."""
+    """A prepared scene with its walkable area, its renderers and its landmarks. Threads may share it."""
 
     def __init__(self, scene: PreparedScene) -> None:
-        from proctor.sim.splat.walking.area import Area
+        from proctor.sim.splat.walking.area import WalkableArea
 
         self.scene = scene
-        self.area = Area(scene.ground.grid, scene.ground.walkable)
+        self.area = WalkableArea(scene.ground.grid, scene.ground.walkable)
         self._renderer = cache(lambda device: open_renderer(scene.gaussians, device))
         self._overhead = cache(lambda: look_down(scene.gaussians, scene.frame))
         self._trusted_cells = np.argwhere(scene.ground.trusted)
@@ -58,7 +60,7 @@ class Site:
 
     @cached_property
     def landmarks(self) -> tuple[Landmark, ...]:
-        """Only the embedded campus has any."""
+        """The scene's landmarks. Only the embedded campus has any."""
         source, frame = self.scene.source, self.scene.frame
         if not isinstance(source, CampusSource):
             return ()
@@ -81,21 +83,24 @@ class Site:
         return bool(ground.trusted[ground.grid.cells((place.x_m, place.y_m))])
 
     def random_place(self, rng: np.random.Generator) -> Pose2D:
-        """Uniform over the well-reconstructed ground and over headings. It is round to 1 cm and 1 degree."""
+        """A uniformly random pose on well-reconstructed ground, rounded to 1 cm and 1 degree."""
         grid, cell = self.scene.ground.grid, self._trusted_cells[rng.integers(len(self._trusted_cells))]
         x_m, y_m = ((cell[::-1] + rng.uniform(0.1, 0.9, 2)) * grid.cell_m + grid.corner_m).round(2).tolist()
         return Pose2D(x_m=x_m, y_m=y_m, heading_deg=int(rng.integers(360)))
 
 
 def open_site(setting: str) -> Site:
-    """`campus`, `campus:SEED`, or a folder that `proctor splat prepare` made."""
+    """Opens `campus`, `campus:SEED`, or a folder that `proctor splat prepare` made."""
     require_splat_extra()
     with _LOADING:
         return _load(_located(setting), fingerprint(setting))
 
 
 def fingerprint(setting: str) -> str:
-    """Changes with the Gaussians, their axes, up, the scale or the ground. It loads none of them."""
+    """A hash that changes with the Gaussians, their axes, up, the scale or the ground.
+
+    It loads none of them.
+    """
     where = _located(setting)
     if isinstance(where, CampusSource):
         return where.fingerprint()
@@ -104,13 +109,13 @@ def fingerprint(setting: str) -> str:
 
 
 def full_name(setting: str) -> str:
-    """The same scene, from any working folder."""
+    """A name for the scene that does not depend on the working folder."""
     where = _located(setting)
     return f"campus:{where.seed}" if isinstance(where, CampusSource) else str(where)
 
 
 def files_of(setting: str) -> list[Path]:
-    """What opening it reads: nothing, or its folder and any splat file. A SOG's parts go as their folder."""
+    """The files that the scene needs: none, or its folder and any splat file. An unzipped SOG is a folder."""
     where = _located(setting)
     if isinstance(where, CampusSource):
         return []
@@ -138,7 +143,7 @@ def _located(setting: str) -> CampusSource | Path:
 
 @lru_cache(_SITES_KEPT)
 def _load(where: CampusSource | Path, _fingerprint: str) -> Site:
-    scene = _surveyed(where) if isinstance(where, CampusSource) else load_scene(where)
+    scene = _prepare_campus(where) if isinstance(where, CampusSource) else load_scene(where)
     if not scene.ground.trusted.any():
         raise ProctorError(
             f"{where} has no ground that is both walkable and well reconstructed. "
@@ -147,8 +152,8 @@ def _load(where: CampusSource | Path, _fingerprint: str) -> Site:
     return Site(scene)
 
 
-def _surveyed(source: CampusSource) -> PreparedScene:
-    """As `proctor splat prepare campus` does it: from the Gaussians, and never from the layout."""
+def _prepare_campus(source: CampusSource) -> PreparedScene:
+    """Prepares the campus as `proctor splat prepare campus` does: from the Gaussians, never the layout."""
     gaussians = source.load().gaussians
     frame = SceneFrame.around(find_core(gaussians).points, source.up, across_m=1)
     frame = frame.model_copy(update={"metres_per_unit": 1.0})

@@ -111,8 +111,8 @@ def test_that_classifier_finds_leaks_that_are_planted(plan):
 def test_the_options_are_the_same_whichever_is_right(phone, template):
     """So no option can be picked for being the sharpest picture, the odd marker or the first drawn."""
     design = QuestionDesign(**resolve(["protocol=campus_qa"]).protocol.settings["design"])
-    versions = draft(VisibilityChecker(Viewer(phone), ViewTest(), design), template, stream(template))
-    questions = [assemble(versions, right) for right in range(len(versions))]
+    variants = draft(VisibilityChecker(Viewer(phone), ViewTest(), design), template, stream(template))
+    questions = [assemble(variants, right) for right in range(len(variants))]
 
     def offered(question):
         pictures = [figure for name, figure in question.figures if name.startswith("picture")]

@@ -1,4 +1,4 @@
-from proctor.sim.city.actions import Press, size_of
+from proctor.sim.city.actions import KeyPress, size_of
 from proctor.sim.city.town.walking import after
 
 TO_THE_END = "W.L W.L W.L W.L"
@@ -9,5 +9,5 @@ def drive(town, pose, keys):
     """`keys` are such as "W.L LEFT": each an action, and after a full stop its size."""
     for key in keys.split():
         action, _, size = key.partition(".")
-        pose = after(town, pose, Press.sized(action, size_of(size)))
+        pose = after(town, pose, KeyPress.sized(action, size_of(size)))
     return pose

@@ -7,11 +7,11 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from proctor import ProctorError
-from proctor.sim.city.actions import ACTIONS, FRONT, MAP, Press, Refusal
+from proctor.sim.city.actions import ACTIONS, FRONT, MAP, KeyPress, UnusableReply
 from proctor.sim.city.town import maps, views
 from proctor.sim.city.town.planning import SIDE_M, plan_town
-from proctor.sim.city.town.walking import Pose, after
-from proctor.sim.city.town.world import TownWorld
+from proctor.sim.city.town.walking import StreetPose, after
+from proctor.sim.city.town.world import TownEnv
 from proctor.sim.splat.campus.building import cover
 from tests.sim.city.town.driving import ROUND, TO_THE_END, drive
 
@@ -20,7 +20,7 @@ TOWN = plan_town(0)
 
 def between(start, end):
     """Junctions are numbered in rows of five, from the south-west corner."""
-    return Pose(next(segment for segment in TOWN.segments if segment.name == f"{start}-{end}"))
+    return StreetPose(next(segment for segment in TOWN.segments if segment.name == f"{start}-{end}"))
 
 
 EASTWARDS = between(11, 12)
@@ -33,16 +33,16 @@ def red(image):
 def test_walks_are_about_3_8_and_14_metres_and_no_hold_exceeds_5_seconds():
     walked = [drive(TOWN, EASTWARDS, key).along_m for key in ("W.S", "W.M", "W.L", "W")]
     assert walked == pytest.approx([2.8, 8.4, 14, 5.6])
-    assert after(TOWN, EASTWARDS, Press("W", 60)).along_m == 14
+    assert after(TOWN, EASTWARDS, KeyPress("W", 60)).along_m == 14
 
 
 def test_turns_persist_while_walking_and_s_undoes_them():
     turned = [drive(TOWN, EASTWARDS, key).yaw_deg for key in ("A.S", "A.M", "D.L", "D", "A.L A.L A.L")]
     assert turned == [30, 60, -90, -12, -90]
-    assert after(TOWN, EASTWARDS, Press("A")).yaw_deg == pytest.approx(14.4)
+    assert after(TOWN, EASTWARDS, KeyPress("A")).yaw_deg == pytest.approx(14.4)
     assert [drive(TOWN, EASTWARDS, keys).pitch_deg for keys in ("Q.L", "E.L", "Q.L E.S")] == [75, -85, 45]
-    assert drive(TOWN, EASTWARDS, "A.S Q.S W.L") == Pose(EASTWARDS.segment, 14, 30, 30)
-    assert drive(TOWN, EASTWARDS, "A.S Q.S W.L S") == Pose(EASTWARDS.segment, 14)
+    assert drive(TOWN, EASTWARDS, "A.S Q.S W.L") == StreetPose(EASTWARDS.segment, 14, 30, 30)
+    assert drive(TOWN, EASTWARDS, "A.S Q.S W.L S") == StreetPose(EASTWARDS.segment, 14)
 
 
 def test_walking_stops_at_both_ends_and_goes_back_only_beyond_a_right_angle():
@@ -56,9 +56,9 @@ def test_walking_stops_at_both_ends_and_goes_back_only_beyond_a_right_angle():
 
 @pytest.mark.parametrize(("key", "ahead", "behind"), [("LEFT", 17, 6), ("UP", 13, 10), ("RIGHT", 7, 16)])
 def test_branches_are_relative_to_the_way_in_and_work_only_facing_an_end(key, ahead, behind):
-    for glance in ("", "A.L", "D.M Q.S"):
-        assert drive(TOWN, EASTWARDS, f"{TO_THE_END} {glance} {key}") == between(12, ahead)
-        assert drive(TOWN, EASTWARDS, f"{ROUND} {glance.replace('.L', '.M')} {key}") == between(11, behind)
+    for look_keys in ("", "A.L", "D.M Q.S"):
+        assert drive(TOWN, EASTWARDS, f"{TO_THE_END} {look_keys} {key}") == between(12, ahead)
+        assert drive(TOWN, EASTWARDS, f"{ROUND} {look_keys.replace('.L', '.M')} {key}") == between(11, behind)
     for keys in ("", "W.L", f"W.S {ROUND}", f"{TO_THE_END} {ROUND}"):
         pose = drive(TOWN, EASTWARDS, keys)
         assert drive(TOWN, pose, key) == pose
@@ -70,11 +70,11 @@ def test_a_missing_branch_takes_the_nearest_arrow_and_never_the_way_back():
 
 
 def test_no_keys_leave_the_streets_and_a_refusal_moves_nothing():
-    rng, world = np.random.default_rng(0), TownWorld(TOWN, 30, None)
+    rng, world = np.random.default_rng(0), TownEnv(TOWN, 30, None)
     places = [world.reset().place]
     for action in rng.choice([*ACTIONS, *["W"] * 6], 600):
-        places.append(world.step(Press(str(action), rng.uniform(0, 6))).place)
-        assert world.step(Refusal("parse_error")).place == places[-1]
+        places.append(world.step(KeyPress(str(action), rng.uniform(0, 6))).place)
+        assert world.step(UnusableReply("parse_error")).place == places[-1]
     points = np.array([TOWN.point(complex(place.x_m, place.y_m)) for place in places])
     assert TOWN.layout.clearance_m(points).min() > 1.5
     assert np.linalg.norm(np.diff(points, axis=0), axis=1).max() < 14.001
@@ -83,12 +83,12 @@ def test_no_keys_leave_the_streets_and_a_refusal_moves_nothing():
 
 
 def test_positions_are_from_the_south_west_and_a_start_must_exist():
-    corner = TownWorld(TOWN, 0, None).reset().place
+    corner = TownEnv(TOWN, 0, None).reset().place
     assert 0 < corner.x_m < 12
     assert 0 < corner.y_m < 12
     for index in (-1, 80):
         with pytest.raises(ProctorError, match="its last is 79"):
-            TownWorld(TOWN, index, None)
+            TownEnv(TOWN, index, None)
 
 
 def test_the_maps_arrow_marks_the_place_and_points_along_the_street():
@@ -135,8 +135,8 @@ def test_arrows_show_at_junctions_alone_and_the_map_ignores_the_camera():
     # Eastwards along the southern edge, there is no way to the right.
     assert red(views.street_view(TOWN, drive(TOWN, between(1, 2), TO_THE_END), (320, 180)))[:, 1].max() < 195
 
-    world = TownWorld(TOWN, 20, (64, 36))
-    before, turned = world.reset().pictures, world.step(Press.sized("A", "LARGE")).pictures
+    world = TownEnv(TOWN, 20, (64, 36))
+    before, turned = world.reset().pictures, world.step(KeyPress.sized("A", "LARGE")).pictures
     assert before[MAP] == turned[MAP]
     assert before[FRONT] != turned[FRONT]
     assert [(picture.kind, picture.image().size) for picture in before.values()] == [
@@ -164,7 +164,7 @@ def test_a_sign_in_a_frame_is_more_like_its_own_name_than_any_other():
         segment = next(way for way in TOWN.segments if shop in TOWN.shops[way.street])
         yaw_deg = 90 if segment.side_of(shop.front) == "left" else -90
         frame = np.array(
-            views.street_view(TOWN, Pose(segment, abs(shop.stop - segment.start), yaw_deg), (640, 360))
+            views.street_view(TOWN, StreetPose(segment, abs(shop.stop - segment.start), yaw_deg), (640, 360))
         )
         middle = frame[:, 320 - 135 : 320 + 135]
         board = np.nonzero((middle.max(axis=-1) < 62).mean(axis=1) > 0.8)[0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proctor.eval_protocols.campus.qa.questions import Version
+from proctor.eval_protocols.campus.qa.questions import QuestionVariant
 from proctor.eval_protocols.campus.qa.templates import (
     consistency,
     foresight,
@@ -19,10 +19,12 @@ from proctor.eval_protocols.campus.qa.visibility import VisibilityChecker
 
 @dataclass(frozen=True)
 class Template:
+    """One kind of question: the capability that it tests, its number of options and its generator."""
+
     capability: str
     options: int
-    draft: Callable[[VisibilityChecker, np.random.Generator], list[Version]]
-    """At a random place, with a version for each option. It raises `UnfitError` more often than not."""
+    draft: Callable[[VisibilityChecker, np.random.Generator], list[QuestionVariant]]
+    """Makes a variant for each option, at a random place. Most calls raise `UnsuitablePlaceError`."""
 
 
 TEMPLATES = {

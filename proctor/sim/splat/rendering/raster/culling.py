@@ -85,7 +85,7 @@ def stage_boxes(tile: Tile, left: Lanes, right: Lanes, top: Lanes, bottom: Lanes
 
 @kernel
 def unhidden(candidates: int, staged: Floats, open_rows: Ints) -> int:
-    """Those of the staged boxes that hold an unfinished pixel."""
+    """Returns a bit for each staged box that holds an unfinished pixel."""
     found = 0
     while candidates:
         lane = lanes.highest_bit(candidates)

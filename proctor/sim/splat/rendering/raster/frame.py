@@ -25,6 +25,8 @@ type Vector = tuple[np.float32, np.float32, np.float32]
 
 
 class Lens(NamedTuple):
+    """A camera's pose and intrinsics, in the form that the kernels read."""
+
     eye: Vector
     eye_remainder: Vector
     """What float32 loses of the eye, which matters far from the origin."""
@@ -34,7 +36,7 @@ class Lens(NamedTuple):
     focal_px: float
     slope_limit_x: float
     slope_limit_y: float
-    """Further off the axis than this, a Gaussian is stretched no more."""
+    """A Gaussian further off the axis than these slopes is stretched as if it were at the limit."""
     orthographic: bool
 
     @classmethod
@@ -49,6 +51,8 @@ class Lens(NamedTuple):
 
 
 class Tile(NamedTuple):
+    """A rectangle of the picture, in pixels, that one thread draws."""
+
     left: int
     top: int
     width: int
@@ -67,7 +71,7 @@ class Scratch(NamedTuple):
     open_rows: Ints
     """The same bits again, in one word for each row of pixels."""
     pending: Ints
-    """The stack of a walk down the tree."""
+    """The stack of nodes that the tree's traversal has yet to visit."""
     staged: Floats
     """Sixteen splats or boxes, one in each lane."""
     splats: Floats
@@ -97,7 +101,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def from_eye(lens: Lens, rows: Floats, first: int) -> tuple[Lanes, Lanes, Lanes]:
-    """The points in three rows, less the eye."""
+    """The points in three rows, relative to the eye."""
     return (
         load(rows, first) - lens.eye[0] - lens.eye_remainder[0],
         load(rows, first + 1) - lens.eye[1] - lens.eye_remainder[1],

@@ -21,16 +21,18 @@ _LEAVES_PER_BATCH = 4096
 
 
 class Tree(NamedTuple):
+    """A bounding volume hierarchy of a scene's Gaussians, stored as flat arrays."""
+
     nodes: Floats
     """Nodes x NODE_ROWS x WIDTH, with the root first."""
     first_child: Ints
-    """For each node. Leaves are numbered after the last node."""
+    """The number of each node's first child. Leaves are numbered after the last node."""
     leaves: Floats
     """Leaves x LEAF_ROWS x WIDTH."""
     sh: Floats
     """Leaves x (coefficient, then channel) x WIDTH."""
     file_rows: Ints
-    """For each lane of each leaf. It orders Gaussians of equal depth."""
+    """The row in the file of each lane of each leaf. It orders Gaussians of equal depth."""
     sh_degree: int
     antialiased: bool
 

@@ -63,13 +63,13 @@ def test_models_and_baselines_run_through_to_the_report(tmp_path, tiny):
     assert chance == {"spatial_foresight": 0.25, "metric_awareness": 0.25}
 
     asked = next(a for a in attempts(study, "always-b") if a.trial == "next_view-0000")
-    journey, pictures = read_trajectory(path := trace_path(study, asked.id)), read_pictures(path)
-    (step,) = journey.steps
+    trajectory, pictures = read_trajectory(path := trace_path(study, asked.id)), read_pictures(path)
+    (step,) = trajectory.steps
     assert step.reply.text == "Hard to say.\nAnswer: B"
     assert list(step.pictures) == ["view", "picture-a", "picture-b", "picture-c", "picture-d"]
     assert [part.picture for part in step.prompt if part.picture] == list(step.pictures.values())
     assert set(step.pictures.values()) == set(pictures)
-    assert journey.facts["Answer given"] == "B. Picture B"
+    assert trajectory.facts["Answer given"] == "B. Picture B"
 
 
 def test_a_policy_has_its_own_prompt_and_a_providers_fault_is_no_wrong_answer(tmp_path, tiny):

@@ -13,7 +13,7 @@ from proctor.eval_protocols.cityarena.tasks import FAMILIES
 from proctor.eval_protocols.cityarena.town.backend import TownBackend, TownSettings
 from proctor.eval_protocols.cityarena.town.generating import generate_tasks
 from proctor.sim.city.town.planning import SIDE_M, plan_town
-from proctor.sim.city.town.walking import Pose
+from proctor.sim.city.town.walking import StreetPose
 from proctor.sim.splat.camera import PinholeCamera
 from tests.sim.city.town.driving import ROUND, TO_THE_END, drive
 
@@ -25,7 +25,7 @@ def tasks_of(seed, family):
     town = plan_town(seed)
     tasks = [task for task in generate_tasks(seed) if task.family == family]
     assert len(tasks) == 25
-    return [(town, task, Pose(town.segments[task.start_index])) for task in tasks]
+    return [(town, task, StreetPose(town.segments[task.start_index])) for task in tasks]
 
 
 def signed(town, name):

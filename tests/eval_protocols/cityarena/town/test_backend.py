@@ -107,9 +107,9 @@ def test_its_files_and_the_wire_give_the_same_results_as_in_process(tmp_path, po
         }
 
     assert results("wire") == results("inside")
-    accounts = [account for _, account in results("wire").values()]
-    assert [account["steps"] for account in accounts] == [6] * len(FAMILIES)
-    assert sum(account["parse_errors"] for account in accounts) == 10
+    summaries = [summary for _, summary in results("wire").values()]
+    assert [summary["steps"] for summary in summaries] == [6] * len(FAMILIES)
+    assert sum(summary["parse_errors"] for summary in summaries) == 10
     assert EpisodeSummary.of(attempts_of(tmp_path / "wire")[0].recording).segment.startswith(
         "town-0-edition-1/"
     )
@@ -120,7 +120,7 @@ def test_its_files_and_the_wire_give_the_same_results_as_in_process(tmp_path, po
 
 
 @contextmanager
-def dialled(port):
+def connected_town(port):
     """A runner's listening socket, and the town playing one task against it."""
     run, errors = PlayRun(Client(plan_town(0), FRAME_PX, ("127.0.0.1", port))), []
 
@@ -157,7 +157,7 @@ def exchange(lines, **reply):
 
 @pytest.mark.slow
 def test_as_a_client_it_reconnects_hides_the_map_and_sends_its_route(port):
-    with dialled(port) as (accept, thread, errors):
+    with connected_town(port) as (accept, thread, errors):
         with accept() as lines:
             assert exchange(lines, success=True, start_index=3, show_map=False)["max_index"] == 79
             first = exchange(lines, success=True, action="anything")
@@ -186,7 +186,7 @@ def test_as_a_client_it_reconnects_hides_the_map_and_sends_its_route(port):
     ],
 )
 def test_as_a_client_it_will_not_start_on_another_worlds_task(port, reply, message):
-    with dialled(port) as (accept, thread, errors), accept() as lines:
+    with connected_town(port) as (accept, thread, errors), accept() as lines:
         exchange(lines, **reply)
         thread.join()
     assert message in errors[0]

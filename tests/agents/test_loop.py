@@ -16,10 +16,10 @@ def test_large_pictures_are_reduced_without_holding_up_the_step(tmp_path, monkey
     stepped, reduce = threading.Event(), loop._reduced
     monkeypatch.setattr(loop, "_reduced", lambda picture: stepped.wait(60) and reduce(picture))
 
-    log = loop.Transcript(keep_pictures=True)
-    log.add(NavObservation(None, {"front": large, "map": small, "back": damaged}), loop.Decision(None))
+    transcript = loop.Transcript(keep_pictures=True)
+    transcript.add(NavObservation(None, {"front": large, "map": small, "back": damaged}), loop.Decision(None))
     stepped.set()
-    log.save(path := tmp_path / "trace.h5", {}, {})
+    transcript.save(path := tmp_path / "trace.h5", {}, {})
 
     names, kept = read_trajectory(path).steps[0].pictures, read_pictures(path)
     front = kept[names["front"]].image()

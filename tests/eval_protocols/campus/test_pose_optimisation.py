@@ -12,7 +12,7 @@ from proctor.sim.splat.pose_optimisation.pictures import SearchScene
 from proctor.sim.splat.pose_optimisation.search import MOST_RENDERS, SearchRegion, optimise_pose
 from proctor.sim.splat.rendering import RenderedView
 from proctor.sim.splat.scene.ground import Grid, Ground
-from proctor.sim.splat.walking.area import Area
+from proctor.sim.splat.walking.area import WalkableArea
 from proctor.sim.splat.walking.geometry import apart_m, moved, turn_deg, turned
 from proctor.sim.splat.walking.viewing import Optics, Viewer
 from tests.eval_protocols.campus.stops import goals_and_stops
@@ -116,7 +116,10 @@ def test_whatever_is_admitted_is_within_bounds_and_can_be_walked_to(seed):
     rng, grid = np.random.default_rng(seed), Grid((-3.0, -4.0), (30, 24))
     walkable = np.pad(rng.random((28, 22)) < 0.62, 1)
     walkable[14:18, 10:14] = True
-    ground, area = Ground(grid, np.zeros(grid.shape, np.float32), walkable, walkable), Area(grid, walkable)
+    ground, area = (
+        Ground(grid, np.zeros(grid.shape, np.float32), walkable, walkable),
+        WalkableArea(grid, walkable),
+    )
     start = np.array([0.1, 0.05, 6.2])
     reach = SearchRegion(ground, start, radius_m=2.5, turn_rad=0.3)
     poses = start + rng.uniform(-1, 1, (200, 3)) * (3, 3, 0.4) - (0, 0, 2 * np.pi)

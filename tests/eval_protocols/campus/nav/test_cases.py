@@ -141,14 +141,14 @@ def test_on_the_campus_routes_avoid_the_real_obstacles_and_directions_lead_to_th
         route = campus.area.route(case.start, case.goal)
         bends = np.array([(place.x_m, place.y_m) for place in route])
         points.append(np.linspace(bends[:-1], bends[1:], 40).reshape(-1, 2))
-        words, walk = describe(campus, route, SETTINGS.language), CampusEnv(campus.area, case.start)
+        words, env = describe(campus, route, SETTINGS.language), CampusEnv(campus.area, case.start)
         for way, degrees, metres in re.findall(r"(left|right) about (\d+) degrees|about (\d+) m", words):
-            walk.step((Action(f"turn_{way}" if way else "forward", int(degrees or metres)),))
-        assert not any(done.blocked for done in walk.done)
+            env.step((Action(f"turn_{way}" if way else "forward", int(degrees or metres)),))
+        assert not any(done.blocked for done in env.action_results)
         assert case.shortest_m > 1.029 * apart_m(case.start, case.goal)
         assert 25 <= case.shortest_m <= 60
-        assert apart_m(walk.place, case.goal) <= 1.5
-        assert abs(turn_deg(walk.place.heading_deg, case.goal.heading_deg)) <= 5
+        assert apart_m(env.place, case.goal) <= 1.5
+        assert abs(turn_deg(env.place.heading_deg, case.goal.heading_deg)) <= 5
         named += "passing the" in words
     assert layout.clearance_m(np.concatenate(points)).min() > 0.15
     assert named > 10
@@ -158,10 +158,10 @@ def test_on_the_campus_routes_avoid_the_real_obstacles_and_directions_lead_to_th
 def test_a_map_has_north_at_the_top_and_its_marks_where_the_places_are(campus):
     landmark = next(each for each in campus.landmarks if each.name == "Fountain")
     whole = BirdsEye.of(campus)
-    chart = whole.around([moved(landmark.centre, 225, 30), landmark.centre], 6, 256)
+    birds_eye = whole.around([moved(landmark.centre, 225, 30), landmark.centre], 6, 256)
     water = moved(landmark.centre, 0, landmark.radius_m * 0.7)
-    column, row = chart.pixel(water)
-    red, _, blue = chart.image.getpixel((column, row))
+    column, row = birds_eye.pixel(water)
+    red, _, blue = birds_eye.image.getpixel((column, row))
     assert column > 128 > row
     assert blue > red + 40
 
@@ -180,8 +180,10 @@ def test_a_view_of_only_hedge_and_lawn_is_no_goal(campus):
 def test_a_maps_middle_tells_of_nothing_that_it_does_not_mark(phone, agent, column):
     for side in (1, -1):
         route, chosen = (at(-5, 0), at(0, 6 * side), at(5, 0)), settings(maps={"agent": agent})
-        chart = np.array(CasePictures(Viewer(phone, SMALL), chosen, "birds_eye", route).given["map"].image())
-        red = np.argwhere(abs(chart.astype(int) - (255, 0, 0)).sum(axis=2) < 40)
+        birds_eye = np.array(
+            CasePictures(Viewer(phone, SMALL), chosen, "birds_eye", route).given["map"].image()
+        )
+        red = np.argwhere(abs(birds_eye.astype(int) - (255, 0, 0)).sum(axis=2) < 40)
         assert red.mean(axis=0) == pytest.approx((256, column), abs=2)
 
 

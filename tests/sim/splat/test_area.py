@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import dijkstra
 
-from proctor.eval_protocols.campus.nav.baselines import along
+from proctor.eval_protocols.campus.nav.baselines import oracle_actions
 from proctor.eval_protocols.campus.nav.env import CampusEnv
 from proctor.sim.splat.scene.ground import Grid, largest_piece
 from proctor.sim.splat.walking.actions import Action, carry_out
-from proctor.sim.splat.walking.area import Area
+from proctor.sim.splat.walking.area import WalkableArea
 from proctor.sim.splat.walking.geometry import apart_m
 from tests.eval_protocols.campus.drawn import at, field, settings
 
@@ -63,7 +63,7 @@ def by_clipping(free, points):
 @pytest.mark.parametrize("seed", range(4))
 def test_routes_through_clutter_match_another_method(seed):
     free, points = clutter(seed)
-    area, places = Area(Grid((3, -7), free.shape), free), [at(*p) for p in points * 0.25 + (3, -7)]
+    area, places = WalkableArea(Grid((3, -7), free.shape), free), [at(*p) for p in points * 0.25 + (3, -7)]
     ours = np.array([[area.distance_m(start, goal) for goal in places] for start in places])
     assert ours == pytest.approx(by_clipping(free, points) * 0.25, abs=5e-3)
     assert (ours > 1.1 * np.array([[apart_m(start, goal) for goal in places] for start in places])).any()
@@ -72,13 +72,16 @@ def test_routes_through_clutter_match_another_method(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_oracle_walks_any_route_without_touching_anything(seed):
     free, points = clutter(seed)
-    area, actions = Area(Grid((0, 0), free.shape), free), settings(actions={"widest_turn_deg": 45}).actions
+    area, actions = (
+        WalkableArea(Grid((0, 0), free.shape), free),
+        settings(actions={"widest_turn_deg": 45}).actions,
+    )
     for start, goal in pairwise(at(*point, 70 * n % 360) for n, point in enumerate(points * 0.25)):
-        walk = CampusEnv(area, start)
-        walk.step(tuple(along(area, area.route(start, goal), actions)))
-        assert not any(done.blocked or done.action.amount > 45 for done in walk.done)
-        assert apart_m(walk.place, goal) < 1e-9
-        assert math.cos(math.radians(walk.place.heading_deg - goal.heading_deg)) == pytest.approx(1)
+        env = CampusEnv(area, start)
+        env.step(tuple(oracle_actions(area, area.route(start, goal), actions)))
+        assert not any(done.blocked or done.action.amount > 45 for done in env.action_results)
+        assert apart_m(env.place, goal) < 1e-9
+        assert math.cos(math.radians(env.place.heading_deg - goal.heading_deg)) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +113,11 @@ def test_a_step_ends_at_a_thin_wall_and_does_not_slide():
 
 def test_a_body_never_leaves_the_area():
     free, points = clutter(0)
-    area, rng, place = Area(Grid((0, 0), free.shape), free), np.random.default_rng(0), at(*points[0] * 0.25)
+    area, rng, place = (
+        WalkableArea(Grid((0, 0), free.shape), free),
+        np.random.default_rng(0),
+        at(*points[0] * 0.25),
+    )
     for _ in range(1000):
         before, (place, _) = place, area.advance(place, 15 * rng.integers(24), rng.choice([0.25, 1, 100]))
         columns, rows = (4 * np.linspace((before.x_m, before.y_m), (place.x_m, place.y_m), 32)).astype(int).T

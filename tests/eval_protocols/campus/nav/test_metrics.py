@@ -1,4 +1,4 @@
-"""Metrics, limits and failure modes, on walks that are worked out by hand."""
+"""Metrics, limits and failure modes, on episodes that are worked out by hand."""
 
 from types import SimpleNamespace
 
@@ -9,7 +9,7 @@ from proctor.core.chat import Reply
 from proctor.eval_protocols.campus.nav.env import CampusEnv, EpisodeLimits
 from proctor.eval_protocols.campus.nav.metrics import NavMetrics, failure_mode
 from proctor.eval_protocols.campus.nav.model_agent import NavEpisode, NavModelAgent, read_actions
-from proctor.eval_protocols.campus.nav.prompts import DEFAULT, placeholders
+from proctor.eval_protocols.campus.nav.prompts import DEFAULT_PROMPTS, placeholders
 from proctor.study.records import Trial
 from tests.eval_protocols.campus.drawn import at, field, settings
 
@@ -20,27 +20,29 @@ class Replies:
     def __init__(self, replies, actions):
         self._moves = (read_actions(reply, actions) if reply else () for reply in replies)
 
-    def decide(self, sight):
+    def decide(self, observation):
         return Decision(next(self._moves))
 
 
 def walked(goal, *replies, walls=(), actions=LONG_STEPS, **changes):
     """From the origin, facing east. An empty reply stands for one that cannot be parsed."""
     chosen = settings(**{"actions": actions, "limits": {"calls": len(replies)}} | changes)
-    area, log = field(*walls), Transcript(keep_pictures=False)
-    walk = CampusEnv(area, at(0, 0), slides=chosen.slide)
-    run_episode(walk, Replies(replies, chosen.actions), EpisodeLimits(chosen.actions, chosen.limits), log)
-    metrics = NavMetrics(area, at(*goal), chosen.judging).measure(walk)
-    return metrics, failure_mode(walk, metrics), log
+    area, transcript = field(*walls), Transcript(keep_pictures=False)
+    env = CampusEnv(area, at(0, 0), slides=chosen.slide)
+    run_episode(
+        env, Replies(replies, chosen.actions), EpisodeLimits(chosen.actions, chosen.limits), transcript
+    )
+    metrics = NavMetrics(area, at(*goal), chosen.judging).measure(env)
+    return metrics, failure_mode(env, metrics), transcript
 
 
 def test_two_sides_of_a_triangle():
-    metrics, mode, log = walked((6, 8), "forward 6, turn_left 90", "", "forward 7, stop")
+    metrics, mode, transcript = walked((6, 8), "forward 6, turn_left 90", "", "forward 7, stop")
     assert metrics == pytest.approx(
         {"success": 1, "sr_5": 1, "osr_2_5": 1, "osr_5": 1, "spl_2_5": 10 / 13, "spl_5": 10 / 13}
         | {"dtg_m": 1, "progress": 0.9, "trajectory_m": 13, "calls": 3, "actions": 4, "collisions": 0}
     )
-    assert (mode, log.ending) == ("", "stopped")
+    assert (mode, transcript.ending) == ("", "stopped")
 
 
 def test_a_wall_lies_between_the_stop_and_the_goal():
@@ -111,37 +113,37 @@ def test_heading_counts_only_if_asked():
 
 def test_what_is_carried_out_keeps_to_the_limits():
     replies = "forward 9, turn_left 400, forward, forward, stop", "forward, stop, forward"
-    log = walked((10, 0), *replies, actions={})[2]
-    assert [step.actions for step in log.steps] == [
+    transcript = walked((10, 0), *replies, actions={})[2]
+    assert [step.actions for step in transcript.steps] == [
         ("forward 3 m", "turn_left 180 deg", "forward 1 m", "forward 1 m"),
         ("forward 1 m", "stop"),
     ]
-    assert log.ending == "stopped"
+    assert transcript.ending == "stopped"
 
 
 def test_fixed_amounts_are_told_and_kept():
     actions = {"amounts": "fixed", "step_m": 0.5}
-    log = walked((10, 0), "forward 3, backward 0.1, turn_left 90, stop", actions=actions)[2]
-    assert log.steps[0].actions == ("forward 0.5 m", "backward 0.5 m", "turn_left 30 deg", "stop")
+    transcript = walked((10, 0), "forward 3, backward 0.1, turn_left 90, stop", actions=actions)[2]
+    assert transcript.steps[0].actions == ("forward 0.5 m", "backward 0.5 m", "turn_left 30 deg", "stop")
     assert "- forward: walk 0.5 m the way" in placeholders(settings(actions=actions), "")["actions"]
 
 
 @pytest.mark.parametrize(("actions", "ending", "success"), [(3, "stopped", 1), (2, "out of actions", 0)])
 def test_the_stop_needs_an_action_of_its_own(actions, ending, success):
-    metrics, _, log = walked((10, 0), "forward 5", "forward 5, stop", limits={"actions": actions})
-    assert (log.ending, metrics["success"], metrics["actions"]) == (ending, success, actions)
+    metrics, _, transcript = walked((10, 0), "forward 5", "forward 5, stop", limits={"actions": actions})
+    assert (transcript.ending, metrics["success"], metrics["actions"]) == (ending, success, actions)
 
 
 def test_a_refined_pose_succeeds_only_after_the_agents_own_stop():
     area, chosen = field(), settings()
-    referee, walk = NavMetrics(area, at(10, 0), chosen.judging), CampusEnv(area, at(7, 0))
-    assert referee.measure_refined(walk, at(9, 0)) == {
+    nav_metrics, env = NavMetrics(area, at(10, 0), chosen.judging), CampusEnv(area, at(7, 0))
+    assert nav_metrics.measure_refined(env, at(9, 0)) == {
         "success_refined": 0,
         "sr_5_refined": 0,
         "dtg_refined_m": 1,
     }
-    walk.step(read_actions("stop", chosen.actions))
-    assert referee.measure_refined(walk, at(9, 0)) == {
+    env.step(read_actions("stop", chosen.actions))
+    assert nav_metrics.measure_refined(env, at(9, 0)) == {
         "success_refined": 1,
         "sr_5_refined": 1,
         "dtg_refined_m": 1,
@@ -150,12 +152,14 @@ def test_a_refined_pose_succeeds_only_after_the_agents_own_stop():
 
 @pytest.mark.parametrize(("tell", "words"), [(True, " (blocked after 1.0 m)"), (False, "")])
 def test_a_model_is_told_of_a_collision_if_the_study_says_so(tell, words):
-    chosen, log = settings(tell_collisions=tell, limits={"calls": 2}), Transcript(keep_pictures=False)
-    walk, allowance = (
+    chosen, transcript = settings(tell_collisions=tell, limits={"calls": 2}), Transcript(keep_pictures=False)
+    env, episode_limits = (
         CampusEnv(field((1, 2, -5, 5)), at(0, 0)),
         EpisodeLimits(chosen.actions, chosen.limits),
     )
-    episode = NavEpisode(chosen, Trial(id="case", task="navigation", condition="image"), {}, walk, allowance)
+    episode = NavEpisode(
+        chosen, Trial(id="case", task="navigation", condition="image"), {}, env, episode_limits
+    )
     model = SimpleNamespace(ask=lambda prompt: Reply(text="forward 3, backward 1"))
-    run_episode(walk, NavModelAgent(model, DEFAULT, episode), allowance, log)
-    assert log.steps[1].prompt[-2].text == f"You did: forward 3 m{words}; backward 1 m."
+    run_episode(env, NavModelAgent(model, DEFAULT_PROMPTS, episode), episode_limits, transcript)
+    assert transcript.steps[1].prompt[-2].text == f"You did: forward 3 m{words}; backward 1 m."

@@ -121,9 +121,9 @@ def test_a_bad_key_costs_no_retry_and_no_key_is_stored(study, policy_file, monke
     assert proctor.status(study).spend["m"].tokens == 17 * 110
     proctor.report(study)
     files = [file.read_bytes() for file in study.rglob("*") if file.is_file()]
-    journeys = [read_trajectory(file).model_dump_json() for file in study.glob("traces/*.h5")]
-    everything = f"{files} {journeys} {told} {error.value}"
-    assert "[key]" in str(journeys)
+    trajectories = [read_trajectory(file).model_dump_json() for file in study.glob("traces/*.h5")]
+    everything = f"{files} {trajectories} {told} {error.value}"
+    assert "[key]" in str(trajectories)
     assert "dummy-" not in everything
 
 
