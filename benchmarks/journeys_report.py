@@ -23,7 +23,7 @@ from proctor.study.trajectory import read_pictures, read_trajectory, trace_path
 STEPS, PICTURE_BYTES = 30, 15_000
 
 
-def write_journey(path: Path) -> None:
+def write_trajectory(path: Path) -> None:
     random, log = stream("journey"), Transcript(keep_pictures=True)
 
     def words(count: int) -> str:
@@ -55,7 +55,7 @@ def campus_study(root: Path, cases: int, matched: int, policies: int) -> Study:
     ]
     entries = [PolicyEntry(name=f"model-{number}", kind="openai") for number in range(policies)]
     study = Study.create(root, Manifest(origin="planned", report=spec), trials, entries)
-    write_journey(shared := trace_path(root, 0))
+    write_trajectory(shared := trace_path(root, 0))
     with study.writing() as store, store.transaction():
         for trial, entry in ((trial, entry) for trial in trials for entry in entries):
             draws = {metric: random.random() for metric in spec.metrics}

@@ -49,7 +49,7 @@ def footage(width: int = 640, height: int = 480) -> list[np.ndarray]:
     return frames
 
 
-def steps(spec: RigSpec, film: list[np.ndarray], count: int, *, paced: bool = True) -> Iterator[Step]:
+def steps(spec: RigSpec, images: list[np.ndarray], count: int, *, paced: bool = True) -> Iterator[Step]:
     """Each frame is a new array, as a camera's is, so that holding on to one would show as memory."""
     start_ns, random = time.monotonic_ns(), np.random.default_rng(count)
     for tick in range(count):
@@ -58,7 +58,7 @@ def steps(spec: RigSpec, film: list[np.ndarray], count: int, *, paced: bool = Tr
             time.sleep(max(0, scheduled_ns - time.monotonic_ns()) / NS_PER_S)
         now_ns = time.monotonic_ns()
         frames = {
-            name: Frame(film[(tick + 17 * n) % len(film)].copy(), now_ns)
+            name: Frame(images[(tick + 17 * n) % len(images)].copy(), now_ns)
             for n, name in enumerate(spec.cameras)
         }
         joints = random.uniform(-100, 100, 6).astype(np.float32) * np.float32(np.cos(start_ns))
@@ -122,7 +122,7 @@ def lerobot_writer(root: Path, spec: RigSpec, threads: int | None) -> Callable[[
 
 
 def against_lerobot(scratch: Path) -> None:
-    spec, film = rig(2), footage()
+    spec, images = rig(2), footage()
     recorder = Recorder(scratch / "ours", spec)
     writers = {
         "Proctor": lambda feed, attempt: save(recorder, scratch / "staged", spec, feed, attempt),
@@ -133,7 +133,7 @@ def against_lerobot(scratch: Path) -> None:
     for attempt in range(ROUNDS):
         for name, record in writers.items():
             start = time.process_time()
-            pause_s = record(steps(spec, film, EPISODE_FRAMES), attempt)
+            pause_s = record(steps(spec, images, EPISODE_FRAMES), attempt)
             rounds[name].append(Cost(pause_s, time.process_time() - start))
     print(f"Two 640x480 cameras, 10 s at 30 fps; median of {ROUNDS} episodes")
     medians = [Cost(median(c.pause_s for c in cs), median(c.cpu_s for c in cs)) for cs in rounds.values()]
@@ -146,11 +146,11 @@ def against_lerobot(scratch: Path) -> None:
 
 def growth(scratch: Path) -> None:
     """The video is tiny, so that nothing hides the part of a save that could grow."""
-    spec, film = rig(2, 32, 32), footage(32, 32)
+    spec, images = rig(2, 32, 32), footage(32, 32)
     attempts = iter(range(10_000))
 
     def append(recorder: Recorder, frames: int) -> float:
-        feed = steps(spec, film, frames, paced=False)
+        feed = steps(spec, images, frames, paced=False)
         return save(recorder, scratch / "staged", spec, feed, next(attempts))
 
     young, old = Recorder(scratch / "young", spec), Recorder(scratch / "old", spec)
@@ -170,10 +170,10 @@ def growth(scratch: Path) -> None:
 
 
 def five_cameras(scratch: Path, seconds: int = 30) -> None:
-    spec, film, process = rig(5), footage(), psutil.Process()
+    spec, images, process = rig(5), footage(), psutil.Process()
     memory_mb, start_cpu_s = [], time.process_time()
     with EpisodeWriter(scratch / "staged", spec) as writer:
-        for tick, step in enumerate(steps(spec, film, seconds * FPS)):
+        for tick, step in enumerate(steps(spec, images, seconds * FPS)):
             writer.add(step)
             if tick % FPS == 0:
                 memory_mb.append(process.memory_info().rss / 1e6)

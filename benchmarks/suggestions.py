@@ -59,9 +59,9 @@ def logged(
 ) -> tuple[Verdict, JointLog]:
     steps: list[Step] = []
     rig = twin(cameras={})
-    referee, _ = attempt(policy, setup, instruction, limit_s=limit_s, rig=rig, record=steps.append)
+    detector, _ = attempt(policy, setup, instruction, limit_s=limit_s, rig=rig, record=steps.append)
     measured, sent = np.array([s.observation.joints for s in steps]), np.array([s.sent for s in steps])
-    return referee.verdict(), JointLog(rig.spec.joint_names, rig.spec.fps, measured, sent)
+    return detector.verdict(), JointLog(rig.spec.joint_names, rig.spec.fps, measured, sent)
 
 
 def faulty_baselines(seed: int) -> Iterator[tuple[Verdict, JointLog]]:

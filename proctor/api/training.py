@@ -101,7 +101,7 @@ def _job(
             updates=schedule.updates,
             versions={package: version(package) for package in ("proctor", "lerobot", "torch")},
         )
-        folder.start_afresh()
+        folder.discard_untrained()
     return TrainingJob(
         root=folder.root.resolve(),
         config=lerobot_config(recipe, schedule, source.root),
@@ -165,31 +165,33 @@ def _run(
     job: TrainingJob, recipe: Recipe, forward: Callable[[Mapping[str, float]], None], on_progress: OnProgress
 ) -> None:
     folder, total = RunFolder(job.root), job.record.updates
-    done, told_at = job.record.update, job.record.update
+    done, reported_at = job.record.update, job.record.update
 
     def say(notice: str) -> None:
         on_progress(Progress(done, total, notice))
 
-    def hear(event: TrainingEvent) -> None:
-        nonlocal done, told_at
+    def on_event(event: TrainingEvent) -> None:
+        nonlocal done, reported_at
         done = event.update or done
         if event.metrics:
             metrics = {"update": done, **event.metrics}
             folder.add_metrics(metrics)
             forward(metrics)
-            if "loss" in metrics and done - told_at >= total / _LINES_OF_LOSS:
-                told_at = done
+            if "loss" in metrics and done - reported_at >= total / _LINES_OF_LOSS:
+                reported_at = done
                 say(f"Update {done:,} of {total:,}: the loss is {metrics['loss']:.4g}.")
         else:
-            say(_in_words(event.forecast, total - done) if event.forecast else "")
+            say(_describe_forecast(event.forecast, total - done) if event.forecast else "")
 
     start = f"Resuming after {done:,} of" if done else f"Training for {recipe.epochs:g} epochs, which is"
     say(f"{start} {total:,} updates of {recipe.batch_size} samples, by recipe {recipe.name}.")
     say(f"LeRobot's own output goes to {folder.log}.")
-    launch(job, recipe.processes, hear, lambda: say("Saving a checkpoint. Press Ctrl-C again to go without."))
+    launch(
+        job, recipe.processes, on_event, lambda: say("Saving a checkpoint. Press Ctrl-C again to go without.")
+    )
 
 
-def _in_words(forecast: Forecast, updates_left: int) -> str:
+def _describe_forecast(forecast: Forecast, updates_left: int) -> str:
     hours = forecast.s_per_update * updates_left / 3600
     left = f"{hours:.1f} hours" if hours >= 1 else counted(math.ceil(hours * 60), "minute")
     return (

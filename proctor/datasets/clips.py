@@ -48,18 +48,18 @@ class Clips:
 
     def _cut(self, span: Span, path: Path) -> None:
         """Packets are copied where they can be, which loses nothing and takes no time."""
-        film, length = read_video_index(self.dataset.root, span.file), self.episode.length
-        first = film.first(span)
-        wanted = film.packets_for(first, length)
-        with av.open(str((film.root / film.file).absolute()), format="mp4") as source:
+        video, length = read_video_index(self.dataset.root, span.file), self.episode.length
+        first = video.first(span)
+        wanted = video.packets_for(first, length)
+        with av.open(str((video.root / video.file).absolute()), format="mp4") as source:
             stream = source.streams.video[0]
             playable = stream.codec_context.name in _PLAYABLE and stream.codec_context.pix_fmt == "yuv420p"
             if not playable or wanted != range(first, first + length):
-                _encode(film.pictures(first, length), self.joints.fps, path)
+                _encode(video.pictures(first, length), self.joints.fps, path)
                 return
             with av.open(str(path.absolute()), "w", options=_FAST_START) as clip:
                 copy, start = clip.add_stream_from_template(stream, opaque=True), None
-                for packet in film.packets(wanted):
+                for packet in video.packets(wanted):
                     assert packet.pts is not None
                     assert packet.dts is not None
                     start = packet.pts if start is None else start
@@ -100,12 +100,12 @@ def read_clips(dataset: Dataset) -> list[Clips]:
 
 def _packets(dataset: Dataset, episode: Episode, key: str) -> Iterator[bytes]:
     span = episode.videos[key]
-    film = read_video_index(dataset.root, span.file)
-    first = film.first(span)
-    damaged = ((film.broken >= first) & (film.broken < first + episode.length)).any()
-    if damaged or film.count(span, dataset.info.fps) < episode.length:
+    video = read_video_index(dataset.root, span.file)
+    first = video.first(span)
+    damaged = ((video.broken >= first) & (video.broken < first + episode.length)).any()
+    if damaged or video.count(span, dataset.info.fps) < episode.length:
         raise DamageError(dataset.root, f"{span.file} lacks frames of episode {episode.index}.")
-    return map(bytes, film.packets(film.packets_for(first, episode.length)))
+    return map(bytes, video.packets(video.packets_for(first, episode.length)))
 
 
 def _encode(pictures: Iterable[av.VideoFrame], fps: float, path: Path) -> None:

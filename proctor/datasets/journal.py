@@ -60,7 +60,7 @@ def prepare(root: Path, manifest: DatasetManifest, files: Mapping[str, bytes | P
     durable.write_text(_waiting(root, layout.MANIFEST), manifest.model_dump_json(indent=2))
 
 
-def settle(root: Path) -> None:
+def finish_pending(root: Path) -> None:
     """Publish a commit that was fully prepared, and discard one that was not."""
     if _waiting(root, layout.MANIFEST).exists():
         waiting = read(DatasetManifest, _waiting(root, layout.MANIFEST))

@@ -41,7 +41,7 @@ class Recorder:
         self._root = root
         self._rig = layout.RigIdentity.of(spec)
         with layout.explaining_disk_errors(root):
-            if manifest := self._settled():
+            if manifest := self._recover():
                 self._refuse_another(manifest.rig)
                 self._refuse_altered(manifest)
             elif _holds_other_files(root):
@@ -69,11 +69,11 @@ class Recorder:
         `extras` are further columns of its row in `meta/episodes`: give every episode the same ones.
         """
         with layout.explaining_disk_errors(self._root):
-            before = self._settled()
+            before = self._recover()
             episode = self.check(folder)
             if not self.holds(episode.attempt):
                 self._prepare(folder, episode, before, extras)
-                journal.settle(self._root)
+                journal.finish_pending(self._root)
             return journal.read(SavedEpisode, self._root / layout.receipt_path(episode.attempt))
 
     def check(self, folder: Path) -> StagedEpisode:
@@ -105,13 +105,13 @@ class Recorder:
                 )
             )
 
-    def _settled(self) -> DatasetManifest | None:
+    def _recover(self) -> DatasetManifest | None:
         path = self._root / layout.MANIFEST
         if path.exists():
             journal.read(
                 DatasetManifest, path
             )  # What a newer Proctor left unfinished is not ours to discard.
-        journal.settle(self._root)
+        journal.finish_pending(self._root)
         return journal.read(DatasetManifest, path) if path.exists() else None
 
     def _prepare(

@@ -36,7 +36,7 @@ _X264_OPTIONS = {
 _FFV1_OPTIONS = {"g": "1", "threads": "1"}
 
 
-def hush_ffmpeg() -> None:
+def quiet_ffmpeg() -> None:
     """LeRobot leaves FFmpeg printing to the terminal, for the whole process."""
     av.logging.set_level(av.logging.get_level())
 
@@ -44,7 +44,7 @@ def hush_ffmpeg() -> None:
 class VideoEncoder(ABC):
     def __init__(self, path: Path, container_options: dict[str, str]) -> None:
         self._path = path
-        hush_ffmpeg()
+        quiet_ffmpeg()
         self._container = av.open(path.absolute(), "w", options=container_options)
         self._added = self._encoded = 0
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="encoder", initializer=keep_usual_priority)

@@ -8,7 +8,7 @@ from itertools import combinations
 from statistics import fmean
 from typing import Literal
 
-from proctor.study.labels import Panel
+from proctor.study.labels import Consensus
 from proctor.study.snapshot import Snapshot
 
 _Z = 1.96
@@ -73,20 +73,22 @@ def fleiss(rollouts: Sequence[Sequence[str]]) -> Kappa:
     )
 
 
-def agreements(study: Snapshot, panels: Mapping[int, Panel]) -> list[Agreement]:
+def agreements(study: Snapshot, by_attempt: Mapping[int, Consensus]) -> list[Agreement]:
     """On failure modes and, if any rater saw a success, on outcomes. Settlements play no part."""
-    ruled = study.manifest.report.vocabulary.codebook.mode_of_condition
+    fixed_modes = study.manifest.report.vocabulary.codebook.mode_of_condition
     conditions = {trial.id: trial.condition for trial in study.trials}
     modes, outcomes = {}, {}
     for attempt in study.attempts:
-        if attempt.id in panels and not attempt.void:
-            said = {rater: label.failure_mode for rater, label in panels[attempt.id].ratings.items()}
-            outcomes[attempt.id] = {rater: "failure" if mode else "success" for rater, mode in said.items()}
+        if attempt.id in by_attempt and not attempt.void:
+            by_rater = {rater: label.failure_mode for rater, label in by_attempt[attempt.id].ratings.items()}
+            outcomes[attempt.id] = {
+                rater: "failure" if mode else "success" for rater, mode in by_rater.items()
+            }
             # Where a rule leaves no choice of mode, agreeing is no achievement.
-            if conditions[attempt.trial] not in ruled:
-                modes[attempt.id] = {rater: mode for rater, mode in said.items() if mode}
-    raters = sorted({rater for said in outcomes.values() for rater in said})
-    any_success = any("success" in said.values() for said in outcomes.values())
+            if conditions[attempt.trial] not in fixed_modes:
+                modes[attempt.id] = {rater: mode for rater, mode in by_rater.items() if mode}
+    raters = sorted({rater for by_rater in outcomes.values() for rater in by_rater})
+    any_success = any("success" in by_rater.values() for by_rater in outcomes.values())
     return [
         *_among("Failure mode", raters, modes),
         *(_among("Outcome", raters, outcomes) if any_success else ()),
@@ -95,10 +97,16 @@ def agreements(study: Snapshot, panels: Mapping[int, Panel]) -> list[Agreement]:
 
 def _among(about: str, raters: Sequence[str], rated: Mapping[int, Ratings]) -> Iterator[Agreement]:
     if len(raters) > 2:
-        shared = {attempt: list(said.values()) for attempt, said in rated.items() if len(said) > 1}
+        shared = {
+            attempt: list(by_rater.values()) for attempt, by_rater in rated.items() if len(by_rater) > 1
+        }
         yield Agreement(about, tuple(raters), tuple(shared), fleiss(list(shared.values())))
     for a, b in combinations(raters, 2):
-        both = {attempt: (said[a], said[b]) for attempt, said in rated.items() if a in said and b in said}
+        both = {
+            attempt: (by_rater[a], by_rater[b])
+            for attempt, by_rater in rated.items()
+            if a in by_rater and b in by_rater
+        }
         yield Agreement(about, (a, b), tuple(both), cohen(list(both.values())))
 
 

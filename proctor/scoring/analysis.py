@@ -37,7 +37,7 @@ class Rate:
 
     @property
     def bounds(self) -> Bounds:
-        if not self.groups[0][0].source.has_journeys:  # An arm's rates are as their papers publish them.
+        if not self.groups[0][0].source.has_trajectories:  # An arm's rates are as their papers publish them.
             return wilson(self.k, self.n)
         size = effective_size(np.unique([group[0].family for group in self.groups], return_counts=True)[1])
         return wilson(size * self.value, size)
@@ -104,8 +104,8 @@ def mode_shares(outcomes: Iterable[TrialResult]) -> dict[str, Rate]:
 class Analysis:
     """Wherever a method takes a task, `all` or a task group will do too."""
 
-    def __init__(self, sources: Sequence[StudySource], entrants: Sequence[PolicyResults]) -> None:
-        self.sources, self.entrants = sources, entrants
+    def __init__(self, sources: Sequence[StudySource], policies: Sequence[PolicyResults]) -> None:
+        self.sources, self.entrants = sources, policies
         self.spec: ReportSpec = sources[0].snapshot.manifest.report
         trials = [trial for source in sources for trial in source.snapshot.trials]
         vocabulary = self.spec.vocabulary
@@ -114,7 +114,7 @@ class Analysis:
         self.conditions = titles(vocabulary.conditions, (trial.condition for trial in trials)) | {
             s.id: s.title for s in self.spec.subsets if any(source.design.select(s.id) for source in sources)
         }
-        modes = (o.attempt.failure_mode for entrant in entrants for o in entrant.outcomes.values())
+        modes = (o.attempt.failure_mode for policy in policies for o in policy.outcomes.values())
         self.failure_modes = titles(vocabulary.reported_modes, filter(None, modes))
         self.totals = {ALL_TASKS: "All tasks"} | {group.id: group.title for group in self.spec.task_groups}
         self._members = {ALL_TASKS: list(self.tasks)} | {
@@ -132,9 +132,9 @@ class Analysis:
     @cached_property
     def lost_as_failed(self) -> "Analysis | None":
         """The same analysis with each trial that ran out of retries as a failure, if any did."""
-        if not any(entrant.lost for entrant in self.entrants):
+        if not any(policy.lost for policy in self.entrants):
             return None
-        return Analysis(self.sources, [entrant.with_lost_as_failed() for entrant in self.entrants])
+        return Analysis(self.sources, [policy.with_lost_as_failed() for policy in self.entrants])
 
     @property
     def complete(self) -> bool:
@@ -154,62 +154,62 @@ class Analysis:
         }
         return [task for task in self.tasks if task in planned]
 
-    def outcomes(self, entrant: PolicyResults, condition: str, task: str = ALL_TASKS) -> list[TrialResult]:
-        if (entrant, condition) not in self._outcomes:
-            self._outcomes[entrant, condition] = self._select(entrant, condition, entrant.outcomes)
+    def outcomes(self, policy: PolicyResults, condition: str, task: str = ALL_TASKS) -> list[TrialResult]:
+        if (policy, condition) not in self._outcomes:
+            self._outcomes[policy, condition] = self._select(policy, condition, policy.outcomes)
         tasks = set(self.members(task))
-        return [outcome for outcome in self._outcomes[entrant, condition] if outcome.trial.task in tasks]
+        return [outcome for outcome in self._outcomes[policy, condition] if outcome.trial.task in tasks]
 
-    def rate(self, entrant: PolicyResults, condition: str, task: str = ALL_TASKS) -> Rate | None:
-        return success_rate((outcome,) for outcome in self.outcomes(entrant, condition, task))
+    def rate(self, policy: PolicyResults, condition: str, task: str = ALL_TASKS) -> Rate | None:
+        return success_rate((outcome,) for outcome in self.outcomes(policy, condition, task))
 
-    def consistency(self, entrant: PolicyResults, tag: str, task: str = ALL_TASKS) -> Rate | None:
+    def consistency(self, policy: PolicyResults, tag: str, task: str = ALL_TASKS) -> Rate | None:
         """Of the sets of trials that share a value of the tag, counting only sets scored in full."""
-        sets, tasks, scored = defaultdict(list), self.members(task), entrant.outcomes
-        for trial in entrant.source.snapshot.trials:
+        sets, tasks, scored = defaultdict(list), self.members(task), policy.outcomes
+        for trial in policy.source.snapshot.trials:
             if trial.tags.get(tag) and trial.task in tasks:
                 sets[trial.task, trial.tags[tag]].append(trial.id)
         whole = (names for names in sets.values() if len(names) > 1 and all(n in scored for n in names))
         return success_rate(tuple(scored[name] for name in names) for names in whole)
 
     def measured(
-        self, entrant: PolicyResults, metric: Metric, condition: str, task: str = ALL_TASKS
+        self, policy: PolicyResults, metric: Metric, condition: str, task: str = ALL_TASKS
     ) -> _Values:
         """The outcomes that have a value of the metric, each with that value."""
-        if (key := (entrant, metric, condition)) not in self._measured:
-            chosen = self._select(entrant, condition, _counted(entrant, metric))
+        if (key := (policy, metric, condition)) not in self._measured:
+            chosen = self._select(policy, condition, _counted(policy, metric))
             self._measured[key] = {o: value for o in chosen if (value := o.value(metric)) is not None}
         tasks = set(self.members(task))
         return {o: value for o, value in self._measured[key].items() if o.trial.task in tasks}
 
     def mean(
-        self, entrant: PolicyResults, metric: Metric, condition: str, task: str = ALL_TASKS
+        self, policy: PolicyResults, metric: Metric, condition: str, task: str = ALL_TASKS
     ) -> Mean | None:
-        return mean_of(metric, self.measured(entrant, metric, condition, task))
+        return mean_of(metric, self.measured(policy, metric, condition, task))
 
     def means_by_tag(
-        self, entrant: PolicyResults, metric: Metric, condition: str, tag: str
+        self, policy: PolicyResults, metric: Metric, condition: str, tag: str
     ) -> dict[str, Mean]:
         groups: dict[str, _Values] = defaultdict(dict)
-        for outcome, value in self.measured(entrant, metric, condition).items():
+        for outcome, value in self.measured(policy, metric, condition).items():
             groups[outcome.trial.tags.get(tag, "")][outcome] = value
         return {name: mean for name, values in groups.items() if name and (mean := mean_of(metric, values))}
 
-    def mean_of_tasks(self, entrant: PolicyResults, metric: Metric, condition: str) -> Mean | None:
+    def mean_of_tasks(self, policy: PolicyResults, metric: Metric, condition: str) -> Mean | None:
         """Every task weighs the same, so there is none until every task has a result."""
-        values = self.measured(entrant, metric, condition)
+        values = self.measured(policy, metric, condition)
         sizes = Counter(outcome.trial.task for outcome in values)
-        if not sizes.keys() >= set(self.tasks_with(condition)) - entrant.source.snapshot.withdrawn("task"):
+        if not sizes.keys() >= set(self.tasks_with(condition)) - policy.source.snapshot.withdrawn("task"):
             return None
         return mean_of(metric, values, [1 / sizes[outcome.trial.task] for outcome in values])
 
     def within(
-        self, entrant: PolicyResults, comparison: Comparison, task: str = ALL_TASKS, metric: Metric = SUCCESS
+        self, policy: PolicyResults, comparison: Comparison, task: str = ALL_TASKS, metric: Metric = SUCCESS
     ) -> Contrast | None:
-        scored, tasks = _counted(entrant, metric), self.members(task)
+        scored, tasks = _counted(policy, metric), self.members(task)
         pairs = (
             (scored[first.id], scored[second.id])
-            for first, second in entrant.source.design.pairs(comparison)
+            for first, second in policy.source.design.pairs(comparison)
             if first.task in tasks and first.id in scored and second.id in scored
         )
         return _contrast(metric, ((pair, pair[0].value(metric), pair[1].value(metric)) for pair in pairs))
@@ -223,7 +223,7 @@ class Analysis:
         metric: Metric = SUCCESS,
     ) -> Contrast | None:
         shared = self._shared[first.source, second.source]
-        ours, theirs = (self.measured(entrant, metric, condition, task) for entrant in (first, second))
+        ours, theirs = (self.measured(policy, metric, condition, task) for policy in (first, second))
         partners = {o.trial.id: o for o in theirs if o.trial.id in shared}
         return _contrast(
             metric,
@@ -231,16 +231,16 @@ class Analysis:
         )
 
     def change(
-        self, entrant: PolicyResults, change: MetricChange, condition: str, task: str = ALL_TASKS
+        self, policy: PolicyResults, change: MetricChange, condition: str, task: str = ALL_TASKS
     ) -> Contrast | None:
         metrics = self.spec.metric(change.first), self.spec.metric(change.second)
-        first, second = (self.measured(entrant, metric, condition, task) for metric in metrics)
+        first, second = (self.measured(policy, metric, condition, task) for metric in metrics)
         return _contrast(metrics[0], (((o,), value, second.get(o)) for o, value in first.items()))
 
     def _select(
-        self, entrant: PolicyResults, condition: str, scored: Mapping[str, TrialResult]
+        self, policy: PolicyResults, condition: str, scored: Mapping[str, TrialResult]
     ) -> list[TrialResult]:
-        design = entrant.source.design
+        design = policy.source.design
         unpaired: set[str] = set()
         for subset in self.spec.subsets:
             if subset.id == condition:  # A subset is one side of some pairs, and a broken pair has no sides.
@@ -249,8 +249,8 @@ class Analysis:
         return [scored[t.id] for t in design.select(condition) if t.id in scored and t.id not in unpaired]
 
 
-def _counted(entrant: PolicyResults, metric: Metric) -> dict[str, TrialResult]:
-    return entrant.scheduled if metric.unfinished_as_zero else entrant.outcomes
+def _counted(policy: PolicyResults, metric: Metric) -> dict[str, TrialResult]:
+    return policy.scheduled if metric.unfinished_as_zero else policy.outcomes
 
 
 def _contrast(metric: Metric, found: Iterable[tuple[Group, float | None, float | None]]) -> Contrast | None:

@@ -14,7 +14,7 @@ type Floats = NDArray[np.float64]
 
 UNKNOWN: Bounds = (-math.inf, math.inf)
 FEWEST_UNBOUNDED_FAMILIES = 10
-_REACH = 0.5
+_RANGE_MARGIN = 0.5
 """How far beyond the observed values an unbounded metric is assumed to go, as a share of their range."""
 _ROUNDING = 1e-6
 _MOST_EXACT_FAMILIES, _GRID_STEPS = 60, 200
@@ -79,10 +79,10 @@ def _limits(values: Floats, metric: Metric) -> Bounds | None:
 def _interval(values: Floats, family: NDArray[np.intp], weights: Floats, limits: Bounds | None) -> Bounds:
     sizes = np.bincount(family, weights)
     if limits is None:
-        reach = _REACH * float(np.ptp(values))
-        if len(sizes) < FEWEST_UNBOUNDED_FAMILIES or reach < _ROUNDING:
+        margin = _RANGE_MARGIN * float(np.ptp(values))
+        if len(sizes) < FEWEST_UNBOUNDED_FAMILIES or margin < _ROUNDING:
             return UNKNOWN
-        limits = (float(values.min()) - reach, float(values.max()) + reach)
+        limits = (float(values.min()) - margin, float(values.max()) + margin)
     low, span = limits[0], limits[1] - limits[0]
     sums = np.bincount(family, weights * np.clip((values - low) / span, 0, 1))
     return low + span * _lower_bound(sums, sizes), low + span * (1 - _lower_bound(sizes - sums, sizes))

@@ -36,10 +36,10 @@ class PlanStructure:
 def _families(trials: dict[str, Trial]) -> dict[str, int]:
     """Trials belong together if they share a family id, or if a chain of `paired_with` links them."""
     neighbours: dict[str, list[str]] = defaultdict(list)
-    founders: dict[str, str] = {}
+    first_of_family: dict[str, str] = {}
     for trial in trials.values():
-        founder = founders.setdefault(trial.family, trial.id) if trial.family else trial.id
-        for other in {founder, trial.paired_with} & trials.keys():
+        first = first_of_family.setdefault(trial.family, trial.id) if trial.family else trial.id
+        for other in {first, trial.paired_with} & trials.keys():
             neighbours[trial.id].append(other)
             neighbours[other].append(trial.id)
     families: dict[str, int] = {}

@@ -9,7 +9,7 @@ from typing import Self
 from proctor.core.errors import ProctorError
 from proctor.scoring.plan_structure import PlanStructure
 from proctor.study.folder import Study
-from proctor.study.labels import Panel, panels
+from proctor.study.labels import Consensus, consensus_by_attempt
 from proctor.study.measures import SUCCESS, Map, Metric
 from proctor.study.origins import was_imported, was_simulated
 from proctor.study.records import Attempt, PolicyEntry, Trial
@@ -29,14 +29,14 @@ class StudySource:
         return PlanStructure(self.snapshot.trials, self.snapshot.manifest.report)
 
     @property
-    def has_journeys(self) -> bool:
+    def has_trajectories(self) -> bool:
         return self.snapshot.manifest.report.attempts == "journeys"
 
     @cached_property
-    def panels(self) -> dict[int, Panel]:
+    def panels(self) -> dict[int, Consensus]:
         """By attempt, for those that are labelled and not void."""
         valid = {attempt.id for attempt in self.snapshot.attempts if not attempt.void}
-        return panels(entry for entry in self.snapshot.label_log if entry.attempt in valid)
+        return consensus_by_attempt(entry for entry in self.snapshot.label_log if entry.attempt in valid)
 
     @cached_property
     def simulated_policies(self) -> set[str]:
@@ -108,7 +108,7 @@ class TrialResult:
 class PolicyResults:
     name: str
     """The policy's, followed by its study's where two studies use the same one."""
-    policy: PolicyEntry
+    entry: PolicyEntry
     source: StudySource
     attempts: list[TrialResult]
     """All of them, void and unjudged too."""
@@ -117,14 +117,14 @@ class PolicyResults:
 
     @property
     def withdrawn(self) -> bool:
-        return self.policy.name in self.source.snapshot.withdrawn("policy")
+        return self.entry.name in self.source.snapshot.withdrawn("policy")
 
     @cached_property
     def lost(self) -> dict[str, TrialResult]:
         """The last void of each trial that ran out of retries."""
         spent = self.source.snapshot.out_of_retries
         return {
-            o.trial.id: o for o in self.attempts if o.attempt.void and (self.policy.name, o.trial.id) in spent
+            o.trial.id: o for o in self.attempts if o.attempt.void and (self.entry.name, o.trial.id) in spent
         }
 
     @cached_property
@@ -132,7 +132,7 @@ class PolicyResults:
         """Every trial that it was to run. One that is still to be scored has an empty attempt, numbered 0."""
         known = self.lost | self.outcomes
         return known | {
-            trial.id: TrialResult(self.name, trial, Attempt(0, self.policy.name, trial.id, ""), self.source)
+            trial.id: TrialResult(self.name, trial, Attempt(0, self.entry.name, trial.id, ""), self.source)
             for trial in self.source.snapshot.active_trials
             if trial.id not in known
         }
@@ -147,7 +147,7 @@ def read_sources(studies: Sequence[Study]) -> list[StudySource]:
     roots = [study.root.resolve() for study in studies]
     if repeated := [root for root, count in Counter(roots).items() if count > 1]:
         raise ProctorError(f"{repeated[0]} is named twice. Name each study once.")
-    names = _told_apart([root.name for root in roots], [root.parent.name for root in roots])
+    names = _unique_names([root.name for root in roots], [root.parent.name for root in roots])
     sources = [StudySource(name, study, study.snapshot()) for name, study in zip(names, studies, strict=True)]
     for source in sources:
         # Until Proctor has run an attempt, there is none for a report to give away.
@@ -161,24 +161,24 @@ def read_sources(studies: Sequence[Study]) -> list[StudySource]:
 
 
 def gather_policy_results(sources: Sequence[StudySource]) -> list[PolicyResults]:
-    listed = [(source, policy) for source in sources for policy in source.snapshot.policies]
-    names = _told_apart([policy.name for _, policy in listed], [source.name for source, _ in listed])
+    listed = [(source, entry) for source in sources for entry in source.snapshot.policies]
+    names = _unique_names([entry.name for _, entry in listed], [source.name for source, _ in listed])
     attempts = defaultdict(list)
     for source in sources:
         for attempt in source.snapshot.attempts:
             attempts[source, attempt.policy].append(attempt)
-    entrants = []
-    for name, (source, policy) in zip(names, listed, strict=True):
+    policies = []
+    for name, (source, entry) in zip(names, listed, strict=True):
         made = [
-            TrialResult(name, source.design.trials[a.trial], a, source) for a in attempts[source, policy.name]
+            TrialResult(name, source.design.trials[a.trial], a, source) for a in attempts[source, entry.name]
         ]
-        entrants.append(
-            PolicyResults(name, policy, source, made, {o.trial.id: o for o in made if o.attempt.scored})
+        policies.append(
+            PolicyResults(name, entry, source, made, {o.trial.id: o for o in made if o.attempt.scored})
         )
-    return entrants
+    return policies
 
 
-def _told_apart(names: list[str], qualifiers: list[str]) -> list[str]:
+def _unique_names(names: list[str], qualifiers: list[str]) -> list[str]:
     while max((uses := Counter(names)).values(), default=0) > 1:
         names = [f"{n} ({q})" if uses[n] > 1 else n for n, q in zip(names, qualifiers, strict=True)]
         qualifiers = [str(position) for position in range(1, len(names) + 1)]

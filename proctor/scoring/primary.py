@@ -22,7 +22,7 @@ class PlannedTest:
         return self.p_adjusted is not None and self.contrast.difference.established(self.p_adjusted)
 
 
-def has_a_worst(tests: Sequence[PlannedTest]) -> bool:
+def have_worst_value(tests: Sequence[PlannedTest]) -> bool:
     """Whether a lost trial can be counted as a failure in these tests."""
     return all(test.contrast.metric.worst is not None for test in tests)
 
@@ -37,18 +37,18 @@ def planned_tests(analysis: Analysis) -> list[PlannedTest]:
     candidates: list[tuple[PolicyResults, PolicyResults | Comparison, Contrast | None]] = [
         *((a, b, analysis.between(a, b, primary.condition, metric=metric)) for a, b in analysis.rivals),
         *(
-            (entrant, c, analysis.within(entrant, c, metric=metric))
+            (policy, c, analysis.within(policy, c, metric=metric))
             for c in comparisons
-            for entrant in analysis.entrants
+            for policy in analysis.entrants
         ),
     ]
-    found = [(entrant, against, contrast) for entrant, against, contrast in candidates if contrast]
+    found = [(policy, against, contrast) for policy, against, contrast in candidates if contrast]
     # A withdrawn policy's tests stay in the correction, so that withdrawing it cannot buy significance.
     adjusted = holm([contrast.difference.p for _, _, contrast in found])
     tests = []
-    for (entrant, against, contrast), p in zip(found, adjusted, strict=True):
-        cut_short = entrant.withdrawn or (isinstance(against, PolicyResults) and against.withdrawn)
+    for (policy, against, contrast), p in zip(found, adjusted, strict=True):
+        cut_short = policy.withdrawn or (isinstance(against, PolicyResults) and against.withdrawn)
         tests.append(
-            PlannedTest(entrant, against, contrast, p if analysis.complete and not cut_short else None)
+            PlannedTest(policy, against, contrast, p if analysis.complete and not cut_short else None)
         )
     return tests

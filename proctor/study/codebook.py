@@ -21,7 +21,7 @@ class CodebookRules(Frozen):
     """Every failure in such a condition has that mode, and no failure elsewhere does."""
 
 
-class Code(Frozen):
+class CodebookMode(Frozen):
     id: str
     title: str
     key: str
@@ -29,13 +29,13 @@ class Code(Frozen):
     meaning: str
 
 
-class Naming(NamedTuple):
+class ModeAndFlags(NamedTuple):
     mode: str
     flags: tuple[str, ...]
 
 
 class Codebook(CodebookRules):
-    modes: tuple[Code, ...]
+    modes: tuple[CodebookMode, ...]
 
     @property
     def edition(self) -> str:
@@ -43,12 +43,12 @@ class Codebook(CodebookRules):
         digest = hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
         return f"{self.version or 'unversioned'} ({digest[:6]})"
 
-    def offered(self, condition: str) -> tuple[Code, ...]:
+    def offered(self, condition: str) -> tuple[CodebookMode, ...]:
         """The modes to choose from, without those that belong to other conditions."""
         elsewhere = set(self.mode_of_condition.values()) - {self.mode_of_condition.get(condition)}
         return tuple(mode for mode in self.modes if mode.id not in elsewhere)
 
-    def apply(self, condition: str, mode: str, flags: Iterable[str] = ()) -> Naming:
+    def apply(self, condition: str, mode: str, flags: Iterable[str] = ()) -> ModeAndFlags:
         """What to store for a failure. If the condition decides the mode, the one chosen becomes a flag."""
         offered = [code.id for code in self.offered(condition)]
         named = [name for name in dict.fromkeys([mode, *flags]) if name]
@@ -56,4 +56,4 @@ class Codebook(CodebookRules):
             if name not in offered:
                 raise unknown("failure mode for this trial:", name, offered)
         primary = self.mode_of_condition.get(condition, mode)
-        return Naming(primary, tuple(name for name in named if name != primary))
+        return ModeAndFlags(primary, tuple(name for name in named if name != primary))

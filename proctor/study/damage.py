@@ -21,16 +21,16 @@ def is_whole_video(path: Path) -> bool:
     """An MP4's boxes add up to its size. That is read in microseconds, where a demuxer takes milliseconds."""
     if not path.is_file():
         return False
-    kinds, place, end = set(), 0, path.stat().st_size
+    kinds, offset, end = set(), 0, path.stat().st_size
     with path.open("rb", buffering=0) as file:
-        while place < end:
-            file.seek(place)
+        while offset < end:
+            file.seek(offset)
             size, kind, long_size = _BOX.unpack(file.read(_BOX.size).ljust(_BOX.size, b"\0"))
             if (size := long_size if size == 1 else size) < 8:
                 return False
             kinds.add(kind)
-            place += size
-    return place == end and kinds >= {b"moov", b"mdat"}
+            offset += size
+    return offset == end and kinds >= {b"moov", b"mdat"}
 
 
 def videos_of(snapshot: Snapshot) -> Iterable[str]:
@@ -43,11 +43,11 @@ def notes_on_videos(root: Path, files: Iterable[str]) -> list[str]:
 
 def notes_on_traces(root: Path, snapshot: Snapshot) -> list[str]:
     """Raises if one is of a later format. A protocol with neither video nor journeys need keep none."""
-    damaged, has_journeys = [], snapshot.manifest.report.attempts == "journeys"
+    damaged, has_trajectories = [], snapshot.manifest.report.attempts == "journeys"
     for attempt in snapshot.attempts:
         if attempt.recording and not was_imported(attempt):
             path = trace_path(root, attempt.id)
-            is_expected = has_journeys or attempt.recording.episode_index is not None
+            is_expected = has_trajectories or attempt.recording.episode_index is not None
             if (is_expected or path.exists()) and not _is_whole_trace(path):
                 damaged.append(path.relative_to(root).as_posix())
     return _notes("trace", damaged)

@@ -11,7 +11,7 @@ AuthorKind = Literal["person", "simulator", "model"]
 
 UNSETTLED = "unsettled"
 """The mode of a failure while no mode has most of its raters."""
-SHEETS = "imported sheets"
+IMPORT_RATER = "imported sheets"
 """Imported labels correct one another, so together they are one rater."""
 
 
@@ -35,7 +35,7 @@ class Label(Frozen):
     """Its author accepted what the joint logs suggested."""
 
 
-class Entry[Judgement](NamedTuple):
+class LogEntry[Judgement](NamedTuple):
     """A judgement that has not been undone. `id` is what `Store.undo` takes."""
 
     id: int
@@ -44,7 +44,7 @@ class Entry[Judgement](NamedTuple):
 
 
 @dataclass(frozen=True)
-class Panel:
+class Consensus:
     """What has been said of one attempt. Nothing here depends on which rater came last."""
 
     ratings: dict[str, Label]
@@ -53,7 +53,7 @@ class Panel:
     by_machine: Label | None = None
 
     @classmethod
-    def of(cls, labels: Iterable[Label]) -> "Panel":
+    def of(cls, labels: Iterable[Label]) -> "Consensus":
         """From the labels of one attempt, oldest first."""
         ratings, settlement, by_machine = {}, None, None
         for label in labels:
@@ -62,21 +62,21 @@ class Panel:
             elif label.role == "settlement":
                 settlement = label
             else:
-                ratings[SHEETS if label.role == "imported" else label.author] = label
+                ratings[IMPORT_RATER if label.role == "imported" else label.author] = label
         return cls(dict(sorted(ratings.items())), settlement, by_machine)
 
     @property
-    def divided(self) -> bool:
+    def disputed(self) -> bool:
         """A settlement stays in view for as long as it counts, even if the raters have come to agree."""
         modes = {label.failure_mode for label in self.ratings.values()}
         return len(modes) > 1 or self.settlement is not None
 
     @property
     def unsettled(self) -> bool:
-        return self.divided and self.settlement is None
+        return self.disputed and self.settlement is None
 
     @property
-    def outcome_backers(self) -> list[Label]:
+    def outcome_majority(self) -> list[Label]:
         """The settlement, or else the ratings with the outcome that most raters saw. None after a tie."""
         if self.settlement:
             return [self.settlement]
@@ -102,17 +102,17 @@ def authors(labels: Iterable[Label]) -> str:
     return ", ".join(label.author for label in labels)
 
 
-def panels(log: Iterable[Entry[Label]]) -> dict[int, Panel]:
+def consensus_by_attempt(log: Iterable[LogEntry[Label]]) -> dict[int, Consensus]:
     """By attempt."""
     labels = defaultdict(list)
     for _, attempt, label in log:
         labels[attempt].append(label)
-    return {attempt: Panel.of(found) for attempt, found in labels.items()}
+    return {attempt: Consensus.of(found) for attempt, found in labels.items()}
 
 
-def labels_that_count(history: Sequence[tuple[int, Label]]) -> dict[int, Label]:
-    found = panels(Entry(0, *said) for said in history)
-    return {attempt: label for attempt, panel in found.items() if (label := panel.label)}
+def effective_labels(history: Sequence[tuple[int, Label]]) -> dict[int, Label]:
+    found = consensus_by_attempt(LogEntry(0, *entry) for entry in history)
+    return {attempt: label for attempt, consensus in found.items() if (label := consensus.label)}
 
 
 def _joined(agreeing: Sequence[Label]) -> Label:

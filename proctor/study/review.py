@@ -5,38 +5,38 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from proctor.study.labels import Entry, Label, Panel, authors
+from proctor.study.labels import Consensus, Label, LogEntry, authors
 from proctor.study.records import Verdict
-from proctor.study.store import Store, verdicts_that_count
+from proctor.study.store import Store, effective_verdicts
 
 
 @dataclass
 class RaterRecord:
     """Every judgement of one attempt, oldest first."""
 
-    verdicts: list[Entry[Verdict]] = field(default_factory=list)
-    labels: list[Entry[Label]] = field(default_factory=list)
+    verdicts: list[LogEntry[Verdict]] = field(default_factory=list)
+    labels: list[LogEntry[Label]] = field(default_factory=list)
 
     @cached_property
-    def panel(self) -> Panel:
-        return Panel.of(entry.judgement for entry in self.labels)
+    def consensus(self) -> Consensus:
+        return Consensus.of(entry.judgement for entry in self.labels)
 
     @cached_property
     def before_review(self) -> Verdict | None:
         """The verdict that would count if nobody had used the labelling page."""
-        return _that_counts(entry for entry in self.verdicts if not entry.judgement.on_review)
+        return _effective_verdict(entry for entry in self.verdicts if not entry.judgement.on_review)
 
     def rescoring(self) -> Verdict | None:
         """The raters' verdict, unless they are tied or only repeat one that was sure."""
-        backers, before = self.panel.outcome_backers, self.before_review
-        if all(label.role == "imported" for label in backers):
+        majority, before = self.consensus.outcome_majority, self.before_review
+        if all(label.role == "imported" for label in majority):
             return None
-        success = not backers[0].failure_mode
+        success = not majority[0].failure_mode
         if before and before.success == success and not before.unsure:
             return None
         return Verdict(
             success=success,
-            author=authors(backers),
+            author=authors(majority),
             author_kind="person",
             metrics=before.metrics if before else {},
             on_review=True,
@@ -44,7 +44,7 @@ class RaterRecord:
 
 
 def records(
-    verdicts: Iterable[Entry[Verdict]], labels: Iterable[Entry[Label]]
+    verdicts: Iterable[LogEntry[Verdict]], labels: Iterable[LogEntry[Label]]
 ) -> defaultdict[int, RaterRecord]:
     """By attempt."""
     found: defaultdict[int, RaterRecord] = defaultdict(RaterRecord)
@@ -61,7 +61,7 @@ def rescore(store: Store, attempts: Iterable[int], author: str) -> None:
     for attempt in sorted(attempts):
         record = judged[attempt]
         wanted = record.rescoring()
-        if wanted and wanted == _that_counts(record.verdicts):
+        if wanted and wanted == _effective_verdict(record.verdicts):
             continue
         for entry in record.verdicts:
             if entry.judgement.on_review:
@@ -70,5 +70,5 @@ def rescore(store: Store, attempts: Iterable[int], author: str) -> None:
             store.add(attempt, wanted)
 
 
-def _that_counts(verdicts: Iterable[Entry[Verdict]]) -> Verdict | None:
-    return verdicts_that_count([(0, entry.judgement) for entry in verdicts]).get(0)
+def _effective_verdict(verdicts: Iterable[LogEntry[Verdict]]) -> Verdict | None:
+    return effective_verdicts([(0, entry.judgement) for entry in verdicts]).get(0)

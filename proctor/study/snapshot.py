@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from proctor.study.labels import Entry, Label
+from proctor.study.labels import Label, LogEntry
 from proctor.study.manifest import Manifest
 from proctor.study.records import Amendment, Attempt, PolicyEntry, Skip, Trial, Verdict
 
@@ -26,8 +26,8 @@ class Snapshot:
     provisional: bool = False
     """The operator can still undo a decision, and so must not yet learn whose attempt it was."""
     decisions_undone: int = 0
-    verdict_log: Sequence[Entry[Verdict]] = ()
-    label_log: Sequence[Entry[Label]] = ()
+    verdict_log: Sequence[LogEntry[Verdict]] = ()
+    label_log: Sequence[LogEntry[Label]] = ()
     home: dict[str, float] | None = None
     """The pose that was chosen for a real arm whose config gives no home."""
 

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
-from proctor.study.labels import Entry, Label, labels_that_count
+from proctor.study.labels import Label, LogEntry, effective_labels
 from proctor.study.manifest import Manifest
 from proctor.study.records import (
     Amendment,
@@ -175,8 +175,8 @@ class Store:
     def attempts(self) -> list[Attempt]:
         recordings = dict(self._facts("recordings", Recording))
         voids = dict(self._facts("voids", Void) + self._facts("operator_voids", Void))
-        verdicts = verdicts_that_count(self.verdict_history())
-        labels = labels_that_count(self.label_history())
+        verdicts = effective_verdicts(self.verdict_history())
+        labels = effective_labels(self.label_history())
         rows = self._connection.execute("SELECT id, policy, trial, at FROM attempts ORDER BY id")
         return [
             Attempt(
@@ -209,11 +209,11 @@ class Store:
         """Every label not undone, oldest first, with its attempt's id."""
         return self._facts("labels", Label)
 
-    def verdict_log(self) -> list[Entry[Verdict]]:
+    def verdict_log(self) -> list[LogEntry[Verdict]]:
         """The history, with the ids that `undo` takes."""
         return self._log("verdicts", Verdict)
 
-    def label_log(self) -> list[Entry[Label]]:
+    def label_log(self) -> list[LogEntry[Label]]:
         return self._log("labels", Label)
 
     def _create(self, tables: dict[str, str]) -> None:
@@ -259,7 +259,7 @@ class Store:
     def _facts[Fact: Frozen](self, table: str, model: type[Fact]) -> list[tuple[int, Fact]]:
         return [(attempt, fact) for _, attempt, fact in self._log(table, model)]
 
-    def _log[Fact: Frozen](self, table: str, model: type[Fact]) -> list[Entry[Fact]]:
+    def _log[Fact: Frozen](self, table: str, model: type[Fact]) -> list[LogEntry[Fact]]:
         if not self._has_table(table):
             return []
         rows = self._connection.execute(
@@ -267,9 +267,9 @@ class Store:
             "WHERE id NOT IN (SELECT undone FROM undos WHERE judgement = ?) ORDER BY id",
             (table,),
         )
-        return [Entry(row, attempt, self._parsed(model, body)) for row, attempt, body in rows]
+        return [LogEntry(row, attempt, self._parsed(model, body)) for row, attempt, body in rows]
 
 
-def verdicts_that_count(history: list[tuple[int, Verdict]]) -> dict[int, Verdict]:
+def effective_verdicts(history: list[tuple[int, Verdict]]) -> dict[int, Verdict]:
     """Each attempt's latest verdict, where a person's outranks any machine's."""
     return dict(sorted(history, key=lambda entry: entry[1].author_kind == "person"))

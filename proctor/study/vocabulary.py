@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, ConfigDict, model_validator
 
 from proctor.core.values import Frozen
-from proctor.study.codebook import MODE_KEYS, Code, Codebook, CodebookRules
+from proctor.study.codebook import MODE_KEYS, Codebook, CodebookMode, CodebookRules
 from proctor.study.labels import UNSETTLED
 
 
@@ -59,15 +59,15 @@ class Vocabulary(Frozen):
         taken = {mode.key for mode in self.failure_modes}
         free = (key for key in MODE_KEYS if key not in taken)
         modes = tuple(
-            Code(id=mode.id, title=mode.title, key=mode.key or next(free, ""), meaning=mode.meaning)
+            CodebookMode(id=mode.id, title=mode.title, key=mode.key or next(free, ""), meaning=mode.meaning)
             for mode in self.failure_modes
         )
         # A lab that replaces the modes keeps the protocol's rules, some of which then name no mode.
         ids = {mode.id for mode in modes}
-        ruled = {
+        fixed_modes = {
             condition: mode for condition, mode in self.labelling.mode_of_condition.items() if mode in ids
         }
-        return Codebook(**self.labelling.model_dump() | {"mode_of_condition": ruled}, modes=modes)
+        return Codebook(**self.labelling.model_dump() | {"mode_of_condition": fixed_modes}, modes=modes)
 
     @model_validator(mode="after")
     def _keys_are_usable(self) -> Self:

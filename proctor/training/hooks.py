@@ -51,11 +51,11 @@ class _PausedError(Exception):
     """The run has been saved, and is to go no further for now."""
 
 
-class Hooks:
+class TrainerHooks:
     """Every process has its own. Only the first one speaks or commits."""
 
-    def __init__(self, job: TrainingJob, config: Any, tell: Callable[[TrainingEvent], None]) -> None:
-        self._job, self._config, self._tell = job, config, tell
+    def __init__(self, job: TrainingJob, config: Any, emit: Callable[[TrainingEvent], None]) -> None:
+        self._job, self._config, self._emit = job, config, emit
         self._folder = RunFolder(job.root)
         self._steps_per_update = config.accelerator.gradient_accumulation.steps
         self._memory = PeakMemory(config.policy.device)
@@ -63,7 +63,7 @@ class Hooks:
         self._pausing = False
 
     def train(self) -> None:
-        stand_ins: dict[str, Any] = {
+        replacements: dict[str, Any] = {
             "make_trackio_logger": lambda config: _Logger(self._log, make_trackio_logger(config)),
             "make_policy": self._make_policy,
             "make_pre_post_processors": self._make_processors,
@@ -73,7 +73,7 @@ class Hooks:
             "update_last_checkpoint": lambda checkpoint: None,
             "inside_slurm": lambda: True,  # It then keeps its progress bar out of the log.
         }
-        with patch.multiple(lerobot_train, **stand_ins), suppress(_PausedError):
+        with patch.multiple(lerobot_train, **replacements), suppress(_PausedError):
             lerobot_train.train(self._config)
         if torch.distributed.is_initialized():
             torch.distributed.destroy_process_group()
@@ -109,7 +109,7 @@ class Hooks:
         if part:
             return False
         if is_main_process():
-            self._tell(TrainingEvent(update=update, forecast=self._forecast(update)))
+            self._emit(TrainingEvent(update=update, forecast=self._forecast(update)))
         self._pausing = step < steps and (update >= self._job.last_update or self._asked_to_stop())
         return self._pausing or bool(train_utils.should_save_checkpoint(step, save_every, steps))
 
@@ -143,7 +143,7 @@ class Hooks:
                 "Lower the learning rate, and train into a new folder."
             )
         numbers = {k: v for k, v in metrics.items() if isinstance(v, int | float) and math.isfinite(v)}
-        self._tell(TrainingEvent(update=update, metrics=numbers))
+        self._emit(TrainingEvent(update=update, metrics=numbers))
 
     def _save(self, checkpoint_dir: Path, step: int, **state: Any) -> None:
         train_utils.save_checkpoint(self._folder.staged, step, **state)

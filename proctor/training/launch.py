@@ -15,7 +15,7 @@ _LOOPBACK = "127.0.0.1"
 
 
 def launch(
-    job: TrainingJob, processes: int, hear: Callable[[TrainingEvent], None], stopping: Callable[[], None]
+    job: TrainingJob, processes: int, on_event: Callable[[TrainingEvent], None], on_stop: Callable[[], None]
 ) -> None:
     """At Ctrl-C the trainer saves a checkpoint first, unless it has yet to begin or Ctrl-C comes again."""
     folder = RunFolder(job.root)
@@ -31,7 +31,7 @@ def launch(
             begun = True
             if event.error:
                 errors.append(event.error)
-            hear(event)
+            on_event(event)
         trainer.wait()
 
     # A session of its own keeps the terminal's Ctrl-C from it. It ends when its standard input closes.
@@ -46,7 +46,7 @@ def launch(
         except KeyboardInterrupt:
             if begun:
                 folder.stop_request.touch()
-                stopping()
+                on_stop()
                 listen()
             raise
     if trainer.returncode:

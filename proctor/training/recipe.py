@@ -20,7 +20,7 @@ from proctor.engine.overrides import overridden
 
 _LOGS_PER_RUN, _MOST_UPDATES_PER_LOG = 100, 100
 _LONGEST_WARM_UP = 0.1
-_OURS = {
+_RESERVED_KEYS = {
     "steps": "Set epochs.",
     "batch_size": "Set batch_size and device_batch_size.",
     "accelerator.gradient_accumulation.steps": "Set batch_size and device_batch_size.",
@@ -71,9 +71,9 @@ class Recipe(Frozen):
                 f"{self.processes} processes cannot share a batch_size of {self.batch_size} equally. "
                 "Make it a multiple of their number."
             )
-        for key, cure in _OURS.items():
+        for key, advice in _RESERVED_KEYS.items():
             if _is_set(self.lerobot, key.split(".")):
-                raise ProctorError(f"lerobot.{key} is not for a recipe to set. {cure}")
+                raise ProctorError(f"lerobot.{key} is not for a recipe to set. {advice}")
         return self
 
     def design(self) -> dict[str, Any]:

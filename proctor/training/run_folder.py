@@ -73,7 +73,7 @@ class RunFolder:
         for earlier in self._checkpoints()[:-1]:
             shutil.rmtree(earlier / OPTIMISER, ignore_errors=True)
 
-    def start_afresh(self) -> None:
+    def discard_untrained(self) -> None:
         """Remove the untrained checkpoint of a start that saved no other, and may have had other settings."""
         for untrained in (path for path in self._checkpoints() if int(path.name) == 0):
             (untrained.parent / "last").unlink(missing_ok=True)

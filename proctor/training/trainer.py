@@ -31,8 +31,8 @@ def parse_config(arguments: list[str]) -> Any:
             raise ProctorError(f"Correct the settings under `lerobot`. {refusal.__context__}") from None
 
 
-def _train(job: TrainingJob, tell: Callable[[TrainingEvent], None]) -> None:
-    from proctor.training.hooks import Hooks
+def _train(job: TrainingJob, emit: Callable[[TrainingEvent], None]) -> None:
+    from proctor.training.hooks import TrainerHooks
 
     if job.resume_from:
         dataset, saved = job.config["dataset"]["root"], job.resume_from / "train_config.json"
@@ -44,7 +44,7 @@ def _train(job: TrainingJob, tell: Callable[[TrainingEvent], None]) -> None:
         config = parse_config([f"--config_path={path}"])
     # Validating again would refuse a folder that exists, as this one does.
     config.output_dir, config.validate = job.root, lambda: None
-    Hooks(job, config, tell).train()
+    TrainerHooks(job, config, emit).train()
 
 
 def _explained(error: Exception) -> str:
@@ -65,13 +65,13 @@ def _main() -> None:
     events = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-    def tell(event: TrainingEvent) -> None:
+    def emit(event: TrainingEvent) -> None:
         print(event.model_dump_json(exclude_none=True), file=events, flush=True)
 
     try:
-        _train(TrainingJob.model_validate_json(Path(sys.argv[1]).read_bytes()), tell)
+        _train(TrainingJob.model_validate_json(Path(sys.argv[1]).read_bytes()), emit)
     except Exception as error:
-        tell(TrainingEvent(error=_explained(error)))
+        emit(TrainingEvent(error=_explained(error)))
         raise
 
 

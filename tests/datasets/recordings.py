@@ -64,7 +64,7 @@ def step(attempt, tick, spec=SPEC):
     return Step(scheduled, Observation(joints, scheduled + 7, frames), requested=joints + 2, sent=joints + 1)
 
 
-def filmed(tick, spec, **pictures):
+def frame_counts(tick, spec, **pictures):
     fed = step(0, tick, spec)
     frames = {camera: Frame(pixels, fed.scheduled_ns) for camera, pixels in pictures.items()}
     return replace(fed, observation=replace(fed.observation, frames=frames))

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.image import imread
 
 from tests.browser import browser, expected_errors, new_page
-from tests.datasets.recordings import changed, filmed, number_in, picture, stage
+from tests.datasets.recordings import changed, frame_counts, number_in, picture, stage
 
 __all__ = ["browser", "expected_errors", "new_page"]
 
@@ -26,7 +26,7 @@ def colour_bars(tick, spec):
     pixels = picture(tick, spec.cameras["top"])
     for bar, colour in enumerate(COLOURS):
         pixels[100:200, 100 * bar : 100 * bar + 100] = colour
-    return filmed(tick, spec, top=pixels)
+    return frame_counts(tick, spec, top=pixels)
 
 
 @pytest.mark.slow

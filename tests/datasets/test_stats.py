@@ -7,7 +7,7 @@ import pytest
 
 from proctor.datasets.recorder import Recorder
 from proctor.datasets.stats import MOST_VALUES, Distribution, from_bytes, to_bytes
-from tests.datasets.recordings import changed, filmed, length_of, stage, step
+from tests.datasets.recordings import changed, frame_counts, length_of, stage, step
 
 
 def by_numpy(samples):
@@ -49,7 +49,7 @@ def test_sampling_large_images_is_not_fooled_by_stripes(tmp_path):
     spec = changed(cameras={"top": {"width": 320, "height": 240}})
     pixels = np.random.default_rng(0).integers(0, 100, (240, 320, 3), dtype=np.uint8)
     pixels[:, ::4, 0] = pixels[::4, :, 2] = 255
-    fed = filmed(0, spec, top=pixels)
+    fed = frame_counts(0, spec, top=pixels)
     Recorder(tmp_path / "episodes", spec).commit(stage(tmp_path, 0, spec, [fed] * 32))
     stats = json.loads((tmp_path / "episodes/meta/stats.json").read_text())["observation.images.top"]
     for name, value in by_numpy(pixels.reshape(-1, 3, 1, 1) / 255).items():

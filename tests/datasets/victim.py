@@ -14,7 +14,7 @@ import numpy as np
 from proctor.core.errors import ProctorError
 from proctor.datasets.episode_writer import EpisodeWriter
 from proctor.datasets.recorder import Recorder
-from tests.datasets.recordings import SPEC, changed, filmed, stage
+from tests.datasets.recordings import SPEC, changed, frame_counts, stage
 
 FILE_SYSTEM_EVENTS = {"open", "os.mkdir", "os.link", "os.rename", "os.remove", "os.rmdir"}
 EXPLAINED = 2
@@ -69,7 +69,7 @@ def record_within(folder, limit_bytes):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit_bytes, limit_bytes))
     with EpisodeWriter(folder, spec) as writer:
         for tick, pixels in enumerate(noise):
-            writer.add(filmed(tick, spec, top=pixels))
+            writer.add(frame_counts(tick, spec, top=pixels))
         writer.finish(attempt=0, trial="trial", instruction="Wait")
 
 

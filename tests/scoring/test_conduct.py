@@ -32,8 +32,8 @@ def test_a_plan_scored_by_sheet_was_not_run_blinded_or_simulated_by_proctor(tmp_
     written = Written(study)
     assert "These results were imported: Proctor planned their trials, but did not run" in written.conclusions
     assert "World not recorded: 8" in written.text
-    for claim in (KEPT_BLIND, "from a simulator", "Simulated", "Attempts started", "interleaved"):
-        assert claim not in written.text
+    for phrase in (KEPT_BLIND, "from a simulator", "Simulated", "Attempts started", "interleaved"):
+        assert phrase not in written.text
     assert "In simulation" not in (written.folder / "tables/overview.tex").read_text()
 
 

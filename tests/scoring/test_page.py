@@ -26,7 +26,7 @@ def recording(attempt):
     return Recording(duration_s=0.1, frames=3, videos={"wrist": f"episodes/take #{attempt}.mp4"})
 
 
-def film(path):
+def write_video(path):
     with av.open(path, "w") as container:
         stream = container.add_stream("h264", 30, width=64, height=48)
         for _ in range(3):
@@ -51,7 +51,7 @@ def index(tmp_path_factory):
     )
     (study.root / "episodes").mkdir()
     for attempt in (1, 2):
-        film(study.root / recording(attempt).videos["wrist"])
+        write_video(study.root / recording(attempt).videos["wrist"])
     Written(study, folder=home / "out")
     return home.rename(home.with_name("moved")) / "out/index.html"
 

@@ -75,16 +75,18 @@ def walk(path, trial, error_m, keep_pictures):
     end = goal + luck.normal(0, error_m, 2)
     corners = [start, start + np.array((6, -1)), (start + end) / 2 + luck.normal(0, 1, 2), end]
     places = [Pose2D(x_m=x, y_m=y, heading_deg=90) for x, y in corners]
-    sights = [
+    observations = [
         NavObservation(place, {"front": swatch(80 * step, 90, 160)}) for step, place in enumerate(places)
     ]
     log, garbles = Transcript(keep_pictures=keep_pictures), error_m > 2
     for step in range(3):
-        prompt = Prompt("Walk.", (Turn("user", (f"Prompt {step} {MARKUP}", sights[step].pictures["front"])),))
+        prompt = Prompt(
+            "Walk.", (Turn("user", (f"Prompt {step} {MARKUP}", observations[step].pictures["front"])),)
+        )
         reply = Reply(text=f"Reply {step} {MARKUP}", input_tokens=100, output_tokens=10, cost=0.01)
         problem, ending = "no JSON" if garbles and step == 1 else "", "stopped" if step == 2 else ""
         decision = Decision(None, (f"move {step}",), Exchange(prompt, reply), problem, ending)
-        log.add(sights[step], decision, sights[step + 1])
+        log.add(observations[step], decision, observations[step + 1])
     left_m, walked_m = math.dist(end, goal), sum(map(math.dist, corners, corners[1:]))
     metrics = {"dtg_m": left_m, "spl": (left_m < 2.5) * 15 / max(15, walked_m)}
     target, refined = (Pose2D(x_m=x, y_m=y) for x, y in (goal, (end + goal) / 2))

@@ -57,7 +57,7 @@ def symptoms(log: JointLog) -> list[Symptom]:
 
 
 def _oscillation(arm: JointTrace, fps: float) -> Iterator[Symptom]:
-    reversals = ([frame for frame, _ in _turns(joint, _SWING)] for joint in arm.T)
+    reversals = ([frame for frame, _ in _reversals(joint, _SWING)] for joint in arm.T)
     starts = [
         first
         for turns in reversals
@@ -75,7 +75,7 @@ def _grip(measured: JointTrace, sent: JointTrace, fps: float, *, home: bool) -> 
     holding = (windows(measured - sent, span).min(axis=1) > _SQUEEZE) & (
         np.ptp(windows(measured, span), axis=1) < _SQUEEZE / 2
     )
-    closings = [frame for frame, is_peak in _turns(measured, _STROKE) if is_peak]
+    closings = [frame for frame, is_peak in _reversals(measured, _STROKE) if is_peak]
     if holding[-1]:
         # Away from home, time may simply have run out on the way.
         since = len(holding) - int(np.argmin(holding[::-1])) if not holding.all() else 0
@@ -92,7 +92,7 @@ def _grip(measured: JointTrace, sent: JointTrace, fps: float, *, home: bool) -> 
         yield Symptom("The gripper never closed.", "no_action" if home else "")
 
 
-def _turns(trace: JointTrace, size: float) -> Iterator[tuple[int, bool]]:
+def _reversals(trace: JointTrace, size: float) -> Iterator[tuple[int, bool]]:
     """Each frame from which the trace goes back by `size` or more, and whether it is a peak."""
     values, low, high, rising = trace.tolist(), 0, 0, None
     for frame, value in enumerate(values):
@@ -107,9 +107,9 @@ def _turns(trace: JointTrace, size: float) -> Iterator[tuple[int, bool]]:
 
 def describe(root: Path, codebook: Codebook, rollout: LabelItem, rater: str) -> Json:
     trial, recording, verdict = rollout.trial, rollout.recording, rollout.record.before_review
-    log, own = _joint_log(root, recording), rollout.panel.ratings.get(rater)
+    log, own = _joint_log(root, recording), rollout.consensus.ratings.get(rater)
     offered = [mode.id for mode in codebook.offered(trial.condition)]
-    ruled = codebook.mode_of_condition.get(trial.condition, "")
+    fixed_mode = codebook.mode_of_condition.get(trial.condition, "")
     seen = symptoms(log) if log else []
     return {
         "handle": rollout.handle,
@@ -126,36 +126,36 @@ def describe(root: Path, codebook: Codebook, rollout: LabelItem, rater: str) -> 
         "fps": log.fps if log else recording.frames / (recording.duration_s or 1),
         "joints": _plots(log) if log else [],
         "signs": [asdict(sign) for sign in seen],
-        "suggestion": suggestion(seen, offered, ruled),
+        "suggestion": suggestion(seen, offered, fixed_mode),
         "offered": offered,
-        "ruled": ruled,
-        "own": _said(own) if own else None,
+        "ruled": fixed_mode,
+        "own": _label_json(own) if own else None,
     }
 
 
 def opinions(rollout: LabelItem, rater: str) -> Json | None:
     """The others' labels, for a rater who has given their own and is settling a disagreement."""
-    panel, verdict = rollout.panel, rollout.record.before_review
-    if rater not in panel.ratings or not panel.divided:
+    consensus, verdict = rollout.consensus, rollout.record.before_review
+    if rater not in consensus.ratings or not consensus.disputed:
         return None
     return {
         # An imported label's author and note are a sheet's, and may well name the policy.
         "ratings": [
-            _said(label) | {"author": name} | ({"note": ""} if label.role == "imported" else {})
-            for name, label in panel.ratings.items()
+            _label_json(label) | {"author": name} | ({"note": ""} if label.role == "imported" else {})
+            for name, label in consensus.ratings.items()
         ],
-        "settlement": _said(panel.settlement) if panel.settlement else None,
+        "settlement": _label_json(consensus.settlement) if consensus.settlement else None,
         "verdict_mode": verdict.failure_mode if verdict else "",
     }
 
 
-def suggestion(seen: list[Symptom], offered: list[str], ruled: str) -> str:
+def suggestion(seen: list[Symptom], offered: list[str], fixed_mode: str) -> str:
     """Nothing is suggested where the condition decides the mode."""
     first = next((sign.mode for sign in seen if sign.mode), "")
-    return first if first in offered and not ruled else ""
+    return first if first in offered and not fixed_mode else ""
 
 
-def _said(label: Label) -> Json:
+def _label_json(label: Label) -> Json:
     return label.model_dump(include={"author", "failure_mode", "flags", "confidence", "note", "moment_s"})
 
 

@@ -14,7 +14,7 @@ from proctor.console.server import file_within
 from proctor.core.values import Frozen
 from proctor.scoring.agreement import agreements
 from proctor.study.damage import is_whole_video
-from proctor.study.labels import Label, panels
+from proctor.study.labels import Label, consensus_by_attempt
 from proctor.study.vocabulary import titles
 
 _NO_DATE = "Thu, 01 Jan 1970 00:00:00 GMT"
@@ -39,8 +39,8 @@ class UndoRequest(Frozen):
 
 
 class Routes:
-    def __init__(self, desk: LabelService) -> None:
-        self._desk = desk
+    def __init__(self, service: LabelService) -> None:
+        self._service = service
         self.router = APIRouter()
         self.router.add_api_route("/study", self._study)
         self.router.add_api_route("/queue", self._queue)
@@ -50,21 +50,24 @@ class Routes:
         self.router.add_api_route("/undo", self._undo, methods=["POST"])
 
     def _study(self) -> Json:
-        manifest, codebook = self._desk.study.manifest, self._desk.codebook
-        words, trials = manifest.report.vocabulary, [r.trial for r in self._desk.view().rollouts.values()]
+        manifest, codebook = self._service.study.manifest, self._service.codebook
+        vocabulary, trials = (
+            manifest.report.vocabulary,
+            [r.trial for r in self._service.view().rollouts.values()],
+        )
         tasks, conditions = {trial.task for trial in trials}, {trial.condition for trial in trials}
         return {
             "title": manifest.report.title,
             "codebook": codebook.model_dump(include={"modes", "precedence"}) | {"edition": codebook.edition},
-            "titles": {term.id: term.title for term in words.reported_modes},
-            "tasks": list(titles(words.tasks, sorted(tasks)).items()),
-            "conditions": list(titles(words.conditions, sorted(conditions)).items()),
+            "titles": {term.id: term.title for term in vocabulary.reported_modes},
+            "tasks": list(titles(vocabulary.tasks, sorted(tasks)).items()),
+            "conditions": list(titles(vocabulary.conditions, sorted(conditions)).items()),
         }
 
     def _queue(
         self, rater: str, queue: Queue = "failed", task: str = "", condition: str = ""
     ) -> PageResponse:
-        view = self._desk.view()
+        view = self._service.view()
         rater = view.rater(rater)
         chosen = [
             rollout
@@ -88,38 +91,40 @@ class Routes:
         )
 
     def _rollout(self, handle: str, rater: str, queue: Queue = "failed") -> PageResponse:
-        view = self._desk.view()
+        view = self._service.view()
         rollout, rater = view.rollout(handle), view.rater(rater)
-        shown = describe(self._desk.study.root, self._desk.codebook, rollout, rater)
+        shown = describe(self._service.study.root, self._service.codebook, rollout, rater)
         return PageResponse(
             shown | {"opinions": opinions(rollout, rater) if queue == "disagreements" else None}
         )
 
     def _video(self, handle: str, camera: int) -> FileResponse:
-        files = [file for _, file in sorted(self._desk.view().rollout(handle).recording.videos.items())]
+        files = [file for _, file in sorted(self._service.view().rollout(handle).recording.videos.items())]
         if camera not in range(len(files)):
             raise HTTPException(404, "The rollout has no such camera.")
         # A file's date would tell which import, and so which policy, it came with.
         undated = {"last-modified": _NO_DATE, "etag": f'"{handle}-{camera}"'}
-        path = Path(file_within(self._desk.study.root, files[camera]).path)
+        path = Path(file_within(self._service.study.root, files[camera]).path)
         if not is_whole_video(path):  # A browser would play what there is, and the rater would judge that.
             raise HTTPException(404, "The video is cut short. Restore it from a copy.")
         return FileResponse(path, 200, undated, "video/mp4")
 
-    def _save(self, saying: LabelRequest) -> Json:
-        said = saying.model_dump(exclude={"handle", "rater"})
-        self._desk.save(saying.handle, Label(author=saying.rater, author_kind="person", **said))
+    def _save(self, request: LabelRequest) -> Json:
+        fields = request.model_dump(exclude={"handle", "rater"})
+        self._service.save(request.handle, Label(author=request.rater, author_kind="person", **fields))
         return {}
 
-    def _undo(self, undoing: UndoRequest) -> Json:
-        undone = self._desk.undo(self._desk.view().rater(undoing.rater), undoing.label)
-        handles = {rollout.attempt: handle for handle, rollout in self._desk.view().rollouts.items()}
+    def _undo(self, request: UndoRequest) -> Json:
+        undone = self._service.undo(self._service.view().rater(request.rater), request.label)
+        handles = {rollout.attempt: handle for handle, rollout in self._service.view().rollouts.items()}
         return {"handle": handles.get(undone.attempt), "label": undone.judgement.model_dump()}
 
 
 def _is_done(rollout: LabelItem, queue: Queue, rater: str) -> bool:
     return (
-        rollout.panel.settlement is not None if queue == "disagreements" else rater in rollout.panel.ratings
+        rollout.consensus.settlement is not None
+        if queue == "disagreements"
+        else rater in rollout.consensus.ratings
     )
 
 
@@ -127,5 +132,5 @@ def _agreement(view: RaterView) -> list[str]:
     return [
         f"{found.about} ({', '.join(found.raters)}; {found.kappa.rollouts:,} in common). "
         f"{found.kappa.describe()}"
-        for found in agreements(view.snapshot, panels(view.snapshot.label_log))
+        for found in agreements(view.snapshot, consensus_by_attempt(view.snapshot.label_log))
     ]

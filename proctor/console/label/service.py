@@ -10,7 +10,7 @@ from typing import Literal
 
 from proctor.core.errors import ProctorError
 from proctor.study.folder import Study
-from proctor.study.labels import SHEETS, Entry, Label, Panel
+from proctor.study.labels import IMPORT_RATER, Consensus, Label, LogEntry
 from proctor.study.origins import GUARD, judge_of
 from proctor.study.records import Attempt, Recording, Trial
 from proctor.study.review import RaterRecord, records, rescore
@@ -30,8 +30,8 @@ class LabelItem:
     record: RaterRecord
 
     @property
-    def panel(self) -> Panel:
-        return self.record.panel
+    def consensus(self) -> Consensus:
+        return self.record.consensus
 
     @property
     def ended_by_guard(self) -> bool:
@@ -44,14 +44,14 @@ class LabelItem:
         match queue:
             case "failed":
                 return (verdict is not None and not verdict.success) or any(
-                    label.failure_mode for label in self.panel.ratings.values()
+                    label.failure_mode for label in self.consensus.ratings.values()
                 )
             case "unsure":
                 return verdict is not None and verdict.unsure
             case "unscored":
                 return verdict is None
             case "disagreements":
-                return self.panel.divided
+                return self.consensus.disputed
             case "all":
                 return True
 
@@ -87,12 +87,12 @@ class RaterView:
     def rater(self, typed: str) -> str:
         """A name in another letter case is the same rater's."""
         name = " ".join(typed.split())
-        if not name or name.casefold() == SHEETS:
+        if not name or name.casefold() == IMPORT_RATER:
             raise ProctorError("Give your own name, so that your labels can be told from others'.")
         known = (entry.judgement.author for entry in self.snapshot.label_log if _from_page(entry))
         return next((author for author in known if author.casefold() == name.casefold()), name)
 
-    def last_label(self, rater: str) -> Entry[Label] | None:
+    def last_label(self, rater: str) -> LogEntry[Label] | None:
         newest_first = filter(_from_page, reversed(self.snapshot.label_log))
         return next((entry for entry in newest_first if entry.judgement.author == rater), None)
 
@@ -103,12 +103,12 @@ class LabelService:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.codebook = study.manifest.report.vocabulary.codebook
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._read_at = self._stamp()
         self._view = RaterView(study.snapshot())
 
     def view(self) -> RaterView:
-        with self._turn:
+        with self._lock:
             if (stamp := self._stamp()) != self._read_at:
                 self._view, self._read_at = RaterView(self.study.snapshot()), stamp
             return self._view
@@ -119,7 +119,7 @@ class LabelService:
             store.add(rollout.attempt, self._checked(rollout, label.model_copy(update={"author": rater})))
             rescore(store, [rollout.attempt], rater)
 
-    def undo(self, rater: str, label_id: int) -> Entry[Label]:
+    def undo(self, rater: str, label_id: int) -> LogEntry[Label]:
         """Only the rater's latest, and by its id, so that a request sent twice undoes one."""
         with self._saving() as (store, view):
             last = view.last_label(rater)
@@ -131,7 +131,7 @@ class LabelService:
 
     def _checked(self, rollout: LabelItem, label: Label) -> Label:
         if label.role == "settlement" and not (
-            rollout.panel.divided and label.author in rollout.panel.ratings
+            rollout.consensus.disputed and label.author in rollout.consensus.ratings
         ):
             raise ProctorError(
                 "Only a rater of this rollout can settle it, and only while its raters disagree."
@@ -150,7 +150,7 @@ class LabelService:
 
     @contextmanager
     def _saving(self) -> Iterator[tuple[Store, RaterView]]:
-        with self._turn, self.study.writing() as store:
+        with self._lock, self.study.writing() as store:
             view = self.view()
             with store.transaction():
                 yield store, view
@@ -170,5 +170,5 @@ def _handle(attempt: Attempt) -> str:
     return hashlib.sha256(facts.encode()).hexdigest()[:16]
 
 
-def _from_page(entry: Entry[Label]) -> bool:
+def _from_page(entry: LogEntry[Label]) -> bool:
     return entry.judgement.role != "imported"

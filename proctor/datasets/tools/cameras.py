@@ -30,7 +30,7 @@ def chosen_cameras(dataset: Dataset, names: Sequence[str]) -> list[str]:
     return [key for name, key in keys.items() if not names or name in map(short_name, names)]
 
 
-class PooledPictures:
+class PooledImageStats:
     """Extremes, mean and spread pool exactly. Quantiles cannot be pooled, so none are given."""
 
     def __init__(self) -> None:

@@ -81,21 +81,21 @@ def picture(dataset: Dataset, key: str, cell: pa.StructScalar) -> Image.Image:
     return image
 
 
-def require_sound(dataset: Dataset, episode: Episode, rows: pa.Table, keys: Collection[str]) -> None:
+def require_undamaged(dataset: Dataset, episode: Episode, rows: pa.Table, keys: Collection[str]) -> None:
     """Renumbering damaged rows would hide the damage. `keys` are the streams that matter."""
     faults = list(row_faults(dataset, rows))
     for key, span in streams(dataset, episode).items():
         faults += video_faults(dataset, key, span, len(rows)) if key in keys else ()
     if faults:
-        raise _unsound(dataset, episode, faults[0])
+        raise _damaged(dataset, episode, faults[0])
 
 
 def require_length(dataset: Dataset, episode: Episode, rows: pa.Table) -> None:
     if len(rows) != episode.length:
-        raise _unsound(dataset, episode, f"it has {len(rows)} rows, and lists {episode.length}. {_TRIM}")
+        raise _damaged(dataset, episode, f"it has {len(rows)} rows, and lists {episode.length}. {_TRIM}")
 
 
-def _unsound(dataset: Dataset, episode: Episode, fault: str) -> ProctorError:
+def _damaged(dataset: Dataset, episode: Episode, fault: str) -> ProctorError:
     return ProctorError(
         f"Episode {episode.index} of {dataset.root} is damaged: {fault}\n`proctor dataset verify` names "
         "every such episode, and `proctor dataset merge --drop` leaves them out."

@@ -25,7 +25,7 @@ _ORIGIN = ("source", "source_episode")
 def slice_of(
     dataset: Dataset, episode: Episode, rows: pa.Table, streams: Collection[str], source: int = 0
 ) -> EpisodeSlice:
-    checks.require_sound(dataset, episode, rows, streams)
+    checks.require_undamaged(dataset, episode, rows, streams)
     videos, depth = {}, {}
     for key, span in checks.streams(dataset, episode).items():
         if key in streams:
@@ -43,13 +43,13 @@ def whole_slice(dataset: Dataset, episode: Episode, rows: pa.Table) -> EpisodeSl
     return slice_of(dataset, episode, rows, checks.streams(dataset, episode))
 
 
-def sliced(piece: EpisodeSlice, start: int) -> EpisodeSlice:
+def sliced(episode_slice: EpisodeSlice, start: int) -> EpisodeSlice:
     return replace(
-        piece,
-        rows=piece.rows.slice(start),
-        instructions=piece.instructions[start:],
-        videos={key: (video, first + start) for key, (video, first) in piece.videos.items()},
-        depth={key: (video, first + start) for key, (video, first) in piece.depth.items()},
+        episode_slice,
+        rows=episode_slice.rows.slice(start),
+        instructions=episode_slice.instructions[start:],
+        videos={key: (video, first + start) for key, (video, first) in episode_slice.videos.items()},
+        depth={key: (video, first + start) for key, (video, first) in episode_slice.depth.items()},
     )
 
 
@@ -85,7 +85,7 @@ def rewrite(
     dataset: Dataset,
     out: Path,
     tool: str,
-    pieces: Iterator[EpisodeSlice],
+    slices: Iterator[EpisodeSlice],
     notes: Callable[[], Iterable[str]],
     on_progress: OnProgress,
 ) -> Written:
@@ -95,10 +95,10 @@ def rewrite(
         new_folder(out, [dataset.root]) as root,
         Writer(root, dataset.info, SharedFiles, carried, dataset.stats) as writer,
     ):
-        for piece in pieces:
-            writer.add(piece)
+        for episode_slice in slices:
+            writer.add(episode_slice)
             on_progress(Progress(writer.episodes, dataset.info.total_episodes))
-        said = tuple(notes())
+        all_notes = tuple(notes())
         copy_other_metadata(dataset, root)
         writer.finish(dataset.stats, derivation(tool, [dataset]))
-    return Written(out, writer.episodes, writer.frames, said)
+    return Written(out, writer.episodes, writer.frames, all_notes)

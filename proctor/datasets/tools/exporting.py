@@ -32,11 +32,11 @@ def export(dataset: Dataset, out: Path, compress: bool, on_progress: OnProgress)
         if not compress:
             _require_room(dataset, cameras, root)
         for episode, rows in dataset.read():
-            piece = copying.whole_slice(dataset, episode, rows)
+            episode_slice = copying.whole_slice(dataset, episode, rows)
             with h5py.File(root / f"episode_{episode.index}.hdf5", "w") as file:
-                _write_arrays(file, dataset, piece)
+                _write_arrays(file, dataset, episode_slice)
                 file.attrs["compress"] = compress
-                pictures = {short_name(key): _pictures(dataset, piece, key) for key in cameras}
+                pictures = {short_name(key): _pictures(dataset, episode_slice, key) for key in cameras}
                 (_write_compressed if compress else _write_raw)(file, pictures, len(rows))
             lengths.append(len(rows))
             on_progress(Progress(len(lengths), dataset.info.total_episodes))
@@ -59,38 +59,40 @@ def _require_room(dataset: Dataset, cameras: list[str], root: Path) -> None:
         )
 
 
-def _write_arrays(file: h5py.File, dataset: Dataset, piece: EpisodeSlice) -> None:
+def _write_arrays(file: h5py.File, dataset: Dataset, episode_slice: EpisodeSlice) -> None:
     """The attributes beyond ALOHA's `sim` and `compress` are what `import` needs to restore the dataset."""
     info = dataset.info
     file.attrs.update(format_version=layout.FORMAT_VERSION, sim=bool(dataset.simulated), fps=info.fps)
     file.attrs[aloha.SIM_UNKNOWN] = dataset.simulated is None
     texts = {
         "robot_type": info.robot_type,
-        "instruction": piece.instructions[0],
-        SETUP: piece.listed.get(SETUP),
+        "instruction": episode_slice.instructions[0],
+        SETUP: episode_slice.listed.get(SETUP),
     }
     file.attrs.update({name: text for name, text in texts.items() if text is not None})
-    if len(set(piece.instructions)) > 1:
-        file[aloha.INSTRUCTIONS] = np.array(piece.instructions, dtype=h5py.string_dtype())
+    if len(set(episode_slice.instructions)) > 1:
+        file[aloha.INSTRUCTIONS] = np.array(episode_slice.instructions, dtype=h5py.string_dtype())
     for key, name in aloha.ARRAYS.items():
         if key in info.features:
-            file[name] = numbers(piece.rows, key)
+            file[name] = numbers(episode_slice.rows, key)
             file[name].attrs["feature"] = json.dumps(
                 info.features[key].model_dump(include={"names", "units"})
             )
     if aloha.VELOCITY not in info.features:  # ACT opens it, though it learns nothing from it.
-        state, name = numbers(piece.rows, layout.STATE), aloha.ARRAYS[aloha.VELOCITY]
+        state, name = numbers(episode_slice.rows, layout.STATE), aloha.ARRAYS[aloha.VELOCITY]
         file[name] = np.diff(state, axis=0, prepend=state[:1]) * info.fps
         file[name].attrs[aloha.DERIVED] = "qpos"
 
 
-def _pictures(dataset: Dataset, piece: EpisodeSlice, key: str) -> Pictures:
-    if key not in piece.videos:
-        return (np.asarray(checks.picture(dataset, key, cell).convert("RGB")) for cell in piece.rows[key])
-    video, first = piece.videos[key]
+def _pictures(dataset: Dataset, episode_slice: EpisodeSlice, key: str) -> Pictures:
+    if key not in episode_slice.videos:
+        return (
+            np.asarray(checks.picture(dataset, key, cell).convert("RGB")) for cell in episode_slice.rows[key]
+        )
+    video, first = episode_slice.videos[key]
     return (
         np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
-        for frame in video.pictures(first, len(piece.rows))
+        for frame in video.pictures(first, len(episode_slice.rows))
     )
 
 

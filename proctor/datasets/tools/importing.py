@@ -66,7 +66,7 @@ def import_files(
     source: Path, out: Path, fps: int | None, instruction: str | None, on_progress: OnProgress
 ) -> Written:
     paths = _episode_files(source)
-    contents, unused = _survey(paths, fps, instruction)
+    contents, unused = _check_files(paths, fps, instruction)
     counts: dict[str, NDArray[np.int64]] = defaultdict(lambda: np.zeros((3, 256), np.int64))
     blank = _picture_stats({name: np.ones((3, 256), np.int64) for name in contents.cameras}, 1)
     carried = pa.schema(
@@ -114,7 +114,9 @@ def _episode_files(source: Path) -> list[Path]:
     )
 
 
-def _survey(paths: Sequence[Path], fps: int | None, instruction: str | None) -> tuple[_Contents, set[str]]:
+def _check_files(
+    paths: Sequence[Path], fps: int | None, instruction: str | None
+) -> tuple[_Contents, set[str]]:
     """Every file is checked before the first is encoded, which is slow."""
     first, unused = None, set[str]()
     for path in paths:

@@ -11,7 +11,7 @@ from proctor.core.progress import OnProgress, Progress
 from proctor.core.utils.words import counted
 from proctor.datasets import layout
 from proctor.datasets.tools import checks, copying
-from proctor.datasets.tools.cameras import MOMENTS, PooledPictures, chosen_cameras, of_cameras, short_name
+from proctor.datasets.tools.cameras import MOMENTS, PooledImageStats, chosen_cameras, of_cameras, short_name
 from proctor.datasets.tools.metadata import Feature, Info
 from proctor.datasets.tools.output import Written, new_folder
 from proctor.datasets.tools.remux import PackedFiles
@@ -22,7 +22,7 @@ _RENAMED = {"so101_follower": "so_follower"}
 """LeRobot has had two names for the SO-101."""
 
 
-_CURE = (
+_ADVICE = (
     "Only datasets of one rig, rate and units can be merged. --camera keeps the cameras that they share, "
     "and --units states the units of those that declare none."
 )
@@ -39,7 +39,9 @@ def common_info(datasets: Sequence[Dataset], cameras: Sequence[str], units: Sequ
                 f"  {name}: {first.get(name, 'none')}, against {other.get(name, 'none')}"
                 for name in differing
             ]
-            raise ProctorError("\n".join([f"{datasets[0].root} differs from {dataset.root}:", *lines, _CURE]))
+            raise ProctorError(
+                "\n".join([f"{datasets[0].root} differs from {dataset.root}:", *lines, _ADVICE])
+            )
     if {True, False} <= {dataset.simulated for dataset in datasets}:
         raise ProctorError(
             "Some of these datasets are simulated and some are real. Merge each kind by itself."
@@ -130,7 +132,7 @@ def merge(
     kept = [key for key, feature in info.features.items() if feature.is_camera]
     depth = [name for name in map(short_name, kept) if all(name in d.depth_cameras for d in datasets)]
     streams = [*info.videos, *(checks.DEPTH + name for name in depth)]
-    pictures: dict[str, PooledPictures] = defaultdict(PooledPictures)
+    pictures: dict[str, PooledImageStats] = defaultdict(PooledImageStats)
     carried = copying.carried_columns(datasets, kept)
     with (
         new_folder(out, [dataset.root for dataset in datasets]) as root,

@@ -39,18 +39,18 @@ def relabel(dataset: Dataset, out: Path, sheet: Path, on_progress: OnProgress) -
     changes = _read_changes(read_sheet(sheet, (*_EPISODE, *_NEW, *_OLD, *_PLAIN)), dataset)
     changed: list[int] = []
 
-    def pieces() -> Iterator[EpisodeSlice]:
+    def slices() -> Iterator[EpisodeSlice]:
         for episode, rows in dataset.read():
-            piece = copying.whole_slice(dataset, episode, rows)
-            new = _new_instructions(changes, episode.index, set(piece.instructions))
+            episode_slice = copying.whole_slice(dataset, episode, rows)
+            new = _new_instructions(changes, episode.index, set(episode_slice.instructions))
             if any(old != text for old, text in new.items()):
                 changed.append(episode.index)
-            yield replace(piece, instructions=[new[old] for old in piece.instructions])
+            yield replace(episode_slice, instructions=[new[old] for old in episode_slice.instructions])
 
     def notes() -> list[str]:
         return [f"Changed the instruction of {counted(len(changed), 'episode')}."]
 
-    return copying.rewrite(dataset, out, "relabel", pieces(), notes, on_progress)
+    return copying.rewrite(dataset, out, "relabel", slices(), notes, on_progress)
 
 
 def _new_instructions(changes: list[_Change], episode: int, instructions: set[str]) -> dict[str, str]:

@@ -50,26 +50,26 @@ class PackedFiles:
     def __init__(self, root: Path, key: str, info: Info) -> None:
         self._root, self._key, self._fps = root, key, info.fps
         self._most_bytes = info.video_files_size_in_mb * 2**20
-        self._reel: _PackedFile | None = None
+        self._packed: _PackedFile | None = None
         self._number = -1
 
     def add(self, video: VideoIndex, first: int, count: int) -> Place:
-        reel = self._reel
+        packed = self._packed
         if (
-            reel is None
-            or reel.coding != _coding(video)
-            or reel.bytes >= self._most_bytes
-            or reel.frames + count > LONGEST_FILE_S * self._fps
+            packed is None
+            or packed.coding != _coding(video)
+            or packed.bytes >= self._most_bytes
+            or packed.frames + count > LONGEST_FILE_S * self._fps
         ):
             self.close()
             self._number += 1
-            reel = self._reel = _PackedFile(_path(self._root, self._key, self._number), video, self._fps)
-        return self._number, reel.append(video, first, count) / self._fps
+            packed = self._packed = _PackedFile(_path(self._root, self._key, self._number), video, self._fps)
+        return self._number, packed.append(video, first, count) / self._fps
 
     def close(self) -> None:
-        reel, self._reel = self._reel, None
-        if reel:
-            reel.close()
+        packed, self._packed = self._packed, None
+        if packed:
+            packed.close()
 
 
 def share(video: VideoIndex, path: Path) -> None:
@@ -82,8 +82,8 @@ def cut_depth(video: VideoIndex, path: Path, first: int, count: int, fps: float)
     if count == len(video.times_s):
         share(video, path)
     else:
-        with closing(_PackedFile(path, video, fps)) as reel:
-            reel.append(video, first, count)
+        with closing(_PackedFile(path, video, fps)) as packed:
+            packed.append(video, first, count)
 
 
 class _PackedFile:

@@ -158,9 +158,9 @@ class Dataset:
 
     def runs(self, name: str, columns: Sequence[str] | None = None) -> Iterator[tuple[int, pa.Table]]:
         """A data file's rows, cut wherever `episode_index` changes."""
-        for index, pieces in groupby(self._pieces(name, columns), key=lambda piece: piece[0]):
+        for index, parts in groupby(self._batches(name, columns), key=lambda part: part[0]):
             batches, rows = [], 0
-            for _, batch in pieces:
+            for _, batch in parts:
                 batches.append(batch)
                 rows += len(batch)
                 limits.EPISODE_ROWS.check(rows, f"Episode {index} of {self.root}")
@@ -192,7 +192,7 @@ class Dataset:
             raise DamageError(self.root, f"a task_index is not in {layout.TASKS}.")
         return [self.tasks[number] for number in numbers]
 
-    def _pieces(self, name: str, columns: Sequence[str] | None) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def _batches(self, name: str, columns: Sequence[str] | None) -> Iterator[tuple[int, pa.RecordBatch]]:
         with self._reading(name) as file:
             present = file.schema_arrow.names
             if absent := [key for key in columns or self.info.columns if key not in present]:

@@ -57,21 +57,21 @@ def trim(dataset: Dataset, out: Path, threshold: float | None, keep: int, on_pro
     tails: dict[int, int] = {}
     still: list[int] = []
 
-    def pieces() -> Iterator[EpisodeSlice]:
+    def slices() -> Iterator[EpisodeSlice]:
         for episode, rows in dataset.read():
             spans = checks.streams(dataset, episode)
-            filmed = [checks.whole_stream(dataset, span) for span in spans.values()]
+            frame_counts = [checks.whole_stream(dataset, span) for span in spans.values()]
             # A damaged stream is reported, and not cut.
-            shortest = min([len(rows), *filter(None, filmed)])
+            shortest = min([len(rows), *filter(None, frame_counts)])
             if shortest < len(rows):
                 tails[episode.index] = len(rows) - shortest
-            piece = copying.slice_of(dataset, episode, rows.slice(0, shortest), spans)
+            episode_slice = copying.slice_of(dataset, episode, rows.slice(0, shortest), spans)
             first = onset(numbers(rows, layout.ACTION), threshold)
             if first is None or first >= shortest:
                 still.append(episode.index)
             elif first > keep:
                 idle[episode.index] = first - keep
-            yield copying.sliced(piece, idle.get(episode.index, 0))
+            yield copying.sliced(episode_slice, idle.get(episode.index, 0))
 
     def notes() -> Iterator[str]:
         cut = sum(idle.values())
@@ -82,4 +82,4 @@ def trim(dataset: Dataset, out: Path, threshold: float | None, keep: int, on_pro
         if still:
             yield f"Found no motion of {threshold:g} or more in {named(still)}, and cut no opening there."
 
-    return copying.rewrite(dataset, out, "trim", pieces(), notes, on_progress)
+    return copying.rewrite(dataset, out, "trim", slices(), notes, on_progress)

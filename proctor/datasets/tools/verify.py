@@ -67,9 +67,9 @@ class _Inspection:
     def listing(self) -> Iterator[Episode]:
         """LeRobot finds an episode by its row here, and a frame by its row among all the data files."""
         previous, next_row = -1, 0
-        with self._noting():
+        with self._collecting_errors():
             for name in self._dataset.listing_files:
-                with self._noting():
+                with self._collecting_errors():
                     for episode in self._dataset.listed_in(name):
                         rows = [episode.listed.get(f"dataset_{end}_index") for end in ("from", "to")]
                         if episode.index <= previous:
@@ -96,7 +96,7 @@ class _Inspection:
                     self.errors.add(f"{name} has rows that are unlisted or out of order.", index)
                 if episode := waiting.pop(index, None):
                     previous = index
-                    with self._noting(index):
+                    with self._collecting_errors(index):
                         self._check_rows(episode, rows)
         except DamageError as error:
             absence = error.fault
@@ -105,7 +105,7 @@ class _Inspection:
             self.errors.add(absence, index)
         for episode in episodes:
             for key, span in checks.streams(self._dataset, episode).items():
-                with self._noting(episode.index):
+                with self._collecting_errors(episode.index):
                     self._check_video(episode, key, span)
             yield episode.index
 
@@ -128,15 +128,15 @@ class _Inspection:
             for (_, end_s, earlier), (start_s, _, later) in pairwise(sorted(spans)):
                 if start_s < end_s - TOLERANCE_S:
                     self.errors.add(f"they point at the same frames of {name}.", earlier, later)
-        with self._noting():
+        with self._collecting_errors():
             if info.total_tasks != len(self._dataset.tasks):
                 self.warnings.add(f"total_tasks in {layout.INFO} is not the number in {layout.TASKS}.")
-        with self._noting():
+        with self._collecting_errors():
             if (saved := self._dataset.manifest) and saved.episodes != info.total_episodes:
                 self.warnings.add(f"Proctor saved {saved.episodes} episodes here, and will append no more.")
 
     def check_joints(self) -> None:
-        with self._noting():
+        with self._collecting_errors():
             stored = self._dataset.stats
             for key in (layout.STATE, layout.ACTION):
                 if key in self._info.features and key not in stored:
@@ -155,15 +155,15 @@ class _Inspection:
         first = episode.listed.get("dataset_from_index") or 0
         if not np.array_equal(rows["index"].to_numpy(), first + np.arange(len(rows))):
             faults.append("index does not count up from dataset_from_index.")
-        if strangers := set(rows.column_names).difference(self._info.columns):
-            faults.append(f"the column {min(strangers)} is not among the features in {layout.INFO}.")
+        if undeclared := set(rows.column_names).difference(self._info.columns):
+            faults.append(f"the column {min(undeclared)} is not among the features in {layout.INFO}.")
         for fault in faults:
             self.errors.add(fault, episode.index)
         for key in (layout.STATE, layout.ACTION):
             if key in rows.column_names and not faults:
                 self._joints.setdefault(key, Column(self._scratch / key)).add(numbers(rows, key))
         if not faults:
-            for warning in _oddities(rows, self._info.fps):
+            for warning in _row_warnings(rows, self._info.fps):
                 self.warnings.add(warning, episode.index)
         for key in set(self._dataset.cameras).difference(self._info.videos):
             for row in range(len(rows)) if self._decode else {0, len(rows) - 1}:
@@ -213,7 +213,7 @@ class _Inspection:
             self.warnings.add(f"{layout.STATS} lacks the true {', '.join(stale)} of {key}. {_RECOMPUTE}")
 
     @contextmanager
-    def _noting(self, *episodes: int) -> Iterator[None]:
+    def _collecting_errors(self, *episodes: int) -> Iterator[None]:
         """A file that cannot be read hides no other fault."""
         try:
             yield
@@ -224,7 +224,7 @@ class _Inspection:
 _RECOMPUTE = "`proctor dataset merge` writes a copy with exact statistics."
 
 
-def _oddities(rows: pa.Table, fps: float) -> Iterator[str]:
+def _row_warnings(rows: pa.Table, fps: float) -> Iterator[str]:
     counts = timing.counts(rows, fps)
     if counts.get("late_frames"):
         yield "some frames were late. The column late_frames of meta/episodes counts them."

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.datasets.tools.source import DamageError, Span
-from proctor.datasets.video import hush_ffmpeg
+from proctor.datasets.video import quiet_ffmpeg
 
 TOLERANCE_S = 1e-4
 """LeRobot refuses a frame that is further than this from the time that it asks for."""
@@ -51,8 +51,8 @@ class VideoIndex:
     def count(self, span: Span, fps: float) -> int:
         """How many frames in a row, from the span's start, are where LeRobot will look for them."""
         times_s = self.times_s[self.first(span) :][: max(round((span.to_s - span.from_s) * fps), 0)]
-        astray = np.abs(times_s - span.from_s - np.arange(len(times_s)) / fps) > TOLERANCE_S
-        return int(astray.argmax()) if astray.any() else len(times_s)
+        misplaced = np.abs(times_s - span.from_s - np.arange(len(times_s)) / fps) > TOLERANCE_S
+        return int(misplaced.argmax()) if misplaced.any() else len(times_s)
 
     def packets_for(self, first: int, count: int) -> range:
         """The fewest packets that decode by themselves to an unbroken run that includes these frames."""
@@ -102,7 +102,7 @@ def read_video_index(root: Path, file: str) -> VideoIndex:
 @lru_cache(_FILES_REMEMBERED)
 def _scan(root: Path, file: str, _version: object) -> VideoIndex:
     """Many episodes may share a file, which is then read once."""
-    hush_ffmpeg()
+    quiet_ffmpeg()
     with _opened(root, file, _NO_DECODER) as (container, stream):
         codec = stream.codec_context
         prefixed = codec.name in _LENGTH_PREFIXED and (codec.extradata or b"").startswith(b"\1")

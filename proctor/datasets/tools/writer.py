@@ -50,7 +50,7 @@ class Writer:
         self,
         root: Path,
         info: Info,
-        shelf: Callable[[Path, str, Info], remux.VideoSink],
+        open_sink: Callable[[Path, str, Info], remux.VideoSink],
         carried: pa.Schema,
         summarised: Collection[str] = (),
     ) -> None:
@@ -72,7 +72,7 @@ class Writer:
             if feature.is_numeric and math.prod(feature.shape) <= _WIDEST
             if (checks.is_learned(key) or key in COUNTERS or key in summarised)
         }
-        self._shelves = {key: shelf(root, key, info) for key in info.videos}
+        self._sinks = {key: open_sink(root, key, info) for key in info.videos}
         self._data, self._listing = _Series(root, layout.data_path), _Series(root, layout.listing_path)
 
     def __enter__(self) -> Self:
@@ -82,22 +82,22 @@ class Writer:
         with ExitStack() as stack:
             stack.callback(self._data.close)
             stack.callback(self._listing.close)
-            for shelf in self._shelves.values():
-                stack.callback(shelf.close)
+            for sink in self._sinks.values():
+                stack.callback(sink.close)
 
-    def add(self, piece: EpisodeSlice) -> None:
-        rows, fps = self._renumbered(piece), self._info.fps
+    def add(self, episode_slice: EpisodeSlice) -> None:
+        rows, fps = self._renumbered(episode_slice), self._info.fps
         if (
             self._data.tables >= EPISODES_PER_FILE
             or self._data.bytes >= self._info.data_files_size_in_mb * 2**20
         ):
             self._data.close()
         groups: dict[str, Mapping[str, Any]] = {"data": layout.position(self._data.write(rows))}
-        for key, (video, first) in piece.videos.items():
-            file, from_s = self._shelves[key].add(video, first, len(rows))
+        for key, (video, first) in episode_slice.videos.items():
+            file, from_s = self._sinks[key].add(video, first, len(rows))
             span = {"from_timestamp": from_s, "to_timestamp": from_s + len(rows) / fps}
             groups[f"videos/{key}"] = layout.position(file) | span
-        for camera, (video, first) in piece.depth.items():
+        for camera, (video, first) in episode_slice.depth.items():
             remux.cut_depth(
                 video, self._root / layout.depth_path(self.episodes, camera), first, len(rows), fps
             )
@@ -107,7 +107,7 @@ class Writer:
         groups["meta/episodes"] = layout.position(self.episodes // EPISODES_PER_FILE)
         own = {
             "episode_index": self.episodes,
-            "tasks": list(dict.fromkeys(piece.instructions)),
+            "tasks": list(dict.fromkeys(episode_slice.instructions)),
             "length": len(rows),
             "dataset_from_index": self.frames,
             "dataset_to_index": self.frames + len(rows),
@@ -121,14 +121,14 @@ class Writer:
             self._carried = pa.schema(
                 [*typed, *(column for column in self._carried if column.name not in own)]
             )
-        self._listed.append({**piece.listed, **own})
+        self._listed.append({**episode_slice.listed, **own})
         self.episodes, self.frames = self.episodes + 1, self.frames + len(rows)
         if len(self._listed) == _LISTED_AT_ONCE:
-            self._list()
+            self._write_listing()
 
     def finish(self, kept_stats: Mapping[str, Any], derivation: Derivation) -> None:
         """`info.json` comes last, so that not even the hidden draft opens before it is whole."""
-        self._list()
+        self._write_listing()
         self.__exit__()
         stats = {
             key: self._stored(key, column.summary(), self.frames) for key, column in self._columns.items()
@@ -141,7 +141,7 @@ class Writer:
             "chunks_size": layout.FILES_PER_CHUNK,
             "splits": self._info.splits or {"train": f"0:{self.episodes}"},
             "data_path": layout.DATA_PATH,
-            "video_path": layout.VIDEO_PATH if self._shelves else None,
+            "video_path": layout.VIDEO_PATH if self._sinks else None,
             "features": {key: f.model_dump(exclude_unset=True) for key, f in self._info.features.items()},
         }
         (self._root / layout.TASKS).write_bytes(tables.tasks_file(list(self._tasks)))
@@ -154,16 +154,18 @@ class Writer:
         for name, content in documents.items():
             (self._root / name).write_text(json.dumps(content, indent=2), encoding="utf-8")
 
-    def _renumbered(self, piece: EpisodeSlice) -> pa.Table:
-        frames = np.arange(len(piece.rows))
+    def _renumbered(self, episode_slice: EpisodeSlice) -> pa.Table:
+        frames = np.arange(len(episode_slice.rows))
         counters = {
             "timestamp": frames / self._info.fps,
             "frame_index": frames,
             "episode_index": np.full(len(frames), self.episodes),
             "index": self.frames + frames,
-            "task_index": np.array([self._tasks.setdefault(t, len(self._tasks)) for t in piece.instructions]),
+            "task_index": np.array(
+                [self._tasks.setdefault(t, len(self._tasks)) for t in episode_slice.instructions]
+            ),
         }
-        rows = piece.rows
+        rows = episode_slice.rows
         for key, values in counters.items():
             rows = rows.drop_columns([key] if key in rows.column_names else [])
             rows = rows.append_column(key, pa.array(values.astype(self._info.features[key].dtype)))
@@ -175,7 +177,7 @@ class Writer:
         shape = self._info.features[key].shape
         return {name: values.reshape(shape).tolist() for name, values in summary.items()} | {"count": [count]}
 
-    def _list(self) -> None:
+    def _write_listing(self) -> None:
         if self._listed:
             self._listing.write(pa.Table.from_pylist(self._listed, self._carried))
         if self.episodes % EPISODES_PER_FILE == 0:

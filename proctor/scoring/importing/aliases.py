@@ -45,7 +45,7 @@ class UserNames:
     def __contains__(self, name: str) -> bool:
         return self._key(name) in self._by_key
 
-    def settle(self, name: str) -> str:
+    def canonical(self, name: str) -> str:
         """The stored spelling, or else the first one met."""
         return name if name in self._stored else self._by_key.setdefault(self._key(name), name)
 

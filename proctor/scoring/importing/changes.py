@@ -8,7 +8,7 @@ from proctor.core.utils.spreadsheets import spelling_key
 from proctor.scoring.importing.findings import ImportMessages
 from proctor.scoring.importing.rows import ParsedRows, ResultRow
 from proctor.scoring.importing.trials import new_trials
-from proctor.study.labels import SHEETS, Label
+from proctor.study.labels import IMPORT_RATER, Label
 from proctor.study.records import Amendment, Attempt, PolicyEntry, Recording, Trial, Verdict
 from proctor.study.review import RaterRecord, records, rescore
 from proctor.study.snapshot import Slot, Snapshot
@@ -44,7 +44,7 @@ class Changes:
         # What raters saw outranks a first result, whichever came first. A correction is meant to overrule.
         rated = {entry.attempt for entry in study.label_log if entry.judgement.role != "imported"}
         touched = (self.results.keys() | self.labels.keys()) - self.corrections.keys()
-        rescore(store, rated & {attempts[slot] for slot in touched}, SHEETS)
+        rescore(store, rated & {attempts[slot] for slot in touched}, IMPORT_RATER)
 
 
 class _Stored(NamedTuple):
@@ -54,27 +54,27 @@ class _Stored(NamedTuple):
     record: RaterRecord
 
 
-def find_changes(study: Snapshot, claims: ParsedRows, findings: ImportMessages) -> Changes:
+def find_changes(study: Snapshot, parsed: ParsedRows, messages: ImportMessages) -> Changes:
     if study.blind:
-        _refuse_blind_trials(study, claims, findings)
-    verdicts = _one_each(claims.verdicts, _outcome_text, findings)
-    labels = _one_each(claims.labels, _label_text, findings)
-    changes = Changes(already_present=len(claims.verdicts) - len(verdicts) + len(claims.labels) - len(labels))
+        _refuse_blind_trials(study, parsed, messages)
+    verdicts = _one_per_attempt(parsed.verdicts, _outcome_text, messages)
+    labels = _one_per_attempt(parsed.labels, _label_text, messages)
+    changes = Changes(already_present=len(parsed.verdicts) - len(verdicts) + len(parsed.labels) - len(labels))
     judged = records(study.verdict_log, study.label_log)
 
     def held(slot: Slot) -> _Stored:
         attempt = study.scored.get(slot)
         return _Stored(attempt, judged[attempt.id] if attempt else RaterRecord())
 
-    for claim in verdicts.values():
-        _take_verdict(changes, claim, held(claim.slot), study.blind, findings)
+    for row in verdicts.values():
+        _add_verdict(changes, row, held(row.slot), study.blind, messages)
     for label in labels.values():
-        _take_label(changes, label, held(label.slot), findings)
+        _add_label(changes, label, held(label.slot), messages)
     for slot in labels.keys() & verdicts.keys():
         # A label sheet overrules a mode given beside the outcome.
         if changes.labels.get(slot) is not labels[slot].judgement:
             changes.labels.pop(slot, None)
-    changes.trials = new_trials(study, claims.trials, findings)
+    changes.trials = new_trials(study, parsed.trials, messages)
     stored = {policy.name for policy in study.policies}
     changes.policies = list(dict.fromkeys(name for name, _ in changes.results if name not in stored))
     return changes
@@ -84,42 +84,40 @@ def _awaits_verdict(attempt: Attempt) -> bool:
     return attempt.recording is not None and attempt.void is None and attempt.verdict is None
 
 
-def _refuse_blind_trials(study: Snapshot, claims: ParsedRows, findings: ImportMessages) -> None:
+def _refuse_blind_trials(study: Snapshot, parsed: ParsedRows, messages: ImportMessages) -> None:
     """The answer depends on the trial alone. Even a count of corrections would tell who made an attempt."""
     run_blind = {attempt.trial for attempt in study.attempts if attempt.recording or not attempt.scored}
-    judged = [(c.where, c.slot) for c in claims.verdicts] + [(c.where, c.slot) for c in claims.labels]
+    judged = [(c.where, c.slot) for c in parsed.verdicts] + [(c.where, c.slot) for c in parsed.labels]
     for where, (_, trial) in judged:
         if trial in run_blind:
-            findings.problem(
+            messages.problem(
                 where,
                 "Proctor has run this trial blind, and comparing the row with it would reveal the policy. "
                 "Import the row once the study is complete or unblinded.",
             )
-    findings.stop_at_problems()
+    messages.stop_at_problems()
 
 
-def _one_each[Judgement: (Verdict, Label)](
-    claims: Iterable[ResultRow[Judgement]], text: Callable[[Judgement], str], findings: ImportMessages
+def _one_per_attempt[Judgement: (Verdict, Label)](
+    rows: Iterable[ResultRow[Judgement]], text: Callable[[Judgement], str], messages: ImportMessages
 ) -> dict[Slot, ResultRow[Judgement]]:
     """Rows about one attempt must agree. One that gives a failure mode is kept over one that does not."""
     kept: dict[Slot, ResultRow[Judgement]] = {}
-    for claim in claims:
-        first = kept.setdefault(claim.slot, claim)
-        if first is claim:
+    for row in rows:
+        first = kept.setdefault(row.slot, row)
+        if first is row:
             continue
-        shorter, longer = sorted((text(first.judgement), text(claim.judgement)), key=len)
+        shorter, longer = sorted((text(first.judgement), text(row.judgement)), key=len)
         if longer != shorter and not longer.startswith(f"{shorter} ("):
-            findings.problem(
-                claim.where,
-                f"{' on '.join(claim.slot)} is {text(claim.judgement)} here, "
+            messages.problem(
+                row.where,
+                f"{' on '.join(row.slot)} is {text(row.judgement)} here, "
                 f"but {text(first.judgement)} in {first.where}. Keep the row that is right.",
             )
             continue
-        findings.note(
-            claim.where, "The row repeats another about the same policy and trial, and counts once."
-        )
+        messages.note(row.where, "The row repeats another about the same policy and trial, and counts once.")
         if text(first.judgement) != longer:
-            kept[claim.slot] = claim
+            kept[row.slot] = row
     return kept
 
 
@@ -136,67 +134,65 @@ def _outranks(stored: Verdict | Label | None, new: Verdict | Label) -> bool:
     return stored is not None and stored.author_kind == "person" and new.author_kind != "person"
 
 
-def _take_verdict(
-    changes: Changes, claim: ResultRow[Verdict], held: _Stored, blind: bool, findings: ImportMessages
+def _add_verdict(
+    changes: Changes, row: ResultRow[Verdict], held: _Stored, blind: bool, messages: ImportMessages
 ) -> None:
-    verdict, before = claim.judgement, held.record.before_review
+    verdict, before = row.judgement, held.record.before_review
     now = held.attempt.verdict if held.attempt else None
     if before is None or now is None:
-        changes.results[claim.slot] = verdict
+        changes.results[row.slot] = verdict
     elif verdict.success == now.success:
-        _take_details(changes, claim, held, before, findings)
+        _add_details(changes, row, held, before, messages)
     elif verdict.success == before.success:
         changes.already_present += 1
-        findings.note(claim.where, "Raters have re-scored this rollout since, and their verdict stands.")
+        messages.note(row.where, "Raters have re-scored this rollout since, and their verdict stands.")
     elif _outranks(now, verdict):
-        findings.note(claim.where, _OUTRANKED)
+        messages.note(row.where, _OUTRANKED)
     else:
         # What was measured stays true when the outcome is judged again.
-        changes.corrections[claim.slot] = verdict.model_copy(
-            update={"metrics": now.metrics | verdict.metrics}
-        )
-        subject = "an outcome" if blind else f"{' on '.join(claim.slot)} to {_outcome_text(verdict)}"
-        findings.note(claim.where, f"Corrected {subject}.")
+        changes.corrections[row.slot] = verdict.model_copy(update={"metrics": now.metrics | verdict.metrics})
+        subject = "an outcome" if blind else f"{' on '.join(row.slot)} to {_outcome_text(verdict)}"
+        messages.note(row.where, f"Corrected {subject}.")
 
 
-def _take_details(
-    changes: Changes, claim: ResultRow[Verdict], held: _Stored, stored: Verdict, findings: ImportMessages
+def _add_details(
+    changes: Changes, row: ResultRow[Verdict], held: _Stored, stored: Verdict, messages: ImportMessages
 ) -> None:
     """The outcome is as stored, but the row may have gained a failure mode or a note."""
-    verdict, label = claim.judgement, held.record.panel.label
+    verdict, label = row.judgement, held.record.consensus.label
     if verdict.failure_mode not in ("", stored.failure_mode, label and label.failure_mode):
         label = Label(**verdict.model_dump(include=set(Label.model_fields)))
-        _take_label(changes, ResultRow(claim.where, claim.slot, label), held, findings)
+        _add_label(changes, ResultRow(row.where, row.slot, label), held, messages)
         return
     changes.already_present += 1
     if spelling_key(verdict.note) not in ("", spelling_key(stored.note)):
-        findings.note(claim.where, "Only the observation differs from what is stored, and it was not added.")
+        messages.note(row.where, "Only the observation differs from what is stored, and it was not added.")
 
 
-def _take_label(changes: Changes, claim: ResultRow[Label], held: _Stored, findings: ImportMessages) -> None:
-    label, panel = claim.judgement, held.record.panel
-    stored = panel.ratings.get(SHEETS) or panel.by_machine
-    verdict = changes.results.get(claim.slot) or changes.corrections.get(claim.slot)
+def _add_label(changes: Changes, row: ResultRow[Label], held: _Stored, messages: ImportMessages) -> None:
+    label, consensus = row.judgement, held.record.consensus
+    stored = consensus.ratings.get(IMPORT_RATER) or consensus.by_machine
+    verdict = changes.results.get(row.slot) or changes.corrections.get(row.slot)
     verdict = verdict or (held.attempt.verdict if held.attempt else None)
-    subject = " on ".join(claim.slot)
+    subject = " on ".join(row.slot)
     if stored and (_label_text(stored), stored.confidence) == (_label_text(label), label.confidence):
         changes.already_present += 1
     elif verdict is None:
-        findings.problem(
-            claim.where,
+        messages.problem(
+            row.where,
             f"There is no result of {subject} to label. Check the policy's name, and import the results too.",
         )
     elif verdict.success:
-        findings.problem(
-            claim.where, f"{subject} is a success, so it takes no failure mode. Correct one or the other."
+        messages.problem(
+            row.where, f"{subject} is a success, so it takes no failure mode. Correct one or the other."
         )
-    elif _outranks(panel.label, label):
-        findings.note(claim.where, _OUTRANKED)
+    elif _outranks(consensus.label, label):
+        messages.note(row.where, _OUTRANKED)
     else:
-        changes.labels[claim.slot] = label
-        if panel.ratings.keys() - {SHEETS}:
-            findings.note(
-                claim.where, "Raters have labelled this rollout, so the row counts as one more rater."
+        changes.labels[row.slot] = label
+        if consensus.ratings.keys() - {IMPORT_RATER}:
+            messages.note(
+                row.where, "Raters have labelled this rollout, so the row counts as one more rater."
             )
         elif stored and stored.failure_mode != label.failure_mode:
-            findings.note(claim.where, "Replaced a failure mode that was imported earlier.")
+            messages.note(row.where, "Replaced a failure mode that was imported earlier.")

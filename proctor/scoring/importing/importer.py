@@ -64,11 +64,11 @@ def import_files(
 
 
 def _read(files: Sequence[Path]) -> list[Sheet]:
-    findings, sheets = ImportMessages(), []
+    messages, sheets = ImportMessages(), []
     for file in files:
-        with findings.at(""):
+        with messages.at(""):
             sheets += read_sheets(file, columns.KNOWN)
-    findings.stop_at_problems()
+    messages.stop_at_problems()
     return sheets
 
 
@@ -81,49 +81,49 @@ def _create(root: Path, request: _Request, report: ReportSpec) -> None:
 
 
 def _check(study: Snapshot, request: _Request) -> tuple[Changes, list[ImportedEpisode], ImportSummary]:
-    findings, to_copy = ImportMessages(), []
-    claims = _claims(study, request, findings) if request.sheets else ParsedRows()
-    changes = find_changes(study, claims, findings)
-    findings.stop_at_problems()
+    messages, to_copy = ImportMessages(), []
+    parsed = _parse_rows(study, request, messages) if request.sheets else ParsedRows()
+    changes = find_changes(study, parsed, messages)
+    messages.stop_at_problems()
     if request.rollouts:
-        to_copy = join_rollouts(study, request.rollouts, request.policy, request.task, changes, findings)
-        findings.stop_at_problems()
-    _note_consequences(study, changes, findings)
+        to_copy = join_rollouts(study, request.rollouts, request.policy, request.task, changes, messages)
+        messages.stop_at_problems()
+    _note_consequences(study, changes, messages)
     summary = ImportSummary(
         trials=len(changes.trials),
         results=len(changes.results),
         corrections=len(changes.corrections),
         labels=len(changes.labels),
-        not_collected=claims.not_collected,
+        not_collected=parsed.not_collected,
         already_present=changes.already_present,
-        notes=findings.notes,
+        notes=messages.notes,
         rollouts=len(to_copy),
     )
     return changes, to_copy, summary
 
 
-def _claims(study: Snapshot, request: _Request, findings: ImportMessages) -> ParsedRows:
-    sheets, reader = request.sheets, RowReader(study, request.policy, request.task, findings)
+def _parse_rows(study: Snapshot, request: _Request, messages: ImportMessages) -> ParsedRows:
+    sheets, reader = request.sheets, RowReader(study, request.policy, request.task, messages)
     layouts = []
-    for sheet in _tables(sheets, findings):
-        with findings.at(sheet.where()):
+    for sheet in _tables(sheets, messages):
+        with messages.at(sheet.where()):
             layouts.append(reader.read(sheet))
-    findings.stop_at_problems()
+    messages.stop_at_problems()
     if all(layout.only_trials for layout in layouts):
-        findings.problem(
+        messages.problem(
             sheets[0].where(),
             "Found no outcomes. Add a Status column, or a column for each policy, of Success and Failure.",
         )
-    elif not (reader.claims.trials or study.trials):
-        findings.problem(
+    elif not (reader.parsed.trials or study.trials):
+        messages.problem(
             sheets[0].where(), "Found no trials under the header. Check that it is the right file."
         )
     reader.check_options()
-    findings.stop_at_problems()
-    return reader.claims
+    messages.stop_at_problems()
+    return reader.parsed
 
 
-def _tables(sheets: list[Sheet], findings: ImportMessages) -> list[Sheet]:
+def _tables(sheets: list[Sheet], messages: ImportMessages) -> list[Sheet]:
     """A workbook may also hold summaries and notes, which number no trials."""
     tables = [sheet for sheet in sheets if sheet.headers.keys() & {*columns.TRIAL, *columns.EPISODE}]
     files_with_tables = {sheet.path for sheet in tables}
@@ -131,39 +131,39 @@ def _tables(sheets: list[Sheet], findings: ImportMessages) -> list[Sheet]:
         if any(sheet is table for table in tables):
             continue
         if sheet.path in files_with_tables:
-            findings.note(sheet.where(), "Not read, since it has no Episode or Trial column.")
+            messages.note(sheet.where(), "Not read, since it has no Episode or Trial column.")
         else:
-            findings.problem(
+            messages.problem(
                 str(sheet.path), "Nothing tells its trials apart. Add an Episode or Trial column."
             )
     return tables
 
 
-def _note_consequences(study: Snapshot, changes: Changes, findings: ImportMessages) -> None:
+def _note_consequences(study: Snapshot, changes: Changes, messages: ImportMessages) -> None:
     if study.manifest.origin == "planned":
         for name in changes.policies:
-            findings.note("", f"The plan had no policy {name!r}, so it was added by an amendment.")
+            messages.note("", f"The plan had no policy {name!r}, so it was added by an amendment.")
     if study.manifest.judged_blind and changes.results:
-        findings.note("", "The study was planned blind, but a sheet that names each policy is not blind.")
-    _note_broken_rules(study, changes, findings)
+        messages.note("", "The study was planned blind, but a sheet that names each policy is not blind.")
+    _note_broken_rules(study, changes, messages)
     trials = [trial.id for trial in (*study.active_trials, *changes.trials)]
     policies = [policy.name for policy in study.active_policies] + changes.policies
     settled = study.scored.keys() | study.out_of_retries | changes.results.keys()
     if missing := sum((name, trial) not in settled for name in policies for trial in trials):
-        findings.note("", f"The study is interim: it lacks {counted(missing, 'result')}.")
+        messages.note("", f"The study is interim: it lacks {counted(missing, 'result')}.")
 
 
-def _note_broken_rules(study: Snapshot, changes: Changes, findings: ImportMessages) -> None:
+def _note_broken_rules(study: Snapshot, changes: Changes, messages: ImportMessages) -> None:
     """Someone else's labels are stored as they were given."""
-    ruled = study.manifest.report.vocabulary.codebook.mode_of_condition
+    fixed_modes = study.manifest.report.vocabulary.codebook.mode_of_condition
     conditions = {trial.id: trial.condition for trial in (*study.trials, *changes.trials)}
     for (_, trial), judgement in (changes.results | changes.corrections | changes.labels).items():
         if (
             judgement.failure_mode
-            and ruled.get(conditions[trial], judgement.failure_mode) != judgement.failure_mode
+            and fixed_modes.get(conditions[trial], judgement.failure_mode) != judgement.failure_mode
         ):
-            findings.note(
+            messages.note(
                 trial,
-                f"By the codebook, every {conditions[trial]} failure is {ruled[conditions[trial]]}. "
+                f"By the codebook, every {conditions[trial]} failure is {fixed_modes[conditions[trial]]}. "
                 "This one's mode was kept as given.",
             )

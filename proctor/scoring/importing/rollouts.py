@@ -33,7 +33,7 @@ def join_rollouts(
     policy: str | None,
     task: str | None,
     changes: Changes,
-    findings: ImportMessages,
+    messages: ImportMessages,
 ) -> list[ImportedEpisode]:
     """Adds to what the sheets of the same command changed. Returns the rollouts that are new."""
     if study.manifest.origin == "planned":
@@ -45,7 +45,7 @@ def join_rollouts(
     results = {trial for other, trial in (*study.scored, *changes.results) if other == name}
     task = _task(study, task, {trial.task for trial in trials.values()})
     episodes = {numbered_trial(task, rollout.episode): rollout for rollout in rollouts}
-    _check_numbering(task, episodes, trials, findings)
+    _check_numbering(task, episodes, trials, messages)
     stored = {a.trial: a.recording for a in study.attempts if a.policy == name and a.recording}
     new = []
     for trial, rollout in episodes.items():
@@ -55,7 +55,7 @@ def join_rollouts(
         elif stored[trial].imported_joints == rollout.recording.imported_joints:
             changes.already_present += 1
         else:
-            findings.problem(
+            messages.problem(
                 f"Episode {rollout.episode}",
                 f"The study has another rollout of {name} under this task and number. "
                 "Check --policy and --task.",
@@ -64,10 +64,10 @@ def join_rollouts(
             changes.trials.append(
                 Trial(id=trial, task=task, condition=UNSTATED, instruction=rollout.instruction)
             )
-    _note_gaps(episodes, trials, {trial for trial in results if trials[trial].task == task}, findings)
+    _note_gaps(episodes, trials, {trial for trial in results if trials[trial].task == task}, messages)
     elsewhere = {a.recording.imported_joints for a in study.attempts if a.recording}
     if new and all(rollout.recording.imported_joints in elsewhere for rollout in new):
-        findings.problem("", "The study has this dataset already, under another policy or task.")
+        messages.problem("", "The study has this dataset already, under another policy or task.")
     return new
 
 
@@ -75,7 +75,7 @@ def _policy(study: Snapshot, typed: str | None, changes: Changes) -> str:
     if not (typed and typed.strip()):
         raise ProctorError("A dataset does not say which policy made it. Name it with --policy.")
     known = [*(entry.name for entry in study.policies), *changes.policies]
-    name = UserNames(known).settle(" ".join(typed.split()))
+    name = UserNames(known).canonical(" ".join(typed.split()))
     if name not in known:
         changes.policies.append(name)
     return name
@@ -98,12 +98,12 @@ def _task(study: Snapshot, typed: str | None, present: set[str]) -> str:
 
 
 def _check_numbering(
-    task: str, episodes: Mapping[str, ImportedEpisode], trials: Mapping[str, Trial], findings: ImportMessages
+    task: str, episodes: Mapping[str, ImportedEpisode], trials: Mapping[str, Trial], messages: ImportMessages
 ) -> None:
     """A video beside the wrong result would go unnoticed, so whatever can be compared is."""
     has = [numbered_trial(task, number) in trials for number in (0, 1, len(episodes))]
     if has == [False, True, True]:
-        findings.problem(
+        messages.problem(
             "",
             "The results number their episodes from 1, and a dataset does from 0. "
             "Subtract 1 in the sheet, and import both into a new study.",
@@ -118,10 +118,10 @@ def _check_numbering(
     one_caption = len({rollout.instruction for rollout in episodes.values()}) == 1
     from_sheets = all(trial.condition != UNSTATED for trial in prompted.values())
     if differing and one_caption and from_sheets and len(differing) == len(prompted):
-        findings.note("", "The dataset has one instruction for all its episodes, so no prompt was compared.")
+        messages.note("", "The dataset has one instruction for all its episodes, so no prompt was compared.")
         return
     for name in differing:
-        findings.problem(
+        messages.problem(
             f"Episode {episodes[name].episode}",
             f"Its instruction is {episodes[name].instruction!r}, but the prompt of {name} is "
             f"{trials[name].instruction!r}. Check --task and the episode numbers.",
@@ -132,13 +132,13 @@ def _note_gaps(
     episodes: Mapping[str, ImportedEpisode],
     trials: Mapping[str, Trial],
     results: set[str],
-    findings: ImportMessages,
+    messages: ImportMessages,
 ) -> None:
     if unscored := len(episodes.keys() - results):
-        findings.note("", f"No result yet for {counted(unscored, 'episode')}: score with `proctor label`.")
-    if unfilmed := len(results - episodes.keys()):
-        findings.note(
-            "", f"The dataset has no episode for {counted(unfilmed, 'result')} of this policy and task."
+        messages.note("", f"No result yet for {counted(unscored, 'episode')}: score with `proctor label`.")
+    if without_video := len(results - episodes.keys()):
+        messages.note(
+            "", f"The dataset has no episode for {counted(without_video, 'result')} of this policy and task."
         )
     if any(name in trials and trials[name].condition == UNSTATED for name in episodes):
-        findings.note("", "Episodes of the same number are compared between policies as the same trial.")
+        messages.note("", "Episodes of the same number are compared between policies as the same trial.")

@@ -43,7 +43,7 @@ class SheetLayout:
 
 
 def find_layout(
-    sheet: Sheet, policies: UserNames, tags: Collection[str], option: str, findings: ImportMessages
+    sheet: Sheet, policies: UserNames, tags: Collection[str], option: str, messages: ImportMessages
 ) -> SheetLayout:
     """The study's `policies` and `tags` settle what a column of that name is. `option` is --policy."""
     others = {
@@ -54,16 +54,16 @@ def find_layout(
     }
     layout = _choose(sheet, others, policies, option)
     if layout.outcome in others:
-        findings.note(sheet.where(), f"Read the column {sheet.headers[layout.outcome]!r} as the outcomes.")
+        messages.note(sheet.where(), f"Read the column {sheet.headers[layout.outcome]!r} as the outcomes.")
     if layout.policies:
-        findings.note(sheet.where(), f"Read as one column per policy: {', '.join(layout.policies.values())}.")
+        messages.note(sheet.where(), f"Read as one column per policy: {', '.join(layout.policies.values())}.")
     if layout.only_trials:
-        findings.note(sheet.where(), "Found no outcomes, so only the trials were read.")
+        messages.note(sheet.where(), "Found no outcomes, so only the trials were read.")
     used = {layout.outcome, *layout.policies, *layout.metrics}
     unread = [repr(sheet.headers[column]) for column in others if column not in used]
     unread += [f"number {position} (no header)" for position in sheet.unnamed_columns]
     if unread:
-        findings.note(sheet.where(), f"Columns not read: {', '.join(unread)}.")
+        messages.note(sheet.where(), f"Columns not read: {', '.join(unread)}.")
     return layout
 
 
@@ -192,39 +192,39 @@ class ParsedRows:
 
 class RowReader:
     def __init__(
-        self, study: Snapshot, policy: str | None, task: str | None, findings: ImportMessages
+        self, study: Snapshot, policy: str | None, task: str | None, messages: ImportMessages
     ) -> None:
-        self.claims = ParsedRows()
-        self._findings = findings
+        self.parsed = ParsedRows()
+        self._messages = messages
         self._planned = study.manifest.origin == "planned"
-        self._lexicon = Aliases(study)
+        self._aliases = Aliases(study)
         self._tags = {normalise(tag) for trial in study.trials for tag in trial.tags}
         self._stored_policies = UserNames(entry.name for entry in study.policies)
         self._policies = UserNames(entry.name for entry in study.policies)
         self._ids = UserNames(trial.id for trial in study.trials)
         self._families = UserNames(trial.family for trial in study.trials)
         self._policy = (policy or "").strip()
-        self._task = self._lexicon.tasks.require(task) if task else ""
+        self._task = self._aliases.tasks.require(task) if task else ""
 
     def read(self, sheet: Sheet) -> SheetLayout:
-        layout = find_layout(sheet, self._stored_policies, self._tags, self._policy, self._findings)
+        layout = find_layout(sheet, self._stored_policies, self._tags, self._policy, self._messages)
         read_columns = sheet.headers.keys() & columns.READ
         for row in sheet.rows:
-            with self._findings.at(sheet.where(row.line)):
+            with self._messages.at(sheet.where(row.line)):
                 _refuse_spreadsheet_errors(sheet, row, read_columns)
                 self._read_row(sheet, row, layout)
         return layout
 
     def check_options(self) -> None:
         """An option only fills in for the files, so one that they all overrule was a mistake."""
-        judged = [claim.slot for claim in self.claims.verdicts] + [claim.slot for claim in self.claims.labels]
-        tasks = {claim.task for claim in self.claims.trials} - {""}
+        judged = [row.slot for row in self.parsed.verdicts] + [row.slot for row in self.parsed.labels]
+        tasks = {row.task for row in self.parsed.trials} - {""}
         for option, given, read in (
-            ("policy", self._policy and self._policies.settle(self._policy), {name for name, _ in judged}),
+            ("policy", self._policy and self._policies.canonical(self._policy), {name for name, _ in judged}),
             ("task", self._task, tasks),
         ):
             if given and read and given not in read:
-                self._findings.problem(
+                self._messages.problem(
                     f"--{option} {given}",
                     f"The files name their own {option}: {', '.join(sorted(read))}. Leave the option out.",
                 )
@@ -233,19 +233,19 @@ class RowReader:
         outcomes = self._outcomes(sheet, row, layout)
         labelled = layout.labels and bool(row.get(*columns.FAILURE_MODE))
         if not layout.only_trials and not labelled:
-            self.claims.not_collected += max(len(layout.policies), 1) - len(outcomes)
+            self.parsed.not_collected += max(len(layout.policies), 1) - len(outcomes)
         if not (outcomes or labelled or row.get(*columns.CONDITION)):
             return  # A row that is numbered ready for use says nothing yet.
         trial = self._trial(sheet, row)
-        self.claims.trials.append(trial)
+        self.parsed.trials.append(trial)
         for name, success in outcomes:
             slot = (self._policy_name(row, name), trial.id)
-            self.claims.verdicts.append(
+            self.parsed.verdicts.append(
                 ResultRow(trial.where, slot, self._verdict(sheet, row, layout, success))
             )
         if labelled:
             slot = (self._policy_name(row, ""), trial.id)
-            self.claims.labels.append(ResultRow(trial.where, slot, self._label(sheet, row)))
+            self.parsed.labels.append(ResultRow(trial.where, slot, self._label(sheet, row)))
 
     def _outcomes(self, sheet: Sheet, row: Row, layout: SheetLayout) -> list[tuple[str, bool]]:
         """Those collected, each with the policy that its column names, if it names one."""
@@ -256,7 +256,7 @@ class RowReader:
             except ProctorError as error:
                 way_out = " If the column is no policy, start its header with #." if name else ""
                 message = f"Under {sheet.headers[column]!r}, {error}{way_out}"
-                self._findings.problem(sheet.where(row.line), message)
+                self._messages.problem(sheet.where(row.line), message)
                 continue
             if success is not None:
                 outcomes.append((name, success))
@@ -264,7 +264,7 @@ class RowReader:
 
     def _trial(self, sheet: Sheet, row: Row) -> TrialRow:
         typed_task, label = row.get(*columns.TASK), row.get(*columns.CONDITION)
-        tasks = self._lexicon.tasks
+        tasks = self._aliases.tasks
         task = tasks.require(typed_task) if typed_task else tasks.find(sheet.worksheet) or self._task
         family, reference = row.get(*columns.FAMILY), row.get(*columns.REFERENCE)
         if family and not self._planned and not family.casefold().startswith(task):
@@ -274,9 +274,9 @@ class RowReader:
             where=sheet.where(row.line),
             id=self._trial_id(row, task),
             task=task,
-            conditions=self._lexicon.conditions(label, row.get(*columns.SUBTYPE)) if label else frozenset(),
+            conditions=self._aliases.conditions(label, row.get(*columns.SUBTYPE)) if label else frozenset(),
             instruction=row.get(*columns.INSTRUCTION),
-            family=family and self._families.settle(family),
+            family=family and self._families.canonical(family),
             reference=self._id_of(reference, task) if any(map(str.isalnum, reference)) else "",
             repeat=repeat and str(_whole_number(repeat, "repeat")),
             tags={tag: text for tag, headers in columns.TAGS.items() if (text := row.get(*headers))},
@@ -287,7 +287,7 @@ class RowReader:
         if self._planned and not named:
             raise ProctorError("The row has no trial id. Copy the trial column from the study's plan.csv.")
         if named and (self._planned or not _WHOLE_NUMBER.fullmatch(named)):
-            return self._ids.settle(named)
+            return self._ids.canonical(named)
         if not (episode or named):
             raise ProctorError("The row has no episode number. Fill it in, or delete the row.")
         _whole_number(episode or named, "episode")
@@ -298,15 +298,15 @@ class RowReader:
     def _id_of(self, text: str, task: str) -> str:
         """Episode numbers restart in each task."""
         numbered = not self._planned and _WHOLE_NUMBER.fullmatch(text)
-        return self._ids.settle(numbered_trial(task, int(text)) if numbered else text)
+        return self._ids.canonical(numbered_trial(task, int(text)) if numbered else text)
 
     def _policy_name(self, row: Row, header: str) -> str:
         typed = " ".join((header or row.get(*columns.POLICY) or self._policy).split())
         if not typed:
             raise ProctorError("The row names no policy. Give one in a Model column or with --policy.")
-        name = self._policies.settle(typed)
+        name = self._policies.canonical(typed)
         if name != typed:
-            self._findings.note("", f"Took the policy {typed!r} to be {name!r}.")
+            self._messages.note("", f"Took the policy {typed!r} to be {name!r}.")
         return name
 
     def _verdict(self, sheet: Sheet, row: Row, layout: SheetLayout, success: bool) -> Verdict:
@@ -323,7 +323,7 @@ class RowReader:
             success=success,
             author=author,
             author_kind=kind,
-            failure_mode=self._lexicon.failure_modes.require(mode) if mode and not success else "",
+            failure_mode=self._aliases.failure_modes.require(mode) if mode and not success else "",
             flags=() if success else self._flags(row),
             note=row.get(*columns.NOTE),
             metrics={
@@ -336,7 +336,7 @@ class RowReader:
     def _label(self, sheet: Sheet, row: Row) -> Label:
         author, kind = _author(sheet, row)
         return Label(
-            failure_mode=self._lexicon.failure_modes.require(row.get(*columns.FAILURE_MODE)),
+            failure_mode=self._aliases.failure_modes.require(row.get(*columns.FAILURE_MODE)),
             author=author,
             author_kind=kind,
             flags=self._flags(row),
@@ -346,7 +346,7 @@ class RowReader:
 
     def _flags(self, row: Row) -> tuple[str, ...]:
         typed = filter(None, map(str.strip, row.get(*columns.FLAGS).split(";")))
-        return tuple(sorted(set(map(self._lexicon.failure_modes.require, typed))))
+        return tuple(sorted(set(map(self._aliases.failure_modes.require, typed))))
 
 
 def numbered_trial(task: str, episode: int) -> str:

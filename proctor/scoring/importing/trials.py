@@ -15,12 +15,12 @@ UNSTATED = "unstated"
 """The condition of a trial that is known only from a dataset."""
 
 
-def settle_condition(claim: TrialRow, claims: Mapping[str, TrialRow], pairings: Mapping[str, str]) -> str:
+def resolve_condition(row: TrialRow, rows: Mapping[str, TrialRow], pairings: Mapping[str, str]) -> str:
     """A shared label that the subtype left open is settled by the reference, if only one reading fits it."""
-    if not claim.conditions:
+    if not row.conditions:
         raise ProctorError("The row names no condition. Give one in a Condition column.")
-    options = sorted(claim.conditions)
-    if len(options) > 1 and (cited := claims.get(claim.reference)):
+    options = sorted(row.conditions)
+    if len(options) > 1 and (cited := rows.get(row.reference)):
         fitting = [option for option in options if cited.conditions & _citable(option, pairings)]
         options = fitting or options
     if len(options) > 1:
@@ -39,10 +39,10 @@ def _citable(condition: str, pairings: Mapping[str, str]) -> set[str]:
 
 class Pairer:
     def __init__(
-        self, trials: Mapping[str, Trial], pairings: Mapping[str, str], findings: ImportMessages
+        self, trials: Mapping[str, Trial], pairings: Mapping[str, str], messages: ImportMessages
     ) -> None:
         """A trial that is already stored comes with its `paired_with`."""
-        self._trials, self._pairings, self._findings = trials, pairings, findings
+        self._trials, self._pairings, self._messages = trials, pairings, messages
         self._partners: dict[str, str] = {}
         self._paired_to: dict[tuple[str, str], str] = {}
         self._in_family: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -52,21 +52,21 @@ class Pairer:
             if trial.paired_with:
                 self._join(trial, trial.paired_with)
 
-    def partners(self, claims: Iterable[TrialRow]) -> dict[str, str]:
+    def partners(self, rows: Iterable[TrialRow]) -> dict[str, str]:
         """References from unpaired conditions, such as those to training episodes, are passed over."""
-        paired = [claim for claim in claims if self._trials[claim.id].condition in self._pairings]
-        for claim in sorted(paired, key=self._turn):
-            trial = self._trials[claim.id]
-            with self._findings.at(claim.where):
-                if claim.reference:
-                    self._join(trial, self._cited(trial, claim.reference))
+        paired = [row for row in rows if self._trials[row.id].condition in self._pairings]
+        for row in sorted(paired, key=self._pairing_order):
+            trial = self._trials[row.id]
+            with self._messages.at(row.where):
+                if row.reference:
+                    self._join(trial, self._cited(trial, row.reference))
                 elif trial.id not in self._partners:
-                    self._pair_by_family(trial, claim.where)
+                    self._pair_by_family(trial, row.where)
         return self._partners
 
-    def _turn(self, claim: TrialRow) -> tuple[int, bool]:
+    def _pairing_order(self, row: TrialRow) -> tuple[int, bool]:
         """Partners go before those that reach them through a root, and references before families."""
-        return len(_citable(self._trials[claim.id].condition, self._pairings)), not claim.reference
+        return len(_citable(self._trials[row.id].condition, self._pairings)), not row.reference
 
     def _cited(self, trial: Trial, reference: str) -> str:
         wanted, cited = self._pairings[trial.condition], self._trials.get(reference)
@@ -80,11 +80,11 @@ class Pairer:
                     f"This {trial.condition} row refers to {cited.id}, which is {cited.condition}. {cure}"
                 )
             cited = self._trials[through_root]
-        at_home = self._in_family.get((trial.family, wanted))
-        if at_home and cited.family not in ("", trial.family):
+        in_own_family = self._in_family.get((trial.family, wanted))
+        if in_own_family and cited.family not in ("", trial.family):
             raise ProctorError(
                 f"The row refers to {cited.id}, of the family {cited.family}, though its own family "
-                f"has {' and '.join(at_home[:4])}. Correct the reference or the family."
+                f"has {' and '.join(in_own_family[:4])}. Correct the reference or the family."
             )
         return cited.id
 
@@ -94,7 +94,7 @@ class Pairer:
         if len(candidates) == 1 and len(self._in_family[trial.family, trial.condition]) == 1:
             self._join(trial, candidates[0])
         else:
-            self._findings.note(
+            self._messages.note(
                 where, f"No reference pairs this {trial.condition} trial, so paired comparisons leave it out."
             )
 
@@ -104,39 +104,39 @@ class Pairer:
                 f"Trial {trial.id} is paired with {partner} here, but with {before} elsewhere. "
                 "Correct the reference."
             )
-        if (rival := self._paired_to.setdefault((partner, trial.condition), trial.id)) != trial.id:
+        if (other := self._paired_to.setdefault((partner, trial.condition), trial.id)) != trial.id:
             raise ProctorError(
-                f"The {trial.condition} trials {rival} and {trial.id} are both paired with {partner}, "
+                f"The {trial.condition} trials {other} and {trial.id} are both paired with {partner}, "
                 "which would count it twice. Correct one reference."
             )
 
 
-def new_trials(study: Snapshot, claims: Sequence[TrialRow], findings: ImportMessages) -> list[Trial]:
-    merged = _merge_all(study, claims, findings)
-    findings.stop_at_problems()
+def new_trials(study: Snapshot, rows: Sequence[TrialRow], messages: ImportMessages) -> list[Trial]:
+    merged = _merge_all(study, rows, messages)
+    messages.stop_at_problems()
     if study.manifest.origin == "planned":
         return []
 
     vocabulary = study.manifest.report.vocabulary
     stored = {trial.id: trial for trial in study.trials}
     trials = dict(stored)
-    for claim in merged.values():
-        if claim.id not in stored:
-            with findings.at(claim.where):
-                trials[claim.id] = _as_trial(claim, settle_condition(claim, merged, vocabulary.pairings))
-    findings.stop_at_problems()
-    partners = Pairer(trials, vocabulary.pairings, findings).partners(claims)
-    findings.stop_at_problems()
+    for row in merged.values():
+        if row.id not in stored:
+            with messages.at(row.where):
+                trials[row.id] = _as_trial(row, resolve_condition(row, merged, vocabulary.pairings))
+    messages.stop_at_problems()
+    partners = Pairer(trials, vocabulary.pairings, messages).partners(rows)
+    messages.stop_at_problems()
 
     for trial in study.trials:
         if trial.condition == UNSTATED and merged[trial.id].conditions:
-            findings.note(
+            messages.note(
                 trial.id,
                 "The trial came from a dataset, without a condition, and stays so. "
                 "To use the sheet's, import it into a new study, and the dataset after it.",
             )
         elif (merged[trial.id].family, partners.get(trial.id, "")) != (trial.family, trial.paired_with):
-            findings.note(
+            messages.note(
                 trial.id,
                 "The trial is stored without its family or pair, and stays so. "
                 "To use them, import all the files into a new study.",
@@ -146,35 +146,35 @@ def new_trials(study: Snapshot, claims: Sequence[TrialRow], findings: ImportMess
         for trial in trials.values()
         if trial.id not in stored
     ]
-    return _tag_counterfactuals(added, stored, vocabulary.counterfactual_condition, findings)
+    return _tag_counterfactuals(added, stored, vocabulary.counterfactual_condition, messages)
 
 
-def _merge_all(study: Snapshot, claims: Sequence[TrialRow], findings: ImportMessages) -> dict[str, TrialRow]:
-    merged = {trial.id: _as_claim(trial) for trial in study.trials}
-    for claim in claims:
-        with findings.at(claim.where):
-            if claim.id in merged:
+def _merge_all(study: Snapshot, rows: Sequence[TrialRow], messages: ImportMessages) -> dict[str, TrialRow]:
+    merged = {trial.id: _as_row(trial) for trial in study.trials}
+    for row in rows:
+        with messages.at(row.where):
+            if row.id in merged:
                 if study.manifest.origin == "planned":
-                    _require_planned_scene(merged[claim.id], claim)
-                merged[claim.id] = _merge(merged[claim.id], claim)
+                    _require_planned_scene(merged[row.id], row)
+                merged[row.id] = _merge(merged[row.id], row)
             elif study.manifest.origin == "planned":
-                raise ProctorError(f"The plan has no trial {claim.id!r}. Use an id from its plan.csv.")
+                raise ProctorError(f"The plan has no trial {row.id!r}. Use an id from its plan.csv.")
             else:
-                merged[claim.id] = claim
+                merged[row.id] = row
     return merged
 
 
-def _require_planned_scene(planned: TrialRow, claim: TrialRow) -> None:
+def _require_planned_scene(planned: TrialRow, row: TrialRow) -> None:
     """Plans with different seeds use the same trial ids."""
-    ours, theirs = planned.tags.get("scene"), claim.tags.get("scene")
+    ours, theirs = planned.tags.get("scene"), row.tags.get("scene")
     if ours and theirs and not _same_words(ours, theirs):
         raise ProctorError(
-            f"Trial {claim.id} has another scene here than in the plan. Check that the sheet was copied "
+            f"Trial {row.id} has another scene here than in the plan. Check that the sheet was copied "
             "from this study's plan.csv; if the column holds your own notes, rename it."
         )
 
 
-def _as_claim(trial: Trial) -> TrialRow:
+def _as_row(trial: Trial) -> TrialRow:
     return TrialRow(
         where="the study",
         id=trial.id,
@@ -188,17 +188,17 @@ def _as_claim(trial: Trial) -> TrialRow:
     )
 
 
-def _as_trial(claim: TrialRow, condition: str) -> Trial:
-    if not claim.task:
+def _as_trial(row: TrialRow, condition: str) -> Trial:
+    if not row.task:
         raise ProctorError("The row names no task. Give one in a Task column or with --task.")
     return Trial(
-        id=claim.id,
-        task=claim.task,
+        id=row.id,
+        task=row.task,
         condition=condition,
-        family=claim.family,
-        instruction=claim.instruction,
-        repeat=int(claim.repeat or 0),
-        tags=claim.tags,
+        family=row.family,
+        instruction=row.instruction,
+        repeat=int(row.repeat or 0),
+        tags=row.tags,
     )
 
 
@@ -238,7 +238,7 @@ def _same_words(first: str, second: str) -> bool:
 
 
 def _tag_counterfactuals(
-    added: list[Trial], stored: Mapping[str, Trial], condition: str, findings: ImportMessages
+    added: list[Trial], stored: Mapping[str, Trial], condition: str, messages: ImportMessages
 ) -> list[Trial]:
     def is_member(trial: Trial) -> bool:
         return trial.condition == condition and bool(trial.family)
@@ -248,7 +248,7 @@ def _tag_counterfactuals(
     for trial in filter(is_member, stored.values()):
         tags[trial.family] = trial.tags.get("counterfactual", "")
         if sizes[trial.family] and not tags[trial.family]:
-            findings.note(
+            messages.note(
                 trial.family,
                 "Part of this counterfactual family was imported earlier, so its consistency is not scored. "
                 "To score it, import all the files into a new study.",

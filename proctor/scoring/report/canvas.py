@@ -23,8 +23,8 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
 from PIL import Image
 
-type Spot = tuple[float, float]
-type Segment = tuple[Spot, Spot]
+type CanvasPoint = tuple[float, float]
+type Segment = tuple[CanvasPoint, CanvasPoint]
 
 WIDTH_PT = 504  # Both columns of a conference paper.
 _FONT_PT = 8
@@ -47,7 +47,7 @@ _STYLE = {
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
+def report_style() -> Iterator[None]:
     """Draw and save inside this, so that nobody's matplotlibrc changes a report."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -63,7 +63,7 @@ def wrapped(text: str, width_pt: float, lines: int = 2) -> str:
     return "\n".join(rows)
 
 
-def look(series: int) -> tuple[str, str]:
+def series_style(series: int) -> tuple[str, str]:
     if series < 0:
         return "o", INK
     return _POLICY_SHAPES[series % len(_POLICY_SHAPES)], _POLICY_COLOURS[series % len(_POLICY_COLOURS)]
@@ -99,8 +99,8 @@ class Canvas:
             LineCollection(segments, colors=colour, linewidths=width, transform=self._points)
         )
 
-    def path(self, spots: Sequence[Spot], colour: str, width: float, **style: Any) -> None:
-        xs, ys = zip(*spots, strict=True)
+    def path(self, positions: Sequence[CanvasPoint], colour: str, width: float, **style: Any) -> None:
+        xs, ys = zip(*positions, strict=True)
         self._figure.add_artist(
             Line2D(xs, ys, color=colour, linewidth=width, transform=self._points, **style)
         )

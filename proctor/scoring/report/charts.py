@@ -15,9 +15,9 @@ from proctor.scoring.report.canvas import (
     INK,
     WIDTH_PT,
     Canvas,
-    Spot,
+    CanvasPoint,
     legend,
-    look,
+    series_style,
     ticks,
     wrapped,
 )
@@ -29,7 +29,7 @@ type Linker = Callable[[Evidence], str]
 _RADIUS_PT, _SPOKE_LABEL_PT = 105, 125
 _GAP_PT, _LEAST_SPAN_M, _MARGIN = 8, 10, 1.15
 _PIXELS_PER_PT, _FADE = 3, 0.5
-_SUCCESS, _FAILURE = look(0)[1], look(1)[1]
+_SUCCESS, _FAILURE = series_style(0)[1], series_style(1)[1]
 
 
 def draw_radar(canvas: Canvas, figure: RadarFigure, link: Linker) -> None:
@@ -39,20 +39,20 @@ def draw_radar(canvas: Canvas, figure: RadarFigure, link: Linker) -> None:
     keys = legend(canvas, names, 20)
     middle = keys[-1][2] + 36 + _RADIUS_PT
 
-    def spot(spoke: int, value: float) -> Spot:
+    def position(spoke: int, value: float) -> CanvasPoint:
         angle, radius = math.tau * spoke / len(figure.spokes), _RADIUS_PT * (value - low) / (high - low)
         return WIDTH_PT / 2 + radius * math.sin(angle), middle - radius * math.cos(angle)
 
-    def ring(values: Sequence[float]) -> list[Spot]:
-        return [spot(spoke, value) for spoke, value in enumerate([*values, values[0]])]
+    def ring(values: Sequence[float]) -> list[CanvasPoint]:
+        return [position(spoke, value) for spoke, value in enumerate([*values, values[0]])]
 
     for level in (low + (high - low) * quarter / 4 for quarter in range(1, 5)):
         canvas.path(ring([level] * len(figure.spokes)), GRID, 0.6)
         label = f"{100 * level:g}%" if in_percent(figure.metric) else f"{level:g}"
-        canvas.text(WIDTH_PT / 2 + 4, spot(0, level)[1] + 7, label, color=GREY, size=6.5)
+        canvas.text(WIDTH_PT / 2 + 4, position(0, level)[1] + 7, label, color=GREY, size=6.5)
     for spoke, title in enumerate(figure.spokes):
-        canvas.path([spot(spoke, low), spot(spoke, high)], GRID, 0.6)
-        x, y = spot(spoke, high + 0.12 * (high - low))
+        canvas.path([position(spoke, low), position(spoke, high)], GRID, 0.6)
+        x, y = position(spoke, high + 0.12 * (high - low))
         side = "center" if abs(x - WIDTH_PT / 2) < 1 else "left" if x > WIDTH_PT / 2 else "right"
         canvas.text(x, y, wrapped(title, _SPOKE_LABEL_PT), side)
     if figure.chance:
@@ -60,12 +60,14 @@ def draw_radar(canvas: Canvas, figure: RadarFigure, link: Linker) -> None:
         canvas.path([(keys[-1][1] - 7, keys[-1][2]), (keys[-1][1] + 4, keys[-1][2])], GREY, 1, linestyle="--")
     for number, (_, *key) in zip(series, keys, strict=False):
         points = {point.row: point for point in figure.points if point.series == number}
-        shape, colour = look(number)
+        shape, colour = series_style(number)
         canvas.marker(key[0], key[1], shape, colour)
         # A task with no result leaves a gap in the ring.
         canvas.path(ring([points[s].value if s in points else math.nan for s in figure.spokes]), colour, 1.3)
         for title, point in points.items():
-            canvas.marker(*spot(figure.spokes.index(title), point.value), shape, colour, link(point.evidence))
+            canvas.marker(
+                *position(figure.spokes.index(title), point.value), shape, colour, link(point.evidence)
+            )
     canvas.finish(max(y for _, y in ring([high] * len(figure.spokes))) + 26)
 
 
@@ -80,24 +82,24 @@ class _View:
     top: float
     side: float
 
-    def spot(self, place: Pose2D) -> Spot:
+    def position(self, pose: Pose2D) -> CanvasPoint:
         scale = self.side / self.span_m
-        return self.left + scale * (place.x_m - self.west_m), self.top + scale * (self.north_m - place.y_m)
+        return self.left + scale * (pose.x_m - self.west_m), self.top + scale * (self.north_m - pose.y_m)
 
 
 def draw_routes(canvas: Canvas, figure: RoutesFigure, link: Linker) -> None:
-    everyone = [route for _, routes in figure.panels for route in routes]
-    top = _routes_key(canvas, figure, everyone)
+    all_routes = [route for _, routes in figure.panels for route in routes]
+    top = _routes_key(canvas, figure, all_routes)
     across = 2 if len(figure.panels) in (1, 2, 4) else 3
     side = (WIDTH_PT - 2 - _GAP_PT * (across - 1)) / across
     for band in batched(figure.panels, across):
         top += 16
         for number, (title, routes) in enumerate(band):
             left, first = 1 + number * (side + _GAP_PT), routes[0].outcome
-            framed = routes if figure.close_up else [r for r in everyone if r.outcome.map == first.map]
+            framed = routes if figure.close_up else [r for r in all_routes if r.outcome.map == first.map]
             view = _View(*_square(framed), left, top, side)
             canvas.text(left + side / 2, top - 7, wrapped(title, side, 1), "center", weight="bold")
-            _draw_ground(canvas, view, first)
+            _draw_background(canvas, view, first)
             if figure.close_up:
                 _draw_task(canvas, view, routes[0])
             for route in routes:
@@ -109,14 +111,16 @@ def draw_routes(canvas: Canvas, figure: RoutesFigure, link: Linker) -> None:
 def _routes_key(canvas: Canvas, figure: RoutesFigure, routes: Sequence[Route]) -> float:
     keys = [("Start", ".", INK)]
     if figure.close_up:
-        keys += [(figure.policies[series], *look(series)) for series in sorted({r.series for r in routes})]
+        keys += [
+            (figure.policies[series], *series_style(series)) for series in sorted({r.series for r in routes})
+        ]
     else:
         keys += [("Succeeded here", "o", _SUCCESS), ("Failed here", "X", _FAILURE)]
-    if figure.close_up and any(route.journey.goal for route in routes):
+    if figure.close_up and any(route.trajectory.goal for route in routes):
         keys.append(("Goal and its radius", "*", INK))
-    if figure.close_up and any(route.journey.refined for route in routes):
+    if figure.close_up and any(route.trajectory.refined for route in routes):
         keys.append(("Refined pose", "P", GREY))
-    if figure.close_up and any(route.journey.shortest for route in routes):
+    if figure.close_up and any(route.trajectory.shortest for route in routes):
         keys.append(("Shortest route", "", INK))
     places = legend(canvas, [label for label, *_ in keys], 4)
     for (_, shape, colour), (_, x, y) in zip(keys, places, strict=True):
@@ -130,17 +134,17 @@ def _routes_key(canvas: Canvas, figure: RoutesFigure, routes: Sequence[Route]) -
 def _square(routes: Sequence[Route]) -> tuple[float, float, float]:
     """The west and north edges and the side of a square that holds all that is drawn."""
     xs, ys = [], []
-    for journey in (route.journey for route in routes):
-        reaches = [(place, 0.0) for place in (*journey.route, *journey.shortest, journey.refined)]
-        for place, reach in (*reaches, (journey.goal, max(journey.radii_m, default=0))):
-            if place:
-                xs += [place.x_m - reach, place.x_m + reach]
-                ys += [place.y_m - reach, place.y_m + reach]
+    for trajectory in (route.trajectory for route in routes):
+        reaches = [(pose, 0.0) for pose in (*trajectory.route, *trajectory.shortest, trajectory.refined)]
+        for pose, reach in (*reaches, (trajectory.goal, max(trajectory.radii_m, default=0))):
+            if pose:
+                xs += [pose.x_m - reach, pose.x_m + reach]
+                ys += [pose.y_m - reach, pose.y_m + reach]
     span = _MARGIN * max(_LEAST_SPAN_M, max(xs) - min(xs), max(ys) - min(ys))
     return (min(xs) + max(xs) - span) / 2, (min(ys) + max(ys) + span) / 2, span
 
 
-def _draw_ground(canvas: Canvas, view: _View, outcome: TrialResult) -> None:
+def _draw_background(canvas: Canvas, view: _View, outcome: TrialResult) -> None:
     left, top, side = view.left, view.top, view.side
     step = ticks(0, view.span_m)[1]
     pitch = side * step / view.span_m
@@ -173,24 +177,26 @@ def _map_picture(view: _View, outcome: TrialResult) -> Image.Image | None:
 
 
 def _draw_task(canvas: Canvas, view: _View, route: Route) -> None:
-    journey = route.journey
-    if journey.shortest:
-        canvas.path([view.spot(place) for place in journey.shortest], INK, 0.8, linestyle="--", zorder=2.5)
-    if journey.goal:
-        x, y = view.spot(journey.goal)
-        for radius in (radius_m * view.side / view.span_m for radius_m in journey.radii_m):
+    trajectory = route.trajectory
+    if trajectory.shortest:
+        canvas.path(
+            [view.position(pose) for pose in trajectory.shortest], INK, 0.8, linestyle="--", zorder=2.5
+        )
+    if trajectory.goal:
+        x, y = view.position(trajectory.goal)
+        for radius in (radius_m * view.side / view.span_m for radius_m in trajectory.radii_m):
             angles = (math.tau * step / 48 for step in range(49))
             canvas.path([(x + radius * math.cos(a), y + radius * math.sin(a)) for a in angles], INK, 0.5)
         canvas.marker(x, y, "*", INK, size=11)
 
 
 def _draw_route(canvas: Canvas, view: _View, route: Route, link: Linker, close_up: bool) -> None:
-    outcome, spots = route.outcome, [view.spot(place) for place in route.journey.route]
+    outcome, positions = route.outcome, [view.position(pose) for pose in route.trajectory.route]
     by_result = ("o", _SUCCESS) if outcome.success else ("X", _FAILURE)
-    shape, colour = look(route.series) if close_up else by_result
-    canvas.path(spots, colour, 1.4 if close_up else 1)
-    canvas.marker(*spots[0], ".", INK, size=9 if close_up else 5)
-    if close_up and route.journey.refined:
-        canvas.marker(*view.spot(route.journey.refined), "P", GREY)
+    shape, colour = series_style(route.series) if close_up else by_result
+    canvas.path(positions, colour, 1.4 if close_up else 1)
+    canvas.marker(*positions[0], ".", INK, size=9 if close_up else 5)
+    if close_up and route.trajectory.refined:
+        canvas.marker(*view.position(route.trajectory.refined), "P", GREY)
     replay = link(Evidence(f"{outcome.policy} · {outcome.trial.id}", ((outcome,),)))
-    canvas.marker(*spots[-1], shape, colour, replay, size=5.5 if close_up else 4.5)
+    canvas.marker(*positions[-1], shape, colour, replay, size=5.5 if close_up else 4.5)

@@ -34,8 +34,8 @@ _MOST_HEADLINE_CONDITIONS = 6
 def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
     own = [Section(s.id, s.title, s.text, _blocks(analysis, s)) for s in analysis.spec.sections]
     sections = [_overview(analysis), _planned(analysis, tests), *own]
-    sections += [spend_section(analysis), raters_section(analysis), _everything(analysis, own)]
-    scored = sum(len(entrant.outcomes) for entrant in analysis.entrants)
+    sections += [spend_section(analysis), raters_section(analysis), _all_results(analysis, own)]
+    scored = sum(len(policy.outcomes) for policy in analysis.entrants)
     sizes = [
         counted(len(analysis.entrants), "policy", "policies"),
         counted(len(analysis.tasks), "task"),
@@ -44,7 +44,7 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
     badges = {
         "Interim": not analysis.complete,
         "Simulated": any(source.simulated for source in analysis.sources),
-        "Imported": any(was_imported(o.attempt) for entrant in analysis.entrants for o in entrant.attempts),
+        "Imported": any(was_imported(o.attempt) for policy in analysis.entrants for o in policy.attempts),
     }
     return Document(
         f"{analysis.spec.title}: {listed(source.name for source in analysis.sources)}",
@@ -61,7 +61,7 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
 def headline_conditions(analysis: Analysis) -> tuple[str, ...]:
     """Those that the protocol names or, if none has a result, the first few that do."""
     scored = [
-        name for name in analysis.conditions if any(analysis.outcomes(e, name) for e in analysis.entrants)
+        name for name in analysis.conditions if any(analysis.outcomes(p, name) for p in analysis.entrants)
     ]
     return tuple(
         [name for name in analysis.spec.headline if name in scored] or scored[:_MOST_HEADLINE_CONDITIONS]
@@ -118,7 +118,7 @@ def _planned(analysis: Analysis, tests: Sequence[PlannedTest]) -> Section:
     return Section("planned_tests", "Planned tests", text, planned_blocks(analysis, tests))
 
 
-def _everything(analysis: Analysis, own: Sequence[Section]) -> Section:
+def _all_results(analysis: Analysis, own: Sequence[Section]) -> Section:
     """Whatever the protocol's sections show, no result is left out of this one."""
     conditions = tuple(analysis.conditions)
     title = f"{analysis.spec.metric(SUCCESS.id).title} in every condition"

@@ -8,36 +8,36 @@ from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.intervals import ALPHA
 from proctor.scoring.policy_results import PolicyResults, StudySource
-from proctor.scoring.primary import PlannedTest, has_a_worst, planned_tests
+from proctor.scoring.primary import PlannedTest, have_worst_value, planned_tests
 from proctor.scoring.report.differences import label_of, primary_outcome
 from proctor.scoring.report.document import Conclusion, Evidence
 from proctor.scoring.report.spend import unparseable_caveat
-from proctor.scoring.report.wording import gap, listed, listed_with, p_value, signed
+from proctor.scoring.report.wording import evidence_metrics, gap, listed, p_value, signed
 from proctor.study.measures import SUCCESS
 from proctor.study.origins import GUARD, judge_of, was_imported
 from proctor.study.report_spec import Primary, ReportSpec
 from proctor.study.snapshot import Snapshot
 
 _JUDGES = {"person": "a person", "simulator": "the simulator", "model": "a model"}
-_JUDGES_OF_JOURNEYS = _JUDGES | {"simulator": "the protocol's rules"}
+_JUDGES_OF_AGENTS = _JUDGES | {"simulator": "the protocol's rules"}
 _RULE_CHANGES = {
     2: "On a live rig it asks a policy at the ticks at which LeRobot would, where one that gives an action "
     "at a time had run at half speed, and it ends no attempt for a gripper overload or a brief voltage dip. "
     "Earlier attempts may not be comparable.",
 }
 
-_MOST_TESTS_SPELT_OUT = 10
+_MOST_SEPARATE_CONCLUSIONS = 10
 
 
-def conduct(source: StudySource) -> Iterator[str]:
+def conduct_caveats(source: StudySource) -> Iterator[str]:
     snapshot = source.snapshot
     yield from _world(source)
     yield from _imports(source)
-    yield from _judges(snapshot, _JUDGES_OF_JOURNEYS if source.has_journeys else _JUDGES)
+    yield from _judges(snapshot, _JUDGES_OF_AGENTS if source.has_trajectories else _JUDGES)
     yield from _blinding(snapshot)
     yield from _changed_rules(snapshot)
     if late := _added_late(snapshot):
-        changing = "world, judge or provider" if source.has_journeys else "rig, judge or day"
+        changing = "world, judge or provider" if source.has_trajectories else "rig, judge or day"
         yield (
             f"Added after trials had begun, and so not interleaved with those: {listed(late)}. "
             f"A change of {changing} would look like a difference between policies."
@@ -62,7 +62,7 @@ def _world(source: StudySource) -> Iterator[str]:
         whose = "These results"
         if source.simulated_policies != {policy for policy, _ in source.snapshot.scored}:
             whose = f"The results of {listed(sorted(source.simulated_policies))}"
-        if source.has_journeys:
+        if source.has_trajectories:
             yield f"{whose} come from a simulated world, not from a robot in the real one."
         else:
             yield f"{whose} come from a simulator, not from a physical robot."
@@ -144,29 +144,29 @@ def findings(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Conclusio
     if not decided or analysis.spec.primary is None:
         return [Conclusion(_why_no_conclusion(analysis))]
     spec, primary = analysis.spec, analysis.spec.primary
-    if len(decided) > _MOST_TESTS_SPELT_OUT:
-        return [Conclusion(text) for text in _digest(decided, spec, primary)]
-    return [_spelt_out(test, spec, primary) for test in decided]
+    if len(decided) > _MOST_SEPARATE_CONCLUSIONS:
+        return [Conclusion(text) for text in _grouped_conclusions(decided, spec, primary)]
+    return [_conclusion(test, spec, primary) for test in decided]
 
 
 def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
     sentences = []
     for source in analysis.sources:
         prefix = f"{source.name}: " if len(analysis.sources) > 1 else ""
-        sentences += [prefix + sentence for sentence in conduct(source)]
-    if privileged := [entrant.name for entrant in analysis.entrants if entrant.policy.privileged]:
+        sentences += [prefix + sentence for sentence in conduct_caveats(source)]
+    if privileged := [policy.name for policy in analysis.entrants if policy.entry.privileged]:
         sentences.append(
             f"Privileged: {listed(privileged)}. Such a baseline reads the simulator's state, so its results "
             "say nothing about perception."
         )
-    if withdrawn := [entrant.name for entrant in analysis.entrants if entrant.withdrawn]:
+    if withdrawn := [policy.name for policy in analysis.entrants if policy.withdrawn]:
         sentences.append(f"No conclusion is drawn about a withdrawn policy: {listed(withdrawn)}.")
     sentences += [*_about_prompts(analysis), *unparseable_caveat(analysis), *_about_zeros(analysis)]
     return [*sentences, *_about_lost_trials(analysis, tests), *_about_combining(analysis)]
 
 
 def _why_no_conclusion(analysis: Analysis) -> str:
-    if not any(entrant.outcomes for entrant in analysis.entrants):
+    if not any(policy.outcomes for policy in analysis.entrants):
         return "No attempt has been scored yet, so there is nothing to conclude."
     if not analysis.complete:
         remaining = sum(len(source.snapshot.remaining) for source in analysis.sources)
@@ -176,7 +176,7 @@ def _why_no_conclusion(analysis: Analysis) -> str:
         return "No primary outcome was planned, so everything here is descriptive."
     outcome = analysis.spec.condition_titles[primary.condition]
     metric = analysis.spec.metric(primary.metric)
-    if any(analysis.measured(entrant, metric, primary.condition) for entrant in analysis.entrants):
+    if any(analysis.measured(policy, metric, primary.condition) for policy in analysis.entrants):
         lack = "there is no other policy or matched trial to test it against"
     else:
         lack = f"there are no {outcome} results"
@@ -184,7 +184,7 @@ def _why_no_conclusion(analysis: Analysis) -> str:
     return f"The primary outcome is {planned}, but {lack}, so everything here is descriptive."
 
 
-def _ground(spec: ReportSpec, primary: Primary) -> tuple[str, str]:
+def _outcome_words(spec: ReportSpec, primary: Primary) -> tuple[str, str]:
     """What policies are compared on, and the words that name the metric where it needs naming."""
     if primary.metric == SUCCESS.id and spec.attempts == "rollouts":
         return f"{spec.condition_titles[primary.condition]} trials", ""
@@ -205,9 +205,9 @@ def _sides(test: PlannedTest, titles: dict[str, str]) -> tuple[str, str]:
     return (first, second) if _first_is_better(test) else (second, first)
 
 
-def _spelt_out(test: PlannedTest, spec: ReportSpec, primary: Primary) -> Conclusion:
+def _conclusion(test: PlannedTest, spec: ReportSpec, primary: Primary) -> Conclusion:
     name, (ahead, behind) = test.entrant.name, _sides(test, spec.condition_titles)
-    (outcome, measure), metric = _ground(spec, primary), test.contrast.metric
+    (outcome, measure), metric = _outcome_words(spec, primary), test.contrast.metric
     size = gap(test.contrast.difference.value, metric)
     match test.established, isinstance(test.against, PolicyResults):
         case True, True:
@@ -219,7 +219,7 @@ def _spelt_out(test: PlannedTest, spec: ReportSpec, primary: Primary) -> Conclus
         case _:
             text = f"The data cannot tell {name}'s {ahead} and matched {behind} trials apart{measure}."
     return Conclusion(
-        text, _support(test, spec), Evidence(label_of(test), test.contrast.pairs, listed_with(metric))
+        text, _support(test, spec), Evidence(label_of(test), test.contrast.pairs, evidence_metrics(metric))
     )
 
 
@@ -241,8 +241,8 @@ def _support(test: PlannedTest, spec: ReportSpec) -> str:
     return text if low <= 0 <= high else f"{text} Unlike p, the interval ignores the number of tests."
 
 
-def _digest(tests: Sequence[PlannedTest], spec: ReportSpec, primary: Primary) -> Iterator[str]:
-    titles, (outcome, measure) = spec.condition_titles, _ground(spec, primary)
+def _grouped_conclusions(tests: Sequence[PlannedTest], spec: ReportSpec, primary: Primary) -> Iterator[str]:
+    titles, (outcome, measure) = spec.condition_titles, _outcome_words(spec, primary)
     beaten, gaps, undecided = (defaultdict[str, list[str]](list) for _ in range(3))
     for test in tests:
         ahead, behind = _sides(test, titles)
@@ -266,9 +266,9 @@ def _digest(tests: Sequence[PlannedTest], spec: ReportSpec, primary: Primary) ->
 
 def _about_prompts(analysis: Analysis) -> Iterator[str]:
     users = defaultdict(list)
-    for entrant in analysis.entrants:
-        if prompt := entrant.policy.provenance.get("prompt"):
-            users[prompt].append(entrant.name)
+    for policy in analysis.entrants:
+        if prompt := policy.entry.provenance.get("prompt"):
+            users[prompt].append(policy.name)
     if users:
         yield f"Prompts: {'; '.join(f'{prompt} for {listed(names)}' for prompt, names in users.items())}."
 
@@ -277,9 +277,9 @@ def _about_zeros(analysis: Analysis) -> Iterator[str]:
     if not (titles := [metric.title for metric in analysis.spec.metrics if metric.unfinished_as_zero]):
         return
     if shares := [
-        f"{missing:,} of {len(entrant.scheduled):,} for {entrant.name}"
-        for entrant in analysis.entrants
-        if (missing := len(entrant.scheduled) - len(entrant.outcomes))
+        f"{missing:,} of {len(policy.scheduled):,} for {policy.name}"
+        for policy in analysis.entrants
+        if (missing := len(policy.scheduled) - len(policy.outcomes))
     ]:
         yield f"In {listed(titles)}, a trial with no result counts 0. That is {listed(shares)}."
 
@@ -287,11 +287,11 @@ def _about_zeros(analysis: Analysis) -> Iterator[str]:
 def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iterator[str]:
     if analysis.lost_as_failed is None:
         return
-    lost = counted(sum(len(entrant.lost) for entrant in analysis.entrants), "trial")
+    lost = counted(sum(len(policy.lost) for policy in analysis.entrants), "trial")
     text = f"Left out for running out of retries: {lost}, with the other side of each pair."
     if any(metric.unfinished_as_zero for metric in analysis.spec.metrics):
         text = f"Left out of every other figure for running out of retries: {lost}."
-    if not has_a_worst(tests):
+    if not have_worst_value(tests):
         yield text
         return
     before, after = (
@@ -308,7 +308,7 @@ def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iter
 def _about_combining(analysis: Analysis) -> Iterator[str]:
     apart = {(a.source, b.source): None for a, b in analysis.rivals if a.source is not b.source}
     for first, second in apart:
-        rig = "world" if first.has_journeys else "rig"
+        rig = "world" if first.has_trajectories else "rig"
         if shared := first.shared_trials(second):
             yield (
                 f"{first.name} and {second.name} are paired on the {counted(len(shared), 'trial')} that both "

@@ -8,7 +8,7 @@ from itertools import compress
 from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import PolicyResults, StudySource, TrialResult
-from proctor.scoring.primary import has_a_worst, planned_tests
+from proctor.scoring.primary import have_worst_value, planned_tests
 from proctor.scoring.report.differences import planned_blocks
 from proctor.scoring.report.document import Block, Evidence, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.rates import rates_blocks
@@ -37,7 +37,7 @@ _IRREGULAR_RECORDINGS = {
     "gripper_overloads": ("With a gripper overload", "alarm"),
     "voltage_dips": ("With a voltage dip", "dip"),
 }
-_AT_THE_TABLE: dict[str, Callable[[Attempt], object]] = {
+_OPERATOR_EVENTS: dict[str, Callable[[Attempt], object]] = {
     "Stopped by the operator": lambda a: a.recording and a.recording.stopped,
     "Ended early by the operator": lambda a: a.recording and a.recording.ended_early,
     "With an unsure verdict": lambda a: a.verdict and a.verdict.unsure,
@@ -50,7 +50,7 @@ def departures_section(analysis: Analysis) -> Section:
         *(text for source in analysis.sources for text in _notes(analysis, source)),
         *_amendments(analysis),
         *_skips(analysis),
-        *([_accounts(analysis)] if analysis.entrants else []),
+        *([_attempt_counts(analysis)] if analysis.entrants else []),
         *_voids(analysis, "Voided automatically", ("fault", "interrupted")),
         *_voids(analysis, "Voided by the operator", ("operator",)),
         *_lost_as_failed(analysis),
@@ -73,9 +73,9 @@ def _notes(analysis: Analysis, source: StudySource) -> Iterator[str]:
 
 def _unequal_tasks(analysis: Analysis, condition: str) -> Iterator[str]:
     uneven = [
-        entrant.name
-        for entrant in analysis.entrants
-        if len(set(Counter(o.trial.task for o in analysis.outcomes(entrant, condition)).values())) > 1
+        policy.name
+        for policy in analysis.entrants
+        if len(set(Counter(o.trial.task for o in analysis.outcomes(policy, condition)).values())) > 1
     ]
     if uneven:
         yield (
@@ -114,43 +114,43 @@ def _skips(analysis: Analysis) -> list[Block]:
     return [ReportTable("departures_skips", "Scenes skipped", header, rows, note, labels=3)] if rows else []
 
 
-def _accounts(analysis: Analysis) -> ReportTable:
+def _attempt_counts(analysis: Analysis) -> ReportTable:
     """What became of every attempt. A row that would be all zeros is left out, and the note names it."""
-    columns = [dict(_account(analysis, entrant)) for entrant in analysis.entrants]
+    columns = [dict(_attempt_counts_of(analysis, policy)) for policy in analysis.entrants]
     rows = [TableRow([TableCell(label), *(column[label] for column in columns)]) for label in columns[0]]
     empty = [row for row in rows[2:] if all(cell.text == "0" for cell in row.cells[1:])]
     note = f"Zero for every policy: {', '.join(row.cells[0].text.lower() for row in empty)}." if empty else ""
-    imported = [was_imported(o.attempt) for entrant in analysis.entrants for o in entrant.attempts]
+    imported = [was_imported(o.attempt) for policy in analysis.entrants for o in policy.attempts]
     if any(imported):
         lacking = (
-            "voids" if analysis.sources[0].has_journeys else "voids, frames or the guard's interventions"
+            "voids" if analysis.sources[0].has_trajectories else "voids, frames or the guard's interventions"
         )
         unknown = f"Imported results bring no record of {lacking}."
         note = unknown if all(imported) else f"{note} {unknown}".strip()
-    header = ["", *(entrant.name for entrant in analysis.entrants)]
+    header = ["", *(policy.name for policy in analysis.entrants)]
     return ReportTable(
         "departures", "Trials and attempts", header, [row for row in rows if row not in empty], note
     )
 
 
-def _account(analysis: Analysis, entrant: PolicyResults) -> Iterator[tuple[str, TableCell]]:
-    snapshot, made = entrant.source.snapshot, entrant.attempts
+def _attempt_counts_of(analysis: Analysis, policy: PolicyResults) -> Iterator[tuple[str, TableCell]]:
+    snapshot, made = policy.source.snapshot, policy.attempts
 
     def attempts(label: str, chosen: Iterable[TrialResult], *details: str) -> tuple[str, TableCell]:
         groups = tuple((outcome,) for outcome in chosen)
-        evidence = Evidence(f"{entrant.name} · {label}", groups)
+        evidence = Evidence(f"{policy.name} · {label}", groups)
         return label, TableCell(f"{len(groups):,}", details, evidence) if groups else TableCell("0")
 
-    remaining = sum(policy == entrant.policy.name for policy, _ in snapshot.remaining)
-    skipped = len(snapshot.skipped.keys() - entrant.outcomes.keys() - entrant.lost.keys())
-    withdrawn = len(snapshot.trials) - len(entrant.outcomes) - len(entrant.lost) - remaining - skipped
+    remaining = sum(policy_name == policy.entry.name for policy_name, _ in snapshot.remaining)
+    skipped = len(snapshot.skipped.keys() - policy.outcomes.keys() - policy.lost.keys())
+    withdrawn = len(snapshot.trials) - len(policy.outcomes) - len(policy.lost) - remaining - skipped
     yield "Trials", TableCell(f"{len(snapshot.trials):,}")
-    yield attempts("Scored", entrant.outcomes.values())
+    yield attempts("Scored", policy.outcomes.values())
     yield "Still to be scored", TableCell(f"{remaining:,}")
     yield "Withdrawn unscored", TableCell(f"{withdrawn:,}")
-    yield attempts("Out of retries", entrant.lost.values())
+    yield attempts("Out of retries", policy.lost.values())
     yield attempts("Awaiting a verdict", (o for o in made if not o.attempt.void and not o.attempt.verdict))
-    on_an_arm = not entrant.source.has_journeys
+    on_an_arm = not policy.source.has_trajectories
     for cause, label in _VOIDS.items():
         if on_an_arm or cause != "operator":
             yield attempts(label, (o for o in made if o.attempt.void and o.attempt.void.cause == cause))
@@ -161,8 +161,8 @@ def _account(analysis: Analysis, entrant: PolicyResults) -> Iterator[tuple[str, 
     yield attempts("Re-scored", (o for o in made if o.attempt.id in snapshot.overturned))
     if any(source.snapshot.manifest.judged_blind for source in analysis.sources):
         yield "Skipped with their scene", TableCell(f"{skipped:,}")
-        for label, applies in _AT_THE_TABLE.items():
-            yield attempts(label, (o for o in entrant.outcomes.values() if applies(o.attempt)))
+        for label, applies in _OPERATOR_EVENTS.items():
+            yield attempts(label, (o for o in policy.outcomes.values() if applies(o.attempt)))
     for field, (label, unit) in _IRREGULAR_RECORDINGS.items() if on_an_arm else ():
         counts = [getattr(o.attempt.recording, field) if o.attempt.recording else 0 for o in made]
         yield attempts(label, compress(made, counts), f"({counted(sum(counts), unit)})")
@@ -170,15 +170,15 @@ def _account(analysis: Analysis, entrant: PolicyResults) -> Iterator[tuple[str, 
 
 def _voids(analysis: Analysis, caption: str, causes: Sequence[str]) -> list[Block]:
     rows = []
-    for entrant in analysis.entrants:
-        for outcome in entrant.attempts:
+    for policy in analysis.entrants:
+        for outcome in policy.attempts:
             if (void := outcome.attempt.void) and void.cause in causes:
                 number = str(outcome.attempt.id)
-                evidence = Evidence(f"{entrant.name} · void attempt {number}", ((outcome,),))
+                evidence = Evidence(f"{policy.name} · void attempt {number}", ((outcome,),))
                 cells = map(
                     TableCell, (outcome.trial.id, void.reason, "no" if void.cause == "interrupted" else "yes")
                 )
-                rows.append(TableRow([TableCell(number, evidence=evidence), *cells], heading=entrant.name))
+                rows.append(TableRow([TableCell(number, evidence=evidence), *cells], heading=policy.name))
     header = ["Attempt", "Trial", "Reason", "Used a retry"]
     return [ReportTable("", caption, header, rows, labels=4, folded=len(rows) > 20)] if rows else []
 
@@ -198,7 +198,7 @@ def _lost_as_failed(analysis: Analysis) -> list[Block]:
     tests = planned_tests(pessimistic)
     blocks = [
         *rates_blocks(pessimistic, section),
-        *planned_blocks(pessimistic, tests if has_a_worst(tests) else ()),
+        *planned_blocks(pessimistic, tests if have_worst_value(tests) else ()),
     ]
     return [
         replace(

@@ -31,8 +31,8 @@ from proctor.scoring.report.wording import (
     NO_INTERVAL_NOTE,
     UNCORRECTED_NOTE,
     column_title,
-    figure_of,
-    listed_with,
+    evidence_metrics,
+    format_value,
     p_value,
     rate_cell,
     signed,
@@ -133,9 +133,9 @@ def changes_blocks(analysis: Analysis, section: ChangesSection) -> list[Block]:
     tables, conditions = [], [name for name in section.conditions if name in analysis.conditions]
     for change in section.changes:
         rows, metrics = [], (analysis.spec.metric(change.first), analysis.spec.metric(change.second))
-        for condition, (series, entrant) in product(conditions, enumerate(analysis.entrants)):
-            if contrast := analysis.change(entrant, change, condition):
-                name, title = entrant.name, analysis.conditions[condition]
+        for condition, (series, policy) in product(conditions, enumerate(analysis.entrants)):
+            if contrast := analysis.change(policy, change, condition):
+                name, title = policy.name, analysis.conditions[condition]
                 evidence = replace(_evidence(contrast, name, change.title, title), metrics=metrics)
                 rows.append(
                     _DifferenceRow(contrast, evidence, title, name, False, change.title, title, series)
@@ -168,7 +168,7 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
     title = "Planned tests" if of_success else f"Planned tests of {metric.title}"
     labels = {point.row: False for point in points}
     return [
-        IntervalFigure("planned_tests", caption, [("", points)], labels, [], True, listed_with(metric)),
+        IntervalFigure("planned_tests", caption, [("", points)], labels, [], True, evidence_metrics(metric)),
         ReportTable("planned_tests", title, header, rows, METHOD_NOTE if of_success else METRIC_METHOD_NOTE),
     ]
 
@@ -198,27 +198,25 @@ def _paired_rows(
     if not section.by_task and len(tasks) > 1:
         tasks = {ALL_TASKS: tasks[ALL_TASKS]}
     by_task, title = len(tasks) > 1, comparison.title
-    for metric, (series, entrant), (task, task_title) in product(
+    for metric, (series, policy), (task, task_title) in product(
         map(analysis.spec.metric, section.metrics), enumerate(analysis.entrants), tasks.items()
     ):
-        if not (contrast := analysis.within(entrant, comparison, task, metric)):
+        if not (contrast := analysis.within(policy, comparison, task, metric)):
             continue
         if _success_only(section):
-            heading, label = (entrant.name, task_title) if by_task else ("", entrant.name)
-            evidence = _evidence(contrast, entrant.name, title, task_title)
+            heading, label = (policy.name, task_title) if by_task else ("", policy.name)
+            evidence = _evidence(contrast, policy.name, title, task_title)
             total = by_task and task == ALL_TASKS
             yield _DifferenceRow(contrast, evidence, heading, label, total, title, task_title, series)
         else:
             name, is_one_task = column_title(metric), by_task and task != ALL_TASKS
-            label, figure_row = (
-                (f"{entrant.name} · {task_title}", "") if is_one_task else (entrant.name, title)
-            )
+            label, figure_row = (f"{policy.name} · {task_title}", "") if is_one_task else (policy.name, title)
             evidence = _evidence(contrast, label, title, name)
             yield _DifferenceRow(contrast, evidence, name, label, False, name, figure_row, series)
 
 
 def _evidence(contrast: Contrast, *subject: str) -> Evidence:
-    return Evidence(" · ".join(subject), contrast.pairs, listed_with(contrast.metric))
+    return Evidence(" · ".join(subject), contrast.pairs, evidence_metrics(contrast.metric))
 
 
 def _blocks(
@@ -252,7 +250,7 @@ def _figure(
         caption = "Paired differences, in each metric's unit or in percentage points, with 95% intervals."
         labels, metrics = {row.figure_row: False for row in rows}, [metric for _, metric in points]
     panels = [(title, found) for (title, _), found in points.items()]
-    policies = [entrant.name for entrant in analysis.entrants]
+    policies = [policy.name for policy in analysis.entrants]
     return IntervalFigure(name, caption, panels, labels, policies, differences=True, metrics=metrics)
 
 
@@ -284,7 +282,7 @@ def _cells(row: _DifferenceRow, sides: Sequence[str], *, success_only: bool) -> 
         counts = list(_quadrant_cells(row, sides))
     else:
         means = [
-            TableCell(figure_of(mean, contrast.metric), evidence=row.evidence) for mean in contrast.sides
+            TableCell(format_value(mean, contrast.metric), evidence=row.evidence) for mean in contrast.sides
         ]
         counts = [TableCell(f"{found.pairs:,}")]
     test = map(TableCell, (f"{found.families:,}", p_value(found.p)))

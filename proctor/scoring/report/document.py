@@ -94,7 +94,7 @@ class RadarFigure:
 class Route:
     series: int
     outcome: TrialResult
-    journey: AgentTrajectory
+    trajectory: AgentTrajectory
 
 
 @dataclass(frozen=True)

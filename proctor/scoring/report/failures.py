@@ -22,34 +22,34 @@ def failures_blocks(analysis: Analysis, section: FailuresSection) -> list[Block]
     if not analysis.failure_modes:
         return []
     by_task: list[_Line] = [
-        (entrant.name, label, task == ALL_TASKS, analysis.outcomes(entrant, section.condition, task))
-        for entrant in analysis.entrants
+        (policy.name, label, task == ALL_TASKS, analysis.outcomes(policy, section.condition, task))
+        for policy in analysis.entrants
         for task, label in task_rows(analysis, analysis.tasks_with(section.condition)).items()
     ]
     subsets = {subset.id for subset in analysis.spec.subsets}
     by_condition: list[_Line] = [
-        (entrant.name, title, False, analysis.outcomes(entrant, condition))
-        for entrant in analysis.entrants
+        (policy.name, title, False, analysis.outcomes(policy, condition))
+        for policy in analysis.entrants
         for condition, title in analysis.conditions.items()
         if condition not in subsets
     ]
     caption = f"Failure modes of {analysis.conditions.get(section.condition)} trials"
-    main = _mix(analysis, section.id, caption, by_task, folded=False)
-    rest = _mix(
+    main = _mode_figure(analysis, section.id, caption, by_task, folded=False)
+    rest = _mode_figure(
         analysis, f"{section.id}_by_condition", "Failure modes by condition", by_condition, folded=bool(main)
     )
     return [main, main.table, *([rest.table] if rest else [])] if main else [rest, rest.table] if rest else []
 
 
 def flags_blocks(analysis: Analysis, section: FlagsSection) -> list[Block]:
-    if not any(entrant.attempts for entrant in analysis.entrants):
+    if not any(policy.attempts for policy in analysis.entrants):
         return []
     counts, unused = [], []
     carried: dict[TrialResult, list[str]] = defaultdict(list)
     for flag in section.flags:
-        found = {e.name: [o for o in e.attempts if _has_flag(o, flag)] for e in analysis.entrants}
+        found = {p.name: [o for o in p.attempts if _has_flag(o, flag)] for p in analysis.entrants}
         if any(found.values()):
-            cells = [count_cell(outcomes, policy, flag.title) for policy, outcomes in found.items()]
+            cells = [count_cell(outcomes, policy_name, flag.title) for policy_name, outcomes in found.items()]
             counts.append(TableRow([TableCell(flag.title, (flag.meaning,)), *cells]))
         else:
             unused.append(flag.title)
@@ -59,16 +59,16 @@ def flags_blocks(analysis: Analysis, section: FlagsSection) -> list[Block]:
     if not counts:
         return [note]
     rows = [
-        _flagged_row(analysis, o, carried[o]) for e in analysis.entrants for o in e.attempts if o in carried
+        _flagged_row(analysis, o, carried[o]) for p in analysis.entrants for o in p.attempts if o in carried
     ]
-    policies, header = [e.name for e in analysis.entrants], ["Trial", "Task", "Result", "Flags"]
+    policies, header = [p.name for p in analysis.entrants], ["Trial", "Task", "Result", "Flags"]
     return [
         ReportTable(section.id, "Attempts with each flag", ["Flag", *policies], counts, note),
         ReportTable("", "Flagged attempts", header, rows, labels=4, folded=len(rows) > _MOST_UNFOLDED_ROWS),
     ]
 
 
-def _mix(
+def _mode_figure(
     analysis: Analysis, name: str, caption: str, lines: list[_Line], *, folded: bool
 ) -> ShareFigure | None:
     failed = [

@@ -11,7 +11,7 @@ from proctor.scoring.report.canvas import (
     WIDTH_PT,
     Canvas,
     legend,
-    look,
+    series_style,
     ticks,
     wrapped,
 )
@@ -64,16 +64,16 @@ def draw(figure: Figure, link: Linker, footnote: str) -> Canvas:
 
 
 def _draw_intervals(canvas: Canvas, figure: IntervalFigure, link: Linker) -> None:
-    everything = [point for _, points in figure.panels for point in points]
-    series = sorted({point.series for point in everything})
-    left, top = _label_width([point.row for point in everything]), 4.0
+    all_points = [point for _, points in figure.panels for point in points]
+    series = sorted({point.series for point in all_points})
+    left, top = _label_width([point.row for point in all_points]), 4.0
     for number, x, y in legend(canvas, [figure.policies[s] for s in series if s >= 0], left):
-        canvas.marker(x, y, *look(series[number]))
+        canvas.marker(x, y, *series_style(series[number]))
         top = y + 10
-    scales = iter(_scales(figure, everything))
+    scales = iter(_scales(figure, all_points))
     across = 2 if len(figure.metrics) == 4 else min(_PANELS_ACROSS, len(figure.panels))
     width = (WIDTH_PT - left) / across - _GAP_PT
-    labels = {point.row: wrapped(point.row, left - 12, 4) for point in everything}
+    labels = {point.row: wrapped(point.row, left - 12, 4) for point in all_points}
     pitch = max(
         20, _SERIES_PT * len(series) + 8, *(10 * len(text.splitlines()) + 3 for text in labels.values())
     )
@@ -94,7 +94,7 @@ def _draw_intervals(canvas: Canvas, figure: IntervalFigure, link: Linker) -> Non
             place = _axis(canvas, next(scales), start, width, top, top + pitch * len(totals))
             for point in points:
                 y = middles[point.row] + _SERIES_PT * (series.index(point.series) - (len(series) - 1) / 2)
-                shape, colour = look(point.series)
+                shape, colour = series_style(point.series)
                 if math.isfinite(point.low):
                     canvas.lines([((place(point.low), y), (place(point.high), y))], colour, 1.2)
                 canvas.marker(place(point.value), y, shape, colour, link(point.evidence))
@@ -115,10 +115,10 @@ def _unit(metric: Metric, differences: bool) -> str:
     return f"{name} ({unit})" if unit else name
 
 
-def _scales(figure: IntervalFigure, everything: Sequence[Point]) -> Iterator[dict[float, str]]:
+def _scales(figure: IntervalFigure, all_points: Sequence[Point]) -> Iterator[dict[float, str]]:
     """Each panel's ticks, with their labels."""
     if not figure.metrics:
-        marks = _difference_ticks(everything) if figure.differences else [0, 25, 50, 75, 100]
+        marks = _difference_ticks(all_points) if figure.differences else [0, 25, 50, 75, 100]
         yield from repeat({mark / 100: str(mark) for mark in marks})
     for (title, points), metric in zip(figure.panels, figure.metrics, strict=True):
         values = [v for point in points for v in (point.value, point.low, point.high) if math.isfinite(v)]
@@ -212,7 +212,7 @@ def _draw_matrix(canvas: Canvas, panel: ReportTable, left: float, top: float, ce
         for number, row in enumerate(panel.rows):
             cell, y = row.cells[column + 1], top + 20 * number
             fill, ink = ("white", GREY) if cell.rate is None else shade(cell.rate)
-            edge = (look(1)[1], 1.8) if cell.status == "withheld" else (GRID, 0.4)
+            edge = (series_style(1)[1], 1.8) if cell.status == "withheld" else (GRID, 0.4)
             canvas.box(x + 1.5, y + 1.5, cell_width - 3, 17, fill, edgecolor=edge[0], linewidth=edge[1])
             canvas.text(x + cell_width / 2, y + 10, cell.text, "center", color=ink)
 

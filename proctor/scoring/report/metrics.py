@@ -20,7 +20,7 @@ from proctor.scoring.report.wording import (
     BLANK,
     NO_INTERVAL_NOTE,
     column_title,
-    figure_of,
+    format_value,
     mean_cell,
     mean_evidence,
 )
@@ -40,22 +40,22 @@ def metrics_blocks(analysis: Analysis, section: MetricsSection) -> list[Block]:
     }
     wanted = [analysis.spec.metric(name) for name in section.metrics]
     totals = {
-        (title, entrant.name): {metric: analysis.mean(entrant, metric, name) for metric in wanted}
+        (title, policy.name): {metric: analysis.mean(policy, metric, name) for metric in wanted}
         for name, title in conditions.items()
-        for entrant in analysis.entrants
+        for policy in analysis.entrants
     }
     if not (metrics := [metric for metric in wanted if any(row[metric] for row in totals.values())]):
         return []
     blocks: list[Block] = [*_tables(section.id, section.title, metrics, totals)]
     if section.by_tag or section.by_task:
         return [*blocks, *_breakdowns(analysis, section, conditions, metrics)]
-    policies = [entrant.name for entrant in analysis.entrants]
+    policies = [policy.name for policy in analysis.entrants]
     panels = [
         (
             column_title(metric),
             [
-                _point(mean, title, policies.index(policy), policy, title)
-                for (title, policy), row in totals.items()
+                _point(mean, title, policies.index(policy_name), policy_name, title)
+                for (title, policy_name), row in totals.items()
                 if (mean := row[metric])
             ],
         )
@@ -69,12 +69,12 @@ def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
     metric = analysis.spec.metric(section.metric)
     tasks = {task: analysis.tasks[task] for task in analysis.tasks_with(section.condition)}
     rows, points, shown = [], [], []
-    for series, entrant in enumerate(analysis.entrants):
-        means = {title: analysis.mean(entrant, metric, section.condition, t) for t, title in tasks.items()}
-        points += [_point(mean, title, series, entrant.name, title) for title, mean in means.items() if mean]
-        columns = [*means.items(), ("Mean", analysis.mean_of_tasks(entrant, metric, section.condition))]
+    for series, policy in enumerate(analysis.entrants):
+        means = {title: analysis.mean(policy, metric, section.condition, t) for t, title in tasks.items()}
+        points += [_point(mean, title, series, policy.name, title) for title, mean in means.items() if mean]
+        columns = [*means.items(), ("Mean", analysis.mean_of_tasks(policy, metric, section.condition))]
         rows.append(
-            TableRow([TableCell(entrant.name), *(mean_cell(m, entrant.name, title) for title, m in columns)])
+            TableRow([TableCell(policy.name), *(mean_cell(m, policy.name, title) for title, m in columns)])
         )
         shown += [mean for _, mean in columns]
     if not points:
@@ -82,11 +82,11 @@ def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
     chance = [section.chance[task] for task in tasks] if section.chance.keys() >= tasks.keys() else []
     if section.chance:
         levels = [*map(section.chance.get, tasks), fmean(chance) if chance else None]
-        cells = [BLANK if level is None else TableCell(figure_of(level, metric)) for level in levels]
+        cells = [BLANK if level is None else TableCell(format_value(level, metric)) for level in levels]
         rows.insert(0, TableRow([TableCell("Chance"), *cells]))
     note = f"{_note([metric], shown)} The mean weighs every task the same, and waits until each has a result."
     table = ReportTable(section.id, f"{metric.title} by task", ["", *tasks.values(), "Mean"], rows, note)
-    policies, spokes = [entrant.name for entrant in analysis.entrants], list(tasks.values())
+    policies, spokes = [policy.name for policy in analysis.entrants], list(tasks.values())
     caption = f"{metric.title} by task, with 95% intervals."
     labels = dict.fromkeys(spokes, False)
     blocks: list[Block] = [
@@ -106,12 +106,12 @@ def _breakdowns(
 ) -> Iterator[ReportTable]:
     """By task and by tag, with the policies side by side."""
 
-    def by_task(entrant: PolicyResults, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
+    def by_task(policy: PolicyResults, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
         tasks = analysis.tasks_with(condition)
-        return {analysis.tasks[task]: analysis.mean(entrant, metric, condition, task) for task in tasks}
+        return {analysis.tasks[task]: analysis.mean(policy, metric, condition, task) for task in tasks}
 
-    def by_tag(entrant: PolicyResults, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
-        return analysis.means_by_tag(entrant, metric, condition, section.by_tag)
+    def by_tag(policy: PolicyResults, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
+        return analysis.means_by_tag(policy, metric, condition, section.by_tag)
 
     for kind, label, split in (
         ("task", section.by_task and "task", by_task),
@@ -120,12 +120,15 @@ def _breakdowns(
         rows = []
         for metric, (condition, title) in product(metrics, conditions.items()) if label else ():
             heading = column_title(metric) + (f" · {title}" if len(conditions) > 1 else "")
-            found = {entrant.name: split(entrant, metric, condition) for entrant in analysis.entrants}
+            found = {policy.name: split(policy, metric, condition) for policy in analysis.entrants}
             for name in dict.fromkeys(name for means in found.values() for name in means if means[name]):
-                cells = (mean_cell(means.get(name), policy, title, name) for policy, means in found.items())
+                cells = (
+                    mean_cell(means.get(name), policy_name, title, name)
+                    for policy_name, means in found.items()
+                )
                 rows.append(TableRow([TableCell(name), *cells], heading=heading))
         if rows:
-            header, folded = ["", *(e.name for e in analysis.entrants)], len(rows) > _MOST_UNFOLDED_ROWS
+            header, folded = ["", *(p.name for p in analysis.entrants)], len(rows) > _MOST_UNFOLDED_ROWS
             yield ReportTable(f"{section.id}_by_{kind}", f"By {label}", header, rows, _NOTE, folded=folded)
 
 

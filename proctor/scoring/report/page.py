@@ -53,7 +53,7 @@ class TrialBrowser:
                 for o in attempts
             ],
             "maps": {o.map.picture: o.map.model_dump() for o in trials.values() if o.map},
-            "replays": FOLDER if self._analysis.sources[0].has_journeys else "",
+            "replays": FOLDER if self._analysis.sources[0].has_trajectories else "",
         }
 
     def _trial(self, outcome: TrialResult) -> dict[str, object]:
@@ -73,7 +73,7 @@ class TrialBrowser:
         facts: dict[str, object] = {"attempt": attempt.id or None}
         if verdict:
             facts |= {"judge": judge_name(verdict), "note": verdict.note}
-            if outcome.source.has_journeys:  # Its metrics are stored once, as columns.
+            if outcome.source.has_trajectories:  # Its metrics are stored once, as columns.
                 facts["flags"] = ", ".join(verdict.flags)
             else:
                 facts["also seen"] = ", ".join(verdict.flags)
@@ -86,9 +86,11 @@ class TrialBrowser:
                 "confidence": attempt.label.confidence,
                 "decisive moment": "" if (at_s := attempt.label.moment_s) is None else f"{at_s:.1f} s",
             }
-        if (panel := outcome.source.panels.get(attempt.id)) and panel.divided:
-            said = (f"{name}: {label.failure_mode or 'success'}" for name, label in panel.ratings.items())
-            facts["ratings"] = "; ".join(said)
+        if (consensus := outcome.source.panels.get(attempt.id)) and consensus.disputed:
+            ratings = (
+                f"{name}: {label.failure_mode or 'success'}" for name, label in consensus.ratings.items()
+            )
+            facts["ratings"] = "; ".join(ratings)
         if recording:
             facts |= {"episode": recording.episode_index, "duration": f"{recording.duration_s:.1f} s"}
         videos = recording.videos if recording else {}

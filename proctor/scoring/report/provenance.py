@@ -23,7 +23,7 @@ _METHODS = (
     "Holm-corrected p below 0.05 among the planned tests, and an interval that excludes zero. "
     "“Cannot tell” does not mean “equal”: the interval shows how large a difference is still plausible.",
 )
-_METHODS_OF_JOURNEYS = (
+_METHODS_FOR_AGENTS = (
     "Trials that share a case form a family, and every interval allows for a family's trials going together. "
     "A rate has a 95% Wilson interval. A mean has a beta interval that allows for values that the sample has "
     "not yet shown: out to the metric's limits or, if it has none, to half the observed range beyond each "
@@ -43,38 +43,38 @@ def provenance_section(analysis: Analysis) -> Section:
         for name, value in _facts(source).items()
         if value
     ]
-    journeys = analysis.sources[0].has_journeys
-    header = ["Policy", "Kind", "Privileged", *([] if journeys else ["Fingerprint of weights"])]
-    policies = [TableRow([TableCell(text) for text in _about(e)[: len(header)]]) for e in analysis.entrants]
+    has_trajectories = analysis.sources[0].has_trajectories
+    header = ["Policy", "Kind", "Privileged", *([] if has_trajectories else ["Fingerprint of weights"])]
+    policies = [TableRow([TableCell(text) for text in _about(p)[: len(header)]]) for p in analysis.entrants]
     training = [
-        TableRow([TableCell(name), TableCell(value)], heading=entrant.name)
-        for entrant in analysis.entrants
-        for name, value in entrant.policy.provenance.items()
+        TableRow([TableCell(name), TableCell(value)], heading=policy.name)
+        for policy in analysis.entrants
+        for name, value in policy.entry.provenance.items()
     ]
     tables = [
         ReportTable("", "Study", [], facts, labels=2),
         ReportTable("", "Policies", header, policies, labels=4),
         ReportTable(
             "",
-            "Models and prompts" if journeys else "Training, as each checkpoint records it",
+            "Models and prompts" if has_trajectories else "Training, as each checkpoint records it",
             [],
             training,
             labels=2,
         ),
     ]
-    blocks: list[Block] = [*(_METHODS_OF_JOURNEYS if journeys else _METHODS)]
+    blocks: list[Block] = [*(_METHODS_FOR_AGENTS if has_trajectories else _METHODS)]
     blocks += [table for table in tables if table.rows]
     return Section("provenance", "Methods and provenance", "", blocks)
 
 
-def _about(entrant: PolicyResults) -> list[str]:
-    policy = entrant.policy
-    weights = policy.fingerprint or _served_weights(entrant) or "none"
-    return [entrant.name, policy.kind, "yes" if policy.privileged else "no", weights]
+def _about(policy: PolicyResults) -> list[str]:
+    entry = policy.entry
+    weights = entry.fingerprint or _served_weights(policy) or "none"
+    return [policy.name, entry.kind, "yes" if entry.privileged else "no", weights]
 
 
-def _served_weights(entrant: PolicyResults) -> str:
-    served = read_served(entrant.source.study.root).get(entrant.policy.name, {})
+def _served_weights(policy: PolicyResults) -> str:
+    served = read_served(policy.source.study.root).get(policy.entry.name, {})
     return f"{served['artifact']}, says its server" if served.get("artifact") else ""
 
 

@@ -8,7 +8,7 @@ from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import StudySource, TrialResult
 from proctor.scoring.report.document import Block, Evidence, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.wording import BLANK, listed, percent
-from proctor.study.labels import UNSETTLED, Panel
+from proctor.study.labels import UNSETTLED, Consensus
 
 _TEXT = (
     "The labelling page showed neither the policy nor anyone else's label before a rater gave their own. "
@@ -34,15 +34,19 @@ def raters_section(analysis: Analysis) -> Section:
 
 
 def unsettled_caveat(analysis: Analysis) -> Iterator[str]:
-    if count := sum(panel.unsettled for source in analysis.sources for panel in source.panels.values()):
+    if count := sum(
+        consensus.unsettled for source in analysis.sources for consensus in source.panels.values()
+    ):
         yield f"Raters disagree about {counted(count, 'rollout')}, which nobody has settled."
 
 
 def _blocks(analysis: Analysis, source: StudySource) -> Iterator[Block]:
-    ratings = [r for panel in source.panels.values() for r in panel.ratings.values() if r.role == "rating"]
+    ratings = [
+        r for consensus in source.panels.values() for r in consensus.ratings.values() if r.role == "rating"
+    ]
     if not ratings:
         return
-    outcomes = {o.attempt.id: o for e in analysis.entrants if e.source is source for o in e.attempts}
+    outcomes = {o.attempt.id: o for p in analysis.entrants if p.source is source for o in p.attempts}
     several = len(analysis.sources) > 1
     where, suffix = (f" in {source.name}", f"_{analysis.sources.index(source) + 1}") if several else ("", "")
     yield (
@@ -75,24 +79,24 @@ def _blocks(analysis: Analysis, source: StudySource) -> Iterator[Block]:
 
 
 def _disagreements(
-    caption: str, panels: Mapping[int, Panel], outcomes: Mapping[int, TrialResult]
+    caption: str, by_attempt: Mapping[int, Consensus], outcomes: Mapping[int, TrialResult]
 ) -> ReportTable:
     kinds: dict[str, list[int]] = {state: [] for state in _STATES}
-    for attempt, panel in panels.items():
-        if panel.divided:
-            kinds[_state(panel)].append(attempt)
+    for attempt, consensus in by_attempt.items():
+        if consensus.disputed:
+            kinds[_state(consensus)].append(attempt)
     rows = [
         TableRow([TableCell(state), _count(state, attempts, outcomes)]) for state, attempts in kinds.items()
     ]
     return ReportTable("", caption, ["", "Rollouts"], rows)
 
 
-def _state(panel: Panel) -> str:
-    if panel.settlement:
+def _state(consensus: Consensus) -> str:
+    if consensus.settlement:
         return _SETTLED
-    if not (backers := panel.outcome_backers):
+    if not (majority := consensus.outcome_majority):
         return _NO_OUTCOME
-    undecided = backers[0].failure_mode and panel.label and panel.label.failure_mode == UNSETTLED
+    undecided = majority[0].failure_mode and consensus.label and consensus.label.failure_mode == UNSETTLED
     return _NO_MODE if undecided else _MAJORITY
 
 

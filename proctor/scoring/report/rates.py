@@ -33,14 +33,14 @@ def rates_blocks(analysis: Analysis, section: RatesSection) -> list[Block]:
     titles = {name: analysis.conditions[name] for name in section.conditions if name in analysis.conditions}
     if not section.by_task:
         rates = {
-            ("", title): [analysis.rate(e, name, section.total) for e in analysis.entrants]
+            ("", title): [analysis.rate(p, name, section.total) for p in analysis.entrants]
             for name, title in titles.items()
         }
         return _blocks(
             analysis, section, rates, dict.fromkeys(titles.values(), False), "Condition", RATE_NOTE
         )
     rates = {
-        (title, label): [analysis.rate(entrant, name, task) for entrant in analysis.entrants]
+        (title, label): [analysis.rate(policy, name, task) for policy in analysis.entrants]
         for name, title in titles.items()
         for task, label in task_rows(analysis, analysis.tasks_with(name), section.total).items()
     }
@@ -51,7 +51,7 @@ def rates_blocks(analysis: Analysis, section: RatesSection) -> list[Block]:
 
 def consistency_blocks(analysis: Analysis, section: ConsistencySection) -> list[Block]:
     found = {
-        task: [analysis.consistency(entrant, section.tag, task) for entrant in analysis.entrants]
+        task: [analysis.consistency(policy, section.tag, task) for policy in analysis.entrants]
         for task in (*analysis.tasks, ALL_TASKS)
     }
     tasks = task_rows(analysis, [task for task in analysis.tasks if any(found[task])])
@@ -71,9 +71,9 @@ def task_rows(analysis: Analysis, tasks: Sequence[str], total: str = ALL_TASKS) 
 def matrices_blocks(analysis: Analysis, section: MatricesSection) -> list[Block]:
     # Studies planned with different objects have different matrices for the same task.
     panels: dict[Matrix, list[ReportTable]] = defaultdict(list)
-    for entrant in analysis.entrants:
-        for matrix in entrant.source.snapshot.manifest.report.matrices:
-            if panel := _matrix_panel(analysis, entrant, matrix, section):
+    for policy in analysis.entrants:
+        for matrix in policy.source.snapshot.manifest.report.matrices:
+            if panel := _matrix_panel(analysis, policy, matrix, section):
                 panels[matrix].append(panel)
     ordered = sorted(panels, key=lambda matrix: list(analysis.tasks).index(matrix.task))
     stems = [re.sub(r"[^a-z0-9]+", "_", f"{section.id}_{matrix.task.lower()}")[:100] for matrix in ordered]
@@ -95,11 +95,13 @@ def _blocks(
     label_header: str,
     note: str,
 ) -> list[Block]:
-    policies = [entrant.name for entrant in analysis.entrants]
+    policies = [policy.name for policy in analysis.entrants]
     rows, panels = [], defaultdict(list)
     for (heading, label), found in rates.items():
         subject = [part for part in (heading, label) if part]
-        cells = [rate_cell(rate, policy, *subject) for policy, rate in zip(policies, found, strict=True)]
+        cells = [
+            rate_cell(rate, policy_name, *subject) for policy_name, rate in zip(policies, found, strict=True)
+        ]
         if any(found):
             rows.append(TableRow([TableCell(label), *cells], totals[label], heading))
         for series, (rate, cell) in enumerate(zip(found, cells, strict=True)):
@@ -115,11 +117,11 @@ def _blocks(
 
 
 def _matrix_panel(
-    analysis: Analysis, entrant: PolicyResults, matrix: Matrix, section: MatricesSection
+    analysis: Analysis, policy: PolicyResults, matrix: Matrix, section: MatricesSection
 ) -> ReportTable | None:
     by_cell: dict[str, list[Group]] = defaultdict(list)
     for condition in section.conditions:
-        for outcome in analysis.outcomes(entrant, condition, matrix.task):
+        for outcome in analysis.outcomes(policy, condition, matrix.task):
             by_cell[outcome.trial.tags.get("cell", "")].append((outcome,))
     if not any(cell.id in by_cell for cell in matrix.cells):
         return None
@@ -127,7 +129,7 @@ def _matrix_panel(
     drawn = {}
     for cell in matrix.cells:
         if rate := success_rate(by_cell[cell.id]):
-            subject = f"{entrant.name} · {titles[cell.row]} · {cell.column} ({cell.status})"
+            subject = f"{policy.name} · {titles[cell.row]} · {cell.column} ({cell.status})"
             evidence = Evidence(subject, rate.groups)
             drawn[cell.row, cell.column] = TableCell(
                 f"{rate.k}/{rate.n}", (), evidence, rate.value, cell.status
@@ -141,4 +143,4 @@ def _matrix_panel(
         TableRow([TableCell(title), *(drawn.get((row, column), TableCell()) for column in columns)])
         for row, title in titles.items()
     ]
-    return ReportTable("", entrant.name, ["", *columns], rows)
+    return ReportTable("", policy.name, ["", *columns], rows)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from proctor.core.errors import ProctorError
 from proctor.scoring.policy_results import TrialResult
-from proctor.scoring.report.routes import lot
+from proctor.scoring.report.routes import display_order
 from proctor.study.origins import was_imported
 from proctor.study.trajectory import picture_spans, read_pictures, read_trajectory, trace_path
 
@@ -36,7 +36,7 @@ class Replays:
 def write_replays(attempts: Sequence[TrialResult], report: Path) -> Replays:
     folder, replays, seen_bytes = report / FOLDER, Replays(), 0
     wanted = set(_copy_maps(attempts, folder))
-    for outcome in sorted(filter(_left_a_trace, attempts), key=lot):
+    for outcome in sorted(filter(_has_trace, attempts), key=display_order):
         trace = trace_path(outcome.source.study.root, outcome.attempt.id)
         size = trace.stat().st_size if trace.is_file() else 0
         key, seen_bytes = _key(outcome, size), seen_bytes + size
@@ -56,9 +56,9 @@ def write_replays(attempts: Sequence[TrialResult], report: Path) -> Replays:
     return replays
 
 
-def _left_a_trace(outcome: TrialResult) -> bool:
+def _has_trace(outcome: TrialResult) -> bool:
     attempt = outcome.attempt
-    return outcome.source.has_journeys and attempt.recording is not None and not was_imported(attempt)
+    return outcome.source.has_trajectories and attempt.recording is not None and not was_imported(attempt)
 
 
 def _key(outcome: TrialResult, size: int) -> str:
@@ -76,9 +76,9 @@ def _script(path: Path, trace: Path, content: Callable[[Path], object]) -> Path:
 
 def _steps(trace: Path) -> str:
     """Compressed, since each step's prompt repeats most of the last one's."""
-    journey = read_trajectory(trace).model_dump_json(exclude_defaults=True)
+    trajectory = read_trajectory(trace).model_dump_json(exclude_defaults=True)
     place = {"name": trace.name, "size": trace.stat().st_size, "spans": picture_spans(trace)}
-    text = f'{{"journey":{journey},"trace":{json.dumps(place)}}}'
+    text = f'{{"journey":{trajectory},"trace":{json.dumps(place)}}}'
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
 
 

@@ -18,17 +18,17 @@ _MOST_ROUTES, _MOST_CLOSE_UPS = 40, 6
 
 
 def routes_blocks(analysis: Analysis, section: RoutesSection) -> list[Block]:
-    scored = {entrant: analysis.outcomes(entrant, section.condition) for entrant in analysis.entrants}
+    scored = {policy: analysis.outcomes(policy, section.condition) for policy in analysis.entrants}
     routes = {
-        entrant: list(islice(_routes(series, sorted(outcomes, key=lot)), _MOST_ROUTES))
-        for series, (entrant, outcomes) in enumerate(scored.items())
+        policy: list(islice(_routes(series, sorted(outcomes, key=display_order)), _MOST_ROUTES))
+        for series, (policy, outcomes) in enumerate(scored.items())
     }
-    if not (everyone := [route for found in routes.values() for route in found]):
+    if not (all_routes := [route for found in routes.values() for route in found]):
         return []
-    policies = [entrant.name for entrant in analysis.entrants]
-    panels = [_panel(entrant, found, len(scored[entrant])) for entrant, found in routes.items() if found]
+    policies = [policy.name for policy in analysis.entrants]
+    panels = [_panel(policy, found, len(scored[policy])) for policy, found in routes.items() if found]
     by_trial: dict[tuple[str, object], list[Route]] = {}
-    for route in everyone:
+    for route in all_routes:
         by_trial.setdefault((route.outcome.trial.id, route.outcome.map), []).append(route)
     fullest = sorted(by_trial.items(), key=lambda entry: -len(entry[1]))[:_MOST_CLOSE_UPS]
     close_ups = [(trial, found) for (trial, _), found in fullest]
@@ -42,12 +42,12 @@ def routes_blocks(analysis: Analysis, section: RoutesSection) -> list[Block]:
             "",
             "Every route, with its replay",
             ["Policy", "Attempts", "Successes", "Failures"],
-            [_links(entrant.name, outcomes) for entrant, outcomes in scored.items()],
+            [_links(policy.name, outcomes) for policy, outcomes in scored.items()],
         ),
     ]
 
 
-def lot(outcome: TrialResult) -> int:
+def display_order(outcome: TrialResult) -> int:
     """An order of the trials that is the same for every policy, and owes nothing to the results."""
     return derive_seed("shown", outcome.trial.id)
 
@@ -55,14 +55,14 @@ def lot(outcome: TrialResult) -> int:
 def _routes(series: int, outcomes: Sequence[TrialResult]) -> Iterator[Route]:
     for outcome in outcomes:
         with suppress(ProctorError):  # The replays count the traces that cannot be read.
-            journey = read_trajectory(trace_path(outcome.source.study.root, outcome.attempt.id))
-            if journey.route:
-                yield Route(series, outcome, journey)
+            trajectory = read_trajectory(trace_path(outcome.source.study.root, outcome.attempt.id))
+            if trajectory.route:
+                yield Route(series, outcome, trajectory)
 
 
-def _panel(entrant: PolicyResults, routes: Sequence[Route], scored: int) -> tuple[str, list[Route]]:
+def _panel(policy: PolicyResults, routes: Sequence[Route], scored: int) -> tuple[str, list[Route]]:
     alike = [route for route in routes if route.outcome.map == routes[0].outcome.map]
-    return f"{entrant.name}: {len(alike)} of {counted(scored, 'attempt')}", alike
+    return f"{policy.name}: {len(alike)} of {counted(scored, 'attempt')}", alike
 
 
 def _links(policy: str, outcomes: Sequence[TrialResult]) -> TableRow:

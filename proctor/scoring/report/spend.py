@@ -40,9 +40,9 @@ def spend_of(attempts: Iterable[TrialResult]) -> ModelUsage:
 
 
 def spend_section(analysis: Analysis) -> Section:
-    stored = {name for entrant in analysis.entrants for name in spend_of(entrant.attempts).totals}
+    stored = {name for policy in analysis.entrants for name in spend_of(policy.attempts).totals}
     columns = [metric for name, metric in _USAGE.items() if name in stored or not name.startswith("judge")]
-    rows = [row for entrant in analysis.entrants for row in _rows(entrant, columns)]
+    rows = [row for policy in analysis.entrants for row in _rows(policy, columns)]
     note = (
         "Totals over every attempt, void ones included: they were paid for. An unparseable reply is the "
         "model's failure and voids nothing. Cost is in the currency of the policy's prices, where it has any."
@@ -53,7 +53,7 @@ def spend_section(analysis: Analysis) -> Section:
 
 
 def unparseable_caveat(analysis: Analysis) -> Iterator[str]:
-    totals = {entrant.name: spend_of(entrant.attempts).totals for entrant in analysis.entrants}
+    totals = {policy.name: spend_of(policy.attempts).totals for policy in analysis.entrants}
     if shares := [
         f"{found['unparseable']:,.0f} of {found['replies']:,.0f} from {name}"
         for name, found in totals.items()
@@ -62,9 +62,9 @@ def unparseable_caveat(analysis: Analysis) -> Iterator[str]:
         yield f"Replies that could not be parsed count against the model: {listed(shares)}."
 
 
-def _rows(entrant: PolicyResults, columns: Sequence[Metric]) -> Iterator[TableRow]:
-    voids = (outcome for outcome in entrant.attempts if outcome.attempt.void)
-    for label, attempts in ((entrant.name, entrant.attempts), (f"{entrant.name}, in voids alone", voids)):
+def _rows(policy: PolicyResults, columns: Sequence[Metric]) -> Iterator[TableRow]:
+    voids = (outcome for outcome in policy.attempts if outcome.attempt.void)
+    for label, attempts in ((policy.name, policy.attempts), (f"{policy.name}, in voids alone", voids)):
         if (spend := spend_of(attempts)).attempts:
             totals = (_total(spend, metric, label) for metric in columns)
             yield TableRow([TableCell(label), count_cell(spend.attempts, label, "with a reply"), *totals])

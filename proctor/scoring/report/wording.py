@@ -46,7 +46,7 @@ def in_percent(metric: Metric) -> bool:
     return metric.kind == "rate" or metric.unit == "%"
 
 
-def amount(value: float, metric: Metric) -> str:
+def format_number(value: float, metric: Metric) -> str:
     """Without its unit."""
     decimals = 3 if metric.kind == "bounded" else 2 if abs(value) < 100 else 0
     size = percent(value) if in_percent(metric) else f"{abs(value):,.{decimals}f}"
@@ -54,17 +54,19 @@ def amount(value: float, metric: Metric) -> str:
 
 
 def signed(difference: float, metric: Metric) -> str:
-    size = amount(difference, metric)
+    size = format_number(difference, metric)
     return f"+{size}" if difference > 0 and size.strip("0.") else size
 
 
 def gap(difference: float, metric: Metric) -> str:
     """Its size with its unit, for a sentence."""
-    return f"{amount(abs(difference), metric)} {'points' if in_percent(metric) else metric.unit}".strip()
+    return (
+        f"{format_number(abs(difference), metric)} {'points' if in_percent(metric) else metric.unit}".strip()
+    )
 
 
-def figure_of(value: float, metric: Metric) -> str:
-    return amount(value, metric) + ("%" if in_percent(metric) else "")
+def format_value(value: float, metric: Metric) -> str:
+    return format_number(value, metric) + ("%" if in_percent(metric) else "")
 
 
 def column_title(metric: Metric) -> str:
@@ -107,7 +109,7 @@ def mean_interval(mean: Mean) -> str:
     if math.isinf(mean.bounds[0]):
         return NO_INTERVAL
     joint = " to " if mean.bounds[0] < 0 else "\N{EN DASH}"
-    return joint.join(amount(bound, mean.metric) for bound in mean.bounds)
+    return joint.join(format_number(bound, mean.metric) for bound in mean.bounds)
 
 
 def mean_cell(mean: Mean | None, *subject: str) -> TableCell:
@@ -115,18 +117,18 @@ def mean_cell(mean: Mean | None, *subject: str) -> TableCell:
         return BLANK
     size = f"n = {mean.n:,}" if mean.k is None else f"{mean.k}/{mean.n}"
     details = (size, f"({mean_interval(mean)})", *over_finished(mean))
-    return TableCell(figure_of(mean.value, mean.metric), details, mean_evidence(mean, *subject))
+    return TableCell(format_value(mean.value, mean.metric), details, mean_evidence(mean, *subject))
 
 
 def over_finished(mean: Mean) -> list[str]:
     found = mean.finished
-    return [f"[{figure_of(found.value, found.metric)} over {found.n:,} finished]"] if found else []
+    return [f"[{format_value(found.value, found.metric)} over {found.n:,} finished]"] if found else []
 
 
 def mean_evidence(mean: Mean, *subject: str) -> Evidence:
-    return Evidence(" · ".join((*subject, mean.metric.title)), mean.groups, listed_with(mean.metric))
+    return Evidence(" · ".join((*subject, mean.metric.title)), mean.groups, evidence_metrics(mean.metric))
 
 
-def listed_with(metric: Metric) -> tuple[Metric, ...]:
+def evidence_metrics(metric: Metric) -> tuple[Metric, ...]:
     """Every list of attempts shows success already."""
     return () if metric.id == SUCCESS.id else (metric,)

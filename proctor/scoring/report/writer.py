@@ -12,7 +12,7 @@ from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import StudySource, gather_policy_results, read_sources
 from proctor.scoring.primary import planned_tests
-from proctor.scoring.report.canvas import house_style
+from proctor.scoring.report.canvas import report_style
 from proctor.scoring.report.compose import compose, headline_conditions
 from proctor.scoring.report.document import Document, MatrixFigure, ReportTable
 from proctor.scoring.report.figures import draw
@@ -21,7 +21,7 @@ from proctor.scoring.report.page import TrialBrowser, render_page
 from proctor.scoring.report.replays import FOLDER, write_replays
 from proctor.scoring.report.spreadsheets import write_spreadsheets
 from proctor.scoring.report.wording import (
-    figure_of,
+    format_value,
     listed,
     mean_interval,
     over_finished,
@@ -33,7 +33,7 @@ from proctor.study.folder import Study
 
 _MARKER = ".proctor-report"
 _SHEETS = ("results.csv", "summary.csv", "comparisons.csv", "ratings.csv")
-_OURS = ("index.html", *_SHEETS, "figures/*.pdf", "tables/*.tex")
+_REPORT_FILES = ("index.html", *_SHEETS, "figures/*.pdf", "tables/*.tex")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def write_report(studies: Sequence[Study], folder: Path) -> Report:
     files, drawings = _figures_and_tables(analysis, document, browser)
     try:
         _clear(folder)
-        replays = write_replays([o for entrant in analysis.entrants for o in entrant.attempts], folder)
+        replays = write_replays([o for policy in analysis.entrants for o in policy.attempts], folder)
         if replays.unreadable:
             lost = counted(len(replays.unreadable), "attempt")
             caveat = f"Missing or damaged traces leave {lost} without a replay. No number depends on a trace."
@@ -96,7 +96,7 @@ def _figures_and_tables(
     blocks, notice = [block for section in document.sections for block in section.blocks], _notice(analysis)
     tables = [block for block in blocks if isinstance(block, ReportTable) and block.name]
     files, drawings = {}, {}
-    with house_style():
+    with report_style():
         for figure in (block for block in blocks if not isinstance(block, str | ReportTable)):
             canvas = draw(figure, browser.link, notice)
             files[f"figures/{figure.name}.pdf"] = canvas.pdf()
@@ -110,8 +110,8 @@ def _figures_and_tables(
 
 def _notice(analysis: Analysis) -> str:
     """The caveats that must travel with a figure or a table that is used on its own."""
-    simulated = [e.name for e in analysis.entrants if e.policy.name in e.source.simulated_policies]
-    privileged = [entrant.name for entrant in analysis.entrants if entrant.policy.privileged]
+    simulated = [p.name for p in analysis.entrants if p.entry.name in p.source.simulated_policies]
+    privileged = [policy.name for policy in analysis.entrants if policy.entry.privileged]
     notices = [] if analysis.complete else ["Interim results."]
     if stated := analysis.spec.caveats:
         notices.append(re.split(r"(?<=\.) (?=[A-Z])", stated[0])[0])
@@ -128,7 +128,7 @@ def _notice(analysis: Analysis) -> str:
 
 def _clear(folder: Path) -> None:
     """Remove an earlier report, but never files of the same names that Proctor did not write."""
-    earlier = [path for pattern in _OURS for path in folder.glob(pattern)]
+    earlier = [path for pattern in _REPORT_FILES for path in folder.glob(pattern)]
     if not (folder / _MARKER).exists() and (foreign := [*earlier, *folder.glob(f"{FOLDER}/*")]):
         raise ProctorError(
             f"{folder} holds {foreign[0].relative_to(folder)}, which a report would replace, but Proctor "
@@ -149,27 +149,27 @@ def _headline(analysis: Analysis, document: Document) -> Headline:
         return Headline(header, tuple(_headline_means(analysis, conditions)), conclusions)
     rows = tuple(
         (
-            entrant.name,
+            policy.name,
             analysis.conditions[name],
             f"{rate.k}/{rate.n}",
             f"{percent(rate.value)}%",
             rate_interval(rate),
         )
-        for entrant in analysis.entrants
+        for policy in analysis.entrants
         for name in conditions
-        if (rate := analysis.rate(entrant, name))
+        if (rate := analysis.rate(policy, name))
     )
     return Headline(("Policy", "Condition", "Successes", "Rate", "95% interval"), rows, conclusions)
 
 
 def _headline_means(analysis: Analysis, conditions: Sequence[str]) -> Iterator[tuple[str, ...]]:
     metrics = map(analysis.spec.metric, analysis.spec.headline_metrics)
-    for entrant, name, metric in product(analysis.entrants, conditions, metrics):
-        if mean := analysis.mean(entrant, metric, name):
-            parts = (figure_of(mean.value, metric), metric.unit.strip("%"), *over_finished(mean))
+    for policy, name, metric in product(analysis.entrants, conditions, metrics):
+        if mean := analysis.mean(policy, metric, name):
+            parts = (format_value(mean.value, metric), metric.unit.strip("%"), *over_finished(mean))
             value = " ".join(filter(None, parts))
             yield (
-                entrant.name,
+                policy.name,
                 analysis.conditions[name],
                 metric.title,
                 str(mean.n),

@@ -45,7 +45,7 @@ async function go(wanted) {
   history.replaceState(null, "", `#${new URLSearchParams(place)}`);
   player?.close();
   drawHeader();
-  show(main, rollout ? desk(rollout) : finished());
+  show(main, rollout ? rolloutPanel(rollout) : finished());
   drawFooter();
 }
 
@@ -87,7 +87,7 @@ function drawFooter() {
   );
 }
 
-function desk(rollout) {
+function rolloutPanel(rollout) {
   const role = rollout.opinions ? "settlement" : "rating";
   const name = draftName(role, rollout.handle);
   const draft = JSON.parse(sessionStorage[name] ?? "null") ?? detailsOf(rollout.opinions ? rollout.opinions.settlement : rollout.own);

@@ -1,4 +1,4 @@
-// A journey, step by step. Its data is a script in replays/, which hands itself to `received`.
+// A trajectory, step by step. Its data is a script in replays/, which hands itself to `received`.
 const PLAYING_MS = 700;
 const arrivals = new Map();
 const traces = new Map(); // The files that the reader has opened, by name and size.
@@ -115,15 +115,15 @@ function controls(last, show) {
   return { slider, onKey, buttons: [stepper("‹", "Previous step", -1), play, stepper("›", "Next step", 1)] };
 }
 
-function player(node, { journey, trace }, copies, map) {
-  const { steps, given = {}, last_pictures = {}, facts = {} } = journey;
+function player(node, { journey: trajectory, trace }, copies, map) {
+  const { steps, given = {}, last_pictures = {}, facts = {} } = trajectory;
   const picture = album(copies, trace);
   const recorded = Object.keys(trace.spans).length > 0;
-  const hasRoute = walked(journey, steps.length).length > 0;
-  const [figure, moveTo] = hasRoute ? routeFigure(journey, map) : [];
+  const hasRoute = walked(trajectory, steps.length).length > 0;
+  const [figure, moveTo] = hasRoute ? routeFigure(trajectory, map) : [];
   const last = hasRoute ? steps.length : Math.max(0, steps.length - 1); // A route has a last look, after its steps.
   const [position, seen, said, sent] = ["output", "div", "div", "div"].map((tag) => element(tag, {}));
-  const task = terms([...Object.entries(facts), ["ending", journey.ending || "cut short by a fault"]]);
+  const task = terms([...Object.entries(facts), ["ending", trajectory.ending || "cut short by a fault"]]);
   const prompt = element("details", { className: "prompt" }, element("summary", {}, "Prompt"), sent);
   const { slider, buttons, onKey } = controls(last, show);
 

@@ -12,9 +12,10 @@ function shape(tag, attributes, ...children) {
 const spots = (places) => places.map(({ x_m, y_m }) => `${x_m},${-y_m}`).join(" ");
 
 // Every place that the agent had been in when it took a step. One past the last step is the whole route.
-function walked(journey, step) {
-  const before = journey.steps.slice(0, step).flatMap(({ place, via = [] }) => [place, ...via]);
-  return [...before, step < journey.steps.length ? journey.steps[step].place : journey.last_place].filter(Boolean);
+function walked(trajectory, step) {
+  const before = trajectory.steps.slice(0, step).flatMap(({ place, via = [] }) => [place, ...via]);
+  const current = step < trajectory.steps.length ? trajectory.steps[step].place : trajectory.last_place;
+  return [...before, current].filter(Boolean);
 }
 
 function square(places) {
@@ -71,9 +72,9 @@ function key(kinds, pointed) {
 }
 
 // Returns the figure, and the function that moves it to a step.
-function routeFigure(journey, map) {
-  const route = walked(journey, journey.steps.length);
-  const { goal, refined, shortest = [], radii_m = [] } = journey;
+function routeFigure(trajectory, map) {
+  const route = walked(trajectory, trajectory.steps.length);
+  const { goal, refined, shortest = [], radii_m = [] } = trajectory;
   const marks = Object.entries({ goal, start: route[0], end: route.at(-1), refined }).filter(([, place]) => place);
   const reach = Math.max(0, ...radii_m);
   const around = goal ? [-reach, reach].map((by) => ({ x_m: goal.x_m + by, y_m: goal.y_m + by })) : [];
@@ -87,7 +88,7 @@ function routeFigure(journey, map) {
 
   function moveTo(step) {
     now = step;
-    const past = walked(journey, step);
+    const past = walked(trajectory, step);
     const agent = past.length ? [mark("agent", past.at(-1), view()[2])] : [];
     progress.replaceChildren(shape("polyline", { class: "past", points: spots(past) }), ...agent);
   }
