@@ -1,4 +1,6 @@
-"""`proctor dataset`, but for `audit`. No function changes its input, and `out` appears whole or not at all.
+"""The `proctor dataset` commands, except `audit`.
+
+No function changes its input, and `out` is either complete or absent.
 
 Each dataset is the folder of a LeRobot v3.0 dataset, or of a study, which stands for its episodes.
 `on_progress` is given a `Progress` after each episode or, if it takes two arguments, `done` and `total`.

@@ -35,6 +35,8 @@ _LINES_OF_LOSS = 10
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of `train`: where the run is, and how many updates are done and left."""
+
     path: Path
     """The run's folder."""
     checkpoint: Path
@@ -114,7 +116,7 @@ def _job(
 
 
 def _checked(root: Path, study: str | Path | None, recipe: Recipe, on_progress: OnProgress) -> str:
-    """Refuses a damaged dataset, and one that gives Spa-Bench's answers away. Returns the audit's finding."""
+    """Refuse a dataset that is damaged or leaks what Spa-Bench withholds. Returns the audit's finding."""
     verification = verify_dataset(root)
     if verification.errors:
         raise ProctorError(

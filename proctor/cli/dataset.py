@@ -1,3 +1,5 @@
+"""`proctor dataset` and its subcommands."""
+
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

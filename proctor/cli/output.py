@@ -1,4 +1,4 @@
-"""What the commands print. Markup is off, so that users' text stays text."""
+"""What the commands print. Rich's markup is off, so that users' text is printed as it is."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

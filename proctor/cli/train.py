@@ -1,3 +1,5 @@
+"""`proctor train`."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -24,7 +24,7 @@ _FAST_START = {"movflags": "faststart"}
 
 @dataclass(frozen=True)
 class Clips:
-    """One episode."""
+    """One episode of a dataset, ready to be written as a joint log and a video for each camera."""
 
     dataset: Dataset
     episode: Episode
@@ -33,7 +33,7 @@ class Clips:
     files: dict[str, str]
     """The name of each camera's file, by the camera's key."""
     digest: str
-    """Of its joints and its pictures."""
+    """A hash of the episode's joints and images."""
 
     def write(self, folder: Path) -> None:
         durable.make_folder(folder)
@@ -47,7 +47,7 @@ class Clips:
             durable.sync(path)
 
     def _cut(self, span: Span, path: Path) -> None:
-        """Packets are copied where they can be, which loses nothing and takes no time."""
+        """Write one camera's clip. Packets are copied where possible, which is lossless and fast."""
         video, length = read_video_index(self.dataset.root, span.file), self.episode.length
         first = video.first(span)
         wanted = video.packets_for(first, length)
@@ -74,7 +74,7 @@ class Clips:
 
 
 def read_clips(dataset: Dataset) -> list[Clips]:
-    """Checks that every episode's frames are there, and writes nothing."""
+    """List a dataset's episodes, and check that all their frames are present. Nothing is written."""
     features = dataset.info.features
     cameras = [key for key in dataset.cameras if not features[key].is_depth]
     if not cameras:

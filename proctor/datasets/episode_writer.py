@@ -1,4 +1,4 @@
-"""Records one episode into a folder of its own, knowing nothing of the dataset that it will join."""
+"""Recording one episode into its own folder, independently of the dataset that it will join."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -24,7 +24,10 @@ LONGEST_EPISODE_S = 2048
 
 
 class EpisodeWriter:
-    """A context manager. Leaving it without `finish` abandons the episode."""
+    """A context manager that records one episode.
+
+    Leaving it without calling `finish` abandons the episode.
+    """
 
     def __init__(self, folder: Path, spec: RigSpec) -> None:
         self._folder = folder
@@ -60,7 +63,10 @@ class EpisodeWriter:
         self._cleanup.close()
 
     def add(self, step: Step) -> None:
-        """Waits if an encoder is behind. A refused step leaves no trace, so the rest can still be saved."""
+        """Record a step, and wait if an encoder is behind.
+
+        A refused step changes nothing, so the other steps can still be saved.
+        """
         self._check(step)
         seen = step.observation
         frames = [seen.frames[name] for name in self._rig.cameras]

@@ -20,7 +20,7 @@ _ABOUT = b"proctor"
 
 
 class About(Frozen, extra="ignore"):
-    """As much of a dataset's `info.json` as a joint log needs."""
+    """The fields of a dataset's `info.json` that a joint log needs."""
 
     format_version: Annotated[int, up_to(FORMAT_VERSION, "An imported joint log")] = FORMAT_VERSION
     fps: PositiveFloat
@@ -29,6 +29,8 @@ class About(Frozen, extra="ignore"):
 
 @dataclass(frozen=True)
 class JointLog:
+    """The measured and commanded joint positions of one episode."""
+
     names: tuple[str, ...]
     fps: float
     measured: NDArray[np.float32]
@@ -46,7 +48,7 @@ class JointLog:
 
     @classmethod
     def read(cls, path: Path, about: About | None = None) -> Self:
-        """A file from `write` holds its own `about`."""
+        """Read a Parquet file. `about` can be left out for a file made by `write`, which holds its own."""
         with pq.ParquetFile(path) as file:
             about = about or About.model_validate_json((file.metadata.metadata or {}).get(_ABOUT, b""))
             return cls.of(file.read([STATE, ACTION], use_threads=False), about)

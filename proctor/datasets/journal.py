@@ -1,8 +1,8 @@
-"""Adds an episode to a dataset wholly or not at all, whenever the process dies.
+"""Adding an episode to a dataset atomically, even if the process is killed.
 
-Every new file is first written to a hidden folder that LeRobot never reads. The manifest arrives there
-last, and from that moment the episode is saved: what remains is renaming, which whoever opens the
-dataset next will finish. So nothing that LeRobot can see is partly written or ever taken back.
+Every new file is first written to a hidden folder that LeRobot never reads. The manifest is written there
+last, and from then on the episode is saved. Only renames remain, and the next process to open the dataset
+finishes them. So no file that LeRobot can see is ever partly written or rolled back.
 """
 
 import shutil
@@ -21,7 +21,7 @@ _FOLDER = ".commit"
 
 
 class DatasetManifest(Frozen):
-    """`meta/proctor.json`."""
+    """The contents of `meta/proctor.json`: the rig, and how much Proctor has saved."""
 
     format_version: int = layout.FORMAT_VERSION
     rig: layout.RigIdentity
@@ -39,7 +39,7 @@ def explaining_damage(path: Path) -> Iterator[None]:
 
 
 def read[Model: Frozen](model: type[Model], path: Path) -> Model:
-    """One of Proctor's own JSON files."""
+    """Read one of Proctor's own JSON files."""
     with explaining_damage(path):
         stored = read_json(path)
         refuse_newer(stored.get("format_version"), layout.FORMAT_VERSION, path)
@@ -47,7 +47,10 @@ def read[Model: Frozen](model: type[Model], path: Path) -> Model:
 
 
 def prepare(root: Path, manifest: DatasetManifest, files: Mapping[str, bytes | Path]) -> None:
-    """`files` gives each new path in the dataset its content, or an already synced file to share."""
+    """Write a commit's files to the hidden folder.
+
+    `files` maps each new path in the dataset to its content, or to an already synced file to link.
+    """
     durable.make_folder(root / _FOLDER)
     for name, content in files.items():
         if isinstance(content, bytes):
@@ -105,7 +108,7 @@ def _waiting(root: Path, name: str) -> Path:
 
 
 def share(source: Path, destination: Path) -> None:
-    """The source stays, so that a commit that is discarded can be tried again."""
+    """Hard-link or copy a file. The source is kept, so that a discarded commit can be tried again."""
     try:
         destination.hardlink_to(source)
     except OSError:

@@ -11,14 +11,14 @@ from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
 
 FORMAT_VERSION = 1
-"""Of what Proctor adds to a dataset, and of a staged episode."""
+"""The format version of the files that Proctor adds to a dataset, and of a staged episode."""
 
 INFO, STATS, TASKS = "meta/info.json", "meta/stats.json", "meta/tasks.parquet"
 MANIFEST, DISTRIBUTIONS = "meta/proctor.json", "meta/proctor/distributions.arrow"
 RECEIPTS = "meta/proctor/attempts"
 """A file for each saved attempt, which says what episode it became."""
 COLLECTION = "meta/proctor/collection"
-"""The plan of a dataset of demonstrations, and the fate of each take. It is there before any episode."""
+"""The plan of a dataset of demonstrations, and what became of each one. It exists before any episode does."""
 TABLE = "table"
 """Where the table was registered while demonstrations were collected."""
 STATE, ACTION, REQUESTED = "observation.state", "action", "requested_action"
@@ -31,7 +31,10 @@ DATA_PATH, VIDEO_PATH = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.
 
 
 class RigIdentity(Frozen):
-    """What all of a dataset's episodes have in common. Limits and the home pose may change between them."""
+    """The properties of a rig that all of a dataset's episodes share.
+
+    Joint limits and the home pose may change between episodes.
+    """
 
     robot_type: str
     simulated: bool
@@ -66,7 +69,7 @@ class RigIdentity(Frozen):
         return [name for name, camera in self.cameras.items() if camera.depth]
 
     def described(self) -> dict[str, str]:
-        """Two rigs may share a dataset exactly when these are equal."""
+        """Each property as text. Two rigs may share a dataset exactly when these are equal."""
         return {
             "robot type": self.robot_type,
             "simulated": "yes" if self.simulated else "no",
@@ -94,7 +97,10 @@ def time_keys(rig: RigIdentity) -> tuple[str, ...]:
 
 
 def position(episode: int) -> dict[str, int]:
-    """Each episode has files of its own, so that saving one never rewrites another."""
+    """An episode's chunk and file numbers.
+
+    Each episode has its own files, so that saving one never rewrites another.
+    """
     chunk, file = divmod(episode, FILES_PER_CHUNK)
     return {"chunk_index": chunk, "file_index": file}
 
@@ -108,7 +114,10 @@ def video_path(episode: int, camera: str) -> str:
 
 
 def depth_path(episode: int, camera: str) -> str:
-    """Outside `videos/` and `info.json`, because LeRobot feeds a policy every video that it knows of."""
+    """The path of a depth file.
+
+    It is outside `videos/` and `info.json`, because LeRobot feeds a policy every video that it knows of.
+    """
     return f"depth/depth_mm.{camera}/{_FILE.format(**position(episode))}.avi"
 
 
@@ -132,7 +141,10 @@ def receipt_path(attempt: int) -> str:
 
 
 def features(rig: RigIdentity) -> dict[str, dict[str, Any]]:
-    """LeRobot feeds a policy every key that starts with `action` or `observation`, so no extra one does."""
+    """The features for `info.json`.
+
+    No extra key starts with `action` or `observation`, because LeRobot feeds all such keys to a policy.
+    """
     joints = {"dtype": "float32", "shape": [len(rig.joints)], "names": rig.joints, "units": rig.units}
     integers = ("frame_index", "episode_index", "index", "task_index", "attempt")
     scalars = {"timestamp": "float32", **dict.fromkeys(integers + time_keys(rig), "int64"), "trial": "string"}
@@ -165,7 +177,10 @@ def info(rig: RigIdentity, *, episodes: int, frames: int, tasks: int) -> dict[st
 
 @contextmanager
 def explaining_disk_errors(path: Path) -> Iterator[None]:
-    """A full disk is not the rig's fault: retrying the trial would only use up its retries."""
+    """Turn a disk error into a ProctorError.
+
+    It is not treated as a fault of the rig, since running the trial again would only use up its retries.
+    """
     try:
         yield
     except OSError as error:

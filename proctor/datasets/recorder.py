@@ -19,6 +19,8 @@ from proctor.datasets.staged import StagedEpisode
 
 
 class SavedEpisode(Frozen):
+    """The episode that a saved attempt became."""
+
     index: int
     frames: int
     trial: str
@@ -27,7 +29,7 @@ class SavedEpisode(Frozen):
 
 
 class _Totals(Frozen, extra="ignore"):
-    """Of `meta/info.json`."""
+    """The totals in `meta/info.json`."""
 
     total_episodes: int
     total_frames: int
@@ -35,7 +37,10 @@ class _Totals(Frozen, extra="ignore"):
 
 
 class Recorder:
-    """A dataset's only writer: the caller holds the lock. It remembers nothing that is not on disk."""
+    """Appends episodes to a dataset.
+
+    The caller must hold the lock, so that this is the only writer. All of its state is on disk.
+    """
 
     def __init__(self, root: Path, spec: RigSpec) -> None:
         self._root = root
@@ -59,7 +64,7 @@ class Recorder:
         return {int(path.stem): journal.read(SavedEpisode, path) for path in receipts}
 
     def videos(self, episodes: int) -> Iterator[str]:
-        """The files of the first so many episodes, relative to the root."""
+        """The video files of the first `episodes` episodes, relative to the root."""
         return (layout.video_path(index, camera) for index in range(episodes) for camera in self._rig.cameras)
 
     def commit(self, folder: Path, **extras: str) -> SavedEpisode:
@@ -77,7 +82,7 @@ class Recorder:
             return journal.read(SavedEpisode, self._root / layout.receipt_path(episode.attempt))
 
     def check(self, folder: Path) -> StagedEpisode:
-        """Refuse a staged episode that `commit` would, and change nothing."""
+        """Raise if `commit` would refuse this staged episode. Nothing is changed."""
         if not (folder / staged.SUMMARY).is_file():
             raise ProctorError(f"{folder} holds no finished episode. Record the attempt again.")
         episode = journal.read(StagedEpisode, folder / staged.SUMMARY)
@@ -93,7 +98,10 @@ class Recorder:
         return episode
 
     def _is_the_same(self, folder: Path, episode: StagedEpisode, saved: SavedEpisode) -> bool:
-        """Two policies' attempts at one trial often have the same length, so the contents decide."""
+        """Whether a staged episode is the saved one.
+
+        The contents are compared, since two policies' attempts at one trial often have the same length.
+        """
         data = self._root / layout.data_path(saved.index)
         with journal.explaining_damage(data):
             return (
@@ -108,9 +116,8 @@ class Recorder:
     def _recover(self) -> DatasetManifest | None:
         path = self._root / layout.MANIFEST
         if path.exists():
-            journal.read(
-                DatasetManifest, path
-            )  # What a newer Proctor left unfinished is not ours to discard.
+            # This refuses a newer format, whose unfinished commit must not be discarded.
+            journal.read(DatasetManifest, path)
         journal.finish_pending(self._root)
         return journal.read(DatasetManifest, path) if path.exists() else None
 
@@ -173,14 +180,17 @@ class Recorder:
             raise ProctorError("\n".join([heading, *differences, "Use that rig, or record to a new folder."]))
 
     def _refuse_altered(self, manifest: DatasetManifest) -> None:
-        """Appending after a gap, or another program's episodes, would pair rows with the wrong video."""
+        """Refuse a dataset with missing or foreign episodes.
+
+        Appending to it would pair rows with the wrong video.
+        """
         needed = [layout.INFO, layout.TASKS, layout.DISTRIBUTIONS]
         for index in range(manifest.episodes):
             needed += layout.episode_paths(index, manifest.rig)
         for name in needed:
             if not (self._root / name).is_file():
                 raise ProctorError(f"{self._root / name} is missing. Restore it from a copy.")
-        # Better refused now than after an attempt has been spent.
+        # Read these now, so that damage is found before an attempt is run.
         tasks, distributions = self._tasks(), self._distributions()
         totals = journal.read(_Totals, self._root / layout.INFO)
         if (totals.total_episodes, totals.total_frames) != (manifest.episodes, manifest.frames):
@@ -204,7 +214,7 @@ class Recorder:
         self._refuse_later_files(manifest)
 
     def _refuse_later_files(self, manifest: DatasetManifest) -> None:
-        """The next episodes would be written over them."""
+        """Refuse files beyond the last listed episode, which new episodes would overwrite."""
 
         def present(index: int) -> list[str]:
             return [

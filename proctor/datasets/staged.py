@@ -11,7 +11,10 @@ SUMMARY, ROWS = "episode.json", "rows.npy"
 
 
 class StagedEpisode(Frozen):
-    """Written last, so a folder that has it is whole."""
+    """The summary of a finished episode that is not yet in a dataset.
+
+    It is written last, so a folder that has it is complete.
+    """
 
     format_version: int = layout.FORMAT_VERSION
     rig: layout.RigIdentity
@@ -37,7 +40,7 @@ def depth_file(folder: Path, camera: str) -> Path:
 
 
 def files(folder: Path, rig: layout.RigIdentity) -> list[Path]:
-    """All that a finished episode has besides its summary."""
+    """Every file of a finished episode except its summary."""
     videos = (video_file(folder, camera) for camera in rig.cameras)
     return [folder / ROWS, *videos, *(depth_file(folder, camera) for camera in rig.depth_cameras)]
 

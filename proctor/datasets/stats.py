@@ -1,4 +1,4 @@
-"""The statistics that LeRobot normalises with, kept up to date at a cost that does not grow."""
+"""The statistics that LeRobot normalises with, updated at a constant cost per episode."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,11 +16,13 @@ QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 
 @dataclass(frozen=True, slots=True)
 class Distribution:
-    """One joint, colour channel or counter. The mean, variance and extremes are always exact.
+    """The distribution of one joint, colour channel or counter.
 
-    So are the quantiles, until a merge leaves over `MOST_VALUES` distinct values. Those are then
-    rounded down to multiples of `step`, a power of two. Each such grid contains every coarser one,
-    so rounding errors never add up: a quantile is within (high - low) / (MOST_VALUES - 1) of numpy's.
+    The mean, variance and extremes are always exact.
+
+    So are the quantiles, until a merge leaves over `MOST_VALUES` distinct values. Those are then rounded down
+    to multiples of `step`, a power of two. Each such grid contains every coarser one, so rounding errors
+    never add up: a quantile is within (high - low) / (MOST_VALUES - 1) of numpy's.
     """
 
     values: NDArray[np.float64]
@@ -37,7 +39,7 @@ class Distribution:
 
     @classmethod
     def of_counts(cls, values: NDArray[np.float64], counts: NDArray[np.int64]) -> Self:
-        """`values` ascend."""
+        """Build it from a histogram. `values` must be in ascending order."""
         values, counts = values[counts > 0], counts[counts > 0]
         shares = counts / counts.sum()
         mean = float(values @ shares)
@@ -61,7 +63,7 @@ class Distribution:
         )
 
     def summary(self) -> dict[str, float]:
-        """Quantiles interpolate between neighbouring ranks, as numpy's do."""
+        """The extremes, mean, spread and quantiles. Quantiles are interpolated between ranks, as in numpy."""
         ends = self.counts.cumsum()
         ranks = np.array(list(QUANTILES.values())) * (ends[-1] - 1)
         neighbours = self.values[ends.searchsorted([np.floor(ranks), np.ceil(ranks)], side="right")]
@@ -71,7 +73,7 @@ class Distribution:
 
 
 type Distributions = Mapping[str, Sequence[Distribution]]
-"""For each feature, one per dimension."""
+"""For each feature, one distribution per dimension."""
 
 
 def merged(first: Distributions, second: Distributions) -> Distributions:
@@ -82,7 +84,7 @@ def merged(first: Distributions, second: Distributions) -> Distributions:
 
 
 def for_lerobot(distributions: Distributions, frames: int) -> dict[str, dict[str, list[Any]]]:
-    """An image's statistics have the shape 3x1x1."""
+    """The statistics in LeRobot's layout, in which an image's have the shape 3x1x1."""
     stats: dict[str, dict[str, list[Any]]] = {}
     for key, dimensions in distributions.items():
         summaries = [dimension.summary() for dimension in dimensions]

@@ -39,7 +39,10 @@ def columns(
 
 
 def distributions(episode: StagedEpisode, data: Columns) -> Distributions:
-    """Of LeRobot's own features only. Nothing is normalised by the rest, which need not even be finite."""
+    """The distributions of LeRobot's own features.
+
+    The other columns are never normalised, and need not be finite.
+    """
     levels = np.arange(256, dtype=np.float64) / 255
     numbers = {
         key: [Distribution.of(dimension) for dimension in data[key].reshape(episode.frames, -1).T]
@@ -88,7 +91,7 @@ def listing_file(
 
 
 def tasks_file(instructions: Sequence[str]) -> bytes:
-    """LeRobot looks an instruction up in the pandas index."""
+    """The contents of `meta/tasks.parquet`. LeRobot looks an instruction up in the pandas index."""
     frame = pd.DataFrame({"task_index": range(len(instructions))}, index=pd.Index(instructions, name="task"))
     return _parquet(pa.Table.from_pandas(frame, nthreads=1))
 

@@ -1,4 +1,4 @@
-"""An attempt's HDF5 file, for what LeRobot has no place for."""
+"""An attempt's HDF5 file, which holds the data that LeRobot's format cannot."""
 
 import io
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 def write_trace(
     path: Path, arrays: Mapping[str, NDArray[Any]], attributes: Mapping[str, str | int | float]
 ) -> None:
-    """The file appears whole or not at all. A "/" in an array's name makes a group."""
+    """Write a trace atomically. A "/" in an array's name makes a group."""
     # Built in memory, because HDF5 does not recover from a write that fails.
     content = io.BytesIO()
     with h5py.File(content, "w") as file:

@@ -37,11 +37,13 @@ _FFV1_OPTIONS = {"g": "1", "threads": "1"}
 
 
 def quiet_ffmpeg() -> None:
-    """LeRobot leaves FFmpeg printing to the terminal, for the whole process."""
+    """Stop FFmpeg from printing to the terminal, which LeRobot turns on for the whole process."""
     av.logging.set_level(av.logging.get_level())
 
 
 class VideoEncoder(ABC):
+    """Encodes frames into one video file, on its own thread."""
+
     def __init__(self, path: Path, container_options: dict[str, str]) -> None:
         self._path = path
         quiet_ffmpeg()
@@ -51,7 +53,10 @@ class VideoEncoder(ABC):
         self._queued: deque[Future[None]] = deque()
 
     def wait_for_room(self) -> None:
-        """Raises what the encoder raised. A failed frame stays in the queue, so every later call does too."""
+        """Wait until the queue has room, and raise any error from the encoder.
+
+        A failed frame stays in the queue, so every later call raises too.
+        """
         while self._queued and (self._queued[0].done() or len(self._queued) >= QUEUED_FRAMES):
             self._queued[0].result()
             self._queued.popleft()
@@ -92,6 +97,8 @@ class VideoEncoder(ABC):
 
 
 class ColourEncoder(VideoEncoder):
+    """Encodes a camera's colour frames as H.264, and samples their pixels for the statistics."""
+
     def __init__(self, path: Path, camera: CameraSpec, fps: int) -> None:
         super().__init__(path, {"movflags": "faststart"})
         stream = self._container.add_stream("libx264", fps, options=dict(_X264_OPTIONS))
@@ -107,7 +114,10 @@ class ColourEncoder(VideoEncoder):
         return self._reformatter.reformat(rgb, format="yuv420p", interpolation="POINT")
 
     def _count_pixels(self, pixels: NDArray[np.uint8]) -> None:
-        """The sampling grid shifts with each frame, so that every pixel has its turn."""
+        """Add a sample of the pixels to the histogram.
+
+        The sampling grid shifts with each frame, so that it covers every pixel in turn.
+        """
         top, left = divmod(self._encoded % self._stride**2, self._stride)
         sample = pixels[top :: self._stride, left :: self._stride]
         for channel, counts in enumerate(self.pixel_counts):
@@ -115,6 +125,8 @@ class ColourEncoder(VideoEncoder):
 
 
 class DepthEncoder(VideoEncoder):
+    """Encodes a camera's depth frames losslessly, as FFV1."""
+
     def __init__(self, path: Path, camera: CameraSpec, fps: int) -> None:
         super().__init__(path, {})
         stream = self._container.add_stream("ffv1", fps, options=dict(_FFV1_OPTIONS))

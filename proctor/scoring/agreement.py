@@ -20,6 +20,8 @@ type Ratings = Mapping[str, str]
 
 @dataclass(frozen=True)
 class Kappa:
+    """A kappa statistic: how far raters agree beyond chance."""
+
     method: Literal["Cohen", "Fleiss"]
     rollouts: int
     observed: float | None = None
@@ -27,11 +29,11 @@ class Kappa:
     value: float | None = None
     standard_error: float = 0.0
     undefined: str = ""
-    """Why it has no value."""
+    """The reason, if `value` is None."""
 
     @property
     def bounds(self) -> tuple[float, float] | None:
-        """The normal interval, which says nothing of a small or a unanimous sample."""
+        """The 95% normal interval. None for a small or unanimous sample, where it would mean nothing."""
         if self.value is None or self.rollouts < _FEWEST_FOR_AN_INTERVAL or self.standard_error < 1e-9:
             return None
         half_width = _Z * self.standard_error
@@ -46,6 +48,8 @@ class Kappa:
 
 @dataclass(frozen=True)
 class Agreement:
+    """The agreement of some raters on one question, with the attempts that they all rated."""
+
     about: str
     raters: tuple[str, ...]
     attempts: tuple[int, ...]
@@ -62,7 +66,7 @@ def cohen(pairs: Sequence[tuple[str, str]]) -> Kappa:
 
 
 def fleiss(rollouts: Sequence[Sequence[str]]) -> Kappa:
-    """Each rollout has two ratings or more, and weighs the same however many it has."""
+    """Fleiss' kappa. Each rollout needs two or more ratings, and has the same weight however many it has."""
     tallies = [Counter(ratings) for ratings in rollouts]
     categories = {category for tally in tallies for category in tally}
     shares = {name: fmean(tally[name] / tally.total() for tally in tallies) for name in categories}
@@ -74,7 +78,7 @@ def fleiss(rollouts: Sequence[Sequence[str]]) -> Kappa:
 
 
 def agreements(study: Snapshot, by_attempt: Mapping[int, Consensus]) -> list[Agreement]:
-    """On failure modes and, if any rater saw a success, on outcomes. Settlements play no part."""
+    """Agreement on failure modes and, if any rater saw a success, on outcomes. Settlements are ignored."""
     fixed_modes = study.manifest.report.vocabulary.codebook.mode_of_condition
     conditions = {trial.id: trial.condition for trial in study.trials}
     modes, outcomes = {}, {}
@@ -84,7 +88,7 @@ def agreements(study: Snapshot, by_attempt: Mapping[int, Consensus]) -> list[Agr
             outcomes[attempt.id] = {
                 rater: "failure" if mode else "success" for rater, mode in by_rater.items()
             }
-            # Where a rule leaves no choice of mode, agreeing is no achievement.
+            # Leave out conditions with a fixed mode, where raters cannot disagree.
             if conditions[attempt.trial] not in fixed_modes:
                 modes[attempt.id] = {rater: mode for rater, mode in by_rater.items() if mode}
     raters = sorted({rater for by_rater in outcomes.values() for rater in by_rater})
@@ -111,7 +115,7 @@ def _among(about: str, raters: Sequence[str], rated: Mapping[int, Ratings]) -> I
 
 
 def _kappa(method: Literal["Cohen", "Fleiss"], agreed: Sequence[float], by_chance: Iterable[float]) -> Kappa:
-    """From each rollout's agreement, and its contribution to the agreement expected by chance."""
+    """Kappa, from each rollout's agreement and its contribution to the agreement expected by chance."""
     count, by_chance = len(agreed), list(by_chance)
     if not count:
         return Kappa(method, 0, undefined="these raters have no rollout in common")

@@ -18,12 +18,14 @@ from proctor.study.report_spec import ALL_TASKS, Comparison, ReportSpec
 from proctor.study.vocabulary import titles
 
 type Group = tuple[TrialResult, ...]
-"""What is counted as one: a lone outcome, a pair, or the members of a family."""
+"""The results that count as one observation: a single result, a pair, or the members of a family."""
 type _Values = dict[TrialResult, float]
 
 
 @dataclass(frozen=True)
 class Rate:
+    """A proportion: `k` of the groups that were counted."""
+
     k: int
     groups: tuple[Group, ...]
 
@@ -37,7 +39,7 @@ class Rate:
 
     @property
     def bounds(self) -> Bounds:
-        if not self.groups[0][0].source.has_trajectories:  # An arm's rates are as their papers publish them.
+        if not self.groups[0][0].source.has_trajectories:  # Plain Wilson, as papers on arms publish it.
             return wilson(self.k, self.n)
         size = effective_size(np.unique([group[0].family for group in self.groups], return_counts=True)[1])
         return wilson(size * self.value, size)
@@ -45,17 +47,22 @@ class Rate:
 
 @dataclass(frozen=True)
 class Mean:
+    """A metric's mean and its 95% interval, with the results that were averaged."""
+
     metric: Metric
     groups: tuple[Group, ...]
     value: float
     bounds: Bounds
     """Infinite where the data allow no interval."""
     k: int | None
-    """How many are 1, if the value is that number over `n`."""
+    """The number of values that are 1, if the mean is `k / n`."""
 
     @property
     def finished(self) -> "Mean | None":
-        """The mean without the trials that have no result, if it counts some of each kind."""
+        """The mean over only the trials that have a result.
+
+        None unless this mean counts trials both with and without one.
+        """
         if not self.metric.unfinished_as_zero:
             return None
         values = {o: o.value(self.metric) or 0.0 for (o,) in self.groups if o.attempt.scored}
@@ -68,15 +75,17 @@ class Mean:
 
 @dataclass(frozen=True)
 class Contrast:
+    """A paired difference in one metric, with the pairs that it was computed from."""
+
     pairs: tuple[Group, ...]
     difference: Difference
     metric: Metric
     sides: tuple[float, float]
-    """Each one's mean over these very pairs."""
+    """The mean of each side over these pairs."""
 
 
 def success_rate(groups: Iterable[Group]) -> Rate | None:
-    """A group succeeds when all its members do. None when there is nothing to count."""
+    """The share of groups in which every member succeeded. None if there are no groups."""
     counted = tuple(groups)
     return Rate(sum(all(o.success for o in group) for group in counted), counted) if counted else None
 
@@ -95,14 +104,17 @@ def mean_of(metric: Metric, measured: _Values, weights: Sequence[float] = ()) ->
 
 
 def mode_shares(outcomes: Iterable[TrialResult]) -> dict[str, Rate]:
-    """Each failure mode's share of the failures. Those without a mode come under the empty string."""
+    """Each failure mode's share of the failures. Failures without a mode have the key ""."""
     failures = tuple((outcome,) for outcome in outcomes if not outcome.success)
     modes = [outcome.attempt.failure_mode for (outcome,) in failures]
     return {mode: Rate(modes.count(mode), failures) for mode in dict.fromkeys(modes)}
 
 
 class Analysis:
-    """Wherever a method takes a task, `all` or a task group will do too."""
+    """Computes the rates, means and paired differences of one or more studies.
+
+    Any `task` argument can also be `all` or a task group.
+    """
 
     def __init__(self, sources: Sequence[StudySource], policies: Sequence[PolicyResults]) -> None:
         self.sources, self.entrants = sources, policies
@@ -110,7 +122,7 @@ class Analysis:
         trials = [trial for source in sources for trial in source.snapshot.trials]
         vocabulary = self.spec.vocabulary
         self.tasks = titles(vocabulary.tasks, (trial.task for trial in trials))
-        """The titles of those that the studies have, by id. So are `conditions` and `failure_modes`."""
+        """The titles of the studies' tasks, by id. `conditions` and `failure_modes` have the same form."""
         self.conditions = titles(vocabulary.conditions, (trial.condition for trial in trials)) | {
             s.id: s.title for s in self.spec.subsets if any(source.design.select(s.id) for source in sources)
         }
@@ -164,7 +176,10 @@ class Analysis:
         return success_rate((outcome,) for outcome in self.outcomes(policy, condition, task))
 
     def consistency(self, policy: PolicyResults, tag: str, task: str = ALL_TASKS) -> Rate | None:
-        """Of the sets of trials that share a value of the tag, counting only sets scored in full."""
+        """The share of sets of trials in which every trial succeeded.
+
+        A set shares a value of the tag, and counts only if it is fully scored.
+        """
         sets, tasks, scored = defaultdict(list), self.members(task), policy.outcomes
         for trial in policy.source.snapshot.trials:
             if trial.tags.get(tag) and trial.task in tasks:
@@ -196,7 +211,7 @@ class Analysis:
         return {name: mean for name, values in groups.items() if name and (mean := mean_of(metric, values))}
 
     def mean_of_tasks(self, policy: PolicyResults, metric: Metric, condition: str) -> Mean | None:
-        """Every task weighs the same, so there is none until every task has a result."""
+        """The mean in which every task has the same weight. None until every task has a result."""
         values = self.measured(policy, metric, condition)
         sizes = Counter(outcome.trial.task for outcome in values)
         if not sizes.keys() >= set(self.tasks_with(condition)) - policy.source.snapshot.withdrawn("task"):
@@ -206,6 +221,7 @@ class Analysis:
     def within(
         self, policy: PolicyResults, comparison: Comparison, task: str = ALL_TASKS, metric: Metric = SUCCESS
     ) -> Contrast | None:
+        """One policy's paired difference between the two conditions of a comparison."""
         scored, tasks = _counted(policy, metric), self.members(task)
         pairs = (
             (scored[first.id], scored[second.id])
@@ -222,6 +238,7 @@ class Analysis:
         task: str = ALL_TASKS,
         metric: Metric = SUCCESS,
     ) -> Contrast | None:
+        """The difference between two policies, over the trials that both have a result for."""
         shared = self._shared[first.source, second.source]
         ours, theirs = (self.measured(policy, metric, condition, task) for policy in (first, second))
         partners = {o.trial.id: o for o in theirs if o.trial.id in shared}
@@ -233,6 +250,7 @@ class Analysis:
     def change(
         self, policy: PolicyResults, change: MetricChange, condition: str, task: str = ALL_TASKS
     ) -> Contrast | None:
+        """The difference between two metrics of the same attempts."""
         metrics = self.spec.metric(change.first), self.spec.metric(change.second)
         first, second = (self.measured(policy, metric, condition, task) for metric in metrics)
         return _contrast(metrics[0], (((o,), value, second.get(o)) for o, value in first.items()))
@@ -243,7 +261,7 @@ class Analysis:
         design = policy.source.design
         unpaired: set[str] = set()
         for subset in self.spec.subsets:
-            if subset.id == condition:  # A subset is one side of some pairs, and a broken pair has no sides.
+            if subset.id == condition:  # A subset's trial counts only if its partner is scored too.
                 links = design.links(subset.paired_from, subset.condition)
                 unpaired = {b.id for _, b in links} - {b.id for a, b in links if a.id in scored}
         return [scored[t.id] for t in design.select(condition) if t.id in scored and t.id not in unpaired]
@@ -254,7 +272,7 @@ def _counted(policy: PolicyResults, metric: Metric) -> dict[str, TrialResult]:
 
 
 def _contrast(metric: Metric, found: Iterable[tuple[Group, float | None, float | None]]) -> Contrast | None:
-    """Of the pairs that have a value on both sides."""
+    """The contrast over the pairs that have a value on both sides."""
     if not (whole := [entry for entry in found if entry[1] is not None and entry[2] is not None]):
         return None
     pairs, *sides = zip(*whole, strict=True)

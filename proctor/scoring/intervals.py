@@ -43,7 +43,7 @@ def stratified_bootstrap(counts: Integers) -> Bounds:
 def adjusted_family_t(sums: Integers, sizes: Integers) -> Bounds:
     """A cluster-robust t interval, from each family's summed difference and its number of pairs.
 
-    Two imaginary families join the real ones, one won outright by each side. They keep the interval honest
+    Two imaginary families join the real ones, one won outright by each side. They preserve the coverage
     when the sample is too small to have shown a rare outcome. With one pair a family, this is Bonett and
     Price's adjustment.
     """

@@ -25,7 +25,11 @@ def is_binary(values: Floats, metric: Metric) -> bool:
 
 
 def mean_interval(values: Floats, families: ArrayLike, weights: Floats, metric: Metric) -> Bounds:
-    """Each argument has an entry per trial. Values that belie the metric's kind get the next weaker one."""
+    """The 95% interval of a weighted mean.
+
+    Each array has an entry per trial. If the values do not fit the metric's kind, the next more general kind
+    is used.
+    """
     family = np.unique(families, return_inverse=True)[1]
     if is_binary(values, metric):
         size = effective_size(np.bincount(family, weights))
@@ -38,7 +42,7 @@ def mean_interval(values: Floats, families: ArrayLike, weights: Floats, metric: 
 def compare_means(
     first: Floats, second: Floats, families: ArrayLike, tasks: ArrayLike, metric: Metric
 ) -> Difference:
-    """Each argument has an entry per pair."""
+    """The paired difference between two means. Each array has an entry per pair."""
     steps, both = first - second, np.append(first, second)
     if is_binary(both, metric):
         return compare(steps, families, tasks)
@@ -54,7 +58,10 @@ def compare_means(
 
 
 def real_sign_flip_p(sums: Floats) -> float:
-    """The sign-flip test for sums that are not whole: exact on a grid, or normal with many families."""
+    """The sign-flip test for real-valued sums.
+
+    It is exact on a grid or, with many families, a normal approximation.
+    """
     sums = sums[np.abs(sums) > _ROUNDING**2]
     if not len(sums):
         return 1.0
@@ -89,7 +96,9 @@ def _interval(values: Floats, family: NDArray[np.intp], weights: Floats, limits:
 
 
 def _lower_bound(sums: Floats, sizes: Floats) -> float:
-    """For values from 0 to 1. With values of only 0 and 1, one to a family, it is Clopper and Pearson's.
+    """The lower confidence bound for values from 0 to 1.
+
+    With only 0s and 1s, and one value per family, it is the Clopper-Pearson bound.
 
     One imaginary family that scored 0 joins the real ones, and all get flat Dirichlet weights. The bound is a
     quantile of the beta distribution with that weighted mean's expectation and variance.

@@ -20,6 +20,8 @@ _BOOTSTRAP_SUM_OF_SQUARES = 20
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """A paired difference, with its 95% interval and its uncorrected p-value."""
+
     pairs: int
     families: int
     value: float
@@ -29,12 +31,15 @@ class Difference:
     p: float
 
     def established(self, p_adjusted: float) -> bool:
-        """The rule behind every conclusion: the corrected test rejects, and the interval agrees."""
+        """Whether a conclusion can be drawn: the corrected test rejects, and the interval excludes zero."""
         return p_adjusted < ALPHA and not self.low <= 0 <= self.high
 
 
 def compare(differences: ArrayLike, families: ArrayLike, tasks: ArrayLike) -> Difference:
-    """Each argument has an entry per pair: first minus second (-1, 0 or 1), its family and its task."""
+    """The paired difference between two rates.
+
+    Each argument has an entry per pair: first minus second (-1, 0 or 1), its family and its task.
+    """
     steps = np.asarray(differences, dtype=np.int64)
     family, task = (np.unique(np.asarray(labels), return_inverse=True)[1] for labels in (families, tasks))
     sums, sizes = np.bincount(family, steps).astype(np.int64), np.bincount(family)
@@ -83,7 +88,7 @@ def _null_distribution(families_by_magnitude: tuple[int, ...]) -> NDArray[np.flo
 
 
 def _enough_to_bootstrap(counts: Integers) -> bool:
-    """Resampling needs pairs in every task, and outcomes that vary within tasks."""
+    """Whether every task has enough pairs, and outcomes vary enough within tasks, to resample."""
     losses, sizes, wins = counts[:, 0], counts.sum(axis=1), counts[:, 2]
     sum_of_squares = (wins + losses - (wins - losses) ** 2 / sizes).sum()
     return bool(sizes.min() >= _BOOTSTRAP_PAIRS_PER_TASK and sum_of_squares >= _BOOTSTRAP_SUM_OF_SQUARES)

@@ -8,6 +8,8 @@ from proctor.study.report_spec import Comparison, ReportSpec
 
 
 class PlanStructure:
+    """An index of a plan's trials by condition, pair and family."""
+
     def __init__(self, trials: Sequence[Trial], spec: ReportSpec) -> None:
         self.trials = {trial.id: trial for trial in trials}
         self.families = _families(self.trials)
@@ -34,7 +36,10 @@ class PlanStructure:
 
 
 def _families(trials: dict[str, Trial]) -> dict[str, int]:
-    """Trials belong together if they share a family id, or if a chain of `paired_with` links them."""
+    """Number each trial's family.
+
+    Trials are in one family if they share a family id, or if a chain of `paired_with` links them.
+    """
     neighbours: dict[str, list[str]] = defaultdict(list)
     first_of_family: dict[str, str] = {}
     for trial in trials.values():

@@ -18,7 +18,7 @@ from proctor.study.snapshot import Snapshot
 
 @dataclass(frozen=True, eq=False)
 class StudySource:
-    """A study as the report found it."""
+    """One of the studies in a report, with its snapshot and the name that the report gives it."""
 
     name: str
     study: Study
@@ -34,13 +34,13 @@ class StudySource:
 
     @cached_property
     def panels(self) -> dict[int, Consensus]:
-        """By attempt, for those that are labelled and not void."""
+        """The raters' consensus on each attempt that is labelled and not void, by the attempt's id."""
         valid = {attempt.id for attempt in self.snapshot.attempts if not attempt.void}
         return consensus_by_attempt(entry for entry in self.snapshot.label_log if entry.attempt in valid)
 
     @cached_property
     def simulated_policies(self) -> set[str]:
-        """The names of those with a result that is known to come from a simulator."""
+        """The names of the policies with a result that is known to come from a simulator."""
         return {a.policy for a in self.snapshot.scored.values() if was_simulated(a, self.snapshot.manifest)}
 
     @property
@@ -60,7 +60,7 @@ class StudySource:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TrialResult:
-    """An attempt, with all that is needed to count it and to show it."""
+    """An attempt with its trial and its study, which is all that a report needs to count and show it."""
 
     policy: str
     trial: Trial
@@ -90,14 +90,14 @@ class TrialResult:
         return next((m for m in maps if len(maps) == 1 or m.id == self.trial.tags.get("map")), None)
 
     def stored(self, name: str) -> float | None:
-        """A judged metric outranks a measured one."""
+        """A stored metric's value. The verdict's value overrides the recording's."""
         verdict, recording = self.attempt.verdict, self.attempt.recording
         if verdict and name in verdict.metrics:
             return verdict.metrics[name]
         return recording.metrics.get(name) if recording else None
 
     def value(self, metric: Metric) -> float | None:
-        """None where it was not measured. With no result, it is the worst that it could have been."""
+        """The metric's value, or None if it was not measured. An unscored attempt gets the worst value."""
         if not self.attempt.scored:
             return metric.worst
         name = metric.of or metric.id
@@ -106,14 +106,16 @@ class TrialResult:
 
 @dataclass(frozen=True, eq=False)
 class PolicyResults:
+    """One policy's attempts and results in one study."""
+
     name: str
-    """The policy's, followed by its study's where two studies use the same one."""
+    """The policy's name, followed by the study's name if two studies have a policy of that name."""
     entry: PolicyEntry
     source: StudySource
     attempts: list[TrialResult]
-    """All of them, void and unjudged too."""
+    """Every attempt, including those that are void or unjudged."""
     outcomes: dict[str, TrialResult]
-    """Those that count, by trial id."""
+    """The scored attempts, by trial id."""
 
     @property
     def withdrawn(self) -> bool:
@@ -129,7 +131,10 @@ class PolicyResults:
 
     @cached_property
     def scheduled(self) -> dict[str, TrialResult]:
-        """Every trial that it was to run. One that is still to be scored has an empty attempt, numbered 0."""
+        """A result for every trial that the policy was to run.
+
+        A trial that is not yet scored has an empty attempt, numbered 0.
+        """
         known = self.lost | self.outcomes
         return known | {
             trial.id: TrialResult(self.name, trial, Attempt(0, self.entry.name, trial.id, ""), self.source)
@@ -150,7 +155,7 @@ def read_sources(studies: Sequence[Study]) -> list[StudySource]:
     names = _unique_names([root.name for root in roots], [root.parent.name for root in roots])
     sources = [StudySource(name, study, study.snapshot()) for name, study in zip(names, studies, strict=True)]
     for source in sources:
-        # Until Proctor has run an attempt, there is none for a report to give away.
+        # A report can reveal nothing until Proctor itself has run an attempt.
         if source.snapshot.blind and not all(map(was_imported, source.snapshot.attempts)):
             raise ProctorError(
                 f"{source.study.root} is judged blind and is not finished, so a report would show which "

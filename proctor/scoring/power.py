@@ -21,13 +21,18 @@ _SIMULATED_STUDIES = 1000
 
 @dataclass(frozen=True)
 class Detectable:
+    """The smallest difference that a plan can detect, and a sentence that explains it."""
+
     difference: float | None
-    """Between two success rates, as a fraction. None if no result at all could be significant."""
+    """The difference between two success rates, as a fraction. None if no result could be significant."""
     description: str
 
 
 def detectable_difference(trials: Sequence[Trial], spec: ReportSpec, policies: int) -> Detectable:
-    """Between two policies on the primary outcome or, for a lone policy, in its first planned comparison."""
+    """The smallest detectable difference between two policies on the primary outcome.
+
+    For a single policy, it is for the first planned comparison.
+    """
     design = PlanStructure(trials, spec)
     if spec.primary is None or not (primary := design.select(spec.primary.condition)):
         return Detectable(

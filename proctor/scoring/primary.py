@@ -1,4 +1,4 @@
-"""The planned tests on the primary outcome: the only ones that conclusions rest on."""
+"""The planned tests on the primary outcome. Conclusions are drawn from these tests only."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from proctor.study.report_spec import Comparison
 
 @dataclass(frozen=True)
 class PlannedTest:
+    """A planned test of one policy against another, or of one policy between two conditions."""
+
     entrant: PolicyResults
     against: PolicyResults | Comparison
     contrast: Contrast
@@ -43,7 +45,7 @@ def planned_tests(analysis: Analysis) -> list[PlannedTest]:
         ),
     ]
     found = [(policy, against, contrast) for policy, against, contrast in candidates if contrast]
-    # A withdrawn policy's tests stay in the correction, so that withdrawing it cannot buy significance.
+    # A withdrawn policy's tests stay in the correction, so that withdrawing it lowers no p-value.
     adjusted = holm([contrast.difference.p for _, _, contrast in found])
     tests = []
     for (policy, against, contrast), p in zip(found, adjusted, strict=True):

@@ -8,33 +8,42 @@ from proctor.core.errors import unknown
 from proctor.core.values import Frozen
 
 MODE_KEYS = tuple("1234567890xyjkqw")
-"""Pages keep these free for failure modes."""
+"""The keyboard keys that pages reserve for failure modes."""
 
 
 class CodebookRules(Frozen):
-    """What a codebook holds besides its modes."""
+    """A codebook's version, and its rules for choosing between failure modes."""
 
     version: str = ""
     precedence: tuple[str, ...] = ()
-    """In words, strongest first."""
+    """Which mode to choose when several apply, as sentences. The strongest rule comes first."""
     mode_of_condition: dict[str, str] = {}
-    """Every failure in such a condition has that mode, and no failure elsewhere does."""
+    """Conditions with a fixed failure mode.
+
+    Every failure in one has that mode, and no failure elsewhere does.
+    """
 
 
 class CodebookMode(Frozen):
+    """A failure mode as a rater sees it, with its keyboard key."""
+
     id: str
     title: str
     key: str
-    """Empty once the keys have run out."""
+    """Empty if there are more modes than keys."""
     meaning: str
 
 
 class ModeAndFlags(NamedTuple):
+    """A failure's primary mode and its secondary modes."""
+
     mode: str
     flags: tuple[str, ...]
 
 
 class Codebook(CodebookRules):
+    """The failure modes that a rater can choose from, with the rules for choosing."""
+
     modes: tuple[CodebookMode, ...]
 
     @property
@@ -49,7 +58,10 @@ class Codebook(CodebookRules):
         return tuple(mode for mode in self.modes if mode.id not in elsewhere)
 
     def apply(self, condition: str, mode: str, flags: Iterable[str] = ()) -> ModeAndFlags:
-        """What to store for a failure. If the condition decides the mode, the one chosen becomes a flag."""
+        """The mode and flags to store for a failure.
+
+        If the condition fixes the mode, the chosen mode becomes a flag.
+        """
         offered = [code.id for code in self.offered(condition)]
         named = [name for name in dict.fromkeys([mode, *flags]) if name]
         for name in named:

@@ -1,4 +1,4 @@
-"""Videos and traces that are missing or cut short, as an interrupted copy leaves them."""
+"""Finding videos and traces that are missing or truncated, as happens after an interrupted copy."""
 
 import struct
 from collections.abc import Iterable, Sequence
@@ -14,11 +14,14 @@ from proctor.study.trajectory import FORMAT_VERSION, trace_path
 
 _NAMED = 3
 _BOX = struct.Struct(">I4sQ")
-"""An MP4 box's size and kind, then its size again if the first is 1."""
+"""An MP4 box's header: its size, its type, and a 64-bit size that applies if the first is 1."""
 
 
 def is_whole_video(path: Path) -> bool:
-    """An MP4's boxes add up to its size. That is read in microseconds, where a demuxer takes milliseconds."""
+    """Whether an MP4's boxes add up to the file's size.
+
+    This takes microseconds, and a demuxer takes milliseconds.
+    """
     if not path.is_file():
         return False
     kinds, offset, end = set(), 0, path.stat().st_size
@@ -42,7 +45,11 @@ def notes_on_videos(root: Path, files: Iterable[str]) -> list[str]:
 
 
 def notes_on_traces(root: Path, snapshot: Snapshot) -> list[str]:
-    """Raises if one is of a later format. A protocol with neither video nor journeys need keep none."""
+    """A warning about missing or damaged traces, if there are any.
+
+    It raises if a trace has a newer format. A trace is optional for an attempt with neither an episode nor a
+    trajectory.
+    """
     damaged, has_trajectories = [], snapshot.manifest.report.attempts == "journeys"
     for attempt in snapshot.attempts:
         if attempt.recording and not was_imported(attempt):

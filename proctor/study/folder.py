@@ -1,4 +1,4 @@
-"""A study's directory: creating it, opening it and holding its one write lock."""
+"""A study's folder: creating it, opening it and holding its write lock."""
 
 import json
 import sqlite3
@@ -34,6 +34,8 @@ _PACKAGES_THAT_SHAPE_RESULTS = ("proctor", "numpy", "mujoco", "av", "lerobot", "
 
 @dataclass(frozen=True)
 class Study:
+    """A study's folder on disk, with its frozen manifest."""
+
     root: Path
     manifest: Manifest
 
@@ -50,7 +52,10 @@ class Study:
         policies: Sequence[PolicyEntry] = (),
         maps: Sequence[Picture] = (),
     ) -> Self:
-        """The manifest is written last, so a study exists whole or not at all."""
+        """Create a study in a new or empty folder.
+
+        The manifest is written last, so a study is either complete or absent.
+        """
         leftovers = {_STORE, f"{_STORE}-journal", _PLAN, _MAPS}
         if root.exists() and {entry.name for entry in root.glob("[!.]*")} - leftovers:
             raise ProctorError(
@@ -91,7 +96,7 @@ class Study:
         refuse_newer(stored.get("format_version") if isinstance(stored, dict) else None, FORMAT_VERSION, root)
         return cls(root, parse(Manifest, stored, str(root / _MANIFEST)))
 
-    @collector_paused()  # Records hold no cycles, and looking for some is half the work in a large study.
+    @collector_paused()  # Records hold no cycles, and searching for them is half the time in a large study.
     def snapshot(self) -> Snapshot:
         # SQLite needs write access to roll back what a killed writer left; it falls back to reading alone.
         with _opened_store(self.root) as store, store.transaction():
@@ -113,7 +118,7 @@ class Study:
 
     @contextmanager
     def writing(self) -> Iterator[Store]:
-        """The store, for the study's only writer. The lock dies with its process."""
+        """Take the write lock and yield the store. The lock is released if the process dies."""
         with _locked(self.root), _opened_store(self.root) as store:
             yield store
 
@@ -121,7 +126,7 @@ class Study:
         return self.root / _MAPS / shown.picture
 
     def export_plan(self, trials: Sequence[Trial]) -> None:
-        """plan.csv is a copy for people. Proctor reads the plan from the store."""
+        """Write plan.csv, which is a copy for people. Proctor reads the plan from the store."""
         fixed = ("task", "condition", "family", "paired_with", "instruction", "repeat")
         tags = list(dict.fromkeys(tag for trial in trials for tag in trial.tags))
         rows = (
@@ -155,7 +160,7 @@ def _locked(root: Path) -> AbstractContextManager[None]:
 
 
 def _clear_unfinished_store(root: Path) -> None:
-    """Remove the store of a creation that was killed, but never one that holds results."""
+    """Remove the store that an interrupted `create` left, unless it holds results."""
     if not (root / _STORE).exists():
         return
     with _opened_store(root) as store:

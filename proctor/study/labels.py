@@ -1,4 +1,4 @@
-"""Failure modes given after the verdict, and what counts when their authors differ."""
+"""Failure modes given after the verdict, and which label counts when raters disagree."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,13 +10,16 @@ from proctor.core.values import Frozen
 AuthorKind = Literal["person", "simulator", "model"]
 
 UNSETTLED = "unsettled"
-"""The mode of a failure while no mode has most of its raters."""
+"""A failure's mode while no mode has a majority of its raters."""
 IMPORT_RATER = "imported sheets"
-"""Imported labels correct one another, so together they are one rater."""
+"""The rater's name for all imported labels.
+
+A later import corrects an earlier one, so they count as one rater.
+"""
 
 
 class Label(Frozen):
-    """A failure mode given after the verdict. A re-scoring is a verdict of its own."""
+    """A failure mode given after the verdict. A change of outcome is stored separately, as a new verdict."""
 
     failure_mode: str
     """Empty where a rater saw a success."""
@@ -30,13 +33,13 @@ class Label(Frozen):
     moment_s: float | None = None
     """When success became impossible, from the start of the rollout."""
     codebook: str = ""
-    """Its edition."""
+    """The edition of the codebook that the rater used."""
     suggested: bool = False
-    """Its author accepted what the joint logs suggested."""
+    """Whether the author accepted the mode suggested from the joint logs."""
 
 
 class LogEntry[Judgement](NamedTuple):
-    """A judgement that has not been undone. `id` is what `Store.undo` takes."""
+    """A stored verdict or label that has not been undone. `id` is what `Store.undo` takes."""
 
     id: int
     attempt: int
@@ -45,16 +48,19 @@ class LogEntry[Judgement](NamedTuple):
 
 @dataclass(frozen=True)
 class Consensus:
-    """What has been said of one attempt. Nothing here depends on which rater came last."""
+    """The labels of one attempt, and the label that follows from them.
+
+    The result does not depend on the order of the raters.
+    """
 
     ratings: dict[str, Label]
-    """Each person's latest, in order of name."""
+    """Each person's latest rating, sorted by name."""
     settlement: Label | None = None
     by_machine: Label | None = None
 
     @classmethod
     def of(cls, labels: Iterable[Label]) -> "Consensus":
-        """From the labels of one attempt, oldest first."""
+        """Build it from the labels of one attempt, oldest first."""
         ratings, settlement, by_machine = {}, None, None
         for label in labels:
             if label.author_kind != "person":
@@ -67,7 +73,10 @@ class Consensus:
 
     @property
     def disputed(self) -> bool:
-        """A settlement stays in view for as long as it counts, even if the raters have come to agree."""
+        """Whether the raters disagree, or there is a settlement.
+
+        A settlement stays visible for as long as it counts, even if the raters now agree.
+        """
         modes = {label.failure_mode for label in self.ratings.values()}
         return len(modes) > 1 or self.settlement is not None
 
@@ -77,7 +86,7 @@ class Consensus:
 
     @property
     def outcome_majority(self) -> list[Label]:
-        """The settlement, or else the ratings with the outcome that most raters saw. None after a tie."""
+        """The settlement, or else the ratings with the outcome that most raters saw. Empty after a tie."""
         if self.settlement:
             return [self.settlement]
         failures = [label for label in self.ratings.values() if label.failure_mode]
@@ -103,7 +112,7 @@ def authors(labels: Iterable[Label]) -> str:
 
 
 def consensus_by_attempt(log: Iterable[LogEntry[Label]]) -> dict[int, Consensus]:
-    """By attempt."""
+    """The consensus on each labelled attempt, by the attempt's id."""
     labels = defaultdict(list)
     for _, attempt, label in log:
         labels[attempt].append(label)

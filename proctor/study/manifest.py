@@ -13,6 +13,8 @@ FORMAT_VERSION = 1
 
 
 class Manifest(Frozen):
+    """The contents of study.yaml: a study's frozen design and its report specification."""
+
     format_version: int = FORMAT_VERSION
     origin: Literal["planned", "imported"]
     """An imported study has no frozen plan: its trials are those of the files read into it."""
@@ -24,7 +26,7 @@ class Manifest(Frozen):
     judged_blind: bool = False
     max_retries: int = 2
     plan_notes: tuple[str, ...] = ()
-    """What the protocol had to say when it planned, such as tasks that it left out."""
+    """The protocol's notes from planning, such as tasks that it left out."""
     config: dict[str, Any] = {}
     report: ReportSpec
 

@@ -1,4 +1,4 @@
-"""What a protocol measures beside success, and the maps that its routes lie on."""
+"""What a protocol measures besides success, and the maps that its routes are drawn on."""
 
 from typing import Literal, Self
 
@@ -16,7 +16,7 @@ class Metric(Frozen):
     """A rate's values are 0 or 1. A bounded metric's lie within `limits`."""
     limits: tuple[float, float] = (0, 1)
     signed: bool = True
-    """If not, an unbounded metric is never negative, as a length or a count is not."""
+    """False for an unbounded metric that is never negative, such as a length or a count."""
     unit: str = ""
     """`%` shows fractions as percentages, as every rate is shown."""
     better: Literal["higher", "lower", "neither"] = "higher"
@@ -28,7 +28,10 @@ class Metric(Frozen):
 
     @property
     def worst(self) -> float | None:
-        """What a trial counts as when it is failed for having no result."""
+        """The value of a trial that has no result and is counted as a failure.
+
+        None if there is no worst value.
+        """
         if self.unfinished_as_zero:
             return 0.0
         if self.kind == "unbounded" or self.better == "neither":
@@ -49,7 +52,7 @@ SUCCESS = Metric(id="success", title="Success", kind="rate")
 
 
 class MetricChange(Frozen):
-    """Within one attempt: the metric `first`, minus the metric `second`."""
+    """A difference within one attempt: the metric `first` minus the metric `second`."""
 
     id: str
     title: str
@@ -58,7 +61,10 @@ class MetricChange(Frozen):
 
 
 class Flag(Frozen):
-    """An attempt carries it if its verdict lists `id` in `flags`, or if its metric `id` is not 0."""
+    """A mark on an attempt, which the report counts.
+
+    An attempt has it if its verdict lists `id` in `flags`, or if its metric `id` is not 0.
+    """
 
     id: str
     title: str
@@ -66,10 +72,10 @@ class Flag(Frozen):
 
 
 class Map(Frozen):
-    """A picture with north at the top, and where its edges lie in the frame of a `Place`."""
+    """A map image with north at the top, and the positions of its edges in the frame of a `Pose2D`."""
 
     id: str
-    """With several maps, a trial's tag `map` names its own."""
+    """If there are several maps, a trial's `map` tag holds the id of its map."""
     picture: str = Field(pattern=r"^[0-9a-f]+\.(png|jpeg)$")
     """The name of a `Picture` that the plan stores in the study."""
     west_m: float

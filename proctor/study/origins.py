@@ -4,24 +4,34 @@ from proctor.study.manifest import Manifest
 from proctor.study.records import Attempt, Verdict
 
 GUARD = "guard"
-"""The author of an automatic failure for an unsafe action. It judges on real rigs too."""
+"""The author of an automatic failure for an unsafe action. The guard also gives verdicts on real rigs."""
 
 
 def judge_of(verdict: Verdict) -> str:
-    """`person`, `simulator`, `model` or `guard`. An imported author goes on to name its file."""
+    """Who gave a verdict: `person`, `simulator`, `model` or `guard`.
+
+    In an imported verdict, the file's name follows the guard's in `author`.
+    """
     by_guard = verdict.author_kind == "simulator" and verdict.author.partition(" in ")[0] == GUARD
     return GUARD if by_guard else verdict.author_kind
 
 
 def was_imported(attempt: Attempt) -> bool:
-    """Proctor records what it runs. Only its earliest studies can hold a guard's verdict and no recording."""
+    """Whether the attempt's result was imported.
+
+    Every attempt that Proctor runs has a recording. The only exception is a guard's verdict in the earliest
+    studies.
+    """
     if attempt.recording:
         return attempt.recording.imported or bool(attempt.recording.imported_joints)
     return attempt.verdict is not None and attempt.verdict.author != GUARD
 
 
 def was_simulated(attempt: Attempt, manifest: Manifest) -> bool:
-    """A plan's rig says nothing about an imported result, so only its judge can."""
+    """Whether the attempt is known to have run in simulation.
+
+    The plan's rig says nothing about an imported result, so its judge decides.
+    """
     if attempt.verdict and was_imported(attempt):
         return judge_of(attempt.verdict) == "simulator"
     return manifest.simulated

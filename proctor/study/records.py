@@ -1,4 +1,4 @@
-"""The facts that a study holds. Once stored, none is ever changed."""
+"""The records that a study holds. A stored record is never changed."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,11 +12,13 @@ RULES_VERSION = 2
 
 
 class Trial(Frozen):
+    """One planned test: a task, a condition and a scene that every policy attempts."""
+
     id: str
     task: str
     condition: str
     family: str = ""
-    """Trials that share a scene. Empty where an imported file does not say."""
+    """The id shared by trials with the same scene. Empty if an imported file does not give one."""
     paired_with: str = ""
     """The id of the trial that this one is compared with."""
     instruction: str = ""
@@ -26,23 +28,27 @@ class Trial(Frozen):
     items: tuple[str, ...] = ()
     """The physical objects that it needs. Withdrawing one withdraws the trial."""
     setup: dict[str, Any] = {}
-    """Read by the protocol alone."""
+    """Data that only the protocol reads."""
 
 
 class PolicyEntry(Frozen):
+    """A policy as the study stores it: its name, its config and where it came from."""
+
     name: str
     kind: str
     """The registered name of its config, or `imported` for results scored elsewhere."""
     privileged: bool = False
-    """It reads the simulator's state, so its results say nothing about perception."""
+    """Whether it reads the simulator's state. If so, its results say nothing about perception."""
     config: dict[str, Any] = {}
     fingerprint: str = ""
-    """Of its weights, where it has any."""
+    """A hash of its weights, if it has any."""
     provenance: dict[str, str] = {}
-    """What its checkpoint says of its training, in words."""
+    """What its checkpoint records about its training, as text."""
 
 
 class Verdict(Frozen):
+    """A judgement of whether an attempt succeeded, with its author."""
+
     success: bool
     author: str
     author_kind: AuthorKind
@@ -52,12 +58,14 @@ class Verdict(Frozen):
     note: str = ""
     metrics: dict[str, float] = {}
     unsure: bool = False
-    """It counts all the same, and the report says how many there are."""
+    """Whether the author was unsure. The verdict still counts, and the report says how many were unsure."""
     on_review: bool = False
-    """Raters reached it on the labelling page, and it is undone if they change their minds."""
+    """Whether it follows from ratings on the labelling page. If so, it is undone when the ratings change."""
 
 
 class Void(Frozen):
+    """The reason that an attempt counts as neither a success nor a failure."""
+
     cause: Literal["fault", "operator", "interrupted"]
     """An interruption (Ctrl-C, a kill, a power cut) uses up none of a trial's retries."""
     reason: str
@@ -65,7 +73,7 @@ class Void(Frozen):
 
 
 class Skip(Frozen):
-    """A scene that could not be built. No policy runs what remained of its trials."""
+    """A scene that the operator could not build. Its remaining trials are skipped for every policy."""
 
     scene: str
     trials: tuple[str, ...]
@@ -74,13 +82,13 @@ class Skip(Frozen):
 
 
 class Home(Frozen):
-    """Where a real arm starts every attempt, by joint."""
+    """The joint positions at which a real arm starts every attempt."""
 
     pose: dict[str, float]
 
 
 class Recording(Frozen):
-    """What an attempt left behind."""
+    """The files and measurements of one attempt."""
 
     duration_s: float
     frames: int
@@ -92,29 +100,34 @@ class Recording(Frozen):
     guard_interventions: int = 0
     gripper_overloads: int = 0
     voltage_dips: int = 0
-    """How often the servos raised these two alarms. Neither decides an attempt."""
+    """With `gripper_overloads`, how often the servos raised each alarm. Neither alarm decides an outcome."""
     rules_version: int = 1
-    """Of how an arm's attempt is run. It rises when a corrected fault changes what a policy can achieve."""
+    """The version of the rules for running an attempt on an arm.
+
+    It rises when a bug fix changes what a policy can achieve.
+    """
     stopped: bool = False
-    """Someone stopped the arm."""
+    """Whether someone stopped the arm."""
     ended_early: bool = False
-    """The operator ended it before the time limit."""
+    """Whether the operator ended the attempt before the time limit."""
     metrics: dict[str, float] = {}
-    """Measured, so they outlast any change of verdict."""
+    """Measured values, which stay valid if the verdict changes."""
     imported: bool = False
-    """Another runner measured it, and left no files."""
+    """Whether another program measured the attempt. If so, there are no files."""
     imported_joints: str = ""
     """The joint log of a rollout that Proctor did not run, relative to the study's folder."""
     details: dict[str, Any] = {}
-    """Read by the protocol alone."""
+    """Data that only the protocol reads."""
 
 
 class Amendment(Frozen):
+    """A recorded change to a study after its plan was frozen."""
+
     kind: Literal[
         "add_policy", "add_trials", "withdraw_policy", "withdraw_task", "withdraw_object", "unblind"
     ]
     subject: str = ""
-    """A name or, for added trials, their ids with spaces between."""
+    """The name of what changed or, for added trials, their ids separated by spaces."""
     reason: str = ""
     at: str = ""
     """UTC, in ISO 8601. The store sets it."""
@@ -122,7 +135,7 @@ class Amendment(Frozen):
 
 @dataclass(frozen=True, slots=True)
 class OperatorDecision:
-    """What an operator did at the table, with its place in the store."""
+    """A verdict, void or skip by the operator, with its table and row in the store."""
 
     fact: Verdict | Void | Skip
     attempt: int | None
@@ -149,7 +162,10 @@ class Attempt:
 
     @property
     def failure_mode(self) -> str:
-        """Empty for a success. A label outranks the verdict's mode, unless only the verdict is a person's."""
+        """The failure mode that counts, or "" for a success.
+
+        A label overrides the verdict's mode, unless a person gave the verdict's and a machine gave the label.
+        """
         if self.verdict is None or self.verdict.success:
             return ""
         by_person = self.verdict.author_kind == "person" and self.verdict.failure_mode

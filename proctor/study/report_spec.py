@@ -1,6 +1,6 @@
-"""What to report, as data, so that a study reports without its protocol installed.
+"""What to report, stated as data, so that a study can be reported without its protocol installed.
 
-Wherever a field names a condition, a subset will do too. A study may lack any of them.
+A field that names a condition can also name a subset. A study need not have trials in all of them.
 """
 
 from collections import Counter
@@ -19,7 +19,11 @@ _SECTIONS_OF_EVERY_REPORT = ("overview", "planned_tests", "all_results", "depart
 
 
 class Subset(Frozen):
-    """The trials of `condition` that a trial of `paired_from` is paired with. With neither, every trial."""
+    """A named set of trials that the report treats as a condition.
+
+    It holds the trials of `condition` that a trial of `paired_from` is paired with. If both are empty, it
+    holds every trial.
+    """
 
     id: str
     title: str
@@ -41,7 +45,10 @@ class TaskGroup(Frozen):
 
 
 class Comparison(Frozen):
-    """Within one policy: each trial of `first`, minus the trial of `second` that it is paired with."""
+    """A paired comparison of two conditions, within one policy.
+
+    Each pair is a trial of `first`, minus the trial of `second` that it is paired with.
+    """
 
     id: str
     title: str
@@ -50,7 +57,7 @@ class Comparison(Frozen):
 
 
 class Primary(Frozen):
-    """The one outcome that conclusions are drawn on: `metric` in `condition`, over all tasks.
+    """The primary outcome, on which conclusions are drawn: `metric` in `condition`, over all tasks.
 
     Its tests are every pair of policies, and each of `comparisons` for every policy.
     """
@@ -68,16 +75,20 @@ class _Section(Frozen):
 
 
 class RatesSection(_Section):
+    """A section of each policy's success rate in each condition."""
+
     kind: Literal["rates"]
     conditions: tuple[str, ...]
     by_task: bool = False
     total: str = ALL_TASKS
-    """Or a task group."""
+    """The tasks to total: all of them, or a task group."""
     about: tuple[str, ...] = ()
-    """If given, a study with none of these conditions goes without the section."""
+    """If given, the section is left out of a study that has none of these conditions."""
 
 
 class PairedSection(_Section):
+    """A section of each policy's paired differences between conditions."""
+
     kind: Literal["paired"]
     comparisons: tuple[str, ...]
     by_task: bool = False
@@ -85,7 +96,7 @@ class PairedSection(_Section):
 
 
 class PoliciesSection(_Section):
-    """Policy against policy, task by task."""
+    """A section of differences between each pair of policies. Success alone is shown task by task."""
 
     kind: Literal["policies"]
     condition: str
@@ -93,28 +104,31 @@ class PoliciesSection(_Section):
 
 
 class ConsistencySection(_Section):
-    """How many of the sets of trials that share a value of `tag` succeeded in every member."""
+    """A section that counts the sets of trials in which every member succeeded.
+
+    The trials of a set share a value of `tag`.
+    """
 
     kind: Literal["consistency"]
     tag: str
 
 
 class FailuresSection(_Section):
-    """The failure modes of `condition` by task, and of every condition in total."""
+    """A section of failure modes: by task for `condition`, and in total for every condition."""
 
     kind: Literal["failures"]
     condition: str
 
 
 class MatricesSection(_Section):
-    """Success in each cell of the concept matrices, over the trials of `conditions`."""
+    """A section of success in each cell of the concept matrices, over the trials of `conditions`."""
 
     kind: Literal["matrices"]
     conditions: tuple[str, ...]
 
 
 class MetricsSection(_Section):
-    """A row for each policy and a column for each metric, in each condition."""
+    """A section of means: a row for each policy and a column for each metric, in each condition."""
 
     kind: Literal["metrics"]
     metrics: tuple[str, ...]
@@ -125,28 +139,32 @@ class MetricsSection(_Section):
 
 
 class TasksSection(_Section):
-    """A column for each task and for their plain mean, and a radar chart."""
+    """A section of one metric by task, with the unweighted mean of the tasks and a radar chart."""
 
     kind: Literal["tasks"]
     condition: str
     metric: str = SUCCESS.id
     chance: dict[str, float] = {}
-    """What guessing scores, by task."""
+    """The score of random guessing, by task."""
 
 
 class ChangesSection(_Section):
+    """A section of differences between two metrics of the same attempts."""
+
     kind: Literal["changes"]
     changes: tuple[MetricChange, ...]
     conditions: tuple[str, ...]
 
 
 class FlagsSection(_Section):
+    """A section that counts and lists the attempts with each flag."""
+
     kind: Literal["flags"]
     flags: tuple[Flag, ...]
 
 
 class RoutesSection(_Section):
-    """Each policy's routes in `condition`, on the map."""
+    """A section that draws each policy's routes in `condition` on the map."""
 
     kind: Literal["routes"]
     condition: str
@@ -168,16 +186,21 @@ type SectionSpec = (
 
 
 class ReportSpec(Frozen):
+    """A protocol's description of its report: names, metrics, planned comparisons and sections."""
+
     title: str
     vocabulary: Vocabulary
     introduction: str = ""
     """What a reader new to the protocol needs to follow the conclusions."""
     caveats: tuple[str, ...] = ()
-    """What a reader must know before quoting a number. They stand above the conclusions."""
+    """What a reader must know before quoting a number. They are printed above the conclusions."""
     methods: dict[str, str] = {}
     """Further rows of the provenance, such as the world and the source of the tasks."""
     attempts: Literal["rollouts", "journeys"] = "rollouts"
-    """An arm's rollout has videos. A model's journey has a trace, which the report replays."""
+    """`rollouts` for an arm's attempts, which have videos.
+
+    `journeys` for an agent's, whose trajectories the report replays.
+    """
     metrics: tuple[Metric, ...] = ()
     maps: tuple[Map, ...] = ()
     matrices: tuple[Matrix, ...] = ()
@@ -198,16 +221,19 @@ class ReportSpec(Frozen):
 
     @property
     def families(self) -> str:
-        """What to call them."""
+        """The report's words for this study's families."""
         return "scene families" if self.attempts == "rollouts" else "independent cases"
 
     @property
     def leads_with_success(self) -> bool:
-        """Alone, and under that name."""
+        """Whether success is the only headline metric, and has its default title."""
         return [self.metric(name) for name in self.headline_metrics] == [SUCCESS]
 
     def metric(self, name: str) -> Metric:
-        """`success` needs no definition, and one gives it another title."""
+        """The metric with this id.
+
+        `success` is built in, and a protocol defines it only to change its title.
+        """
         return next(metric for metric in (*self.metrics, SUCCESS) if metric.id == name)
 
     @model_validator(mode="after")
@@ -246,7 +272,7 @@ class ReportSpec(Frozen):
 
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
-        # A misspelt name would otherwise read as something that the study merely lacks.
+        # Otherwise a misspelt name would be taken for something that this study has no trials of.
         plain = [term.id for term in self.vocabulary.conditions]
         conditions = [*plain, *(subset.id for subset in self.subsets)]
         comparisons = [comparison.id for comparison in self.comparisons]

@@ -12,7 +12,7 @@ from proctor.study.store import Store, effective_verdicts
 
 @dataclass
 class RaterRecord:
-    """Every judgement of one attempt, oldest first."""
+    """Every verdict and label of one attempt, oldest first."""
 
     verdicts: list[LogEntry[Verdict]] = field(default_factory=list)
     labels: list[LogEntry[Label]] = field(default_factory=list)
@@ -27,7 +27,10 @@ class RaterRecord:
         return _effective_verdict(entry for entry in self.verdicts if not entry.judgement.on_review)
 
     def rescoring(self) -> Verdict | None:
-        """The raters' verdict, unless they are tied or only repeat one that was sure."""
+        """The verdict that follows from the ratings.
+
+        None if the raters are tied, or only confirm a verdict that was not marked unsure.
+        """
         majority, before = self.consensus.outcome_majority, self.before_review
         if all(label.role == "imported" for label in majority):
             return None
@@ -46,7 +49,7 @@ class RaterRecord:
 def records(
     verdicts: Iterable[LogEntry[Verdict]], labels: Iterable[LogEntry[Label]]
 ) -> defaultdict[int, RaterRecord]:
-    """By attempt."""
+    """Each attempt's record, by the attempt's id."""
     found: defaultdict[int, RaterRecord] = defaultdict(RaterRecord)
     for verdict in verdicts:
         found[verdict.attempt].verdicts.append(verdict)
@@ -56,7 +59,10 @@ def records(
 
 
 def rescore(store: Store, attempts: Iterable[int], author: str) -> None:
-    """Make the attempts' verdicts follow from their labels, in the transaction that changed either."""
+    """Update the attempts' verdicts to follow from their labels.
+
+    Call it in the transaction that changed either.
+    """
     judged = records(store.verdict_log(), store.label_log())
     for attempt in sorted(attempts):
         record = judged[attempt]

@@ -1,4 +1,4 @@
-"""What each policy's server said that it serves, when its policy first ran."""
+"""What each policy's server reported that it was serving, when the policy first ran."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,5 +28,5 @@ def read_served(study: Path) -> dict[str, dict[str, Any]]:
 
 
 def write_served(study: Path, policies: Mapping[str, dict[str, Any]]) -> None:
-    """For the holder of the study's write lock."""
+    """Save what the servers reported. The caller must hold the study's write lock."""
     durable.write_text(study / _FILE, _Served(policies=dict(policies)).model_dump_json(indent=2))

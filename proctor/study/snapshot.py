@@ -15,6 +15,8 @@ type Slot = tuple[str, str]
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A study's records at one moment, with what is scored and what remains to run."""
+
     manifest: Manifest
     trials: list[Trial]
     policies: list[PolicyEntry]
@@ -24,7 +26,10 @@ class Snapshot:
     """The ids of the attempts whose verdicts disagree about success."""
     skips: tuple[Skip, ...] = ()
     provisional: bool = False
-    """The operator can still undo a decision, and so must not yet learn whose attempt it was."""
+    """Whether the operator can still undo a decision.
+
+    Until that ends, they must not learn which policy made an attempt.
+    """
     decisions_undone: int = 0
     verdict_log: Sequence[LogEntry[Verdict]] = ()
     label_log: Sequence[LogEntry[Label]] = ()
@@ -32,7 +37,7 @@ class Snapshot:
     """The pose that was chosen for a real arm whose config gives no home."""
 
     def withdrawn(self, what: str) -> set[str]:
-        """The names of the withdrawn, where `what` is `policy`, `task` or `object`."""
+        """The names of what was withdrawn. `what` is `policy`, `task` or `object`."""
         return {amendment.subject for amendment in self.amendments if amendment.kind == f"withdraw_{what}"}
 
     @cached_property
@@ -42,12 +47,12 @@ class Snapshot:
 
     @cached_property
     def skipped(self) -> dict[str, Skip]:
-        """By the trial's id."""
+        """The skip of each skipped trial, by the trial's id."""
         return {trial: skip for skip in self.skips for trial in skip.trials}
 
     @cached_property
     def active_trials(self) -> list[Trial]:
-        """The trials still to be run by everyone. Results from before a withdrawal or a skip are kept."""
+        """The trials that are neither withdrawn nor skipped. Earlier results of the others are kept."""
         tasks, objects = self.withdrawn("task"), self.withdrawn("object")
         return [
             trial
@@ -85,7 +90,7 @@ class Snapshot:
 
     @property
     def awaiting_finish(self) -> bool:
-        """Nothing is left to run, but the operator has yet to give up the chance to undo."""
+        """Whether nothing is left to run, but the operator has not yet made their decisions final."""
         return self.provisional and not self.remaining
 
     @property

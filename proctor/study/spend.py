@@ -8,6 +8,8 @@ from proctor.study.records import Recording
 
 @dataclass(frozen=True)
 class Spend:
+    """The tokens and money used by one or more attempts."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
@@ -15,7 +17,7 @@ class Spend:
 
     @classmethod
     def of(cls, recording: Recording | None, prefix: str = "") -> Self:
-        """The prefix `judge_` gives the judge's share."""
+        """What one attempt used. The prefix `judge_` selects what its judge used."""
         metrics = recording.metrics if recording else {}
         tokens = (int(metrics.get(f"{prefix}{side}_tokens", 0)) for side in ("input", "output"))
         return cls(next(tokens), next(tokens), metrics.get(f"{prefix}cost"))

@@ -43,7 +43,7 @@ _TABLES = {
     "labels": _ABOUT_AN_ATTEMPT.format(""),
     "undos": "judgement TEXT NOT NULL, undone INTEGER NOT NULL, author TEXT NOT NULL",
 }
-# These are made when an operator first decides something, so a reader must do without them.
+# These are created at an operator's first decision, so a reader must allow for their absence.
 _OPERATORS_TABLES = {
     # Unlike the rig's, an operator's void can be undone and given again.
     "operator_voids": _ABOUT_AN_ATTEMPT.format(""),
@@ -52,7 +52,7 @@ _OPERATORS_TABLES = {
     "finishes": "last_decision INTEGER NOT NULL, author TEXT NOT NULL",
 }
 _HOMES = {"homes": "body TEXT NOT NULL"}
-"""Made when a real arm's home is first chosen."""
+"""This table is created when a real arm's home is first chosen."""
 _DECISIONS: dict[str, type[Verdict | Void | Skip]] = {
     "verdicts": Verdict,
     "operator_voids": Void,
@@ -63,13 +63,15 @@ _UNDONE = "(judgement, decided) IN (SELECT judgement, undone FROM undos)"
 
 
 class Store:
+    """A connection to a study's append-only SQLite database."""
+
     def __init__(self, path: Path, mode: Literal["rw", "rwc"]) -> None:
         # A rollback journal, not WAL, so that a copied or read-only study is one whole file.
         uri = f"{path.resolve().as_uri()}?mode={mode}"
         self._path = path
         self._connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=60)
         self._connection.execute("PRAGMA foreign_keys = ON")
-        # A session reads every record again after each step, and an operator is waiting.
+        # Cached, because a session reads every record again after each step while the operator waits.
         self._parsed = cache(lambda model, body: self._parse(model, body))
 
     def create_tables(self) -> None:
@@ -80,7 +82,7 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All of the block's writes are saved or none, and its reads see one moment."""
+        """Save all of the block's writes or none. Its reads see one consistent state."""
         self._connection.execute("BEGIN")
         with self._connection:
             yield
@@ -116,7 +118,7 @@ class Store:
         self._append("undos", judgement=judgement, undone=judgement_id, author=author)
 
     def decide(self, attempt: int | None, fact: Verdict | Void | Skip) -> None:
-        """Append what the operator may take back until they `finish`. A skip has no attempt."""
+        """Append an operator's decision, which they can undo until `finish`. A skip has no attempt."""
         table = next(name for name, kind in _DECISIONS.items() if isinstance(fact, kind))
         with self.transaction():
             if not self._has_table("decisions"):
@@ -125,7 +127,7 @@ class Store:
             self._append("decisions", judgement=table, decided=row)
 
     def last_decision(self) -> OperatorDecision | None:
-        """The latest that is neither undone nor final."""
+        """The operator's latest decision that is neither undone nor final."""
         for table, row in self._decisions(f"{_SINCE_THE_FINISH} AND NOT {_UNDONE}")[-1:]:
             query = f"SELECT attempt, body FROM {table} WHERE id = ?"
             attempt, body = self._connection.execute(query, (row,)).fetchone()
@@ -142,7 +144,10 @@ class Store:
             self._append("finishes", last_decision=last, author=author)
 
     def snapshot(self, manifest: Manifest, trials: list[Trial]) -> Snapshot:
-        """The trials are passed in, since they are slow to read and a plan's never change."""
+        """Read the study's records.
+
+        The trials are passed in, since they are slow to read and a plan's trials never change.
+        """
         return Snapshot(
             manifest,
             trials,
@@ -159,7 +164,7 @@ class Store:
         )
 
     def manifest(self) -> Manifest | None:
-        """As it was frozen. The earliest stores kept no copy."""
+        """The manifest as it was frozen. None for the earliest stores, which kept no copy."""
         return self._all("manifests", Manifest)[0] if self._has_table("manifests") else None
 
     def trials(self) -> list[Trial]:
@@ -210,7 +215,7 @@ class Store:
         return self._facts("labels", Label)
 
     def verdict_log(self) -> list[LogEntry[Verdict]]:
-        """The history, with the ids that `undo` takes."""
+        """The same as `verdict_history`, with the ids that `undo` takes."""
         return self._log("verdicts", Verdict)
 
     def label_log(self) -> list[LogEntry[Label]]:
@@ -271,5 +276,5 @@ class Store:
 
 
 def effective_verdicts(history: list[tuple[int, Verdict]]) -> dict[int, Verdict]:
-    """Each attempt's latest verdict, where a person's outranks any machine's."""
+    """The verdict that counts for each attempt: the latest, but a person's overrides any machine's."""
     return dict(sorted(history, key=lambda entry: entry[1].author_kind == "person"))

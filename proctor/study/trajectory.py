@@ -18,7 +18,7 @@ TRAJECTORY, PICTURES = "journey", "pictures"
 
 
 class PromptPart(Frozen):
-    """Of a prompt, in the order sent: a text, or a picture by its name."""
+    """One part of a prompt, in the order sent: some text, or the name of a picture."""
 
     role: Literal["system", "user", "assistant"]
     text: str = ""
@@ -26,10 +26,12 @@ class PromptPart(Frozen):
 
 
 class TrajectoryStep(Frozen):
+    """One step of an agent: what it saw, was asked, replied and did."""
+
     place: Pose2D | None
-    """Where the agent stood as it decided."""
+    """The agent's pose when it decided."""
     pictures: dict[str, str] = {}
-    """What it saw there: each view's picture, by its name."""
+    """The name of the picture that it saw in each view."""
     prompt: tuple[PromptPart, ...] = ()
     reply: Reply | None = None
     actions: tuple[str, ...] = ()
@@ -37,21 +39,23 @@ class TrajectoryStep(Frozen):
     problem: str = ""
     """Why the reply could not be used."""
     via: tuple[Pose2D, ...] = ()
-    """Where each action ended."""
+    """The pose after each action."""
 
 
 class AgentTrajectory(Frozen):
+    """Every step of an agent's attempt, with the task's goal and how the attempt ended."""
+
     format_version: int = FORMAT_VERSION
     steps: tuple[TrajectoryStep, ...]
     ending: str
-    """Empty if a fault cut it short."""
+    """Why the attempt ended. Empty if a fault interrupted it."""
     last_place: Pose2D | None = None
     last_pictures: dict[str, str] = {}
     given: dict[str, str] = {}
     """The pictures that came with the task, such as its goal."""
     goal: Pose2D | None = None
     radii_m: tuple[float, ...] = ()
-    """How near the goal counts as reaching it."""
+    """The distances from the goal that count as reaching it."""
     shortest: tuple[Pose2D, ...] = ()
     """The best route, where it is known."""
     refined: Pose2D | None = None
@@ -80,7 +84,7 @@ def read_trajectory(path: Path) -> AgentTrajectory:
 
 
 def read_pictures(path: Path) -> dict[str, Picture]:
-    """Empty for a study run with `record=false`."""
+    """A trace's pictures, by name. Empty for a study run with `record=false`."""
     with _opened(path) as file:
         return {
             name: Picture(data[()].tobytes(), "png" if name.endswith(".png") else "jpeg")
@@ -89,7 +93,7 @@ def read_pictures(path: Path) -> dict[str, Picture]:
 
 
 def picture_spans(path: Path) -> dict[str, tuple[int, int]]:
-    """Where in the file each picture's bytes begin and how many they are, for a reader without HDF5."""
+    """Each picture's offset and length in bytes, so that it can be read without an HDF5 library."""
     with _opened(path) as file:
         if PICTURES not in file:
             return {}

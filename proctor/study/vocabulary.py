@@ -11,16 +11,20 @@ from proctor.study.labels import UNSETTLED
 
 
 class Term(Frozen):
+    """A task, condition or failure mode: its id, its printed title and the other spellings to accept."""
+
     id: str
     title: str
     aliases: tuple[str, ...] = ()
 
 
 class FailureMode(Term):
-    model_config = ConfigDict(from_attributes=True)  # A plain `Term` will do.
+    """A failure mode, with its meaning and its keyboard key."""
+
+    model_config = ConfigDict(from_attributes=True)  # Also accepts a plain `Term`.
 
     key: Annotated[str, BeforeValidator(lambda key: str(key).lower())] = ""
-    """One of `MODE_KEYS`. Left out, it is the next that is free."""
+    """One of `MODE_KEYS`. The default is the next free key."""
     meaning: str = ""
 
 
@@ -33,7 +37,7 @@ class SharedLabel(Frozen):
 
 
 class Vocabulary(Frozen):
-    """Each list is in the order that reports use."""
+    """A protocol's tasks, conditions and failure modes. Each list is in the order that reports use."""
 
     tasks: tuple[Term, ...]
     conditions: tuple[Term, ...]
@@ -43,7 +47,7 @@ class Vocabulary(Frozen):
     """Labels from elsewhere that span several failure modes. They are stored and reported as they are."""
     shared_labels: tuple[SharedLabel, ...] = ()
     retired_labels: tuple[str, ...] = ()
-    """Conditions of earlier designs, which match none of today's."""
+    """Conditions of earlier designs that match no current condition."""
     pairings: dict[str, str] = {}
     """Each condition whose trials are paired, and the condition of the trial that they are paired with."""
     counterfactual_condition: str = ""
@@ -51,7 +55,7 @@ class Vocabulary(Frozen):
 
     @property
     def reported_modes(self) -> tuple[Term, ...]:
-        """Whatever can stand as a failure's mode."""
+        """Every value that a failure's mode can have."""
         return (*self.failure_modes, *self.broad_failure_modes, Term(id=UNSETTLED, title="Raters disagree"))
 
     @property
@@ -81,7 +85,7 @@ class Vocabulary(Frozen):
 
 
 def titles(terms: Sequence[Term], used: Iterable[str]) -> dict[str, str]:
-    """Of the ids used: in the vocabulary's order, then any that it does not know."""
+    """The title of each id used, in the vocabulary's order. Ids that the vocabulary lacks come last."""
     present = dict.fromkeys(used)
     known = {term.id: term.title for term in terms if term.id in present}
     return known | {name: name or "Unnamed" for name in present if name not in known}

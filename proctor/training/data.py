@@ -1,4 +1,4 @@
-"""What a checkpoint will remember of its dataset."""
+"""The description of a dataset that is saved with each checkpoint."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""LeRobot's training loop has no callbacks, so these stand in for some of the functions that it calls."""
+"""Replacements for functions that LeRobot's training loop calls, since that loop has no callbacks."""
 
 import math
 import resource
@@ -34,6 +34,8 @@ _UPDATES_TIMED = 10
 
 
 class PeakMemory:
+    """The highest memory use seen so far, on the GPU or else in this process."""
+
     def __init__(self, device: str) -> None:
         self._on_gpu = device.startswith("cuda")
         self.peak_gb = 0.0
@@ -48,11 +50,14 @@ class PeakMemory:
 
 
 class _PausedError(Exception):
-    """The run has been saved, and is to go no further for now."""
+    """Raised to leave the training loop early, once a checkpoint is saved."""
 
 
 class TrainerHooks:
-    """Every process has its own. Only the first one speaks or commits."""
+    """Runs LeRobot's training loop with Proctor's checks, events and checkpoints.
+
+    Each process has its own instance, and only the main process emits events or commits checkpoints.
+    """
 
     def __init__(self, job: TrainingJob, config: Any, emit: Callable[[TrainingEvent], None]) -> None:
         self._job, self._config, self._emit = job, config, emit
@@ -79,7 +84,10 @@ class TrainerHooks:
             torch.distributed.destroy_process_group()
 
     def _make_policy(self, cfg: Any, **settings: Any) -> Any:
-        """Some of LeRobot's models start from random weights if theirs cannot be loaded."""
+        """Build the policy and check its weights.
+
+        Some of LeRobot's models start from random weights if theirs cannot be loaded.
+        """
         resumed = settings.get("pretrained_path")
         # The weights of a sharded run that resumes are loaded later, by torch, which is strict.
         if not (source := resumed or cfg.pretrained_path) or settings.get("defer_weight_load"):
@@ -103,7 +111,10 @@ class TrainerHooks:
         return make_optimizer_and_scheduler(config, policy)
 
     def _after_step(self, step: int, save_every: int, steps: int) -> bool:
-        """Whether to save. Never between two steps of an update, since a checkpoint holds no gradients."""
+        """Whether to save a checkpoint now.
+
+        It never saves between two steps of one update, since a checkpoint holds no gradients.
+        """
         self._memory.note()
         update, part = divmod(step, self._steps_per_update)
         if part:
@@ -114,7 +125,10 @@ class TrainerHooks:
         return self._pausing or bool(train_utils.should_save_checkpoint(step, save_every, steps))
 
     def _asked_to_stop(self) -> bool:
-        """The processes may each see the request at a different update, so they vote."""
+        """Whether any process has seen a request to stop.
+
+        Each may first see it at a different update, so they vote.
+        """
         asked = self._folder.stop_request.exists()
         if not torch.distributed.is_initialized():
             return asked
@@ -123,7 +137,10 @@ class TrainerHooks:
         return bool(votes)
 
     def _forecast(self, update: int) -> Forecast | None:
-        """Once. The first update is not timed, since it starts the workers and tunes the kernels."""
+        """The speed and memory use, returned only once.
+
+        The first update is not timed, since it starts the workers and tunes the kernels.
+        """
         if len(self._times_s) > _UPDATES_TIMED:
             return None
         self._times_s.append(time.perf_counter())
@@ -157,7 +174,10 @@ class TrainerHooks:
 
 
 class _Logger:
-    """Takes Trackio's place, and passes everything on to Trackio if that was asked for."""
+    """A replacement for LeRobot's Trackio logger.
+
+    It also forwards everything to Trackio, if that is enabled.
+    """
 
     def __init__(self, log: Callable[[dict[str, Any], int], None], trackio: Any) -> None:
         self._log, self._trackio = log, trackio

@@ -1,4 +1,4 @@
-"""Running the trainer in processes of its own, one for each GPU, and listening to it."""
+"""Running the trainer in separate processes, one for each GPU, and reading its events."""
 
 import signal
 import socket
@@ -17,7 +17,10 @@ _LOOPBACK = "127.0.0.1"
 def launch(
     job: TrainingJob, processes: int, on_event: Callable[[TrainingEvent], None], on_stop: Callable[[], None]
 ) -> None:
-    """At Ctrl-C the trainer saves a checkpoint first, unless it has yet to begin or Ctrl-C comes again."""
+    """Run the trainer until it ends.
+
+    On Ctrl-C it first saves a checkpoint, unless it has not begun training or Ctrl-C is pressed again.
+    """
     folder = RunFolder(job.root)
     path = folder.scratch / "job.json"
     path.write_text(job.model_dump_json(), encoding="utf-8")
@@ -34,7 +37,7 @@ def launch(
             on_event(event)
         trainer.wait()
 
-    # A session of its own keeps the terminal's Ctrl-C from it. It ends when its standard input closes.
+    # In its own session, the trainer does not get the terminal's Ctrl-C. It exits when its stdin closes.
     with (
         folder.log.open("ab") as log,
         subprocess.Popen(
@@ -54,7 +57,10 @@ def launch(
 
 
 def _torchrun(processes: int) -> list[str]:
-    """LeRobot sets accelerate up from its own config, and wants to be started by torchrun."""
+    """The arguments that start several processes.
+
+    LeRobot sets up accelerate from its own config, and expects to be started by torchrun.
+    """
     if processes == 1:
         return []
     with socket.create_server((_LOOPBACK, 0)) as free:

@@ -1,4 +1,8 @@
-"""A recipe counts in epochs and optimiser updates. LeRobot counts in steps, each one batch on one device."""
+"""Training recipes, and their translation into LeRobot's config.
+
+A recipe counts in epochs and optimiser updates. LeRobot counts in steps, each of which is one batch on one
+device.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -39,12 +43,14 @@ _CHOICE, _DEFAULT = "recipe=", "act"
 
 
 class Recipe(Frozen):
+    """The settings of a training run."""
+
     name: str
     epochs: PositiveFloat
     batch_size: PositiveInt
     """The samples in one update, however many GPUs share them."""
     device_batch_size: PositiveInt
-    """The most that one GPU takes at once. Gradients are accumulated to make up the rest."""
+    """The most samples that one GPU takes at once. Gradients are accumulated to reach `batch_size`."""
     processes: PositiveInt
     warm_up_updates: NonNegativeInt
     checkpoints: PositiveInt
@@ -77,7 +83,7 @@ class Recipe(Frozen):
         return self
 
     def design(self) -> dict[str, Any]:
-        """What may not change once a run has begun."""
+        """The settings that cannot change once a run has begun."""
         design = self.model_dump(
             mode="json", exclude={"checkpoints", "save_untrained", "allow_leaks", "units", "new_layers"}
         )
@@ -87,6 +93,8 @@ class Recipe(Frozen):
 
 @dataclass(frozen=True)
 class Schedule:
+    """The length of a run in updates, and how each update is split into LeRobot's steps."""
+
     updates: int
     steps_per_update: int
     samples_per_step: int
@@ -100,7 +108,7 @@ class Schedule:
 
 
 def lerobot_config(recipe: Recipe, schedule: Schedule, dataset: Path) -> dict[str, Any]:
-    """LeRobot's schedules, logs and checkpoints all advance with each step, not with each update."""
+    """LeRobot's config for a recipe. Its schedules, logs and checkpoints count steps, not updates."""
     updates, per_update = schedule.updates, schedule.steps_per_update
     steps = updates * per_update
     warm_up_updates = min(recipe.warm_up_updates, math.ceil(updates * _LONGEST_WARM_UP))
@@ -136,7 +144,10 @@ def _is_set(settings: object, keys: list[str]) -> bool:
 def resolve_recipe(
     overrides: Sequence[str] = (), config_file: Path | None = None, begun: Mapping[str, Any] | None = None
 ) -> Recipe:
-    """Overrides outrank the file, which outranks what the run began with or, for a new run, the recipe."""
+    """Build the recipe from the overrides, the config file and the defaults, in that order of priority.
+
+    The defaults are the settings that the run began with or, for a new run, those of the named recipe.
+    """
     lab = (read_yaml(config_file) or {}) if config_file else {}
     if not isinstance(lab, dict):
         raise ProctorError(f"{config_file} must hold settings by name, such as `recipe: smolvla`.")

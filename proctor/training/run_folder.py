@@ -1,4 +1,4 @@
-"""A training run's folder, in LeRobot's layout. A checkpoint appears in it whole or not at all."""
+"""A training run's folder, in LeRobot's layout."""
 
 import json
 import shutil
@@ -18,6 +18,8 @@ _MARKER, _LOCK = ".proctor-training", ".lock"
 
 @dataclass(frozen=True)
 class RunFolder:
+    """A training run's checkpoints, log and metrics on disk. A checkpoint is either complete or absent."""
+
     root: Path
 
     @property
@@ -38,7 +40,7 @@ class RunFolder:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Holds the run's lock, and clears what a killed run left half done."""
+        """Hold the run's lock, and clear any unfinished files from an interrupted run."""
         ours = (self.root / _MARKER).exists() or self.latest()
         if not ours and self.root.exists() and (self.root.is_file() or any(self.root.iterdir())):
             raise ProctorError(f"{self.root} was not made by `proctor train`. Choose another with --out.")
@@ -63,7 +65,10 @@ class RunFolder:
         raise ProctorError(f"{saved[-1]} was not made by `proctor train`. Choose another folder with --out.")
 
     def commit(self, checkpoint: Path, record: TrainingRecord) -> None:
-        """Move the staged checkpoint into place. Only the newest keeps its optimiser, which is most of it."""
+        """Move the staged checkpoint into place.
+
+        Only the newest checkpoint keeps its optimiser state, which is most of its size.
+        """
         for model in self.staged.glob(f"{MODEL}*"):
             (model / RECORD).write_text(record.model_dump_json(indent=2), encoding="utf-8")
         for path in (*self.staged.rglob("*"), self.staged):
@@ -74,7 +79,10 @@ class RunFolder:
             shutil.rmtree(earlier / OPTIMISER, ignore_errors=True)
 
     def discard_untrained(self) -> None:
-        """Remove the untrained checkpoint of a start that saved no other, and may have had other settings."""
+        """Remove the untrained checkpoint of an earlier start that saved nothing else.
+
+        That start may have had different settings.
+        """
         for untrained in (path for path in self._checkpoints() if int(path.name) == 0):
             (untrained.parent / "last").unlink(missing_ok=True)
             untrained.rename(self.scratch / "discarded")

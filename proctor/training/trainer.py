@@ -15,7 +15,7 @@ from proctor.training.run_folder import RunFolder
 
 
 def parse_config(arguments: list[str]) -> Any:
-    """As `lerobot-train` would. Its parser, and then its validation, read the command line."""
+    """Parse the arguments as `lerobot-train` would. Its parser and its validation both read `sys.argv`."""
     from lerobot.configs import parser
     from lerobot.scripts.lerobot_train import TrainPipelineConfig, register_third_party_plugins
 

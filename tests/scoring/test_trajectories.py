@@ -1,4 +1,4 @@
-"""The report of a study whose attempts are journeys: its numbers, its words, its files and its replays."""
+"""The report of a study of trajectories: its numbers, its words, its files and its replays."""
 
 import io
 from statistics import fmean

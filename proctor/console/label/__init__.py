@@ -1,1 +1,1 @@
-"""The labelling page. It needs a study and nothing else."""
+"""The labelling page. It needs only a study."""

@@ -1,4 +1,4 @@
-"""What a rater may see of a rollout, and what its joints suggest. Nothing else leaves the server."""
+"""What a rater may see of a rollout, and what its joint log suggests. The server sends nothing else."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -31,14 +31,16 @@ type Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Symptom:
+    """A sign of failure in a joint log, and the failure mode that it suggests."""
+
     text: str
     mode: str
-    """Empty for a sign that fits several."""
+    """Empty for a sign that fits several modes."""
     at_s: float | None = None
 
 
 def symptoms(log: JointLog) -> list[Symptom]:
-    """Most telling first. The first with a mode is the suggestion."""
+    """The signs of failure in a joint log, strongest first. The first that has a mode is the suggestion."""
     if not (log.names and np.isfinite(log.measured).all()):
         return []
     scale = np.float32(180 / np.pi if np.abs(log.measured).max() < _LARGEST_RADIANS else 1)
@@ -69,7 +71,10 @@ def _oscillation(arm: JointTrace, fps: float) -> Iterator[Symptom]:
 
 
 def _grip(measured: JointTrace, sent: JointTrace, fps: float, *, home: bool) -> Iterator[Symptom]:
-    """Jaws that stay wider than they were told to be have something between them. Larger is more open."""
+    """Signs from the gripper.
+
+    Jaws that stay wider than commanded are holding something. A larger value is more open.
+    """
     span = min(max(1, round(_GRIP_S * fps)), len(measured))
     windows = np.lib.stride_tricks.sliding_window_view
     holding = (windows(measured - sent, span).min(axis=1) > _SQUEEZE) & (
@@ -134,12 +139,12 @@ def describe(root: Path, codebook: Codebook, rollout: LabelItem, rater: str) -> 
 
 
 def opinions(rollout: LabelItem, rater: str) -> Json | None:
-    """The others' labels, for a rater who has given their own and is settling a disagreement."""
+    """The other raters' labels, for a rater who has given their own and is settling a disagreement."""
     consensus, verdict = rollout.consensus, rollout.record.before_review
     if rater not in consensus.ratings or not consensus.disputed:
         return None
     return {
-        # An imported label's author and note are a sheet's, and may well name the policy.
+        # An imported label's author and note come from a sheet, and may name the policy.
         "ratings": [
             _label_json(label) | {"author": name} | ({"note": ""} if label.role == "imported" else {})
             for name, label in consensus.ratings.items()
@@ -150,7 +155,7 @@ def opinions(rollout: LabelItem, rater: str) -> Json | None:
 
 
 def suggestion(seen: list[Symptom], offered: list[str], fixed_mode: str) -> str:
-    """Nothing is suggested where the condition decides the mode."""
+    """The failure mode to suggest, or "". Nothing is suggested if the condition fixes the mode."""
     first = next((sign.mode for sign in seen if sign.mode), "")
     return first if first in offered and not fixed_mode else ""
 
@@ -160,7 +165,7 @@ def _label_json(label: Label) -> Json:
 
 
 def _joint_log(root: Path, recording: Recording) -> JointLog | None:
-    """None if it is missing or damaged: the videos can still be labelled."""
+    """The rollout's joint log, or None if it is missing or damaged. The videos can still be labelled."""
 
     def inside(relative: str) -> Path:
         return Path(file_within(root, relative).path)

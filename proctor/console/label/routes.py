@@ -1,4 +1,4 @@
-"""The labelling page's requests."""
+"""The labelling page's HTTP routes."""
 
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -21,6 +21,8 @@ _NO_DATE = "Thu, 01 Jan 1970 00:00:00 GMT"
 
 
 class LabelRequest(Frozen):
+    """The body of a request to save a label."""
+
     handle: str
     rater: Annotated[str, Field(max_length=60)]
     role: Literal["rating", "settlement"] = "rating"
@@ -34,11 +36,15 @@ class LabelRequest(Frozen):
 
 
 class UndoRequest(Frozen):
+    """The body of a request to undo a label."""
+
     rater: str
     label: int
 
 
 class Routes:
+    """The HTTP routes of the labelling page."""
+
     def __init__(self, service: LabelService) -> None:
         self._service = service
         self.router = APIRouter()
@@ -102,7 +108,7 @@ class Routes:
         files = [file for _, file in sorted(self._service.view().rollout(handle).recording.videos.items())]
         if camera not in range(len(files)):
             raise HTTPException(404, "The rollout has no such camera.")
-        # A file's date would tell which import, and so which policy, it came with.
+        # A file's date would reveal which import it came with, and so which policy.
         undated = {"last-modified": _NO_DATE, "etag": f'"{handle}-{camera}"'}
         path = Path(file_within(self._service.study.root, files[camera]).path)
         if not is_whole_video(path):  # A browser would play what there is, and the rater would judge that.

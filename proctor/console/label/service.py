@@ -1,4 +1,4 @@
-"""The rollouts that raters work through, and the saving of what they say."""
+"""The queues of rollouts to label, and saving the raters' labels."""
 
 import hashlib
 import threading
@@ -22,8 +22,13 @@ Queue = Literal["failed", "unsure", "unscored", "all", "disagreements"]
 
 @dataclass(frozen=True)
 class LabelItem:
+    """A recorded attempt that can be labelled."""
+
     handle: str
-    """All that a page knows it by. An attempt's number, like its place in a list, could tell its policy."""
+    """The opaque id that the page uses.
+
+    The attempt's number, or its position in a list, could reveal its policy.
+    """
     attempt: int
     trial: Trial
     recording: Recording
@@ -39,7 +44,10 @@ class LabelItem:
         return verdict is not None and judge_of(verdict) == GUARD
 
     def is_in(self, queue: Queue) -> bool:
-        """No rater's work takes a rollout out of another's queue."""
+        """Whether the rollout belongs in a queue.
+
+        One rater's work never removes it from another rater's queue.
+        """
         verdict = self.record.before_review
         match queue:
             case "failed":
@@ -58,13 +66,16 @@ class LabelItem:
 
 @dataclass(frozen=True)
 class RaterView:
-    """The study at one moment."""
+    """The study's rollouts and labels at one moment."""
 
     snapshot: Snapshot
 
     @cached_property
     def rollouts(self) -> dict[str, LabelItem]:
-        """By handle, and in the handles' order, which is a shuffle that every rater shares."""
+        """The rollouts by handle.
+
+        They are sorted by handle, which gives every rater the same shuffled order.
+        """
         study = self.snapshot
         trials, judged = (
             {trial.id: trial for trial in study.trials},
@@ -85,7 +96,7 @@ class RaterView:
         return self.rollouts[handle]
 
     def rater(self, typed: str) -> str:
-        """A name in another letter case is the same rater's."""
+        """The stored spelling of a rater's name. Names that differ only in letter case are the same rater."""
         name = " ".join(typed.split())
         if not name or name.casefold() == IMPORT_RATER:
             raise ProctorError("Give your own name, so that your labels can be told from others'.")
@@ -98,7 +109,10 @@ class RaterView:
 
 
 class LabelService:
-    """It takes the study's write lock only while it saves, so a run or an import can start at any time."""
+    """Reads a study for the labelling page, and saves and undoes labels.
+
+    It holds the study's write lock only while it saves, so a run or an import can start at any time.
+    """
 
     def __init__(self, study: Study) -> None:
         self.study = study
@@ -120,7 +134,10 @@ class LabelService:
             rescore(store, [rollout.attempt], rater)
 
     def undo(self, rater: str, label_id: int) -> LogEntry[Label]:
-        """Only the rater's latest, and by its id, so that a request sent twice undoes one."""
+        """Undo the rater's latest label.
+
+        The id must match, so that a request sent twice undoes only one label.
+        """
         with self._saving() as (store, view):
             last = view.last_label(rater)
             if last is None or last.id != label_id:

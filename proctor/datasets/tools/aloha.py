@@ -20,14 +20,17 @@ ARRAYS = {
 """Each LeRobot feature, and where the file keeps it."""
 IMAGES, LENGTHS, INSTRUCTIONS = "observations/images", "compress_len", "instructions"
 DERIVED = "derived_from"
-"""An attribute of an array that was not measured."""
+"""The attribute that marks an array as computed, not measured."""
 SIM_UNKNOWN = "sim_unknown"
 """An attribute of a file whose `sim` is false only because ACT needs a value."""
 _JPEG_QUALITY = 90
 
 
 def to_jpeg(pixels: NDArray[np.uint8]) -> bytes:
-    """ALOHA hands RGB to OpenCV, which takes it for BGR. So inside its JPEGs, red and blue are swapped."""
+    """Encode a frame as ALOHA does, with red and blue swapped.
+
+    ALOHA passes RGB to OpenCV, which treats it as BGR.
+    """
     jpeg = io.BytesIO()
     Image.fromarray(pixels[..., ::-1]).save(jpeg, "JPEG", quality=_JPEG_QUALITY)
     return jpeg.getvalue()

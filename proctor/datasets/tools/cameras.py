@@ -17,12 +17,12 @@ def short_name(key: str) -> str:
 
 
 def of_cameras(keys: Sequence[str]) -> list[str]:
-    """These features, and the recorder's times of their frames."""
+    """The given camera features, and the recorder's timestamp columns for them."""
     return [*keys, *(f"{times}_ns.{short_name(key)}" for key in keys for times in ("captured", "hardware"))]
 
 
 def chosen_cameras(dataset: Dataset, names: Sequence[str]) -> list[str]:
-    """All of them if none is named."""
+    """The feature keys of the named cameras, or of all cameras if none is named."""
     keys = {short_name(key): key for key in dataset.cameras}
     for name in names:
         if short_name(name) not in keys:
@@ -31,7 +31,10 @@ def chosen_cameras(dataset: Dataset, names: Sequence[str]) -> list[str]:
 
 
 class PooledImageStats:
-    """Extremes, mean and spread pool exactly. Quantiles cannot be pooled, so none are given."""
+    """One camera's image statistics, pooled over episodes.
+
+    The extremes, mean and spread are exact. Quantiles cannot be pooled, so none are given.
+    """
 
     def __init__(self) -> None:
         self._frames = 0

@@ -18,7 +18,7 @@ _TRIM = "`proctor dataset trim` cuts an episode to its shortest stream."
 
 
 def is_learned(key: str) -> bool:
-    """LeRobot feeds these features to a policy."""
+    """Whether LeRobot feeds this feature to a policy."""
     return key.startswith(("observation", "action"))
 
 
@@ -40,7 +40,7 @@ def row_faults(dataset: Dataset, rows: pa.Table) -> Iterator[str]:
 
 
 def streams(dataset: Dataset, episode: Episode) -> dict[str, Span]:
-    """Its videos, and Proctor's depth files, each of which is one episode's."""
+    """An episode's videos, and its depth files if Proctor recorded any. A depth file holds one episode."""
     whole_s = episode.length / dataset.info.fps
     depth = {
         f"{DEPTH}{camera}": Span(layout.depth_path(episode.index, camera), 0.0, whole_s)
@@ -50,7 +50,7 @@ def streams(dataset: Dataset, episode: Episode) -> dict[str, Span]:
 
 
 def whole_stream(dataset: Dataset, span: Span) -> int:
-    """Its number of frames, or 0 if it is damaged: it has none, or goes on after a gap."""
+    """A stream's number of frames, or 0 if it is damaged: it has no frames, or it continues after a gap."""
     fps, video = dataset.info.fps, read_video_index(dataset.root, span.file)
     count = video.count(span, fps)
     ends = video.first(span) + count == len(video.times_s) or count == round((span.to_s - span.from_s) * fps)
@@ -71,7 +71,7 @@ def video_faults(dataset: Dataset, key: str, span: Span, length: int) -> Iterato
 
 
 def picture(dataset: Dataset, key: str, cell: pa.StructScalar) -> Image.Image:
-    """One that is stored in the table itself."""
+    """Decode an image that is stored in the data table and not in a video."""
     try:
         image = decoded(cell["bytes"].as_py() or b"", f"In {dataset.root}, {key}")
     except (DamagedPictureError, KeyError, TypeError):
@@ -82,7 +82,10 @@ def picture(dataset: Dataset, key: str, cell: pa.StructScalar) -> Image.Image:
 
 
 def require_undamaged(dataset: Dataset, episode: Episode, rows: pa.Table, keys: Collection[str]) -> None:
-    """Renumbering damaged rows would hide the damage. `keys` are the streams that matter."""
+    """Refuse a damaged episode, since renumbering its rows would hide the damage.
+
+    `keys` are the streams to check.
+    """
     faults = list(row_faults(dataset, rows))
     for key, span in streams(dataset, episode).items():
         faults += video_faults(dataset, key, span, len(rows)) if key in keys else ()

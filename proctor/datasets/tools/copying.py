@@ -1,4 +1,4 @@
-"""What `trim`, `relabel` and `merge` share: episodes go from one dataset to another, with all they carry."""
+"""Copying episodes and their metadata between datasets, for `trim`, `relabel` and `merge`."""
 
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -54,7 +54,10 @@ def sliced(episode_slice: EpisodeSlice, start: int) -> EpisodeSlice:
 
 
 def carried_columns(datasets: Iterable[Dataset], cameras: Collection[str]) -> pa.Schema:
-    """Those of `meta/episodes` that the writer cannot work out: a trial, its scene, cameras' statistics."""
+    """The columns of `meta/episodes` that the writer cannot compute.
+
+    These include the trial, its scene and the cameras' statistics.
+    """
     kept = tuple(f"stats/{camera}/" for camera in cameras)
     fields = {name: pa.field(name, pa.int64()) for name in _ORIGIN}
     for dataset in datasets:
@@ -75,7 +78,7 @@ def derivation(tool: str, datasets: Sequence[Dataset]) -> Derivation:
 
 
 def copy_other_metadata(dataset: Dataset, root: Path) -> None:
-    """Such as GR00T's `modality.json`."""
+    """Copy the files in `meta` that no tool rewrites, such as GR00T's `modality.json`."""
     for path in dataset.root.glob("meta/[!.]*"):
         if path.is_file() and (name := f"meta/{path.name}") not in _REWRITTEN:
             shutil.copyfile(path, root / name)
@@ -89,7 +92,10 @@ def rewrite(
     notes: Callable[[], Iterable[str]],
     on_progress: OnProgress,
 ) -> Written:
-    """Every episode keeps its number, its video files and its cameras' statistics."""
+    """Write a new dataset from one slice of each episode.
+
+    Every episode keeps its number, its video files and its cameras' statistics.
+    """
     carried = carried_columns([dataset], dataset.cameras)
     with (
         new_folder(out, [dataset.root]) as root,

@@ -60,7 +60,10 @@ def _require_room(dataset: Dataset, cameras: list[str], root: Path) -> None:
 
 
 def _write_arrays(file: h5py.File, dataset: Dataset, episode_slice: EpisodeSlice) -> None:
-    """The attributes beyond ALOHA's `sim` and `compress` are what `import` needs to restore the dataset."""
+    """Write an episode's arrays and attributes.
+
+    ALOHA has only `sim` and `compress`; `import` needs the other attributes to restore the dataset.
+    """
     info = dataset.info
     file.attrs.update(format_version=layout.FORMAT_VERSION, sim=bool(dataset.simulated), fps=info.fps)
     file.attrs[aloha.SIM_UNKNOWN] = dataset.simulated is None

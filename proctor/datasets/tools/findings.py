@@ -1,4 +1,4 @@
-"""What a check has to say about a dataset, and episode numbers as people write them."""
+"""The findings of a dataset check, and reading and writing lists of episode numbers."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,16 +12,18 @@ _RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
 
 @dataclass(frozen=True)
 class DatasetFinding:
+    """One error or warning about a dataset."""
+
     text: str
     episodes: tuple[int, ...] = ()
-    """Empty where it concerns the whole dataset."""
+    """The episodes affected. Empty if the finding is about the whole dataset."""
 
     def __str__(self) -> str:
         return f"{named(self.episodes).capitalize()}: {self.text}" if self.episodes else self.text
 
 
 class DatasetFindings:
-    """Says each thing once, with all the episodes that it is true of."""
+    """Collects findings, and lists each one once with all the episodes that it applies to."""
 
     def __init__(self) -> None:
         self._episodes: dict[str, set[int]] = {}
@@ -38,7 +40,7 @@ def labelled(errors: Iterable[DatasetFinding], warnings: Iterable[DatasetFinding
 
 
 def named(episodes: Iterable[int]) -> str:
-    """Such as `episodes 0-2,7`, in the form that `numbered` reads."""
+    """Episode numbers as text, such as `episodes 0-2,7`, in the form that `numbered` reads."""
     ascending = sorted(episodes)
     runs = [[number for _, number in run] for _, run in groupby(enumerate(ascending), lambda p: p[1] - p[0])]
     ranges = ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

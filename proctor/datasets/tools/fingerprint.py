@@ -1,4 +1,4 @@
-"""What identifies a dataset, wherever its folder lies."""
+"""A hash that identifies a dataset, wherever its folder is."""
 
 import hashlib
 from pathlib import Path

@@ -35,7 +35,7 @@ _CARRIED = {SETUP: pa.string(), "source_file": pa.string()}
 
 
 class _Stated(Frozen, extra="ignore"):
-    """What `export` notes of an array."""
+    """The names and units that `export` stores with an array."""
 
     names: Any = None
     units: list[str] | None = None
@@ -103,7 +103,7 @@ def import_files(
 
 
 def _episode_files(source: Path) -> list[Path]:
-    """In the order of their numbers, so that `episode_10` follows `episode_9`."""
+    """The HDF5 files in numerical order, so that `episode_10` follows `episode_9`."""
     if source.is_file():
         return [source]
     paths = [path for path in source.glob("[!.]*") if path.suffix.lower() in _SUFFIXES]
@@ -117,7 +117,10 @@ def _episode_files(source: Path) -> list[Path]:
 def _check_files(
     paths: Sequence[Path], fps: int | None, instruction: str | None
 ) -> tuple[_Contents, set[str]]:
-    """Every file is checked before the first is encoded, which is slow."""
+    """Check every file before any is encoded, since encoding is slow.
+
+    Returns their common contents, and the names of unused arrays.
+    """
     first, unused = None, set[str]()
     for path in paths:
         with _opened(path) as file:
@@ -165,7 +168,7 @@ def _contents(file: h5py.File, fps: int | None) -> _Contents:
 
 
 def _array_names(file: h5py.File) -> list[str]:
-    """Links to other files are not followed."""
+    """The names of the file's arrays. Links to other files are not followed."""
     names: list[str] = []
     file.visit(names.append)
     return [name for name in names if isinstance(file[name], h5py.Dataset) and not file[name].external]
@@ -199,7 +202,7 @@ def _camera(array: h5py.Dataset, length: int) -> CameraSpec:
 
 
 def _check_unpacked(array: h5py.Dataset, values: int) -> None:
-    """HDF5 unpacks a whole chunk to read any of it."""
+    """Refuse an array that needs too much memory. HDF5 unpacks a whole chunk to read any of it."""
     most = max(values, math.prod(array.chunks or ()))
     limits.ARRAY_BYTES.check(most * array.dtype.itemsize, _named(array))
 
@@ -218,7 +221,7 @@ def _pixels(array: h5py.Dataset, row: int) -> NDArray[np.uint8]:
 
 
 def _encode(file: h5py.File, name: str, contents: _Contents, path: Path) -> NDArray[np.int64]:
-    """Returns how many sampled pixels had each level."""
+    """Encode one camera's images as a video. Returns how many sampled pixels had each level."""
     array, camera = file[aloha.IMAGES][name], contents.cameras[name]
     with closing(ColourEncoder(path, camera, contents.fps)) as encoder:
         for row in range(len(array)):

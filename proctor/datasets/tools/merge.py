@@ -29,7 +29,10 @@ _ADVICE = (
 
 
 def common_info(datasets: Sequence[Dataset], cameras: Sequence[str], units: Sequence[str]) -> Info:
-    """`units` are for the datasets that declare none. Columns that some dataset lacks are left out."""
+    """The `info.json` of the merged dataset.
+
+    `units` are for the datasets that declare none. Columns that some dataset lacks are left out.
+    """
     infos = [_narrowed(dataset, cameras, units) for dataset in datasets]
     first = _described(infos[0])
     for dataset, info in zip(datasets[1:], infos[1:], strict=True):
@@ -105,7 +108,10 @@ def _kind(feature: Feature) -> object:
 
 
 def _common(feature: Feature, others: Sequence[Feature]) -> Feature:
-    """Each video file states its own codec, so codecs may differ. What is not true of all is not claimed."""
+    """A feature with its video details set to None where the datasets differ.
+
+    Codecs may differ, since each video file states its own.
+    """
     if feature.info is None:
         return feature
     shared = {
@@ -122,7 +128,7 @@ def merge(
     units: Sequence[str],
     on_progress: OnProgress,
 ) -> Written:
-    """Each source comes with the episodes to take from it."""
+    """Write one dataset from several. Each source is a dataset and the episodes to take from it."""
     datasets, total = [dataset for dataset, _ in sources], sum(len(chosen) for _, chosen in sources)
     if not total:
         raise ProctorError("No episode is chosen, and LeRobot cannot open an empty dataset. Choose some.")

@@ -22,6 +22,8 @@ _FIELD = re.compile(r"\{(video_key|(chunk|file)_index(:0?\dd)?)\}")
 
 
 class Feature(Frozen, extra="allow"):
+    """One feature in a dataset's `info.json`."""
+
     dtype: str
     shape: tuple[int, ...]
     names: Any = None
@@ -31,7 +33,7 @@ class Feature(Frozen, extra="allow"):
     @field_validator("units", mode="before")
     @classmethod
     def _one_for_each_joint(cls, units: object) -> object:
-        """Other programs may put anything under this name."""
+        """Ignore `units` unless it is a list of strings, since other programs may store anything there."""
         return units if isinstance(units, list | tuple) and all(isinstance(u, str) for u in units) else None
 
     @property
@@ -57,13 +59,15 @@ class Feature(Frozen, extra="allow"):
 
     @property
     def size(self) -> tuple[int, int]:
-        """A camera's width and height, whichever end its channels are at."""
+        """A camera's width and height, whether its channels come first or last."""
         channels_first = self.shape[0] <= 4 < self.shape[-1]
         height, width = self.shape[1:3] if channels_first else self.shape[:2]
         return width, height
 
 
 class Info(Frozen, extra="allow"):
+    """The contents of a dataset's `meta/info.json`."""
+
     codebase_version: str = "v3.0"
     robot_type: str | None = None
     total_episodes: NonNegativeInt = 0
@@ -109,12 +113,18 @@ class Info(Frozen, extra="allow"):
 
 
 class Derivation(Frozen):
-    """In place of `meta/proctor.json`, which would invite the recorder to append."""
+    """The record of which tool made a dataset, and from what.
+
+    It replaces `meta/proctor.json`, which would let the recorder append to the dataset.
+    """
 
     format_version: int = layout.FORMAT_VERSION
     tool: str
     sources: tuple[str, ...] = ()
-    """Their fingerprints. The column `source` of `meta/episodes` counts along these."""
+    """The fingerprints of the source datasets.
+
+    The column `source` of `meta/episodes` is an index into these.
+    """
     simulated: bool | None = None
     protocol: dict[str, Any] | None = None
     """The settings that the episodes were recorded under."""

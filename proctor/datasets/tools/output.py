@@ -1,4 +1,4 @@
-"""A tool's result, which appears whole or not at all."""
+"""A tool's output folder, which is either complete or absent."""
 
 import shutil
 from collections.abc import Iterable, Iterator
@@ -14,6 +14,8 @@ from proctor.core.utils.words import counted
 
 @dataclass(frozen=True)
 class Written:
+    """What a dataset tool wrote."""
+
     path: Path
     episodes: int
     frames: int
@@ -27,7 +29,10 @@ class Written:
 
 @contextmanager
 def new_folder(out: Path, inputs: Iterable[Path]) -> Iterator[Path]:
-    """A hidden draft that becomes `out` once all of it is on disk. The next run clears what a kill leaves."""
+    """Yield a hidden draft folder, which becomes `out` once it is all on disk.
+
+    If the process is killed, the next run clears the draft.
+    """
     out = out.resolve()
     for source in inputs:
         if out.is_relative_to(source.resolve()):

@@ -1,4 +1,4 @@
-"""Exact statistics of any number of rows, in memory that does not grow: the rows wait on disk."""
+"""Exact statistics of any number of rows in constant memory. The rows are kept on disk."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ type Summary = dict[str, NDArray[Any]]
 
 
 def summarise(values: NDArray[Any]) -> Summary:
-    """Of rows x dimensions that fit in memory."""
+    """The statistics of an array of rows x dimensions that fits in memory."""
     values = values.astype(np.float64)
     quantiles = np.quantile(values, list(QUANTILES.values()), axis=0)
     moments = {"min": values.min(0), "max": values.max(0), "mean": values.mean(0), "std": values.std(0)}
@@ -26,7 +26,7 @@ def summarise(values: NDArray[Any]) -> Summary:
 
 
 class Column:
-    """One feature's values in every frame."""
+    """One feature's values in every frame, kept in a scratch file."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""Puts episodes' video into a new dataset without re-encoding it: by sharing files, or by copying packets."""
+"""Putting video into a new dataset without re-encoding it, by linking files or copying packets."""
 
 from contextlib import closing
 from fractions import Fraction
@@ -20,7 +20,7 @@ type Place = tuple[int, float]
 
 
 class VideoSink(Protocol):
-    """One camera's files."""
+    """The destination of one camera's video in a new dataset."""
 
     def add(self, video: VideoIndex, first: int, count: int) -> Place: ...
 
@@ -28,7 +28,10 @@ class VideoSink(Protocol):
 
 
 class SharedFiles:
-    """Each file stays as it is, and takes no more disk if it can be hard-linked."""
+    """A video sink that keeps each source file as it is.
+
+    A file takes no more disk if it can be hard-linked.
+    """
 
     def __init__(self, root: Path, key: str, info: Info) -> None:
         self._root, self._key = root, key
@@ -45,7 +48,10 @@ class SharedFiles:
 
 
 class PackedFiles:
-    """Few large files, as the Hub prefers. One ends early where the next episode is coded differently."""
+    """A video sink that packs episodes into a few large files, as the Hub prefers.
+
+    It starts a new file early if the next episode is encoded differently.
+    """
 
     def __init__(self, root: Path, key: str, info: Info) -> None:
         self._root, self._key, self._fps = root, key, info.fps
@@ -78,7 +84,7 @@ def share(video: VideoIndex, path: Path) -> None:
 
 
 def cut_depth(video: VideoIndex, path: Path, first: int, count: int, fps: float) -> None:
-    """Every depth frame is a keyframe, so frame n still belongs to row n."""
+    """Copy a range of a depth file. Every depth frame is a keyframe, so frame n still belongs to row n."""
     if count == len(video.times_s):
         share(video, path)
     else:
@@ -87,7 +93,10 @@ def cut_depth(video: VideoIndex, path: Path, first: int, count: int, fps: float)
 
 
 class _PackedFile:
-    """Its frames lie on one unbroken grid, because torchcodec finds a frame by multiplying time by rate."""
+    """One video file that episodes are appended to.
+
+    Its frames are evenly spaced with no gaps, because torchcodec finds a frame by multiplying time by rate.
+    """
 
     def __init__(self, path: Path, like: VideoIndex, fps: float) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -101,7 +110,10 @@ class _PackedFile:
         self._stream.time_base = self._period
 
     def append(self, video: VideoIndex, first: int, count: int) -> int:
-        """Where `first` now is. The frames between it and the keyframe before come along, unused."""
+        """Append the frames, and return the new index of `first`.
+
+        The frames since the previous keyframe are copied too, and are not used.
+        """
         wanted, delay = video.packets_for(first, count), _delay(video)
         shift = self.frames - wanted.start
         for number, packet in enumerate(video.packets(wanted), wanted.start):

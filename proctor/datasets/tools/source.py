@@ -35,7 +35,7 @@ _OPTIONAL: dict[str, TypeAdapter[Any]] = {
 
 
 class DamageError(ProctorError):
-    """A file is missing or unreadable. `verify` reports the `fault` and carries on."""
+    """A dataset's file is missing or unreadable. `verify` reports the `fault` and continues."""
 
     def __init__(self, root: Path, fault: str) -> None:
         super().__init__(f"In {root}, {fault} Run `proctor dataset verify` on it to see all that is wrong.")
@@ -44,7 +44,7 @@ class DamageError(ProctorError):
 
 @dataclass(frozen=True)
 class Span:
-    """Where an episode lies in a video file."""
+    """An episode's time range in a video file."""
 
     file: str
     from_s: float
@@ -53,6 +53,8 @@ class Span:
 
 @dataclass(frozen=True)
 class Episode:
+    """One episode of a dataset: its length, and where its rows and videos are."""
+
     index: int
     length: int
     data_file: str
@@ -63,12 +65,14 @@ class Episode:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A LeRobot v3.0 dataset, opened for reading."""
+
     root: Path
     info: Info
 
     @classmethod
     def open(cls, root: Path) -> Self:
-        """A study's folder stands for its episodes."""
+        """Open a dataset's folder or, given a study's folder, the study's episodes."""
         root = root / STUDY_EPISODES if Study.exists(root) else root
         return cls(root, read_info(root))
 
@@ -78,13 +82,13 @@ class Dataset:
 
     @cached_property
     def depth_cameras(self) -> list[str]:
-        """Those with Proctor's own depth files, by their short names."""
+        """The short names of the cameras that have Proctor's own depth files."""
         found = [path.name.removeprefix("depth_mm.") for path in self.root.glob("depth/depth_mm.*")]
         return sorted({*found, *(self.manifest.rig.depth_cameras if self.manifest else ())})
 
     @cached_property
     def manifest(self) -> journal.DatasetManifest | None:
-        """Only a dataset that is as Proctor recorded it has one."""
+        """Proctor's manifest. Only a dataset that is still as Proctor recorded it has one."""
         path = self.root / layout.MANIFEST
         return journal.read(journal.DatasetManifest, path) if path.exists() else None
 
@@ -110,7 +114,10 @@ class Dataset:
 
     @cached_property
     def tasks(self) -> list[str]:
-        """LeRobot takes `task_index` as a row's number, and the pandas index, under any name, as its text."""
+        """The instructions, in order of `task_index`.
+
+        LeRobot treats `task_index` as a row number, and the pandas index, whatever its name, as the text.
+        """
         with self._reading(layout.TASKS) as file:
             limits.DATASET_TASKS.check(file.metadata.num_rows, self.root)
             limits.TASK_BYTES.check(unpacked_bytes(file), self.root / layout.TASKS)
@@ -186,7 +193,7 @@ class Dataset:
             raise DamageError(self.root, f"meta/episodes does not list episode {min(unread)}.")
 
     def instructions(self, rows: pa.Table) -> list[str]:
-        """Each row's, which is what a policy is trained on, whatever the listing says."""
+        """Each row's instruction. A policy is trained on these, whatever `meta/episodes` says."""
         numbers = rows["task_index"].to_pylist()
         if not set(numbers) <= set(range(len(self.tasks))):
             raise DamageError(self.root, f"a task_index is not in {layout.TASKS}.")
@@ -265,7 +272,7 @@ class Dataset:
 
 
 def unpacked_bytes(file: pq.ParquetFile) -> int:
-    """As its footer says."""
+    """A Parquet file's uncompressed size, according to its footer."""
     return sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
 
 

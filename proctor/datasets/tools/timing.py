@@ -7,7 +7,10 @@ from proctor.datasets.episode_writer import count_late, count_repeated
 
 
 def counts(rows: pa.Table, fps: float) -> dict[str, int]:
-    """Empty for other programs' datasets, whose `timestamp` is nominal however late the frame was."""
+    """The numbers of late and repeated frames.
+
+    Empty for other programs' datasets, whose `timestamp` is nominal even for a late frame.
+    """
     times = {
         key: rows[key].to_numpy()
         for key in rows.column_names

@@ -32,7 +32,10 @@ def onset(actions: NDArray[Any], threshold: float) -> int | None:
 
 
 def _default_threshold(dataset: Dataset) -> float:
-    """In radians, or from -1 to 1, a change of 2.0 comes so late that the whole reach would be cut."""
+    """The threshold of 2.0, if the actions seem to be in degrees.
+
+    In radians, or from -1 to 1, a change of 2.0 comes so late that the whole reach would be cut.
+    """
     units = dataset.info.features[layout.ACTION].units
     if units and "radians" in units:
         raise ProctorError(f"{dataset.root} is in radians, and 2.0 is meant for degrees. Give --threshold.")

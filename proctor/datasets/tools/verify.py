@@ -29,10 +29,12 @@ _STALE_SHARE = 0.05
 
 @dataclass(frozen=True)
 class Verification:
+    """The errors and warnings that `verify` found in a dataset."""
+
     episodes: int
     frames: int
     errors: tuple[DatasetFinding, ...]
-    """Training would stop at these, or learn from the wrong data."""
+    """Faults that would stop training, or make it learn from the wrong data."""
     warnings: tuple[DatasetFinding, ...]
 
     def describe(self) -> str:
@@ -54,6 +56,8 @@ def verify(dataset: Dataset, decode: bool, on_progress: OnProgress) -> Verificat
 
 
 class _Inspection:
+    """The state of one `verify` run, with its checks."""
+
     def __init__(self, dataset: Dataset, decode: bool, scratch: Path) -> None:
         self._dataset, self._info, self._decode = dataset, dataset.info, decode
         self.errors, self.warnings = DatasetFindings(), DatasetFindings()
@@ -65,7 +69,10 @@ class _Inspection:
         self._scratch = scratch
 
     def listing(self) -> Iterator[Episode]:
-        """LeRobot finds an episode by its row here, and a frame by its row among all the data files."""
+        """Check and yield each listed episode.
+
+        LeRobot finds an episode by its row in the listing, and a frame by its row among all the data files.
+        """
         previous, next_row = -1, 0
         with self._collecting_errors():
             for name in self._dataset.listing_files:
@@ -214,7 +221,7 @@ class _Inspection:
 
     @contextmanager
     def _collecting_errors(self, *episodes: int) -> Iterator[None]:
-        """A file that cannot be read hides no other fault."""
+        """Record the block's error and continue, so that an unreadable file hides no other fault."""
         try:
             yield
         except ProctorError as error:

@@ -1,4 +1,4 @@
-"""A video file's frames: where they are, found without decoding, and what they show."""
+"""Finding a video file's frames without decoding it, and reading them."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -19,14 +19,17 @@ TOLERANCE_S = 1e-4
 _LENGTH_PREFIXED = ("h264", "hevc")
 _FILES_REMEMBERED = 16
 _NO_DECODER = {"codec_whitelist": "none"}
-"""FFmpeg would decode a frame on opening, which takes as long as reading an episode's packets."""
+"""Stops FFmpeg from decoding a frame on opening, which takes as long as reading an episode's packets."""
 
 type _Opened = tuple[av.container.InputContainer, av.VideoStream]
 
 
 @dataclass(frozen=True)
 class VideoIndex:
-    """A packet holds one frame. Packets come in decoding order, which need not be the order of the frames."""
+    """An index of a video file's frames and packets.
+
+    Each packet holds one frame. Packets are in decoding order, which may differ from the order of the frames.
+    """
 
     root: Path
     file: str
@@ -34,11 +37,11 @@ class VideoIndex:
     coding: tuple[object, ...]
     """Packets can share a file only if this is equal."""
     times_s: NDArray[np.float64]
-    """Of each frame."""
+    """The time of each frame."""
     frames: NDArray[np.intp]
-    """Of each packet."""
+    """The frame number of each packet."""
     keyframes: NDArray[np.bool_]
-    """Of each packet."""
+    """Whether each packet is a keyframe."""
     broken: NDArray[np.intp]
     """The frames whose packets are cut short or overwritten."""
 
@@ -101,7 +104,7 @@ def read_video_index(root: Path, file: str) -> VideoIndex:
 
 @lru_cache(_FILES_REMEMBERED)
 def _scan(root: Path, file: str, _version: object) -> VideoIndex:
-    """Many episodes may share a file, which is then read once."""
+    """Read a file's index. It is cached, since many episodes may share a file."""
     quiet_ffmpeg()
     with _opened(root, file, _NO_DECODER) as (container, stream):
         codec = stream.codec_context
@@ -141,7 +144,7 @@ def _time(packet: av.Packet) -> int:
 @contextmanager
 def _opened(root: Path, file: str, options: dict[str, str] | None = None) -> Iterator[_Opened]:
     try:
-        # Naming the format keeps FFmpeg from following a playlist that is dressed up as a video.
+        # Naming the format keeps FFmpeg from following a playlist that is named like a video.
         kind = "avi" if file.endswith(".avi") else "mp4"
         with av.open(str((root / file).absolute()), format=kind, container_options=options) as opened:
             if not opened.streams.video or opened.streams.video[0].codec_context is None:

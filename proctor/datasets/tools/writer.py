@@ -30,21 +30,25 @@ _WIDEST = 1024
 
 @dataclass(frozen=True)
 class EpisodeSlice:
-    """An episode on its way into a dataset."""
+    """The rows and video frames of one episode, to be written into a dataset."""
 
     rows: pa.Table
     instructions: Sequence[str]
-    """Of each row."""
+    """The instruction of each row."""
     videos: Mapping[str, tuple[VideoIndex, int]]
     """For each video feature, a file and the frame of the first row."""
     depth: Mapping[str, tuple[VideoIndex, int]] = field(default_factory=dict)
-    """Likewise, for each camera with Proctor's own depth."""
+    """The same, for each camera with Proctor's own depth files."""
     listed: Mapping[str, Any] = field(default_factory=dict)
     """Further columns of `meta/episodes`, its cameras' statistics among them."""
 
 
 class Writer:
-    """A context manager. `carried` types the pieces' `listed`, and `summarised` names extra statistics."""
+    """A context manager that writes a new dataset, one episode at a time.
+
+    `carried` is the schema of each slice's `listed`. `summarised` names extra features to compute statistics
+    for.
+    """
 
     def __init__(
         self,
@@ -127,7 +131,10 @@ class Writer:
             self._write_listing()
 
     def finish(self, kept_stats: Mapping[str, Any], derivation: Derivation) -> None:
-        """`info.json` comes last, so that not even the hidden draft opens before it is whole."""
+        """Write the metadata.
+
+        `info.json` comes last, so that even the hidden draft cannot be opened before it is complete.
+        """
         self._write_listing()
         self.__exit__()
         stats = {
@@ -196,7 +203,7 @@ class _Series:
         self.tables = self.bytes = 0
 
     def write(self, table: pa.Table) -> int:
-        """As one row group. Returns its file's number."""
+        """Write a table as one row group. Returns its file's number."""
         self._schema = self._schema or table.schema
         if self._file is None:
             self._number += 1

@@ -1,4 +1,4 @@
-"""From the words in a cell to the ids and names that a study stores."""
+"""Matching the text in a sheet's cells to the ids and names that a study stores."""
 
 import re
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ def is_outcome(text: str) -> bool:
 
 
 def outcome(text: str) -> bool | None:
-    """None is a result that has not been collected."""
+    """Whether a cell says success. None means that the result has not been collected."""
     if not is_outcome(text):
         raise ProctorError(f"{text!r} is not an outcome. Write Success, Failure or Not collected.")
     return _OUTCOMES[_outcome_key(text)]
@@ -36,7 +36,7 @@ def _outcome_key(text: str) -> str:
 
 
 class UserNames:
-    """Names that users make up. Those that differ only in letter case or spacing are one name."""
+    """A set of names chosen by users. Names that differ only in letter case or spacing are the same name."""
 
     def __init__(self, stored: Iterable[str]) -> None:
         self._stored = dict.fromkeys(stored)
@@ -46,7 +46,7 @@ class UserNames:
         return self._key(name) in self._by_key
 
     def canonical(self, name: str) -> str:
-        """The stored spelling, or else the first one met."""
+        """The stored spelling of a name, or else the first spelling seen."""
         return name if name in self._stored else self._by_key.setdefault(self._key(name), name)
 
     @staticmethod
@@ -55,7 +55,7 @@ class UserNames:
 
 
 class Terms:
-    """One list of a vocabulary, by any spelling."""
+    """Looks up the ids of one list of a vocabulary, by any accepted spelling."""
 
     def __init__(self, kind: str, terms: Iterable[Term]) -> None:
         self._kind = kind
@@ -76,6 +76,8 @@ class Terms:
 
 
 class Aliases:
+    """The accepted spellings of a study's tasks, conditions and failure modes."""
+
     def __init__(self, study: Snapshot) -> None:
         vocabulary = study.manifest.report.vocabulary
         stored = [Term(id=task, title=task) for task in sorted({trial.task for trial in study.trials})]
@@ -86,7 +88,10 @@ class Aliases:
         self._retired = set(map(spelling_key, vocabulary.retired_labels))
 
     def conditions(self, label: str, subtype: str) -> frozenset[str]:
-        """The conditions that a row can mean: several for a shared label that its subtype leaves open."""
+        """The conditions that a row can mean.
+
+        There are several if its label is shared and its subtype does not decide.
+        """
         key = spelling_key(label)
         if key in self._retired:
             raise ProctorError(

@@ -19,6 +19,8 @@ _OUTRANKED = "A person's judgement is stored and outranks this machine's, so the
 
 @dataclass
 class Changes:
+    """The records that an import will append to a study."""
+
     trials: list[Trial] = field(default_factory=list)
     policies: list[str] = field(default_factory=list)
     results: dict[Slot, Verdict] = field(default_factory=dict)
@@ -41,7 +43,7 @@ class Changes:
                 if slot not in attempts:
                     attempts[slot] = store.start_attempt(*slot)
                 store.add(attempts[slot], fact)
-        # What raters saw outranks a first result, whichever came first. A correction is meant to overrule.
+        # Ratings override an imported result, whichever came first. A correction overrides the ratings.
         rated = {entry.attempt for entry in study.label_log if entry.judgement.role != "imported"}
         touched = (self.results.keys() | self.labels.keys()) - self.corrections.keys()
         rescore(store, rated & {attempts[slot] for slot in touched}, IMPORT_RATER)
@@ -85,7 +87,11 @@ def _awaits_verdict(attempt: Attempt) -> bool:
 
 
 def _refuse_blind_trials(study: Snapshot, parsed: ParsedRows, messages: ImportMessages) -> None:
-    """The answer depends on the trial alone. Even a count of corrections would tell who made an attempt."""
+    """Refuse rows about trials that Proctor ran blind.
+
+    This depends only on the trial, since even a count of corrections would reveal which policy made an
+    attempt.
+    """
     run_blind = {attempt.trial for attempt in study.attempts if attempt.recording or not attempt.scored}
     judged = [(c.where, c.slot) for c in parsed.verdicts] + [(c.where, c.slot) for c in parsed.labels]
     for where, (_, trial) in judged:
@@ -101,7 +107,10 @@ def _refuse_blind_trials(study: Snapshot, parsed: ParsedRows, messages: ImportMe
 def _one_per_attempt[Judgement: (Verdict, Label)](
     rows: Iterable[ResultRow[Judgement]], text: Callable[[Judgement], str], messages: ImportMessages
 ) -> dict[Slot, ResultRow[Judgement]]:
-    """Rows about one attempt must agree. One that gives a failure mode is kept over one that does not."""
+    """Keep one row for each attempt, preferring one with a failure mode.
+
+    Rows about one attempt must agree.
+    """
     kept: dict[Slot, ResultRow[Judgement]] = {}
     for row in rows:
         first = kept.setdefault(row.slot, row)
@@ -158,7 +167,7 @@ def _add_verdict(
 def _add_details(
     changes: Changes, row: ResultRow[Verdict], held: _Stored, stored: Verdict, messages: ImportMessages
 ) -> None:
-    """The outcome is as stored, but the row may have gained a failure mode or a note."""
+    """Handle a row whose outcome is already stored, but which may have gained a failure mode or a note."""
     verdict, label = row.judgement, held.record.consensus.label
     if verdict.failure_mode not in ("", stored.failure_mode, label and label.failure_mode):
         label = Label(**verdict.model_dump(include=set(Label.model_fields)))

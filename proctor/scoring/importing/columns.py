@@ -1,4 +1,7 @@
-"""The headers that an import understands, normalised. Where a sheet has several, the first filled counts."""
+"""The normalised column headers that an import understands.
+
+If a sheet has several for one field, the first that is filled in counts.
+"""
 
 TRIAL = ("trial", "trial_id")
 EPISODE = ("episode", "episode_number", "episode_no", "episode_id", "trial_number", "trial_no")

@@ -1,4 +1,4 @@
-"""What an import has to tell its user, gathered so that one run names many bad rows."""
+"""An import's problems and notes, collected so that one run can name many bad rows."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,6 +11,8 @@ _MOST_SHOWN = 15
 
 
 class ImportMessages:
+    """Collects an import's problems and notes, with the places that each applies to."""
+
     def __init__(self) -> None:
         self._problems: dict[str, list[str]] = defaultdict(list)
         self._notes: dict[str, list[str]] = defaultdict(list)
@@ -24,7 +26,7 @@ class ImportMessages:
 
     @contextmanager
     def at(self, where: str) -> Iterator[None]:
-        """Keep the block's ProctorError as a problem of this place, and carry on after the block."""
+        """Record a ProctorError from the block as a problem at `where`, and continue after the block."""
         try:
             yield
         except ProctorError as error:

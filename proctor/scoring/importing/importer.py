@@ -73,7 +73,10 @@ def _read(files: Sequence[Path]) -> list[Sheet]:
 
 
 def _create(root: Path, request: _Request, report: ReportSpec) -> None:
-    """The sheets are first checked against an empty study, so that a bad one leaves no folder behind."""
+    """Create the study.
+
+    The sheets are first checked against an empty study, so that a bad sheet leaves no folder behind.
+    """
     manifest = Manifest(origin="imported", report=report)
     changes, *_ = _check(Snapshot(manifest, [], [], [], []), request)
     simulated = any(judge_of(verdict) == "simulator" for verdict in changes.results.values())
@@ -124,7 +127,10 @@ def _parse_rows(study: Snapshot, request: _Request, messages: ImportMessages) ->
 
 
 def _tables(sheets: list[Sheet], messages: ImportMessages) -> list[Sheet]:
-    """A workbook may also hold summaries and notes, which number no trials."""
+    """The sheets that list trials.
+
+    A workbook may also hold summaries and notes, which have no trial numbers.
+    """
     tables = [sheet for sheet in sheets if sheet.headers.keys() & {*columns.TRIAL, *columns.EPISODE}]
     files_with_tables = {sheet.path for sheet in tables}
     for sheet in sheets:
@@ -154,7 +160,7 @@ def _note_consequences(study: Snapshot, changes: Changes, messages: ImportMessag
 
 
 def _note_broken_rules(study: Snapshot, changes: Changes, messages: ImportMessages) -> None:
-    """Someone else's labels are stored as they were given."""
+    """Warn of imported labels that break the codebook's rules. They are still stored as given."""
     fixed_modes = study.manifest.report.vocabulary.codebook.mode_of_condition
     conditions = {trial.id: trial.condition for trial in (*study.trials, *changes.trials)}
     for (_, trial), judgement in (changes.results | changes.corrections | changes.labels).items():

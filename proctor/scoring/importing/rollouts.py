@@ -20,6 +20,8 @@ _ANY_TASK = "rollouts"
 
 @dataclass(frozen=True)
 class ImportedEpisode:
+    """One episode of a dataset, ready to be copied into a study."""
+
     episode: int
     instruction: str
     recording: Recording
@@ -35,7 +37,10 @@ def join_rollouts(
     changes: Changes,
     messages: ImportMessages,
 ) -> list[ImportedEpisode]:
-    """Adds to what the sheets of the same command changed. Returns the rollouts that are new."""
+    """Add the episodes to `changes`, which holds what the same command's sheets changed.
+
+    Returns the episodes that are new.
+    """
     if study.manifest.origin == "planned":
         raise ProctorError(
             "A dataset's episodes do not say which trials of a plan they are. Import it into another study."
@@ -82,7 +87,10 @@ def _policy(study: Snapshot, typed: str | None, changes: Changes) -> str:
 
 
 def _task(study: Snapshot, typed: str | None, present: set[str]) -> str:
-    """Beside other tasks, an unknown name is more likely a slip than a lab's own."""
+    """The task of the dataset's episodes.
+
+    If the study has tasks from its vocabulary, an unknown name is refused as a likely typo.
+    """
     if not typed:
         if len(present) > 1:
             raise ProctorError(
@@ -100,7 +108,10 @@ def _task(study: Snapshot, typed: str | None, present: set[str]) -> str:
 def _check_numbering(
     task: str, episodes: Mapping[str, ImportedEpisode], trials: Mapping[str, Trial], messages: ImportMessages
 ) -> None:
-    """A video beside the wrong result would go unnoticed, so whatever can be compared is."""
+    """Check that episodes and results are numbered alike.
+
+    A video beside the wrong result would go unnoticed, so everything that can be compared is compared.
+    """
     has = [numbered_trial(task, number) in trials for number in (0, 1, len(episodes))]
     if has == [False, True, True]:
         messages.problem(

@@ -1,4 +1,4 @@
-"""What each row says, in the study's ids, before it is compared with any other row."""
+"""Parsing each row of a sheet into the study's ids, before it is compared with any other row."""
 
 import re
 from collections.abc import Collection
@@ -30,6 +30,8 @@ _AUTHOR_KINDS: dict[str, AuthorKind] = {kind: kind for kind in get_args(AuthorKi
 
 @dataclass(frozen=True)
 class SheetLayout:
+    """Which of a sheet's columns hold outcomes, labels and metrics."""
+
     outcome: str = ""
     """The column of outcomes, where each row is about one policy."""
     policies: dict[str, str] = field(default_factory=dict)
@@ -45,7 +47,10 @@ class SheetLayout:
 def find_layout(
     sheet: Sheet, policies: UserNames, tags: Collection[str], option: str, messages: ImportMessages
 ) -> SheetLayout:
-    """The study's `policies` and `tags` settle what a column of that name is. `option` is --policy."""
+    """Work out what a sheet's columns hold.
+
+    A column named like one of the study's `policies` or `tags` is taken to be that. `option` is --policy.
+    """
     others = {
         column: values
         for column, typed in sheet.headers.items()
@@ -83,7 +88,7 @@ def _choose(sheet: Sheet, others: dict[str, list[str]], policies: UserNames, opt
         return SheetLayout(outcome=scored[0])
     has_modes = not sheet.headers.keys().isdisjoint(columns.FAILURE_MODE)
     certain, likely = _policy_columns(sheet, others, policies)
-    # Beside a Status or a failure mode, a column of yes and no is somebody's tick.
+    # Beside a Status or a failure mode, a column of yes and no is a checkbox, not a policy.
     if certain or (likely and not named and not has_modes):
         return _by_policy_columns(sheet, certain, likely, policies, option)
     if filled or (named and not has_modes):
@@ -94,7 +99,10 @@ def _choose(sheet: Sheet, others: dict[str, list[str]], policies: UserNames, opt
 def _policy_columns(
     sheet: Sheet, others: dict[str, list[str]], policies: UserNames
 ) -> tuple[list[str], list[str]]:
-    """Those whose header or words say that they hold outcomes, and those of bare 1 and 0 or yes and no."""
+    """The columns that certainly hold outcomes, and those that probably do.
+
+    A column is certain by its header or its words, and probable if it has only 1 and 0, or yes and no.
+    """
     certain, likely = [], []
     for column, values in others.items():
         typed, fits = sheet.headers[column], _holds_outcomes(values)
@@ -152,7 +160,10 @@ def _values(sheet: Sheet, column: str) -> list[str]:
 
 
 def _holds_outcomes(values: list[str]) -> bool:
-    """True despite a few typos, so that they are reported and the column is not passed over."""
+    """Whether a column holds outcomes.
+
+    A few typos are allowed, so that they are reported and the column is not ignored.
+    """
     misfits = [text for text in values if not is_outcome(text)]
     fits = sum(map(_is_collected, values))
     if all(map(NUMBER.fullmatch, misfits)) and len(misfits) > max(1, _MOST_NUMERIC_TYPOS * len(values)):
@@ -162,7 +173,7 @@ def _holds_outcomes(values: list[str]) -> bool:
 
 @dataclass(frozen=True)
 class TrialRow:
-    """An empty field is one that the row does not state."""
+    """What one row says about a trial. A field is empty if the row does not state it."""
 
     where: str
     id: str
@@ -177,6 +188,8 @@ class TrialRow:
 
 @dataclass(frozen=True)
 class ResultRow[Judgement: (Verdict, Label)]:
+    """A verdict or label that one row gives to one policy on one trial."""
+
     where: str
     slot: Slot
     judgement: Judgement
@@ -184,6 +197,8 @@ class ResultRow[Judgement: (Verdict, Label)]:
 
 @dataclass
 class ParsedRows:
+    """Everything that was read from an import's sheets."""
+
     trials: list[TrialRow] = field(default_factory=list)
     verdicts: list[ResultRow[Verdict]] = field(default_factory=list)
     labels: list[ResultRow[Label]] = field(default_factory=list)
@@ -191,6 +206,8 @@ class ParsedRows:
 
 
 class RowReader:
+    """Parses the rows of sheets into `parsed`, and records each bad row as a problem."""
+
     def __init__(
         self, study: Snapshot, policy: str | None, task: str | None, messages: ImportMessages
     ) -> None:
@@ -216,7 +233,10 @@ class RowReader:
         return layout
 
     def check_options(self) -> None:
-        """An option only fills in for the files, so one that they all overrule was a mistake."""
+        """Refuse a --policy or --task that every file overrides.
+
+        An option only fills in what the files leave out.
+        """
         judged = [row.slot for row in self.parsed.verdicts] + [row.slot for row in self.parsed.labels]
         tasks = {row.task for row in self.parsed.trials} - {""}
         for option, given, read in (
@@ -235,7 +255,7 @@ class RowReader:
         if not layout.only_trials and not labelled:
             self.parsed.not_collected += max(len(layout.policies), 1) - len(outcomes)
         if not (outcomes or labelled or row.get(*columns.CONDITION)):
-            return  # A row that is numbered ready for use says nothing yet.
+            return  # The row has only been numbered, and is not yet filled in.
         trial = self._trial(sheet, row)
         self.parsed.trials.append(trial)
         for name, success in outcomes:
@@ -248,7 +268,7 @@ class RowReader:
             self.parsed.labels.append(ResultRow(trial.where, slot, self._label(sheet, row)))
 
     def _outcomes(self, sheet: Sheet, row: Row, layout: SheetLayout) -> list[tuple[str, bool]]:
-        """Those collected, each with the policy that its column names, if it names one."""
+        """The row's collected outcomes, each with the policy that its column names, if any."""
         outcomes = []
         for column, name in ({layout.outcome: ""} if layout.outcome else layout.policies).items():
             try:
@@ -296,7 +316,7 @@ class RowReader:
         return self._id_of(episode or named, task)
 
     def _id_of(self, text: str, task: str) -> str:
-        """Episode numbers restart in each task."""
+        """The trial id for a name or an episode number. Episode numbers restart in each task."""
         numbered = not self._planned and _WHOLE_NUMBER.fullmatch(text)
         return self._ids.canonical(numbered_trial(task, int(text)) if numbered else text)
 
@@ -354,7 +374,10 @@ def numbered_trial(task: str, episode: int) -> str:
 
 
 def _author(sheet: Sheet, row: Row) -> tuple[str, AuthorKind]:
-    """A judge is either a kind of author, as in results.csv, or a person's name."""
+    """The row's author and their kind.
+
+    A judge column holds either a kind, as in results.csv, or a person's name.
+    """
     judge = row.get(*columns.JUDGE)
     if judge.casefold() == GUARD:
         return f"{GUARD} in {sheet.path.name}", "simulator"

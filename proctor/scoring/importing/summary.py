@@ -7,7 +7,10 @@ from proctor.core.utils.words import counted
 
 @dataclass(frozen=True)
 class ImportSummary:
-    """A row with one column per policy counts once for each policy."""
+    """The counts of what an import added and skipped.
+
+    A row with one column per policy counts once for each policy.
+    """
 
     trials: int
     results: int
@@ -17,10 +20,10 @@ class ImportSummary:
     already_present: int
     notes: tuple[str, ...]
     rollouts: int = 0
-    """Episodes of a dataset."""
+    """The episodes imported from a dataset."""
 
     def describe(self) -> str:
-        """Plain text. It quotes users' words, so print it without markup."""
+        """The summary as plain text. It quotes users' words, so print it without markup."""
         added = [
             counted(count, noun)
             for count, noun in (

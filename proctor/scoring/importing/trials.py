@@ -1,4 +1,4 @@
-"""From rows' claims to trials: each one agrees with the study's, or is new to an imported study."""
+"""Turning rows into trials. Each must agree with the study's trial, or be new to an imported study."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,7 +16,10 @@ UNSTATED = "unstated"
 
 
 def resolve_condition(row: TrialRow, rows: Mapping[str, TrialRow], pairings: Mapping[str, str]) -> str:
-    """A shared label that the subtype left open is settled by the reference, if only one reading fits it."""
+    """The row's condition.
+
+    If its shared label and subtype allow several, its reference decides, provided that only one fits.
+    """
     if not row.conditions:
         raise ProctorError("The row names no condition. Give one in a Condition column.")
     options = sorted(row.conditions)
@@ -32,16 +35,21 @@ def resolve_condition(row: TrialRow, rows: Mapping[str, TrialRow], pairings: Map
 
 
 def _citable(condition: str, pairings: Mapping[str, str]) -> set[str]:
-    """A row cites its partner, or the root of its family, which is its partner's partner."""
+    """The conditions that a row may refer to.
+
+    These are its partner's, and that of its partner's partner (the family's root).
+    """
     partner = pairings.get(condition, "")
     return {partner, pairings.get(partner, "")} - {""}
 
 
 class Pairer:
+    """Finds the partner of each trial in a paired condition, from references or from families."""
+
     def __init__(
         self, trials: Mapping[str, Trial], pairings: Mapping[str, str], messages: ImportMessages
     ) -> None:
-        """A trial that is already stored comes with its `paired_with`."""
+        """A trial that is already stored must have its `paired_with` set."""
         self._trials, self._pairings, self._messages = trials, pairings, messages
         self._partners: dict[str, str] = {}
         self._paired_to: dict[tuple[str, str], str] = {}
@@ -53,7 +61,10 @@ class Pairer:
                 self._join(trial, trial.paired_with)
 
     def partners(self, rows: Iterable[TrialRow]) -> dict[str, str]:
-        """References from unpaired conditions, such as those to training episodes, are passed over."""
+        """Each paired trial's partner, by id.
+
+        References from unpaired conditions, such as those to training episodes, are ignored.
+        """
         paired = [row for row in rows if self._trials[row.id].condition in self._pairings]
         for row in sorted(paired, key=self._pairing_order):
             trial = self._trials[row.id]
@@ -65,7 +76,11 @@ class Pairer:
         return self._partners
 
     def _pairing_order(self, row: TrialRow) -> tuple[int, bool]:
-        """Partners go before those that reach them through a root, and references before families."""
+        """A sort key.
+
+        Partners come before the trials that reach them through a root, and rows with a reference before those
+        without.
+        """
         return len(_citable(self._trials[row.id].condition, self._pairings)), not row.reference
 
     def _cited(self, trial: Trial, reference: str) -> str:
@@ -165,7 +180,7 @@ def _merge_all(study: Snapshot, rows: Sequence[TrialRow], messages: ImportMessag
 
 
 def _require_planned_scene(planned: TrialRow, row: TrialRow) -> None:
-    """Plans with different seeds use the same trial ids."""
+    """Refuse a row whose scene is not the plan's, since plans with different seeds use the same trial ids."""
     ours, theirs = planned.tags.get("scene"), row.tags.get("scene")
     if ours and theirs and not _same_words(ours, theirs):
         raise ProctorError(
@@ -203,7 +218,7 @@ def _as_trial(row: TrialRow, condition: str) -> Trial:
 
 
 def _merge(first: TrialRow, second: TrialRow) -> TrialRow:
-    """What two rows say of one trial. References are compared later, once they are resolved."""
+    """Combine two rows about one trial. References are compared later, once they are resolved."""
     common = first.conditions & second.conditions
     for what, before, now, same in (
         ("task", first.task, second.task, first.task == second.task),

@@ -1,7 +1,7 @@
 """A matplotlib figure that is drawn on directly, in points from its top left corner.
 
-Sizes follow from the content, so eight policies get more room than one. It also spares the cost of axes and
-automatic layout, which would be most of a report's time.
+Its size follows from the content, so eight policies get more room than one. This also avoids axes and
+automatic layout, which would take most of a report's time.
 """
 
 import base64
@@ -30,15 +30,15 @@ WIDTH_PT = 504  # Both columns of a conference paper.
 _FONT_PT = 8
 CHARACTER_PT = 4.8
 INK, GREY, GRID = "#1c2430", "#5d6775", "#d5dae0"
-# Okabe and Ito's palette, which survives colour blindness.
+# Okabe and Ito's palette, which is safe for colour-blind readers.
 _POLICY_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7f7f7f")
 _POLICY_SHAPES = "osD^vPX<>"
 _PICTURE_DPI = 216
 _STYLE = {
     "font.size": _FONT_PT,
-    "font.family": ["STIXGeneral", "DejaVu Sans"],  # Like a paper's Times, and much the quicker to embed.
+    "font.family": ["STIXGeneral", "DejaVu Sans"],  # Like a paper's Times, and much faster to embed.
     "text.color": INK,
-    "text.parse_math": False,  # A dollar sign in a policy's name is only that.
+    "text.parse_math": False,  # A dollar sign in a policy's name must not start maths.
     "image.composite_image": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "proctor",
@@ -48,14 +48,17 @@ _STYLE = {
 
 @contextmanager
 def report_style() -> Iterator[None]:
-    """Draw and save inside this, so that nobody's matplotlibrc changes a report."""
+    """The report's matplotlib style. Draw and save inside it, so that a user's matplotlibrc has no effect."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
 
 
 def wrapped(text: str, width_pt: float, lines: int = 2) -> str:
-    """What does not fit is cut from the middle, since checkpoints' names tend to differ at the end."""
+    """Wrap text to a width.
+
+    Excess text is cut from the middle, since checkpoints' names tend to differ at the end.
+    """
     width = max(5, int(width_pt / CHARACTER_PT))
     rows, half = textwrap.wrap(text, width), (width - 1) // 2
     if len(rows) > lines:
@@ -64,6 +67,7 @@ def wrapped(text: str, width_pt: float, lines: int = 2) -> str:
 
 
 def series_style(series: int) -> tuple[str, str]:
+    """The marker and colour of a policy's series."""
     if series < 0:
         return "o", INK
     return _POLICY_SHAPES[series % len(_POLICY_SHAPES)], _POLICY_COLOURS[series % len(_POLICY_COLOURS)]
@@ -76,6 +80,8 @@ def ticks(low: float, high: float) -> list[float]:
 
 
 class Canvas:
+    """A figure to draw on, with coordinates in points from its top left corner."""
+
     def __init__(self, footnote: str) -> None:
         self._footnote = footnote
         self._figure = Figure(dpi=72)
@@ -83,7 +89,10 @@ class Canvas:
         self._points = self._from_top + self._figure.dpi_scale_trans
 
     def text(self, x: float, y: float, text: str, align: str = "left", **style: Any) -> None:
-        """Line by line, because only single lines stay aligned when a browser draws them in its own font."""
+        """Draw text one line at a time.
+
+        Only single lines stay aligned when a browser draws them in its own font.
+        """
         lines, spacing = text.splitlines(), 1.2 * style.get("size", _FONT_PT)
         for number, line in enumerate(lines):
             baseline = y + spacing * (number - len(lines) / 2 + 0.8)
@@ -138,7 +147,7 @@ class Canvas:
         return file.getvalue()
 
     def svg(self) -> str:
-        """The element alone, to be placed in a page."""
+        """The `<svg>` element without the XML header, to embed in a page."""
         unstated = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         self._figure.savefig(file := io.StringIO(), format="svg", dpi=_PICTURE_DPI, metadata=unstated)
         element = file.getvalue()[file.getvalue().index("<svg") :]
@@ -146,14 +155,17 @@ class Canvas:
 
 
 def _as_jpeg(png: re.Match[str]) -> str:
-    """A tenth of the size, for a map."""
+    """Convert an embedded PNG to JPEG, which makes a map a tenth of the size."""
     with Image.open(io.BytesIO(base64.b64decode(png[1]))) as image:
         image.convert("RGB").save(file := io.BytesIO(), "jpeg", quality=80)
     return f'<image xlink:href="data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"'
 
 
 def legend(canvas: Canvas, labels: Sequence[str], left: float) -> list[tuple[int, float, float]]:
-    """Write the labels in flowing lines, and return each one's number with the place for its key."""
+    """Draw the labels, wrapping onto new lines.
+
+    Returns each label's index and the position for its marker.
+    """
     keys: list[tuple[int, float, float]] = []
     x, y = left + 4, 7.0
     for number, label in enumerate(wrapped(label, WIDTH_PT - left - 30, 1) for label in labels):

@@ -160,7 +160,10 @@ def _draw_background(canvas: Canvas, view: _View, outcome: TrialResult) -> None:
 
 
 def _map_picture(view: _View, outcome: TrialResult) -> Image.Image | None:
-    """Faded, so that routes stand out. None where the study has no map, or has lost it."""
+    """The map under a view, faded so that routes stand out.
+
+    None if there is no map, or its file is unreadable.
+    """
     if (shown := outcome.map) is None:
         return None
     try:

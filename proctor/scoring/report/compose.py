@@ -59,7 +59,7 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
 
 
 def headline_conditions(analysis: Analysis) -> tuple[str, ...]:
-    """Those that the protocol names or, if none has a result, the first few that do."""
+    """The protocol's headline conditions or, if none has a result, the first few conditions that do."""
     scored = [
         name for name in analysis.conditions if any(analysis.outcomes(p, name) for p in analysis.entrants)
     ]
@@ -119,7 +119,7 @@ def _planned(analysis: Analysis, tests: Sequence[PlannedTest]) -> Section:
 
 
 def _all_results(analysis: Analysis, own: Sequence[Section]) -> Section:
-    """Whatever the protocol's sections show, no result is left out of this one."""
+    """The section that holds every result, whatever the protocol's own sections show."""
     conditions = tuple(analysis.conditions)
     title = f"{analysis.spec.metric(SUCCESS.id).title} in every condition"
     totals = spec.RatesSection(kind="rates", id="all_results", title=title, conditions=conditions)

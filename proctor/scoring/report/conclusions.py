@@ -185,7 +185,7 @@ def _why_no_conclusion(analysis: Analysis) -> str:
 
 
 def _outcome_words(spec: ReportSpec, primary: Primary) -> tuple[str, str]:
-    """What policies are compared on, and the words that name the metric where it needs naming."""
+    """The words for what policies are compared on, and for the metric if it needs to be named."""
     if primary.metric == SUCCESS.id and spec.attempts == "rollouts":
         return f"{spec.condition_titles[primary.condition]} trials", ""
     return primary_outcome(spec, primary), f" in {spec.metric(primary.metric).title}"

@@ -115,7 +115,7 @@ def _skips(analysis: Analysis) -> list[Block]:
 
 
 def _attempt_counts(analysis: Analysis) -> ReportTable:
-    """What became of every attempt. A row that would be all zeros is left out, and the note names it."""
+    """The table of what became of every attempt. Rows of all zeros are left out, and named in the note."""
     columns = [dict(_attempt_counts_of(analysis, policy)) for policy in analysis.entrants]
     rows = [TableRow([TableCell(label), *(column[label] for column in columns)]) for label in columns[0]]
     empty = [row for row in rows[2:] if all(cell.text == "0" for cell in row.cells[1:])]

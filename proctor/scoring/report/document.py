@@ -16,33 +16,39 @@ class Evidence:
     title: str
     groups: tuple[Group, ...]
     metrics: tuple[Metric, ...] = ()
-    """Those whose values are listed with each attempt."""
+    """The metrics whose values are listed with each attempt."""
 
 
 @dataclass(frozen=True)
 class TableCell:
+    """One cell of a report's table."""
+
     text: str = ""
     details: tuple[str, ...] = ()
     """Smaller print, such as a count and an interval."""
     evidence: Evidence | None = None
     rate: float | None = None
-    """Shades the cell, in a matrix."""
+    """In a matrix, the rate that sets the cell's shade."""
     status: str = ""
-    """Of a matrix's cell."""
+    """In a matrix, the cell's status, such as `withheld`."""
 
 
 @dataclass(frozen=True)
 class TableRow:
+    """One row of a report's table."""
+
     cells: Sequence[TableCell]
     total: bool = False
     heading: str = ""
-    """Rows that follow one another under the same heading show it once."""
+    """Consecutive rows with the same heading show it once."""
 
 
 @dataclass(frozen=True)
 class ReportTable:
+    """A table, for the page and for LaTeX."""
+
     name: str
-    """Of its LaTeX file. A table without one is for the page alone."""
+    """The name of its LaTeX file. A table without a name appears only on the page."""
     caption: str
     header: Sequence[str]
     rows: Sequence[TableRow]
@@ -54,9 +60,11 @@ class ReportTable:
 
 @dataclass(frozen=True)
 class Point:
+    """A value and its interval, in a figure."""
+
     row: str
     series: int
-    """Which policy, by its place in the report. -1 is no single policy."""
+    """The policy's index in the report, or -1 if the point is not about a single policy."""
     value: float
     low: float
     high: float
@@ -65,20 +73,22 @@ class Point:
 
 @dataclass(frozen=True)
 class IntervalFigure:
+    """A figure of points with intervals, in one or more panels."""
+
     name: str
     caption: str
     panels: Sequence[tuple[str, Sequence[Point]]]
     rows: Mapping[str, bool]
-    """Their labels from the top down, each with whether it is a total."""
+    """The rows' labels from the top down, each with whether the row is a total."""
     policies: Sequence[str]
     differences: bool = False
     metrics: Sequence[Metric] = ()
-    """Each panel's own. With none, all show success on one scale."""
+    """Each panel's metric. If empty, every panel shows success on the same scale."""
 
 
 @dataclass(frozen=True)
 class RadarFigure:
-    """A spoke for each task, and a ring of points for each policy. A point's row is its spoke."""
+    """A radar chart, with a spoke for each task and a ring for each policy. A point's row is its spoke."""
 
     name: str
     caption: str
@@ -87,11 +97,13 @@ class RadarFigure:
     points: Sequence[Point]
     policies: Sequence[str]
     chance: Sequence[float]
-    """For every spoke, or empty."""
+    """The chance level on every spoke, or empty."""
 
 
 @dataclass(frozen=True)
 class Route:
+    """One attempt's trajectory, to draw on a map."""
+
     series: int
     outcome: TrialResult
     trajectory: AgentTrajectory
@@ -99,13 +111,15 @@ class Route:
 
 @dataclass(frozen=True)
 class RoutesFigure:
+    """A figure of routes on maps."""
+
     name: str
     caption: str
     panels: Sequence[tuple[str, Sequence[Route]]]
     """The routes of a panel lie on the same map."""
     policies: Sequence[str]
     close_up: bool
-    """Each panel is one trial with every policy. Otherwise it is one policy with many trials."""
+    """If true, each panel is one trial with every policy. If false, it is one policy with many trials."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +128,7 @@ class ShareFigure:
 
     table: ReportTable
     colours: Sequence[int]
-    """Each part's place in the palette, so that a failure mode looks the same in every figure."""
+    """Each part's index in the palette, so that a failure mode looks the same in every figure."""
 
     @property
     def name(self) -> str:
@@ -127,14 +141,18 @@ class ShareFigure:
 
 @dataclass(frozen=True)
 class MatrixFigure:
+    """A task's concept matrix, with each policy's success in every cell."""
+
     name: str
     caption: str
     panels: Sequence[ReportTable]
-    """One per policy, captioned with its name."""
+    """One table per policy, captioned with its name."""
 
 
 @dataclass(frozen=True)
 class Conclusion:
+    """One sentence of the report's conclusions, with its evidence."""
+
     text: str
     support: str = ""
     """The interval and the test behind it."""
@@ -147,6 +165,8 @@ type Block = str | ReportTable | Figure
 
 @dataclass(frozen=True)
 class Section:
+    """A titled part of the report, made of paragraphs, tables and figures."""
+
     id: str
     title: str
     text: str
@@ -155,6 +175,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Document:
+    """The whole content of a report."""
+
     title: str
     subtitle: str
     badges: Sequence[str]

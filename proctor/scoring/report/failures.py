@@ -12,7 +12,7 @@ from proctor.study.measures import Flag
 from proctor.study.report_spec import ALL_TASKS, FailuresSection, FlagsSection
 
 type _Line = tuple[str, str, bool, Sequence[TrialResult]]
-"""A policy, a label, whether it is a total, and the outcomes to look through."""
+"""A policy, a row's label, whether the row is a total, and the results to search for failures."""
 
 
 _MOST_UNFOLDED_ROWS = 20

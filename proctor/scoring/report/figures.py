@@ -1,4 +1,4 @@
-"""Intervals, shares and matrices. Colour is never the only cue: shapes, order and numbers repeat it."""
+"""Drawing intervals, shares and matrices. Shapes, order and numbers repeat whatever colour shows."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -29,7 +29,7 @@ from proctor.scoring.report.document import (
 from proctor.scoring.report.wording import MINUS, in_percent
 from proctor.study.measures import SUCCESS, Metric
 
-# Paul Tol's palette, which survives colour blindness.
+# Paul Tol's palette, which is safe for colour-blind readers.
 _MODE_COLOURS = (
     *("#332288", "#88ccee", "#ddcc77", "#117733", "#cc6677", "#44aa99", "#882255"),
     *("#999933", "#aa4499", "#ee8866", "#555555", "#aaaaaa", "#6699cc"),
@@ -40,7 +40,7 @@ _GAP_PT, _SERIES_PT, _MOST_LABEL_PT, _COLUMN_TITLE_PT = 22, 6.5, 200, 30
 
 
 def shade(rate: float) -> tuple[str, str]:
-    """A matrix cell's fill, from pale to deep blue, and the ink that can be read on it."""
+    """A matrix cell's fill, from pale to deep blue, and a text colour that is readable on it."""
     channels = (
         round(pale + rate * (deep - pale)) for pale, deep in zip((234, 242, 250), (8, 81, 156), strict=True)
     )
@@ -230,7 +230,7 @@ def _difference_ticks(points: Sequence[Point]) -> list[int]:
 def _axis(
     canvas: Canvas, labels: Mapping[float, str], left: float, width: float, top: float, bottom: float
 ) -> Callable[[float], float]:
-    """Draw a panel's grid, and return the function from a value to its place."""
+    """Draw a panel's grid, and return the function from a value to its x coordinate."""
 
     low, high = min(labels), max(labels)
 

@@ -24,7 +24,7 @@ _SPECIAL = {
     "\N{UPWARDS ARROW}": r"$\uparrow$",
     "\N{DOWNWARDS ARROW}": r"$\downarrow$",
 }
-# Policies are called such things as π0.5, and pdfLaTeX reads no Greek.
+# Policies have names such as π0.5, and pdfLaTeX cannot read Greek letters.
 _SPECIAL |= {
     letter: "$\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda") + "$"
     for letter in "αβγδεζηθικλμνξπρστυφχψω"

@@ -28,7 +28,7 @@ from proctor.study.measures import Metric
 from proctor.study.report_spec import MetricsSection, TasksSection
 
 type _Means = Mapping[tuple[str, str], Mapping[Metric, Mean | None]]
-"""By a row's heading and label."""
+"""Each metric's mean, by a row's heading and label."""
 
 _NOTE = "Each figure is followed by the trials that it counts, and its 95% interval."
 _MOST_COLUMNS, _MOST_UNFOLDED_ROWS, _FEWEST_SPOKES = 6, 30, 3
@@ -104,7 +104,7 @@ def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
 def _breakdowns(
     analysis: Analysis, section: MetricsSection, conditions: Mapping[str, str], metrics: Sequence[Metric]
 ) -> Iterator[ReportTable]:
-    """By task and by tag, with the policies side by side."""
+    """The tables by task and by tag, with the policies side by side."""
 
     def by_task(policy: PolicyResults, metric: Metric, condition: str) -> Mapping[str, Mean | None]:
         tasks = analysis.tasks_with(condition)
@@ -133,7 +133,7 @@ def _breakdowns(
 
 
 def _tables(name: str, caption: str, metrics: Sequence[Metric], means: _Means) -> Iterator[ReportTable]:
-    """Many metrics are shared evenly among tables that fit a page."""
+    """The tables of means. Many metrics are split evenly among several tables, so that each fits a page."""
     parts = math.ceil(len(metrics) / _MOST_COLUMNS)
     for number, columns in enumerate(batched(metrics, math.ceil(len(metrics) / parts)), start=1):
         rows = [

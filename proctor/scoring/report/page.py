@@ -1,4 +1,4 @@
-"""index.html: a page that needs no server or network, in which every number leads to its trials."""
+"""index.html: a page that needs no server or network, in which every number links to its trials."""
 
 import os
 from collections.abc import Iterable, Mapping

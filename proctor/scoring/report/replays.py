@@ -1,7 +1,7 @@
-"""replays/: two small scripts for each journey, which the page loads when someone opens its attempt.
+"""replays/: two small scripts for each trajectory, which the page loads when someone opens its attempt.
 
-A page opened from disk may load a script, but may not read any other file. Each is named after its attempt,
-which never changes, so a later report writes only those that are new.
+A page opened from disk may load a script, but may not read any other file. Each script is named after its
+attempt, which never changes, so a later report writes only the new ones.
 """
 
 import base64
@@ -21,14 +21,19 @@ from proctor.study.trajectory import picture_spans, read_pictures, read_trajecto
 
 FOLDER = "replays"
 COPIED_TRACE_BYTES = 200_000_000
-"""Pictures are copied from this much of the traces. The page reads the others where they lie, if let."""
+"""Pictures are copied from this many bytes of traces.
+
+The page reads the rest from the traces, if the user allows it.
+"""
 _VERSION = 1
 
 
 @dataclass
 class Replays:
+    """Which attempts have a replay, and which of those have copies of their pictures."""
+
     keys: dict[TrialResult, str] = field(default_factory=dict)
-    """The name of each one's scripts."""
+    """The name of each attempt's scripts."""
     with_pictures: set[TrialResult] = field(default_factory=set)
     unreadable: set[TrialResult] = field(default_factory=set)
 
@@ -75,7 +80,7 @@ def _script(path: Path, trace: Path, content: Callable[[Path], object]) -> Path:
 
 
 def _steps(trace: Path) -> str:
-    """Compressed, since each step's prompt repeats most of the last one's."""
+    """The trajectory's steps, compressed, since each prompt repeats most of the one before."""
     trajectory = read_trajectory(trace).model_dump_json(exclude_defaults=True)
     place = {"name": trace.name, "size": trace.stat().st_size, "spans": picture_spans(trace)}
     text = f'{{"journey":{trajectory},"trace":{json.dumps(place)}}}'
@@ -95,7 +100,7 @@ def _copy_maps(attempts: Sequence[TrialResult], folder: Path) -> Iterator[Path]:
 
 
 def _write(path: Path, content: bytes) -> None:
-    """Whole or not at all, but with no sync: there are thousands, and each can be made again."""
+    """Write atomically, but without syncing: there are thousands of files, and each can be made again."""
     path.parent.mkdir(exist_ok=True)
     draft = path.with_suffix(".draft")
     draft.write_bytes(content)

@@ -48,7 +48,7 @@ def routes_blocks(analysis: Analysis, section: RoutesSection) -> list[Block]:
 
 
 def display_order(outcome: TrialResult) -> int:
-    """An order of the trials that is the same for every policy, and owes nothing to the results."""
+    """A sort key for trials that is the same for every policy, and independent of the results."""
     return derive_seed("shown", outcome.trial.id)
 
 

@@ -27,10 +27,12 @@ _USAGE = {
 
 @dataclass(frozen=True)
 class ModelUsage:
+    """The replies, tokens and cost of some attempts."""
+
     attempts: list[TrialResult]
-    """Those in which a model replied, as the policy or as its judge."""
+    """The attempts in which a model replied, as the policy or as its judge."""
     totals: dict[str, float]
-    """Of what any of them stored."""
+    """The total of each usage metric that any of them stored."""
 
 
 def spend_of(attempts: Iterable[TrialResult]) -> ModelUsage:

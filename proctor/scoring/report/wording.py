@@ -38,7 +38,10 @@ _ARROWS = {
 
 
 def percent(fraction: float) -> str:
-    """To one decimal with ties to even, judged on the decimal value and not on its binary neighbour."""
+    """A percentage to one decimal.
+
+    Ties round to even, by the decimal value and not its binary approximation.
+    """
     return str(abs(Decimal(f"{100 * fraction:.9f}")).quantize(Decimal("0.1"), ROUND_HALF_EVEN))
 
 
@@ -47,7 +50,7 @@ def in_percent(metric: Metric) -> bool:
 
 
 def format_number(value: float, metric: Metric) -> str:
-    """Without its unit."""
+    """A metric's value without its unit."""
     decimals = 3 if metric.kind == "bounded" else 2 if abs(value) < 100 else 0
     size = percent(value) if in_percent(metric) else f"{abs(value):,.{decimals}f}"
     return MINUS + size if value < 0 and size.strip("0.") else size
@@ -59,13 +62,14 @@ def signed(difference: float, metric: Metric) -> str:
 
 
 def gap(difference: float, metric: Metric) -> str:
-    """Its size with its unit, for a sentence."""
+    """The absolute size of a difference with its unit, for use in a sentence."""
     return (
         f"{format_number(abs(difference), metric)} {'points' if in_percent(metric) else metric.unit}".strip()
     )
 
 
 def format_value(value: float, metric: Metric) -> str:
+    """A metric's value, with a percent sign if it is a percentage."""
     return format_number(value, metric) + ("%" if in_percent(metric) else "")
 
 
@@ -130,5 +134,5 @@ def mean_evidence(mean: Mean, *subject: str) -> Evidence:
 
 
 def evidence_metrics(metric: Metric) -> tuple[Metric, ...]:
-    """Every list of attempts shows success already."""
+    """The metrics to list beside each attempt. Success is left out, since every list shows it already."""
     return () if metric.id == SUCCESS.id else (metric,)

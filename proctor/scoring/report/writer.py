@@ -48,6 +48,8 @@ class Headline:
 
 @dataclass(frozen=True)
 class Report:
+    """A report that has been written: the path of its page, and a summary for the terminal."""
+
     index: Path
     headline: Headline
 
@@ -109,7 +111,7 @@ def _figures_and_tables(
 
 
 def _notice(analysis: Analysis) -> str:
-    """The caveats that must travel with a figure or a table that is used on its own."""
+    """The caveats to print on every figure and table, since each may be used on its own."""
     simulated = [p.name for p in analysis.entrants if p.entry.name in p.source.simulated_policies]
     privileged = [policy.name for policy in analysis.entrants if policy.entry.privileged]
     notices = [] if analysis.complete else ["Interim results."]

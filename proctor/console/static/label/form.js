@@ -1,4 +1,4 @@
-// What a rater says of one rollout. A mode's key saves it, with whatever has been added before.
+// The form for one rollout's label. Pressing a mode's key saves it, with any details entered so far.
 
 import { html, show } from "../dom.js";
 import { keyButton } from "../keys.js";

@@ -1,4 +1,4 @@
-// The queue: who is rating, which rollouts, and where they are in it. The address holds the place.
+// The queue: who is rating, which rollouts, and where they are in it. The URL holds the position.
 
 import { html, request, show } from "../dom.js";
 import { keyButton } from "../keys.js";
@@ -15,7 +15,7 @@ const get = (path, query) => request(`${path}?${new URLSearchParams({ rater: ses
 const handles = () => queue.rollouts.map(([handle]) => handle);
 const titleOf = (pairs, id) => pairs.find(([other]) => other === id)?.[1] ?? id;
 
-/** One thing at a time, so that a key pressed twice cannot label a rollout that nobody has seen. */
+/** Runs one action at a time, so that a key pressed twice cannot label a rollout that nobody has seen. */
 async function act(job) {
   if (busy) return;
   main.ariaBusy = busy = true;
@@ -99,7 +99,7 @@ function rolloutPanel(rollout) {
     });
     sessionStorage.removeItem(name);
     said = `Saved: ${failure_mode ? study.titles[rollout.ruled || failure_mode] : "Success"}`;
-    // A newcomer to a disagreement rates it blind, and only then sees the others and settles it.
+    // A rater who is new to a disagreement rates it blind, then sees the other ratings and settles it.
     await go(place.queue === "disagreements" && role === "rating" ? rollout.handle : undefined);
   }
 

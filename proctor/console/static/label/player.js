@@ -1,4 +1,4 @@
-// A rollout's cameras and plots, kept on one frame. The first video that can play keeps the time.
+// A rollout's cameras and plots, kept on one frame. The first video that can play is the clock.
 
 import { html, show } from "../dom.js";
 import { keyButton } from "../keys.js";

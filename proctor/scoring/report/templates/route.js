@@ -56,7 +56,7 @@ const MARKS = {
   agent: "M3.2,0L-2,2.2L-.8,0L-2,-2.2Z",
 };
 
-// A world that tells no heading gets a dot for its agent.
+// The agent is a dot if its pose has no heading.
 const outline = (kind, pointed) => MARKS[kind === "agent" && !pointed ? "start" : kind];
 
 function mark(kind, place, span) {
