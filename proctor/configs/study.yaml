@@ -9,7 +9,7 @@ judge: null    # auto or operator; null is auto on a simulated rig and operator 
 block_size: 1  # above 1, a policy runs whole families of at least this many trials before the next takes over
 max_retries: 2
 
-# Once a study is planned, only these settings can change.
+# These settings are not frozen with the plan, and may change from one run of a study to the next.
 runtime:
   hold_one_policy: false  # keep one policy in memory, and swap during resets
   equal_wait: true        # make every reset as long as the slowest swap; always so when a person judges

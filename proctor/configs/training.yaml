@@ -4,7 +4,7 @@ defaults:
   - recipe@_global_: act
 
 seed: 0
-units: null            # for a dataset that does not state them: degrees, normalised, radians, or one for each joint
+units: null            # if the dataset does not say: degrees, normalised, radians, or one for each joint
 processes: 1           # one for each GPU
 warm_up_updates: 0
 checkpoints: 12        # evenly spaced; the last is at the end
