@@ -1,20 +1,22 @@
 """Matched, blind, recorded trials for vision-language-action policies.
 
-The names in `__all__` are the public Python. Each command calls one of them.
+The names in `__all__` are the public Python: a function for each command, and the types that they take and
+return. `proctor.sdk` has what a policy, a model, a rig or a protocol needs.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from proctor import _moved
-from proctor.core.errors import ProctorError
+from proctor.core.errors import FaultError, PolicyError, ProctorError
 
 if TYPE_CHECKING:
+    from proctor.agents.estimates import Estimate
     from proctor.api.amending import amend
     from proctor.api.auditing import audit_dataset
-    from proctor.api.cityarena.running import rescore_cityarena, run_cityarena
+    from proctor.api.cityarena.running import CityRun, rescore_cityarena, run_cityarena
     from proctor.api.cityarena.town import play_town, write_town_tasks
-    from proctor.api.collecting import collect
+    from proctor.api.collecting import Collected, collect
     from proctor.api.dataset_tools import (
         export_hdf5,
         import_hdf5,
@@ -25,20 +27,68 @@ if TYPE_CHECKING:
     )
     from proctor.api.demo import demo
     from proctor.api.doctor import doctor
-    from proctor.api.exporting import export
+    from proctor.api.exporting import Export, export
     from proctor.api.importing import import_results
     from proctor.api.labelling import label
-    from proctor.api.planning import plan
+    from proctor.api.loading import StudyResults, load_study
+    from proctor.api.planning import PlanSummary, plan
+    from proctor.api.registering import register
     from proctor.api.reporting import report
     from proctor.api.ros import ros_node
     from proctor.api.running import run
-    from proctor.api.splat_prepare import prepare_splat
-    from proctor.api.splat_render import render_splat
-    from proctor.api.status import status
-    from proctor.api.training import train
+    from proctor.api.splat_prepare import PreparedSplat, prepare_splat
+    from proctor.api.splat_render import SplatPicture, render_splat
+    from proctor.api.status import Status, Tally, status
+    from proctor.api.training import Trained, train
+    from proctor.arm.operator import Operator
+    from proctor.core.progress import Progress
+    from proctor.datasets.tools.output import Written
+    from proctor.datasets.tools.verify import Verification
+    from proctor.diagnostics.findings import Checkup, Finding
+    from proctor.engine.overrides import Overrides
+    from proctor.engine.policy_specs import Policies, PolicySpec
+    from proctor.engine.protocol import Judge
+    from proctor.eval_protocols.cityarena.rescoring import Rescored
+    from proctor.eval_protocols.spa_bench.audit import Audit
+    from proctor.scoring.importing import ImportSummary
+    from proctor.scoring.report import Headline, Report
+    from proctor.study.spend import Spend
+    from proctor.study.trajectory import AgentTrajectory
+
+    __version__: str
 
 __all__ = [
+    "AgentTrajectory",
+    "Audit",
+    "Checkup",
+    "CityRun",
+    "Collected",
+    "Estimate",
+    "Export",
+    "FaultError",
+    "Finding",
+    "Headline",
+    "ImportSummary",
+    "Judge",
+    "Operator",
+    "Overrides",
+    "PlanSummary",
+    "Policies",
+    "PolicyError",
+    "PolicySpec",
+    "PreparedSplat",
     "ProctorError",
+    "Progress",
+    "Report",
+    "Rescored",
+    "Spend",
+    "SplatPicture",
+    "Status",
+    "StudyResults",
+    "Tally",
+    "Trained",
+    "Verification",
+    "Written",
     "amend",
     "audit_dataset",
     "collect",
@@ -49,10 +99,12 @@ __all__ = [
     "import_hdf5",
     "import_results",
     "label",
+    "load_study",
     "merge_datasets",
     "plan",
     "play_town",
     "prepare_splat",
+    "register",
     "relabel_dataset",
     "render_splat",
     "report",
@@ -70,37 +122,59 @@ __all__ = [
 _moved.install()
 
 # Imported on first use, so that `proctor --help` loads neither MuJoCo nor matplotlib.
-_MODULES = {
-    "amend": "amending",
-    "audit_dataset": "auditing",
-    "collect": "collecting",
-    "demo": "demo",
-    "doctor": "doctor",
-    "export": "exporting",
-    "export_hdf5": "dataset_tools",
-    "import_hdf5": "dataset_tools",
-    "import_results": "importing",
-    "label": "labelling",
-    "merge_datasets": "dataset_tools",
-    "plan": "planning",
-    "play_town": "cityarena.town",
-    "prepare_splat": "splat_prepare",
-    "relabel_dataset": "dataset_tools",
-    "render_splat": "splat_render",
-    "report": "reporting",
-    "rescore_cityarena": "cityarena.running",
-    "ros_node": "ros",
-    "run": "running",
-    "run_cityarena": "cityarena.running",
-    "status": "status",
-    "train": "training",
-    "trim_dataset": "dataset_tools",
-    "verify_dataset": "dataset_tools",
-    "write_town_tasks": "cityarena.town",
+_NAMES_BY_MODULE = {
+    "agents.estimates": "Estimate",
+    "api.amending": "amend",
+    "api.auditing": "audit_dataset",
+    "api.cityarena.running": "CityRun rescore_cityarena run_cityarena",
+    "api.cityarena.town": "play_town write_town_tasks",
+    "api.collecting": "Collected collect",
+    "api.dataset_tools": "export_hdf5 import_hdf5 merge_datasets relabel_dataset trim_dataset verify_dataset",
+    "api.demo": "demo",
+    "api.doctor": "doctor",
+    "api.exporting": "Export export",
+    "api.importing": "import_results",
+    "api.labelling": "label",
+    "api.loading": "StudyResults load_study",
+    "api.planning": "PlanSummary plan",
+    "api.registering": "register",
+    "api.reporting": "report",
+    "api.ros": "ros_node",
+    "api.running": "run",
+    "api.splat_prepare": "PreparedSplat prepare_splat",
+    "api.splat_render": "SplatPicture render_splat",
+    "api.status": "Status Tally status",
+    "api.training": "Trained train",
+    "arm.operator": "Operator",
+    "core.progress": "Progress",
+    "datasets.tools.output": "Written",
+    "datasets.tools.verify": "Verification",
+    "diagnostics.findings": "Checkup Finding",
+    "engine.overrides": "Overrides",
+    "engine.policy_specs": "Policies PolicySpec",
+    "engine.protocol": "Judge",
+    "eval_protocols.cityarena.rescoring": "Rescored",
+    "eval_protocols.spa_bench.audit": "Audit",
+    "scoring.importing": "ImportSummary",
+    "scoring.report": "Headline Report",
+    "study.spend": "Spend",
+    "study.trajectory": "AgentTrajectory",
 }
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'proctor' has no attribute {name!r}")
-    return getattr(import_module(f"proctor.api.{_MODULES[name]}"), name)
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "sdk"]
+
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("proctor")
+        if name == "sdk":
+            return import_module("proctor.sdk")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'proctor' has no attribute {name!r}")
+        return getattr(import_module(f"proctor.{_MODULES[name]}"), name)

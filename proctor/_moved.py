@@ -9,9 +9,13 @@ from typing import Any
 
 # For each old module, the present module of its names. `Old=New` is a name that changed too.
 _MOVED: dict[str, dict[str, str]] = {
+    "api.doctor": {},
+    "api.doctor.findings": {"diagnostics.findings": "Checkup Finding"},
+    "api.estimates": {"agents.estimates": "Estimate"},
     "api.policy_specs": {"engine.policy_specs": "PolicyRequest parse_policy"},
     "core.arm": {"core.arm": "Briefing=EpisodeContext"},
     "core.travel": {"core.navigation": "Place=Pose2D Sight=NavObservation World=NavEnv"},
+    "datasets.tools.findings": {"datasets.tools.findings": "Finding=DatasetFinding"},
     "eval_protocols.agents": {
         "agents.admission": (
             "ORACLE RANDOM Agents AsksModels Demand=TokenEstimate admit_agent admit_judge "
@@ -29,6 +33,8 @@ _MOVED: dict[str, dict[str, str]] = {
     "eval_protocols.engine": {"core.progress": "Progress"},
     "eval_protocols.motion": {"arm.motion": "Tolerances"},
     "eval_protocols.operator": {"arm.operator": "Controls EarlyEnd Operator", "engine.protocol": "Judge"},
+    "eval_protocols.pick_place": {},
+    "eval_protocols.pick_place.protocol": {"eval_protocols.pick_place": "PickPlace"},
     "eval_protocols.protocol": {
         "engine.protocol": "EvalProtocol Job Outcome Plan Runner Traits open_protocol",
     },
@@ -55,6 +61,8 @@ def _serve_old_names(module: ModuleType) -> None:
         return resolve_name(targets[name])
 
     vars(module)["__getattr__"] = old_name
+    if any(f"proctor.{old}".startswith(f"{module.__name__}.") for old in _MOVED):
+        vars(module)["__path__"] = []  # It was a package, so Python must be willing to look inside it.
     if module.__spec__ and not module.__spec__.origin:
         vars(module)["__all__"] = list(targets)
 

@@ -16,6 +16,13 @@ from proctor.engine.config import NO_RIG, Component, StudyConfig
 from proctor.engine.protocol import Outcome
 from proctor.policies.api_keys import JUDGE, credentials_of, refuse_a_stored_judge
 from proctor.policies.model_kinds import model_kind, model_kinds, model_settings
+from proctor.policies.user_code import (
+    CLASS,
+    PYTHON_MODEL,
+    PYTHON_POLICY,
+    notes_on_identity,
+    stated_fingerprint,
+)
 from proctor.study.records import PolicyEntry, Recording, Trial, Void
 
 ORACLE, RANDOM = "oracle", "random"
@@ -26,7 +33,7 @@ class TokenEstimate:
     """What one attempt asks of a model."""
 
     calls: float
-    """For an agent that makes its way well."""
+    """The calls made by an agent that does well."""
     most_calls: int
     characters: float
     """Of all the text in a call part-way through: the prompt, the task and the history."""
@@ -54,31 +61,38 @@ def without_a_rig(config: StudyConfig) -> StudyConfig:
 def admit_agent(
     name: str, kind: str, settings: Mapping[str, Any], defaults: PromptConfig
 ) -> tuple[PolicyEntry, list[str]]:
+    """Check that a model or a baseline can take part. Returns its record, and notes for the user."""
     with about_policy(name):
         if kind in (ORACLE, RANDOM):
             for key in sorted(settings.keys() - registry.defaults("policy", kind).keys()):
                 raise ProctorError(f"{kind} is scripted, and has no setting `{key}`. Remove it.")
             return PolicyEntry(name=name, kind=kind, privileged=kind == ORACLE), []
         if not model_kind(kind):
-            registry.defaults("policy", kind)  # A study may name one that is not installed here.
+            if kind != PYTHON_POLICY and kind not in registry.names("policy"):
+                registry.factory("policy", kind)  # Raises: a study may name one that is not installed here.
             raise ProctorError(
                 "It drives an arm, and this protocol evaluates vision-language models. Use oracle, random "
                 f"or PROVIDER:MODEL, where the provider is one of: {', '.join(model_kinds())}."
             )
         kind, settings = model_settings(kind, settings)
-        own, brief = own_settings(settings), frozen_prompt_config(settings, defaults)
+        own, prompt = own_settings(settings), frozen_prompt_config(settings, defaults)
         make_model(kind, own).close()
+        fingerprint = stated_fingerprint(own) if kind == PYTHON_MODEL else ""
+    model = own.get(CLASS if kind == PYTHON_MODEL else "model")
     provenance = {
         "provider": kind,
-        **({"model": str(own["model"])} if own.get("model") else {}),
-        "prompt": brief["prompt_source"],
-        "history": str(brief["history"]),
+        **({"model": str(model)} if model else {}),
+        "prompt": prompt["prompt_source"],
+        "history": str(prompt["history"]),
     }
-    return PolicyEntry(name=name, kind=kind, config=own | brief, provenance=provenance), []
+    entry = PolicyEntry(
+        name=name, kind=kind, config=own | prompt, fingerprint=fingerprint, provenance=provenance
+    )
+    return entry, notes_on_identity(entry)
 
 
 def prompt_config_of(policy: PolicyEntry) -> PromptConfig:
-    """Of a model. The baselines have none."""
+    """The prompt and history of a model. The baselines have none."""
     return PromptConfig(prompt=policy.config["prompt"], history=policy.config["history"])
 
 

@@ -1,19 +1,21 @@
 """From a model's settings to something that can be asked, whoever registered it."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, runtime_checkable
+from types import SimpleNamespace
+from typing import Any, Protocol, cast, runtime_checkable
 
 from proctor.core import registry
 from proctor.core.chat import Model, Prompt, Reply
 from proctor.core.errors import PolicyFaultError, ProctorError
 from proctor.policies.api_keys import Credentials
 from proctor.policies.model_kinds import Prices, prices_of
+from proctor.policies.user_code import PYTHON_MODEL, object_of
 
 STOPPED = "Proctor was stopped."
 
 
 class ModelUnusableError(PolicyFaultError):
-    """Asking again cannot help, as with a bad key. The run ends, and the trial loses no retry."""
+    """A fault that asking again cannot cure, such as a bad key. It ends the run, and uses up no retry."""
 
 
 @runtime_checkable
@@ -25,12 +27,14 @@ class Connects(Protocol):
 
 @runtime_checkable
 class PricesPictures(Protocol):
+    """A model that knows how many tokens a picture costs."""
+
     def picture_tokens(self, width: int, height: int) -> float: ...
 
 
 def make_model(kind: str, settings: Mapping[str, Any]) -> Model:
     """Checks the settings, and touches no server."""
-    factory = registry.factory("policy", kind)
+    factory = _left_open if kind == PYTHON_MODEL else registry.factory("policy", kind)
     if factory is None:
         raise ProctorError(f"The config of {kind!r} has no {registry.TARGET}. Add one.")
     prices_of(settings)
@@ -43,6 +47,13 @@ def open_model(kind: str, settings: Mapping[str, Any], credentials: Credentials)
     if isinstance(model, Connects):
         model.connect(credentials)
     return _Metered(model, prices_of(settings))
+
+
+def _left_open(settings: Mapping[str, Any]) -> Model:
+    """The user's own object, which they may use again, and so which Proctor never closes."""
+    model = object_of(settings)
+    optional = {"picture_tokens": model.picture_tokens} if isinstance(model, PricesPictures) else {}
+    return cast(Model, SimpleNamespace(ask=model.ask, close=lambda: None, **optional))
 
 
 class _Metered:

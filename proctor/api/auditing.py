@@ -1,6 +1,6 @@
 """`proctor dataset audit`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -9,7 +9,7 @@ from proctor.arm.tabletop.goals import Setup
 from proctor.core.values import parse
 from proctor.datasets.tools.metadata import SETUP
 from proctor.datasets.tools.source import Dataset, Episode
-from proctor.engine.overrides import resolve
+from proctor.engine.overrides import Overrides, resolve
 from proctor.eval_protocols.spa_bench.audit import Audit, Shown, audit
 from proctor.eval_protocols.spa_bench.audit.cells import Placements
 from proctor.eval_protocols.spa_bench.planning import Design, resolve_inventory
@@ -20,7 +20,7 @@ _SPA_BENCH = "spa_bench"
 
 def audit_dataset(
     dataset: str | Path,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     *,
     config: str | Path | None = None,
     study: str | Path | None = None,
@@ -28,7 +28,7 @@ def audit_dataset(
     """Check a training set's prompts against what a Spa-Bench evaluation withholds.
 
     The design is that of `study`, or the Spa-Bench design that the dataset was recorded under, or else
-    the default. `config` and Hydra's `overrides` change it.
+    the default. `config` and `overrides` change it.
     Training should not start while there are `errors`, and only the verdict `clean` is a proof.
     """
     opened = Dataset.open(Path(dataset))

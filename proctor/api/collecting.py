@@ -1,6 +1,6 @@
 """`proctor collect`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,8 +22,14 @@ from proctor.engine.config import StudyConfig, rig_spec
 from proctor.engine.engine import Engine, FaultLimit
 from proctor.engine.executors import ExecutorOptions
 from proctor.engine.opening import refuse_a_changed_design
-from proctor.engine.overrides import resolve
-from proctor.engine.policy_specs import parse_policy
+from proctor.engine.overrides import Overrides, resolve
+from proctor.engine.policy_specs import (
+    PolicyRequest,
+    PolicySpec,
+    policy_request,
+    policy_requests,
+    with_their_code,
+)
 from proctor.engine.protocol import open_protocol
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
@@ -47,9 +53,9 @@ class Collected:
 
 def collect(
     dataset: str | Path,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     *,
-    policy: str | None = None,
+    policy: PolicySpec | None = None,
     instruction: str | None = None,
     config: str | Path | None = None,
     limit: int | None = None,
@@ -62,17 +68,16 @@ def collect(
     """Record demonstrations into a LeRobot v3.0 dataset, or resume doing so.
 
     A person demonstrates from a page, whose address `on_progress` is told. Or `policy` does, on the twin, and
-    only what the referee passes is kept. They follow the protocol's plan, unless an `instruction` is given.
+    only its successes are kept. `policy` is a spec or an object, alone or in a mapping with its name.
+    The demonstrations follow the protocol's plan, unless an `instruction` is given.
     `limit` stops once that many more episodes are kept. `workers` and `ray` are as for `run`.
     """
-    if isinstance(overrides, str):
-        raise ProctorError("`overrides` is a list of strings. Put the string in a list.")
-    placement = ExecutorOptions(workers, ray)
+    options = ExecutorOptions(workers, ray)
     if limit is not None and limit < 0:
         raise ProctorError("The limit must be at least 0.")
-    if policy is None and placement.flags:
+    if policy is None and options.flags:
         raise ProctorError(
-            f"A person gives one demonstration at a time. Drop {placement.flags}, or add --policy."
+            f"A person gives one demonstration at a time. Drop {options.flags}, or add --policy."
         )
     root = Path(dataset)
     frozen = read_plan(root)
@@ -82,19 +87,23 @@ def collect(
         refuse_a_changed_design(root, frozen.config, protocol, _MAY_CHANGE)
     instruction = _free_instruction(root, frozen, instruction)
     is_free = bool(instruction or (frozen and frozen.free))
-    entry = None if policy is None else _admit(protocol, policy, is_free)
-    plan = frozen or _new_plan(protocol, instruction, on_progress)
-    with open_collection(root, plan, protocol.config) as collection:
-        unused = notes_on_unused_cameras(protocol.config.rig.settings)
-        for note in [*unused, *notes_on_videos(root, collection.videos)]:
-            on_progress(Progress(0, 0, note))
+    request = None if policy is None else _request(policy)
+    with with_their_code([request] if request else []):
+        entry = None if request is None else _admit(protocol, request, is_free)
         if entry:
-            _by_policy(collection, protocol, entry, limit, placement, on_progress)
-        else:
-            latest = collection.takes[-1].instruction if plan.free and collection.takes else ""
-            said = instruction or latest or plan.instruction
-            _by_hand(collection, protocol, said, host, port, limit, on_progress)
-        return Collected(root, len(collection.kept), len(collection.remaining()))
+            options.check(protocol, [entry])
+        plan = frozen or _new_plan(protocol, instruction, on_progress)
+        with open_collection(root, plan, protocol.config) as collection:
+            unused = notes_on_unused_cameras(protocol.config.rig.settings)
+            for note in [*unused, *notes_on_videos(root, collection.videos)]:
+                on_progress(Progress(0, 0, note))
+            if entry:
+                _by_policy(collection, protocol, entry, limit, options, on_progress)
+            else:
+                latest = collection.takes[-1].instruction if plan.free and collection.takes else ""
+                said = instruction or latest or plan.instruction
+                _by_hand(collection, protocol, said, host, port, limit, on_progress)
+            return Collected(root, len(collection.kept), len(collection.remaining()))
 
 
 def _arm_protocol(config: StudyConfig) -> ArmProtocol:
@@ -129,15 +138,22 @@ def _new_plan(protocol: ArmProtocol, instruction: str, show: Callable[[Progress]
     return FrozenPlan(config=config, trials=tuple(plan.trials), matrices=plan.report.matrices)
 
 
-def _admit(protocol: ArmProtocol, policy: str, is_free: bool) -> PolicyEntry:
+def _request(policy: PolicySpec) -> PolicyRequest:
+    if not isinstance(policy, Mapping) or "kind" in policy:
+        return policy_request("", policy)
+    if len(policy) != 1:
+        raise ProctorError(f"One policy demonstrates at a time, and `policy` names {len(policy)}. Keep one.")
+    return policy_requests(policy)[0]
+
+
+def _admit(protocol: ArmProtocol, request: PolicyRequest, is_free: bool) -> PolicyEntry:
     if is_free:
-        raise ProctorError("No referee can judge a free instruction. Drop --policy to demonstrate by hand.")
+        raise ProctorError("The twin cannot judge a free instruction. Drop --policy to demonstrate by hand.")
     if not rig_spec(protocol.config).has_truth or protocol.config.judge != "auto":
         raise ProctorError(
             "A policy can demonstrate only where the twin judges it: on rig=twin, with judge=auto and a "
             "protocol that has scenes. Drop --policy to demonstrate by hand."
         )
-    request = parse_policy(policy)
     return protocol.admit(request.name, request.kind, request.settings)[0]
 
 
@@ -183,10 +199,10 @@ def _by_policy(
     protocol: ArmProtocol,
     policy: PolicyEntry,
     limit: int | None,
-    placement: ExecutorOptions,
+    options: ExecutorOptions,
     show: Callable[[Progress], None],
 ) -> None:
     queue = [(policy.name, trial) for trial in collection.worth_trying(policy.name)]
     engine = Engine(collection, queue, [FaultLimit(protocol.config)], limit=limit, on_progress=show)
     if engine.total:
-        engine.run(placement.open(protocol, [policy], lambda: protocol.open_runner([policy], None)))
+        engine.run(options.open(protocol, [policy], lambda: protocol.open_runner([policy], None)))

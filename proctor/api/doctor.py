@@ -1,6 +1,6 @@
 """`proctor doctor`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,24 @@ from proctor.diagnostics.findings import Checkup, Finding, contained
 from proctor.diagnostics.policies import PolicyChecks
 from proctor.engine.config import NO_RIG, StudyConfig
 from proctor.engine.opening import design_changes
-from proctor.engine.overrides import resolve
-from proctor.engine.policy_specs import parse_policy
+from proctor.engine.overrides import Overrides, resolve
+from proctor.engine.policy_specs import Policies, PolicyRequest, policy_items, policy_request, with_their_code
 from proctor.engine.protocol import EvalProtocol, open_protocol
 from proctor.engine.stored_keys import named_by_policies
+from proctor.policies.user_code import PYTHON_KINDS, how_to_give
 from proctor.robot.arms.config import ARM, LEADER
 from proctor.robot.direct import DirectSettings, notes_on_unused_cameras
 from proctor.study.folder import Study
+from proctor.study.records import PolicyEntry
 from proctor.study.snapshot import Snapshot
+
+type _Given = tuple[PolicyRequest, str]
+"""A policy, with its `[NAME=]SPEC` if it has one and is not code."""
 
 
 def doctor(
-    policies: Sequence[str] = (),
-    overrides: Sequence[str] = (),
+    policies: Policies = (),
+    overrides: Overrides = (),
     *,
     config: str | Path | None = None,
     study: str | Path | None = None,
@@ -39,15 +44,46 @@ def doctor(
     Frames are counted for `listen_s` seconds.
     Where the protocol has no rig, each vision-language model is asked one short question.
     """
-    if isinstance(policies, str) or isinstance(overrides, str):
-        raise ProctorError("`policies` and `overrides` are lists of strings. Put the string in a list.")
+    given, unreadable = _parsed(policies)
+    with with_their_code(request for request, _ in given):
+        findings = _findings(
+            given, overrides, Path(config) if config else None, study, Path(drafts), listen_s
+        )
+    return Checkup((*findings, *unreadable))
+
+
+def _parsed(policies: Policies) -> tuple[list[_Given], list[Finding]]:
+    """A policy that cannot be read becomes a finding, so that it hides no other."""
+    given, unreadable = [], []
+    for name, policy in policy_items(policies):
+        text = (f"{name}={policy}" if name else str(policy)) if isinstance(policy, str | Path) else ""
+        try:
+            request = policy_request(name, policy)
+        except ProctorError as error:
+            unreadable.append(
+                Finding(f"policy {text or name or type(policy).__name__}", "problem", str(error))
+            )
+        else:
+            given.append((request, "" if request.code else text))
+    return given, unreadable
+
+
+def _findings(
+    given: Sequence[_Given],
+    overrides: Overrides,
+    config: Path | None,
+    study: str | Path | None,
+    drafts: Path,
+    listen_s: float,
+) -> list[Finding]:
+    requests = [request for request, _ in given]
     folder = Path(study or ".")
     snapshot = Study.open(folder).snapshot() if study and Study.exists(folder) else None
     frozen = snapshot.manifest.config if snapshot else None
-    if protocol := _protocol_without_a_rig(overrides, Path(config) if config else None, frozen):
-        return Checkup(tuple(_check_without_a_rig(protocol, policies, snapshot, folder)))
+    if protocol := _protocol_without_a_rig(overrides, config, frozen):
+        return list(_check_without_a_rig(protocol, requests, snapshot, folder))
     base = frozen or resolve(["rig=so101"]).model_dump(mode="json")
-    settings = resolve(overrides, Path(config) if config else None, base)
+    settings = resolve(overrides, config, base)
     spec = parse(RigSpec, settings.rig.settings.get("spec"), "rig.spec")
 
     findings = list(contained("study", _check_design(frozen, settings))) if frozen else []
@@ -55,21 +91,31 @@ def doctor(
         spec = spec.with_home(snapshot.home)
     seen = arm.ArmReadout(spec.joints)
     findings += contained("rig", _check_rig(settings, spec, seen, listen_s))
-    checks = PolicyChecks(spec, seen, Path(drafts))
-    named = set()
-    for text in policies:
-        findings += contained(f"policy {text}", checks.named(text))
-        with suppress(ProctorError):  # It has just been reported.
-            named |= named_by_policies([parse_policy(text)])
-    for entry in snapshot.active_policies if snapshot else ():
-        findings += contained(f"policy {entry.name}", checks.stored(entry, named))
+    checks, named = PolicyChecks(spec, seen, drafts), named_by_policies(requests)
+    stored = {entry.name: entry for entry in snapshot.active_policies} if snapshot else {}
+    for request, text in given:
+        entry = PolicyEntry(name=request.name, kind=request.kind, config=request.settings)
+        check = checks.named(text) if text else checks.stored(entry, named)
+        findings += contained(f"policy {text or request.name}", check)
+    for entry in stored.values():
+        if entry.kind not in PYTHON_KINDS:
+            findings += contained(f"policy {entry.name}", checks.stored(entry, named))
+    findings += _without_code(stored.values(), requests)
     findings += checks.starts()
-    findings += contained("disk", disk.check(folder, settings, snapshot, len(policies)))
-    return Checkup(tuple(findings))
+    findings += contained("disk", disk.check(folder, settings, snapshot, len(requests)))
+    return findings
+
+
+def _without_code(stored: Iterable[PolicyEntry], requests: Sequence[PolicyRequest]) -> Iterator[Finding]:
+    names = {request.name for request in requests}
+    for entry in stored:
+        if entry.kind in PYTHON_KINDS and entry.name not in names:
+            text = "It was not checked, since a study does not store a policy's code."
+            yield Finding(f"policy {entry.name}", "warning", text, f"Give it again: {how_to_give(entry)}.")
 
 
 def _protocol_without_a_rig(
-    overrides: Sequence[str], config: Path | None, frozen: Mapping[str, Any] | None
+    overrides: Overrides, config: Path | None, frozen: Mapping[str, Any] | None
 ) -> EvalProtocol | None:
     if frozen:
         has_rig = frozen.get("rig", {}).get("name") != NO_RIG
@@ -83,16 +129,17 @@ def _protocol_without_a_rig(
 
 
 def _check_without_a_rig(
-    protocol: EvalProtocol, policies: Sequence[str], snapshot: Snapshot | None, folder: Path
+    protocol: EvalProtocol, policies: Sequence[PolicyRequest], snapshot: Snapshot | None, folder: Path
 ) -> Iterator[Finding]:
     if snapshot:
         yield from _check_design(snapshot.manifest.config, protocol.config)
-    requests = {request.name: request for request in map(parse_policy, policies)}
+    requests = {request.name: request for request in policies}
     for name, request in requests.items():
         yield from contained(f"policy {name}", models.check(protocol, request))
     for entry in snapshot.active_policies if snapshot else ():
-        if entry.name not in requests and entry.kind != "imported":
+        if entry.name not in requests and entry.kind not in ("imported", *PYTHON_KINDS):
             yield from contained(f"policy {entry.name}", models.check_stored(protocol, entry))
+    yield from _without_code(snapshot.active_policies if snapshot else (), policies)
     yield from contained("disk", disk.check(folder, protocol.config, snapshot, len(policies)))
 
 

@@ -1,6 +1,5 @@
 """The Gymnasium environment. `gymnasium.make("proctor.api.envs:CampusNav-v0")` imports and registers it."""
 
-from collections.abc import Sequence
 from typing import Any, cast
 
 import gymnasium
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import parse
-from proctor.engine.overrides import resolve
+from proctor.engine.overrides import Overrides, override_list, resolve
 from proctor.eval_protocols.campus.nav.cases import CaseMaker
 from proctor.eval_protocols.campus.nav.env import CampusEnv
 from proctor.eval_protocols.campus.nav.metrics import NavMetrics
@@ -26,12 +25,10 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 2}
 
-    def __init__(self, overrides: Sequence[str] = (), render_mode: str | None = None) -> None:
-        if isinstance(overrides, str):
-            raise ProctorError("`overrides` is a list of strings. Put the string in a list.")
+    def __init__(self, overrides: Overrides = (), render_mode: str | None = None) -> None:
         if render_mode not in (None, "rgb_array"):
             raise unknown("render mode", render_mode, self.metadata["render_modes"])
-        config = resolve(["protocol=campus_nav", *overrides])
+        config = resolve(["protocol=campus_nav", *override_list(overrides)])
         self._settings = settings = parse(NavSettings, config.protocol.settings, "protocol")
         self._seed, self._viewer = config.seed, settings.viewer()
         self._cases = CaseMaker.fitted(self._viewer, settings.cases, settings.view_test)
@@ -55,9 +52,9 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
             case = self._cases.draw(self.np_random)
         area = self._viewer.site.area
         self._walk = CampusEnv(area, case.start, slides=self._settings.slide)
-        self._referee = NavMetrics(area, case.goal, self._settings.judging)
+        self._metrics = NavMetrics(area, case.goal, self._settings.judging)
         self._goal, self._under_way = self._viewer.views([case.goal])[0].pixels(), True
-        return self._observe(), {"dtg_m": self._referee.to_goal_m(case.start)}
+        return self._observe(), {"dtg_m": self._metrics.to_goal_m(case.start)}
 
     def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if not self._under_way:
@@ -69,7 +66,7 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
         truncated = not walk.stopped and len(walk.calls) >= self._settings.limits.actions
         self._under_way = not (walk.stopped or truncated)
         info = (
-            {"dtg_m": self._referee.to_goal_m(walk.place)} if self._under_way else self._referee.measure(walk)
+            {"dtg_m": self._metrics.to_goal_m(walk.place)} if self._under_way else self._metrics.measure(walk)
         )
         blocked = {"blocked": walk.calls[-1][0].blocked}
         return self._observe(), info.get("success", 0.0), walk.stopped, truncated, info | blocked

@@ -18,8 +18,10 @@ _LINES, _IMAGES = "trials.jsonl", "images"
 
 @dataclass(frozen=True)
 class Export:
+    """What `export` wrote."""
+
     path: Path
-    """Of the JSONL file."""
+    """The JSONL file."""
     trials: int
     images: int
 
@@ -35,17 +37,17 @@ def export(
     trials, protocol = opened.snapshot().active_trials, _exportable(opened)
     images = 0
     with new_folder(Path(folder), ()) as draft, (draft / _LINES).open("w", encoding="utf-8") as lines:
-        for done, (trial, exhibit) in enumerate(zip(trials, protocol.exhibits(trials), strict=True), 1):
+        for done, (trial, exported) in enumerate(zip(trials, protocol.exhibits(trials), strict=True), 1):
             line = {
                 "format_version": FORMAT_VERSION,
                 "protocol": opened.manifest.config["protocol"]["name"],
                 "trial": trial.id,
                 **trial.model_dump(include={"task", "condition", "family", "paired_with", "instruction"}),
-                "images": _write_pictures(draft, trial, exhibit),
-                **exhibit.fields,
+                "images": _write_pictures(draft, trial, exported),
+                **exported.fields,
             }
             print(json.dumps(line, allow_nan=False), file=lines)
-            images += len(exhibit.pictures)
+            images += len(exported.pictures)
             if on_progress:
                 on_progress(done, len(trials))
     return Export(Path(folder) / _LINES, len(trials), images)
@@ -64,9 +66,9 @@ def _exportable(study: Study) -> Exportable:
     return protocol
 
 
-def _write_pictures(root: Path, trial: Trial, exhibit: ExportedTrial) -> dict[str, str]:
+def _write_pictures(root: Path, trial: Trial, exported: ExportedTrial) -> dict[str, str]:
     paths = {}
-    for name, picture in exhibit.pictures.items():
+    for name, picture in exported.pictures.items():
         paths[name] = f"{_IMAGES}/{trial.id}/{name}.{picture.kind}"
         path = root / paths[name]
         # A study may come from anyone, and its ids must not choose where files go.

@@ -1,16 +1,17 @@
 """`proctor plan`."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
 from proctor.agents.estimates import Estimate, estimates
 from proctor.engine.config import NO_RIG
-from proctor.engine.opening import open_study
-from proctor.engine.policy_specs import PolicyRequest
+from proctor.engine.opening import OpenedStudy, open_study
+from proctor.engine.overrides import Overrides
+from proctor.engine.policy_specs import Policies, policy_requests, with_their_code
 from proctor.engine.schedule import schedule
+from proctor.policies.user_code import lacks_its_code
 from proctor.scoring.power import detectable_difference
 
 _POLICIES_ASSUMED = ("first", "second")
@@ -18,6 +19,8 @@ _POLICIES_ASSUMED = ("first", "second")
 
 @dataclass(frozen=True)
 class PlanSummary:
+    """The size and cost of a frozen plan, and the difference that it can detect."""
+
     path: Path
     plan_hash: str
     trials: dict[tuple[str, str], int]
@@ -37,24 +40,30 @@ class PlanSummary:
 
 def plan(
     study: str | Path,
-    policies: Sequence[str | PolicyRequest] = (),
-    overrides: Sequence[str] = (),
+    policies: Policies = (),
+    overrides: Overrides = (),
     *,
     config: str | Path | None = None,
 ) -> PlanSummary:
     """Freeze a study's plan, or check that an existing study has the design given.
 
-    Each policy is `[NAME=]SPEC`, each override is Hydra's `KEY=VALUE`, and `config` is a lab's own YAML.
+    `policies` maps each name to a spec or an object, or is a list of `[NAME=]SPEC`. `overrides` maps dotted
+    or nested keys to values, or is a list of Hydra's `KEY=VALUE`. `config` is a lab's own YAML.
     """
-    session = open_study(Path(study), policies, overrides, Path(config) if config else None, to_run=False)
-    snapshot, settings, traits = session.study.snapshot(), session.protocol.config, session.protocol.traits
+    requests, config_file = policy_requests(policies), Path(config) if config else None
+    with with_their_code(requests):
+        return _summary(open_study(Path(study), requests, overrides, config_file, to_run=False))
+
+
+def _summary(opened: OpenedStudy) -> PlanSummary:
+    snapshot, settings, traits = opened.study.snapshot(), opened.protocol.config, opened.protocol.traits
     trials, names = snapshot.active_trials, tuple(policy.name for policy in snapshot.active_policies)
     order = schedule(trials, names or _POLICIES_ASSUMED, settings.seed, settings.block_size)
     scenes_built = sum(1 for _ in groupby(trial.family or trial.id for _, trial in order))
     robot_s = len(order) * traits.attempt_s + scenes_built * traits.scene_setup_s
     power = detectable_difference(trials, snapshot.manifest.report, len(names or _POLICIES_ASSUMED))
     return PlanSummary(
-        path=session.study.root / "plan.csv",
+        path=opened.study.root / "plan.csv",
         plan_hash=snapshot.manifest.plan_hash,
         trials=dict(Counter((trial.task, trial.condition) for trial in trials)),
         families=len({trial.family or trial.id for trial in trials}),
@@ -62,6 +71,6 @@ def plan(
         robot_hours=0 if settings.rig.name == NO_RIG else robot_s / 3600,
         detectable_difference=power.difference,
         power=power.description,
-        notes=tuple(session.notes),
-        estimates=estimates(session.protocol, session.policies, trials),
+        notes=tuple(opened.notes),
+        estimates=estimates(opened.protocol, [p for p in opened.policies if not lacks_its_code(p)], trials),
     )

@@ -8,7 +8,7 @@ from proctor.core import registry
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.tabletop import Scene
 from proctor.engine.config import StudyConfig, rig_spec
-from proctor.engine.overrides import resolve
+from proctor.engine.overrides import Overrides, override_list, resolve
 from proctor.robot.limits import so101_bounded
 
 _NODES = ("arm", "leader", "camera", "twin")
@@ -16,7 +16,7 @@ _NODES = ("arm", "leader", "camera", "twin")
 
 def ros_node(
     node: str,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     *,
     config: str | Path | None = None,
     name: str = "",
@@ -31,7 +31,7 @@ def ros_node(
     """
     if node not in _NODES:
         raise unknown("node", node, _NODES)
-    study = resolve(["rig=ros2", *overrides], Path(config) if config else None)
+    study = resolve(["rig=ros2", *override_list(overrides)], Path(config) if config else None)
     if "ros" not in (settings := study.rig.settings):
         raise ProctorError(f"A node needs the topics of rig=ros2. Drop rig={study.rig.name}.")
     from proctor.robot.ros import arm_node, camera_node, leader_node

@@ -19,7 +19,8 @@ from proctor.engine.config import Budget, rig_spec
 from proctor.engine.engine import Engine, FaultLimit
 from proctor.engine.executors import ExecutorOptions
 from proctor.engine.opening import OpenedStudy, open_study
-from proctor.engine.policy_specs import PolicyRequest
+from proctor.engine.overrides import Overrides
+from proctor.engine.policy_specs import Policies, policy_requests, with_their_code
 from proctor.engine.protocol import EvalProtocol, Judge, Queued, Runner, StopRule
 from proctor.engine.staging import JUDGES_ITSELF, StudyCommitter
 from proctor.robot.direct import notes_on_unused_cameras
@@ -37,8 +38,8 @@ def _print_notice(progress: Progress) -> None:
 
 def run(
     study: str | Path,
-    policies: Sequence[str | PolicyRequest] = (),
-    overrides: Sequence[str] = (),
+    policies: Policies = (),
+    overrides: Overrides = (),
     *,
     config: str | Path | None = None,
     limit: int | None = None,
@@ -53,6 +54,7 @@ def run(
 ) -> Status:
     """Plan the study if it is new, as `plan` does, then run what remains of it.
 
+    A policy that was given as an object or a file is given again on resume, until it has finished.
     `limit` stops after that many attempts, and `pilot` runs only the protocol's pilot conditions.
     `workers` attempts run at once: on threads where models are asked, and otherwise in processes.
     `ray` is the address of a Ray cluster to run them on, by default as many as it has room for.
@@ -65,30 +67,32 @@ def run(
     if limit is not None and limit < 0:
         raise ProctorError("The limit must be at least 0.")
 
-    def check(protocol: EvalProtocol) -> None:
-        options.check(protocol)
+    def check(protocol: EvalProtocol, entries: Sequence[PolicyEntry]) -> None:
+        options.check(protocol, entries)
         _refuse_who_would_be_ignored(protocol, judge, operator)
 
-    with hiding_policy_names(Path(study)):
-        opened = open_study(
-            Path(study), policies, overrides, Path(config) if config else None, to_run=True, check=check
-        )
-    in_a_browser = opened.protocol.config.judge == "operator" and judge is None
-    show = on_progress or (_print_notice if in_a_browser else lambda progress: None)
-    for note in _notes(opened, pilot):
-        show(Progress(0, 0, note))
+    root, requests = Path(study), policy_requests(policies)
+    with with_their_code(requests):
+        with hiding_policy_names(root):
+            config_file = Path(config) if config else None
+            opened = open_study(root, requests, overrides, config_file, to_run=True, check=check)
+        in_a_browser = opened.protocol.config.judge == "operator" and judge is None
+        show = on_progress or (_print_notice if in_a_browser else lambda progress: None)
+        for note in _notes(opened, pilot):
+            show(Progress(0, 0, note))
 
-    names = [policy.name for policy in opened.policies]
-    conditions = opened.protocol.traits.pilot_conditions if pilot else None
-    with opened.study.writing() as store:
-        run = _Run(opened, store, StudyCommitter(opened.study, store, opened.protocol, judge), show)
-        remaining = partial(run.committer.remaining, names, conditions)
-        if in_a_browser:
-            run.from_the_page(remaining, limit, host, port)
-        else:
-            run.as_a_batch(remaining(), limit, options, operator or judge)
-            if judge and run.committer.refresh().awaiting_finish:
-                store.finish(author="")  # A study begun in the browser, where this judge has nothing to undo.
+        names = [policy.name for policy in opened.policies]
+        conditions = opened.protocol.traits.pilot_conditions if pilot else None
+        with opened.study.writing() as store:
+            run = _Run(opened, store, StudyCommitter(opened.study, store, opened.protocol, judge), show)
+            remaining = partial(run.committer.remaining, names, conditions)
+            if in_a_browser:
+                run.from_the_page(remaining, limit, host, port)
+            else:
+                run.as_a_batch(remaining(), limit, options, operator or judge)
+                # A study that was begun in the browser, where this judge has nothing to undo.
+                if judge and run.committer.refresh().awaiting_finish:
+                    store.finish(author="")
     return status(study)
 
 

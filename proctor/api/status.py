@@ -11,6 +11,8 @@ from proctor.study.spend import Spend
 
 @dataclass(frozen=True)
 class Tally:
+    """Counts of attempts, for a study, a task or a policy."""
+
     scored: int
     remaining: int
     out_of_retries: int
@@ -19,6 +21,8 @@ class Tally:
 
 @dataclass(frozen=True)
 class Status:
+    """How far a study has come."""
+
     complete: bool
     blind: bool
     total: Tally

@@ -4,12 +4,12 @@ import io
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from proctor.core.arm import Chunk, EpisodeContext, Observation
 from proctor.core.clock import Clock
-from proctor.core.errors import PolicyError, ProctorError, as_unfit
+from proctor.core.errors import AttemptError, PolicyError, PolicyFaultError, ProctorError, as_unfit
 from proctor.core.utils import durable
 from proctor.policies.handles import LocalPolicy, PolicyHandle
 from proctor.study.folder import Study
@@ -42,10 +42,10 @@ class _BlindedHandle:
         with self._silence():
             self._handle.unload()
 
-    def reset(self, briefing: EpisodeContext) -> None:
+    def reset(self, context: EpisodeContext) -> None:
         started_ns = self._clock.now_ns()
         with self._silence(), _anonymous():
-            self._handle.reset(briefing)
+            self._handle.reset(context)
         # Each policy's quickest, so that one restart does not slow the rest of the study.
         took_ns = self._clock.now_ns() - started_ns
         self._resets_ns[self.name] = min(took_ns, self._resets_ns.get(self.name, took_ns))
@@ -66,8 +66,15 @@ class _BlindedHandle:
         return reply
 
 
-def _anonymous() -> AbstractContextManager[None]:
-    return as_unfit("A policy could not go on.")
+@contextmanager
+def _anonymous() -> Iterator[None]:
+    try:
+        with as_unfit("A policy could not go on."):
+            yield
+    except (ProctorError, AttemptError):
+        raise
+    except Exception as error:  # A traceback would show the operator whose code it is.
+        raise PolicyFaultError(f"The policy raised {error!r}.") from None
 
 
 @contextmanager

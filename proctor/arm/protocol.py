@@ -9,24 +9,29 @@ from proctor.arm.operator import EarlyEnd
 from proctor.arm.rollout import SuccessDetector, TimeLimits
 from proctor.core import registry
 from proctor.core.arm import Joints, Rig, RigSpec
-from proctor.core.errors import ProctorError
+from proctor.core.errors import ProctorError, about_policy
 from proctor.core.tabletop import Scene
 from proctor.engine.config import StudyConfig, rig_spec
 from proctor.engine.protocol import EvalProtocol, Plan
+from proctor.policies import user_code
 from proctor.policies.handles import LocalPolicy
 from proctor.policies.training_data import TrainingPoses
 from proctor.robot.live import LiveRig
 from proctor.study.records import PolicyEntry, Trial
 
 
+def _no_detector(rig: Rig, trial: Trial) -> SuccessDetector:
+    return EarlyEnd()
+
+
 @dataclass(frozen=True)
 class ArmRules:
-    """A protocol's own part in an attempt."""
+    """What an arm protocol decides about an attempt: its time limits, its scene and how it is judged."""
 
     limits: TimeLimits
     scene: Callable[[Trial], Scene | None] = lambda trial: None
     """What the twin builds and the page draws. None is a bare table, which a person sets up from words."""
-    referee: Callable[[Rig, Trial], SuccessDetector] = lambda rig, trial: EarlyEnd()
+    referee: Callable[[Rig, Trial], SuccessDetector] = _no_detector
     """Makes the twin's success detector. By default there is none, and a person must judge."""
     insight: Callable[[Rig, Trial], object] = lambda rig, trial: None
     """What a privileged baseline is told of the twin's true state."""
@@ -37,20 +42,24 @@ class ArmRules:
     start_pose: Callable[[Trial], Joints | None] = lambda trial: None
     """Where the twin's arm begins a demonstration. None is at home."""
 
+    @property
+    def detects_success(self) -> bool:
+        return self.referee is not _no_detector
+
 
 @runtime_checkable
 class ArmProtocol(EvalProtocol, Protocol):
     """A protocol for an arm whose scenes the page can show, and whose task can be demonstrated."""
 
     def arm_rules(self) -> ArmRules:
-        """They hold for the trials of both plans."""
+        """The rules for the trials of both plans."""
 
     def demonstration_plan(self) -> Plan:
         """What to demonstrate for training, a trial for each episode, in order."""
 
 
 def choose_judge(config: StudyConfig) -> str:
-    """For a protocol whose success the twin can detect."""
+    """Who judges, `auto` or `operator`, in a protocol whose success the twin can detect."""
     rig = rig_spec(config)
     judge = config.judge or ("auto" if rig.has_truth else "operator")
     if judge == "auto" and not rig.has_truth:
@@ -79,18 +88,23 @@ def open_rig(config: StudyConfig) -> Rig:
 def admit_arm_policy(
     name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec
 ) -> tuple[PolicyEntry, list[str]]:
-    candidate = LocalPolicy.build(name, kind, settings, rig)
-    notes = candidate.check()
-    candidate.check_training_ranges()
+    local = LocalPolicy.build(name, kind, settings, rig)
+    notes = local.check()
+    local.check_training_ranges()
+    with about_policy(name):
+        is_object = kind == user_code.PYTHON_POLICY
+        fingerprint = user_code.stated_fingerprint(settings) if is_object else local.fingerprint()
     entry = PolicyEntry(
         name=name,
         kind=kind,
-        privileged=candidate.config.privileged,
+        privileged=local.config.privileged,
         config=dict(settings),
-        fingerprint=candidate.fingerprint(),
-        provenance=candidate.provenance(),
+        fingerprint=fingerprint,
+        provenance=local.provenance(),
     )
-    return entry, notes
+    if not rig.has_truth:
+        user_code.pack([entry])  # It will run in a process of its own, so it must be possible to copy it.
+    return entry, [*notes, *user_code.notes_on_identity(entry)]
 
 
 def training_poses_of(policies: Sequence[PolicyEntry], rig: RigSpec) -> list[TrainingPoses]:

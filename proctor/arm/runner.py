@@ -59,7 +59,7 @@ class Station(Protocol):
     """Why a stop ends the run. Empty where a person can say that it is safe to go on."""
     shows_cameras: ClassVar[bool]
     """Every camera is read at each tick, even if nothing is recorded."""
-    mends_faults: ClassVar[bool]
+    fixes_faults: ClassVar[bool]
     """A person puts right what fails before a rollout, so such a fault uses up none of a trial's retries."""
 
     @property
@@ -86,7 +86,7 @@ class TwinStation:
 
     halt_at_a_stop: ClassVar[str] = _HALT
     shows_cameras: ClassVar[bool] = False
-    mends_faults: ClassVar[bool] = False
+    fixes_faults: ClassVar[bool] = False
 
     def prepare(self, trial: Trial) -> dict[str, float]:
         self.rig.reset(self.rules.scene(trial))
@@ -112,7 +112,7 @@ class OperatorStation:
 
     halt_at_a_stop: ClassVar[str] = _HALT
     shows_cameras: ClassVar[bool] = False
-    mends_faults: ClassVar[bool] = True
+    fixes_faults: ClassVar[bool] = True
 
     def prepare(self, trial: Trial) -> dict[str, float]:
         with self.operator.watching(Controls(self.rig.stop)):
@@ -149,7 +149,7 @@ class PageStation:
 
     halt_at_a_stop: ClassVar[str] = ""
     shows_cameras: ClassVar[bool] = True
-    mends_faults: ClassVar[bool] = True
+    fixes_faults: ClassVar[bool] = True
 
     def __init__(self, rig: Rig, rules: ArmRules, ui: OperatorUI) -> None:
         self._twin = None if isinstance(rig, LiveRig) else rig
@@ -263,7 +263,7 @@ class ArmRunner:
             told = str(unfit) if self._config.blind else unfit.naming(job.policy)
             return Outcome(void=Void(cause="interrupted", reason=unfit.summary), halt=told)
         except (FaultError, UnsafeActionError) as fault:
-            if isinstance(fault, PolicyFaultError) or not self._station.mends_faults:
+            if isinstance(fault, PolicyFaultError) or not self._station.fixes_faults:
                 raise FaultError(str(fault)) from fault
             # The policy never began, so an unplugged cable must not use up the trial's retries.
             return Outcome(void=Void(cause="interrupted", reason=f"The rig was not ready. {fault}"))

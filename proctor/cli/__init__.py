@@ -3,9 +3,11 @@
 import signal
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
+import proctor
 from proctor.cli import (
     amend,
     cityarena,
@@ -53,6 +55,22 @@ app.add_typer(dataset.app, name="dataset")
 app.add_typer(splat.app, name="splat")
 app.add_typer(cityarena.app, name="cityarena")
 app.add_typer(ros.app, name="ros")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"proctor {proctor.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

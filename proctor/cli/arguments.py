@@ -26,7 +26,7 @@ Policies = Annotated[
         "--policy",
         metavar="[NAME=]SPEC",
         help="oracle, literal, still, lerobot:PATH_OR_HUB_ID, a server such as openpi://HOST:PORT, "
-        "random, PROVIDER:MODEL[@URL] for a vision-language model, or a YAML file. "
+        "random, PROVIDER:MODEL[@URL] for a vision-language model, FILE.py:Class, or a YAML file. "
         "Repeat it for each policy.",
     ),
 ]

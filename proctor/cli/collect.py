@@ -13,7 +13,9 @@ def collect(
     overrides: Overrides = None,
     policy: Annotated[
         str | None,
-        typer.Option(metavar="SPEC", help="Let a policy, such as oracle, demonstrate on the twin."),
+        typer.Option(
+            metavar="SPEC", help="Let a policy, such as oracle or FILE.py:Class, demonstrate on the twin."
+        ),
     ] = None,
     instruction: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Demonstrate this, in place of a plan.")

@@ -24,13 +24,15 @@ class Component(Frozen):
 
 
 class Budget(Frozen):
-    """For the whole study: every run of it, every policy and the judge."""
+    """The most that models may use. It covers every run of the study, every policy and the judge."""
 
     tokens: NonNegativeInt | None = None
     cost: NonNegativeFloat | None = None
 
 
 class Runtime(Frozen):
+    """The settings that may change from one run of a study to the next."""
+
     hold_one_policy: bool
     equal_wait: bool
     max_faults_in_a_row: PositiveInt
@@ -41,6 +43,8 @@ class Runtime(Frozen):
 
 
 class StudyConfig(Frozen):
+    """All of a study's settings, with every default and override applied."""
+
     seed: NonNegativeInt
     record: bool
     judge: Literal["auto", "operator"] | None

@@ -1,5 +1,6 @@
 """Executors that run several attempts at once, and the choice among them: `--workers` and `--ray`."""
 
+import ctypes
 import signal
 import threading
 from collections.abc import Callable, Sequence
@@ -8,13 +9,16 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from functools import cache
 
+from proctor.core import registry
 from proctor.core.errors import ProctorError
 from proctor.core.utils.extras import require
 from proctor.core.utils.processes import SPAWN, exit_with_parent, keep_to_one_core
 from proctor.engine.config import NO_RIG, StudyConfig
 from proctor.engine.engine import Executor, InProcessExecutor
+from proctor.engine.opening import judge_settings
 from proctor.engine.protocol import EvalProtocol, Job, Outcome, Runner, open_protocol
 from proctor.engine.staging import stage, unstage
+from proctor.policies import user_code
 from proctor.policies.model_kinds import model_kind
 from proctor.study.records import PolicyEntry, Void
 
@@ -27,6 +31,14 @@ _CANNOT_START = (
     "Each worker died before it could begin an attempt. If memory ran out, use fewer --workers. "
     'A script must call Proctor under `if __name__ == "__main__":`.'
 )
+
+
+def code_for_workers(config: StudyConfig, policies: Sequence[PolicyEntry]) -> bytes:
+    """Whatever a worker needs that was given or registered from Python."""
+    names: list[tuple[registry.Group, str]] = [("protocol", config.protocol.name), ("rig", config.rig.name)]
+    if judge := judge_settings(config):
+        names.append(("policy", judge["kind"]))
+    return user_code.pack(policies, names)
 
 
 class ThreadExecutor(Executor):
@@ -71,7 +83,11 @@ class ProcessExecutor(Executor):
 
     def __init__(self, config: StudyConfig, policies: Sequence[PolicyEntry], count: int) -> None:
         self._count = count
-        self._study = (config, policies)
+        code = code_for_workers(config, policies)
+        # Shared, since sending a large argument to a worker that dies as it starts would block for ever.
+        shared = SPAWN.RawArray(ctypes.c_char, len(code))
+        shared.raw = code
+        self._study = (config, policies, shared)
         self._pool = self._new_pool()
 
     @property
@@ -114,11 +130,18 @@ class ProcessExecutor(Executor):
 _worker_runner: Callable[[], Runner]
 
 
-def _start_worker(config: StudyConfig, policies: Sequence[PolicyEntry]) -> None:
+def _start_worker(
+    config: StudyConfig, policies: Sequence[PolicyEntry], code: "ctypes.Array[ctypes.c_char]"
+) -> None:
     global _worker_runner
     keep_to_one_core()
+
+    def open_runner() -> Runner:
+        user_code.unpack(code.raw)
+        return open_protocol(config).open_runner(policies, None)
+
     # Opened with the first job, whose future can carry an error back to the user.
-    _worker_runner = cache(lambda: open_protocol(config).open_runner(policies, None))
+    _worker_runner = cache(open_runner)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     exit_with_parent()
 
@@ -149,11 +172,19 @@ class ExecutorOptions:
         asked = {"--workers": (self.workers or 1) > 1, "--ray": self.ray is not None}
         return " and ".join(flag for flag, given in asked.items() if given)
 
-    def check(self, protocol: EvalProtocol) -> None:
+    def check(self, protocol: EvalProtocol, policies: Sequence[PolicyEntry]) -> None:
+        """Refuse what cannot run where it is asked to."""
         config = protocol.config
         if self.flags and (protocol.traits.concurrency == "serial" or config.judge == "operator"):
             subject = "This world" if config.rig.name == NO_RIG else "A real rig or a person judging"
             raise ProctorError(f"{subject} takes one attempt at a time. Drop {self.flags}.")
+        if self.ray is not None or (self.flags and not self._uses_threads(protocol, policies)):
+            code_for_workers(config, policies)
+
+    def _uses_threads(self, protocol: EvalProtocol, policies: Sequence[PolicyEntry]) -> bool:
+        # Threads share a provider's rate limit. Baselines wait on nobody, and need cores of their own.
+        asks_models = any(model_kind(policy.kind) for policy in policies)
+        return protocol.traits.concurrency == "threads" and (asks_models or (self.workers or 1) == 1)
 
     def open(
         self, protocol: EvalProtocol, policies: Sequence[PolicyEntry], open_here: Callable[[], Runner]
@@ -163,9 +194,7 @@ class ExecutorOptions:
 
             return RayExecutor(self.ray, protocol, policies, self.workers)
         count = self.workers or 1
-        # Threads share a provider's rate limit. Baselines wait on nobody, and need cores of their own.
-        asks_models = any(model_kind(policy.kind) for policy in policies)
-        if protocol.traits.concurrency == "threads" and (asks_models or count == 1):
+        if self._uses_threads(protocol, policies):
             return ThreadExecutor(open_here(), count)
         return (
             InProcessExecutor(open_here())

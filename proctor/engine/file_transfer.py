@@ -14,19 +14,19 @@ _PIECE_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
-class FileBundle[Ticket]:
-    """A ticket stands for a piece of a file, in the cluster's store."""
+class FileBundle[Ref]:
+    """Files in a cluster's object store. Each `Ref` stands for one piece of a file."""
 
     roots: tuple[Path, ...]
     """The files and folders that settings name, as absolute paths on the driver."""
-    pieces: Mapping[Path, list[Ticket]]
+    pieces: Mapping[Path, list[Ref]]
     fingerprint: str
 
 
-def pack[Ticket](needed: Mapping[Path, Path], put: Callable[[bytes], Ticket]) -> FileBundle[Ticket]:
+def pack[Ref](needed: Mapping[Path, Path], put: Callable[[bytes], Ref]) -> FileBundle[Ref]:
     """Takes each path that a setting names, with the part of it that a worker needs."""
     named, digest = tuple(sorted(needed)), hashlib.sha256()
-    pieces: dict[Path, list[Ticket]] = {}
+    pieces: dict[Path, list[Ref]] = {}
     for path in dict.fromkeys(file for root in named for file in _files(needed[root])):
         digest.update(f"{path}:{path.stat().st_size}".encode())
         pieces[path] = []
@@ -37,29 +37,27 @@ def pack[Ticket](needed: Mapping[Path, Path], put: Callable[[bytes], Ticket]) ->
     return FileBundle(named, pieces, digest.hexdigest()[:32])
 
 
-def unpack[Ticket](
-    luggage: FileBundle[Ticket], cache: Path, get: Callable[[Ticket], bytes]
-) -> dict[str, str]:
+def unpack[Ref](bundle: FileBundle[Ref], cache: Path, get: Callable[[Ref], bytes]) -> dict[str, str]:
     """Once for each machine. Returns where each root now is. They keep their places among one another."""
-    folder = cache / luggage.fingerprint
+    folder = cache / bundle.fingerprint
 
     def here(path: Path) -> Path:
         return folder / path.relative_to(path.anchor)
 
-    if luggage.pieces:
+    if bundle.pieces:
         durable.make_folder(folder)
         with FileLock(folder / ".lock"):
-            for path, tickets in luggage.pieces.items():
+            for path, refs in bundle.pieces.items():
                 if not here(path).exists():
                     with (folder / ".draft").open("wb") as draft:
-                        draft.writelines(map(get, tickets))
+                        draft.writelines(map(get, refs))
                     durable.sync(folder / ".draft")
                     durable.move(folder / ".draft", here(path))
-    return {str(root): str(here(root)) for root in luggage.roots}
+    return {str(root): str(here(root)) for root in bundle.roots}
 
 
 def relocated(settings: Any, places: Mapping[str, str]) -> Any:
-    """A copy of nested settings, with each path that was carried pointing to its new place."""
+    """A copy of nested settings, with each path that was sent pointing to its new place."""
     if isinstance(settings, dict):
         return {key: relocated(value, places) for key, value in settings.items()}
     if isinstance(settings, list):

@@ -8,17 +8,20 @@ from typing import Any
 from proctor.core.errors import PolicyError, ProctorError
 from proctor.core.utils.nested import differences, listed
 from proctor.engine.config import NO_RIG, StudyConfig
-from proctor.engine.overrides import resolve
+from proctor.engine.overrides import Overrides, resolve
 from proctor.engine.policy_servers import check_servers
-from proctor.engine.policy_specs import PolicyRequest, is_served, named_apart, parse_policy
+from proctor.engine.policy_specs import Policies, PolicyRequest, is_served, named_apart, policy_requests
 from proctor.engine.protocol import EvalProtocol, open_protocol
 from proctor.engine.stored_keys import Command, notes_on_keys, refuse_stored_keys
-from proctor.policies import model_kinds
+from proctor.policies import model_kinds, user_code
 from proctor.policies.model_kinds import model_kind, prices_of
 from proctor.policies.remote.settings import NOT_DESIGN
 from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
 from proctor.study.records import Amendment, PolicyEntry
+from proctor.study.snapshot import Snapshot
+
+type _Check = Callable[[EvalProtocol, Sequence[PolicyEntry]], None]
 
 
 @dataclass(frozen=True)
@@ -40,44 +43,46 @@ class OpenedStudy:
 
 def open_study(
     root: Path,
-    policies: Sequence[str | PolicyRequest],
-    overrides: Sequence[str],
+    policies: Policies,
+    overrides: Overrides,
     config_file: Path | None,
     *,
     to_run: bool,
-    check: Callable[[EvalProtocol], None] = lambda protocol: None,
+    check: _Check = lambda protocol, policies: None,
 ) -> OpenedStudy:
-    """`check` may refuse the protocol, before anything is frozen or amended."""
-    if isinstance(policies, str) or isinstance(overrides, str):
-        raise ProctorError("`policies` and `overrides` are lists of strings. Put the string in a list.")
-    requests = named_apart(
-        [parse_policy(policy) if isinstance(policy, str) else policy for policy in policies]
-    )
+    """Freeze a new study, or check an existing one against the command.
+
+    `check` may refuse the protocol with its policies, before anything is frozen or amended.
+    Objects and files among the policies need the caller to be within `with_their_code`.
+    """
+    requests = named_apart(policy_requests(policies))
     existing = Study.open(root) if Study.exists(root) else None
     if existing and existing.manifest.origin == "imported":
         raise ProctorError(f"{root} holds imported results and has no plan to run. Use a new folder.")
     protocol = open_protocol(resolve(overrides, config_file, existing.manifest.config if existing else None))
     if existing:
         refuse_a_changed_design(existing.root, existing.manifest.config, protocol)
-    check(protocol)
     command = Command(requests, overrides, config_file)
-    session = _resume(existing, protocol, command, to_run=to_run) if existing else None
-    if to_run and not (session.policies if session else requests):
+    opened = _resume(existing, protocol, command, check, to_run=to_run) if existing else None
+    if to_run and not (opened.policies if opened else requests):
         example = "openai:MODEL" if protocol.config.rig.name == NO_RIG else "lerobot:PATH"
         raise ProctorError(
             f"There is no policy to run. Name one, as in `--policy oracle` or `--policy {example}`."
         )
-    session = session or _freeze(root, protocol, requests)
+    opened = opened or _freeze(root, protocol, requests, check)
     if not to_run:
-        notes = [*session.policy_notes, *notes_on_keys(protocol, session.policies)]
-        return replace(session, policy_notes=notes)
-    return replace(session, policies=check_servers(session.study, protocol.config, session.policies))
+        notes = [*opened.policy_notes, *notes_on_keys(protocol, opened.policies)]
+        return replace(opened, policy_notes=notes)
+    return replace(opened, policies=check_servers(opened.study, protocol.config, opened.policies))
 
 
-def _freeze(root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest]) -> OpenedStudy:
+def _freeze(
+    root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest], check: _Check
+) -> OpenedStudy:
     _refuse_duplicate_names([request.name for request in requests])
     admitted = [protocol.admit(request.name, request.kind, request.settings) for request in requests]
     entries, notes = [entry for entry, _ in admitted], [note for _, notes in admitted for note in notes]
+    check(protocol, entries)
     refuse_a_budget_without_prices(protocol.config, entries)
     plan, config = protocol.plan(), protocol.config
     manifest = Manifest(
@@ -107,7 +112,7 @@ def design_changes(
 def refuse_a_changed_design(
     root: Path, frozen: Mapping[str, Any], protocol: EvalProtocol, may_change: Sequence[str] = ()
 ) -> None:
-    """For the study or the dataset at `root`."""
+    """Refuse settings that would change the frozen design of the study or the dataset at `root`."""
     if changed := design_changes(frozen, protocol, may_change):
         raise ProctorError(
             f"The plan of {root} is frozen, and this would change it:\n{listed(changed)}\n"
@@ -115,7 +120,9 @@ def refuse_a_changed_design(
         )
 
 
-def _resume(study: Study, protocol: EvalProtocol, command: Command, *, to_run: bool) -> OpenedStudy:
+def _resume(
+    study: Study, protocol: EvalProtocol, command: Command, check: _Check, *, to_run: bool
+) -> OpenedStudy:
     snapshot = study.snapshot()
     stored = {policy.name: policy for policy in snapshot.policies}
     asked: dict[str, PolicyEntry] = {}
@@ -134,7 +141,7 @@ def _resume(study: Study, protocol: EvalProtocol, command: Command, *, to_run: b
         asked[entry.name] = entry
         notes += about if entry.name not in stored else []
     current = {
-        policy.name: asked.get(policy.name) or protocol.admit(policy.name, policy.kind, policy.config)[0]
+        policy.name: asked.get(policy.name) or _as_stored(protocol, policy)
         for policy in snapshot.active_policies
         if policy.kind != "imported" or policy.name in asked
     }
@@ -151,8 +158,10 @@ def _resume(study: Study, protocol: EvalProtocol, command: Command, *, to_run: b
                 "If that is another model, stop, and name it with --policy NAME=SPEC."
             )
     if to_run:
+        _refuse_missing_code(snapshot, protocol.config, current.values())
         refuse_stored_keys(snapshot, protocol, list(current.values()), command)
     added = [entry for name, entry in asked.items() if name not in stored]
+    check(protocol, [*current.values(), *added])
     refuse_a_budget_without_prices(protocol.config, [*current.values(), *added])
     if added:
         _refuse_duplicate_names([*stored, *(entry.name for entry in added)])
@@ -162,6 +171,27 @@ def _resume(study: Study, protocol: EvalProtocol, command: Command, *, to_run: b
                 store.add_amendment(Amendment(kind="add_policy", subject=entry.name))
                 notes.append(f"Policy {entry.name} was added. The report will show this amendment.")
     return OpenedStudy(study, protocol, [*current.values(), *added], (), notes)
+
+
+def _as_stored(protocol: EvalProtocol, policy: PolicyEntry) -> PolicyEntry:
+    """A policy that the command does not name."""
+    if policy.kind in user_code.PYTHON_KINDS:
+        # Without its key, it cannot lead to an object that was given for another policy.
+        config = {key: value for key, value in policy.config.items() if key != user_code.GIVEN_AS}
+        return policy.model_copy(update={"config": config})
+    return protocol.admit(policy.name, policy.kind, policy.config)[0]
+
+
+def _refuse_missing_code(snapshot: Snapshot, config: StudyConfig, policies: Iterable[PolicyEntry]) -> None:
+    """A finished policy is not needed, unless a blind study loads every policy so as to hide which remain."""
+    waiting = {policy for policy, _ in snapshot.remaining}
+    loads_all = config.blind and not snapshot.complete
+    missing = [p for p in policies if user_code.lacks_its_code(p) and (loads_all or p.name in waiting)]
+    if missing:
+        cures = [f"{policy.name}: {user_code.how_to_give(policy)}" for policy in missing]
+        raise ProctorError(
+            f"A study does not store a policy's code, so give these policies again:\n{listed(cures)}"
+        )
 
 
 def _with_frozen_defaults(request: PolicyRequest, known: PolicyEntry | None) -> dict[str, Any]:
@@ -202,6 +232,8 @@ def _identity(policy: PolicyEntry) -> dict[str, Any]:
         incidental = set(NOT_DESIGN)
     elif model_kinds.model_kind(policy.kind):
         incidental = set(model_kinds.NOT_DESIGN)
+    if policy.kind in user_code.PYTHON_KINDS:
+        incidental.add(user_code.GIVEN_AS)
     design = {key: value for key, value in policy.config.items() if key not in incidental}
     return {"kind": policy.kind, "fingerprint": policy.fingerprint, **design}
 

@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cache
 from itertools import accumulate
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 from hydra import compose, initialize_config_module
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
+from pydantic import BaseModel
 
 from proctor.core import limits, registry
 from proctor.core.errors import ProctorError, unknown
@@ -21,18 +24,21 @@ from proctor.core.utils.nested import merged
 from proctor.core.values import parse
 from proctor.engine.config import Runtime, StudyConfig
 
+type Overrides = Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
+"""Changes to the settings: Hydra's `KEY=VALUE` strings, or a mapping with dotted or nested keys."""
+
 _GROUPS: tuple[registry.Group, ...] = ("protocol", "rig")
 _BARE_VALUE = re.compile(r"[\w /:+.$%*@?|,\\-]*|\$\{.*", re.ASCII)
 
 
 def resolve(
-    overrides: Sequence[str] = (), config_file: Path | None = None, frozen: Mapping[str, Any] | None = None
+    overrides: Overrides = (), config_file: Path | None = None, frozen: Mapping[str, Any] | None = None
 ) -> StudyConfig:
     """Overrides outrank the file, which outranks the frozen config or, for a new study, the defaults."""
-    parsed = [_parse_override(override) for override in overrides]
+    parsed = _parsed(overrides)
     lab = _read_lab_config(config_file) if config_file else {}
     choices = {group: str(lab[group]["name"]) for group in _GROUPS if "name" in lab.get(group, {})}
-    choices |= {group: str(o.value()) for group in _GROUPS for o in parsed if o.key_or_group == group}
+    choices |= {group: name for group in _GROUPS for o in parsed if (name := _choice(o, group)) is not None}
     for group, name in choices.items():
         registry.defaults(group, name)
     if frozen is None:
@@ -44,6 +50,10 @@ def resolve(
         base["runtime"] = Runtime(**frozen["runtime"]).model_dump()
     settings = merged(merged(base, lab), {group: {"name": name} for group, name in choices.items()})
     for override in parsed:
+        if isinstance(override, dict):
+            values = {k: v for k, v in override.items() if k not in _GROUPS or isinstance(v, dict)}
+            settings = _with_values(settings, values, resuming=frozen is not None)
+            continue
         keys = override.key_or_group.split(".")
         # The command that made a study must resume it, though what it removed is gone already.
         already_removed = frozen is not None and override.is_delete() and not _has(settings, keys)
@@ -52,16 +62,80 @@ def resolve(
     return parse(StudyConfig, settings, "the config")
 
 
-def overridden(settings: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+def overridden(settings: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
     """For settings that have no groups to choose among."""
     result = dict(settings)
-    for override in map(_parse_override, overrides):
-        result = _applied(result, override.key_or_group.split("."), override)
+    for override in _parsed(overrides):
+        if isinstance(override, dict):
+            result = _with_values(result, override, resuming=False)
+        else:
+            result = _applied(result, override.key_or_group.split("."), override)
     return result
 
 
+def override_list(overrides: Overrides) -> list[str | Mapping[str, Any]]:
+    """The overrides in order, so that a caller can put its own first."""
+    if isinstance(overrides, str):
+        raise ProctorError("`overrides` is a mapping or a list of strings. Put the string in a list.")
+    return [overrides] if isinstance(overrides, Mapping) else list(overrides)
+
+
+def plain_value(value: object, key: str, levels: int = 0) -> Any:
+    """A Python value as a study would store it. Text stays text. `key` names it in a message."""
+    limits.OVERRIDE_LEVELS.check(levels, f"The setting {key[:40]}")
+    match value:
+        case np.floating():
+            return float(str(value))  # A float32's 0.1 would otherwise be 0.10000000149.
+        case np.generic():
+            return plain_value(value.item(), key, levels + 1)
+        case None | bool():
+            return value
+        case str():
+            return str.__str__(value)
+        case int():
+            return int(value)
+        case float():
+            return float(value)
+        case PathLike():
+            return fspath(value)
+        case BaseModel():
+            return value.model_dump(mode="json")
+        case Mapping():
+            return {str(name): plain_value(item, str(name), levels + 1) for name, item in value.items()}
+        case np.ndarray() if not value.ndim:
+            return plain_value(value[()], key, levels + 1)
+        case Sequence() | np.ndarray() if not isinstance(value, bytes):
+            return [plain_value(item, key, levels + 1) for item in value]
+    raise ProctorError(
+        f"The setting {key!r} is a {type(value).__name__}, which a study cannot store. "
+        "Give text, a number, a path, None, or a list or mapping of those."
+    )
+
+
+def _parsed(overrides: Overrides) -> list[Override | dict[str, Any]]:
+    parsed: list[Override | dict[str, Any]] = []
+    for override in override_list(overrides):
+        if not isinstance(override, str | Mapping):
+            raise ProctorError(f"The override {override!r} is neither a KEY=VALUE string nor a mapping.")
+        parsed.append(_parse_override(override) if isinstance(override, str) else plain_value(override, ""))
+    return parsed
+
+
+def _choice(override: Override | dict[str, Any], group: registry.Group) -> str | None:
+    """The protocol or the rig that an override chooses."""
+    if not isinstance(override, dict):
+        return str(override.value()) if override.key_or_group == group else None
+    if group in override and not isinstance(override[group], dict):
+        return str(override[group])
+    name = override.get(f"{group}.name", override.get(group, {}).get("name"))
+    return None if name is None else str(name)
+
+
 def _defaults(choices: Mapping[registry.Group, str]) -> dict[str, Any]:
-    return deepcopy(_composed(tuple(choices.items())))
+    added = {group: name for group, name in choices.items() if registry.added(group, name)}
+    installed = tuple((group, name) for group, name in choices.items() if group not in added)
+    own = {group: {"name": name, **registry.defaults(group, name)} for group, name in added.items()}
+    return {**deepcopy(_composed(installed)), **own}
 
 
 @cache  # Hydra takes half a second.
@@ -133,3 +207,40 @@ def _applied(settings: Any, keys: Sequence[str], override: Override) -> Any:
     if override.is_delete() and not rest:
         return {name: value for name, value in known.items() if name != key}
     return {**known, key: _applied(known.get(key), rest, override)}
+
+
+def _with_values(settings: Any, values: Mapping[str, Any], *, resuming: bool, path: str = "") -> Any:
+    """A copy with a mapping's values in it. A key must exist already, unless it starts with `+`."""
+
+    def changed(inner: Any, key: str, value: Any, at: str, *, adds: bool) -> Any:
+        if isinstance(inner, list):
+            by_index = {str(index): item for index, item in enumerate(inner)}
+            return list(changed(by_index, key, value, at, adds=adds).values())
+        known = inner if isinstance(inner, dict) else {}
+        first, _, rest = key.partition(".")
+        # A joint's name has a dot of its own, as in `gripper.pos`.
+        if key in known or (path and adds and first not in known):
+            first, rest = key, ""
+        if first not in known and not adds:
+            if resuming and value is None and not rest:
+                return inner  # The command that made the study removed it.
+            mistake = unknown(f"setting in {at.rstrip('.')}:" if at else "setting", first, known)
+            raise ProctorError(f"{mistake} To add a setting, start its key with +.")
+        old = known.get(first)
+        if rest:
+            value = changed(old, rest, value, f"{at}{first}.", adds=adds)
+        elif isinstance(value, dict) and isinstance(old, dict) and old and not adds:
+            value = _with_values(old, value, resuming=resuming, path=f"{at}{first}.")
+        elif isinstance(value, dict):
+            value = merged(old if isinstance(old, dict) else {}, _without_plus_signs(value))
+        return {**known, first: value}
+
+    for key, value in values.items():
+        settings = changed(settings, key.lstrip("+"), value, path, adds=key.startswith("+"))
+    return settings
+
+
+def _without_plus_signs(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key.lstrip("+"): _without_plus_signs(item) for key, item in value.items()}

@@ -19,7 +19,7 @@ def check_servers(study: Study, config: StudyConfig, policies: Sequence[PolicyEn
     """Returns the policies, each told what its server must say whenever it reconnects."""
     if not any(is_served(policy.kind) for policy in policies):
         return list(policies)
-    greeted = []
+    checked = []
     with study.writing():
         snapshot, served = study.snapshot(), read_served(study.root)
         waiting = {policy for policy, _ in snapshot.remaining}
@@ -32,14 +32,14 @@ def check_servers(study: Study, config: StudyConfig, policies: Sequence[PolicyEn
                 said = describe_server(policy.name, policy.kind, settings, rig_spec(config))
                 served[policy.name] = said if expected is None else expected
                 policy = policy.model_copy(update={"config": settings | {"serves": served[policy.name]}})
-            greeted.append(policy)
+            checked.append(policy)
         write_served(study.root, served)
-    return greeted
+    return checked
 
 
 def describe_server(name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec) -> Description:
-    candidate = LocalPolicy.build(name, kind, settings, rig)
-    assert isinstance(candidate.policy, RemotePolicy)
-    candidate.check()
+    local = LocalPolicy.build(name, kind, settings, rig)
+    assert isinstance(local.policy, RemotePolicy)
+    local.check()
     with about_policy(name):
-        return candidate.policy.describe()
+        return local.policy.describe()

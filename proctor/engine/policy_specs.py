@@ -1,36 +1,61 @@
-"""`[NAME=]SPEC`: how a user names a policy."""
+"""How a user gives a policy: as `[NAME=]SPEC`, as settings, or as an object."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from proctor.core import registry
+from proctor.core import limits, registry
+from proctor.core.arm import ArmPolicy
+from proctor.core.chat import Model
 from proctor.core.errors import ProctorError, unknown
-from proctor.core.utils.files import read_yaml, typed_path
+from proctor.core.utils.files import read_bytes, read_yaml, typed_path
 from proctor.core.utils.nested import merged
+from proctor.engine.overrides import plain_value
+from proctor.policies import user_code
+from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.model_kinds import model_kind, model_settings
 from proctor.policies.remote.address import ServerAddress
+from proctor.policies.user_code import PYTHON_MODEL, PYTHON_POLICY, PolicyFile, PolicyObject
 
 _SERVERS = ("openpi", "groot", "vla0", "zenoh")
 _NAME = re.compile(r"\w[^:/]*")
 _FOLDERS_THAT_NAME_NOTHING = re.compile(r"pretrained_model|checkpoints|last")
+_CLASS_IN_A_FILE = re.compile(r"(?P<file>[^:]+\.py)(:(?P<name>\w*))?")
+_PYTHON_FILE_BYTES = limits.Limit(10, "MB", "a Python file", "Keep its data in another file.")
+_COMMON_SETTINGS = {
+    PYTHON_POLICY: frozenset(ArmPolicyConfig.model_fields),
+    PYTHON_MODEL: frozenset({"prompt", "prompt_file", "history", "prices"}),
+}
+"""Those that Proctor handles, and so does not pass to a user's class."""
 
 
 @dataclass(frozen=True)
 class PolicyRequest:
+    """A policy as the user gave it, parsed but not yet checked against a protocol."""
+
     name: str
     named_by_user: bool
     kind: str
     settings: dict[str, Any]
     defaulted: frozenset[str] = frozenset()
     """The settings that the user did not give."""
+    code: PolicyObject | None = field(default=None, compare=False, repr=False)
+    """Of a policy that was given as an object or a file."""
 
     @property
     def is_served(self) -> bool:
         return is_served(self.kind)
+
+
+type PolicySpec = str | Path | Mapping[str, Any] | ArmPolicy | Model | PolicyRequest
+"""One policy: a spec as for `--policy`, a policy YAML's path or its contents, or an object."""
+
+type Policies = Sequence[PolicySpec] | Mapping[str, PolicySpec]
+"""Policies by name, or a list in which a string may start with `NAME=`."""
 
 
 def is_served(kind: str) -> bool:
@@ -44,20 +69,76 @@ def model_request(name: str, provider: str, settings: Mapping[str, Any]) -> Poli
     return PolicyRequest(name or fallback or kind, bool(name), kind, whole)
 
 
+def policy_items(policies: Policies) -> list[tuple[str, PolicySpec]]:
+    """Each policy with its key in the mapping. In a list, that is empty."""
+    if isinstance(policies, Mapping):
+        for name in policies:
+            if not (isinstance(name, str) and _NAME.fullmatch(name)) or "=" in name:
+                raise ProctorError(
+                    f"{name!r} cannot name a policy. Start with a letter or a digit, and use no :, / or =."
+                )
+        return list(policies.items())
+    if isinstance(policies, str):
+        raise ProctorError("`policies` is a mapping or a list. Put the string in a list.")
+    if not isinstance(policies, Iterable):
+        raise ProctorError('`policies` is a mapping or a list. Name the policy, as in {"mine": policy}.')
+    return [("", policy) for policy in policies]
+
+
+def policy_requests(policies: Policies) -> list[PolicyRequest]:
+    return [policy_request(name, policy) for name, policy in policy_items(policies)]
+
+
+def policy_request(name: str, policy: PolicySpec) -> PolicyRequest:
+    if isinstance(policy, PolicyRequest):
+        return replace(policy, name=name, named_by_user=True) if name else policy
+    if isinstance(policy, str | Path):
+        return _from_spec(name, str(policy)) if name else parse_policy(str(policy))
+    if isinstance(policy, Mapping):
+        source = f"The policy {name}" if name else "A policy's mapping"
+        return _from_settings(name, plain_value(policy, name), source, Path.cwd(), "")
+    if isinstance(policy, type):
+        raise ProctorError(f"{policy.__name__} is a class. Give an object, as in {policy.__name__}().")
+    # An object counts as named, since two of one class may differ in ways that Proctor cannot see.
+    return _from_code(name or type(policy).__name__, "", PolicyObject(policy), {})
+
+
+def with_their_code(requests: Iterable[PolicyRequest]) -> AbstractContextManager[None]:
+    """Within the block, the policies that were given as objects or files can be admitted and run."""
+    return user_code.using_objects(
+        {request.settings[user_code.GIVEN_AS]: request.code for request in requests if request.code}
+    )
+
+
 def parse_policy(text: str) -> PolicyRequest:
     name, equals, spec = text.partition("=")
-    if not equals or not _NAME.fullmatch(name):
-        name, spec = "", text
+    return _from_spec(name, spec) if equals and _NAME.fullmatch(name) else _from_spec("", text)
+
+
+def stated_settings(code: object, kind: str) -> dict[str, Any]:
+    """What an object or a class says of itself: `units`, `fps` and a mapping called `policy_settings`."""
+    attributes = ("units", "fps") if kind == PYTHON_POLICY else ()
+    stated = {key: getattr(code, key, None) for key in attributes}
+    # On a class, a property has no value yet.
+    stated = {key: value for key, value in stated.items() if not isinstance(value, property | None)}
+    further = getattr(code, "policy_settings", {})
+    if not isinstance(further, Mapping):
+        raise ProctorError("A policy's `policy_settings` must be a mapping, such as {'overlap_s': 0.2}.")
+    for key in further.keys() - _COMMON_SETTINGS[kind]:
+        raise unknown("setting in policy_settings:", key, _COMMON_SETTINGS[kind])
+    settings: dict[str, Any] = plain_value({**stated, **further}, "policy_settings")
+    return settings
+
+
+def _from_spec(name: str, spec: str) -> PolicyRequest:
     kind, colon, location = spec.partition(":")
-    if not colon and Path(spec).suffix.lower() in (".yaml", ".yml"):
-        kind, changes = _read_policy_file(Path(spec))
-        own_name = "" if (written := changes.pop("name", None)) is None else str(written)
-        name, fallback = name or own_name, Path(spec).stem
-        if model_kind(kind):
-            return replace(model_request(name or fallback, kind, changes), named_by_user=bool(name))
-    elif model_kind(kind):
+    if _CLASS_IN_A_FILE.fullmatch(spec):
+        return _from_file(name, "", spec, Path.cwd(), {})
+    if not colon and (path := Path(spec)).suffix.lower() in (".yaml", ".yml"):
+        return _from_settings(name, read_yaml(path), str(path), path.parent, path.stem)
+    if model_kind(kind):
         return model_request(name, kind, {"model": location} if location else {})
-    elif is_served(kind.lower()):
+    if is_served(kind.lower()):
         kind = kind.lower()
         changes = _split_address(kind, location)
         fallback = changes.get("deployment", kind)
@@ -67,9 +148,23 @@ def parse_policy(text: str) -> PolicyRequest:
         changes, fallback = {"path": _located(location, Path.cwd())}, _name_from(location)
     else:
         changes, fallback = {}, kind
-    settings = merged(registry.defaults("policy", kind), changes)
-    if "cameras" in changes:  # The cameras named are the only ones, not additions to the defaults.
-        settings["cameras"] = changes["cameras"]
+    return _with_defaults(name, fallback, kind, changes, f"{name}={spec}" if name else spec)
+
+
+def _from_settings(name: str, written: object, source: str, folder: Path, fallback: str) -> PolicyRequest:
+    """From the contents of a policy YAML, whose paths are relative to `folder`."""
+    kind, changes = _kind_and_changes(written, source, folder)
+    own_name = "" if (given := changes.pop("name", None)) is None else str(given)
+    name = name or own_name
+    if _CLASS_IN_A_FILE.fullmatch(kind):
+        return _from_file(name, fallback, kind, folder, changes)
+    if model_kind(kind):
+        return replace(model_request(name or fallback, kind, changes), named_by_user=bool(name))
+    return _with_defaults(name, fallback or kind, kind, changes, source if fallback else name or kind)
+
+
+def _with_defaults(name: str, fallback: str, kind: str, changes: dict[str, Any], text: str) -> PolicyRequest:
+    settings = _over(registry.defaults("policy", kind), changes)
     if settings.get("path", "") is None:
         raise ProctorError(
             f"The policy {text!r} does not say where it is. Write {kind}:PATH, or `path:` in its YAML."
@@ -77,6 +172,32 @@ def parse_policy(text: str) -> PolicyRequest:
     return PolicyRequest(
         name or fallback, bool(name), kind, settings, frozenset(settings.keys() - changes.keys())
     )
+
+
+def _over(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The cameras named are the only ones, not additions to the defaults."""
+    return merged(defaults, changes) | {key: changes[key] for key in changes.keys() & {"cameras"}}
+
+
+def _from_file(name: str, fallback: str, spec: str, folder: Path, changes: dict[str, Any]) -> PolicyRequest:
+    location, _, class_name = spec.partition(":")
+    if not class_name:
+        raise ProctorError(f"{location} needs the name of its class. Write {location}:Class.")
+    path = (folder / typed_path(location)).resolve()
+    file = PolicyFile(path, read_bytes(path, _PYTHON_FILE_BYTES), class_name)
+    loaded = file.load_class()
+    common = _COMMON_SETTINGS[user_code.kind_of(loaded)]
+    code = PolicyObject.from_file(file, {k: v for k, v in changes.items() if k not in common}, loaded)
+    return _from_code(name, fallback or class_name, code, changes | {user_code.FILE_HASH: file.sha256})
+
+
+def _from_code(name: str, fallback: str, code: PolicyObject, changes: dict[str, Any]) -> PolicyRequest:
+    kind = user_code.kind_of(code.instance)
+    identity = {user_code.GIVEN_AS: name or fallback, user_code.CLASS: type(code.instance).__name__}
+    settings = _over(stated_settings(code.instance, kind), changes) | identity
+    if kind == PYTHON_MODEL:
+        _, settings = model_settings(kind, settings)
+    return PolicyRequest(name or fallback, bool(name), kind, settings, code=code)
 
 
 def named_apart(requests: Sequence[PolicyRequest]) -> list[PolicyRequest]:
@@ -90,23 +211,22 @@ def named_apart(requests: Sequence[PolicyRequest]) -> list[PolicyRequest]:
     ]
 
 
-def _read_policy_file(path: Path) -> tuple[str, dict[str, Any]]:
-    settings = read_yaml(path)
+def _kind_and_changes(settings: object, source: str, folder: Path) -> tuple[str, dict[str, Any]]:
     if not isinstance(settings, dict) or "kind" not in settings:
-        kinds = ", ".join(sorted(registry.registered("policy")))
+        kinds = ", ".join(registry.names("policy"))
         raise ProctorError(
-            f"{path} does not say what kind of policy it is. Add `kind:` with one of: {kinds}."
+            f"{source} does not say what kind of policy it is. Add `kind:` with one of: {kinds}."
         )
     for key in sorted(settings.keys() & {"privileged", "serves", "prompt_source"}):
-        raise ProctorError(f"{path} sets `{key}`, which Proctor works out for itself. Remove it.")
+        raise ProctorError(f"{source} sets `{key}`, which Proctor works out for itself. Remove it.")
     kind = str(settings.pop("kind"))
-    kind = kind if kind in registry.registered("policy") else kind.lower()
+    kind = kind if kind in registry.names("policy") or _CLASS_IN_A_FILE.fullmatch(kind) else kind.lower()
     if is_served(kind) and isinstance(settings.get("address"), str):
         settings |= _split_address(kind, settings["address"].removeprefix(f"{kind}:"))
     if settings.get("path") is not None:
-        settings["path"] = _located(str(settings["path"]), path.parent)
+        settings["path"] = _located(str(settings["path"]), folder)
     if settings.get("prompt_file") is not None:
-        settings["prompt_file"] = str(path.parent / typed_path(str(settings["prompt_file"])))
+        settings["prompt_file"] = str(folder / typed_path(str(settings["prompt_file"])))
     return kind, settings
 
 

@@ -24,9 +24,10 @@ from proctor.core.utils.processes import keep_to_one_core
 from proctor.engine import file_transfer
 from proctor.engine.config import StudyConfig
 from proctor.engine.engine import Executor
-from proctor.engine.executors import MAX_WORKER_RETRIES, WORKERS_LOST
+from proctor.engine.executors import MAX_WORKER_RETRIES, WORKERS_LOST, code_for_workers
 from proctor.engine.protocol import EvalProtocol, Job, Outcome, Runner, open_protocol
 from proctor.engine.staging import seal, try_once
+from proctor.policies import user_code
 from proctor.policies.lerobot.checkpoint import weights_folder
 from proctor.study.records import PolicyEntry
 
@@ -51,6 +52,8 @@ class _RunContext:
     config: StudyConfig
     policies: Sequence[PolicyEntry]
     files: file_transfer.FileBundle[Any]
+    code: Any
+    """A reference to the code that came from Python. Fetched once, since an object may hold weights."""
 
 
 class RayExecutor(Executor):
@@ -60,13 +63,16 @@ class RayExecutor(Executor):
         self, address: str, protocol: EvalProtocol, policies: Sequence[PolicyEntry], count: int | None
     ) -> None:
         runtime = protocol.config.runtime
-        self._count, self._gpus, self._patience_s = count, runtime.gpus_per_worker, runtime.cluster_wait_s
+        self._count, self._gpus, self._wait_s = count, runtime.gpus_per_worker, runtime.cluster_wait_s
         self._in_order = protocol.traits.episodes is not None
         self._refs: dict[int, tuple[Job, Any]] = {}
         _join(address)
         try:
             files = file_transfer.pack(_needed(protocol, policies), ray.put)
-            context = _RunContext(uuid.uuid4().hex, version("proctor"), protocol.config, policies, files)
+            code = ray.put(code_for_workers(protocol.config, policies))
+            context = _RunContext(
+                uuid.uuid4().hex, version("proctor"), protocol.config, policies, files, code
+            )
             self._context = ray.put(context)
         except BaseException:
             self.close()
@@ -74,12 +80,12 @@ class RayExecutor(Executor):
         # Without max_calls, Ray would start a new process for each task that has a GPU.
         options = {"num_gpus": self._gpus, "max_retries": MAX_WORKER_RETRIES, "max_calls": 0}
         self._task = ray.remote(num_cpus=1, **options)(_stage_on_node)
-        self._count_places()
+        self._count_workers()
 
     @property
     def capacity(self) -> int:
         # Spare jobs keep workers busy while the driver commits, or waits for a long attempt.
-        return self._count or 3 * max(self._places, 1)
+        return self._count or 3 * max(self._workers, 1)
 
     def submit(self, job: Job) -> Callable[[], Outcome]:
         self._refs[job.attempt] = (job, self._task.remote(self._context, job))
@@ -122,23 +128,23 @@ class RayExecutor(Executor):
         """Ray would wait for ever for a node that can take a job."""
         last_able_s = time.monotonic()
         while not (ready := ray.wait(refs, timeout=_POLL_S)[0]):
-            if self._count_places():
+            if self._count_workers():
                 last_able_s = time.monotonic()
-            elif time.monotonic() - last_able_s > self._patience_s:
+            elif time.monotonic() - last_able_s > self._wait_s:
                 wanted = f"a CPU and {self._gpus:g} of a GPU" if self._gpus else "a CPU"
                 raise ProctorError(
-                    f"No node of the cluster has had {wanted} for {self._patience_s:g} s. "
+                    f"No node of the cluster has had {wanted} for {self._wait_s:g} s. "
                     "Start one with `ray start`, then run the same command to resume."
                 )
         return ready[0]
 
-    def _count_places(self) -> int:
+    def _count_workers(self) -> int:
         offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        self._places = sum(
+        self._workers = sum(
             int(min(has.get("CPU", 0), has.get("GPU", 0) / self._gpus if self._gpus else sys.maxsize))
             for has in offers
         )
-        return self._places
+        return self._workers
 
 
 def _stage_here(job: Job, outcome: Outcome, files: Mapping[str, bytes]) -> Outcome:
@@ -206,6 +212,7 @@ def _open_runner(context: _RunContext) -> Runner:
             f"{socket.gethostname()} has Proctor {ours}. Install {context.version}, as the driver has."
         )
     keep_to_one_core()
+    user_code.unpack(ray.get(context.code))
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "proctor", "carried")
     places = file_transfer.unpack(context.files, cache, ray.get)
     config = StudyConfig.model_validate(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from proctor.core.errors import ProctorError
 from proctor.core.utils.nested import merged
-from proctor.engine.overrides import resolve
+from proctor.engine.overrides import Overrides, resolve
 from proctor.engine.policy_specs import PolicyRequest
 from proctor.engine.protocol import EvalProtocol, HasModelJudge, open_protocol
 from proctor.policies.api_keys import (
@@ -25,7 +25,7 @@ class Command:
     """What the user gave this time, as opposed to what the study stores."""
 
     requests: Sequence[PolicyRequest]
-    overrides: Sequence[str]
+    overrides: Overrides
     config_file: Path | None
 
 

@@ -1,14 +1,13 @@
 """The pick-and-place protocol: one object into a bowl, scored and solved by the tabletop's rules."""
 
 import math
-from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from proctor.arm.protocol import ArmRules, admit_arm_policy, choose_judge
-from proctor.arm.runner import ArmRunner
+from proctor.arm.base_protocol import BaseArmProtocol
+from proctor.arm.protocol import ArmRules
 from proctor.arm.tabletop.goals import Criteria, IntoBowl, Setup
 from proctor.arm.tabletop.rules import check_the_twin, scene_of, tabletop_rules
 from proctor.core.arm import Joints
@@ -17,10 +16,10 @@ from proctor.core.footprints import Footprint, bowl_gap
 from proctor.core.seeds import stream
 from proctor.core.tabletop import Item, Placement, Scene, Table
 from proctor.core.values import Frozen, Planned, parse
-from proctor.engine.config import StudyConfig, rig_spec
-from proctor.engine.protocol import Plan, Traits
+from proctor.engine.config import StudyConfig
+from proctor.engine.protocol import Plan
 from proctor.sim.tabletop.kinematics import gripper_percent, reach
-from proctor.study.records import PolicyEntry, Trial
+from proctor.study.records import Trial
 from proctor.study.report_spec import ReportSpec
 from proctor.study.vocabulary import Vocabulary
 
@@ -78,20 +77,22 @@ def place(item: Item, region: Region, table: Table, seed: int, trial: str) -> Pl
 
 
 def start_pose(
-    placed: Placement, astray: RecoveryDemos, home: Joints, seed: int, trial: str
+    placed: Placement, recovery: RecoveryDemos, home: Joints, seed: int, trial: str
 ) -> Joints | None:
-    """For the twin. None is at home."""
+    """Where the twin's arm begins a demonstration. None is at home."""
     rng = stream(seed, "pick_place start", trial)
-    miss_m, direction = astray.miss_m * math.sqrt(rng.random()), rng.uniform(0, math.tau)
+    miss_m, direction = recovery.miss_m * math.sqrt(rng.random()), rng.uniform(0, math.tau)
     x_m, y_m = placed.x_m + miss_m * math.cos(direction), placed.y_m + miss_m * math.sin(direction)
     hand = reach(np.array([x_m, y_m, _HOVER_M]), math.degrees(math.atan2(y_m, x_m)))
-    if hand is None or rng.random() >= astray.share:
+    if hand is None or rng.random() >= recovery.share:
         return None
     above = np.array([*hand.joints_deg, gripper_percent(placed.item.size_m[1] + _JAWS_PLAY_M)])
     return np.array(home + rng.uniform(*_PART_OF_THE_WAY) * (above - home), np.float32)
 
 
 class PickPlaceSettings(Frozen):
+    """The settings of `protocol=pick_place`."""
+
     object: Item
     region: Region
     trials: Planned
@@ -105,20 +106,14 @@ class PickPlaceSettings(Frozen):
     report: dict[str, Any]
 
 
-class PickPlace:
+class PickPlace(BaseArmProtocol):
+    """The protocol that puts one object, from a random place, into the bowl."""
+
     def __init__(self, config: StudyConfig) -> None:
         self._settings = settings = parse(PickPlaceSettings, config.protocol.settings, "protocol")
         settings.region.check(settings.table)
-        self._rig = rig = rig_spec(config)
-        self.config = config.model_copy(update={"judge": choose_judge(config)})
-        self.traits = Traits(
-            simulated=rig.simulated,
-            concurrency="processes" if rig.has_truth else "serial",
-            attempt_s=settings.time_limit_s + settings.reset_s,
-            scene_setup_s=0,
-            episodes=rig if config.record else None,
-            judges_itself=self.config.judge == "auto",
-        )
+        self.reset_s = settings.reset_s
+        super().__init__(config)
 
     def report_spec(self) -> ReportSpec:
         spec = self._settings.report | {"vocabulary": self._settings.vocabulary}
@@ -130,12 +125,6 @@ class PickPlace:
     def demonstration_plan(self) -> Plan:
         return self._plan(_DEMONSTRATION, self._settings.demonstrations)
 
-    def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
-        return admit_arm_policy(name, kind, settings, self._rig)
-
-    def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> ArmRunner:
-        return ArmRunner(self.config, policies, self.arm_rules(), operator)
-
     def arm_rules(self) -> ArmRules:
         return tabletop_rules(self._settings.time_limit_s, self._settings.criteria, self._start_pose)
 
@@ -143,7 +132,7 @@ class PickPlace:
         if trial.condition != _DEMONSTRATION:
             return None
         (placed,) = scene_of(trial).placements
-        return start_pose(placed, self._settings.astray, self._rig.home, self.config.seed, trial.id)
+        return start_pose(placed, self._settings.astray, self.rig.home, self.config.seed, trial.id)
 
     def _plan(self, condition: str, count: int) -> Plan:
         trials = [self._trial(condition, number) for number in range(count)]

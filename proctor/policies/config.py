@@ -13,14 +13,14 @@ from proctor.policies.rtc import RtcSettings
 
 
 class Smoothing(Frozen):
-    """sent = weight x predicted + (1 - weight) x previous sent, at every tick."""
+    """A low-pass filter on targets. At every tick, sent = weight x predicted + (1 - weight) x last sent."""
 
     weight: Annotated[float, Field(gt=0, le=1)]
     skip: tuple[str, ...] = ("gripper.pos",)
 
 
 class ArmPolicyConfig(Frozen):
-    """Keys beyond these belong to the policy's kind."""
+    """The settings that every arm policy has. Keys beyond these belong to the policy's kind."""
 
     model_config = ConfigDict(extra="allow")
 

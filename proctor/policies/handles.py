@@ -16,6 +16,7 @@ from proctor.policies.rtc import RtcSettings
 from proctor.policies.training_data import HasTrainingPoses, TrainingPoses
 from proctor.policies.training_record import TrainingRecord
 from proctor.policies.units import refuse_another_arms_ranges
+from proctor.policies.user_code import PYTHON_POLICY, object_of
 
 
 @runtime_checkable
@@ -55,7 +56,7 @@ class ContinuesChunks(Protocol):
 
 
 class PolicyHandle(Protocol):
-    """A candidate as the loop sees it, whichever process it runs in."""
+    """An arm policy as the control loop sees it, whichever process it runs in."""
 
     @property
     def name(self) -> str: ...
@@ -67,13 +68,15 @@ class PolicyHandle(Protocol):
 
     def unload(self) -> None: ...
 
-    def reset(self, briefing: EpisodeContext) -> None: ...
+    def reset(self, context: EpisodeContext) -> None: ...
 
     def ask(self, observation: Observation) -> Future[Chunk]: ...
 
 
 @dataclass(frozen=True)
 class LocalPolicy:
+    """An arm policy in this process, with its settings checked against a rig."""
+
     name: str
     config: ArmPolicyConfig
     policy: ArmPolicy
@@ -87,7 +90,7 @@ class LocalPolicy:
                     "It cannot drive an arm. Evaluate it with protocol=campus_nav, campus_qa or cityarena."
                 )
             config = parse(ArmPolicyConfig, settings, "its YAML")
-            factory = registry.factory("policy", kind)
+            factory = object_of if kind == PYTHON_POLICY else registry.factory("policy", kind)
             if factory is None:
                 raise ProctorError(f"The config of {kind!r} has no {registry.TARGET}. Add one.")
             policy = factory(config.own_settings)
@@ -97,6 +100,11 @@ class LocalPolicy:
                 config.model_copy(update={"units": training.data.units}).check(rig)
             if isinstance(policy, ContinuesChunks):
                 config = config.with_real_time_chunking(policy.real_time_chunking())
+            if kind == PYTHON_POLICY and not rig.simulated and (config.units is None or config.fps is None):
+                raise ProctorError(
+                    "A real rig needs to know the units and rate that it was trained in. "
+                    'Give its class attributes such as `units = "degrees"` and `fps = 30`.'
+                )
             config.check(rig)
             if isinstance(policy, NeedsConfig):
                 policy.adopt(config)
@@ -106,7 +114,9 @@ class LocalPolicy:
         if not isinstance(self.policy, HasWeights):
             return []
         with about_policy(self.name):
-            return [f"Policy {self.name}: {note}" for note in self.policy.check(self._rig_as_it_sees_it)]
+            return [
+                f"Policy {self.name}: {note}" for note in self.policy.check(self._rig_with_its_camera_names)
+            ]
 
     def training_poses(self) -> TrainingPoses:
         if not isinstance(self.policy, HasTrainingPoses):
@@ -129,25 +139,25 @@ class LocalPolicy:
     def load(self) -> None:
         if isinstance(self.policy, HasWeights):
             with about_policy(self.name):
-                self.policy.load(self._rig_as_it_sees_it)
+                self.policy.load(self._rig_with_its_camera_names)
 
     def unload(self) -> None:
         if isinstance(self.policy, HasWeights):
             self.policy.unload()
 
-    def reset(self, briefing: EpisodeContext) -> None:
-        with _as_the_policys():
-            self.policy.reset(briefing)
+    def reset(self, context: EpisodeContext) -> None:
+        with _as_policy_fault():
+            self.policy.reset(context)
 
     def ask(self, observation: Observation) -> Future[Chunk]:
         """Answered at once: a simulator waits for its policy."""
         reply: Future[Chunk] = Future()
-        with _as_the_policys():
+        with _as_policy_fault():
             reply.set_result(self.policy.act(observation))
         return reply
 
     @property
-    def _rig_as_it_sees_it(self) -> RigSpec:
+    def _rig_with_its_camera_names(self) -> RigSpec:
         cameras: dict[str, CameraSpec] = {
             theirs: self.rig.cameras[ours] for ours, theirs in self.config.camera_names(self.rig).items()
         }
@@ -159,7 +169,7 @@ def _training_of(policy: ArmPolicy) -> TrainingRecord | None:
 
 
 @contextmanager
-def _as_the_policys() -> Iterator[None]:
+def _as_policy_fault() -> Iterator[None]:
     try:
         yield
     except FaultError as fault:

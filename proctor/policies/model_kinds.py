@@ -10,6 +10,7 @@ from proctor.core import registry
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.utils.nested import merged
 from proctor.core.values import Frozen, parse
+from proctor.policies.user_code import PYTHON_MODEL
 
 type Provider = Literal["openai", "azure", "anthropic", "gemini", "openai-compatible"]
 
@@ -46,6 +47,8 @@ _SECRET_SETTING = re.compile(
 
 
 class ModelSettings(Frozen):
+    """The settings of a model that a built-in provider serves."""
+
     model: Annotated[str, Field(min_length=1)]
     base_url: str | None = None
     api_key_env: str | None = None
@@ -62,14 +65,16 @@ class ModelSettings(Frozen):
 
 def model_kind(name: str) -> str | None:
     """The registered name of a provider, however it is spelt. None for any other kind of policy."""
-    known = registry.registered("policy")
+    if name == PYTHON_MODEL:
+        return name
+    known = registry.names("policy")
     folded = name.strip().lower().replace("_", "-")
     kind = name if name in known else _ALIASES.get(folded, folded)
     return kind if kind in known and registry.defaults("policy", kind).get(INTERFACE) == "chat" else None
 
 
 def model_kinds() -> list[str]:
-    return sorted(kind for kind in registry.registered("policy") if model_kind(kind))
+    return [kind for kind in registry.names("policy") if model_kind(kind)]
 
 
 def model_settings(provider: str, given: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -77,8 +82,8 @@ def model_settings(provider: str, given: Mapping[str, Any]) -> tuple[str, dict[s
     kind = model_kind(provider)
     if kind is None:
         raise unknown("provider", provider, model_kinds())
-    settings = merged(registry.defaults("policy", kind), given)
-    del settings[INTERFACE]
+    settings = merged({} if kind == PYTHON_MODEL else registry.defaults("policy", kind), given)
+    settings.pop(INTERFACE, None)
     if isinstance(settings.get("model"), str):
         settings["model"], *url = _BEFORE_A_URL.split(settings["model"].strip(), maxsplit=1)
         settings |= {"base_url": url[0]} if url else {}
@@ -109,7 +114,7 @@ def refuse_secrets(settings: Mapping[str, Any]) -> None:
 
 
 class Prices(Frozen):
-    """Of a million tokens, in any one currency."""
+    """The prices of a million tokens, in any one currency."""
 
     input: NonNegativeFloat
     output: NonNegativeFloat

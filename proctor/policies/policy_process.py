@@ -24,6 +24,7 @@ from proctor.core.errors import (
 )
 from proctor.core.utils.priority import lower_priority
 from proctor.core.utils.processes import SPAWN, exit_with_parent
+from proctor.policies import user_code
 from proctor.policies.handles import LocalPolicy
 from proctor.policies.remote.policy import RemotePolicy
 from proctor.study.records import PolicyEntry
@@ -32,7 +33,7 @@ _START_S = 120
 _COLOUR_BYTES, _DEPTH_BYTES = 3, 2
 
 type _Memory = ctypes.Array[ctypes.c_uint8]
-type _Place = tuple[tuple[int, ...], str, int]
+type _ArrayLayout = tuple[tuple[int, ...], str, int]
 """An array's shape, type and offset."""
 
 
@@ -46,17 +47,17 @@ class _Packer(pickle.Pickler):
         super().__init__(file)
         self._memory, self._used = memory, 0
 
-    def persistent_id(self, value: object) -> _Place | None:
+    def persistent_id(self, value: object) -> _ArrayLayout | None:
         if (
             not isinstance(value, np.ndarray)
             or value.ndim < 2
             or self._used + value.nbytes > len(self._memory)
         ):
             return None
-        place = (value.shape, value.dtype.str, self._used)
-        _view(self._memory, place)[:] = value
+        layout = (value.shape, value.dtype.str, self._used)
+        _view(self._memory, layout)[:] = value
         self._used += value.nbytes
-        return place
+        return layout
 
 
 class _Unpacker(pickle.Unpickler):
@@ -64,35 +65,38 @@ class _Unpacker(pickle.Unpickler):
         super().__init__(io.BytesIO(data))
         self._memory = memory
 
-    def persistent_load(self, place: _Place) -> NDArray[Any]:
+    def persistent_load(self, layout: _ArrayLayout) -> NDArray[Any]:
         """A copy, since a policy may keep a frame and the next message overwrites the memory."""
-        return _view(self._memory, place).copy()
+        return _view(self._memory, layout).copy()
 
 
-def _view(memory: _Memory, place: _Place) -> NDArray[Any]:
-    shape, dtype, offset = place
+def _view(memory: _Memory, layout: _ArrayLayout) -> NDArray[Any]:
+    shape, dtype, offset = layout
     return np.ndarray(shape, dtype, memory, offset)
 
 
 class PolicyProcess:
+    """The handle of a policy that runs in a child process."""
+
     _connection: Connection
-    _messenger: ThreadPoolExecutor
+    _io_thread: ThreadPoolExecutor
     _last_call: Future[Any]
 
     def __init__(self, entry: PolicyEntry, rig: RigSpec, *, quiet: bool = False) -> None:
         self.name = entry.name
-        candidate = LocalPolicy.build(entry.name, entry.kind, entry.config, rig)
-        self.config = candidate.config
+        local = LocalPolicy.build(entry.name, entry.kind, entry.config, rig)
+        self.config = local.config
         self._load_s, self._reset_s = self.config.warm_up_s, self.config.deadline_s
-        if isinstance(candidate.policy, RemotePolicy):
+        if isinstance(local.policy, RemotePolicy):
             # It keeps its own deadlines, and a reset may have to reconnect and warm up.
-            self._load_s = self._reset_s = candidate.policy.longest_wait_s + _START_S
+            self._load_s = self._reset_s = local.policy.longest_wait_s + _START_S
         frame_bytes = sum(
             camera.width * camera.height * (_COLOUR_BYTES + _DEPTH_BYTES * camera.depth)
             for camera in rig.cameras.values()
         )
         self._memory: _Memory = SPAWN.RawArray(ctypes.c_uint8, frame_bytes)
         self._to_serve = (self._memory, entry, rig, quiet)
+        self._code = user_code.pack([entry])
         self._process: BaseProcess | None = None
 
     def load(self) -> None:
@@ -100,25 +104,25 @@ class PolicyProcess:
         self._process = SPAWN.Process(target=_serve, args=(theirs, *self._to_serve), daemon=True)
         self._process.start()
         theirs.close()
-        self._messenger = ThreadPoolExecutor(1, thread_name_prefix="policy")
-        self._finish("load", self._load_s)
+        self._io_thread = ThreadPoolExecutor(1, thread_name_prefix="policy")
+        self._finish("load", self._load_s, self._code)
 
     def unload(self) -> None:
         if self._process is not None:
             self._process.kill()
             self._process.join()
-            self._messenger.shutdown(cancel_futures=True)
+            self._io_thread.shutdown(cancel_futures=True)
             self._connection.close()
             self._process = None
 
-    def reset(self, briefing: EpisodeContext) -> None:
+    def reset(self, context: EpisodeContext) -> None:
         """A policy that died, or is still stuck on the last attempt's question, is started afresh."""
         stuck = wait([self._last_call], self.config.deadline_s).not_done
         if stuck or self._process is None or not self._process.is_alive():
             self.unload()
             with as_unfit("A policy could not be loaded again."):
                 self.load()
-        self._finish("reset", self._reset_s, briefing)
+        self._finish("reset", self._reset_s, context)
 
     def ask(self, observation: Observation) -> Future[Chunk]:
         return self._call("act", observation)
@@ -141,7 +145,7 @@ class PolicyProcess:
                 raise reply
             return reply
 
-        self._last_call = self._messenger.submit(exchange)
+        self._last_call = self._io_thread.submit(exchange)
         return self._last_call
 
 
@@ -152,13 +156,15 @@ def _serve(connection: Connection, memory: _Memory, entry: PolicyEntry, rig: Rig
         os.dup2(nowhere, 1)
         os.dup2(nowhere, 2)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    candidate = LocalPolicy.build(entry.name, entry.kind, entry.config, rig)
 
-    def load() -> None:
-        candidate.load()
+    def load(code: bytes) -> None:
+        user_code.unpack(code)
+        local = LocalPolicy.build(entry.name, entry.kind, entry.config, rig)
+        methods.update(reset=local.reset, act=local.policy.act)
+        local.load()
         lower_priority()  # Not before, or on a busy computer loading would take minutes.
 
-    methods: dict[str, Any] = {"load": load, "reset": candidate.reset, "act": candidate.policy.act}
+    methods: dict[str, Any] = {"load": load}
     while True:
         method, arguments = _Unpacker(connection.recv_bytes(), memory).load()
         try:

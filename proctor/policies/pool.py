@@ -12,23 +12,23 @@ _WAIT_MARGIN = 1.25
 
 
 class PolicyPool:
-    """Holds every policy, or one at a time. Each is loaded at the start, so a bad one is found early."""
+    """Keeps the policies in memory, all or one at a time. Each is loaded first, to find a bad one early."""
 
     def __init__(
-        self, candidates: Sequence[PolicyHandle], clock: Clock, *, hold_one: bool, equal_wait: bool
+        self, handles: Sequence[PolicyHandle], clock: Clock, *, hold_one: bool, equal_wait: bool
     ) -> None:
-        self._candidates = {candidate.name: candidate for candidate in candidates}
+        self._handles = {handle.name: handle for handle in handles}
         self._clock = clock
-        self._swaps = hold_one and len(candidates) > 1
+        self._swaps = hold_one and len(handles) > 1
         self._equal_wait = equal_wait
         self._held: PolicyHandle | None = None
         self._wait_ns = 0
         try:
-            for candidate in candidates:
+            for handle in handles:
                 if self._swaps:
-                    self._swap_to(candidate)
+                    self._swap_to(handle)
                 else:
-                    candidate.load()
+                    handle.load()
         except BaseException:
             self.close()
             raise
@@ -36,14 +36,14 @@ class PolicyPool:
     @contextmanager
     def preparing(self, name: str) -> Iterator[PolicyHandle]:
         """Swap while the block resets the rig. The policy may be used once the block has ended."""
-        candidate = self._candidates[name]
+        handle = self._handles[name]
         if not self._swaps:
-            yield candidate
+            yield handle
             return
         started_ns = self._clock.now_ns()
         with ThreadPoolExecutor(1) as beside:
-            swap = beside.submit(self._swap_to, candidate)
-            yield candidate
+            swap = beside.submit(self._swap_to, handle)
+            yield handle
             with as_unfit("A policy could not be loaded again."):
                 swap.result()
         if self._equal_wait:
@@ -51,18 +51,18 @@ class PolicyPool:
             self._clock.sleep_until(started_ns + self._wait_ns)
 
     def close(self) -> None:
-        for candidate in self._candidates.values():
-            candidate.unload()
+        for handle in self._handles.values():
+            handle.unload()
 
-    def _swap_to(self, candidate: PolicyHandle) -> None:
-        if candidate is self._held:
+    def _swap_to(self, handle: PolicyHandle) -> None:
+        if handle is self._held:
             return
         started_ns = self._clock.now_ns()
         if self._held is not None:
             self._held.unload()
             self._held = None
-        candidate.load()
-        self._held = candidate
+        handle.load()
+        self._held = handle
         took_ns = self._clock.now_ns() - started_ns
         if took_ns > self._wait_ns:
             self._wait_ns = round(took_ns * _WAIT_MARGIN)

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,11 +11,12 @@ from typing import Any
 
 from proctor.api.cityarena.models import credentials_for, judge_of
 from proctor.api.cityarena.options import JudgeOptions, Options, completed, read_options
-from proctor.api.cityarena.study import Opened, open_run
+from proctor.api.cityarena.study import OpenedRun, open_run
 from proctor.api.running import run_slots
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.progress import Progress
 from proctor.core.utils.words import counted
+from proctor.engine.overrides import Overrides
 from proctor.eval_protocols.cityarena.judging import UNJUDGED
 from proctor.eval_protocols.cityarena.rescoring import Rescored, rescore
 from proctor.eval_protocols.cityarena.upstream import results
@@ -76,6 +77,8 @@ def run_log(options: Options, folder: Path) -> Iterator[TaskLog]:
 
 @dataclass(frozen=True)
 class CityRun:
+    """The folder and the scores of a run of 360CityArena."""
+
     folder: Path
     """Also a study."""
     official_score: float
@@ -86,7 +89,7 @@ class CityRun:
     """Why the run failed. Empty if it completed, whatever its scores."""
 
 
-def run_cityarena(overrides: Sequence[str] = (), **options: Any) -> CityRun:
+def run_cityarena(overrides: Overrides = (), **options: Any) -> CityRun:
     """Run 360CityArena's tasks in its Unity project, as its own runner does, or resume such a run.
 
     The options are the flags of `proctor cityarena run`, as in `task_id="5001-5010"`, and read the same
@@ -94,7 +97,7 @@ def run_cityarena(overrides: Sequence[str] = (), **options: Any) -> CityRun:
     """
     chosen, now = read_options(options), datetime.now()
     opened = open_run(chosen, overrides, now)
-    with run_log(chosen, opened.session.study.root) as task_log, using_credentials(opened.credentials):
+    with run_log(chosen, opened.opened_study.study.root) as task_log, using_credentials(opened.credentials):
         return _Run(opened, chosen, task_log).carry_out()
 
 
@@ -121,10 +124,10 @@ def rescore_cityarena(study: str | Path, *, everything: bool = False, **judge: A
 
 
 class _Run:
-    def __init__(self, opened: Opened, options: Options, task_log: TaskLog) -> None:
+    def __init__(self, opened: OpenedRun, options: Options, task_log: TaskLog) -> None:
         self._opened, self._options, self._task_log = opened, options, task_log
-        self._study, self._policy = opened.session.study, opened.launch.policy
-        [self._entry] = [policy for policy in opened.session.policies if policy.name == self._policy]
+        self._study, self._policy = opened.opened_study.study, opened.launch.policy
+        [self._entry] = [policy for policy in opened.opened_study.policies if policy.name == self._policy]
         self._rows: dict[str, results.Row] = {}
         with self._study.writing():
             self._launches = Launches.read(self._study.root).add(self._study.root, opened.launch)
@@ -132,7 +135,7 @@ class _Run:
 
     def carry_out(self) -> CityRun:
         opened, options = self._opened, self._options
-        settings = opened.session.protocol.config.protocol.settings
+        settings = opened.opened_study.protocol.config.protocol.settings
         inputs = Inputs(settings, self._entry.config["prompt"], options.checkout, options.unity_project)
         metadata = Metadata(self._study.root, self._launches, inputs, appending=options.append_results)
         metadata.write("running")
@@ -142,7 +145,7 @@ class _Run:
         status: RunStatus = "failed"
         error = ""
         try:
-            run_slots(opened.session, [(self._policy, trial.id) for trial in opened.trials], self._show)
+            run_slots(opened.opened_study, [(self._policy, trial.id) for trial in opened.trials], self._show)
             status = "completed"
         except (ProctorError, FaultError, OSError) as failure:
             error = str(failure)

@@ -1,7 +1,7 @@
 """Making a run's folder a study, or finding that it is one, and bringing its plan up to the selection."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -16,7 +16,7 @@ from proctor.core.utils.nested import merged
 from proctor.core.utils.words import counted
 from proctor.engine.config import Component
 from proctor.engine.opening import OpenedStudy, open_study
-from proctor.engine.overrides import resolve
+from proctor.engine.overrides import Overrides, resolve
 from proctor.engine.policy_specs import PolicyRequest, model_request
 from proctor.eval_protocols.cityarena.judging import judge_name
 from proctor.eval_protocols.cityarena.protocol import CityArena
@@ -32,8 +32,10 @@ from proctor.study.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
-class Opened:
-    session: OpenedStudy
+class OpenedRun:
+    """A run's folder, opened as a study, with the tasks that this launch is to run."""
+
+    opened_study: OpenedStudy
     launch: Launch
     trials: list[Trial]
     """The selection, in running order."""
@@ -41,7 +43,7 @@ class Opened:
     notes: list[str]
 
 
-def open_run(options: Options, overrides: Sequence[str], now: datetime) -> Opened:
+def open_run(options: Options, overrides: Overrides, now: datetime) -> OpenedRun:
     """Every mistake in the options is raised before anything is written."""
     folder = options.run_folder(now)
     before = _existing(folder)
@@ -71,14 +73,14 @@ def open_run(options: Options, overrides: Sequence[str], now: datetime) -> Opene
         file.write_text(yaml.safe_dump(config), encoding="utf-8")
         judges_keys = judge.credentials if judge else credentials_for(city.model_judge, [agent.kind])
         with using_credentials({JUDGE: judges_keys}):
-            session = open_study(folder, [request], overrides, file, to_run=True)
-    notes = [*session.notes, *_add_trials(session, ids)]
-    snapshot = session.study.snapshot()
-    if request.name not in (policy.name for policy in session.policies):
+            opened = open_study(folder, [request], overrides, file, to_run=True)
+    notes = [*opened.notes, *_add_trials(opened, ids)]
+    snapshot = opened.study.snapshot()
+    if request.name not in (policy.name for policy in opened.policies):
         raise ProctorError(f"{request.name} was withdrawn from {folder}. Use another --run-id.")
     if done := sum((request.name, str(id_)) in snapshot.scored for id_ in ids):
         notes.append(f"Already finished, and not run again: {counted(done, 'task')} of {len(ids)}.")
-    frozen_judge = session.protocol.config.protocol.settings["judge"]
+    frozen_judge = opened.protocol.config.protocol.settings["judge"]
     launch = Launch(
         started_at=results.local_time(now),
         policy=request.name,
@@ -90,7 +92,7 @@ def open_run(options: Options, overrides: Sequence[str], now: datetime) -> Opene
     )
     trials = {trial.id: trial for trial in snapshot.trials}
     credentials = {request.name: agent.credentials, JUDGE: judges_keys}
-    return Opened(session, launch, [trials[str(id_)] for id_ in ids], credentials, notes)
+    return OpenedRun(opened, launch, [trials[str(id_)] for id_ in ids], credentials, notes)
 
 
 def _existing(folder: Path) -> Snapshot | None:
@@ -131,8 +133,8 @@ def _refuse_all_but_resuming(folder: Path, before: Snapshot, policy: str, ids: l
     )
 
 
-def _add_trials(session: OpenedStudy, ids: list[int]) -> list[str]:
-    study, config = session.study, session.protocol.config
+def _add_trials(opened: OpenedStudy, ids: list[int]) -> list[str]:
+    study, config = opened.study, opened.protocol.config
     with study.writing() as store:
         planned = study.snapshot().trials
         known = {int(trial.id): CityTask.of(trial) for trial in planned}

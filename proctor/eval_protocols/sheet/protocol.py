@@ -1,20 +1,19 @@
 """A sheet of prompts, as the engine sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from proctor.arm.operator import EarlyEnd
-from proctor.arm.protocol import ArmRules, admit_arm_policy
+from proctor.arm.base_protocol import BaseArmProtocol
+from proctor.arm.protocol import ArmRules
 from proctor.arm.rollout import TimeLimits
-from proctor.arm.runner import ArmRunner
 from proctor.core.errors import ProctorError
 from proctor.core.tabletop import Scene, Table
 from proctor.core.utils.files import typed_path
 from proctor.core.values import Frozen, parse
-from proctor.engine.config import Component, StudyConfig, rig_spec
-from proctor.engine.protocol import Plan, Traits
+from proctor.engine.config import Component, StudyConfig
+from proctor.engine.protocol import Plan
 from proctor.eval_protocols.sheet.planning import SheetDesign
 from proctor.eval_protocols.sheet.prompts import PromptRow, read_prompts
 from proctor.study.records import PolicyEntry
@@ -26,6 +25,8 @@ _NEEDS_NO_SCENE = "still"
 
 
 class SheetSettings(Frozen):
+    """The settings of `protocol=sheet`."""
+
     path: str | None
     columns: dict[str, str | None]
     rows: tuple[PromptRow, ...]
@@ -39,25 +40,20 @@ class SheetSettings(Frozen):
     report: dict[str, Any]
 
 
-class SheetProtocol:
+class SheetProtocol(BaseArmProtocol):
+    """The protocol that runs a lab's own sheet of prompts. A person judges."""
+
     def __init__(self, config: StudyConfig) -> None:
         settings, self._notes = _with_rows(parse(SheetSettings, config.protocol.settings, "protocol"))
         self._design = SheetDesign(settings.rows, settings.repeats)
-        self._rig = rig = rig_spec(config)
         if config.judge == "auto":
             raise ProctorError("Only a person can judge a sheet's trials. Use judge=operator.")
         codebook = {key: value for key, value in settings.vocabulary.items() if key in _CODEBOOK}
         self._settings = settings = settings.model_copy(update={"vocabulary": codebook})
         frozen = settings.model_dump(mode="json", exclude_defaults=True)
         resolved = Component(name=config.protocol.name, **frozen)
-        self.config = config.model_copy(update={"judge": "operator", "protocol": resolved})
-        self.traits = Traits(
-            simulated=rig.simulated,
-            concurrency="serial",
-            attempt_s=settings.time_limit_s + settings.reset_s,
-            scene_setup_s=settings.scene_setup_s,
-            episodes=rig if config.record else None,
-        )
+        self.reset_s, self.scene_setup_s = settings.reset_s, settings.scene_setup_s
+        super().__init__(config.model_copy(update={"protocol": resolved}))
 
     def report_spec(self) -> ReportSpec:
         vocabulary = self._settings.vocabulary | self._design.vocabulary()
@@ -66,17 +62,14 @@ class SheetProtocol:
 
     def plan(self) -> Plan:
         notes = [*self._notes, *self._design.notes]
-        if self._rig.has_truth:
+        if self.rig.has_truth:
             notes.append(
                 "The twin cannot build a scene from words, so its table is empty. For an arm: rig=so101."
             )
         return Plan(self._design.trials(), self.report_spec(), tuple(notes))
 
-    def demonstration_plan(self) -> Plan:
-        return self.plan()
-
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
-        entry, notes = admit_arm_policy(name, kind, settings, self._rig)
+        entry, notes = super().admit(name, kind, settings)
         if entry.privileged and kind != _NEEDS_NO_SCENE:
             raise ProctorError(
                 f"{kind} needs a simulated scene and its answer, which a sheet does not give. "
@@ -84,16 +77,10 @@ class SheetProtocol:
             )
         return entry, notes
 
-    def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> ArmRunner:
-        return ArmRunner(self.config, policies, self.arm_rules(), operator)
-
     def arm_rules(self) -> ArmRules:
         return ArmRules(
             limits=TimeLimits(self._settings.time_limit_s, _SETTLE_S),
             scene=lambda trial: Scene(table=self._settings.table, placements=()),
-            referee=lambda rig, trial: EarlyEnd(),
-            insight=lambda rig, trial: None,
-            unsafe_failure_mode="other",
             criteria=lambda trial: self._settings.criteria,
         )
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
@@ -29,28 +30,56 @@ _MEAN_OF_TASKS = "task_mean"
 type _Rows = Iterator[list[object]]
 
 
+@dataclass(frozen=True)
+class ReportSheet:
+    """The contents of one of the report's CSV files."""
+
+    fixed_columns: list[str]
+    rows: list[list[object]]
+    metric_columns: Sequence[str] = ()
+
+    @property
+    def header(self) -> list[str]:
+        return [*self.fixed_columns, *self.metric_columns]
+
+
 def write_spreadsheets(analysis: Analysis, tests: Sequence[PlannedTest], folder: Path) -> None:
-    _write_results(analysis, folder / "results.csv")
-    summary = [*_success_rows(analysis, "success"), *_consistency_rows(analysis), *_failure_rows(analysis)]
-    comparisons = list(_comparison_rows(analysis, SUCCESS, SUCCESS.id, tests))
+    sheets = {
+        "results.csv": results_sheet(analysis),
+        "summary.csv": summary_sheet(analysis),
+        "comparisons.csv": comparisons_sheet(analysis, tests),
+    }
+    if labels := list(_label_rows(analysis)):
+        sheets["ratings.csv"] = ReportSheet(_LABELS.split(), labels)
+    for name, sheet in sheets.items():
+        write_csv(folder / name, sheet.header, sheet.rows)
+
+
+def summary_sheet(analysis: Analysis) -> ReportSheet:
+    rows = [*_success_rows(analysis, "success"), *_consistency_rows(analysis), *_failure_rows(analysis)]
     for metric in analysis.spec.metrics:
         if metric.id != SUCCESS.id:
-            summary += _metric_rows(analysis, metric)
-            comparisons += _comparison_rows(analysis, metric, metric.id, tests)
-    summary += [*_section_rows(analysis), *_spend_rows(analysis)]
-    comparisons += _change_rows(analysis)
+            rows += _metric_rows(analysis, metric)
+    rows += [*_section_rows(analysis), *_spend_rows(analysis)]
     if pessimistic := analysis.lost_as_failed:
-        summary += _success_rows(pessimistic, "success_lost_as_failed")
-        comparisons += _comparison_rows(pessimistic, SUCCESS, "success_lost_as_failed", ())
-    write_csv(folder / "summary.csv", _SUMMARY.split(), summary)
-    write_csv(folder / "comparisons.csv", _COMPARISONS.split(), comparisons)
-    if labels := list(_label_rows(analysis)):
-        write_csv(folder / "ratings.csv", _LABELS.split(), labels)
+        rows += _success_rows(pessimistic, "success_lost_as_failed")
+    return ReportSheet(_SUMMARY.split(), rows)
 
 
-def _write_results(analysis: Analysis, path: Path) -> None:
+def comparisons_sheet(analysis: Analysis, tests: Sequence[PlannedTest]) -> ReportSheet:
+    rows = list(_comparison_rows(analysis, SUCCESS, SUCCESS.id, tests))
+    for metric in analysis.spec.metrics:
+        if metric.id != SUCCESS.id:
+            rows += _comparison_rows(analysis, metric, metric.id, tests)
+    rows += _change_rows(analysis)
+    if pessimistic := analysis.lost_as_failed:
+        rows += _comparison_rows(pessimistic, SUCCESS, "success_lost_as_failed", ())
+    return ReportSheet(_COMPARISONS.split(), rows)
+
+
+def results_sheet(analysis: Analysis) -> ReportSheet:
     scored = [
-        (o, v) for entrant in analysis.entrants for o in entrant.outcomes.values() if (v := o.attempt.verdict)
+        (o, v) for policy in analysis.entrants for o in policy.outcomes.values() if (v := o.attempt.verdict)
     ]
     any_unsure = any(verdict.unsure for _, verdict in scored)
     measured = [
@@ -61,7 +90,7 @@ def _write_results(analysis: Analysis, path: Path) -> None:
         for o, verdict in scored
     ]
     metrics = list(dict.fromkeys(name for values in measured for name in values))
-    rows = (
+    rows: _Rows = (
         [
             *(
                 o.policy,
@@ -79,12 +108,12 @@ def _write_results(analysis: Analysis, path: Path) -> None:
         for (o, verdict), values in zip(scored, measured, strict=True)
     )
     fixed = _RESULTS.split()
-    write_csv(path, [*fixed, *(f"metric_{name}" if name in fixed else name for name in metrics)], rows)
+    return ReportSheet(fixed, list(rows), [f"metric_{name}" if name in fixed else name for name in metrics])
 
 
 def _label_rows(analysis: Analysis) -> _Rows:
     """Only of the rollouts that someone has rated on the labelling page."""
-    for outcome in (outcome for entrant in analysis.entrants for outcome in entrant.attempts):
+    for outcome in (outcome for policy in analysis.entrants for outcome in policy.attempts):
         panel = outcome.source.panels.get(outcome.attempt.id)
         if panel is None or all(label.role == "imported" for label in panel.ratings.values()):
             continue
@@ -102,9 +131,9 @@ def _scopes(analysis: Analysis, condition: str) -> list[str]:
 
 
 def _rate_row(
-    entrant: PolicyResults, task: str, condition: str, metric: str, rate: Rate | Mean
+    policy: PolicyResults, task: str, condition: str, metric: str, rate: Rate | Mean
 ) -> list[object]:
-    return [entrant.name, task, condition, metric, rate.n, rate.k, rate.value, *_finite(*rate.bounds)]
+    return [policy.name, task, condition, metric, rate.n, rate.k, rate.value, *_finite(*rate.bounds)]
 
 
 def _finite(*bounds: float) -> list[float | None]:
@@ -112,32 +141,32 @@ def _finite(*bounds: float) -> list[float | None]:
 
 
 def _metric_rows(analysis: Analysis, metric: Metric) -> _Rows:
-    for entrant, condition in product(analysis.entrants, analysis.conditions):
+    for policy, condition in product(analysis.entrants, analysis.conditions):
         for task in _scopes(analysis, condition):
-            if mean := analysis.mean(entrant, metric, condition, task):
-                yield _rate_row(entrant, task, condition, metric.id, mean)
+            if mean := analysis.mean(policy, metric, condition, task):
+                yield _rate_row(policy, task, condition, metric.id, mean)
 
 
 def _section_rows(analysis: Analysis) -> _Rows:
     """The means over tasks and by tag that the sections show, each once."""
     means: dict[tuple[PolicyResults, str, str, str], Mean | None] = {}
-    for entrant, section in product(analysis.entrants, analysis.spec.sections):
+    for policy, section in product(analysis.entrants, analysis.spec.sections):
         if isinstance(section, TasksSection):
-            mean = analysis.mean_of_tasks(entrant, analysis.spec.metric(section.metric), section.condition)
-            means[entrant, _MEAN_OF_TASKS, section.condition, section.metric] = mean
+            mean = analysis.mean_of_tasks(policy, analysis.spec.metric(section.metric), section.condition)
+            means[policy, _MEAN_OF_TASKS, section.condition, section.metric] = mean
         elif isinstance(section, MetricsSection) and (tag := section.by_tag):
             for condition, name in product(section.conditions, section.metrics):
-                found = analysis.means_by_tag(entrant, analysis.spec.metric(name), condition, tag)
-                means |= {(entrant, f"{tag}={value}", condition, name): m for value, m in found.items()}
+                found = analysis.means_by_tag(policy, analysis.spec.metric(name), condition, tag)
+                means |= {(policy, f"{tag}={value}", condition, name): m for value, m in found.items()}
     return (_rate_row(*key, mean) for key, mean in means.items() if mean)
 
 
 def _spend_rows(analysis: Analysis) -> _Rows:
-    for entrant in analysis.entrants:
-        spend = spend_of(entrant.attempts)
+    for policy in analysis.entrants:
+        spend = spend_of(policy.attempts)
         for name, total in spend.totals.items():
             yield [
-                entrant.name,
+                policy.name,
                 ALL_TASKS,
                 None,
                 f"total:{name}",
@@ -150,40 +179,40 @@ def _spend_rows(analysis: Analysis) -> _Rows:
 
 
 def _success_rows(analysis: Analysis, metric: str) -> _Rows:
-    for entrant in analysis.entrants:
+    for policy in analysis.entrants:
         for condition in analysis.conditions:
             for task in _scopes(analysis, condition):
-                if rate := analysis.rate(entrant, condition, task):
-                    yield _rate_row(entrant, task, condition, metric, rate)
+                if rate := analysis.rate(policy, condition, task):
+                    yield _rate_row(policy, task, condition, metric, rate)
 
 
 def _consistency_rows(analysis: Analysis) -> _Rows:
     for section in analysis.spec.sections:
         if isinstance(section, ConsistencySection):
-            for entrant in analysis.entrants:
+            for policy in analysis.entrants:
                 for task in dict.fromkeys([ALL_TASKS, *analysis.tasks]):
-                    if rate := analysis.consistency(entrant, section.tag, task):
-                        yield _rate_row(entrant, task, section.id, "consistency", rate)
+                    if rate := analysis.consistency(policy, section.tag, task):
+                        yield _rate_row(policy, task, section.id, "consistency", rate)
 
 
 def _failure_rows(analysis: Analysis) -> _Rows:
-    for entrant in analysis.entrants:
+    for policy in analysis.entrants:
         for condition in analysis.conditions:
             for task in _scopes(analysis, condition):
-                for mode, share in mode_shares(analysis.outcomes(entrant, condition, task)).items():
+                for mode, share in mode_shares(analysis.outcomes(policy, condition, task)).items():
                     if mode:
-                        yield _rate_row(entrant, task, condition, f"failure_mode:{mode}", share)
+                        yield _rate_row(policy, task, condition, f"failure_mode:{mode}", share)
 
 
 def _comparison_rows(analysis: Analysis, metric: Metric, name: str, tests: Sequence[PlannedTest]) -> _Rows:
     adjusted = {(t.entrant, t.against): t.p_adjusted for t in tests if t.contrast.metric.id == metric.id}
     primary = analysis.spec.primary.condition if analysis.spec.primary else None
     for comparison in analysis.spec.comparisons:
-        for entrant in analysis.entrants:
+        for policy in analysis.entrants:
             for task in dict.fromkeys([ALL_TASKS, *analysis.tasks]):
-                if contrast := analysis.within(entrant, comparison, task, metric):
-                    p = adjusted.get((entrant, comparison)) if task == ALL_TASKS else None
-                    yield [entrant.name, None, comparison.id, task, None, name, *_numbers(contrast), p]
+                if contrast := analysis.within(policy, comparison, task, metric):
+                    p = adjusted.get((policy, comparison)) if task == ALL_TASKS else None
+                    yield [policy.name, None, comparison.id, task, None, name, *_numbers(contrast), p]
     for condition in analysis.conditions:
         scopes = _scopes(analysis, condition)
         for first, second in analysis.rivals:
@@ -203,11 +232,11 @@ def _comparison_rows(analysis: Analysis, metric: Metric, name: str, tests: Seque
 
 
 def _change_rows(analysis: Analysis) -> _Rows:
-    for change, entrant, condition in product(analysis.spec.changes, analysis.entrants, analysis.conditions):
+    for change, policy, condition in product(analysis.spec.changes, analysis.entrants, analysis.conditions):
         for task in _scopes(analysis, condition):
-            if contrast := analysis.change(entrant, change, condition, task):
+            if contrast := analysis.change(policy, change, condition, task):
                 yield [
-                    entrant.name,
+                    policy.name,
                     None,
                     change.id,
                     task,
