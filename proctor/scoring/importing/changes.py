@@ -116,8 +116,8 @@ def _one_per_attempt[Judgement: (Verdict, Label)](
         first = kept.setdefault(row.slot, row)
         if first is row:
             continue
-        shorter, longer = sorted((text(first.judgement), text(row.judgement)), key=len)
-        if longer != shorter and not longer.startswith(f"{shorter} ("):
+        (first_main, first_detail), (main, detail) = _content(first.judgement), _content(row.judgement)
+        if main != first_main or (detail and first_detail and detail != first_detail):
             messages.problem(
                 row.where,
                 f"{' on '.join(row.slot)} is {text(row.judgement)} here, "
@@ -125,9 +125,16 @@ def _one_per_attempt[Judgement: (Verdict, Label)](
             )
             continue
         messages.note(row.where, "The row repeats another about the same policy and trial, and counts once.")
-        if text(first.judgement) != longer:
+        if detail and not first_detail:
             kept[row.slot] = row
     return kept
+
+
+def _content(judgement: Verdict | Label) -> tuple[object, object]:
+    """What two rows must agree on, and the detail that one of them may leave out."""
+    if isinstance(judgement, Verdict):
+        return judgement.success, judgement.failure_mode
+    return judgement.failure_mode, judgement.flags
 
 
 def _outcome_text(verdict: Verdict) -> str:
@@ -184,7 +191,7 @@ def _add_label(changes: Changes, row: ResultRow[Label], held: _Stored, messages:
     verdict = changes.results.get(row.slot) or changes.corrections.get(row.slot)
     verdict = verdict or (held.attempt.verdict if held.attempt else None)
     subject = " on ".join(row.slot)
-    if stored and (_label_text(stored), stored.confidence) == (_label_text(label), label.confidence):
+    if stored and (_content(stored), stored.confidence) == (_content(label), label.confidence):
         changes.already_present += 1
     elif verdict is None:
         messages.problem(
