@@ -60,7 +60,9 @@ def test_any_log_gives_signs_within_the_rollout(seed):
 
 def test_nothing_is_suggested_that_the_codebook_lacks_or_decides():
     still = symptoms(JointLog(NAMES, 30, np.full((9, 3), 50, np.float32), None))
-    assert suggestion(still, ["no_action"], ruled="") == "no_action"
+    assert suggestion(still, ["no_action"], fixed_mode="") == "no_action"
     assert (
-        suggestion(still, ["grasp"], ruled="") == suggestion(still, ["no_action"], ruled="unnecessary") == ""
+        suggestion(still, ["grasp"], fixed_mode="")
+        == suggestion(still, ["no_action"], ruled="unnecessary")
+        == ""
     )
