@@ -25,7 +25,7 @@ def suggested(log):
         "fumbles",
         "takes it home",
         "does not go home",
-        "takes the rival",
+        "takes the other of its kind",
     ],
 )
 def test_the_joints_suggest_the_mode_that_the_twin_finds_in_any_unit_and_with_noise(act):
@@ -63,6 +63,6 @@ def test_nothing_is_suggested_that_the_codebook_lacks_or_decides():
     assert suggestion(still, ["no_action"], fixed_mode="") == "no_action"
     assert (
         suggestion(still, ["grasp"], fixed_mode="")
-        == suggestion(still, ["no_action"], ruled="unnecessary")
+        == suggestion(still, ["no_action"], fixed_mode="unnecessary")
         == ""
     )
