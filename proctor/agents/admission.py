@@ -46,7 +46,7 @@ class TokenEstimate:
 class AsksModels(Protocol):
     """A protocol that lets `plan` estimate tokens."""
 
-    def demand(self, trial: Trial, brief: PromptConfig) -> TokenEstimate: ...
+    def demand(self, trial: Trial, prompt_config: PromptConfig, /) -> TokenEstimate: ...
 
 
 def without_a_rig(config: StudyConfig) -> StudyConfig:
@@ -102,7 +102,7 @@ def connect(policy: PolicyEntry) -> Model:
 
 
 class Agents:
-    """A runner's policies, by name. Threads may share it."""
+    """A runner's open models and their prompts, by policy name. Threads may share it."""
 
     def __init__(self, policies: Sequence[PolicyEntry]) -> None:
         self.kinds = {policy.name: policy.kind for policy in policies}

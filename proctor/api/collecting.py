@@ -101,8 +101,8 @@ def collect(
                 _by_policy(collection, protocol, entry, limit, options, on_progress)
             else:
                 latest = collection.takes[-1].instruction if plan.free and collection.takes else ""
-                said = instruction or latest or plan.instruction
-                _by_hand(collection, protocol, said, host, port, limit, on_progress)
+                current_instruction = instruction or latest or plan.instruction
+                _by_hand(collection, protocol, current_instruction, host, port, limit, on_progress)
             return Collected(root, len(collection.kept), len(collection.remaining()))
 
 
@@ -180,6 +180,7 @@ def _by_hand(
     page = CollectController(collection, queue, config)
     with serve("collect", Address(host, port), *page.routers) as url:
         show(Progress(0, total, f"Open {url} to demonstrate. Ctrl-C ends the session."))
+        as_asked = False
         try:
             with suppress(Leave):  # At the question of the home.
                 config = with_the_datasets_home(collection, config, page.dialogue.choose_home)
@@ -187,11 +188,12 @@ def _by_hand(
                     page.connect(teleop)
                     with closing(TeleopSession(collection, queue, rules, teleop, page)) as session:
                         session.run(limit, lambda kept: show(Progress(kept, total)))
+            as_asked = True
         finally:
             warnings = [LEFT_HOLDING] if page.interlock.stopped and not rig_spec(config).has_truth else []
             for warning in warnings:
                 show(Progress(0, 0, warning))
-            page.close(warnings)
+            page.close(warnings, as_asked=as_asked)
 
 
 def _by_policy(

@@ -21,7 +21,7 @@ type Observation = dict[str, Pixels]
 
 
 class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
-    """The image-goal cases of `protocol=campus_nav`, one action at a time. `overrides` are a study's."""
+    """A Gymnasium environment of `protocol=campus_nav`'s image-goal cases. `overrides` are a study's."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 2}
 

@@ -25,17 +25,17 @@ def label(
 
     `on_ready` is given the page's address. Each label is saved as it is made.
     """
-    desk = LabelService(Study.open(Path(study)))
-    if not desk.view().rollouts:
+    service = LabelService(Study.open(Path(study)))
+    if not service.view().rollouts:
         raise ProctorError(
             f"{study} has no rollout with a video to label. Run it with record=true, or bring in a LeRobot "
             "dataset with `proctor import STUDY DATASET --policy NAME`."
         )
-    if not desk.codebook.modes:
+    if not service.codebook.modes:
         raise ProctorError(
             f"The protocol of {study} names no failure modes. List some under `vocabulary.failure_modes`, "
             "in a new study."
         )
-    with suppress(KeyboardInterrupt), serve("label", Address(host, port), Routes(desk).router) as url:
+    with suppress(KeyboardInterrupt), serve("label", Address(host, port), Routes(service).router) as url:
         on_ready(url)
         (stop or threading.Event()).wait()

@@ -39,6 +39,8 @@ _SAME_DISTANCES_DEG = 5
 
 @dataclass(frozen=True)
 class PreparedSplat:
+    """What `prepare_splat` found out about a scene, and where it saved it."""
+
     folder: Path
     up: tuple[float, float, float]
     """In the file's own frame."""
@@ -223,14 +225,14 @@ def _save(
         if scaled
         else f"UNSCALED. The walkable area assumes that it is {_GUESSED_ACROSS_M} m across"
     )
-    chart, mask = io.BytesIO(), io.BytesIO()
+    preview, mask = io.BytesIO(), io.BytesIO()
     draw_preview_map(overhead, ground, frame, f"{scene.source.name}: {scale}", scaled).savefig(
-        chart, format="png"
+        preview, format="png"
     )
     draw_mask(overhead, overhead.on_pixels(ground.walkable, ground.grid), strokes).save(mask, "png")
     try:
         durable.make_folder(folder)
-        durable.write_bytes(folder / MAP, chart.getvalue())
+        durable.write_bytes(folder / MAP, preview.getvalue())
         durable.write_bytes(folder / MASK, mask.getvalue())
         save_scene(folder, scene, fingerprint, scaled)
     except OSError as error:

@@ -17,6 +17,8 @@ from proctor.sim.splat.source import source_of
 
 @dataclass(frozen=True, eq=False)
 class SplatPicture:
+    """A rendered view of a splat scene."""
+
     pixels: NDArray[np.uint8]
     """H x W x RGB, over black or the campus's sky."""
     alpha: NDArray[np.float32]

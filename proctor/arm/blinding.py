@@ -103,5 +103,5 @@ def hiding_policy_names(root: Path) -> Iterator[None]:
         durable.write_text(root / _FILE, f"{error}\n")
         raise ProctorError(
             "A policy is not ready, and its name would unblind the operator. "
-            f"Have someone else read {root / _FILE} and mend it, then run the same command."
+            f"Have someone else read {root / _FILE} and fix it, then run the same command."
         ) from None

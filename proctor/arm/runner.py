@@ -177,16 +177,16 @@ class PageStation:
 
     @contextmanager
     def rolling_out(self, trial: Trial) -> Iterator[SuccessDetector]:
-        watcher = _Watcher(self._ui, self.rules.referee(self._twin, trial) if self._twin else None)
-        with self._arm.moving("rollout", watcher.end), _ready_then_held(self.rig):
-            yield watcher
+        detector = _DisplayedDetector(self._ui, self.rules.referee(self._twin, trial) if self._twin else None)
+        with self._arm.moving("rollout", detector.end), _ready_then_held(self.rig):
+            yield detector
         self._ui.show_activity("saving")
 
     def close(self) -> None:
         self._arm.close()
 
 
-class _Watcher(EarlyEnd):
+class _DisplayedDetector(EarlyEnd):
     """Shows each tick to the person, who alone ends an attempt early: a detector's end would be a verdict."""
 
     def __init__(self, ui: OperatorUI, detector: SuccessDetector | None) -> None:

@@ -11,7 +11,7 @@ _ROS_ARGS = "--ros-args"
 
 
 class NodeCommand(TyperCommand):
-    """Everything from `--ros-args` on is for rclpy."""
+    """A command that runs a ROS node. Everything from `--ros-args` on is for rclpy."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         split = args.index(_ROS_ARGS) if _ROS_ARGS in args else len(args)

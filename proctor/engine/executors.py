@@ -42,7 +42,7 @@ def code_for_workers(config: StudyConfig, policies: Sequence[PolicyEntry]) -> by
 
 
 class ThreadExecutor(Executor):
-    """Runs attempts on threads, for those that mostly wait on a server. Each is committed as it ends."""
+    """An executor on threads, for attempts that mostly wait on a server. Each is committed as it ends."""
 
     def __init__(self, runner: Runner, count: int) -> None:
         self._runner, self._count = runner, count
@@ -79,7 +79,7 @@ class ThreadExecutor(Executor):
 
 
 class ProcessExecutor(Executor):
-    """Runs attempts in processes of their own, and commits them in the order in which they began."""
+    """An executor with worker processes. It commits attempts in the order in which they began."""
 
     def __init__(self, config: StudyConfig, policies: Sequence[PolicyEntry], count: int) -> None:
         self._count = count

@@ -134,7 +134,9 @@ def _choice(override: Override | dict[str, Any], group: registry.Group) -> str |
 def _defaults(choices: Mapping[registry.Group, str]) -> dict[str, Any]:
     added = {group: name for group, name in choices.items() if registry.added(group, name)}
     installed = tuple((group, name) for group, name in choices.items() if group not in added)
-    own = {group: {"name": name, **registry.defaults(group, name)} for group, name in added.items()}
+    own: dict[str, Any] = {
+        group: {"name": name, **registry.defaults(group, name)} for group, name in added.items()
+    }
     return {**deepcopy(_composed(installed)), **own}
 
 

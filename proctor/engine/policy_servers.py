@@ -29,8 +29,8 @@ def check_servers(study: Study, config: StudyConfig, policies: Sequence[PolicyEn
             expected = served.get(policy.name) if policy.name in bound else None
             if is_served(policy.kind) and policy.name in waiting:
                 settings = policy.config | {"serves": expected}
-                said = describe_server(policy.name, policy.kind, settings, rig_spec(config))
-                served[policy.name] = said if expected is None else expected
+                description = describe_server(policy.name, policy.kind, settings, rig_spec(config))
+                served[policy.name] = description if expected is None else expected
                 policy = policy.model_copy(update={"config": settings | {"serves": served[policy.name]}})
             checked.append(policy)
         write_served(study.root, served)

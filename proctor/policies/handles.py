@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 
 from proctor.core import registry
 from proctor.core.arm import ArmPolicy, CameraSpec, Chunk, EpisodeContext, Observation, RigSpec
-from proctor.core.errors import FaultError, PolicyFaultError, ProctorError, about_policy
+from proctor.core.errors import FaultError, PolicyError, PolicyFaultError, ProctorError, about_policy
 from proctor.core.values import parse
 from proctor.policies.config import ArmPolicyConfig
 from proctor.policies.model_kinds import model_kind
@@ -153,8 +153,16 @@ class LocalPolicy:
         """Answered at once: a simulator waits for its policy."""
         reply: Future[Chunk] = Future()
         with _as_policy_fault():
-            reply.set_result(self.policy.act(observation))
+            reply.set_result(self.act(observation))
         return reply
+
+    def act(self, observation: Observation) -> Chunk:
+        if not hasattr(chunk := self.policy.act(observation), "targets"):
+            returned = type(chunk).__name__
+            raise PolicyError(
+                self.name, f"Its act() returned {returned}. Return Chunk(targets), from proctor.sdk."
+            )
+        return chunk
 
     @property
     def _rig_with_its_camera_names(self) -> RigSpec:

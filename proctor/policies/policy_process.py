@@ -160,7 +160,7 @@ def _serve(connection: Connection, memory: _Memory, entry: PolicyEntry, rig: Rig
     def load(code: bytes) -> None:
         user_code.unpack(code)
         local = LocalPolicy.build(entry.name, entry.kind, entry.config, rig)
-        methods.update(reset=local.reset, act=local.policy.act)
+        methods.update(reset=local.reset, act=local.act)
         local.load()
         lower_priority()  # Not before, or on a busy computer loading would take minutes.
 

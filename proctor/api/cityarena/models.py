@@ -25,6 +25,8 @@ _OWN_KEYS = {
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A model's kind and settings, with the credentials that go to it alone."""
+
     kind: str
     settings: dict[str, Any]
     credentials: Credentials
@@ -57,7 +59,7 @@ def judge_of(options: JudgeOptions, beside: Collection[str] = ()) -> Endpoint | 
 
 
 def credentials_for(judge: str | Mapping[str, Any] | None, beside: Collection[str] = ()) -> Credentials:
-    """For a study's own judge. A study can name any address, so only the environment's is lent a key."""
+    """The key for a study's judge. A study can name any address, so only the environment's gets one."""
     judge = admit_judge(judge) if judge else {}  # The model's name may hold an address.
     if (
         not judge

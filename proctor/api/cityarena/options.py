@@ -15,6 +15,8 @@ from proctor.core.values import Frozen, parse
 
 
 class CliFlag(NamedTuple):
+    """A flag's help text, and the environment variables that can set it."""
+
     help: str
     variables: tuple[str, ...] = ()
 
@@ -34,6 +36,8 @@ Seconds = NonNegativeFloat
 
 
 class JudgeOptions(Frozen):
+    """The options that choose the judge of relational tasks."""
+
     validation_model: Annotated[str, CliFlag("The judge of relational tasks.", ("LLM_VALIDATION_MODEL",))] = (
         ""
     )
@@ -44,6 +48,8 @@ class JudgeOptions(Frozen):
 
 
 class Options(JudgeOptions):
+    """The options of `proctor cityarena run`."""
+
     model: Annotated[str, CliFlag("The model to evaluate.", ("MODEL_NAME", "LLM_MODEL"))] = ""
     provider: Annotated[
         str, CliFlag("openai, azure, anthropic, gemini or openai-compatible.", ("PROVIDER", "LLM_PROVIDER"))
@@ -128,7 +134,7 @@ class Options(JudgeOptions):
 
     @property
     def checkout(self) -> Path | None:
-        """Of the benchmark: the one that holds the tasks, or else the one that the command is run in."""
+        """The benchmark's folder: the one that holds the tasks, or else the working folder."""
         return (self.tasks and self.tasks.exists() and _checkout_around(self.tasks)) or _checkout_around(
             Path()
         )
@@ -145,7 +151,7 @@ class Options(JudgeOptions):
         return ((_checkout_around(Path()) or Path()) / typed_path(self.output_root)).resolve() / run_id
 
     def config(self, *, resuming: bool) -> dict[str, Any]:
-        """The study's settings, but for the selection and the judge."""
+        """The study's settings, except the selection and the judge."""
         faults = 1 if self.stop_on_error else self.max_consecutive_errors or _NEVER
         protocol = {
             "name": "cityarena",

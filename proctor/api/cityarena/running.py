@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 class TaskLog(logging.Handler):
-    """Prints events as they come, and keeps the lines of the task in hand."""
+    """A log handler that prints events as they come, and keeps the current task's lines."""
 
     def __init__(self, run_id: str, level: int) -> None:
         super().__init__()
@@ -57,18 +57,18 @@ def run_log(options: Options, folder: Path) -> Iterator[TaskLog]:
     level = logging.getLevelNamesMapping()[options.log_level]
     console = logging.StreamHandler()
     console.addFilter(lambda record: getattr(record, "on_console", True))
-    outlets: list[logging.Handler] = [] if options.runner_log_file else [console]
+    outputs: list[logging.Handler] = [] if options.runner_log_file else [console]
     if name := options.runner_log_file or (options.save_debug_artifacts and "runner.log"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        outlets.append(logging.FileHandler(folder / name, encoding="utf-8"))
-    for outlet in outlets:
-        outlet.setLevel(level)
-        outlet.setFormatter(_FORMAT)
+        outputs.append(logging.FileHandler(folder / name, encoding="utf-8"))
+    for output in outputs:
+        output.setLevel(level)
+        output.setFormatter(_FORMAT)
     logger, task_log = logging.getLogger("proctor"), TaskLog(folder.name, level)
     with ExitStack() as stack:
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(min(level, logging.INFO))
-        for handler in (*outlets, task_log):
+        for handler in (*outputs, task_log):
             logger.addHandler(handler)
             stack.callback(handler.close)
             stack.callback(logger.removeHandler, handler)
