@@ -48,7 +48,7 @@ def call_of(arguments):
         return called
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(_Called) as caught:  # noqa: PT012
-        for name in set(proctor.__all__) - {"ProctorError"}:
+        for name in filter(str.islower, proctor.__all__):
             patch.setitem(vars(proctor), name, stand_in(name))
         pytest.fail(CliRunner().invoke(app, arguments, catch_exceptions=False).output)
     name, given, named = caught.value.args
@@ -88,13 +88,15 @@ def run(words):
 
 
 def follow(blocks, givens):
+    """Python blocks share their names, as a notebook's cells do."""
+    notebook = {"__name__": "__main__"}
     for block in blocks:
         if block.file:
             Path(block.file).parent.mkdir(parents=True, exist_ok=True)
             Path(block.file).write_text(block.text)
         elif block.language == "python" and not block.needs:
             _provide(givens, block.text)
-            exec(block.text, {})
+            exec(block.text, notebook)
         for words in block.commands:
             if block.needs:
                 check(words)
@@ -122,7 +124,13 @@ def _policies(given):
         *given.get("policies", ()),
         *([given["policy"]] if "dataset" in given and given.get("policy") else ()),
     ]
-    return [parse_policy(spec) for spec in specs if not spec.endswith(".yaml") or Path(spec).exists()]
+    return [parse_policy(spec) for spec in specs if _file_is_here(spec)]
+
+
+def _file_is_here(spec):
+    """A policy's file is read if this page has shown it."""
+    file = re.search(r"([^=:]+\.(?:yaml|py))(:\w+)?$", spec)
+    return not file or Path(file[1]).exists()
 
 
 def _refuse_what_is_elsewhere(given):

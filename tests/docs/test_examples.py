@@ -1,6 +1,7 @@
 """Every example in the README and the manual runs, or says what it needs and is parsed."""
 
 import csv
+import re
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -16,7 +17,7 @@ from proctor.engine.policy_specs import parse_policy
 from proctor.study.records import Verdict
 from tests.cli.test_install import UV
 from tests.docs.givens import givens
-from tests.docs.pages import PAGES, Block, blocks
+from tests.docs.pages import PAGES, ROOT, Block, blocks
 from tests.docs.reader import call_of, follow
 
 WITH_EXAMPLES = [
@@ -24,6 +25,11 @@ WITH_EXAMPLES = [
     for name, page in PAGES.items()
     if name != "extending" and any(block.commands or block.language == "python" for block in blocks(page))
 ]
+
+
+@pytest.fixture(autouse=True)
+def nothing_stays_registered(monkeypatch):
+    monkeypatch.setattr(registry, "_added", {})
 
 
 @pytest.mark.slow
@@ -34,7 +40,11 @@ def test_a_pages_examples_work_in_order(page, scratch, request):
 
 def test_the_configs_and_policies_that_pages_show_are_accepted(scratch):
     file, checked = scratch / "shown.yaml", 0
-    for block in (block for page in PAGES.values() for block in blocks(page) if block.language == "yaml"):
+    for block in (block for page in PAGES.values() for block in blocks(page)):
+        if block.language == "python" and block.file:
+            follow([block], {})  # A policy's YAML may name it.
+        if block.language != "yaml":
+            continue
         file.write_text(block.text)
         shown = read_yaml(file)
         if "kind" in shown:
@@ -75,33 +85,38 @@ class Approver:
 
 
 @pytest.fixture
-def my_lab(scratch, monkeypatch):
-    """The package of docs/guides/extending.md, built and installed where this test alone looks."""
-    follow([block for block in blocks(PAGES["extending"]) if block.file], {})
-    install = [UV, "pip", "install", "--offline", "--python", sys.executable, "--target", "site", "./my-lab"]
-    subprocess.run(install, check=True, timeout=600)
-    monkeypatch.syspath_prepend(scratch / "site")
-    _forget_plugins()
-    yield
+def install(scratch, monkeypatch):
+    """Builds the package in a folder, and installs it where this test alone looks."""
+
+    def install(folder):
+        command = [UV, "pip", "install", "--offline", "--python", sys.executable, "--target", "site", folder]
+        subprocess.run(command, check=True, timeout=600)
+        monkeypatch.syspath_prepend(scratch / "site")
+        _forget_plugins()
+
+    yield install
     _forget_plugins()
 
 
 def _forget_plugins():
     registry.outside_packages.cache_clear()
+    registry._added.clear()
     overrides._composed.cache_clear()
+    for module in [name for name in sys.modules if name.partition(".")[0] == "my_lab"]:
+        del sys.modules[module]
 
 
-@pytest.mark.slow
-def test_the_worked_examples_install_and_run(my_lab, scratch):
-    shown = list(blocks(PAGES["extending"]))
-    follow(shown, {})
-    [[_, *on_the_bench]] = [words for block in shown if block.needs for words in block.commands]
-    _, given = call_of(on_the_bench)
+def run_on_the_bench(shown):
+    """The page's one command that needs a person."""
+    [[_, *words]] = [words for block in shown if block.needs for words in block.commands]
+    _, given = call_of(words)
     proctor.run(
         given["study"], given["policies"], [*given["overrides"], "protocol.time_limit_s=1"], judge=Approver()
     )
-    proctor.run("studies/naming")
 
+
+def assert_the_arms_turned_and_the_pictures_were_named(scratch):
+    proctor.run("studies/naming")
     for study in ("pan", "bench"):
         with h5py.File(max(scratch.glob(f"studies/{study}/traces/*.h5"))) as trace:
             assert trace["joints/measured"][-1, 0] > 0
@@ -110,3 +125,33 @@ def test_the_worked_examples_install_and_run(my_lab, scratch):
     )
     right = {(row["policy"], row["trial"]) for row in results if row["success"] == "1"}
     assert right == {("town", "town"), ("campus", "campus")}
+
+
+@pytest.mark.slow
+def test_the_worked_examples_install_and_run(install, scratch):
+    """Those of the released manual, which must keep running unchanged."""
+    shown = list(blocks(ROOT / "tests/promises/released_extending.md"))
+    follow([block for block in shown if block.file], {})
+    install("./my-lab")
+    follow(shown, {})
+    run_on_the_bench(shown)
+    assert_the_arms_turned_and_the_pictures_were_named(scratch)
+
+
+@pytest.mark.slow
+def test_the_guide_to_extending_works_with_no_package_and_then_with_one(install, scratch, monkeypatch):
+    shown = list(blocks(PAGES["extending"]))
+    imports = re.findall(r"^from (proctor\S*) import", "".join(block.text for block in shown), re.MULTILINE)
+    assert set(imports) == {"proctor.sdk"}
+    package = [block.file for block in shown].index("pyproject.toml")
+
+    monkeypatch.syspath_prepend(scratch)
+    follow(shown[:package], {})
+    assert proctor.load_study("studies/turning").results().success.sum() == 1
+    assert proctor.load_study("studies/pan-yaml").trace(1)["joints/measured"][-1, 0] < -5
+
+    follow([block for block in shown[package:] if block.file], {})
+    install(".")
+    follow(shown[package:], {})
+    run_on_the_bench(shown)
+    assert_the_arms_turned_and_the_pictures_were_named(scratch)

@@ -9,6 +9,7 @@ import pytest
 from typer.main import get_command
 
 import proctor
+from proctor import sdk
 from proctor.api.cityarena.options import Options, flags
 from proctor.cli import app
 from proctor.core import registry
@@ -62,8 +63,9 @@ def test_every_flag_of_the_city_runner_is_documented_alone_or_in_its_group():
         assert any(fnmatch(flag, pattern) for pattern in documented), flag
 
 
-def test_every_public_name_is_on_the_page_of_commands():
-    assert set(proctor.__all__) <= set(re.findall(r"`(?:proctor\.)?(\w+)`", PAGES["studies"].read_text()))
+def test_every_public_name_is_in_the_api_reference():
+    documented = set(re.findall(r"`(?:proctor\.)?(\w+)[`(]", PAGES["api"].read_text()))
+    assert {*proctor.__all__, *sdk.__all__} <= documented
 
 
 def test_every_built_in_name_and_extra_is_documented():
