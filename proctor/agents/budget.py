@@ -13,7 +13,7 @@ from proctor.engine.staging import StudyCommitter
 from proctor.policies.model_kinds import prices_of
 from proctor.scoring.plan_structure import PlanStructure
 from proctor.study.records import PolicyEntry, Recording
-from proctor.study.snapshot import Slot, Snapshot
+from proctor.study.snapshot import Snapshot
 from proctor.study.spend import Spend
 
 
@@ -41,10 +41,6 @@ class BudgetTracker(StopRule):
         for attempt in snapshot.attempts:
             self._charge(attempt.policy, attempt.recording, finished=attempt.scored)
         self._begun = self._unfinished_families(snapshot, queue, config.block_size)
-        self._queued: dict[int, set[Slot]] = defaultdict(set)
-        for policy, trial in queue:
-            self._queued[self._families[trial.id]].add((policy, trial.id))
-        self._unstarted = {slot for family in self._begun for slot in self._queued[family]}
 
     def _unfinished_families(self, snapshot: Snapshot, queue: Sequence[Queued], block: int) -> set[int]:
         """The families that an earlier run may have left unfinished.
@@ -77,21 +73,19 @@ class BudgetTracker(StopRule):
 
     def next_allowed(self, queue: Sequence[Queued], running: Sequence[Job]) -> int | None:
         first = self._families[queue[0][1].id]
-        if first not in self._begun and self._can_afford(first, [job.policy for job in running]):
+        if first not in self._begun and self._can_afford(first, queue, running):
             self._begun.add(first)
-            self._unstarted |= self._queued[first]
-        for place, (policy, trial) in enumerate(queue):
-            if self._families[trial.id] in self._begun:
-                self._unstarted.discard((policy, trial.id))
-                return place
-            if not self._unstarted:
-                break
-        return None
+        return next(
+            (place for place, (_, t) in enumerate(queue) if self._families[t.id] in self._begun), None
+        )
 
-    def _can_afford(self, family: int, under_way: Sequence[str]) -> bool:
-        promised = [*under_way, *(policy for policy, _ in self._unstarted)]
-        unknown = any(not self._finished[policy] for policy in promised)
-        return not unknown and self._covers([*promised, *(policy for policy, _ in self._queued[family])])
+    def _can_afford(self, family: int, queue: Sequence[Queued], running: Sequence[Job]) -> bool:
+        """Beside what is running, and what is still queued of the families already begun."""
+        promised = [job.policy for job in running]
+        promised += [policy for policy, trial in queue if self._families[trial.id] in self._begun]
+        if any(not self._finished[policy] for policy in promised):
+            return False  # Nothing says yet what its attempts cost.
+        return self._covers([*promised, *(policy for policy, t in queue if self._families[t.id] == family)])
 
     def reason(self) -> str:
         spent, budget = self._total(), self._budget
@@ -111,7 +105,8 @@ class BudgetTracker(StopRule):
         begun = {self._families[trial] for policy, trial in snapshot.scored if policy in active}
         behind = sorted({policy for policy, trial in snapshot.remaining if self._families[trial] in begun})
         if behind:
-            return f"The sample is not balanced: {', '.join(behind)} must still catch up."
+            who = "a policy" if snapshot.blind else ", ".join(behind)
+            return f"The sample is not balanced: {who} must still catch up."
         trials = sum(self._families[trial.id] in begun for trial in snapshot.active_trials)
         return f"The sample is balanced: every policy has had the same {counted(trials, 'trial')}."
 

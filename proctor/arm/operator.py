@@ -68,10 +68,11 @@ class SupervisedArm:
         self, rig: LiveRig | PacedTwin, interlock: Interlock, on_movement: Callable[[Movement], None]
     ) -> None:
         self.rig, self._interlock, self._on_movement = rig, interlock, on_movement
+        interlock.attach(rig)
 
     @contextmanager
     def moving(self, movement: Movement, end: Callable[[], None] | None = None) -> Iterator[None]:
-        with self._interlock.moving(self.rig, movement, end):
+        with self._interlock.moving(movement, end):
             self._on_movement(movement)
             yield
 
@@ -99,8 +100,11 @@ class SupervisedArm:
 
     def close(self) -> None:
         """Park, unless the interlock holds the arm."""
-        with self.moving("parking"):
-            self.rig.close()
+        try:
+            with self.moving("parking"):
+                self.rig.close()
+        finally:
+            self._interlock.attach(None)
 
     def _move_gripper(self, movement: Movement, move: Callable[[LiveRig], None]) -> str:
         if not isinstance(self.rig, LiveRig):

@@ -147,8 +147,10 @@ class TeleopSession:
         loop = _TeleopLoop(self._teleop, leader, self._ui, is_ready)
         if error := loop.run(_LONGEST_POSITIONING_S).ended_by:
             raise error
+        if not (loop.key or ready):
+            raise FaultError(f"No start pose was taken in {_LONGEST_POSITIONING_S // 60} minutes.")
         self._ui.interlock.announce_homing(loop.key == "redone")
-        return loop.key == "kept" if loop.key else ready
+        return loop.key != "redone"
 
 
 @dataclass

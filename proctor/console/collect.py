@@ -139,9 +139,9 @@ class CollectController:
         )
         return _FATES[answer.do]
 
-    def close(self, warnings: list[str]) -> None:
+    def close(self, warnings: list[str], *, as_asked: bool) -> None:
         self.dialogue.heading = self._counts()
-        self.dialogue.close(warnings=warnings)
+        self.dialogue.close(warnings=warnings, as_asked=as_asked)
 
     def _counts(self) -> dict[str, Any]:
         return {"kept": len(self._collection.kept), "planned": len(self._collection.plan.trials)}

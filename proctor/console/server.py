@@ -45,7 +45,7 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class AccessControl:
-    """ASGI middleware that refuses requests from other sites. Without a token it answers only to a loopback name."""
+    """ASGI middleware that refuses other sites. Without a token it answers only to a loopback name."""
 
     app: ASGIApp
     host: str

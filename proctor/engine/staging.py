@@ -9,6 +9,7 @@ so those parts are checked against each other before anything is run, moved or d
 
 import filecmp
 import shutil
+import warnings
 from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
@@ -23,7 +24,6 @@ from proctor.engine.protocol import Commit, EvalProtocol, Job, Judge, Outcome, Q
 from proctor.engine.schedule import schedule
 from proctor.study.damage import is_whole_video
 from proctor.study.folder import Study
-from proctor.study.origins import GUARD
 from proctor.study.records import Attempt, Trial, Void
 from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
@@ -130,6 +130,7 @@ class StudyCommitter:
         self._study, self._store, self._config, self._judge = study, store, protocol.config, judge
         self._staging, rig = staging_folder(study.root), protocol.traits.episodes
         self._recorder = Recorder(study.root / _EPISODES, rig) if rig else None
+        self._warned_of_the_judge = False
         self.snapshot = study.snapshot()
         """As of the last `refresh`."""
         self._order = cache(
@@ -167,8 +168,12 @@ class StudyCommitter:
         if outcome.verdict and self._config.judge == "operator":  # Only the guard scores before the person.
             notice = f"Attempt {job.attempt} failed for an unsafe action. {outcome.verdict.note}"
             return Commit(outcome, notice=notice)
-        if outcome.verdict and self._judge and outcome.verdict.author != GUARD:
-            return Commit(outcome.model_copy(update={"halt": JUDGES_ITSELF}))
+        if outcome.verdict and self._judge and not self._warned_of_the_judge:
+            self._warned_of_the_judge = True
+            warnings.warn(
+                "The protocol gives verdicts of its own. `judge` is asked only where it gives none.",
+                stacklevel=1,
+            )
         outcome = self._have_judged(job.attempt, job.trial, outcome)
         if not (void := outcome.void):
             return Commit(outcome)
@@ -181,7 +186,10 @@ class StudyCommitter:
         fate = "will be run again" if retry else "is out of retries"
         notice = f"Attempt {job.attempt} is void, and {job.trial.id} {fate}."
         return Commit(
-            outcome, retry, notice=notice if outcome.halt else f"{notice} {reason}", void_reason=reason
+            outcome,
+            retry,
+            notice=notice if reason == outcome.halt else f"{notice} {reason}",
+            void_reason=reason,
         )
 
     def recover(self) -> None:

@@ -35,20 +35,35 @@ class Interlock:
         self._lock = threading.RLock()
         self._arm: Stoppable | None = None
         self._end: Callable[[], None] | None = None
-        self._needs_a_page = False
         self._absent = True
-        self._held_for_the_page = self._gripper_may_open = self._homing_announced = False
-        self.stopped = False
+        self._stopped = self._needs_a_page = self._held_for_the_page = False
+        self._gripper_may_open = self._homing_announced = False
+
+    @property
+    def stopped(self) -> bool:
+        """By the page's key, or from the arm's own side, as a ROS arm node can be."""
+        arm = self._arm
+        return self._stopped or (arm is not None and arm.stopped)
+
+    def attach(self, arm: Stoppable | None) -> None:
+        """Once the arm is open, and with None once it is closed. A stop reaches it even while it waits."""
+        with self._lock:
+            self._stopped, self._arm = self.stopped, arm
+            if self._stopped:
+                self.stop()
 
     def stop(self) -> None:
         with self._lock:
-            self.stopped, self._gripper_may_open = True, False
+            self._stopped, self._gripper_may_open = True, False
             if self._arm:
                 self._arm.stop()
 
     def lift_stop(self) -> None:
+        """Between movements, when a person has said that the arm may move again."""
         with self._lock:
-            self.stopped = False
+            self._stopped = False
+            if self._arm:
+                self._arm.resume()
 
     def allow_opening(self) -> None:
         """The gripper may open once, and the rest of a stopped arm stays stopped."""
@@ -84,17 +99,17 @@ class Interlock:
             return not self.stopped and (at_home or announced)
 
     @contextmanager
-    def moving(
-        self, arm: Stoppable, movement: Movement, end: Callable[[], None] | None = None
-    ) -> Iterator[None]:
+    def moving(self, movement: Movement, end: Callable[[], None] | None = None) -> Iterator[None]:
         """The arm may move for as long as this lasts. If it may not, its next command raises instead.
 
         Parking needs no page, since an arm left under torque for the night is the greater risk. But an arm
         that a lost page has held in mid-movement does not park until someone has seen why.
         """
         with self._lock:
-            arm.resume()
-            self._arm, self._end, self._needs_a_page = arm, end, movement != "parking"
+            assert self._arm
+            self._stopped = self.stopped
+            self._arm.resume()
+            self._end, self._needs_a_page = end, movement != "parking"
             exempt, self._gripper_may_open = movement == "opening" and self._gripper_may_open, False
             if (self.stopped and not exempt) or (self._held_for_the_page and movement == "parking"):
                 self.stop()
@@ -104,5 +119,4 @@ class Interlock:
             yield
         finally:
             with self._lock:
-                self.stopped |= arm.stopped  # A ROS arm node has a stop of its own.
-                self._arm = self._end = None
+                self._end, self._needs_a_page = None, False

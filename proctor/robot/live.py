@@ -143,7 +143,7 @@ class LiveRig:
         Call it between attempts. It works even when the arm is stopped.
         """
         try:
-            self._hardware.recover()
+            self._recover()
             self._refuse_unusable(self._update_viewer())
         except AttemptError as problem:
             self._guard = None  # The arm may come back in another pose.
@@ -270,7 +270,7 @@ class LiveRig:
             if self.stopped:
                 self.hold()
             else:
-                self._hardware.recover()
+                self._recover()
                 self._park()
                 parked = True
         except AttemptError as error:
@@ -309,12 +309,19 @@ class LiveRig:
             raise FaultError(if_it_fails) from None
         self.ease_gripper(self.observe(()).joints)
 
+    def _recover(self) -> None:
+        try:
+            self._hardware.recover()
+        except StoppedError:
+            self._stop.set()  # The hardware's own stop must outlast a restart of its driver.
+            raise
+
     def _await_devices(self, cameras: Collection[str]) -> Observation:
         deadline_ns = self.clock.now_ns() + round(self._safety.ready_timeout_s * NS_PER_S)
         while True:
             self._raise_if_stopped()
             try:
-                self._hardware.recover()
+                self._recover()
                 return self.observe(cameras)
             except (FaultError, UnsafeActionError):
                 if self.clock.now_ns() >= deadline_ns:

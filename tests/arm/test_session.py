@@ -84,6 +84,24 @@ def test_a_spent_budget_ends_the_sitting(study):
         sit(study, Scripted([GO] * 3), changes=["runtime.budget.tokens=0"])
 
 
+@pytest.mark.parametrize(
+    ("script", "blocks", "attempts"),
+    [([GO, PASS] * 12, 4, 12), ([GO, PASS, SkipScene("It broke."), *[GO, PASS] * 8], 1, 9)],
+)
+def test_an_ample_budget_stops_no_session(study, script, blocks, attempts):
+    changes = ["runtime.budget.tokens=1000000", f"block_size={blocks}"]
+    snapshot = sit(study, Scripted([*script, FINISH]), families=3, changes=changes)
+    assert (snapshot.complete, len(snapshot.attempts)) == (True, attempts)
+
+
+def test_a_budget_that_stops_a_blind_study_names_no_policy(study):
+    sit(study, Scripted([GO, PASS] * 4), families=2, limit=4)
+    proctor.plan(study, ["late=coin"])
+    with pytest.raises(ProctorError, match="not balanced") as stopped:
+        sit(study, Scripted([GO] * 3), families=2, changes=["runtime.budget.tokens=0"])
+    assert "late" not in str(stopped.value)
+
+
 def test_the_study_stays_blind_until_the_last_verdict_can_no_longer_be_undone(study):
     assert sit(study, Scripted([GO, PASS] * 4)).blind
     status = proctor.status(study)

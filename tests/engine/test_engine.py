@@ -241,7 +241,7 @@ def test_a_judge_or_an_operator_who_would_be_ignored_is_refused_before_planning(
     assert not study.exists()
 
 
-def test_a_judge_is_refused_at_the_first_verdict_that_a_plug_in_gives_itself(study):
-    with pytest.raises(ProctorError, match="never be asked"):
-        proctor.run(study, TWO, COINS, judge=Operator())
-    assert len(snapshot(study).scored) == 1
+def test_a_plug_in_that_gives_verdicts_of_its_own_does_not_pass_over_the_judge_silently(study):
+    with pytest.warns(UserWarning, match="`judge` is asked only") as warned:
+        assert proctor.run(study, TWO, COINS, judge=Operator()).complete
+    assert len(warned) == 1

@@ -30,16 +30,18 @@ class Arm:
 
 def after(*events):
     interlock = Interlock()
+    interlock.arm = Arm()
+    interlock.attach(interlock.arm)
     for event in events:
         getattr(interlock, event)()
     return interlock
 
 
 def state_during(interlock, movement, *events):
-    with interlock.moving(arm := Arm(), movement, lambda: None):
+    with interlock.moving(movement, lambda: None):
         for event in events:
             getattr(interlock, event)()
-        return arm.state
+        return interlock.arm.state
 
 
 @pytest.mark.parametrize(
@@ -77,11 +79,22 @@ def test_a_stopped_arm_opens_its_gripper_once_and_does_nothing_else():
     assert state_during(after("hear_person", "allow_opening", "stop"), "opening") == "stopped"
 
 
-def test_a_stop_from_the_arms_own_side_outlasts_its_movement():
-    interlock = after("hear_person")
-    with interlock.moving(arm := Arm(), "rollout"):
-        arm.stop()
+def test_a_stop_from_the_arms_own_side_holds_until_a_person_lifts_it():
+    interlock = after("hear_person", "announce_homing")
+    interlock.arm.stop()
+    assert not interlock.may_home_unasked(at_home=True)
     assert state_during(interlock, "parking") == "stopped"
+    interlock.lift_stop()
+    assert state_during(interlock, "homing") == "free"
+
+
+def test_a_stop_reaches_an_arm_that_waits_or_opens_later_and_outlasts_its_closing():
+    assert after("stop").arm.stopped
+    early = Interlock()
+    early.stop()
+    early.attach(arm := Arm())
+    early.attach(None)
+    assert (arm.stopped, early.stopped) == (True, True)
 
 
 def test_the_arm_goes_home_unasked_only_after_a_key_that_said_so():
@@ -93,7 +106,7 @@ def test_the_arm_goes_home_unasked_only_after_a_key_that_said_so():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_in_any_order_of_events_no_arm_is_free_after_a_stop_or_without_its_page(seed):
-    rng, interlock, arm = Random(seed), Interlock(), Arm()
+    rng, interlock = Random(seed), after()
     stopped, absent, movement, free = False, True, None, 0
     with ExitStack() as moving:
         for _ in range(400):
@@ -102,12 +115,12 @@ def test_in_any_order_of_events_no_arm_is_free_after_a_stop_or_without_its_page(
                 moving.close()
                 movement = None
             if event == "move":
-                moving.enter_context(interlock.moving(arm, movement := rng.choice(MOVEMENTS)))
+                moving.enter_context(interlock.moving(movement := rng.choice(MOVEMENTS)))
             else:
                 getattr(interlock, event)()
             stopped = {"stop": True, "lift_stop": False}.get(event, stopped)
             absent = {"lose_page": True, "hear_person": False}.get(event, absent)
-            if movement and arm.state == "free":
+            if movement and interlock.arm.state == "free":
                 free += 1
                 assert not stopped
                 assert not absent or movement == "parking"

@@ -35,6 +35,7 @@ const ADVICE = {
   parking: "The arm is parking.",
   closed: "Everything is saved. Run the same command to carry on.",
 };
+const ENDED_EARLY = "Proctor has ended, and its terminal says why. What you kept is saved.";
 
 const [header, main, footer] = ["header", "main", "footer"].map((tag) => document.querySelector(tag));
 const timer = html("span", { id: "timer" });
@@ -59,7 +60,7 @@ function render(now, { step, controlling }) {
   }
   if (state.above) drawAbove(above, state.above, state.trial.object);
   timer.textContent = state.stage === "recording" ? `${Math.floor(state.elapsed_s)} s of ${state.limit_s}` : "";
-  problem.textContent = state.stopped ? "Stopped. The arm holds." : state.problem;
+  problem.textContent = [state.stopped && "Stopped. The arm holds.", state.problem].filter(Boolean).join(" ");
   problem.hidden = !problem.textContent;
 }
 
@@ -106,10 +107,10 @@ function notes() {
   const ownStart = twin ? "" : "Start with the leader at home.";
   return [
     line("lead", state.why),
-    line("lead", ADVICE[stage]),
+    line("lead", state.as_asked === false ? ENDED_EARLY : ADVICE[stage]),
     stage !== "held" && line("lead quiet", trial?.answer && `To show: ${trial.answer}`),
     beforeStart && line("lead start", trial.start_words || ownStart),
-    stage === "review" && !twin && line("lead start", "Hands clear: unless it was stopped, the arm goes home once you decide."),
+    stage === "review" && !twin && line("lead start", "Hands clear: the arm may go home or park as soon as you decide."),
     state.passed && line("lead passed", "The twin counts it as a success."),
     stage === "choose_home" && homeTable(state),
     line("warning", state.refusal),
@@ -136,7 +137,12 @@ function keys() {
   // A second press must not keep an episode unseen, or set a real arm going.
   const goButton = stage === "review" || (!twin && ["held", "set_up"].includes(stage)) ? guardedButton : keyButton;
   const go = (label, kind = "go") => goButton(" ", label, () => send("go"), { class: kind });
-  const dropping = [key("r", "Redo", "redo"), key("x", planned ? "Discard, do later" : "Discard", "discard")];
+  const andHome = !twin && stage !== "review" ? ", arm goes home" : "";
+  const dropButton = !twin && stage === "review" ? guardedButton : keyButton;
+  const dropping = [
+    dropButton("r", `Redo${andHome}`, () => send("redo")),
+    dropButton("x", `${planned ? "Discard, do later" : "Discard"}${andHome}`, () => send("discard")),
+  ];
   const leave = key("End", "End session", "quit");
   const all = keyButton("c", "Coverage", toggleCoverage, { "aria-pressed": String(showingAll) });
   const open = !twin && guardedButton("g", "Open the gripper", () => send("open"));
@@ -154,9 +160,9 @@ function keys() {
         leave,
       ];
     case "joining":
-      return key("r", "Back", "redo");
+      return key("r", `Back${andHome}`, "redo");
     case "positioning":
-      return [go("Record"), key("r", "Back", "redo")];
+      return [go("Record"), key("r", `Back${andHome}`, "redo")];
     case "recording":
       return [go("Finish"), twin && key("h", "Go home", "home"), dropping];
     case "review":
