@@ -78,9 +78,7 @@ def main(folder: Path) -> None:
         f"({test.low:.0%} to {test.high:.0%}), paired p = {test.p:.1g}",
         flush=True,
     )
-    print(
-        f"best of {REPLAYED} demonstrations replayed blind: {best_blind_successes(folder / 'demos')}/{rate.n}"
-    )
+    print(f"best of {REPLAYED} demonstrations open-loop: {best_blind_successes(folder / 'demos')}/{rate.n}")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ from tests.shipped import twin_spec
 
 EPISODES, FEW, FRAMES, REPEATS, TARGET_S = 2892, 10, 1800, 5, 1.0
 POLICIES = ("first", "second", "third", "fourth")
-SHOWN = """previous => document.querySelector(".desk")?.dataset.rollout !== previous
+SHOWN = """previous => document.querySelector(".rollout")?.dataset.rollout !== previous
   && [...document.querySelectorAll("video")].filter((video) => video.readyState >= 2).length === 2
   && performance.now()"""
 
@@ -80,7 +80,7 @@ def measure(browser: Browser, root: Path) -> dict[str, float]:
             page.goto(program.url, wait_until="commit")
             opens_s.append(page.wait_for_function(SHOWN, arg="").json_value() / 1000)
             handle, pressed_ms = page.evaluate(
-                "[document.querySelector('.desk').dataset.rollout, performance.now()]"
+                "[document.querySelector('.rollout').dataset.rollout, performance.now()]"
             )
             page.keyboard.press("5")
             labels_s.append((page.wait_for_function(SHOWN, arg=handle).json_value() - pressed_ms) / 1000)

@@ -22,7 +22,7 @@ import h5py
 import numpy as np
 
 import proctor
-from benchmarks.recorder import FPS, INSTRUCTION, footage
+from benchmarks.recorder import FPS, INSTRUCTION, sample_frames
 from proctor.core.arm import CameraSpec
 from proctor.robot.cameras import open_camera
 from proctor.study.folder import Study
@@ -37,7 +37,7 @@ ROS_PYTHON = ROOT / ".venv-ros" / "bin" / "python"
 
 
 def numbered_film(path: Path) -> Path:
-    film = footage()
+    film = sample_frames()
     with av.open(path, "w") as container:
         stream = container.add_stream("mjpeg", FPS, options={"qmax": "5"})
         stream.width, stream.height, stream.pix_fmt = 640, 480, "yuvj422p"

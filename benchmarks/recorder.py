@@ -37,7 +37,7 @@ def rig(cameras: int, width: int = 640, height: int = 480) -> RigSpec:
     return RigSpec(robot_type="so_follower", simulated=False, fps=FPS, joints=joints, cameras=sizes)
 
 
-def footage(width: int = 640, height: int = 480) -> list[np.ndarray]:
+def sample_frames(width: int = 640, height: int = 480) -> list[np.ndarray]:
     """A camera circling over a photograph, with fresh sensor noise in each frame."""
     photograph = imread(get_sample_data("grace_hopper.jpg", asfileobj=False)).repeat(2, 0).repeat(2, 1)
     random = np.random.default_rng(0)
@@ -122,7 +122,7 @@ def lerobot_writer(root: Path, spec: RigSpec, threads: int | None) -> Callable[[
 
 
 def against_lerobot(scratch: Path) -> None:
-    spec, images = rig(2), footage()
+    spec, images = rig(2), sample_frames()
     recorder = Recorder(scratch / "ours", spec)
     writers = {
         "Proctor": lambda feed, attempt: save(recorder, scratch / "staged", spec, feed, attempt),
@@ -146,7 +146,7 @@ def against_lerobot(scratch: Path) -> None:
 
 def growth(scratch: Path) -> None:
     """The video is tiny, so that nothing hides the part of a save that could grow."""
-    spec, images = rig(2, 32, 32), footage(32, 32)
+    spec, images = rig(2, 32, 32), sample_frames(32, 32)
     attempts = iter(range(10_000))
 
     def append(recorder: Recorder, frames: int) -> float:
@@ -170,7 +170,7 @@ def growth(scratch: Path) -> None:
 
 
 def five_cameras(scratch: Path, seconds: int = 30) -> None:
-    spec, images, process = rig(5), footage(), psutil.Process()
+    spec, images, process = rig(5), sample_frames(), psutil.Process()
     memory_mb, start_cpu_s = [], time.process_time()
     with EpisodeWriter(scratch / "staged", spec) as writer:
         for tick, step in enumerate(steps(spec, images, seconds * FPS)):

@@ -81,7 +81,9 @@ def main() -> None:
     print(rates(wrong, "task", "reset"))
     print("\nRight resets that warn (target: under 5%)", rates(right, "task", "reset"), sep="\n")
     print("\nBumps attributed to the camera", rates(results[bumped], "kind", "camera"), sep="\n")
-    print("\nResets attributed to the camera", rates(results[~bumped], "kind", "camera").loc[["all"]], sep="\n")
+    print(
+        "\nResets attributed to the camera", rates(results[~bumped], "kind", "camera").loc[["all"]], sep="\n"
+    )
     errors = pd.concat([wrong[~wrong["reset"]], right[right["reset"]]])
     print(
         "\nMissed, or warned of wrongly",

@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 import proctor
+from proctor.sim.city.town.env import FRAME_PX, TownEnv
 from proctor.sim.city.town.planning import plan_town
-from proctor.sim.city.town.world import FRAME_PX, TownEnv
 from proctor.study.folder import Study
 
 UNITY_STEP_S = 2.0

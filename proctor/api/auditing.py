@@ -10,7 +10,7 @@ from proctor.core.values import parse
 from proctor.datasets.tools.metadata import SETUP
 from proctor.datasets.tools.source import Dataset, Episode
 from proctor.engine.overrides import Overrides, resolve
-from proctor.eval_protocols.spa_bench.audit import Audit, Shown, audit
+from proctor.eval_protocols.spa_bench.audit import Audit, TrainingPrompt, audit
 from proctor.eval_protocols.spa_bench.audit.cells import Placements
 from proctor.eval_protocols.spa_bench.planning import Design, resolve_inventory
 from proctor.study.folder import Study
@@ -56,16 +56,16 @@ def audit_dataset(
     return audit(training, resolve_inventory(parse(Design, settings, "protocol")), origin, doubts)
 
 
-def _listed(dataset: Dataset) -> Iterator[Shown]:
+def _listed(dataset: Dataset) -> Iterator[TrainingPrompt]:
     for episode in dataset.episodes():
         for prompt in episode.listed.get("tasks") or ():
-            yield Shown(episode.index, prompt, _scene(episode))
+            yield TrainingPrompt(episode.index, prompt, _scene(episode))
 
 
-def _in_rows(dataset: Dataset) -> Iterator[Shown]:
+def _in_rows(dataset: Dataset) -> Iterator[TrainingPrompt]:
     for episode, rows in dataset.read(["episode_index", "task_index"]):
         for prompt in dict.fromkeys(dataset.instructions(rows)):
-            yield Shown(episode.index, prompt, _scene(episode))
+            yield TrainingPrompt(episode.index, prompt, _scene(episode))
 
 
 def _scene(episode: Episode) -> Placements | None:

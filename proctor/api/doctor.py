@@ -9,7 +9,7 @@ from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
 from proctor.core.values import parse
 from proctor.diagnostics import arm, disk, models, streams
-from proctor.diagnostics.findings import Checkup, Finding, contained
+from proctor.diagnostics.findings import Checkup, Finding, errors_as_findings
 from proctor.diagnostics.policies import PolicyChecks
 from proctor.engine.config import NO_RIG, StudyConfig
 from proctor.engine.opening import design_changes
@@ -86,23 +86,23 @@ def _findings(
     settings = resolve(overrides, config, base)
     spec = parse(RigSpec, settings.rig.settings.get("spec"), "rig.spec")
 
-    findings = list(contained("study", _check_design(frozen, settings))) if frozen else []
+    findings = list(errors_as_findings("study", _check_design(frozen, settings))) if frozen else []
     if snapshot and snapshot.home and not findings:
         spec = spec.with_home(snapshot.home)
     seen = arm.ArmReadout(spec.joints)
-    findings += contained("rig", _check_rig(settings, spec, seen, listen_s))
+    findings += errors_as_findings("rig", _check_rig(settings, spec, seen, listen_s))
     checks, named = PolicyChecks(spec, seen, drafts), named_by_policies(requests)
     stored = {entry.name: entry for entry in snapshot.active_policies} if snapshot else {}
     for request, text in given:
         entry = PolicyEntry(name=request.name, kind=request.kind, config=request.settings)
         check = checks.named(text) if text else checks.stored(entry, named)
-        findings += contained(f"policy {text or request.name}", check)
+        findings += errors_as_findings(f"policy {text or request.name}", check)
     for entry in stored.values():
         if entry.kind not in PYTHON_KINDS:
-            findings += contained(f"policy {entry.name}", checks.stored(entry, named))
+            findings += errors_as_findings(f"policy {entry.name}", checks.stored(entry, named))
     findings += _without_code(stored.values(), requests)
     findings += checks.starts()
-    findings += contained("disk", disk.check(folder, settings, snapshot, len(requests)))
+    findings += errors_as_findings("disk", disk.check(folder, settings, snapshot, len(requests)))
     return findings
 
 
@@ -135,12 +135,12 @@ def _check_without_a_rig(
         yield from _check_design(snapshot.manifest.config, protocol.config)
     requests = {request.name: request for request in policies}
     for name, request in requests.items():
-        yield from contained(f"policy {name}", models.check(protocol, request))
+        yield from errors_as_findings(f"policy {name}", models.check(protocol, request))
     for entry in snapshot.active_policies if snapshot else ():
         if entry.name not in requests and entry.kind not in ("imported", *PYTHON_KINDS):
-            yield from contained(f"policy {entry.name}", models.check_stored(protocol, entry))
+            yield from errors_as_findings(f"policy {entry.name}", models.check_stored(protocol, entry))
     yield from _without_code(snapshot.active_policies if snapshot else (), policies)
-    yield from contained("disk", disk.check(folder, protocol.config, snapshot, len(policies)))
+    yield from errors_as_findings("disk", disk.check(folder, protocol.config, snapshot, len(policies)))
 
 
 def _check_design(frozen: Mapping[str, Any], now: StudyConfig) -> Iterator[Finding]:
@@ -161,11 +161,13 @@ def _check_rig(
     rig = parse(DirectSettings, {key: value for key, value in settings.items() if key != "ros"}, "rig")
     yield from (Finding("cameras", "warning", note) for note in notes_on_unused_cameras(settings))
     if "ros" in settings:
-        yield from contained("ros", streams.check_graph(settings, spec, seen, listen_s))
+        yield from errors_as_findings("ros", streams.check_graph(settings, spec, seen, listen_s))
     else:
-        yield from contained("arm", arm.check(ARM, rig.arm, spec, seen))
+        yield from errors_as_findings("arm", arm.check(ARM, rig.arm, spec, seen))
         # A study needs no leader, so one is checked only if the lab has named it.
         if rig.leader.get("id") is not None:
-            yield from contained("leader", arm.check(LEADER, rig.leader, spec, arm.ArmReadout(spec.joints)))
+            yield from errors_as_findings(
+                "leader", arm.check(LEADER, rig.leader, spec, arm.ArmReadout(spec.joints))
+            )
         yield from streams.check_cameras(rig.cameras, spec, listen_s)
     yield from arm.check_poses(seen.joints, rig.safety)

@@ -51,7 +51,7 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
         else:
             case = self._cases.draw(self.np_random)
         area = self._viewer.site.area
-        self._walk = CampusEnv(area, case.start, slides=self._settings.slide)
+        self._env = CampusEnv(area, case.start, slides=self._settings.slide)
         self._metrics = NavMetrics(area, case.goal, self._settings.judging)
         self._goal, self._under_way = self._viewer.views([case.goal])[0].pixels(), True
         return self._observe(), {"dtg_m": self._metrics.to_goal_m(case.start)}
@@ -59,7 +59,7 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
     def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if not self._under_way:
             raise gymnasium.error.ResetNeeded("No episode is under way. Call reset().")
-        actions, walk = self._settings.actions, self._walk
+        actions, walk = self._settings.actions, self._env
         if action not in self.action_space:
             raise ProctorError(f"The action is {action!r}. Give a whole number below {len(actions.names)}.")
         walk.step((actions.usual(actions.names[action]),))
@@ -78,7 +78,7 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
         return np.hstack([self._seen[name] for name in ("left", "front", "right", GOAL)])
 
     def _observe(self) -> Observation:
-        views = self._viewer.views(facings(self._walk.place, self._settings.side_views_deg))
+        views = self._viewer.views(facings(self._env.place, self._settings.side_views_deg))
         self._seen = {name: view.pixels() for name, view in zip(VIEWS, views, strict=True)} | {
             GOAL: self._goal
         }

@@ -1,11 +1,11 @@
 """`proctor export`."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
+from proctor.core.progress import OnCounts, OnProgress, Progress, as_on_progress
 from proctor.datasets.tools.output import new_folder
 from proctor.engine.overrides import resolve
 from proctor.engine.protocol import Exportable, ExportedTrial, open_protocol
@@ -27,11 +27,11 @@ class Export:
 
 
 def export(
-    study: str | Path, folder: str | Path, *, on_progress: Callable[[int, int], None] | None = None
+    study: str | Path, folder: str | Path, *, on_progress: OnProgress | OnCounts | None = None
 ) -> Export:
     """Write a study's cases or questions to a new folder, as images and a line of JSON each.
 
-    The study need only be planned. `on_progress` is told the trials done, and their total.
+    The study need only be planned.
     """
     opened = Study.open(Path(study))
     trials, protocol = opened.snapshot().active_trials, _exportable(opened)
@@ -49,7 +49,7 @@ def export(
             print(json.dumps(line, allow_nan=False), file=lines)
             images += len(exported.pictures)
             if on_progress:
-                on_progress(done, len(trials))
+                as_on_progress(on_progress)(Progress(done, len(trials)))
     return Export(Path(folder) / _LINES, len(trials), images)
 
 

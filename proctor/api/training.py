@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -17,6 +17,7 @@ from proctor.core.utils.extras import require
 from proctor.core.utils.nested import differences, listed
 from proctor.core.utils.words import counted
 from proctor.datasets.tools.source import Dataset
+from proctor.engine.overrides import Overrides
 from proctor.policies.training_record import TrainingData, TrainingRecord
 from proctor.training.data import describe
 from proctor.training.launch import launch
@@ -47,7 +48,7 @@ class Trained:
 
 def train(
     dataset: str | Path,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     *,
     out: str | Path | None = None,
     config: str | Path | None = None,
@@ -63,8 +64,6 @@ def train(
     `study`, if one is given. `limit` saves and stops after that many more optimiser updates. `wandb` is the
     `[ENTITY/]PROJECT` to log to.
     """
-    if isinstance(overrides, str):
-        raise ProctorError("`overrides` is a list of strings. Put the string in a list.")
     if limit is not None and limit < 1:
         raise ProctorError("The limit must be at least 1.")
     require("lerobot", "lerobot", "accelerate")

@@ -20,7 +20,7 @@ class Tolerances:
     """An arm is home when every joint but the gripper is this near its home value."""
 
 
-def travels(path: NDArray[np.float32]) -> Joints:
+def joint_travel(path: NDArray[np.float32]) -> Joints:
     """The furthest that each joint got from its start."""
     furthest: Joints = abs(path - path[0]).max(axis=0)
     return furthest
@@ -39,7 +39,7 @@ def measure_motion(
     away_from_the_end = np.flatnonzero(abs(path - path[-1]).max(axis=1) >= tolerances.still)
     at_rest_from = away_from_the_end[-1] + 1 if len(away_from_the_end) else 0
     return {
-        "joint_travel": round(float(travels(path).max()), 2),
+        "joint_travel": round(float(joint_travel(path).max()), 2),
         "home_offset": round(float(home_offsets(path[-1], spec).max()), 2),
         "still_s": round((times_ns[-1] - times_ns[at_rest_from]) / NS_PER_S, 2),
     }

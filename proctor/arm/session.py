@@ -117,7 +117,7 @@ class OperatorSession:
                 return False
         except Undo:
             if status.last_decision:
-                self._store.take_back(status.last_decision, author)
+                self._store.undo_decision(status.last_decision, author)
         except SkipScene as skip:
             self._skip(self._engine.queue[0][1], str(skip), author)
         except Leave:

@@ -14,8 +14,7 @@ def export(
 ) -> None:
     """Write a study's navigation cases or questions as images and JSONL."""
     from proctor.cli.output import progress_bar, say
-    from proctor.core.progress import Progress
 
     with progress_bar("trials") as show:
-        written = proctor.export(study, folder, on_progress=lambda done, total: show(Progress(done, total)))
+        written = proctor.export(study, folder, on_progress=show)
     say(f"Wrote {counted(written.trials, 'trial')} and {counted(written.images, 'image')}: {written.path}")

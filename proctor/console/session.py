@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 
 from proctor.arm.home import HomeQuestion, Pose
-from proctor.arm.motion import Tolerances, home_offsets, travels
+from proctor.arm.motion import Tolerances, home_offsets, joint_travel
 from proctor.arm.operator import SessionStatus, SkipScene, SupervisedArm
 from proctor.arm.protocol import ArmProtocol
 from proctor.arm.reset_check.checker import ResetChecker
@@ -86,7 +86,7 @@ def _name_and_units(trace: Path, spec: RigSpec) -> tuple[str, str, str]:
         path = read_array(trace, MEASURED_JOINTS)
     except OSError:
         return "A joint", "", ""  # A verdict can still be given without the trace.
-    furthest = spec.joints[travels(path).argmax()]
+    furthest = spec.joints[joint_travel(path).argmax()]
     astray = spec.joints[home_offsets(path[-1], spec).argmax()]
     name = "The gripper" if is_gripper(furthest.name) else "A joint"
     return name, _SIGNS.get(furthest.unit, ""), _SIGNS.get(astray.unit, "")

@@ -71,3 +71,4 @@ SERVER_REPLY_BYTES = Limit(16, "MiB", "a policy server's reply", "Have it return
 SERVER_LEVELS = Limit(50, "levels", "nesting in what a server says of itself", "Have it say less.")
 MODEL_REPLY_BYTES = Limit(32, "MiB", "a model's reply once unpacked", "Lower `max_tokens`.")
 PAGE_MESSAGE_BYTES = Limit(64, "KiB", "a message from a page", "Shorten its text.")
+PYTHON_FILE_BYTES = Limit(10, "MB", "a Python file", "Keep its data in another file.")

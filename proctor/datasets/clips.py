@@ -11,7 +11,7 @@ import av
 
 from proctor.core.errors import ProctorError
 from proctor.core.utils import durable
-from proctor.datasets.joint_log import About, JointLog
+from proctor.datasets.joint_log import JointLog, JointLogInfo
 from proctor.datasets.layout import ACTION, KEYFRAME_INTERVAL, STATE
 from proctor.datasets.tools import checks
 from proctor.datasets.tools.source import DamageError, Dataset, Episode, Span
@@ -82,7 +82,7 @@ def read_clips(dataset: Dataset) -> list[Clips]:
     files = {key: f"camera-{number}.mp4" for number, key in enumerate(sorted(cameras))}
     stills = [key for key in cameras if key not in dataset.info.videos]
     columns = ["episode_index", "task_index", *(key for key in (STATE, ACTION) if key in features), *stills]
-    about, found = About(fps=dataset.info.fps, features=features), []
+    about, found = JointLogInfo(fps=dataset.info.fps, features=features), []
     for episode, rows in dataset.read(columns):
         try:
             joints = JointLog.of(rows, about)

@@ -19,7 +19,7 @@ from proctor.datasets.tools.metadata import Feature
 _ABOUT = b"proctor"
 
 
-class About(Frozen, extra="ignore"):
+class JointLogInfo(Frozen, extra="ignore"):
     """The fields of a dataset's `info.json` that a joint log needs."""
 
     format_version: Annotated[int, up_to(FORMAT_VERSION, "An imported joint log")] = FORMAT_VERSION
@@ -39,7 +39,7 @@ class JointLog:
     """None if the actions are not targets for the same joints."""
 
     @classmethod
-    def of(cls, rows: pa.Table, about: About) -> Self:
+    def of(cls, rows: pa.Table, about: JointLogInfo) -> Self:
         names = {key: feature.labels for key, feature in about.features.items() if key in rows.column_names}
         if STATE not in names:
             return cls((), about.fps, np.empty((len(rows), 0), np.float32), None)
@@ -47,10 +47,10 @@ class JointLog:
         return cls(tuple(names[STATE]), about.fps, _matrix(rows, STATE), sent)
 
     @classmethod
-    def read(cls, path: Path, about: About | None = None) -> Self:
+    def read(cls, path: Path, about: JointLogInfo | None = None) -> Self:
         """Read a Parquet file. `about` can be left out for a file made by `write`, which holds its own."""
         with pq.ParquetFile(path) as file:
-            about = about or About.model_validate_json((file.metadata.metadata or {}).get(_ABOUT, b""))
+            about = about or JointLogInfo.model_validate_json((file.metadata.metadata or {}).get(_ABOUT, b""))
             return cls.of(file.read([STATE, ACTION], use_threads=False), about)
 
     def write(self, path: Path) -> None:
@@ -60,7 +60,7 @@ class JointLog:
             if matrix is not None and self.names
         }
         feature = Feature(dtype="float32", shape=(len(self.names),), names=list(self.names))
-        about = About(fps=self.fps, features=dict.fromkeys(columns, feature))
+        about = JointLogInfo(fps=self.fps, features=dict.fromkeys(columns, feature))
         pq.write_table(pa.table(columns, metadata={_ABOUT: about.model_dump_json()}), path)
 
 

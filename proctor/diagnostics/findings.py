@@ -30,7 +30,7 @@ class Checkup:
         return all(finding.level != "problem" for finding in self.findings)
 
 
-def contained(subject: str, check: Iterable[Finding]) -> Iterator[Finding]:
+def errors_as_findings(subject: str, check: Iterable[Finding]) -> Iterator[Finding]:
     """Run a check, and turn any error into a finding, so that the other checks still run."""
     try:
         yield from check

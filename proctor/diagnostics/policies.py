@@ -15,7 +15,7 @@ from proctor.arm.home import home_warnings
 from proctor.core.arm import EpisodeContext, Frame, Observation, RigSpec
 from proctor.core.errors import ProctorError, UnfitPolicyError
 from proctor.diagnostics.arm import ArmReadout
-from proctor.diagnostics.findings import Finding, contained
+from proctor.diagnostics.findings import Finding, errors_as_findings
 from proctor.engine.policy_servers import describe_server
 from proctor.engine.policy_specs import PolicyRequest, parse_policy
 from proctor.engine.stored_keys import refuse_a_stored_policy
@@ -68,15 +68,17 @@ class PolicyChecks:
     def _check(self, request: PolicyRequest, fingerprint: str, *, draft: bool) -> Iterator[Finding]:
         subject, settings = f"policy {request.name}", request.settings
         if request.is_served:
-            yield from contained(subject, check_server(subject, request, self.spec))
+            yield from errors_as_findings(subject, check_server(subject, request, self.spec))
             return
         if request.kind != "lerobot":
-            yield from contained(subject, self._contract(subject, request, fingerprint))
+            yield from errors_as_findings(subject, self._contract(subject, request, fingerprint))
             return
         checkpoint = Checkpoint.find(settings["path"], settings.get("revision"))
         undeclared = {} if checkpoint.training else _rig_defaults(request, self.spec)
         completed = replace(request, settings=settings | undeclared)
-        yield from (contract := list(contained(subject, self._contract(subject, completed, fingerprint))))
+        yield from (
+            contract := list(errors_as_findings(subject, self._contract(subject, completed, fingerprint)))
+        )
 
         try:
             poses = training_poses(checkpoint.folder, len(self.spec.joints))
@@ -89,7 +91,7 @@ class PolicyChecks:
             rows = range_table(poses.ranges, self.readout) if poses.ranges else []
             path = write_draft(self.drafts, request, evidence, fps, rows) if draft else None
             yield _undeclared(subject, list(undeclared), evidence, path)
-        yield from contained(subject, self._ranges(subject, poses))
+        yield from errors_as_findings(subject, self._ranges(subject, poses))
 
     def _ranges(self, subject: str, poses: TrainingPoses) -> Iterator[Finding]:
         if poses.ranges:

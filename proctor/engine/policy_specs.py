@@ -25,7 +25,6 @@ _SERVERS = ("openpi", "groot", "vla0", "zenoh")
 _NAME = re.compile(r"\w[^:/]*")
 _FOLDERS_THAT_NAME_NOTHING = re.compile(r"pretrained_model|checkpoints|last")
 _CLASS_IN_A_FILE = re.compile(r"(?P<file>[^:]+\.py)(:(?P<name>\w*))?")
-_PYTHON_FILE_BYTES = limits.Limit(10, "MB", "a Python file", "Keep its data in another file.")
 _COMMON_SETTINGS = {
     PYTHON_POLICY: frozenset(ArmPolicyConfig.model_fields),
     PYTHON_MODEL: frozenset({"prompt", "prompt_file", "history", "prices"}),
@@ -184,7 +183,7 @@ def _from_file(name: str, fallback: str, spec: str, folder: Path, changes: dict[
     if not class_name:
         raise ProctorError(f"{location} needs the name of its class. Write {location}:Class.")
     path = (folder / typed_path(location)).resolve()
-    file = PolicyFile(path, read_bytes(path, _PYTHON_FILE_BYTES), class_name)
+    file = PolicyFile(path, read_bytes(path, limits.PYTHON_FILE_BYTES), class_name)
     loaded = file.load_class()
     common = _COMMON_SETTINGS[user_code.kind_of(loaded)]
     code = PolicyObject.from_file(file, {k: v for k, v in changes.items() if k not in common}, loaded)

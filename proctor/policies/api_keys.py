@@ -56,7 +56,7 @@ _PROVIDER_DEFAULTS: dict[str, _ProviderDefaults] = {
 
 
 @dataclass(frozen=True)
-class Access:
+class ProviderAccess:
     """The address of a model's server, and the secret headers to send there."""
 
     url: str
@@ -113,7 +113,7 @@ def origin_of(url: str) -> str:
     )
 
 
-def find_access(provider: Provider, settings: ModelSettings, credentials: Credentials) -> Access:
+def find_access(provider: Provider, settings: ModelSettings, credentials: Credentials) -> ProviderAccess:
     defaults = _PROVIDER_DEFAULTS[provider]
     given = settings.base_url or _variable(defaults.url_variable) or defaults.url
     if not given:
@@ -128,7 +128,7 @@ def find_access(provider: Provider, settings: ModelSettings, credentials: Creden
     for name, value in extra.items():
         if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
             raise ProctorError("Its key or one of its headers is not printable ASCII. Copy it again.")
-    return Access(url, own, extra, about)
+    return ProviderAccess(url, own, extra, about)
 
 
 def key_use(kind: str, settings: Mapping[str, Any]) -> KeyUse | None:

@@ -117,7 +117,7 @@ class Analysis:
     """
 
     def __init__(self, sources: Sequence[StudySource], policies: Sequence[PolicyResults]) -> None:
-        self.sources, self.entrants = sources, policies
+        self.sources, self.policies = sources, policies
         self.spec: ReportSpec = sources[0].snapshot.manifest.report
         trials = [trial for source in sources for trial in source.snapshot.trials]
         vocabulary = self.spec.vocabulary
@@ -144,17 +144,17 @@ class Analysis:
     @cached_property
     def lost_as_failed(self) -> "Analysis | None":
         """The same analysis with each trial that ran out of retries as a failure, if any did."""
-        if not any(policy.lost for policy in self.entrants):
+        if not any(policy.lost for policy in self.policies):
             return None
-        return Analysis(self.sources, [policy.with_lost_as_failed() for policy in self.entrants])
+        return Analysis(self.sources, [policy.with_lost_as_failed() for policy in self.policies])
 
     @property
     def complete(self) -> bool:
         return all(source.snapshot.complete for source in self.sources)
 
     @property
-    def rivals(self) -> list[tuple[PolicyResults, PolicyResults]]:
-        return list(combinations(self.entrants, 2))
+    def policy_pairs(self) -> list[tuple[PolicyResults, PolicyResults]]:
+        return list(combinations(self.policies, 2))
 
     def members(self, task: str) -> list[str]:
         return self._members.get(task, [task])

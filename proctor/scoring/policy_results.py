@@ -33,7 +33,7 @@ class StudySource:
         return self.snapshot.manifest.report.attempts == "journeys"
 
     @cached_property
-    def panels(self) -> dict[int, Consensus]:
+    def consensus(self) -> dict[int, Consensus]:
         """The raters' consensus on each attempt that is labelled and not void, by the attempt's id."""
         valid = {attempt.id for attempt in self.snapshot.attempts if not attempt.void}
         return consensus_by_attempt(entry for entry in self.snapshot.label_log if entry.attempt in valid)

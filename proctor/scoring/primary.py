@@ -13,7 +13,7 @@ from proctor.study.report_spec import Comparison
 class PlannedTest:
     """A planned test of one policy against another, or of one policy between two conditions."""
 
-    entrant: PolicyResults
+    policy: PolicyResults
     against: PolicyResults | Comparison
     contrast: Contrast
     p_adjusted: float | None
@@ -37,11 +37,11 @@ def planned_tests(analysis: Analysis) -> list[PlannedTest]:
     comparisons = [c for c in analysis.spec.comparisons if c.id in primary.comparisons]
     metric = analysis.spec.metric(primary.metric)
     candidates: list[tuple[PolicyResults, PolicyResults | Comparison, Contrast | None]] = [
-        *((a, b, analysis.between(a, b, primary.condition, metric=metric)) for a, b in analysis.rivals),
+        *((a, b, analysis.between(a, b, primary.condition, metric=metric)) for a, b in analysis.policy_pairs),
         *(
             (policy, c, analysis.within(policy, c, metric=metric))
             for c in comparisons
-            for policy in analysis.entrants
+            for policy in analysis.policies
         ),
     ]
     found = [(policy, against, contrast) for policy, against, contrast in candidates if contrast]

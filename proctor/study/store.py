@@ -134,7 +134,7 @@ class Store:
             return OperatorDecision(self._parsed(_DECISIONS[table], body), attempt, table, row)
         return None
 
-    def take_back(self, decision: OperatorDecision, author: str) -> None:
+    def undo_decision(self, decision: OperatorDecision, author: str) -> None:
         self._append("undos", judgement=decision.table, undone=decision.row, author=author)
 
     def finish(self, author: str) -> None:

@@ -5,7 +5,7 @@ device.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, cast, get_args
@@ -20,7 +20,7 @@ from proctor.core.errors import ProctorError, unknown
 from proctor.core.utils.files import read_yaml
 from proctor.core.utils.nested import merged
 from proctor.core.values import Frozen, parse
-from proctor.engine.overrides import overridden
+from proctor.engine.overrides import Overrides, overridden, override_list
 
 _LOGS_PER_RUN, _MOST_UPDATES_PER_LOG = 100, 100
 _LONGEST_WARM_UP = 0.1
@@ -142,7 +142,7 @@ def _is_set(settings: object, keys: list[str]) -> bool:
 
 
 def resolve_recipe(
-    overrides: Sequence[str] = (), config_file: Path | None = None, begun: Mapping[str, Any] | None = None
+    overrides: Overrides = (), config_file: Path | None = None, begun: Mapping[str, Any] | None = None
 ) -> Recipe:
     """Build the recipe from the overrides, the config file and the defaults, in that order of priority.
 
@@ -152,12 +152,16 @@ def resolve_recipe(
     if not isinstance(lab, dict):
         raise ProctorError(f"{config_file} must hold settings by name, such as `recipe: smolvla`.")
     name = str(lab.pop("recipe", begun["name"] if begun else _DEFAULT))
-    changes = []
-    for override in overrides:
-        if override.startswith(_CHOICE):
+    changes: list[str | Mapping[str, Any]] = []
+    # LeRobot has hundreds of settings that no recipe lists, so any may be added. Its own parser checks them.
+    for override in override_list(overrides):
+        if not isinstance(override, str):
+            values = {f"+{key}" if key.split(".")[0] == "lerobot" else key: v for key, v in override.items()}
+            name = str(values.pop("recipe", name))
+            changes.append(values)
+        elif override.startswith(_CHOICE):
             name = override.removeprefix(_CHOICE)
         else:
-            # LeRobot has hundreds of settings that no recipe lists. Its own parser checks them.
             changes.append(f"++{override}" if override.startswith("lerobot.") else override)
     settings = merged(begun if begun and begun["name"] == name else _defaults(name), lab)
     return parse(Recipe, overridden(settings, changes) | {"name": name}, "the recipe")

@@ -16,7 +16,7 @@ from proctor.study.trajectory import read_pictures, read_trajectory, trace_path
 from tests.agents.scripted import ScriptedServer
 from tests.cluster import nodes
 from tests.eval_protocols.campus.conftest import phone_folder
-from tests.eval_protocols.campus.test_navigation import PLAIN, SMALL, cases
+from tests.eval_protocols.campus.nav.test_protocol import PLAIN, SMALL, cases
 from tests.waiting import until
 
 __all__ = ["phone_folder"]

@@ -44,7 +44,7 @@ def choose(page, menu, value):
 
 
 def on_screen(page):
-    return page.locator(".desk").get_attribute("data-rollout")
+    return page.locator(".rollout").get_attribute("data-rollout")
 
 
 def expect_frame(page, episode, tick):

@@ -9,7 +9,7 @@ import proctor
 from proctor import ProctorError
 from proctor.study.folder import Study
 from proctor.study.records import Verdict, Void
-from tests.robot.live.operator import ScriptedOperator
+from tests.robot.live.operator import ScriptedOperator, policy_file
 
 COINS = ["protocol=coins"]
 TWO = ["alpha=coin", "omega=coin"]
@@ -237,7 +237,7 @@ def test_plan_counts_hours_from_attempts_and_scenes(study):
 )
 def test_a_judge_or_an_operator_who_would_be_ignored_is_refused_before_planning(study, settings, given, told):
     with pytest.raises(ProctorError, match=told):
-        proctor.run(study, ["still"], settings, **given)
+        proctor.run(study, [policy_file(study.parent)], settings, **given)
     assert not study.exists()
 
 

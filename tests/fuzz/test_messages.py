@@ -10,14 +10,14 @@ from PIL import Image
 from proctor.core.chat import Picture
 from proctor.core.navigation import NavObservation, Pose2D
 from proctor.eval_protocols.campus.nav.model_agent import UnparseableError, read_actions
-from proctor.eval_protocols.campus.qa.runner import UnreadableError, read_choice
+from proctor.eval_protocols.campus.qa.runner import UnparseableChoiceError, read_choice
 from proctor.eval_protocols.cityarena.replies import read_leniently
 from proctor.policies.remote import arrays
 from proctor.policies.remote.groot import DIALECTS, read_modalities
 from proctor.policies.remote.transport import MismatchError
 from proctor.sim.city import wire
 from proctor.sim.city.actions import FRONT, MAP
-from proctor.sim.city.unity.requests import BadRequestError, read_request, sight_of
+from proctor.sim.city.unity.requests import BadRequestError, observation_of, read_request
 from tests.eval_protocols.campus import drawn
 from tests.fuzz.mutations import ODD_VALUES, altered, flipped, readings, retyped, retyped_text
 
@@ -64,7 +64,7 @@ def test_groots_modalities(as_text):
 def test_unitys_lines():
     def read(line):
         request = read_request(line)
-        return sight_of(request, show_map=True) if isinstance(request, wire.Act) else None
+        return observation_of(request, show_map=True) if isinstance(request, wire.Act) else None
 
     picture = Picture.of(Image.new("RGB", (4, 4), "red"), "png")
     act = wire.Act.of(NavObservation(Pose2D(x_m=1, y_m=2), {FRONT: picture, MAP: picture}))
@@ -88,7 +88,9 @@ def test_a_navigators_replies():
 
 def test_answers_to_questions():
     replies = retyped_text("It is not A, so the answer is **B** (2.4 m).", 400)
-    assert set(readings(lambda text: read_choice(text, OPTIONS), replies, UnreadableError)) <= set(OPTIONS)
+    assert set(readings(lambda text: read_choice(text, OPTIONS), replies, UnparseableChoiceError)) <= set(
+        OPTIONS
+    )
 
 
 def test_a_city_agents_replies():

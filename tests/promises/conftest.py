@@ -6,11 +6,11 @@ import pytest
 from proctor.scoring.report.canvas import Canvas
 from proctor.study.folder import Study
 from proctor.study.records import Amendment
-from tests.api.cityarena.drop_in import desk
+from tests.api.cityarena.drop_in import harness
 from tests.datasets.conftest import stock
 from tests.promises.kinds import KINDS
 
-__all__ = ["desk", "stock"]
+__all__ = ["harness", "stock"]
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import pytest
 
 import proctor
 from proctor.datasets import layout
-from proctor.datasets.joint_log import About
+from proctor.datasets.joint_log import JointLogInfo
 from proctor.eval_protocols.campus.qa.questions import Question
 from proctor.study.folder import Study
 from proctor.study.served import read_served
@@ -84,6 +84,6 @@ def test_a_question_a_joint_log_and_what_servers_said(begun, tmp_path):
     with refused(NEWER):
         Question.model_validate(trial.setup | newer)
     with refused(NEWER):
-        About.model_validate(newer)
+        JointLogInfo.model_validate(newer)
     (tmp_path / "servers.json").write_text(json.dumps(newer))
     check_refused(tmp_path, [read_served])

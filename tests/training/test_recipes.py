@@ -127,3 +127,12 @@ def test_overrides_outrank_a_labs_file_which_outranks_the_recipe(tmp_path):
 def test_a_mistake_is_named(override, message):
     with pytest.raises(ProctorError, match=message):
         resolve_recipe([override])
+
+
+def test_a_mapping_gives_the_same_recipe_as_the_shells_strings():
+    typed = resolve_recipe(["recipe=act_cpu", "epochs=3", "lerobot.policy.dropout=0.2"])
+    assert typed != resolve_recipe(["recipe=act_cpu", "epochs=3"])
+    assert resolve_recipe({"recipe": "act_cpu", "epochs": 3, "lerobot.policy.dropout": 0.2}) == typed
+    assert (
+        resolve_recipe({"recipe": "act_cpu", "epochs": 3, "lerobot": {"policy": {"dropout": 0.2}}}) == typed
+    )

@@ -17,7 +17,7 @@ from proctor.agents.providers.errors import Cause, RequestError
 from proctor.agents.providers.sdk_models import http_client, sdk_model
 from proctor.core.chat import Prompt, Reply
 from proctor.core.errors import ProctorError
-from proctor.policies.api_keys import Access
+from proctor.policies.api_keys import ProviderAccess
 from proctor.policies.model_kinds import ModelSettings, Provider
 
 _ANTHROPIC_VERSION_WITH_SAMPLING = "2023-06-01"
@@ -56,7 +56,7 @@ class ProviderClient:
     their requests to it.
     """
 
-    def __init__(self, provider: Provider, settings: ModelSettings, access: Access) -> None:
+    def __init__(self, provider: Provider, settings: ModelSettings, access: ProviderAccess) -> None:
         self._settings, self._options = settings, _options(provider, settings)
         self._http = http_client(provider, access)
         self._model = sdk_model(provider, settings, access.url, self._http)

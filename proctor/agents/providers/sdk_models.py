@@ -10,7 +10,7 @@ from pydantic_ai.models import Model
 
 from proctor.agents.providers.errors import RequestError
 from proctor.core.limits import MODEL_REPLY_BYTES
-from proctor.policies.api_keys import Access, is_on_this_machine, origin_of
+from proctor.policies.api_keys import ProviderAccess, is_on_this_machine, origin_of
 from proctor.policies.model_kinds import ModelSettings, Provider
 
 _NO_KEY = "unset"
@@ -41,7 +41,7 @@ class _BoundedClient(httpx2.AsyncClient):
         return httpx2.Response(response.status_code, headers=headers, content=bytes(body), request=request)
 
 
-def http_client(provider: Provider, access: Access) -> httpx2.AsyncClient:
+def http_client(provider: Provider, access: ProviderAccess) -> httpx2.AsyncClient:
     """A client that adds the key to requests for the configured server, and to no others."""
     at_openai = provider == "openai" and access.is_providers_own
     allowed = _HARMLESS_HEADERS | _ACCOUNT_HEADERS if at_openai else _HARMLESS_HEADERS

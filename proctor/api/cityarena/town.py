@@ -9,8 +9,8 @@ from proctor.eval_protocols.cityarena.town.backend import TownBackend, TownSetti
 from proctor.eval_protocols.cityarena.town.files import write_tasks
 from proctor.sim.city import wire
 from proctor.sim.city.town.client import EDITOR_PORT, Client, PlayRun, TownEditor
+from proctor.sim.city.town.env import FRAME_PX
 from proctor.sim.city.town.planning import plan_town
-from proctor.sim.city.town.world import FRAME_PX
 from proctor.sim.splat.extra import require_splat_extra
 
 

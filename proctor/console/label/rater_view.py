@@ -14,7 +14,7 @@ from proctor.console.page_data import expected_answer
 from proctor.console.server import file_within
 from proctor.core.arm import is_gripper
 from proctor.datasets import layout
-from proctor.datasets.joint_log import About, JointLog
+from proctor.datasets.joint_log import JointLog, JointLogInfo
 from proctor.study.codebook import Codebook
 from proctor.study.labels import Label
 from proctor.study.records import Recording
@@ -175,7 +175,7 @@ def _joint_log(root: Path, recording: Recording) -> JointLog | None:
             return JointLog.read(inside(recording.imported_joints))
         if recording.episode_index is None:
             return None
-        about = About.model_validate_json(inside(f"episodes/{layout.INFO}").read_bytes())
+        about = JointLogInfo.model_validate_json(inside(f"episodes/{layout.INFO}").read_bytes())
         return JointLog.read(inside(f"episodes/{layout.data_path(recording.episode_index)}"), about)
     except (HTTPException, OSError, ValueError):
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from proctor.core.utils.spreadsheets import spelling_key
-from proctor.scoring.importing.findings import ImportMessages
+from proctor.scoring.importing.messages import ImportMessages
 from proctor.scoring.importing.rows import ParsedRows, ResultRow
 from proctor.scoring.importing.trials import new_trials
 from proctor.study.labels import IMPORT_RATER, Label

@@ -9,7 +9,7 @@ from proctor.core.utils.spreadsheets import Sheet, read_sheets
 from proctor.core.utils.words import counted
 from proctor.scoring.importing import columns
 from proctor.scoring.importing.changes import Changes, find_changes
-from proctor.scoring.importing.findings import ImportMessages
+from proctor.scoring.importing.messages import ImportMessages
 from proctor.scoring.importing.rollouts import ImportedEpisode, join_rollouts
 from proctor.scoring.importing.rows import ParsedRows, RowReader
 from proctor.scoring.importing.summary import ImportSummary

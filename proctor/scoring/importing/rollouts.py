@@ -9,7 +9,7 @@ from proctor.core.utils.spreadsheets import normalise, spelling_key
 from proctor.core.utils.words import counted
 from proctor.scoring.importing.aliases import Aliases, UserNames
 from proctor.scoring.importing.changes import Changes
-from proctor.scoring.importing.findings import ImportMessages
+from proctor.scoring.importing.messages import ImportMessages
 from proctor.scoring.importing.rows import numbered_trial
 from proctor.scoring.importing.trials import UNSTATED
 from proctor.study.records import Recording, Trial

@@ -9,7 +9,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.utils.spreadsheets import SPREADSHEET_ERROR, Row, Sheet, normalise
 from proctor.scoring.importing import columns
 from proctor.scoring.importing.aliases import Aliases, UserNames, is_outcome, outcome
-from proctor.scoring.importing.findings import ImportMessages
+from proctor.scoring.importing.messages import ImportMessages
 from proctor.study.labels import AuthorKind, Label
 from proctor.study.origins import GUARD
 from proctor.study.records import Verdict

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from proctor.core.errors import ProctorError
 from proctor.core.utils.spreadsheets import spelling_key
-from proctor.scoring.importing.findings import ImportMessages
+from proctor.scoring.importing.messages import ImportMessages
 from proctor.scoring.importing.rows import TrialRow
 from proctor.study.records import Trial
 from proctor.study.snapshot import Snapshot

@@ -35,16 +35,16 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
     own = [Section(s.id, s.title, s.text, _blocks(analysis, s)) for s in analysis.spec.sections]
     sections = [_overview(analysis), _planned(analysis, tests), *own]
     sections += [spend_section(analysis), raters_section(analysis), _all_results(analysis, own)]
-    scored = sum(len(policy.outcomes) for policy in analysis.entrants)
+    scored = sum(len(policy.outcomes) for policy in analysis.policies)
     sizes = [
-        counted(len(analysis.entrants), "policy", "policies"),
+        counted(len(analysis.policies), "policy", "policies"),
         counted(len(analysis.tasks), "task"),
         counted(scored, "scored attempt"),
     ]
     badges = {
         "Interim": not analysis.complete,
         "Simulated": any(source.simulated for source in analysis.sources),
-        "Imported": any(was_imported(o.attempt) for policy in analysis.entrants for o in policy.attempts),
+        "Imported": any(was_imported(o.attempt) for policy in analysis.policies for o in policy.attempts),
     }
     return Document(
         f"{analysis.spec.title}: {listed(source.name for source in analysis.sources)}",
@@ -61,7 +61,7 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
 def headline_conditions(analysis: Analysis) -> tuple[str, ...]:
     """The protocol's headline conditions or, if none has a result, the first few conditions that do."""
     scored = [
-        name for name in analysis.conditions if any(analysis.outcomes(p, name) for p in analysis.entrants)
+        name for name in analysis.conditions if any(analysis.outcomes(p, name) for p in analysis.policies)
     ]
     return tuple(
         [name for name in analysis.spec.headline if name in scored] or scored[:_MOST_HEADLINE_CONDITIONS]

@@ -154,19 +154,19 @@ def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
     for source in analysis.sources:
         prefix = f"{source.name}: " if len(analysis.sources) > 1 else ""
         sentences += [prefix + sentence for sentence in conduct_caveats(source)]
-    if privileged := [policy.name for policy in analysis.entrants if policy.entry.privileged]:
+    if privileged := [policy.name for policy in analysis.policies if policy.entry.privileged]:
         sentences.append(
             f"Privileged: {listed(privileged)}. Such a baseline reads the simulator's state, so its results "
             "say nothing about perception."
         )
-    if withdrawn := [policy.name for policy in analysis.entrants if policy.withdrawn]:
+    if withdrawn := [policy.name for policy in analysis.policies if policy.withdrawn]:
         sentences.append(f"No conclusion is drawn about a withdrawn policy: {listed(withdrawn)}.")
     sentences += [*_about_prompts(analysis), *unparseable_caveat(analysis), *_about_zeros(analysis)]
     return [*sentences, *_about_lost_trials(analysis, tests), *_about_combining(analysis)]
 
 
 def _why_no_conclusion(analysis: Analysis) -> str:
-    if not any(policy.outcomes for policy in analysis.entrants):
+    if not any(policy.outcomes for policy in analysis.policies):
         return "No attempt has been scored yet, so there is nothing to conclude."
     if not analysis.complete:
         remaining = sum(len(source.snapshot.remaining) for source in analysis.sources)
@@ -176,7 +176,7 @@ def _why_no_conclusion(analysis: Analysis) -> str:
         return "No primary outcome was planned, so everything here is descriptive."
     outcome = analysis.spec.condition_titles[primary.condition]
     metric = analysis.spec.metric(primary.metric)
-    if any(analysis.measured(policy, metric, primary.condition) for policy in analysis.entrants):
+    if any(analysis.measured(policy, metric, primary.condition) for policy in analysis.policies):
         lack = "there is no other policy or matched trial to test it against"
     else:
         lack = f"there are no {outcome} results"
@@ -199,14 +199,14 @@ def _first_is_better(test: PlannedTest) -> bool:
 def _sides(test: PlannedTest, titles: dict[str, str]) -> tuple[str, str]:
     """The names of the two things compared, the better first."""
     if isinstance(test.against, PolicyResults):
-        first, second = test.entrant.name, test.against.name
+        first, second = test.policy.name, test.against.name
     else:
         first, second = titles[test.against.first], titles[test.against.second]
     return (first, second) if _first_is_better(test) else (second, first)
 
 
 def _conclusion(test: PlannedTest, spec: ReportSpec, primary: Primary) -> Conclusion:
-    name, (ahead, behind) = test.entrant.name, _sides(test, spec.condition_titles)
+    name, (ahead, behind) = test.policy.name, _sides(test, spec.condition_titles)
     (outcome, measure), metric = _outcome_words(spec, primary), test.contrast.metric
     size = gap(test.contrast.difference.value, metric)
     match test.established, isinstance(test.against, PolicyResults):
@@ -249,11 +249,11 @@ def _grouped_conclusions(tests: Sequence[PlannedTest], spec: ReportSpec, primary
         if isinstance(test.against, PolicyResults):
             (beaten if test.established else undecided)[ahead].append(behind)
         elif test.established:
-            gaps[f"Did better on {ahead} than on matched {behind} trials{measure}"].append(test.entrant.name)
+            gaps[f"Did better on {ahead} than on matched {behind} trials{measure}"].append(test.policy.name)
         else:
             first, second = titles[test.against.first], titles[test.against.second]
             gaps[f"The data cannot tell {first} and matched {second} trials apart{measure} for"].append(
-                test.entrant.name
+                test.policy.name
             )
     for winner, losers in sorted(beaten.items(), key=lambda entry: -len(entry[1])):
         yield f"{winner} beat {listed(losers)} on {outcome}."
@@ -266,7 +266,7 @@ def _grouped_conclusions(tests: Sequence[PlannedTest], spec: ReportSpec, primary
 
 def _about_prompts(analysis: Analysis) -> Iterator[str]:
     users = defaultdict(list)
-    for policy in analysis.entrants:
+    for policy in analysis.policies:
         if prompt := policy.entry.provenance.get("prompt"):
             users[prompt].append(policy.name)
     if users:
@@ -278,7 +278,7 @@ def _about_zeros(analysis: Analysis) -> Iterator[str]:
         return
     if shares := [
         f"{missing:,} of {len(policy.scheduled):,} for {policy.name}"
-        for policy in analysis.entrants
+        for policy in analysis.policies
         if (missing := len(policy.scheduled) - len(policy.outcomes))
     ]:
         yield f"In {listed(titles)}, a trial with no result counts 0. That is {listed(shares)}."
@@ -287,7 +287,7 @@ def _about_zeros(analysis: Analysis) -> Iterator[str]:
 def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iterator[str]:
     if analysis.lost_as_failed is None:
         return
-    lost = counted(sum(len(policy.lost) for policy in analysis.entrants), "trial")
+    lost = counted(sum(len(policy.lost) for policy in analysis.policies), "trial")
     text = f"Left out for running out of retries: {lost}, with the other side of each pair."
     if any(metric.unfinished_as_zero for metric in analysis.spec.metrics):
         text = f"Left out of every other figure for running out of retries: {lost}."
@@ -306,7 +306,7 @@ def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iter
 
 
 def _about_combining(analysis: Analysis) -> Iterator[str]:
-    apart = {(a.source, b.source): None for a, b in analysis.rivals if a.source is not b.source}
+    apart = {(a.source, b.source): None for a, b in analysis.policy_pairs if a.source is not b.source}
     for first, second in apart:
         rig = "world" if first.has_trajectories else "rig"
         if shared := first.shared_trials(second):

@@ -50,7 +50,7 @@ def departures_section(analysis: Analysis) -> Section:
         *(text for source in analysis.sources for text in _notes(analysis, source)),
         *_amendments(analysis),
         *_skips(analysis),
-        *([_attempt_counts(analysis)] if analysis.entrants else []),
+        *([_attempt_counts(analysis)] if analysis.policies else []),
         *_voids(analysis, "Voided automatically", ("fault", "interrupted")),
         *_voids(analysis, "Voided by the operator", ("operator",)),
         *_lost_as_failed(analysis),
@@ -74,7 +74,7 @@ def _notes(analysis: Analysis, source: StudySource) -> Iterator[str]:
 def _unequal_tasks(analysis: Analysis, condition: str) -> Iterator[str]:
     uneven = [
         policy.name
-        for policy in analysis.entrants
+        for policy in analysis.policies
         if len(set(Counter(o.trial.task for o in analysis.outcomes(policy, condition)).values())) > 1
     ]
     if uneven:
@@ -116,18 +116,18 @@ def _skips(analysis: Analysis) -> list[Block]:
 
 def _attempt_counts(analysis: Analysis) -> ReportTable:
     """The table of what became of every attempt. Rows of all zeros are left out, and named in the note."""
-    columns = [dict(_attempt_counts_of(analysis, policy)) for policy in analysis.entrants]
+    columns = [dict(_attempt_counts_of(analysis, policy)) for policy in analysis.policies]
     rows = [TableRow([TableCell(label), *(column[label] for column in columns)]) for label in columns[0]]
     empty = [row for row in rows[2:] if all(cell.text == "0" for cell in row.cells[1:])]
     note = f"Zero for every policy: {', '.join(row.cells[0].text.lower() for row in empty)}." if empty else ""
-    imported = [was_imported(o.attempt) for policy in analysis.entrants for o in policy.attempts]
+    imported = [was_imported(o.attempt) for policy in analysis.policies for o in policy.attempts]
     if any(imported):
         lacking = (
             "voids" if analysis.sources[0].has_trajectories else "voids, frames or the guard's interventions"
         )
         unknown = f"Imported results bring no record of {lacking}."
         note = unknown if all(imported) else f"{note} {unknown}".strip()
-    header = ["", *(policy.name for policy in analysis.entrants)]
+    header = ["", *(policy.name for policy in analysis.policies)]
     return ReportTable(
         "departures", "Trials and attempts", header, [row for row in rows if row not in empty], note
     )
@@ -170,7 +170,7 @@ def _attempt_counts_of(analysis: Analysis, policy: PolicyResults) -> Iterator[tu
 
 def _voids(analysis: Analysis, caption: str, causes: Sequence[str]) -> list[Block]:
     rows = []
-    for policy in analysis.entrants:
+    for policy in analysis.policies:
         for outcome in policy.attempts:
             if (void := outcome.attempt.void) and void.cause in causes:
                 number = str(outcome.attempt.id)
@@ -191,7 +191,7 @@ def _lost_as_failed(analysis: Analysis) -> list[Block]:
         for condition in analysis.conditions
         if any(
             len(pessimistic.outcomes(b, condition)) != len(analysis.outcomes(a, condition))
-            for a, b in zip(analysis.entrants, pessimistic.entrants, strict=True)
+            for a, b in zip(analysis.policies, pessimistic.policies, strict=True)
         )
     ]
     section = RatesSection(kind="rates", id="lost_as_failed", title="Success", conditions=tuple(affected))

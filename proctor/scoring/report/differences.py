@@ -105,7 +105,7 @@ def policies_blocks(analysis: Analysis, section: PoliciesSection) -> list[Block]
         scopes = [(label, section.condition, task) for task, label in tasks.items()]
         return policy_pairs_table(analysis, section.id, f"Policy against policy on {title} trials", scopes)
     rows, caption = [], f"Policy against policy: {title}"
-    for metric, (first, second) in product(map(analysis.spec.metric, section.metrics), analysis.rivals):
+    for metric, (first, second) in product(map(analysis.spec.metric, section.metrics), analysis.policy_pairs):
         if contrast := analysis.between(first, second, section.condition, metric=metric):
             name, label = column_title(metric), f"{first.name} minus {second.name}"
             evidence = _evidence(contrast, label, caption, name)
@@ -118,13 +118,13 @@ def policy_pairs_table(
 ) -> list[Block]:
     """The difference in success between each pair of policies. A scope is a label, a condition and a task."""
     rows, by_task = [], any(task != ALL_TASKS for *_, task in scopes)
-    for (first, second), (label, condition, task) in product(analysis.rivals, scopes):
+    for (first, second), (label, condition, task) in product(analysis.policy_pairs, scopes):
         if contrast := analysis.between(first, second, condition, task):
             heading, total = f"{first.name} minus {second.name}", by_task and task == ALL_TASKS
             evidence, sides = _evidence(contrast, heading, label), (first.name, second.name)
             rows.append(_DifferenceRow(contrast, evidence, heading, label, total, sides=sides))
     table = _table(name, _DifferenceTable(caption, _POLICY_SIDES, rows), success_only=True)
-    folded = not name or len(analysis.rivals) > _MOST_UNFOLDED_POLICY_PAIRS
+    folded = not name or len(analysis.policy_pairs) > _MOST_UNFOLDED_POLICY_PAIRS
     return [replace(table, folded=folded)] if rows else []
 
 
@@ -133,7 +133,7 @@ def changes_blocks(analysis: Analysis, section: ChangesSection) -> list[Block]:
     tables, conditions = [], [name for name in section.conditions if name in analysis.conditions]
     for change in section.changes:
         rows, metrics = [], (analysis.spec.metric(change.first), analysis.spec.metric(change.second))
-        for condition, (series, policy) in product(conditions, enumerate(analysis.entrants)):
+        for condition, (series, policy) in product(conditions, enumerate(analysis.policies)):
             if contrast := analysis.change(policy, change, condition):
                 name, title = policy.name, analysis.conditions[condition]
                 evidence = replace(_evidence(contrast, name, change.title, title), metrics=metrics)
@@ -155,7 +155,7 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
         if isinstance(test.against, PolicyResults):
             heading, short = primary_outcome(analysis.spec, analysis.spec.primary), label
         else:
-            heading, short = test.against.title, test.entrant.name
+            heading, short = test.against.title, test.policy.name
         row = _DifferenceRow(test.contrast, _evidence(test.contrast, label), heading, short, figure_row=label)
         adjusted = BLANK if test.p_adjusted is None else TableCell(p_value(test.p_adjusted))
         verdict = BLANK.text if test.p_adjusted is None else "Differ" if test.established else "Cannot tell"
@@ -182,8 +182,8 @@ def primary_outcome(spec: ReportSpec, primary: Primary) -> str:
 
 def label_of(test: PlannedTest) -> str:
     if isinstance(test.against, PolicyResults):
-        return f"{test.entrant.name} minus {test.against.name}"
-    return f"{test.entrant.name}: {test.against.title}"
+        return f"{test.policy.name} minus {test.against.name}"
+    return f"{test.policy.name}: {test.against.title}"
 
 
 def _success_only(section: PairedSection | PoliciesSection) -> bool:
@@ -199,7 +199,7 @@ def _paired_rows(
         tasks = {ALL_TASKS: tasks[ALL_TASKS]}
     by_task, title = len(tasks) > 1, comparison.title
     for metric, (series, policy), (task, task_title) in product(
-        map(analysis.spec.metric, section.metrics), enumerate(analysis.entrants), tasks.items()
+        map(analysis.spec.metric, section.metrics), enumerate(analysis.policies), tasks.items()
     ):
         if not (contrast := analysis.within(policy, comparison, task, metric)):
             continue
@@ -250,7 +250,7 @@ def _figure(
         caption = "Paired differences, in each metric's unit or in percentage points, with 95% intervals."
         labels, metrics = {row.figure_row: False for row in rows}, [metric for _, metric in points]
     panels = [(title, found) for (title, _), found in points.items()]
-    policies = [policy.name for policy in analysis.entrants]
+    policies = [policy.name for policy in analysis.policies]
     return IntervalFigure(name, caption, panels, labels, policies, differences=True, metrics=metrics)
 
 

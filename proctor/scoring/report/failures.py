@@ -23,13 +23,13 @@ def failures_blocks(analysis: Analysis, section: FailuresSection) -> list[Block]
         return []
     by_task: list[_Line] = [
         (policy.name, label, task == ALL_TASKS, analysis.outcomes(policy, section.condition, task))
-        for policy in analysis.entrants
+        for policy in analysis.policies
         for task, label in task_rows(analysis, analysis.tasks_with(section.condition)).items()
     ]
     subsets = {subset.id for subset in analysis.spec.subsets}
     by_condition: list[_Line] = [
         (policy.name, title, False, analysis.outcomes(policy, condition))
-        for policy in analysis.entrants
+        for policy in analysis.policies
         for condition, title in analysis.conditions.items()
         if condition not in subsets
     ]
@@ -42,12 +42,12 @@ def failures_blocks(analysis: Analysis, section: FailuresSection) -> list[Block]
 
 
 def flags_blocks(analysis: Analysis, section: FlagsSection) -> list[Block]:
-    if not any(policy.attempts for policy in analysis.entrants):
+    if not any(policy.attempts for policy in analysis.policies):
         return []
     counts, unused = [], []
     carried: dict[TrialResult, list[str]] = defaultdict(list)
     for flag in section.flags:
-        found = {p.name: [o for o in p.attempts if _has_flag(o, flag)] for p in analysis.entrants}
+        found = {p.name: [o for o in p.attempts if _has_flag(o, flag)] for p in analysis.policies}
         if any(found.values()):
             cells = [count_cell(outcomes, policy_name, flag.title) for policy_name, outcomes in found.items()]
             counts.append(TableRow([TableCell(flag.title, (flag.meaning,)), *cells]))
@@ -59,9 +59,9 @@ def flags_blocks(analysis: Analysis, section: FlagsSection) -> list[Block]:
     if not counts:
         return [note]
     rows = [
-        _flagged_row(analysis, o, carried[o]) for p in analysis.entrants for o in p.attempts if o in carried
+        _flagged_row(analysis, o, carried[o]) for p in analysis.policies for o in p.attempts if o in carried
     ]
-    policies, header = [p.name for p in analysis.entrants], ["Trial", "Task", "Result", "Flags"]
+    policies, header = [p.name for p in analysis.policies], ["Trial", "Task", "Result", "Flags"]
     return [
         ReportTable(section.id, "Attempts with each flag", ["Flag", *policies], counts, note),
         ReportTable("", "Flagged attempts", header, rows, labels=4, folded=len(rows) > _MOST_UNFOLDED_ROWS),

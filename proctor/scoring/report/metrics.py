@@ -42,14 +42,14 @@ def metrics_blocks(analysis: Analysis, section: MetricsSection) -> list[Block]:
     totals = {
         (title, policy.name): {metric: analysis.mean(policy, metric, name) for metric in wanted}
         for name, title in conditions.items()
-        for policy in analysis.entrants
+        for policy in analysis.policies
     }
     if not (metrics := [metric for metric in wanted if any(row[metric] for row in totals.values())]):
         return []
     blocks: list[Block] = [*_tables(section.id, section.title, metrics, totals)]
     if section.by_tag or section.by_task:
         return [*blocks, *_breakdowns(analysis, section, conditions, metrics)]
-    policies = [policy.name for policy in analysis.entrants]
+    policies = [policy.name for policy in analysis.policies]
     panels = [
         (
             column_title(metric),
@@ -69,7 +69,7 @@ def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
     metric = analysis.spec.metric(section.metric)
     tasks = {task: analysis.tasks[task] for task in analysis.tasks_with(section.condition)}
     rows, points, shown = [], [], []
-    for series, policy in enumerate(analysis.entrants):
+    for series, policy in enumerate(analysis.policies):
         means = {title: analysis.mean(policy, metric, section.condition, t) for t, title in tasks.items()}
         points += [_point(mean, title, series, policy.name, title) for title, mean in means.items() if mean]
         columns = [*means.items(), ("Mean", analysis.mean_of_tasks(policy, metric, section.condition))]
@@ -86,7 +86,7 @@ def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
         rows.insert(0, TableRow([TableCell("Chance"), *cells]))
     note = f"{_note([metric], shown)} The mean weighs every task the same, and waits until each has a result."
     table = ReportTable(section.id, f"{metric.title} by task", ["", *tasks.values(), "Mean"], rows, note)
-    policies, spokes = [policy.name for policy in analysis.entrants], list(tasks.values())
+    policies, spokes = [policy.name for policy in analysis.policies], list(tasks.values())
     caption = f"{metric.title} by task, with 95% intervals."
     labels = dict.fromkeys(spokes, False)
     blocks: list[Block] = [
@@ -120,7 +120,7 @@ def _breakdowns(
         rows = []
         for metric, (condition, title) in product(metrics, conditions.items()) if label else ():
             heading = column_title(metric) + (f" · {title}" if len(conditions) > 1 else "")
-            found = {policy.name: split(policy, metric, condition) for policy in analysis.entrants}
+            found = {policy.name: split(policy, metric, condition) for policy in analysis.policies}
             for name in dict.fromkeys(name for means in found.values() for name in means if means[name]):
                 cells = (
                     mean_cell(means.get(name), policy_name, title, name)
@@ -128,7 +128,7 @@ def _breakdowns(
                 )
                 rows.append(TableRow([TableCell(name), *cells], heading=heading))
         if rows:
-            header, folded = ["", *(p.name for p in analysis.entrants)], len(rows) > _MOST_UNFOLDED_ROWS
+            header, folded = ["", *(p.name for p in analysis.policies)], len(rows) > _MOST_UNFOLDED_ROWS
             yield ReportTable(f"{section.id}_by_{kind}", f"By {label}", header, rows, _NOTE, folded=folded)
 
 

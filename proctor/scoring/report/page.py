@@ -86,7 +86,7 @@ class TrialBrowser:
                 "confidence": attempt.label.confidence,
                 "decisive moment": "" if (at_s := attempt.label.moment_s) is None else f"{at_s:.1f} s",
             }
-        if (consensus := outcome.source.panels.get(attempt.id)) and consensus.disputed:
+        if (consensus := outcome.source.consensus.get(attempt.id)) and consensus.disputed:
             ratings = (
                 f"{name}: {label.failure_mode or 'success'}" for name, label in consensus.ratings.items()
             )

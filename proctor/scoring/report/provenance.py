@@ -45,10 +45,10 @@ def provenance_section(analysis: Analysis) -> Section:
     ]
     has_trajectories = analysis.sources[0].has_trajectories
     header = ["Policy", "Kind", "Privileged", *([] if has_trajectories else ["Fingerprint of weights"])]
-    policies = [TableRow([TableCell(text) for text in _about(p)[: len(header)]]) for p in analysis.entrants]
+    policies = [TableRow([TableCell(text) for text in _about(p)[: len(header)]]) for p in analysis.policies]
     training = [
         TableRow([TableCell(name), TableCell(value)], heading=policy.name)
-        for policy in analysis.entrants
+        for policy in analysis.policies
         for name, value in policy.entry.provenance.items()
     ]
     tables = [

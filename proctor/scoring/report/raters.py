@@ -35,18 +35,18 @@ def raters_section(analysis: Analysis) -> Section:
 
 def unsettled_caveat(analysis: Analysis) -> Iterator[str]:
     if count := sum(
-        consensus.unsettled for source in analysis.sources for consensus in source.panels.values()
+        consensus.unsettled for source in analysis.sources for consensus in source.consensus.values()
     ):
         yield f"Raters disagree about {counted(count, 'rollout')}, which nobody has settled."
 
 
 def _blocks(analysis: Analysis, source: StudySource) -> Iterator[Block]:
     ratings = [
-        r for consensus in source.panels.values() for r in consensus.ratings.values() if r.role == "rating"
+        r for consensus in source.consensus.values() for r in consensus.ratings.values() if r.role == "rating"
     ]
     if not ratings:
         return
-    outcomes = {o.attempt.id: o for p in analysis.entrants if p.source is source for o in p.attempts}
+    outcomes = {o.attempt.id: o for p in analysis.policies if p.source is source for o in p.attempts}
     several = len(analysis.sources) > 1
     where, suffix = (f" in {source.name}", f"_{analysis.sources.index(source) + 1}") if several else ("", "")
     yield (
@@ -68,14 +68,14 @@ def _blocks(analysis: Analysis, source: StudySource) -> Iterator[Block]:
                 TableCell(found.kappa.describe()),
             ]
         )
-        for found in agreements(source.snapshot, source.panels)
+        for found in agreements(source.snapshot, source.consensus)
     ]
     if not rows:
         yield "With one rater there is no agreement to measure."
         return
     header = ["On", "Raters", "Rollouts", "Agreed", "Beyond chance"]
     yield ReportTable(f"rater_agreement{suffix}", f"Agreement{where}", header, rows, _NOTE, labels=2)
-    yield _disagreements(f"Disagreements{where}", source.panels, outcomes)
+    yield _disagreements(f"Disagreements{where}", source.consensus, outcomes)
 
 
 def _disagreements(

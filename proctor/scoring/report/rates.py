@@ -33,14 +33,14 @@ def rates_blocks(analysis: Analysis, section: RatesSection) -> list[Block]:
     titles = {name: analysis.conditions[name] for name in section.conditions if name in analysis.conditions}
     if not section.by_task:
         rates = {
-            ("", title): [analysis.rate(p, name, section.total) for p in analysis.entrants]
+            ("", title): [analysis.rate(p, name, section.total) for p in analysis.policies]
             for name, title in titles.items()
         }
         return _blocks(
             analysis, section, rates, dict.fromkeys(titles.values(), False), "Condition", RATE_NOTE
         )
     rates = {
-        (title, label): [analysis.rate(policy, name, task) for policy in analysis.entrants]
+        (title, label): [analysis.rate(policy, name, task) for policy in analysis.policies]
         for name, title in titles.items()
         for task, label in task_rows(analysis, analysis.tasks_with(name), section.total).items()
     }
@@ -51,7 +51,7 @@ def rates_blocks(analysis: Analysis, section: RatesSection) -> list[Block]:
 
 def consistency_blocks(analysis: Analysis, section: ConsistencySection) -> list[Block]:
     found = {
-        task: [analysis.consistency(policy, section.tag, task) for policy in analysis.entrants]
+        task: [analysis.consistency(policy, section.tag, task) for policy in analysis.policies]
         for task in (*analysis.tasks, ALL_TASKS)
     }
     tasks = task_rows(analysis, [task for task in analysis.tasks if any(found[task])])
@@ -71,7 +71,7 @@ def task_rows(analysis: Analysis, tasks: Sequence[str], total: str = ALL_TASKS) 
 def matrices_blocks(analysis: Analysis, section: MatricesSection) -> list[Block]:
     # Studies planned with different objects have different matrices for the same task.
     panels: dict[Matrix, list[ReportTable]] = defaultdict(list)
-    for policy in analysis.entrants:
+    for policy in analysis.policies:
         for matrix in policy.source.snapshot.manifest.report.matrices:
             if panel := _matrix_panel(analysis, policy, matrix, section):
                 panels[matrix].append(panel)
@@ -95,7 +95,7 @@ def _blocks(
     label_header: str,
     note: str,
 ) -> list[Block]:
-    policies = [policy.name for policy in analysis.entrants]
+    policies = [policy.name for policy in analysis.policies]
     rows, panels = [], defaultdict(list)
     for (heading, label), found in rates.items():
         subject = [part for part in (heading, label) if part]

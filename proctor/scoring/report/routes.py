@@ -18,14 +18,14 @@ _MOST_ROUTES, _MOST_CLOSE_UPS = 40, 6
 
 
 def routes_blocks(analysis: Analysis, section: RoutesSection) -> list[Block]:
-    scored = {policy: analysis.outcomes(policy, section.condition) for policy in analysis.entrants}
+    scored = {policy: analysis.outcomes(policy, section.condition) for policy in analysis.policies}
     routes = {
         policy: list(islice(_routes(series, sorted(outcomes, key=display_order)), _MOST_ROUTES))
         for series, (policy, outcomes) in enumerate(scored.items())
     }
     if not (all_routes := [route for found in routes.values() for route in found]):
         return []
-    policies = [policy.name for policy in analysis.entrants]
+    policies = [policy.name for policy in analysis.policies]
     panels = [_panel(policy, found, len(scored[policy])) for policy, found in routes.items() if found]
     by_trial: dict[tuple[str, object], list[Route]] = {}
     for route in all_routes:

@@ -42,9 +42,9 @@ def spend_of(attempts: Iterable[TrialResult]) -> ModelUsage:
 
 
 def spend_section(analysis: Analysis) -> Section:
-    stored = {name for policy in analysis.entrants for name in spend_of(policy.attempts).totals}
+    stored = {name for policy in analysis.policies for name in spend_of(policy.attempts).totals}
     columns = [metric for name, metric in _USAGE.items() if name in stored or not name.startswith("judge")]
-    rows = [row for policy in analysis.entrants for row in _rows(policy, columns)]
+    rows = [row for policy in analysis.policies for row in _rows(policy, columns)]
     note = (
         "Totals over every attempt, void ones included: they were paid for. An unparseable reply is the "
         "model's failure and voids nothing. Cost is in the currency of the policy's prices, where it has any."
@@ -55,7 +55,7 @@ def spend_section(analysis: Analysis) -> Section:
 
 
 def unparseable_caveat(analysis: Analysis) -> Iterator[str]:
-    totals = {policy.name: spend_of(policy.attempts).totals for policy in analysis.entrants}
+    totals = {policy.name: spend_of(policy.attempts).totals for policy in analysis.policies}
     if shares := [
         f"{found['unparseable']:,.0f} of {found['replies']:,.0f} from {name}"
         for name, found in totals.items()

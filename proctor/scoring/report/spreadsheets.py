@@ -79,7 +79,7 @@ def comparisons_sheet(analysis: Analysis, tests: Sequence[PlannedTest]) -> Repor
 
 def results_sheet(analysis: Analysis) -> ReportSheet:
     scored = [
-        (o, v) for policy in analysis.entrants for o in policy.outcomes.values() if (v := o.attempt.verdict)
+        (o, v) for policy in analysis.policies for o in policy.outcomes.values() if (v := o.attempt.verdict)
     ]
     any_unsure = any(verdict.unsure for _, verdict in scored)
     measured = [
@@ -113,11 +113,11 @@ def results_sheet(analysis: Analysis) -> ReportSheet:
 
 def _label_rows(analysis: Analysis) -> _Rows:
     """Only of the rollouts that someone has rated on the labelling page."""
-    for outcome in (outcome for policy in analysis.entrants for outcome in policy.attempts):
-        panel = outcome.source.panels.get(outcome.attempt.id)
-        if panel is None or all(label.role == "imported" for label in panel.ratings.values()):
+    for outcome in (outcome for policy in analysis.policies for outcome in policy.attempts):
+        consensus = outcome.source.consensus.get(outcome.attempt.id)
+        if consensus is None or all(label.role == "imported" for label in consensus.ratings.values()):
             continue
-        for label in filter(None, [*panel.ratings.values(), panel.settlement]):
+        for label in filter(None, [*consensus.ratings.values(), consensus.settlement]):
             yield [
                 *(outcome.policy, outcome.trial.id, outcome.attempt.id, label.author, label.role),
                 *(int(not label.failure_mode), label.failure_mode, ";".join(label.flags), label.moment_s),
@@ -141,7 +141,7 @@ def _finite(*bounds: float) -> list[float | None]:
 
 
 def _metric_rows(analysis: Analysis, metric: Metric) -> _Rows:
-    for policy, condition in product(analysis.entrants, analysis.conditions):
+    for policy, condition in product(analysis.policies, analysis.conditions):
         for task in _scopes(analysis, condition):
             if mean := analysis.mean(policy, metric, condition, task):
                 yield _rate_row(policy, task, condition, metric.id, mean)
@@ -150,7 +150,7 @@ def _metric_rows(analysis: Analysis, metric: Metric) -> _Rows:
 def _section_rows(analysis: Analysis) -> _Rows:
     """The means over tasks and by tag that the sections show, each once."""
     means: dict[tuple[PolicyResults, str, str, str], Mean | None] = {}
-    for policy, section in product(analysis.entrants, analysis.spec.sections):
+    for policy, section in product(analysis.policies, analysis.spec.sections):
         if isinstance(section, TasksSection):
             mean = analysis.mean_of_tasks(policy, analysis.spec.metric(section.metric), section.condition)
             means[policy, _MEAN_OF_TASKS, section.condition, section.metric] = mean
@@ -162,7 +162,7 @@ def _section_rows(analysis: Analysis) -> _Rows:
 
 
 def _spend_rows(analysis: Analysis) -> _Rows:
-    for policy in analysis.entrants:
+    for policy in analysis.policies:
         spend = spend_of(policy.attempts)
         for name, total in spend.totals.items():
             yield [
@@ -179,7 +179,7 @@ def _spend_rows(analysis: Analysis) -> _Rows:
 
 
 def _success_rows(analysis: Analysis, metric: str) -> _Rows:
-    for policy in analysis.entrants:
+    for policy in analysis.policies:
         for condition in analysis.conditions:
             for task in _scopes(analysis, condition):
                 if rate := analysis.rate(policy, condition, task):
@@ -189,14 +189,14 @@ def _success_rows(analysis: Analysis, metric: str) -> _Rows:
 def _consistency_rows(analysis: Analysis) -> _Rows:
     for section in analysis.spec.sections:
         if isinstance(section, ConsistencySection):
-            for policy in analysis.entrants:
+            for policy in analysis.policies:
                 for task in dict.fromkeys([ALL_TASKS, *analysis.tasks]):
                     if rate := analysis.consistency(policy, section.tag, task):
                         yield _rate_row(policy, task, section.id, "consistency", rate)
 
 
 def _failure_rows(analysis: Analysis) -> _Rows:
-    for policy in analysis.entrants:
+    for policy in analysis.policies:
         for condition in analysis.conditions:
             for task in _scopes(analysis, condition):
                 for mode, share in mode_shares(analysis.outcomes(policy, condition, task)).items():
@@ -205,17 +205,17 @@ def _failure_rows(analysis: Analysis) -> _Rows:
 
 
 def _comparison_rows(analysis: Analysis, metric: Metric, name: str, tests: Sequence[PlannedTest]) -> _Rows:
-    adjusted = {(t.entrant, t.against): t.p_adjusted for t in tests if t.contrast.metric.id == metric.id}
+    adjusted = {(t.policy, t.against): t.p_adjusted for t in tests if t.contrast.metric.id == metric.id}
     primary = analysis.spec.primary.condition if analysis.spec.primary else None
     for comparison in analysis.spec.comparisons:
-        for policy in analysis.entrants:
+        for policy in analysis.policies:
             for task in dict.fromkeys([ALL_TASKS, *analysis.tasks]):
                 if contrast := analysis.within(policy, comparison, task, metric):
                     p = adjusted.get((policy, comparison)) if task == ALL_TASKS else None
                     yield [policy.name, None, comparison.id, task, None, name, *_numbers(contrast), p]
     for condition in analysis.conditions:
         scopes = _scopes(analysis, condition)
-        for first, second in analysis.rivals:
+        for first, second in analysis.policy_pairs:
             for task in scopes:
                 if contrast := analysis.between(first, second, condition, task, metric):
                     p = adjusted.get((first, second)) if (task, condition) == (ALL_TASKS, primary) else None
@@ -232,7 +232,7 @@ def _comparison_rows(analysis: Analysis, metric: Metric, name: str, tests: Seque
 
 
 def _change_rows(analysis: Analysis) -> _Rows:
-    for change, policy, condition in product(analysis.spec.changes, analysis.entrants, analysis.conditions):
+    for change, policy, condition in product(analysis.spec.changes, analysis.policies, analysis.conditions):
         for task in _scopes(analysis, condition):
             if contrast := analysis.change(policy, change, condition, task):
                 yield [

@@ -65,7 +65,7 @@ def write_report(studies: Sequence[Study], folder: Path) -> Report:
     files, drawings = _figures_and_tables(analysis, document, browser)
     try:
         _clear(folder)
-        replays = write_replays([o for policy in analysis.entrants for o in policy.attempts], folder)
+        replays = write_replays([o for policy in analysis.policies for o in policy.attempts], folder)
         if replays.unreadable:
             lost = counted(len(replays.unreadable), "attempt")
             caveat = f"Missing or damaged traces leave {lost} without a replay. No number depends on a trace."
@@ -112,15 +112,15 @@ def _figures_and_tables(
 
 def _notice(analysis: Analysis) -> str:
     """The caveats to print on every figure and table, since each may be used on its own."""
-    simulated = [p.name for p in analysis.entrants if p.entry.name in p.source.simulated_policies]
-    privileged = [policy.name for policy in analysis.entrants if policy.entry.privileged]
+    simulated = [p.name for p in analysis.policies if p.entry.name in p.source.simulated_policies]
+    privileged = [policy.name for policy in analysis.policies if policy.entry.privileged]
     notices = [] if analysis.complete else ["Interim results."]
     if stated := analysis.spec.caveats:
         notices.append(re.split(r"(?<=\.) (?=[A-Z])", stated[0])[0])
     if simulated:
         notices.append(
             "In simulation."
-            if len(simulated) == len(analysis.entrants)
+            if len(simulated) == len(analysis.policies)
             else f"In simulation: {listed(simulated)}."
         )
     if privileged:
@@ -157,7 +157,7 @@ def _headline(analysis: Analysis, document: Document) -> Headline:
             f"{percent(rate.value)}%",
             rate_interval(rate),
         )
-        for policy in analysis.entrants
+        for policy in analysis.policies
         for name in conditions
         if (rate := analysis.rate(policy, name))
     )
@@ -166,7 +166,7 @@ def _headline(analysis: Analysis, document: Document) -> Headline:
 
 def _headline_means(analysis: Analysis, conditions: Sequence[str]) -> Iterator[tuple[str, ...]]:
     metrics = map(analysis.spec.metric, analysis.spec.headline_metrics)
-    for policy, name, metric in product(analysis.entrants, conditions, metrics):
+    for policy, name, metric in product(analysis.policies, conditions, metrics):
         if mean := analysis.mean(policy, metric, name):
             parts = (format_value(mean.value, metric), metric.unit.strip("%"), *over_finished(mean))
             value = " ".join(filter(None, parts))

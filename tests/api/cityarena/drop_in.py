@@ -111,7 +111,7 @@ JUDGE = ("--validation-model", "umpire", "--validation-provider", "ollama")
 
 
 @pytest.fixture
-def desk(tmp_path, capsys, monkeypatch):
+def harness(tmp_path, capsys, monkeypatch):
     for name in filter(_VARIABLES.fullmatch, list(os.environ)):
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
@@ -120,10 +120,10 @@ def desk(tmp_path, capsys, monkeypatch):
     for family, text in TASKS.items():
         (tmp_path / "tasks" / f"{family}.csv").write_text(text)
     with Unity() as unity, ScriptedServer(None) as model:
-        desk, forwarder = DropInHarness(tmp_path, unity, model, capsys, monkeypatch), _PortForwarder(unity)
-        model.script = desk.walk_then_answer
+        harness, forwarder = DropInHarness(tmp_path, unity, model, capsys, monkeypatch), _PortForwarder(unity)
+        model.script = harness.walk_then_answer
         logging.getLogger("proctor").addHandler(forwarder)
         try:
-            yield desk
+            yield harness
         finally:
             logging.getLogger("proctor").removeHandler(forwarder)

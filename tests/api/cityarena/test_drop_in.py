@@ -15,12 +15,12 @@ import proctor
 from proctor.api.cityarena.models import agent_of, credentials_for, judge_of
 from proctor.api.cityarena.options import JudgeOptions, read_options
 from tests.agents.scripted import ScriptedServer, failure
-from tests.api.cityarena.drop_in import JUDGE, TASKS, desk, official_scores, says
+from tests.api.cityarena.drop_in import JUDGE, TASKS, harness, official_scores, says
 from tests.eval_protocols.cityarena.dataset import hub_on_loopback
 from tests.eval_protocols.cityarena.samples import HUB
 from tests.sim.city.unity_client import act
 
-__all__ = ["desk"]
+__all__ = ["harness"]
 pytestmark = pytest.mark.slow
 
 HEADER = (
@@ -40,14 +40,14 @@ def events(output):
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
 
-def test_a_run_writes_upstreams_files_and_is_a_study(desk):
+def test_a_run_writes_upstreams_files_and_is_a_study(harness):
     selection = ("--task-id:", "5001, 4002-4001", "--task-type", "relational spatial REASONING,Counting")
     more = ("--experiment-id", "=e1", "--temperature", "0.5", "--api-key", KEY, "--save-debug-artifacts")
-    output = desk.run(*selection, *JUDGE, *more)
+    output = harness.run(*selection, *JUDGE, *more)
 
-    assert desk.starts == [51, 41, 42, 81, 43]
-    assert (desk.folder / "results.csv").read_bytes().startswith(HEADER.encode() + b"\r\n")
-    first, count, _, relational, _ = desk.rows()
+    assert harness.starts == [51, 41, 42, 81, 43]
+    assert (harness.folder / "results.csv").read_bytes().startswith(HEADER.encode() + b"\r\n")
+    first, count, _, relational, _ = harness.rows()
     assert abs(datetime.fromisoformat(first.pop("timestamp")) - datetime.now()).total_seconds() < 900
     assert [len(first.pop(key).split(".")[1]) for key in list(first) if key.endswith("seconds")] == [2, 4, 4]
     assert first.pop("message")
@@ -65,7 +65,7 @@ def test_a_run_writes_upstreams_files_and_is_a_study(desk):
     )
     assert (relational["evaluation_metric"], relational["landmark"]) == ("fuzzy_match", "The clock")
 
-    metadata = desk.metadata()
+    metadata = harness.metadata()
     assert " ".join(metadata) == (
         "benchmark_name result_schema_version run_id experiment_id model provider pretrained max_tokens "
         "temperature validation_model validation_provider validation_pretrained task_catalog_hash "
@@ -78,13 +78,13 @@ def test_a_run_writes_upstreams_files_and_is_a_study(desk):
     assert (metadata["status"], metadata["task_ids"]) == ("completed", [5001, 4001, 4002, 8001, 4003])
     assert (metadata["location_epsilon"], metadata["output_root"]) == ("0.05", "outputs")
 
-    started = {"event": "server_started", "host": "127.0.0.1", "port": desk.unity.port, "run_id": "first"}
+    started = {"event": "server_started", "host": "127.0.0.1", "port": harness.unity.port, "run_id": "first"}
     assert events(output) == [started] * 5
     assert "official_score=88.00% binary_success=2/5 result_rows=5/5" in output
     assert "Prompts: Proctor's own\nNote: From Akihabara in Unity" in output
     assert "  Counting: score=80.00%, binary_success=0/3, result_rows=3/3" in output
 
-    debug = desk.folder / "debug" / "task_4001"
+    debug = harness.folder / "debug" / "task_4001"
     steps = [json.loads(line) for line in (debug / "steps.jsonl").read_text().splitlines()]
     assert [(step["position"]["z"], step["model_result"]["action"]) for step in steps] == [
         (100, "W"),
@@ -94,84 +94,84 @@ def test_a_run_writes_upstreams_files_and_is_a_study(desk):
     assert "images/002_front.png" in (debug / "context.jsonl").read_text()
     assert (debug / "images" / "002_front.png").exists()
     assert "Task 4001 finished" in (debug / "agent_server.log").read_text()
-    assert "official_score=88.00%" in (desk.folder / "runner.log").read_text()
+    assert "official_score=88.00%" in (harness.folder / "runner.log").read_text()
 
-    assert {request.headers["authorization"] for request in desk.model.requests} == {f"Bearer {KEY}"}
+    assert {request.headers["authorization"] for request in harness.model.requests} == {f"Bearer {KEY}"}
     assert not [
-        path for path in desk.folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
+        path for path in harness.folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
     ]
-    assert proctor.status(desk.folder).complete
+    assert proctor.status(harness.folder).complete
 
 
-def test_appending_adds_tasks_or_a_model_and_repeats_nothing(desk):
-    desk.run("--task-id", 4001)
+def test_appending_adds_tasks_or_a_model_and_repeats_nothing(harness):
+    harness.run("--task-id", 4001)
     for more, why in (
         ((), "nothing left"),
         (("--task-id", 5001), "other tasks"),
         (("--model", "b"), "another model"),
     ):
-        assert why in desk.run("--task-id", 4001, *more, code=2)
-    assert "max_tokens" in desk.run("--task-id", 5001, "--append-results", "--max-tokens", 9, code=2)
+        assert why in harness.run("--task-id", 4001, *more, code=2)
+    assert "max_tokens" in harness.run("--task-id", 5001, "--append-results", "--max-tokens", 9, code=2)
 
-    output = desk.run("--task-id", 8001, *JUDGE, "--append-results", "--experiment-id", "later")
+    output = harness.run("--task-id", 8001, *JUDGE, "--append-results", "--experiment-id", "later")
     assert "official_score=100.00%" in output
     assert "whole_run_score=90.00%" in output
-    desk.run("--task-id", "4001,5001", "--append-results")
-    desk.run("--task-id", 5001, "--append-results", "--model", "rival", "--pretrained", "rival-1")
+    harness.run("--task-id", "4001,5001", "--append-results")
+    harness.run("--task-id", 5001, "--append-results", "--model", "rival", "--pretrained", "rival-1")
 
-    assert desk.starts == [41, 81, 51, 51]
-    assert desk.rows("task_id", "model", "experiment_id", "validation_model") == [
+    assert harness.starts == [41, 81, 51, 51]
+    assert harness.rows("task_id", "model", "experiment_id", "validation_model") == [
         ("4001", "lab/seer", "", ""),
         ("8001", "lab/seer", "later", "umpire"),
         ("5001", "lab/seer", "", ""),
         ("5001", "rival", "", ""),
     ]
-    assert desk.metadata()["task_ids"] == [4001, 8001, 5001]
-    assert official_scores(desk.folder)["seer", "official_score"] == (3, 0.9333)
+    assert harness.metadata()["task_ids"] == [4001, 8001, 5001]
+    assert official_scores(harness.folder)["seer", "official_score"] == (3, 0.9333)
 
 
-def test_a_killed_run_resumes_without_repeating_a_finished_task(desk):
+def test_a_killed_run_resumes_without_repeating_a_finished_task(harness):
     reached, killed = threading.Event(), threading.Event()
 
     def script(request):
-        if desk.starts == [41, 42] and desk.unity.runs[-1].pressed:
+        if harness.starts == [41, 42] and harness.unity.runs[-1].pressed:
             reached.set()
             killed.wait(120)
-        return desk.walk_then_answer(request)
+        return harness.walk_then_answer(request)
 
-    desk.model.script = script
-    command = [sys.executable, "-m", "proctor", *map(str, desk.arguments("--task-type", "Counting"))]
+    harness.model.script = script
+    command = [sys.executable, "-m", "proctor", *map(str, harness.arguments("--task-type", "Counting"))]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as runner:
         try:
-            desk.unity.port = json.loads(runner.stdout.readline())["port"]
+            harness.unity.port = json.loads(runner.stdout.readline())["port"]
             assert reached.wait(120)
         finally:
             runner.send_signal(signal.SIGKILL)
     killed.set()
-    assert (desk.rows("task_id"), desk.metadata()["status"], desk.unity.playing) == (
+    assert (harness.rows("task_id"), harness.metadata()["status"], harness.unity.playing) == (
         [("4001",)],
         "running",
         True,
     )
-    [finished] = desk.rows()
-    (desk.folder / "results.csv").write_text("as if the kill had come before the row")
+    [finished] = harness.rows()
+    (harness.folder / "results.csv").write_text("as if the kill had come before the row")
 
-    assert "Already finished, and not run again: 1 task of 3." in desk.run("--task-type", "Counting")
-    assert desk.starts == [41, 42, 42, 43]
-    assert desk.rows()[0] == finished
-    assert desk.rows("task_id", "steps") == [("4001", "2"), ("4002", "2"), ("4003", "2")]
+    assert "Already finished, and not run again: 1 task of 3." in harness.run("--task-type", "Counting")
+    assert harness.starts == [41, 42, 42, 43]
+    assert harness.rows()[0] == finished
+    assert harness.rows("task_id", "steps") == [("4001", "2"), ("4002", "2"), ("4003", "2")]
 
 
-def test_ctrl_c_exits_130_and_leaves_play_mode(desk, monkeypatch):
+def test_ctrl_c_exits_130_and_leaves_play_mode(harness, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("proctor.sim.city.unity.episode.UnityEpisode.step", interrupt)
-    assert "missing_result_rows=4001" in desk.run("--task-id", 4001, code=130)
-    assert (desk.metadata()["status"], desk.rows(), desk.unity.playing) == ("interrupted", [], False)
+    assert "missing_result_rows=4001" in harness.run("--task-id", 4001, code=130)
+    assert (harness.metadata()["status"], harness.rows(), harness.unity.playing) == ("interrupted", [], False)
 
 
-def test_a_dropped_connection_and_bad_lines_cost_no_step(desk):
+def test_a_dropped_connection_and_bad_lines_cost_no_step(harness):
     def mishap(run):
         if run.failed_attempts == 0:
             assert run.link.ask(b"{oops\n")["error"] == "invalid_json"
@@ -179,101 +179,110 @@ def test_a_dropped_connection_and_bad_lines_cost_no_step(desk):
             run.link.socket.sendall(act(*run.position))
             raise ConnectionResetError
 
-    desk.unity.before_act = mishap
-    desk.run("--task-id", 5001)
-    assert desk.unity.runs[0].pressed == [("W", 3)]
-    assert desk.rows("status", "scored_success", "steps", "request_error_count") == [
+    harness.unity.before_act = mishap
+    harness.run("--task-id", 5001)
+    assert harness.unity.runs[0].pressed == [("W", 3)]
+    assert harness.rows("status", "scored_success", "steps", "request_error_count") == [
         ("ANSWER", "true", "2", "2")
     ]
 
 
-def test_a_timeout_is_retried_then_counts_0_until_a_rerun_mends_it(desk):
-    desk.unity.before_act = lambda run: run.stopped.wait(120)
+def test_a_timeout_is_retried_then_counts_0_until_a_rerun_mends_it(harness):
+    harness.unity.before_act = lambda run: run.stopped.wait(120)
     hasty = ("--task-id", "4001,4002", "--unity-activity-timeout", 0.02)
-    output = desk.run(*hasty, "--max-consecutive-errors", 4, code=1)
+    output = harness.run(*hasty, "--max-consecutive-errors", 4, code=1)
     assert [event["status"] for event in events(output) if event["event"] == "server_timeout"] == [
         "NO_ACTIVITY"
     ] * 4
-    assert desk.rows("status", "evaluation_score") == [("NO_ACTIVITY", "0.0000")] * 2
-    assert desk.metadata()["status"] == "failed"
-    assert desk.run(*hasty, "--stop-on-error", code=1).count('"server_timeout"') == 1
+    assert harness.rows("status", "evaluation_score") == [("NO_ACTIVITY", "0.0000")] * 2
+    assert harness.metadata()["status"] == "failed"
+    assert harness.run(*hasty, "--stop-on-error", code=1).count('"server_timeout"') == 1
 
-    desk.unity.before_act = None
-    desk.run("--task-id", "4001,4002")
-    assert desk.rows("status") == [("ANSWER",)] * 2
+    harness.unity.before_act = None
+    harness.run("--task-id", "4001,4002")
+    assert harness.rows("status") == [("ANSWER",)] * 2
 
 
-def test_a_task_that_times_out_is_checked_where_it_stood(desk):
-    desk.unity.before_act = lambda run: run.pressed and run.stopped.wait(120)
-    desk.run("--task-id", 5001, "--unity-idle-timeout", 0.02, "--stop-on-error", code=1)
-    assert desk.rows("status", "is_correct", "distance_to_goal", "evaluation_score") == [
+def test_a_task_that_times_out_is_checked_where_it_stood(harness):
+    harness.unity.before_act = lambda run: run.pressed and run.stopped.wait(120)
+    harness.run("--task-id", 5001, "--unity-idle-timeout", 0.02, "--stop-on-error", code=1)
+    assert harness.rows("status", "is_correct", "distance_to_goal", "evaluation_score") == [
         ("IDLE_TIMEOUT", "true", "10.0000", "0.0000")
     ]
 
 
-def test_a_checkout_that_pins_a_dataset_runs_that_revision(desk, monkeypatch):
-    manifest = desk.root / "benchmark" / "manifests" / "task_manifest.json"
+def test_a_checkout_that_pins_a_dataset_runs_that_revision(harness, monkeypatch):
+    manifest = harness.root / "benchmark" / "manifests" / "task_manifest.json"
     manifest.parent.mkdir(parents=True)
     manifest.write_text(json.dumps({"source": {"repo_id": HUB.repo, **HUB.model_dump(exclude={"repo"})}}))
-    (desk.root / "theirs.yaml").write_text("system: Explore.")
-    with hub_on_loopback(desk.root, monkeypatch):
-        output = desk.run("--all", "--prompt-file", "theirs.yaml", tasks="hub")
+    (harness.root / "theirs.yaml").write_text("system: Explore.")
+    with hub_on_loopback(harness.root, monkeypatch):
+        output = harness.run("--all", "--prompt-file", "theirs.yaml", tasks="hub")
         monkeypatch.setenv("CITYARENA_DATASET_REVISION", "main")
-        refusal = desk.run("--all", "--run-id", "second", tasks="hub", code=2)
+        refusal = harness.run("--all", "--run-id", "second", tasks="hub", code=2)
     assert "Cannot fetch the dataset lab/city at main" in refusal
-    assert desk.rows("task_id", "expected") == [("11", "x:1 y:2"), ("21", "x:1.5 y:2"), ("41", "4")]
-    assert desk.model.requests[-1].system == "Explore.\n\nCount {them}."
+    assert harness.rows("task_id", "expected") == [("11", "x:1 y:2"), ("21", "x:1.5 y:2"), ("41", "4")]
+    assert harness.model.requests[-1].system == "Explore.\n\nCount {them}."
     assert "with Proctor's own for step, history," in output
-    assert (desk.metadata()["dataset_repo"], desk.metadata()["task_catalog_hash"]) == (HUB.repo, HUB.revision)
+    assert (harness.metadata()["dataset_repo"], harness.metadata()["task_catalog_hash"]) == (
+        HUB.repo,
+        HUB.revision,
+    )
 
     # Nothing says which revision a copy is.
-    desk.run("--task-id", 41, "--run-id", "copy", tasks="copy")
-    assert "dataset_revision" not in (desk.root / "outputs" / "copy" / "run_metadata.json").read_text()
+    harness.run("--task-id", 41, "--run-id", "copy", tasks="copy")
+    assert "dataset_revision" not in (harness.root / "outputs" / "copy" / "run_metadata.json").read_text()
 
 
-def test_a_bad_key_ends_the_run_after_one_request(desk):
-    desk.model.script = lambda request: failure(401, f"Incorrect API key provided: {KEY}")
-    output = desk.run("--task-type", "Counting", "--api-key", KEY, code=1)
+def test_a_bad_key_ends_the_run_after_one_request(harness):
+    harness.model.script = lambda request: failure(401, f"Incorrect API key provided: {KEY}")
+    output = harness.run("--task-type", "Counting", "--api-key", KEY, code=1)
     assert "Check the key" in output
     assert KEY not in output
-    assert (len(desk.model.requests), desk.rows(), desk.metadata()["status"]) == (1, [], "failed")
-    assert not desk.unity.playing
+    assert (len(harness.model.requests), harness.rows(), harness.metadata()["status"]) == (1, [], "failed")
+    assert not harness.unity.playing
 
 
-def test_a_model_that_never_writes_json_or_never_moves_is_stopped(desk, monkeypatch):
+def test_a_model_that_never_writes_json_or_never_moves_is_stopped(harness, monkeypatch):
     monkeypatch.setenv("LOCATION_STAGNANT_LIMIT", "2")
-    desk.model.script = lambda request: "I see a street." if desk.starts[-1] == 41 else says("A", "S")
-    desk.run("--task-id", "4001,4002", "--save-debug-artifacts")
-    assert desk.rows("status", "steps", "parse_error_count", "last_error_type", "final_action") == [
+    harness.model.script = lambda request: "I see a street." if harness.starts[-1] == 41 else says("A", "S")
+    harness.run("--task-id", "4001,4002", "--save-debug-artifacts")
+    assert harness.rows("status", "steps", "parse_error_count", "last_error_type", "final_action") == [
         ("UNUSABLE_REPLIES", "0", "10", "parse_error", ""),
         ("STAGNATION", "3", "0", "", "A"),
     ]
-    assert all(run.answered for run in desk.unity.runs)
-    assert json.loads((desk.folder / "debug/task_4002/failure.json").read_text())["last_action"] == "A"
+    assert all(run.answered for run in harness.unity.runs)
+    assert json.loads((harness.folder / "debug/task_4002/failure.json").read_text())["last_action"] == "A"
 
 
-def test_a_failed_judge_is_mended_offline(desk, monkeypatch):
-    desk.model.script = lambda request: (
-        "Hmm." if request.model == "umpire" else desk.walk_then_answer(request)
+def test_a_failed_judge_is_mended_offline(harness, monkeypatch):
+    harness.model.script = lambda request: (
+        "Hmm." if request.model == "umpire" else harness.walk_then_answer(request)
     )
-    assert "proctor cityarena rescore" in desk.run("--task-id", 8001, *JUDGE)
+    assert "proctor cityarena rescore" in harness.run("--task-id", 8001, *JUDGE)
     columns = ("evaluation_score", "evaluation_metric", "last_error_type", "validation_model")
-    assert desk.rows(*columns) == [("0.0000", "", "validation_error", "umpire")]
-    assert "Still unjudged: 1" in desk.command("cityarena", "rescore", desk.folder, code=1)
+    assert harness.rows(*columns) == [("0.0000", "", "validation_error", "umpire")]
+    assert "Still unjudged: 1" in harness.command("cityarena", "rescore", harness.folder, code=1)
 
-    desk.model.script = lambda request: "is_correct: True"
-    monkeypatch.setenv("LLM_API_BASE", desk.model.url)
-    desk.command(
-        "cityarena", "rescore", desk.folder, "--validation-model", "better", "--validation-provider", "vllm"
+    harness.model.script = lambda request: "is_correct: True"
+    monkeypatch.setenv("LLM_API_BASE", harness.model.url)
+    harness.command(
+        "cityarena",
+        "rescore",
+        harness.folder,
+        "--validation-model",
+        "better",
+        "--validation-provider",
+        "vllm",
     )
-    assert desk.rows(*columns) == [("1.0000", "fuzzy_match", "", "better")]
-    assert len(desk.unity.runs) == 1
+    assert harness.rows(*columns) == [("1.0000", "fuzzy_match", "", "better")]
+    assert len(harness.unity.runs) == 1
 
 
-def test_the_environment_and_the_checkout_stand_in_for_flags(desk, monkeypatch):
-    checkout = desk.root / "checkout"
+def test_the_environment_and_the_checkout_stand_in_for_flags(harness, monkeypatch):
+    checkout = harness.root / "checkout"
     (checkout / "benchmark").mkdir(parents=True)
-    (desk.root / "tasks").rename(checkout / "benchmark" / "tasks")
+    (harness.root / "tasks").rename(checkout / "benchmark" / "tasks")
     settings = checkout / "unity" / "ProjectSettings"
     settings.mkdir(parents=True)
     (settings / "ProjectVersion.txt").write_text("m_EditorVersion: 6000.5.0f1\n")
@@ -281,18 +290,18 @@ def test_the_environment_and_the_checkout_stand_in_for_flags(desk, monkeypatch):
     variables = {
         "LLM_MODEL": "seer",
         "LLM_PROVIDER": "openai_compatible",
-        "LLM_API_BASE": desk.model.url,
+        "LLM_API_BASE": harness.model.url,
         "LLM_MAX_TOKENS": "77",
         "LLM_EXTRA_HEADERS": '{"X-Lab": "four"}',
         "OPENAI_API_KEY": KEY,
-        "UNITY_URL": desk.unity.url,
+        "UNITY_URL": harness.unity.url,
         "TASK_TYPES": "localization",
         "OUTPUT_ROOT": "runs",
         "EXPERIMENT_ID": "a b/c",
     }
     for name, text in variables.items():
         monkeypatch.setenv(name, text)
-    desk.command(
+    harness.command(
         "cityarena", "--port", 0, "--manage-unity", "--runner-log-file", "logs/all.log", "record=false"
     )
 
@@ -300,7 +309,7 @@ def test_the_environment_and_the_checkout_stand_in_for_flags(desk, monkeypatch):
     assert datetime.strptime(folder.name, "a_b_c_%Y%m%d_%H%M%S_%f")
     assert json.loads((folder / "run_metadata.json").read_text())["unity_version"] == "6000.5.0f1"
     assert "Task 1001 finished" in (folder / "logs" / "all.log").read_text()
-    for request in desk.model.requests:
+    for request in harness.model.requests:
         assert (request.body["max_tokens"], request.headers["x-lab"], len(request.pictures)) == (
             77,
             "four",
@@ -326,16 +335,16 @@ def test_the_environment_and_the_checkout_stand_in_for_flags(desk, monkeypatch):
         (("--task-id", 4001, "--no-such-flag"), "unrecognized arguments"),
     ],
 )
-def test_a_mistake_exits_2_and_writes_nothing(desk, arguments, message):
-    assert message in desk.run(*arguments, code=2)
-    assert not (desk.root / "outputs").exists()
+def test_a_mistake_exits_2_and_writes_nothing(harness, arguments, message):
+    assert message in harness.run(*arguments, code=2)
+    assert not (harness.root / "outputs").exists()
 
 
-def test_a_taken_port_fails_the_run(desk):
+def test_a_taken_port_fails_the_run(harness):
     with socket.create_server(("127.0.0.1", 0)) as holder:
-        output = desk.run("--task-id", 4001, "--port", holder.getsockname()[1], code=1)
+        output = harness.run("--task-id", 4001, "--port", holder.getsockname()[1], code=1)
     assert "Address already in use" in output
-    assert (desk.metadata()["status"], desk.unity.posts) == ("failed", [])
+    assert (harness.metadata()["status"], harness.unity.posts) == ("failed", [])
 
 
 @pytest.mark.parametrize(
@@ -350,33 +359,33 @@ def test_a_taken_port_fails_the_run(desk):
         ("vllm", "vllm", {"api_base": "http://elsewhere.invalid"}, ("", "llm")),
     ],
 )
-def test_a_key_is_meant_for_its_own_provider_alone(desk, monkeypatch, agent, judge, flags, keys):
+def test_a_key_is_meant_for_its_own_provider_alone(harness, monkeypatch, agent, judge, flags, keys):
     for owner in ("openai", "anthropic", "llm"):
         monkeypatch.setenv(f"{owner.upper()}_API_KEY", owner)
-    monkeypatch.setenv("LLM_API_BASE", desk.model.url)
+    monkeypatch.setenv("LLM_API_BASE", harness.model.url)
     models = {"model": "m", "provider": agent, "validation_model": "j", "validation_provider": judge}
     options = read_options({**models, **flags, "all": True})
     assert (agent_of(options).credentials.api_key, judge_of(options).credentials.api_key) == keys
     assert (judge_of(options).settings["base_url"] is None) == (keys[1] != "llm")
 
 
-def test_rescoring_sends_each_key_to_its_own_server(desk, monkeypatch):
-    desk.run("--task-id", 8001, *JUDGE)
-    rescore = ("cityarena", "rescore", desk.folder, "--all")
-    monkeypatch.setenv("LLM_API_BASE", desk.model.url)
+def test_rescoring_sends_each_key_to_its_own_server(harness, monkeypatch):
+    harness.run("--task-id", 8001, *JUDGE)
+    rescore = ("cityarena", "rescore", harness.folder, "--all")
+    monkeypatch.setenv("LLM_API_BASE", harness.model.url)
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
     at_azure = (*rescore, "--validation-model", "umpire", "--validation-provider", "azure")
-    assert "AZURE_OPENAI_ENDPOINT" in desk.command(*at_azure, code=2)
-    with ScriptedServer(desk.model.script) as azure:
+    assert "AZURE_OPENAI_ENDPOINT" in harness.command(*at_azure, code=2)
+    with ScriptedServer(harness.model.script) as azure:
         monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", azure.origin)
-        desk.command(*at_azure)
+        harness.command(*at_azure)
         lone = JudgeOptions(validation_model="umpire", validation_provider="azure")
         assert judge_of(lone).settings["base_url"] is None
     assert [request.headers["api-key"] for request in azure.requests] == [KEY]
-    assert KEY not in str(desk.model.requests)
+    assert KEY not in str(harness.model.requests)
 
 
-def test_a_studys_own_judge_is_lent_a_key_only_where_the_environment_sends_it(desk, monkeypatch):
+def test_a_studys_own_judge_is_lent_a_key_only_where_the_environment_sends_it(harness, monkeypatch):
     for name, text in {"OPENAI_API_KEY": "openai", "LLM_API_KEY": "llm", "LLM_API_BASE": "here:1"}.items():
         monkeypatch.setenv(name, text)
     for kind, settings, key in (

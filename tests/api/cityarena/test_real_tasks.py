@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 
 import proctor
-from tests.api.cityarena.drop_in import JUDGE, desk, official_scores, says
+from tests.api.cityarena.drop_in import JUDGE, harness, official_scores, says
 from tests.sim.city.unity_client import FRONT_PX, MAP_PX
 
-__all__ = ["desk"]
+__all__ = ["harness"]
 
 TASKS = Path(__file__).parents[4] / "shared" / "data" / "cityarena" / "tasks"
 ORDER = {
@@ -68,15 +68,15 @@ def arrival(task):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not TASKS.exists(), reason="needs ../shared/data")
-def test_unity_drives_all_175_tasks_and_the_results_import_again(desk):
+def test_unity_drives_all_175_tasks_and_the_results_import_again(harness):
     tasks = list(read_tasks())
     for reference in filter(None, map(reference_of, tasks)):
-        (desk.root / "assets" / reference).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", REFERENCE_PX).save(desk.root / "assets" / reference)
+        (harness.root / "assets" / reference).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", REFERENCE_PX).save(harness.root / "assets" / reference)
     shown = {}
 
     def in_hand():
-        return tasks[len(desk.unity.runs) - 1]
+        return tasks[len(harness.unity.runs) - 1]
 
     def script(request):
         task = in_hand()
@@ -84,17 +84,19 @@ def test_unity_drives_all_175_tasks_and_the_results_import_again(desk):
             return f"is_correct: {request.all_text.count(task['gt']) > 1}"
         shown[task["task_id"]] = ([picture.size for picture in request.pictures], request.system)
         return (
-            says("ANSWER", answer_and_score(task)[0]) if desk.unity.runs[-1].pressed else says("W", "large")
+            says("ANSWER", answer_and_score(task)[0])
+            if harness.unity.runs[-1].pressed
+            else says("W", "large")
         )
 
-    desk.model.script, desk.unity.move = script, lambda *_: arrival(in_hand())
-    output = desk.run("--all", "--assets", "assets", *JUDGE, tasks=TASKS)
+    harness.model.script, harness.unity.move = script, lambda *_: arrival(in_hand())
+    output = harness.run("--all", "--assets", "assets", *JUDGE, tasks=TASKS)
 
     assert len(tasks) == 175
-    assert desk.starts == [int(task["initial_index"]) for task in tasks]
-    assert all(run.pressed == [("W", 5)] and run.wrote_closing_line for run in desk.unity.runs)
+    assert harness.starts == [int(task["initial_index"]) for task in tasks]
+    assert all(run.pressed == [("W", 5)] and run.wrote_closing_line for run in harness.unity.runs)
     scores = [answer_and_score(task)[1] for task in tasks]
-    assert desk.rows(
+    assert harness.rows(
         "task_id", "task_type", "difficulty", "scored_success", "evaluation_score", "act_requests"
     ) == [
         (
@@ -117,8 +119,8 @@ def test_unity_drives_all_175_tasks_and_the_results_import_again(desk):
     score, passed = float(sum(scores) / 175), sum(task["meant_to_pass"] for task in tasks)
     assert f"official_score={score:.2%} binary_success={passed}/175 result_rows=175/175" in output
     expected = {"official_score": (175, round(score, 4)), "scored_success": (175, round(passed / 175, 4))}
-    assert official_scores(desk.folder) == {("seer", name): value for name, value in expected.items()}
-    imported = proctor.import_results("imported", shutil.copy(desk.folder / "results.csv", "copy.csv"))
+    assert official_scores(harness.folder) == {("seer", name): value for name, value in expected.items()}
+    imported = proctor.import_results("imported", shutil.copy(harness.folder / "results.csv", "copy.csv"))
     assert (imported.results, imported.notes) == (175, ())
     assert official_scores(Path("imported")) == {
         ("lab/seer", name): value for name, value in expected.items()

@@ -5,7 +5,7 @@ from proctor.arm.tabletop.goals import Setup
 from proctor.core.values import parse
 from proctor.datasets import layout
 from proctor.engine.overrides import resolve
-from proctor.eval_protocols.spa_bench.audit import Shown, audit
+from proctor.eval_protocols.spa_bench.audit import TrainingPrompt, audit
 from proctor.eval_protocols.spa_bench.demonstrations import plan_demonstrations
 from proctor.eval_protocols.spa_bench.planning import Design, plan_trials
 from proctor.eval_protocols.spa_bench.planning.tasks import TASKS
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 def shown(trials, scenes=True):
     return [
-        Shown(number, trial.instruction, Setup(**trial.setup).scene.placements if scenes else None)
+        TrainingPrompt(number, trial.instruction, Setup(**trial.setup).scene.placements if scenes else None)
         for number, trial in enumerate(trials)
     ]
 
@@ -119,7 +119,7 @@ def test_a_missing_ingredient_is_named(design, demonstrations, missing, message)
     ],
 )
 def test_leaks_in_other_words(design, prompt, cell):
-    assert episodes(audit([Shown(0, prompt)], design).errors, f"withheld cell {cell}.") == {0}
+    assert episodes(audit([TrainingPrompt(0, prompt)], design).errors, f"withheld cell {cell}.") == {0}
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_leaks_in_other_words(design, prompt, cell):
     ],
 )
 def test_what_is_not_read_or_decided_is_listed(design, prompt, warning):
-    found = audit([Shown(0, prompt)], design)
+    found = audit([TrainingPrompt(0, prompt)], design)
     assert not found.errors
     assert [warning in each.text for each in found.warnings if each.episodes] == ([True] if warning else [])
 
@@ -159,7 +159,7 @@ def test_another_tasks_prompts_are_unrelated_and_not_clean(design):
         "Put the red block into the bowl.",
         "Transfer the cube to the bowl.",
     ]
-    found = audit([Shown(number, prompt) for number, prompt in enumerate(prompts)], design)
+    found = audit([TrainingPrompt(number, prompt) for number, prompt in enumerate(prompts)], design)
     assert (found.verdict, found.errors, episodes(found.warnings, "cannot read")) == ("unrelated", (), {0, 1})
 
 

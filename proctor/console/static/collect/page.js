@@ -15,7 +15,7 @@ import { steering } from "./steering.js";
 const TITLES = {
   choose_home: "Where should every episode start?",
   loading: "Getting ready",
-  held: "The arm holds",
+  held: "The arm is holding",
   gripper: "The gripper is moving",
   homing: "Going home",
   set_up: "Set up",

@@ -120,7 +120,7 @@ function rolloutPanel(rollout) {
   ];
   return html(
     "div",
-    { class: "desk", "data-rollout": rollout.handle },
+    { class: "rollout", "data-rollout": rollout.handle },
     html("section", { class: "watch" }, about, player.nodes),
     html("section", { class: "judge" }, form, agreement()),
   );

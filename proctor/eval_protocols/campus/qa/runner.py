@@ -49,7 +49,7 @@ DEFAULT_PROMPTS = PromptConfig(
 )
 
 
-class UnreadableError(Exception):
+class UnparseableChoiceError(Exception):
     """A reply from which no single option can be read. The message is shown in the report."""
 
 
@@ -60,7 +60,7 @@ def read_choice(reply: str, options: Mapping[str, str], *, cut_off: bool = False
     """
     text = _DECORATION.sub("", strip_reasoning(reply)).strip()
     if not text:
-        raise UnreadableError("The reply is empty.")
+        raise UnparseableChoiceError("The reply is empty.")
     if (declared := next(_declarations(text, options), None)) is not None:
         chosen = _stated_letter(declared, options, declared=True)
     else:
@@ -69,9 +69,9 @@ def read_choice(reply: str, options: Mapping[str, str], *, cut_off: bool = False
         # A list of the options states several letters, and a letter in mid-reasoning is not a conclusion.
         chosen = (stated[0] or ("" if cut_off else stated[-1])) if len(set(filter(None, stated))) == 1 else ""
     if not chosen:
-        raise UnreadableError("The reply does not give one option as its answer.")
+        raise UnparseableChoiceError("The reply does not give one option as its answer.")
     if chosen not in options:
-        raise UnreadableError(f"The reply chose {chosen}, which is not an option.")
+        raise UnparseableChoiceError(f"The reply chose {chosen}, which is not an option.")
     return chosen
 
 
@@ -192,6 +192,6 @@ class QuestionRunner:
             try:
                 reply = exchange.reply
                 letter = read_choice(reply.text, question.lettered, cut_off=reply.finish_reason == "length")
-            except UnreadableError as error:
+            except UnparseableChoiceError as error:
                 return Decision("", exchange=exchange, problem=str(error), ending="unparseable")
         return Decision(letter, (f"answer {letter}",), exchange, ending="answered")

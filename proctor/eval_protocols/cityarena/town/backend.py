@@ -14,11 +14,11 @@ from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.eval_protocols.cityarena.town.generating import TASKS_PER_FAMILY, generate_tasks
 from proctor.sim.city.actions import BRANCHES, SIZES, KeyPress, Move, size_of
 from proctor.sim.city.town import maps
+from proctor.sim.city.town.env import FRAME_PX, TownEnv
 from proctor.sim.city.town.planning import SIDE_M, plan_town
 from proctor.sim.city.town.streets import EDITION, Town, town_name
 from proctor.sim.city.town.views import photo
 from proctor.sim.city.town.walking import StreetPose, after
-from proctor.sim.city.town.world import FRAME_PX, TownEnv
 from proctor.study.measures import Map
 
 _ONWARDS = (*(BaselineAction("W", size) for size in SIZES[::-1]), *map(BaselineAction, BRANCHES))

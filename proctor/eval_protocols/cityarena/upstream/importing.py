@@ -13,7 +13,7 @@ from proctor.eval_protocols.cityarena.upstream.flags import for_imported_rows
 from proctor.eval_protocols.cityarena.upstream.metadata import read_metadata
 from proctor.eval_protocols.cityarena.upstream.reading import NEEDED, ImportedResult, read_result
 from proctor.scoring.importing import ImportSummary
-from proctor.scoring.importing.findings import ImportMessages
+from proctor.scoring.importing.messages import ImportMessages
 from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
 from proctor.study.records import Amendment, PolicyEntry, Recording, Trial, Verdict, Void

@@ -34,7 +34,7 @@ _CONCLUSIONS = {
 
 
 @dataclass(frozen=True)
-class Shown:
+class TrainingPrompt:
     """One training episode's prompt, with its scene if that is known."""
 
     episode: int
@@ -69,7 +69,7 @@ class Audit:
 
 
 def audit(
-    training: Iterable[Shown], design: Design, origin: str = "Spa-Bench", doubts: Iterable[str] = ()
+    training: Iterable[TrainingPrompt], design: Design, origin: str = "Spa-Bench", doubts: Iterable[str] = ()
 ) -> Audit:
     """Audit training prompts against a design.
 
@@ -249,7 +249,7 @@ class _Auditor:
         self._novel = {item.name for each in self._supports for item in each.task.guests} - trained
         self.tasks = ", ".join(support.task.name for support in self._supports)
 
-    def add(self, shown: Shown, parsed: ParsedPrompt) -> None:
+    def add(self, shown: TrainingPrompt, parsed: ParsedPrompt) -> None:
         prompt, episode = repr(shown.prompt), shown.episode
         if parsed.paraphrase:
             self.errors.add(f"{prompt} has the evaluation's paraphrase {parsed.paraphrase!r}.", episode)
@@ -277,7 +277,7 @@ class _Auditor:
             if support.task.name in self._asked and (lacking := dict.fromkeys(support.lacking())):
                 self.warnings.add(f"{support.task.name}: no episode is known to show {'; '.join(lacking)}.")
 
-    def _decide(self, support: CellSupport, shown: Shown, parsed: ParsedPrompt) -> None:
+    def _decide(self, support: CellSupport, shown: TrainingPrompt, parsed: ParsedPrompt) -> None:
         assert parsed.request
         task, prompt, episode = support.task, repr(shown.prompt), shown.episode
         possible = possible_cells(task, parsed.request, parsed.mentions, shown.scene)
@@ -294,7 +294,7 @@ class _Auditor:
         guests = {item.name for item in task.guests} - {item.name for item in task.objects}
         self._note_guests(guests, f"{task.name}, which", shown, parsed)
 
-    def _note_guests(self, guests: set[str], where: str, shown: Shown, parsed: ParsedPrompt) -> None:
+    def _note_guests(self, guests: set[str], where: str, shown: TrainingPrompt, parsed: ParsedPrompt) -> None:
         seen = [{placed.item.name} for placed in shown.scene or ()]
         for names in (*present(parsed.mentions, shown.scene), *seen):
             if names <= guests:

@@ -15,9 +15,9 @@ from proctor.core.errors import ProctorError
 from proctor.core.navigation import NavObservation
 from proctor.sim.city import wire
 from proctor.sim.city.actions import MAP, KeyPress, UnusableReply
+from proctor.sim.city.town.env import TownEnv
 from proctor.sim.city.town.maps import route_map
 from proctor.sim.city.town.streets import Town
-from proctor.sim.city.town.world import TownEnv
 
 log = logging.getLogger(__name__)
 

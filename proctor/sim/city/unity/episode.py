@@ -12,7 +12,7 @@ from proctor.core.navigation import NavObservation
 from proctor.sim.city import wire
 from proctor.sim.city.actions import FINISH, FRONT, KeyPress, Move
 from proctor.sim.city.unity.listener import Connection
-from proctor.sim.city.unity.requests import sight_of
+from proctor.sim.city.unity.requests import observation_of
 from proctor.sim.city.unity.settings import UnitySettings
 
 log = logging.getLogger(__name__)
@@ -148,7 +148,7 @@ class UnityEpisode:
 
     def act(self, request: wire.Act, connection: Connection) -> wire.AnswerMessage | None:
         """Waits for the agent. None if Unity has meanwhile asked again on a newer connection."""
-        observation = sight_of(request, show_map=self._start.show_map)
+        observation = observation_of(request, show_map=self._start.show_map)
         with self._changed:
             if self.connection and connection.number < self.connection.number:
                 return None

@@ -25,7 +25,7 @@ def read_request(line: bytes | None) -> wire.Request:
         raise BadRequestError("unknown_type" if kind.startswith("union_tag") else "invalid_json") from None
 
 
-def sight_of(act: wire.Act, *, show_map: bool) -> NavObservation:
+def observation_of(act: wire.Act, *, show_map: bool) -> NavObservation:
     if not act.image_b64:
         raise BadRequestError("missing_image_b64")
     encoded = {FRONT: act.image_b64, MAP: act.map_image_b64 if show_map else ""}

@@ -1,6 +1,6 @@
 import pytest
 
-from proctor.eval_protocols.campus.qa.runner import UnreadableError, read_choice
+from proctor.eval_protocols.campus.qa.runner import UnparseableChoiceError, read_choice
 
 OPTIONS = {"A": "1.5 m", "B": "2.4 m", "C": "Turn left 30 degrees", "D": "Picture D"}
 
@@ -88,11 +88,11 @@ def test_an_answer_is_read_in_any_usual_form(reply, letter):
     ],
 )
 def test_a_reply_that_leaves_doubt_is_never_guessed_at(reply):
-    with pytest.raises(UnreadableError):
+    with pytest.raises(UnparseableChoiceError):
         read_choice(reply, OPTIONS)
 
 
 def test_the_last_line_of_a_reply_that_was_cut_off_is_no_answer():
     assert read_choice("Answer: B\nSince", OPTIONS, cut_off=True) == "B"
-    with pytest.raises(UnreadableError):
+    with pytest.raises(UnparseableChoiceError):
         read_choice("The options are:\nA. 1.5 m", OPTIONS, cut_off=True)

@@ -9,9 +9,9 @@ from PIL import Image, ImageDraw, ImageFont
 from proctor import ProctorError
 from proctor.sim.city.actions import ACTIONS, FRONT, MAP, KeyPress, UnusableReply
 from proctor.sim.city.town import maps, views
+from proctor.sim.city.town.env import TownEnv
 from proctor.sim.city.town.planning import SIDE_M, plan_town
 from proctor.sim.city.town.walking import StreetPose, after
-from proctor.sim.city.town.world import TownEnv
 from proctor.sim.splat.campus.building import cover
 from tests.sim.city.town.driving import ROUND, TO_THE_END, drive
 
