@@ -26,7 +26,6 @@ from proctor.engine.overrides import Overrides, resolve
 from proctor.engine.policy_specs import (
     PolicyRequest,
     PolicySpec,
-    policy_request,
     policy_requests,
     with_their_code,
 )
@@ -140,10 +139,14 @@ def _new_plan(protocol: ArmProtocol, instruction: str, show: Callable[[Progress]
 
 def _request(policy: PolicySpec) -> PolicyRequest:
     if not isinstance(policy, Mapping) or "kind" in policy:
-        return policy_request("", policy)
-    if len(policy) != 1:
-        raise ProctorError(f"One policy demonstrates at a time, and `policy` names {len(policy)}. Keep one.")
-    return policy_requests(policy)[0]
+        requests = policy_requests([policy])
+    else:
+        requests = policy_requests(policy)
+    if len(requests) != 1:
+        raise ProctorError(
+            f"One policy demonstrates at a time, and `policy` names {len(requests)}. Keep one."
+        )
+    return requests[0]
 
 
 def _admit(protocol: ArmProtocol, request: PolicyRequest, is_free: bool) -> PolicyEntry:

@@ -12,9 +12,24 @@ from proctor.diagnostics import arm, disk, models, streams
 from proctor.diagnostics.findings import Checkup, Finding, errors_as_findings
 from proctor.diagnostics.policies import PolicyChecks
 from proctor.engine.config import NO_RIG, StudyConfig
+from proctor.engine.lerobot_flags import is_lerobot_flag
 from proctor.engine.opening import design_changes
-from proctor.engine.overrides import Overrides, resolve
-from proctor.engine.policy_specs import Policies, PolicyRequest, policy_items, policy_request, with_their_code
+from proctor.engine.overrides import (
+    Overrides,
+    describes_a_lerobot_device,
+    names_a_protocol,
+    override_list,
+    resolve,
+)
+from proctor.engine.policy_specs import (
+    Policies,
+    PolicyRequest,
+    expanded,
+    named_apart,
+    policy_items,
+    policy_request,
+    with_their_code,
+)
 from proctor.engine.protocol import EvalProtocol, open_protocol
 from proctor.engine.stored_keys import named_by_policies
 from proctor.policies.user_code import PYTHON_KINDS, how_to_give
@@ -58,14 +73,15 @@ def _parsed(policies: Policies) -> tuple[list[_Given], list[Finding]]:
     for name, policy in policy_items(policies):
         text = (f"{name}={policy}" if name else str(policy)) if isinstance(policy, str | Path) else ""
         try:
-            request = policy_request(name, policy)
+            requests = expanded(policy_request(name, policy))
         except ProctorError as error:
             unreadable.append(
                 Finding(f"policy {text or name or type(policy).__name__}", "problem", str(error))
             )
         else:
-            given.append((request, "" if request.code else text))
-    return given, unreadable
+            given += [(request, "" if request.code else text) for request in requests]
+    renamed = named_apart([request for request, _ in given])
+    return list(zip(renamed, (text for _, text in given), strict=True)), unreadable
 
 
 def _findings(
@@ -82,28 +98,41 @@ def _findings(
     frozen = snapshot.manifest.config if snapshot else None
     if protocol := _protocol_without_a_rig(overrides, config, frozen):
         return list(_check_without_a_rig(protocol, requests, snapshot, folder))
-    base = frozen or resolve(["rig=so101"]).model_dump(mode="json")
-    settings = resolve(overrides, config, base)
+    settings = resolve(overrides, config, frozen) if frozen else _settings_of_a_new_study(overrides, config)
     spec = parse(RigSpec, settings.rig.settings.get("spec"), "rig.spec")
 
-    findings = list(errors_as_findings("study", _check_design(frozen, settings))) if frozen else []
+    findings = list(errors_as_findings("study", _check_design(snapshot, settings))) if snapshot else []
     if snapshot and snapshot.home and not findings:
         spec = spec.with_home(snapshot.home)
     seen = arm.ArmReadout(spec.joints)
-    findings += errors_as_findings("rig", _check_rig(settings, spec, seen, listen_s))
+    names_a_leader = any(
+        is_lerobot_flag(o) and str(o).startswith("--teleop.") for o in override_list(overrides)
+    )
+    findings += errors_as_findings("rig", _check_rig(settings, spec, seen, listen_s, names_a_leader))
     checks, named = PolicyChecks(spec, seen, drafts), named_by_policies(requests)
     stored = {entry.name: entry for entry in snapshot.active_policies} if snapshot else {}
     for request, text in given:
         entry = PolicyEntry(name=request.name, kind=request.kind, config=request.settings)
-        check = checks.named(text) if text else checks.stored(entry, named)
-        findings += errors_as_findings(f"policy {text or request.name}", check)
+        check = checks.named(request, text) if text else checks.stored(entry, named)
+        alone = text and sum(text == other for _, other in given) == 1
+        findings += errors_as_findings(f"policy {text if alone else request.name}", check)
     for entry in stored.values():
         if entry.kind not in PYTHON_KINDS:
             findings += errors_as_findings(f"policy {entry.name}", checks.stored(entry, named))
     findings += _without_code(stored.values(), requests)
     findings += checks.starts()
-    findings += errors_as_findings("disk", disk.check(folder, settings, snapshot, len(requests)))
+    has_a_plan = snapshot is not None or names_a_protocol(overrides, config)
+    findings += errors_as_findings(
+        "disk", disk.check(folder, settings, snapshot, len(requests), has_a_plan=has_a_plan)
+    )
     return findings
+
+
+def _settings_of_a_new_study(overrides: Overrides, config: Path | None) -> StudyConfig:
+    """As for `plan`, but the rig is `so101` unless something chooses another."""
+    if describes_a_lerobot_device(overrides, config):
+        return resolve(overrides, config)
+    return resolve(overrides, config, resolve(["rig=so101"]).model_dump(mode="json"))
 
 
 def _without_code(stored: Iterable[PolicyEntry], requests: Sequence[PolicyRequest]) -> Iterator[Finding]:
@@ -132,7 +161,7 @@ def _check_without_a_rig(
     protocol: EvalProtocol, policies: Sequence[PolicyRequest], snapshot: Snapshot | None, folder: Path
 ) -> Iterator[Finding]:
     if snapshot:
-        yield from _check_design(snapshot.manifest.config, protocol.config)
+        yield from _check_design(snapshot, protocol.config)
     requests = {request.name: request for request in policies}
     for name, request in requests.items():
         yield from errors_as_findings(f"policy {name}", models.check(protocol, request))
@@ -143,14 +172,15 @@ def _check_without_a_rig(
     yield from errors_as_findings("disk", disk.check(folder, protocol.config, snapshot, len(policies)))
 
 
-def _check_design(frozen: Mapping[str, Any], now: StudyConfig) -> Iterator[Finding]:
-    if changed := design_changes(frozen, open_protocol(now)):
+def _check_design(study: Snapshot, now: StudyConfig) -> Iterator[Finding]:
+    if changed := design_changes(study.manifest.config, open_protocol(now)):
         text = f"Its plan is frozen, and these settings would change it: {'; '.join(changed[:5])}."
-        yield Finding("study", "problem", text, "Leave them out, or start a new study in another folder.")
+        other = "start a new study in another folder" if study.attempts else "plan it again with --replan"
+        yield Finding("study", "problem", text, f"Leave them out, or {other}.")
 
 
 def _check_rig(
-    config: StudyConfig, spec: RigSpec, seen: arm.ArmReadout, listen_s: float
+    config: StudyConfig, spec: RigSpec, seen: arm.ArmReadout, listen_s: float, names_a_leader: bool
 ) -> Iterator[Finding]:
     settings = config.rig.settings
     if "arm" not in settings:
@@ -165,7 +195,7 @@ def _check_rig(
     else:
         yield from errors_as_findings("arm", arm.check(ARM, rig.arm, spec, seen))
         # A study needs no leader, so one is checked only if the lab has named it.
-        if rig.leader.get("id") is not None:
+        if names_a_leader or rig.leader.get("id") is not None:
             yield from errors_as_findings(
                 "leader", arm.check(LEADER, rig.leader, spec, arm.ArmReadout(spec.joints))
             )

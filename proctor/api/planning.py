@@ -44,15 +44,20 @@ def plan(
     overrides: Overrides = (),
     *,
     config: str | Path | None = None,
+    replan: bool = False,
 ) -> PlanSummary:
     """Freeze a study's plan, or check that an existing study has the design given.
 
     `policies` maps each name to a spec or an object, or is a list of `[NAME=]SPEC`. `overrides` maps dotted
     or nested keys to values, or is a list of Hydra's `KEY=VALUE`. `config` is a lab's own YAML.
+    The list may hold LeRobot's flags, as `--robot.KEY=VALUE` and `--teleop.KEY=VALUE`.
+    With `replan`, a study that has no attempts is planned again, from these arguments alone.
     """
     requests, config_file = policy_requests(policies), Path(config) if config else None
     with with_their_code(requests):
-        return _summary(open_study(Path(study), requests, overrides, config_file, to_run=False))
+        return _summary(
+            open_study(Path(study), requests, overrides, config_file, to_run=False, replan=replan)
+        )
 
 
 def _summary(opened: OpenedStudy) -> PlanSummary:

@@ -42,6 +42,7 @@ def run(
     overrides: Overrides = (),
     *,
     config: str | Path | None = None,
+    replan: bool = False,
     limit: int | None = None,
     workers: int | None = None,
     ray: str | None = None,
@@ -52,7 +53,7 @@ def run(
     host: str = DEFAULT_HOST,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Status:
-    """Plan the study if it is new, as `plan` does, then run what remains of it.
+    """Plan the study as `plan` does if it is new, or if `replan` allows, then run what remains of it.
 
     A policy that was given as an object or a file is given again on resume, until it has finished.
     `limit` stops after that many attempts, and `pilot` runs only the protocol's pilot conditions.
@@ -75,7 +76,9 @@ def run(
     with with_their_code(requests):
         with hiding_policy_names(root):
             config_file = Path(config) if config else None
-            opened = open_study(root, requests, overrides, config_file, to_run=True, check=check)
+            opened = open_study(
+                root, requests, overrides, config_file, to_run=True, replan=replan, check=check
+            )
         in_a_browser = opened.protocol.config.judge == "operator" and judge is None
         show = on_progress or (_print_notice if in_a_browser else lambda progress: None)
         for note in _notes(opened, pilot):

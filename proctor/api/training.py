@@ -11,6 +11,7 @@ from pathlib import Path
 from proctor.api.auditing import audit_dataset
 from proctor.api.dataset_tools import verify_dataset
 from proctor.api.wandb_runs import wandb_run
+from proctor.collection.dataset import read_plan
 from proctor.core.errors import ProctorError
 from proctor.core.progress import OnProgress, Progress
 from proctor.core.utils.extras import require
@@ -29,8 +30,13 @@ _AUDITS = {
     "clean": "clean, with no withheld cell or evaluation paraphrase in its prompts",
     "leak": "LEAKED, since its prompts hold a withheld cell or an evaluation paraphrase",
     "unproven": "unproven, since no leak was found but there are warnings",
-    "unrelated": "nothing proved, since no prompt was read as a Spa-Bench task",
+    "unrelated": "nothing proved, since no prompt was read as a task with withheld cells",
 }
+_WITHOUT_SPA_BENCH = {
+    "unrelated": "nothing proved, since no study was named",
+    "unproven": "unproven, since no study was named, though no leak was found",
+}
+"""What is recorded of the audit of a dataset that is not known to be Spa-Bench's."""
 _LINES_OF_LOSS = 10
 
 
@@ -75,7 +81,7 @@ def train(
     with folder.writing():
         latest = folder.latest()
         recipe = resolve_recipe(overrides, lab, latest[1].recipe if latest else None)
-        job = _job(source, recipe, folder, limit, lambda: _checked(source.root, study, recipe, on_progress))
+        job = _job(source, recipe, folder, limit, lambda: _checked(source, study, recipe, on_progress))
         if job.record.update < job.record.updates:
             with _forwarding(wandb, job) as forward:
                 _run(job, recipe, forward, on_progress)
@@ -114,8 +120,9 @@ def _job(
     )
 
 
-def _checked(root: Path, study: str | Path | None, recipe: Recipe, on_progress: OnProgress) -> str:
+def _checked(source: Dataset, study: str | Path | None, recipe: Recipe, on_progress: OnProgress) -> str:
     """Refuse a dataset that is damaged or leaks what Spa-Bench withholds. Returns the audit's finding."""
+    root = source.root
     verification = verify_dataset(root)
     if verification.errors:
         raise ProctorError(
@@ -129,12 +136,23 @@ def _checked(root: Path, study: str | Path | None, recipe: Recipe, on_progress: 
             "Mask those prompts with `proctor dataset relabel`, or add allow_leaks=true, which reports show. "
             "If it is for another evaluation, name that study with --study."
         )
-    about_prompts = () if audit.verdict == "unrelated" else (*audit.errors, *audit.warnings)
+    # A lab's own task may well mention a cup or a bowl, which leaves an audit unproven.
+    is_own_task = audit.verdict in _WITHOUT_SPA_BENCH and study is None and not _follows_spa_bench(source)
+    about_prompts = () if is_own_task or audit.verdict == "unrelated" else (*audit.errors, *audit.warnings)
     for warning in (*verification.warnings, *about_prompts):
         on_progress(Progress(0, 0, f"Warning: {warning}"))
+    if is_own_task:
+        on_progress(Progress(0, 0, "The dataset is sound."))
+        return _WITHOUT_SPA_BENCH[audit.verdict]
     finding = f"{_AUDITS[audit.verdict]}. Checked against {audit.design}"
     on_progress(Progress(0, 0, f"The dataset is sound. Audit: {finding}."))
     return finding
+
+
+def _follows_spa_bench(source: Dataset) -> bool:
+    """A free instruction is recorded under the default protocol, but follows none."""
+    plan = read_plan(source.root)
+    return (source.protocol or {}).get("name") == "spa_bench" and not (plan and plan.free)
 
 
 def _refuse_a_change(root: Path, record: TrainingRecord, recipe: Recipe, data: TrainingData) -> None:

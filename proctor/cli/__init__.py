@@ -26,6 +26,7 @@ from proctor.cli import (
     status,
     train,
 )
+from proctor.cli.arguments import LeRobotFlagsCommand
 from proctor.core.errors import FaultError, ProctorError
 
 app = typer.Typer(
@@ -49,8 +50,15 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "train": train.train,
     "doctor": doctor.doctor,
 }
+_LEROBOT_FLAGS_HELP = (
+    "LeRobot's --robot.* and --teleop.* flags describe a real arm and its cameras, as in "
+    "--robot.type=so101_follower --robot.port=/dev/ttyACM0 --robot.id=my_follower --robot.cameras='{...}'."
+)
 for name, command in _COMMANDS.items():
-    app.command(name)(command)
+    if name in ("plan", "run", "collect", "doctor"):
+        app.command(name, cls=LeRobotFlagsCommand, epilog=_LEROBOT_FLAGS_HELP)(command)
+    else:
+        app.command(name)(command)
 app.add_typer(dataset.app, name="dataset")
 app.add_typer(splat.app, name="splat")
 app.add_typer(cityarena.app, name="cityarena")

@@ -2,19 +2,37 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 
-def _not_an_override(study: Path) -> Path:
-    if re.match(r"[+~]*[a-z_.]+=", str(study)) and not study.exists():
-        raise typer.BadParameter(f"{study} looks like an override. Put the study's folder first.")
-    return study
+class LeRobotFlagsCommand(TyperCommand):
+    """A command that takes LeRobot's `--robot.*` and `--teleop.*` flags, and passes them on as overrides."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        pending, others, flags = args[:end], [], []
+        while pending:
+            argument = pending.pop(0)
+            if not argument.startswith(("--robot.", "--teleop.")):
+                others.append(argument)
+            elif "=" not in argument and pending and not pending[0].startswith("--"):
+                flags.append(f"{argument}={pending.pop(0)}")
+            else:
+                flags.append(argument if "=" in argument else f"{argument}=")
+        return super().parse_args(ctx, [*others, "--", *args[end + 1 :], *flags] if flags else args)
+
+
+def not_an_override(folder: Path) -> Path:
+    if re.match(r"(--|[+~]*)[a-z_.]+=", str(folder)) and not folder.exists():
+        raise typer.BadParameter(f"{folder} looks like an override. Put the folder first.")
+    return folder
 
 
 StudyFolder = Annotated[
-    Path, typer.Argument(metavar="STUDY", help="The study's folder.", callback=_not_an_override)
+    Path, typer.Argument(metavar="STUDY", help="The study's folder.", callback=not_an_override)
 ]
 Overrides = Annotated[
     list[str] | None,
@@ -25,7 +43,8 @@ Policies = Annotated[
     typer.Option(
         "--policy",
         metavar="[NAME=]SPEC",
-        help="oracle, literal, still, lerobot:PATH_OR_HUB_ID, a server such as openpi://HOST:PORT, "
+        help="A LeRobot checkpoint or Hub id, a training run or a quoted glob for all its checkpoints, "
+        "oracle, literal, still, a server such as openpi://HOST:PORT, "
         "random, PROVIDER:MODEL[@URL] for a vision-language model, FILE.py:Class, or a YAML file. "
         "Repeat it for each policy.",
     ),
@@ -38,6 +57,10 @@ Host = Annotated[
     ),
 ]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Your lab's own YAML.")]
+Replan = Annotated[
+    bool,
+    typer.Option("--replan", help="If the study has no attempts, plan it again from this command alone."),
+]
 Workers = Annotated[
     int | None,
     typer.Option(metavar="N", help="Simulate N attempts at once. By default 1, or all that fit a cluster."),

@@ -4,12 +4,14 @@ from typing import Annotated
 import typer
 
 import proctor
-from proctor.cli.arguments import ConfigFile, Host, Overrides, Port, Ray, Workers
+from proctor.cli.arguments import ConfigFile, Host, Overrides, Port, Ray, Workers, not_an_override
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 
 
 def collect(
-    dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="The dataset's folder.")],
+    dataset: Annotated[
+        Path, typer.Argument(metavar="DATASET", help="The dataset's folder.", callback=not_an_override)
+    ],
     overrides: Overrides = None,
     policy: Annotated[
         str | None,

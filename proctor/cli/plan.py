@@ -2,19 +2,23 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import proctor
-from proctor.cli.arguments import ConfigFile, Overrides, Policies, StudyFolder
+from proctor.cli.arguments import ConfigFile, Overrides, Policies, Replan, StudyFolder
 
 if TYPE_CHECKING:
     from proctor.agents.estimates import Estimate
 
 
 def plan(
-    study: StudyFolder, overrides: Overrides = None, policy: Policies = None, config: ConfigFile = None
+    study: StudyFolder,
+    overrides: Overrides = None,
+    policy: Policies = None,
+    config: ConfigFile = None,
+    replan: Replan = False,
 ) -> None:
     """Freeze a study's plan, and say what it costs and can show."""
     from proctor.cli.output import say, show_table
 
-    summary = proctor.plan(study, policy or (), overrides or (), config=config)
+    summary = proctor.plan(study, policy or (), overrides or (), config=config, replan=replan)
     tasks = list(dict.fromkeys(task for task, _ in summary.trials))
     conditions = list(dict.fromkeys(condition for _, condition in summary.trials))
     counts = [[summary.trials.get((task, condition), 0) for task in tasks] for condition in conditions]

@@ -3,7 +3,17 @@ from typing import Annotated
 import typer
 
 import proctor
-from proctor.cli.arguments import ConfigFile, Host, Overrides, Policies, Port, Ray, StudyFolder, Workers
+from proctor.cli.arguments import (
+    ConfigFile,
+    Host,
+    Overrides,
+    Policies,
+    Port,
+    Ray,
+    Replan,
+    StudyFolder,
+    Workers,
+)
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 
 
@@ -12,6 +22,7 @@ def run(
     overrides: Overrides = None,
     policy: Policies = None,
     config: ConfigFile = None,
+    replan: Replan = False,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Stop after N attempts.")] = None,
     workers: Workers = None,
     ray: Ray = None,
@@ -31,6 +42,7 @@ def run(
                 policy or (),
                 overrides or (),
                 config=config,
+                replan=replan,
                 limit=limit,
                 workers=workers,
                 ray=ray,

@@ -1,5 +1,6 @@
 """Checks that a study's video will fit on the disk."""
 
+import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -18,21 +19,31 @@ _FEWEST_ATTEMPTS = 10
 _POLICIES_ASSUMED = 2
 
 
-def check(folder: Path, config: StudyConfig, snapshot: Snapshot | None, named: int) -> Iterator[Finding]:
-    """Check the free space. `named` is the number of policies given, for a study that has none yet."""
+def check(
+    folder: Path, config: StudyConfig, snapshot: Snapshot | None, named: int, *, has_a_plan: bool = True
+) -> Iterator[Finding]:
+    """Check the free space. `named` is the number of policies given, for a study that has none yet.
+
+    Without `has_a_plan`, the protocol is only the default, and its number of trials means nothing.
+    """
     place = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if not place.is_dir() or not os.access(place, os.W_OK):
         yield Finding("disk", "problem", f"You cannot write into {place}.", "Choose a folder of your own.")
         return
     protocol = open_protocol(config)
-    if snapshot and snapshot.active_policies:
+    if not has_a_plan:
+        attempts = _FEWEST_ATTEMPTS
+    elif snapshot and snapshot.active_policies:
         attempts = len(snapshot.remaining)
     else:
         trials = snapshot.active_trials if snapshot else protocol.plan().trials
         attempts = len(trials) * (named or _POLICIES_ASSUMED)
     free, each = shutil.disk_usage(place).free, _bytes_per_attempt(protocol.traits)
     text = f"{place} has {free / 1e9:.1f} GB free. "
-    text += f"{attempts} attempts need up to about {attempts * each / 1e9:.1f} GB."
+    if has_a_plan:
+        text += f"{attempts} attempts need up to about {attempts * each / 1e9:.1f} GB."
+    else:
+        text += f"An attempt needs up to about {math.ceil(each / 1e6)} MB."
     if free >= attempts * each:
         yield Finding("disk", "ok", text)
         return

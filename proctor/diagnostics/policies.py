@@ -17,7 +17,7 @@ from proctor.core.errors import ProctorError, UnfitPolicyError
 from proctor.diagnostics.arm import ArmReadout
 from proctor.diagnostics.findings import Finding, errors_as_findings
 from proctor.engine.policy_servers import describe_server
-from proctor.engine.policy_specs import PolicyRequest, parse_policy
+from proctor.engine.policy_specs import PolicyRequest
 from proctor.engine.stored_keys import refuse_a_stored_policy
 from proctor.policies.api_keys import KeyUse
 from proctor.policies.handles import LocalPolicy
@@ -55,9 +55,10 @@ class PolicyChecks:
     trained: list[TrainingPoses] = field(default_factory=list)
     """The training poses of each checkpoint that has been checked and that fits this arm."""
 
-    def named(self, text: str) -> Iterator[Finding]:
+    def named(self, request: PolicyRequest, text: str) -> Iterator[Finding]:
+        """Check a policy that was given as `text`, or is among those that it stands for."""
         has_own_file = text.lower().endswith((".yaml", ".yml"))
-        yield from self._check(parse_policy(text), "", draft=not has_own_file)
+        yield from self._check(request, "", draft=not has_own_file)
 
     def stored(self, entry: PolicyEntry, named: Collection[KeyUse] = ()) -> Iterator[Finding]:
         if entry.kind != "imported":

@@ -16,10 +16,12 @@ from proctor.engine.stored_keys import Command, notes_on_keys, refuse_stored_key
 from proctor.policies import model_kinds, user_code
 from proctor.policies.model_kinds import model_kind, prices_of
 from proctor.policies.remote.settings import NOT_DESIGN
-from proctor.study.folder import Study
-from proctor.study.manifest import Manifest
-from proctor.study.records import Amendment, PolicyEntry
+from proctor.study.folder import EARLIER_PLANS, Study
+from proctor.study.manifest import Manifest, plan_hash
+from proctor.study.records import Amendment, PolicyEntry, Trial
 from proctor.study.snapshot import Snapshot
+
+_REPLAN = "give the whole new design with --replan, since it has no attempts yet"
 
 type _Check = Callable[[EvalProtocol, Sequence[PolicyEntry]], None]
 
@@ -48,10 +50,12 @@ def open_study(
     config_file: Path | None,
     *,
     to_run: bool,
+    replan: bool = False,
     check: _Check = lambda protocol, policies: None,
 ) -> OpenedStudy:
     """Freeze a new study, or check an existing one against the command.
 
+    With `replan`, a study that has no attempts is planned from the command alone, as if it were new.
     `check` may refuse the protocol with its policies, before anything is frozen or amended.
     Objects and files among the policies need the caller to be within `with_their_code`.
     """
@@ -59,9 +63,12 @@ def open_study(
     existing = Study.open(root) if Study.exists(root) else None
     if existing and existing.manifest.origin == "imported":
         raise ProctorError(f"{root} holds imported results and has no plan to run. Use a new folder.")
+    untouched = existing if existing and not existing.has_attempts() else None
+    replaced = untouched if replan else None
+    existing = None if replaced else existing
     protocol = open_protocol(resolve(overrides, config_file, existing.manifest.config if existing else None))
     if existing:
-        refuse_a_changed_design(existing.root, existing.manifest.config, protocol)
+        refuse_a_changed_design(root, existing.manifest.config, protocol, can_replan=untouched is not None)
     command = Command(requests, overrides, config_file)
     opened = _resume(existing, protocol, command, check, to_run=to_run) if existing else None
     if to_run and not (opened.policies if opened else requests):
@@ -69,7 +76,7 @@ def open_study(
         raise ProctorError(
             f"There is no policy to run. Name one, as in `--policy oracle` or `--policy {example}`."
         )
-    opened = opened or _freeze(root, protocol, requests, check)
+    opened = opened or _freeze(root, protocol, requests, check, replaced)
     if not to_run:
         notes = [*opened.policy_notes, *notes_on_keys(protocol, opened.policies)]
         return replace(opened, policy_notes=notes)
@@ -77,7 +84,11 @@ def open_study(
 
 
 def _freeze(
-    root: Path, protocol: EvalProtocol, requests: Sequence[PolicyRequest], check: _Check
+    root: Path,
+    protocol: EvalProtocol,
+    requests: Sequence[PolicyRequest],
+    check: _Check,
+    replaced: Study | None,
 ) -> OpenedStudy:
     _refuse_duplicate_names([request.name for request in requests])
     admitted = [protocol.admit(request.name, request.kind, request.settings) for request in requests]
@@ -95,8 +106,22 @@ def _freeze(
         config=config.model_dump(mode="json"),
         report=plan.report,
     )
-    study = Study.create(root, manifest, plan.trials, entries, plan.maps)
-    return OpenedStudy(study, protocol, entries, plan.notes, notes)
+    if replaced and _is_planned_as(replaced.snapshot(), manifest, plan.trials, entries):
+        return OpenedStudy(replaced, protocol, entries, plan.notes, notes)
+    study = Study.create(root, manifest, plan.trials, entries, plan.maps, replace=replaced is not None)
+    moved = (
+        [f"The study was planned again. Its earlier plan is in {root / EARLIER_PLANS}."] if replaced else []
+    )
+    return OpenedStudy(study, protocol, entries, [*moved, *plan.notes], notes)
+
+
+def _is_planned_as(
+    study: Snapshot, manifest: Manifest, trials: Sequence[Trial], policies: Sequence[PolicyEntry]
+) -> bool:
+    if study.amendments or study.skips or study.manifest.plan_hash != plan_hash(trials):
+        return False
+    then, now = ([p.model_dump(mode="json") for p in each] for each in (study.policies, policies))
+    return then == now and study.manifest.config == manifest.config
 
 
 def design_changes(
@@ -110,13 +135,18 @@ def design_changes(
 
 
 def refuse_a_changed_design(
-    root: Path, frozen: Mapping[str, Any], protocol: EvalProtocol, may_change: Sequence[str] = ()
+    root: Path,
+    frozen: Mapping[str, Any],
+    protocol: EvalProtocol,
+    may_change: Sequence[str] = (),
+    *,
+    can_replan: bool = False,
 ) -> None:
     """Refuse settings that would change the frozen design of the study or the dataset at `root`."""
     if changed := design_changes(frozen, protocol, may_change):
         raise ProctorError(
             f"The plan of {root} is frozen, and this would change it:\n{listed(changed)}\n"
-            "Resume without the change, or start again in another folder."
+            f"Resume without the change, or {_REPLAN if can_replan else 'start again in another folder'}."
         )
 
 

@@ -18,14 +18,19 @@ from omegaconf import OmegaConf
 from pydantic import BaseModel
 
 from proctor.core import limits, registry
+from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError, unknown
-from proctor.core.utils.files import read_yaml
+from proctor.core.utils.files import read_yaml, typed_path
 from proctor.core.utils.nested import merged
 from proctor.core.values import parse
 from proctor.engine.config import Runtime, StudyConfig
+from proctor.engine.lerobot_flags import LeRobotDevices, has_no_cameras, is_lerobot_flag
 
 type Overrides = Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
-"""Changes to the settings: Hydra's `KEY=VALUE` strings, or a mapping with dotted or nested keys."""
+"""Changes to the settings: Hydra's `KEY=VALUE` strings, or a mapping with dotted or nested keys.
+
+A study's may include LeRobot's flags, as `--robot.KEY=VALUE` and `--teleop.KEY=VALUE`.
+"""
 
 _GROUPS: tuple[registry.Group, ...] = ("protocol", "rig")
 _BARE_VALUE = re.compile(r"[\w /:+.$%*@?|,\\-]*|\$\{.*", re.ASCII)
@@ -34,21 +39,34 @@ _BARE_VALUE = re.compile(r"[\w /:+.$%*@?|,\\-]*|\$\{.*", re.ASCII)
 def resolve(
     overrides: Overrides = (), config_file: Path | None = None, frozen: Mapping[str, Any] | None = None
 ) -> StudyConfig:
-    """Overrides outrank the file, which outranks the frozen config or, for a new study, the defaults."""
-    parsed = _parsed(overrides)
+    """A study's settings.
+
+    Overrides come first, then LeRobot's flags, the file, and the frozen config or else the defaults.
+    """
+    given = override_list(overrides)
+    flags = LeRobotDevices.from_flags(str(override) for override in given if is_lerobot_flag(override))
     lab = _read_lab_config(config_file) if config_file else {}
+    in_file = LeRobotDevices.taken_from(lab)
+    parsed = [*_joints_by_name(lab), *_parsed([o for o in given if not is_lerobot_flag(o)])]
     choices = {group: str(lab[group]["name"]) for group in _GROUPS if "name" in lab.get(group, {})}
     choices |= {group: name for group in _GROUPS for o in parsed if (name := _choice(o, group)) is not None}
+    deciding = flags if "use_degrees" in flags.robot or not in_file.blocks else in_file
+    if "rig" not in choices and (rig := deciding.rig_name(frozen["rig"] if frozen else {})):
+        choices["rig"] = rig
     for group, name in choices.items():
         registry.defaults(group, name)
-    if frozen is None:
-        base = _defaults(choices)
-    else:
-        switched = {group: name for group, name in choices.items() if name != frozen[group]["name"]}
-        base = {**frozen, **{group: _defaults(switched)[group] for group in switched}}
-        # A setting that is newer than the study can be overridden too.
-        base["runtime"] = Runtime(**frozen["runtime"]).model_dump()
+    base = _defaults(choices) if frozen is None else _frozen_with(frozen, choices)
+    flags.refuse_a_rig_without_devices(base["rig"])
+    # A lab's file may be used with rig=twin, which has no devices.
+    devices = [in_file, flags] if "arm" in base["rig"] else []
+    if frozen is None and has_no_cameras(devices, lab):
+        base["rig"]["spec"]["cameras"], base["rig"]["cameras"] = {}, {}
     settings = merged(merged(base, lab), {group: {"name": name} for group, name in choices.items()})
+    for source in (source for source in devices if source.blocks):
+        parse(RigSpec, settings["rig"]["spec"], "rig.spec")
+        settings["rig"] = source.applied(
+            settings["rig"], keep_fps="fps" in lab.get("rig", {}).get("spec", {})
+        )
     for override in parsed:
         if isinstance(override, dict):
             values = {k: v for k, v in override.items() if k not in _GROUPS or isinstance(v, dict)}
@@ -59,7 +77,23 @@ def resolve(
         already_removed = frozen is not None and override.is_delete() and not _has(settings, keys)
         if override.key_or_group not in _GROUPS and not already_removed:
             settings = _applied(settings, keys, override)
+    if any(source.blocks for source in devices):
+        settings["rig"] = flags.finished(in_file.without(flags).finished(settings.get("rig", {})))
     return parse(StudyConfig, settings, "the config")
+
+
+def describes_a_lerobot_device(overrides: Overrides, config_file: Path | None) -> bool:
+    """Whether there are any of LeRobot's flags, or its blocks in the file. They choose a real rig."""
+    in_file = LeRobotDevices.taken_from(_read_lab_config(config_file) if config_file else {})
+    return bool(in_file.blocks) or any(map(is_lerobot_flag, override_list(overrides)))
+
+
+def names_a_protocol(overrides: Overrides, config_file: Path | None) -> bool:
+    """Whether the user chose a protocol or gave any of its settings."""
+    keys = list(_read_lab_config(config_file)) if config_file else []
+    for override in _parsed([o for o in override_list(overrides) if not is_lerobot_flag(o)]):
+        keys += override if isinstance(override, dict) else [override.key_or_group]
+    return any(key.lstrip("+").partition(".")[0] == "protocol" for key in keys)
 
 
 def overridden(settings: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
@@ -131,6 +165,15 @@ def _choice(override: Override | dict[str, Any], group: registry.Group) -> str |
     return None if name is None else str(name)
 
 
+def _frozen_with(frozen: Mapping[str, Any], choices: Mapping[registry.Group, str]) -> dict[str, Any]:
+    """A frozen config, with the defaults of any protocol or rig that is chosen in place of its own."""
+    switched = {group: name for group, name in choices.items() if name != frozen[group]["name"]}
+    base = dict(frozen)
+    base.update({group: _defaults(switched)[group] for group in switched})
+    # A setting that is newer than the study can be overridden too.
+    return base | {"runtime": Runtime(**frozen["runtime"]).model_dump()}
+
+
 def _defaults(choices: Mapping[registry.Group, str]) -> dict[str, Any]:
     added = {group: name for group, name in choices.items() if registry.added(group, name)}
     installed = tuple((group, name) for group, name in choices.items() if group not in added)
@@ -168,8 +211,21 @@ def _read_lab_config(path: Path) -> dict[str, Any]:
     }
 
 
+def _joints_by_name(lab: dict[str, Any]) -> list[dict[str, Any]]:
+    """Remove a `rig.spec.joints` that names some joints instead of listing all, and make it an override."""
+    spec = lab.get("rig", {}).get("spec")
+    if isinstance(spec, dict) and isinstance(spec.get("joints"), dict):
+        return [{"rig.spec.joints": spec.pop("joints")}]
+    return []
+
+
 def _parse_override(text: str) -> Override:
-    key, _, value = text.partition("=")
+    key, equals, value = text.partition("=")
+    if not equals and "/" in text and typed_path(text).is_dir():
+        raise ProctorError(
+            f"{text} is a folder, not a KEY=VALUE override. Give each policy its own --policy, and put a "
+            "pattern in quotes, as in --policy 'run/checkpoints/*'."
+        )
     # Hydra's grammar has no place for a name like `Prüfung (1).csv`, which can only be meant as text.
     is_plain_text = value[:1] not in "[{'\"" and not _BARE_VALUE.fullmatch(value)
     levels = accumulate((letter in "[{(") - (letter in "]})") for letter in value)
@@ -187,7 +243,25 @@ def _parse_override(text: str) -> Override:
     return override
 
 
+def _is_joint_list(value: object) -> bool:
+    items = value if isinstance(value, list) else []
+    return bool(items) and all(isinstance(item, dict) and {"name", "unit"} <= item.keys() for item in items)
+
+
+def _indexed(items: list[Any], key: str) -> str:
+    """A dotted key into a list, with a joint's index in place of its name. `.pos` may be left out."""
+    if not _is_joint_list(items) or key.partition(".")[0].isdecimal():
+        return key
+    names = [str(joint["name"]).removesuffix(".pos") for joint in items]
+    for index, name in enumerate(names):
+        if found := re.fullmatch(rf"{re.escape(name)}(?:\.pos)?(\..+)?", key):
+            return f"{index}{found[1] or ''}"
+    raise unknown("joint", key.partition(".")[0], names)
+
+
 def _has(settings: Any, keys: Sequence[str]) -> bool:
+    if keys and _is_joint_list(settings) and not keys[0].isdecimal():
+        return any(str(joint["name"]).removesuffix(".pos") == keys[0] for joint in settings)
     if not keys or not isinstance(settings, dict):
         return True
     return keys[0] in settings and _has(settings[keys[0]], keys[1:])
@@ -199,9 +273,8 @@ def _applied(settings: Any, keys: Sequence[str], override: Override) -> Any:
         value = override.value()
         return merged(settings, value) if isinstance(settings, dict) and isinstance(value, dict) else value
     if isinstance(settings, list):
-        return list(
-            _applied({str(index): item for index, item in enumerate(settings)}, keys, override).values()
-        )
+        by_index = {str(index): item for index, item in enumerate(settings)}
+        return list(_applied(by_index, _indexed(settings, ".".join(keys)).split("."), override).values())
     key, *rest = keys
     known = settings if isinstance(settings, dict) else {}
     if key not in known and not (override.is_add() or override.is_force_add()):
@@ -217,7 +290,7 @@ def _with_values(settings: Any, values: Mapping[str, Any], *, resuming: bool, pa
     def changed(inner: Any, key: str, value: Any, at: str, *, adds: bool) -> Any:
         if isinstance(inner, list):
             by_index = {str(index): item for index, item in enumerate(inner)}
-            return list(changed(by_index, key, value, at, adds=adds).values())
+            return list(changed(by_index, _indexed(inner, key), value, at, adds=adds).values())
         known = inner if isinstance(inner, dict) else {}
         first, _, rest = key.partition(".")
         # A joint's name has a dot of its own, as in `gripper.pos`.
@@ -231,7 +304,9 @@ def _with_values(settings: Any, values: Mapping[str, Any], *, resuming: bool, pa
         old = known.get(first)
         if rest:
             value = changed(old, rest, value, f"{at}{first}.", adds=adds)
-        elif isinstance(value, dict) and isinstance(old, dict) and old and not adds:
+        elif isinstance(value, dict) and (
+            _is_joint_list(old) or (isinstance(old, dict) and old and not adds)
+        ):
             value = _with_values(old, value, resuming=resuming, path=f"{at}{first}.")
         elif isinstance(value, dict):
             value = merged(old if isinstance(old, dict) else {}, _without_plus_signs(value))

@@ -1,5 +1,6 @@
 """How a user gives a policy: as `[NAME=]SPEC`, as settings, or as an object."""
 
+import glob
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from proctor.core.chat import Model
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.utils.files import read_bytes, read_yaml, typed_path
 from proctor.core.utils.nested import merged
+from proctor.engine import checkpoint_globs
 from proctor.engine.overrides import plain_value
 from proctor.policies import user_code
 from proctor.policies.config import ArmPolicyConfig
@@ -23,7 +25,7 @@ from proctor.policies.user_code import PYTHON_MODEL, PYTHON_POLICY, PolicyFile, 
 
 _SERVERS = ("openpi", "groot", "vla0", "zenoh")
 _NAME = re.compile(r"\w[^:/]*")
-_FOLDERS_THAT_NAME_NOTHING = re.compile(r"pretrained_model|checkpoints|last")
+_LEROBOT = "lerobot"
 _CLASS_IN_A_FILE = re.compile(r"(?P<file>[^:]+\.py)(:(?P<name>\w*))?")
 _COMMON_SETTINGS = {
     PYTHON_POLICY: frozenset(ArmPolicyConfig.model_fields),
@@ -44,6 +46,8 @@ class PolicyRequest:
     """The settings that the user did not give."""
     code: PolicyObject | None = field(default=None, compare=False, repr=False)
     """Of a policy that was given as an object or a file."""
+    whole_runs: bool = field(default=False, compare=False)
+    """Whether a training run that its glob matches stands for all its checkpoints, and not only the last."""
 
     @property
     def is_served(self) -> bool:
@@ -85,7 +89,24 @@ def policy_items(policies: Policies) -> list[tuple[str, PolicySpec]]:
 
 
 def policy_requests(policies: Policies) -> list[PolicyRequest]:
-    return [policy_request(name, policy) for name, policy in policy_items(policies)]
+    """A glob or a training run gives a request for each of its checkpoints."""
+    given = (policy_request(name, policy) for name, policy in policy_items(policies))
+    return [request for each in given for request in expanded(each)]
+
+
+def expanded(request: PolicyRequest) -> list[PolicyRequest]:
+    """A request for each checkpoint that the request's glob matches. Any other request as it is."""
+    if request.kind != _LEROBOT or not checkpoint_globs.is_glob(request.settings["path"]):
+        return [request]
+    folders = checkpoint_globs.matching_checkpoints(request.settings["path"], whole_runs=request.whole_runs)
+    if request.named_by_user:
+        names = checkpoint_globs.names_under(request.name, folders)
+    else:
+        names = checkpoint_globs.distinct_names(folders)
+    return [
+        replace(request, name=name, settings=request.settings | {"path": str(folder.resolve())})
+        for name, folder in zip(names, folders, strict=True)
+    ]
 
 
 def policy_request(name: str, policy: PolicySpec) -> PolicyRequest:
@@ -137,6 +158,11 @@ def _from_spec(name: str, spec: str) -> PolicyRequest:
         return _from_settings(name, read_yaml(path), str(path), path.parent, path.stem)
     if model_kind(kind):
         return model_request(name, kind, {"model": location} if location else {})
+    if _is_a_bare_checkpoint(spec):
+        pattern = checkpoint_globs.glob_of_run(typed_path(spec))
+        changes = {"path": pattern or _located(_LEROBOT, spec, Path.cwd())}
+        request = _with_defaults(name, checkpoint_globs.checkpoint_name(spec), _LEROBOT, changes, spec)
+        return replace(request, whole_runs=True)
     if is_served(kind.lower()):
         kind = kind.lower()
         changes = _split_address(kind, location)
@@ -144,10 +170,21 @@ def _from_spec(name: str, spec: str) -> PolicyRequest:
     elif location.startswith("//"):
         raise unknown("kind of server", kind, _SERVERS)
     elif location:
-        changes, fallback = {"path": _located(location, Path.cwd())}, _name_from(location)
+        changes, fallback = (
+            {"path": _located(kind, location, Path.cwd())},
+            checkpoint_globs.checkpoint_name(location),
+        )
     else:
         changes, fallback = {}, kind
     return _with_defaults(name, fallback, kind, changes, f"{name}={spec}" if name else spec)
+
+
+def _is_a_bare_checkpoint(spec: str) -> bool:
+    """Whether a spec is a folder, a glob or a Hub id. The name of a kind of policy is never taken for one."""
+    kind, colon, _ = spec.partition(":")
+    if not kind or kind in registry.names("policy") or is_served(kind.lower()):
+        return False
+    return "/" in kind or typed_path(spec).is_dir() or (not colon and checkpoint_globs.is_glob(spec))
 
 
 def _from_settings(name: str, written: object, source: str, folder: Path, fallback: str) -> PolicyRequest:
@@ -200,14 +237,34 @@ def _from_code(name: str, fallback: str, code: PolicyObject, changes: dict[str, 
 
 
 def named_apart(requests: Sequence[PolicyRequest]) -> list[PolicyRequest]:
-    """Unnamed servers of one kind are told apart by their addresses."""
+    """Unnamed servers of one kind are told apart by their addresses, and checkpoints by their folders."""
     names = Counter(request.name for request in requests)
+    alike = {
+        Path(request.settings["path"]): None
+        for request in requests
+        if _is_named_after_its_folder(request) and names[request.name] > 1
+    }
+    longer = dict(zip(alike, checkpoint_globs.distinct_names(list(alike)), strict=True))
+    requests = [
+        replace(request, name=longer[Path(request.settings["path"])])
+        if _is_named_after_its_folder(request) and names[request.name] > 1
+        else request
+        for request in requests
+    ]
     return [
         replace(request, name=re.sub(r"[^\w.]+", "-", f"{request.name}-{request.settings['address']}"))
         if request.is_served and not request.named_by_user and names[request.name] > 1
         else request
         for request in requests
     ]
+
+
+def _is_named_after_its_folder(request: PolicyRequest) -> bool:
+    return (
+        request.kind == _LEROBOT
+        and not request.named_by_user
+        and Path(request.settings["path"]).is_absolute()
+    )
 
 
 def _kind_and_changes(settings: object, source: str, folder: Path) -> tuple[str, dict[str, Any]]:
@@ -223,7 +280,7 @@ def _kind_and_changes(settings: object, source: str, folder: Path) -> tuple[str,
     if is_served(kind) and isinstance(settings.get("address"), str):
         settings |= _split_address(kind, settings["address"].removeprefix(f"{kind}:"))
     if settings.get("path") is not None:
-        settings["path"] = _located(str(settings["path"]), folder)
+        settings["path"] = _located(kind, str(settings["path"]), folder)
     if settings.get("prompt_file") is not None:
         settings["prompt_file"] = str(folder / typed_path(str(settings["prompt_file"])))
     return kind, settings
@@ -237,15 +294,11 @@ def _split_address(kind: str, location: str) -> dict[str, Any]:
     return {"address": address} | ({"deployment": deployment} if deployment else {})
 
 
-def _located(location: str, relative_to: Path) -> str:
+def _located(kind: str, location: str, relative_to: Path) -> str:
     """A local path is made absolute, so that the study resumes from any folder and `last` stays put."""
     path = relative_to / typed_path(location)
-    return str(path.resolve()) if path.exists() else location
-
-
-def _name_from(location: str) -> str:
-    """`outputs/act/checkpoints/020000/pretrained_model` is `act-020000`."""
-    parts = [
-        part for part in Path(location).absolute().parts if not _FOLDERS_THAT_NAME_NOTHING.fullmatch(part)
-    ]
-    return "-".join(parts[-2:]) if parts[-1].isdigit() else parts[-1]
+    if path.exists():
+        return str(path.resolve())
+    if kind == _LEROBOT and checkpoint_globs.is_glob(location):
+        return str(Path(glob.escape(str(relative_to.absolute()))) / typed_path(location))
+    return location

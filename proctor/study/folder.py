@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
+from itertools import count
 from pathlib import Path
 from typing import Literal, Self
 
@@ -29,6 +30,9 @@ from proctor.study.store import Store
 
 _MANIFEST, _STORE, _PLAN, _LOCK = "study.yaml", "study.sqlite", "plan.csv", ".lock"
 _MAPS = "maps"
+EARLIER_PLANS = "earlier_plans"
+_OF_ONE_PLAN = (_PLAN, _MAPS, "servers.json", "table", _MANIFEST, _STORE)
+"""What Proctor writes before a study's first attempt, in the order in which it is safe to move it away."""
 _PACKAGES_THAT_SHAPE_RESULTS = ("proctor", "numpy", "mujoco", "av", "lerobot", "torch")
 
 
@@ -51,13 +55,17 @@ class Study:
         trials: Sequence[Trial] = (),
         policies: Sequence[PolicyEntry] = (),
         maps: Sequence[Picture] = (),
+        *,
+        replace: bool = False,
     ) -> Self:
-        """Create a study in a new or empty folder.
+        """Create a study in a new or empty folder or, with `replace`, in place of one that has no attempts.
 
         The manifest is written last, so a study is either complete or absent.
         """
         leftovers = {_STORE, f"{_STORE}-journal", _PLAN, _MAPS}
-        if root.exists() and {entry.name for entry in root.glob("[!.]*")} - leftovers:
+        # A kill may have come between moving a plan away and writing the next.
+        was_a_study = replace or (not cls.exists(root) and (root / EARLIER_PLANS / "1").is_dir())
+        if not was_a_study and root.exists() and {entry.name for entry in root.glob("[!.]*")} - leftovers:
             raise ProctorError(
                 f"{root} already holds other files. Choose a new or empty folder for the study."
             )
@@ -69,6 +77,8 @@ class Study:
         }
         study = cls(root, manifest.model_copy(update=stamp))
         with _locked(root):
+            if replace:
+                _move_plan_aside(root)
             _clear_unfinished_store(root)
             with _opened_store(root, "rwc") as store, store.transaction():
                 store.create_tables()
@@ -116,6 +126,11 @@ class Study:
             )
         return snapshot
 
+    def has_attempts(self) -> bool:
+        """Whether any attempt was ever begun, even one that is void."""
+        with _opened_store(self.root) as store:
+            return store.has_attempts()
+
     @contextmanager
     def writing(self) -> Iterator[Store]:
         """Take the write lock and yield the store. The lock is released if the process dies."""
@@ -157,6 +172,17 @@ def _design(manifest: Manifest) -> object:
 def _locked(root: Path) -> AbstractContextManager[None]:
     refusal = f"Another Proctor is writing to {root}. Stop it, or wait for it to finish."
     return sole_writer(root / _LOCK, refusal)
+
+
+def _move_plan_aside(root: Path) -> None:
+    """Move a study with no attempts into a numbered folder. Nothing is deleted: plan.csv may hold notes."""
+    with _opened_store(root) as store:
+        if store.has_attempts():
+            raise ProctorError(f"{root} has attempts, so its plan stays. Start again in another folder.")
+    aside = next(path for number in count(1) if not (path := root / EARLIER_PLANS / str(number)).exists())
+    for name in _OF_ONE_PLAN:
+        if (root / name).exists():
+            durable.move(root / name, aside / name)
 
 
 def _clear_unfinished_store(root: Path) -> None:

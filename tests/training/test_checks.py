@@ -57,6 +57,19 @@ def test_a_leak_is_refused_unless_allowed_and_then_goes_on_record(foreign, jobs,
     assert "Checked against pick_place" in jobs[-1].record.audit
 
 
+@pytest.mark.parametrize(
+    ("task", "verdict"), [("Put the sock in the drawer", "unrelated"), ("Wipe the white cup", "unproven")]
+)
+def test_a_dataset_of_ones_own_task_hears_nothing_of_the_audit(foreign, jobs, tmp_path, task, verdict):
+    (tmp_path / "sheet.csv").write_text(f"episode,new_instruction\n0,{task}\n1,{task}\n")
+    proctor.relabel_dataset(foreign, own := tmp_path / "own", sheet=tmp_path / "sheet.csv")
+    assert proctor.audit_dataset(own).verdict == verdict
+    said = []
+    proctor.train(own, ["units=degrees"], out=tmp_path / "run", on_progress=lambda p: said.append(p.notice))
+    assert said[0] == "The dataset is sound."
+    assert not any("Spa-Bench" in text or "Audit" in text for text in [*said, jobs[0].record.audit])
+
+
 def test_units_are_declared_for_a_foreign_dataset_and_never_for_ours(demos, foreign, jobs, tmp_path):
     for dataset, overrides, message in [
         (foreign, [], "units=degrees if"),

@@ -15,8 +15,13 @@ def open_camera(name: str, settings: Mapping[str, Any], camera: CameraSpec, fps:
     """Returns once the camera has warmed up and delivered a frame."""
     where = CameraSettings.of(name, settings)
     before = size_before(where.rotation, camera)
+    if where.fps and where.fps < fps:
+        raise ProctorError(
+            f"Camera {name!r} has an fps of {where.fps}, and the rig runs at {fps}. Raise the camera's, or "
+            "lower rig.spec.fps."
+        )
     try:
-        return CapturingCamera(name, _source(where, before, fps), where.rotation, where.warmup_s)
+        return CapturingCamera(name, _source(where, before, where.fps or fps), where.rotation, where.warmup_s)
     except ProctorError as error:
         turned = f" With rotation {where.rotation}, rig.spec has the camera's width and height swapped."
         raise ProctorError(f"Cannot open camera {name!r}. {error}{turned * (before != camera)}") from error

@@ -191,7 +191,11 @@ class RealSense:
 
 def choose_serial(typed: int | str | None, present: Mapping[str, str]) -> str:
     """The serial number of the camera to open. `present` maps each connected camera's serial to its model."""
-    matches = [serial for serial in present if typed is None or _matches_serial(typed, serial)]
+    matches = [
+        serial
+        for serial, model in present.items()
+        if typed is None or typed == model or _matches_serial(typed, serial)
+    ]
     if len(matches) == 1:
         return matches[0]
     if matches:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, StrictInt, StrictStr
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, StrictInt, StrictStr
 
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen, parse
@@ -31,6 +31,8 @@ class CameraSettings(_Mounting):
     format: str = Field("MJPG", pattern=r"^[A-Za-z0-9]{4}$")
     serial: StrictInt | StrictStr | None = None
     bag: Path | None = None
+    fps: PositiveInt | None = None
+    """The camera's own rate, if it is above the rig's."""
     warmup_s: NonNegativeFloat = 1.0
     exposure: NonNegativeInt | None = None
     gain: NonNegativeInt | None = None

@@ -52,6 +52,10 @@ def test_a_serial_finds_its_camera_however_it_is_typed():
             assert choose_serial(yaml.safe_load(typed), present) == serial
 
 
+def test_a_models_name_serves_for_a_serial_as_in_lerobot():
+    assert choose_serial("RealSense D405", {"1": "RealSense D435", "2": "RealSense D405"}) == "2"
+
+
 def test_a_number_that_could_be_either_of_two_cameras_is_refused():
     with pytest.raises(ProctorError, match=r"several.*in quotes"):
         choose_serial(yaml.safe_load("000000000010"), {"000000000010": "D435", "000000000008": "D405"})
