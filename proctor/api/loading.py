@@ -19,7 +19,7 @@ from proctor.study.folder import Study
 from proctor.study.records import Recording
 from proctor.study.trajectory import TRAJECTORY, AgentTrajectory, read_trajectory, trace_path
 
-_TEXT = "policy other_policy trial task condition family failure_mode judge comparison metric method"
+_TEXT = "policy other_policy trial task condition family failure_mode judge note comparison metric method"
 _TYPES = {
     **dict.fromkeys(_TEXT.split(), "string"),
     **dict.fromkeys(("attempt", "repeat", "n", "pairs", "families"), "int64"),

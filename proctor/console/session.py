@@ -1,6 +1,6 @@
 """The trial session: the page at which a person builds scenes, watches the arm and gives verdicts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -35,8 +35,18 @@ _LAST_MOMENTS_S = 5
 """The replay begins this long before the arm came to rest, where most verdicts are decided."""
 
 
+def failure_actions(stages: Sequence[str]) -> dict[str, int | None]:
+    """The page's actions that give a failure, each with the number of stages that it says were completed."""
+    return {f"failure_after_{count}": count for count in range(len(stages))} if stages else {"failure": None}
+
+
 def verdict_from(
-    answer: PageAnswer, author: str, trial: Trial, recording: Recording, codebook: Codebook
+    answer: PageAnswer,
+    author: str,
+    trial: Trial,
+    recording: Recording,
+    codebook: Codebook,
+    stages: Sequence[str] = (),
 ) -> Verdict | Void:
     """Raises `ProctorError` with what the person has yet to give."""
     if answer.do == "void":
@@ -55,6 +65,7 @@ def verdict_from(
         flags=flags,
         note=answer.text,
         unsure=answer.unsure,
+        stages_completed=failure_actions(stages).get(answer.do),
     )
 
 
@@ -195,14 +206,16 @@ class SessionController:
         self.interlock.announce_homing(False)
         self._videos = recording.videos
         codebook, refusal = self._study.manifest.report.vocabulary.codebook, ""
+        stages = self._study.manifest.report.stages.get(trial.task, ())
         while True:
             shown: dict[str, Any] = self._evidence(trial, recording) | {
+                "stages": stages,
                 "then_home": then_home,
                 "refusal": refusal,
             }
-            answer = self._dialogue.ask("verdict", ("success", "failure", "void"), **shown)
+            answer = self._dialogue.ask("verdict", ("success", *failure_actions(stages), "void"), **shown)
             try:
-                given = verdict_from(answer, self._author, trial, recording, codebook)
+                given = verdict_from(answer, self._author, trial, recording, codebook, stages)
             except ProctorError as error:
                 refusal = str(error)
             else:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from statistics import fmean
 from typing import Literal
@@ -30,6 +30,8 @@ class Kappa:
     standard_error: float = 0.0
     undefined: str = ""
     """The reason, if `value` is None."""
+    weighted: bool = False
+    """Whether a near miss counts as partial agreement, in `observed` too."""
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -43,7 +45,8 @@ class Kappa:
         if self.value is None:
             return f"Undefined: {self.undefined}."
         interval = f" ({self.bounds[0]:.2f} to {self.bounds[1]:.2f})" if self.bounds else ""
-        return f"{self.method}'s kappa {self.value:.2f}{interval}".replace("Fleiss's", "Fleiss'")
+        name = "weighted kappa" if self.weighted else "kappa"
+        return f"{self.method}'s {name} {self.value:.2f}{interval}".replace("Fleiss's", "Fleiss'")
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,21 @@ def cohen(pairs: Sequence[tuple[str, str]]) -> Kappa:
     )
 
 
+def weighted_cohen(pairs: Sequence[tuple[float, float]]) -> Kappa:
+    """Cohen's kappa with linear weights, for ratings from 0 to 1. Two agree by 1 minus their distance."""
+    firsts, seconds = Counter(first for first, _ in pairs), Counter(second for _, second in pairs)
+
+    def by_chance(rating: float, others: Counter[float]) -> float:
+        return sum(count * (1 - abs(rating - other)) for other, count in others.items()) / len(pairs)
+
+    kappa = _kappa(
+        "Cohen",
+        [1 - abs(first - second) for first, second in pairs],
+        [(by_chance(first, seconds) + by_chance(second, firsts)) / 2 for first, second in pairs],
+    )
+    return replace(kappa, weighted=True)
+
+
 def fleiss(rollouts: Sequence[Sequence[str]]) -> Kappa:
     """Fleiss' kappa. Each rollout needs two or more ratings, and has the same weight however many it has."""
     tallies = [Counter(ratings) for ratings in rollouts]
@@ -78,7 +96,7 @@ def fleiss(rollouts: Sequence[Sequence[str]]) -> Kappa:
 
 
 def agreements(study: Snapshot, by_attempt: Mapping[int, Consensus]) -> list[Agreement]:
-    """Agreement on failure modes and, if any rater saw a success, on outcomes. Settlements are ignored."""
+    """Agreement on modes, on stages and, if any rater saw a success, on outcomes. Settlements are ignored."""
     fixed_modes = study.manifest.report.vocabulary.codebook.mode_of_condition
     conditions = {trial.id: trial.condition for trial in study.trials}
     modes, outcomes = {}, {}
@@ -96,7 +114,35 @@ def agreements(study: Snapshot, by_attempt: Mapping[int, Consensus]) -> list[Agr
     return [
         *_among("Failure mode", raters, modes),
         *(_among("Outcome", raters, outcomes) if any_success else ()),
+        *(_on_stages(study, raters, by_attempt) if study.manifest.report.stages else ()),
     ]
+
+
+def _on_stages(
+    study: Snapshot, raters: Sequence[str], by_attempt: Mapping[int, Consensus]
+) -> Iterator[Agreement]:
+    """A stage is rated as its share of the task, so that tasks with different stages can be pooled."""
+    sizes = {trial.id: len(study.manifest.report.stages.get(trial.task, ())) for trial in study.trials}
+    rated = {
+        attempt.id: {
+            rater: count / size
+            for rater, label in by_attempt[attempt.id].ratings.items()
+            if (count := label.stages_completed if label.failure_mode else size) is not None
+        }
+        for attempt in study.attempts
+        if attempt.id in by_attempt and not attempt.void and (size := sizes[attempt.trial])
+    }
+    for a, b in combinations(raters, 2):
+        both = _rated_by_both(a, b, rated)
+        yield Agreement("Stage", (a, b), tuple(both), weighted_cohen(list(both.values())))
+
+
+def _rated_by_both[T](a: str, b: str, rated: Mapping[int, Mapping[str, T]]) -> dict[int, tuple[T, T]]:
+    return {
+        attempt: (by_rater[a], by_rater[b])
+        for attempt, by_rater in rated.items()
+        if a in by_rater and b in by_rater
+    }
 
 
 def _among(about: str, raters: Sequence[str], rated: Mapping[int, Ratings]) -> Iterator[Agreement]:
@@ -106,11 +152,7 @@ def _among(about: str, raters: Sequence[str], rated: Mapping[int, Ratings]) -> I
         }
         yield Agreement(about, tuple(raters), tuple(shared), fleiss(list(shared.values())))
     for a, b in combinations(raters, 2):
-        both = {
-            attempt: (by_rater[a], by_rater[b])
-            for attempt, by_rater in rated.items()
-            if a in by_rater and b in by_rater
-        }
+        both = _rated_by_both(a, b, rated)
         yield Agreement(about, (a, b), tuple(both), cohen(list(both.values())))
 
 

@@ -14,6 +14,9 @@ from proctor.study.measures import SUCCESS, Map, Metric
 from proctor.study.origins import was_imported, was_simulated
 from proctor.study.records import Attempt, PolicyEntry, Trial
 from proctor.study.snapshot import Snapshot
+from proctor.study.stages import progress, stages_completed
+
+DURATION = "duration_s"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,11 @@ class StudySource:
     @property
     def has_trajectories(self) -> bool:
         return self.snapshot.manifest.report.attempts == "journeys"
+
+    @cached_property
+    def time_limits(self) -> set[tuple[float, float]]:
+        """The limits of the study's own metric of time to success, if it has one."""
+        return {m.limits for m in self.snapshot.manifest.report.metrics if m.computed == "time_to_success"}
 
     @cached_property
     def consensus(self) -> dict[int, Consensus]:
@@ -89,6 +97,28 @@ class TrialResult:
         maps = self.source.snapshot.manifest.report.maps
         return next((m for m in maps if len(maps) == 1 or m.id == self.trial.tags.get("map")), None)
 
+    @property
+    def stages(self) -> tuple[str, ...]:
+        return self.source.snapshot.manifest.report.stages.get(self.trial.task, ())
+
+    @property
+    def progress(self) -> float:
+        """The share of the task's stages that were completed, from 0 to 1."""
+        verdict = self.attempt.verdict
+        return progress(verdict, self.stages) if verdict and not self.attempt.void else 0.0
+
+    @property
+    def lacks_a_stage(self) -> bool:
+        """Whether it is a failure whose verdict does not say how far it got."""
+        verdict = self.attempt.verdict
+        return verdict is not None and stages_completed(verdict, self.stages) is None
+
+    @property
+    def duration_s(self) -> float | None:
+        if (stored := self.stored(DURATION)) is not None:
+            return stored
+        return self.attempt.recording.duration_s if self.attempt.recording else None
+
     def stored(self, name: str) -> float | None:
         """A stored metric's value. The verdict's value overrides the recording's."""
         verdict, recording = self.attempt.verdict, self.attempt.recording
@@ -100,8 +130,24 @@ class TrialResult:
         """The metric's value, or None if it was not measured. An unscored attempt gets the worst value."""
         if not self.attempt.scored:
             return metric.worst
+        if metric.computed:
+            return self._computed(metric)
         name = metric.of or metric.id
+        if name == DURATION:
+            return self.duration_s
         return float(self.success) if name == SUCCESS.id else self.stored(name)
+
+    def _computed(self, metric: Metric) -> float | None:
+        if metric.computed == "progress":
+            return self.progress
+        if metric.computed == "stage":
+            counts = self.stages and self.trial.task in metric.tasks
+            return float(self.progress >= metric.stage / len(self.stages)) if counts else None
+        # An untimed failure is left out as an untimed success is, or the mean would lean to the limit.
+        # A study with another limit is left out too, since its failures would count differently.
+        if (duration_s := self.duration_s) is None or metric.limits not in self.source.time_limits:
+            return None
+        return min(duration_s, metric.limits[1]) if self.success else metric.limits[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,13 +237,14 @@ def _unique_names(names: list[str], qualifiers: list[str]) -> list[str]:
 
 
 def _require_same_analysis(first: Study, other: Study) -> None:
-    for part in ("primary", "comparisons", "subsets", "task_groups", "attempts", "metrics"):
+    for part in ("stages", "primary", "comparisons", "subsets", "task_groups", "attempts", "metrics"):
         ours, theirs = (
-            study.manifest.report.model_dump(exclude={part: {"__all__": {"title", "meaning"}}})[part]
+            study.manifest.report.model_dump(exclude={part: {"__all__": {"title", "meaning"}}}).get(part, ())
             for study in (first, other)
         )
         if part == "metrics":  # Either may measure more than the other.
             shared = {metric["id"] for metric in ours} & {metric["id"] for metric in theirs}
+            shared -= {metric["id"] for metric in ours if metric.get("computed") == "time_to_success"}
             ours, theirs = ({m["id"]: m for m in side if m["id"] in shared} for side in (ours, theirs))
         if ours != theirs:
             raise ProctorError(

@@ -3,7 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Literal, NamedTuple
+
+from pydantic import NonNegativeInt
 
 from proctor.core.values import Frozen
 
@@ -36,6 +39,8 @@ class Label(Frozen):
     """The edition of the codebook that the rater used."""
     suggested: bool = False
     """Whether the author accepted the mode suggested from the joint logs."""
+    stages_completed: NonNegativeInt | None = None
+    """For a failure in a task with stages: how many of them the rater saw completed."""
 
 
 class LogEntry[Judgement](NamedTuple):
@@ -78,7 +83,8 @@ class Consensus:
         A settlement stays visible for as long as it counts, even if the raters now agree.
         """
         modes = {label.failure_mode for label in self.ratings.values()}
-        return len(modes) > 1 or self.settlement is not None
+        stages = {label.stages_completed for label in self.ratings.values()} - {None}
+        return len(modes) > 1 or len(stages) > 1 or self.settlement is not None
 
     @property
     def unsettled(self) -> bool:
@@ -92,6 +98,14 @@ class Consensus:
         failures = [label for label in self.ratings.values() if label.failure_mode]
         successes = [label for label in self.ratings.values() if not label.failure_mode]
         return [] if len(failures) == len(successes) else max(failures, successes, key=len)
+
+    @property
+    def stages_completed(self) -> int | None:
+        """The settlement's count, or else the median of the raters' counts. A tie goes to the lower."""
+        if self.settlement and self.settlement.stages_completed is not None:
+            return self.settlement.stages_completed
+        counts = [n for label in self.ratings.values() if (n := label.stages_completed) is not None]
+        return median_low(counts) if counts else None
 
     @property
     def label(self) -> Label | None:

@@ -5,17 +5,21 @@ import json
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from pydantic import model_validator
+
 from proctor.core.values import Frozen
 from proctor.study.records import Trial
 from proctor.study.report_spec import ReportSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest that this release reads. Version 2 added stages and computed metrics."""
 
 
 class Manifest(Frozen):
     """The contents of study.yaml: a study's frozen design and its report specification."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
+    """The lowest version that can hold the study, so that an earlier release opens it if it can."""
     origin: Literal["planned", "imported"]
     """An imported study has no frozen plan: its trials are those of the files read into it."""
     created_at: str = ""
@@ -29,6 +33,14 @@ class Manifest(Frozen):
     """The protocol's notes from planning, such as tasks that it left out."""
     config: dict[str, Any] = {}
     report: ReportSpec
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_version_it_needs(cls, fields: Any) -> Any:
+        report = fields.get("report") if isinstance(fields, dict) else None
+        if isinstance(report, ReportSpec) and (report.stages or any(m.computed for m in report.metrics)):
+            return {"format_version": 2} | fields
+        return fields
 
 
 def plan_hash(trials: Iterable[Trial]) -> str:

@@ -1,5 +1,6 @@
 """What a protocol measures besides success, and the maps that its routes are drawn on."""
 
+from operator import not_
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,7 +9,10 @@ from proctor.core.values import Frozen
 
 
 class Metric(Frozen):
-    """A number that attempts store in `Recording.metrics` or `Verdict.metrics`, reported as a mean."""
+    """A number for each attempt, reported as a mean.
+
+    Unless it is `computed`, attempts store it in `Recording.metrics` or `Verdict.metrics`.
+    """
 
     id: str = Field(pattern=r"^[a-z0-9_.]+$")
     title: str
@@ -25,6 +29,13 @@ class Metric(Frozen):
     """The stored metric that it reads, or `success`, if that is not its own id."""
     unfinished_as_zero: bool = False
     """Every scheduled trial counts, and one with no result counts 0."""
+    # These are stored only when set, so that a study without them stays in format version 1.
+    computed: Literal["", "progress", "time_to_success", "stage"] = Field("", exclude_if=not_)
+    """How it follows from the verdict. In `time_to_success`, a failure counts as the upper limit."""
+    stage: int = Field(0, ge=0, exclude_if=not_)
+    """A `stage` metric is 1 for an attempt that completed at least this many stages."""
+    tasks: tuple[str, ...] = Field((), exclude_if=not_)
+    """The tasks in which a `stage` metric has a value."""
 
     @property
     def worst(self) -> float | None:
@@ -45,6 +56,8 @@ class Metric(Frozen):
             raise ValueError("only a bounded metric has limits, and the lower comes first")
         if self.unfinished_as_zero and not low <= 0 <= high:
             raise ValueError("an unfinished trial cannot count 0 if that is outside the limits")
+        if self.computed == "time_to_success" and self.kind != "bounded":
+            raise ValueError("time to success is a bounded metric, from 0 to the time limit")
         return self
 
 

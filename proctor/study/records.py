@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import NonNegativeInt
+
 from proctor.core.values import Frozen
 from proctor.study.labels import AuthorKind as AuthorKind
 from proctor.study.labels import Label as Label
@@ -61,6 +63,8 @@ class Verdict(Frozen):
     """Whether the author was unsure. The verdict still counts, and the report says how many were unsure."""
     on_review: bool = False
     """Whether it follows from ratings on the labelling page. If so, it is undone when the ratings change."""
+    stages_completed: NonNegativeInt | None = None
+    """For a failure in a task with stages: how many it completed, in order. If it is not given, 0 counts."""
 
 
 class Void(Frozen):

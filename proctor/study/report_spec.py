@@ -5,6 +5,7 @@ A field that names a condition can also name a subset. A study need not have tri
 
 from collections import Counter
 from collections.abc import Iterable
+from operator import not_
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -202,6 +203,8 @@ class ReportSpec(Frozen):
     `journeys` for an agent's, whose trajectories the report replays.
     """
     metrics: tuple[Metric, ...] = ()
+    stages: dict[str, tuple[str, ...]] = Field({}, exclude_if=not_)
+    """The names of each task's stages, in order. A task that is absent has only success or failure."""
     maps: tuple[Map, ...] = ()
     matrices: tuple[Matrix, ...] = ()
     subsets: tuple[Subset, ...] = ()

@@ -29,13 +29,17 @@ class RaterRecord:
     def rescoring(self) -> Verdict | None:
         """The verdict that follows from the ratings.
 
-        None if the raters are tied, or only confirm a verdict that was not marked unsure.
+        None if the raters are tied, or only confirm the outcome and stage of a verdict that was not unsure.
         """
         majority, before = self.consensus.outcome_majority, self.before_review
         if all(label.role == "imported" for label in majority):
             return None
         success = not majority[0].failure_mode
-        if before and before.success == success and not before.unsure:
+        confirmed = before if before and before.success == success else None
+        stages = None if success else self.consensus.stages_completed
+        if confirmed and stages is None:
+            stages = confirmed.stages_completed
+        if confirmed and confirmed.stages_completed == stages and not confirmed.unsure:
             return None
         return Verdict(
             success=success,
@@ -43,6 +47,7 @@ class RaterRecord:
             author_kind="person",
             metrics=before.metrics if before else {},
             on_review=True,
+            stages_completed=stages,
         )
 
 

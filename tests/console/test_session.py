@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 import proctor
 from proctor.study.folder import Study
 from tests.cli.small import FOUR_TRIALS, SMALL_CAMERAS
+from tests.console.label.studies import labelling
 from tests.console.operating import PATIENT_PAGE, PRESS_AT_THE_NEXT, at, press, sign_in, start, write
 from tests.console.programs import serving
 from tests.robot.live.operator import policy_file
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.slow
 
 NAMES = ("zebrafish", "quokka")
 MARKUP = "<img src=x onerror=alert(1)><b>bold"
+STAGES = "protocol.stages=[open,grasp,'<b>place',close]"
 
 # In one go, so that a busy machine cannot turn it into a long press.
 TAP_THE_PEDAL = """["keydown", "keyup"].forEach((type) =>
@@ -82,7 +84,7 @@ def test_a_blind_session_reaches_its_report_through_a_reload_and_two_kills(tmp_p
         f"Prompt,Answer\nWave {MARKUP} 1,{MARKUP}\nWave {MARKUP} 2,{MARKUP}\n"
     )
     policies = [f"--policy={policy_file(tmp_path, name=name, to=30)}" for name in NAMES]
-    sheet = ["protocol=sheet", "protocol.path=prompts.csv", "protocol.time_limit_s=0.4"]
+    sheet = ["protocol=sheet", "protocol.path=prompts.csv", "protocol.time_limit_s=0.4", STAGES]
     command = ["run", "study", *policies, *sheet, *SMALL_CAMERAS, *PATIENT_PAGE]
     page = new_page("about:blank")
     wiretap = Wiretap(page)
@@ -107,24 +109,26 @@ def test_a_blind_session_reaches_its_report_through_a_reload_and_two_kills(tmp_p
 
     with serving(tmp_path, *command, port=first.port) as second:
         sign_in(page, "operator-2")
-        press(page, "f", "Failure")
+        press(page, "m", "Mode")
         grasp = next(
             c for c in Study.open(study).manifest.report.vocabulary.codebook.modes if c.id == "grasp"
         )
         press(page, grasp.key, grasp.title)
+        press(page, "3", "<b>place")
         assert start(page), "the first photograph shows something that is not there"
         write(page, "v", "Void", "The lamp went out.")
-        for _ in range(3):
+        for key, label in [("s", "Success"), ("4", "close"), ("s", "Success")]:
             start(page)
-            press(page, "s", "Success")
+            press(page, key, label)
         at(page, "finish")
         expect(page.locator("#progress")).to_have_text("4 of 4")
 
     with serving(tmp_path, *command, port=first.port) as third:
         sign_in(page, "operator-2")
         press(page, "u", "Undo success of attempt 5")
-        press(page, "f", "Failure")
-        press(page, "Enter", "mode left for later")
+        press(page, "ArrowLeft", "Failure")
+        press(page, "ArrowLeft", "Next")
+        press(page, "ArrowRight", "Take it")
         at(page, "finish")
         logs = [first.output, second.output, third.output, cli("status", "study")]
         assert_nothing_links_an_attempt_to_a_policy(study, page, wiretap, logs)
@@ -141,12 +145,24 @@ def test_a_blind_session_reaches_its_report_through_a_reload_and_two_kills(tmp_p
         results = sorted(csv.DictReader(file), key=lambda row: row["attempt"])
     scores = [(row["attempt"], row["success"], row["failure_mode"]) for row in results]
     assert scores == [("1", "0", "grasp"), ("3", "1", ""), ("4", "1", ""), ("5", "0", "")]
+    assert [float(row["progress"]) for row in results] == [0.75, 1, 1, 0.25]
     assert float(results[0]["home_offset"]) == pytest.approx(30, abs=5)
     assert results[0]["reset_mismatch"] == ""
     assert float(results[1]["reset_mismatch"]) >= 1 > float(results[3]["reset_mismatch"])
     assert "Begun despite a reset warning</" in report
     verdict = Study.open(study).snapshot().attempts[0].verdict
     assert (verdict.author, verdict.note, verdict.unsure) == ("operator-2", MARKUP, True)
+
+    with labelling(Study.open(study)) as raters:
+        page.goto(str(raters.client.base_url))
+        page.get_by_label("Your name").fill("rater-1")
+        page.keyboard.press("Enter")
+        expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+        for key, label in [("1", "open"), ("Backspace", "Stage: open"), ("2", "grasp"), ("6", "Dropped")]:
+            press(page, key, label)
+        expect(page.locator("#progress")).to_have_text("1 of 2 done")
+        page.goto("about:blank")
+    assert list(proctor.load_study(study).results().query("failure_mode == 'drop'").progress) == [0.5]
 
 
 def test_pedals_run_a_session_and_a_double_press_does_nothing(tmp_path, new_page):

@@ -1,6 +1,7 @@
 """Each stored format, as a later Proctor might have left it."""
 
 import json
+import re
 
 import h5py
 import pytest
@@ -42,8 +43,10 @@ def check_refused(root, commands, words=NEWER):
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_manifest(kind, root):
     text = (root / "study.yaml").read_text()
-    (root / "study.yaml").write_text(text.replace("format_version: 1", "format_version: 2\nnovelty: true", 1))
-    check_refused(root, every_command(kind, root))
+    (root / "study.yaml").write_text(
+        re.sub(r"format_version: \d", "format_version: 3\nnovelty: true", text, count=1)
+    )
+    check_refused(root, every_command(kind, root), "format version 3.*reads up to 2.*Upgrade Proctor")
 
 
 @pytest.mark.parametrize("name", ["sheet"])

@@ -61,7 +61,7 @@ def test_columns(written):
 
     assert header("results") == (
         "policy,trial,attempt,task,condition,family,repeat,success,failure_mode,judge,episode_index,"
-        "distance_m,metric_task"
+        "progress,duration_s,note,distance_m,metric_task"
     )
     assert header("summary") == "policy,task,condition,metric,n,k,value,low,high"
     assert header("comparisons") == (
@@ -73,7 +73,7 @@ def test_columns(written):
 def test_results_hold_the_verdict_and_label_that_count(written):
     assert (
         ",".join(written.row("results", trial="a1").values())
-        == "act,a1,1,counting,ood,a,0,1,,simulator,0,0.25,2.0"
+        == "act,a1,1,counting,ood,a,0,1,,simulator,0,1.0,1.0,,0.25,2.0"
     )
     assert written.row("results", trial="b2")["judge"] == "person"
     assert written.row("results", trial="c1")["failure_mode"] == "drop"

@@ -63,6 +63,8 @@ def test_without_limits_few_or_constant_values_get_no_interval():
         ("SPL, 15% success", 10),
         ("SPL, 15%, families of 1 to 4", 25),
         ("Log-normal", 25),
+        ("Progress, 90% success", 10),
+        ("Time, 10% success", 10),
     ],
 )
 def test_skewed_scores_are_covered_where_t_falls_short(name, families):

@@ -133,6 +133,7 @@ def describe(root: Path, codebook: Codebook, rollout: LabelItem, rater: str) -> 
         "signs": [asdict(sign) for sign in seen],
         "suggestion": suggestion(seen, offered, fixed_mode),
         "offered": offered,
+        "stages": () if rollout.ended_by_guard else rollout.stages,
         "ruled": fixed_mode,
         "own": _label_json(own) if own else None,
     }
@@ -161,7 +162,9 @@ def suggestion(seen: list[Symptom], offered: list[str], fixed_mode: str) -> str:
 
 
 def _label_json(label: Label) -> Json:
-    return label.model_dump(include={"author", "failure_mode", "flags", "confidence", "note", "moment_s"})
+    return label.model_dump(
+        include={"author", "failure_mode", "flags", "confidence", "note", "moment_s", "stages_completed"}
+    )
 
 
 def _joint_log(root: Path, recording: Recording) -> JointLog | None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from proctor.console.label.rater_view import Json, describe, opinions
 from proctor.console.label.service import LabelItem, LabelService, Queue, RaterView
@@ -33,6 +33,7 @@ class LabelRequest(Frozen):
     note: Annotated[str, Field(max_length=2000)] = ""
     moment_s: NonNegativeFloat | None = None
     suggested: bool = False
+    stages_completed: NonNegativeInt | None = None
 
 
 class UndoRequest(Frozen):

@@ -33,6 +33,8 @@ class LabelItem:
     trial: Trial
     recording: Recording
     record: RaterRecord
+    stages: tuple[str, ...] = ()
+    """The names of its task's stages, if it has any."""
 
     @property
     def consensus(self) -> Consensus:
@@ -83,7 +85,12 @@ class RaterView:
         )
         found = (
             LabelItem(
-                _handle(attempt), attempt.id, trials[attempt.trial], attempt.recording, judged[attempt.id]
+                _handle(attempt),
+                attempt.id,
+                trials[attempt.trial],
+                attempt.recording,
+                judged[attempt.id],
+                study.manifest.report.stages.get(trials[attempt.trial].task, ()),
             )
             for attempt in study.attempts
             if attempt.recording and attempt.recording.videos and not attempt.void
@@ -156,6 +163,10 @@ class LabelService:
         if label.moment_s is not None and label.moment_s > rollout.recording.duration_s + 1:
             raise ProctorError("The decisive moment is after the end of the rollout. Mark it again.")
         changes: dict[str, object] = {"codebook": self.codebook.edition}
+        if not label.failure_mode or rollout.ended_by_guard:  # A failure by the guard always scores 0.
+            changes["stages_completed"] = None
+        elif label.stages_completed is not None and label.stages_completed >= len(rollout.stages):
+            raise ProctorError("A failure of this task cannot complete that many stages. Choose another.")
         if label.failure_mode:
             mode, flags = self.codebook.apply(rollout.trial.condition, label.failure_mode, label.flags)
             return label.model_copy(update=changes | {"failure_mode": mode, "flags": flags})

@@ -8,12 +8,15 @@ from typing import Any
 from proctor.core.errors import ProctorError
 from proctor.core.utils.spreadsheets import normalise, spelling_key
 from proctor.eval_protocols.sheet.prompts import MAX_TRIALS, PromptRow
+from proctor.eval_protocols.sheet.stages import PROGRESS_METRIC, stage_report, time_metric
+from proctor.study.measures import SUCCESS, Metric
 from proctor.study.records import Trial
 from proctor.study.report_spec import ALL_TASKS, Comparison, Subset
 from proctor.study.vocabulary import Term
 
 _POOLED = Subset(id="pooled", title="Pooled")
-_UNNAMED = Term(id="sheet", title="Sheet")
+_UNNAMED = {"task": Term(id="sheet", title="Task"), "condition": Term(id="sheet", title="all")}
+"""For a sheet without that column. A conclusion then reads `on all trials`."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,8 @@ class SheetDesign:
     Each repeat is a scene of its own, which is built again at another time in the study.
     """
 
-    def __init__(self, prompts: Sequence[PromptRow], repeats: int) -> None:
+    def __init__(self, prompts: Sequence[PromptRow], repeats: int, stages: tuple[str, ...] = ()) -> None:
+        """`repeats` and `stages` apply where the sheet gives none."""
         if sum(prompt.repeats or repeats for prompt in prompts) > MAX_TRIALS:
             raise ProctorError(f"The sheet makes over {MAX_TRIALS:,} trials. Split it, or repeat less.")
         self.notes: list[str] = []
@@ -41,6 +45,7 @@ class SheetDesign:
         self._rows: dict[str, _Row] = {}
         self._add_rows(prompts, repeats)
         self._partners = self._find_partners()
+        self._stages = self._find_stages(stages)
 
     def trials(self) -> list[Trial]:
         """Every row once, in the sheet's order, then every second repeat, and so on."""
@@ -50,14 +55,27 @@ class SheetDesign:
     def vocabulary(self) -> dict[str, Any]:
         return {"tasks": tuple(self._tasks.values()), "conditions": tuple(self._conditions.values())}
 
-    def report(self) -> dict[str, Any]:
+    def report(self, time_limit_s: float, own_metrics: Sequence[Metric] = ()) -> dict[str, Any]:
         """The report's layout. Conclusions pool all trials, since a sheet does not say which matter most."""
         conditions = [term.id for term in self._conditions.values()]
         pooled = [_POOLED] if len(conditions) > 1 else []
         primary = _POOLED.id if pooled else conditions[0]
         comparisons = self._comparisons()
         shown = list(dict.fromkeys([primary, *conditions]))
+        time = time_metric(time_limit_s)
+        progress = [PROGRESS_METRIC] if self._stages else []
+        outcomes = [metric.id for metric in (*progress, SUCCESS)]
+        task_titles = {term.id: term.title for term in self._tasks.values()}
+        stage_rates, stage_sections = stage_report(self._stages, task_titles, shown)
+
+        def means(name: str, title: str, metrics: Sequence[Metric]) -> list[dict[str, Any]]:
+            section = {"kind": "metrics", "id": name, "title": title, "conditions": shown}
+            by_task = len(self._tasks) > 1
+            return [section | {"metrics": [m.id for m in metrics], "by_task": by_task}] if metrics else []
+
         sections = [
+            *stage_sections,
+            *means("progress", "Progress", progress if len(shown) > 1 or len(self._tasks) > 1 else []),
             {
                 "kind": "rates",
                 "id": "success",
@@ -65,17 +83,21 @@ class SheetDesign:
                 "conditions": shown,
                 "by_task": len(self._tasks) > 1,
             },
+            *means("time_to_success", "Time to success", [time]),
+            *means("measurements", "Other measurements", own_metrics),
             {
                 "kind": "policies",
                 "id": "policy_against_policy",
                 "title": "Policy against policy",
                 "condition": primary,
+                "metrics": [*outcomes, time.id] if progress else outcomes,
             },
             {
                 "kind": "paired",
                 "id": "matched_rows",
                 "title": "Matched rows",
                 "comparisons": [c.id for c in comparisons],
+                "metrics": outcomes,
             },
             {
                 "kind": "failures",
@@ -85,8 +107,11 @@ class SheetDesign:
             },
         ]
         return {
-            "primary": {"condition": primary},
+            "primary": {"condition": primary, "metric": outcomes[0]},
             "headline": [primary],
+            "headline_metrics": outcomes,
+            "metrics": [*progress, time, *stage_rates, *own_metrics],
+            "stages": self._stages,
             "subsets": pooled,
             "comparisons": comparisons,
             "sections": sections,
@@ -107,6 +132,24 @@ class SheetDesign:
             family = f"{task}/{spelling_key(prompt.family)}" if prompt.family else ""
             condition = self._conditions[spelling_key(prompt.condition)].id
             self._rows[name] = _Row(name, task, condition, family, prompt.repeats or repeats, prompt)
+
+    def _find_stages(self, default: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
+        """The stages of each task that has any. One row may give them for its whole task."""
+        stated: dict[str, tuple[str, ...]] = {}
+        for row in self._rows.values():
+            names = row.prompt.stages
+            if names and [*map(str.casefold, stated.setdefault(row.task, names))] != [
+                *map(str.casefold, names)
+            ]:
+                raise ProctorError(
+                    f"Two rows of one task have different stages: [{', '.join(stated[row.task])}] and, in "
+                    f"{row.id}, [{', '.join(names)}]. Make them the same, or tell the tasks apart in a Task "
+                    "column."
+                )
+        stages = {term.id: names for term in self._tasks.values() if (names := stated.get(term.id, default))}
+        if stages and (plain := [term.title for term in self._tasks.values() if term.id not in stages]):
+            self.notes.append(f"Tasks without stages, whose progress is 0 or 1: {', '.join(plain)}.")
+        return stages
 
     def _find_partners(self) -> dict[str, _Row]:
         """Pair each row with the row that it references.
@@ -181,7 +224,7 @@ def _terms(kind: str, typed: Sequence[str], reserved: str) -> dict[str, Term]:
     for text in typed:
         if normalise(text) == reserved:
             raise ProctorError(f"The report uses {text!r} for a total. Give that {kind} another name.")
-        terms.setdefault(spelling_key(text), Term(id=normalise(text), title=text) if text else _UNNAMED)
+        terms.setdefault(spelling_key(text), Term(id=normalise(text), title=text) if text else _UNNAMED[kind])
     return terms
 
 

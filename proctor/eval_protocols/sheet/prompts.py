@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, ValidationError
 
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.utils.spreadsheets import SPREADSHEET_ERROR, Row, Sheet, normalise, read_sheets
 from proctor.core.values import Frozen
+from proctor.eval_protocols.sheet.stages import Stages
 from proctor.scoring.importing import columns as headers
 
 MAX_TRIALS = 20_000
@@ -22,6 +23,7 @@ _HEADERS: dict[str, tuple[str, ...]] = {
     "episode": (*headers.EPISODE, *headers.TRIAL),
     "family": headers.FAMILY,
     "reference": headers.REFERENCE,
+    "stages": ("stages", "task_stages"),
 }
 
 
@@ -38,9 +40,12 @@ class PromptRow(Frozen):
     family: str = ""
     reference: str = ""
     """The episode, of the same task, that this one is compared with."""
+    stages: Stages = ()
 
 
-def read_prompts(path: Path, own_headers: Mapping[str, str]) -> tuple[list[PromptRow], list[str]]:
+def read_prompts(
+    path: Path, own_headers: Mapping[str, str], *, with_stages: bool = True
+) -> tuple[list[PromptRow], list[str]]:
     """Read a sheet, and return its rows and notes for the user.
 
     `own_headers` maps a field to the header of its column.
@@ -51,6 +56,8 @@ def read_prompts(path: Path, own_headers: Mapping[str, str]) -> tuple[list[Promp
     # A column of prompts may be headed `Task`.
     usual = {field: tuple(n for n in names if n != chosen.get("prompt")) for field, names in _HEADERS.items()}
     columns = usual | {field: (name,) for field, name in chosen.items()}
+    if not with_stages:
+        del columns["stages"]
     sheets = read_sheets(path, [name for names in columns.values() for name in names])
     tables = [sheet for sheet in sheets if sheet.headers.keys() & columns["prompt"] and sheet.rows]
     if not tables:
@@ -85,6 +92,14 @@ def _read_row(sheet: Sheet, row: Row, columns: Mapping[str, tuple[str, ...]], ta
             f"{where}: the repeats {repeats!r} are not a whole number from 1. Write digits alone."
         )
     cells["task"] = cells["task"] or task
-    if not any(map(str.isalnum, cells["reference"])):
-        cells["reference"] = ""
-    return PromptRow(**cells, repeats=int(repeats) if repeats else None)
+    for field in ("reference", "stages"):  # A dash means none.
+        if not any(map(str.isalnum, cells.get(field, ""))):
+            cells[field] = ""
+    stages = row.get(*columns["stages"]) if cells.pop("stages", "") else ""  # With its line breaks.
+    try:
+        return PromptRow.model_validate(
+            {**cells, "repeats": int(repeats) if repeats else None, "stages": stages}
+        )
+    except ValidationError as invalid:
+        cure = invalid.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ProctorError(f"{where}: cannot read the stages {stages!r}. {cure.capitalize()}.") from None

@@ -16,6 +16,8 @@ from proctor.engine.config import Component, StudyConfig
 from proctor.engine.protocol import Plan
 from proctor.eval_protocols.sheet.planning import SheetDesign
 from proctor.eval_protocols.sheet.prompts import PromptRow, read_prompts
+from proctor.eval_protocols.sheet.stages import Stages
+from proctor.study.measures import Metric
 from proctor.study.records import PolicyEntry
 from proctor.study.report_spec import ReportSpec
 
@@ -38,6 +40,13 @@ class SheetSettings(Frozen):
     table: Table
     vocabulary: dict[str, Any]
     report: dict[str, Any]
+    stages: Stages = ()
+
+
+class _OwnMetrics(Frozen, extra="ignore"):
+    """The metrics in `protocol.report`. They are added to the protocol's, where other keys replace."""
+
+    metrics: tuple[Metric, ...] = ()
 
 
 class SheetProtocol(BaseArmProtocol):
@@ -45,19 +54,23 @@ class SheetProtocol(BaseArmProtocol):
 
     def __init__(self, config: StudyConfig) -> None:
         settings, self._notes = _with_rows(parse(SheetSettings, config.protocol.settings, "protocol"))
-        self._design = SheetDesign(settings.rows, settings.repeats)
+        self._design = SheetDesign(settings.rows, settings.repeats, settings.stages)
         if config.judge == "auto":
             raise ProctorError("Only a person can judge a sheet's trials. Use judge=operator.")
         codebook = {key: value for key, value in settings.vocabulary.items() if key in _CODEBOOK}
         self._settings = settings = settings.model_copy(update={"vocabulary": codebook})
-        frozen = settings.model_dump(mode="json", exclude_defaults=True)
+        frozen = settings.model_dump(mode="json", exclude_defaults=True) | {"stages": list(settings.stages)}
         resolved = Component(name=config.protocol.name, **frozen)
         self.reset_s, self.scene_setup_s = settings.reset_s, settings.scene_setup_s
         super().__init__(config.model_copy(update={"protocol": resolved}))
 
     def report_spec(self) -> ReportSpec:
         vocabulary = self._settings.vocabulary | self._design.vocabulary()
-        spec = self._design.report() | self._settings.report | {"vocabulary": vocabulary}
+        own = self._settings.report
+        layout = self._design.report(
+            self._settings.time_limit_s, parse(_OwnMetrics, own, "protocol.report").metrics
+        )
+        spec = layout | own | {"vocabulary": vocabulary, "metrics": layout["metrics"]}
         return parse(ReportSpec, spec, "protocol.report")
 
     def plan(self) -> Plan:
@@ -92,5 +105,8 @@ def _with_rows(settings: SheetSettings) -> tuple[SheetSettings, list[str]]:
             raise ProctorError("protocol=sheet needs a CSV or xlsx file of prompts. Add protocol.path=FILE.")
         return settings, []
     own_headers = {field: header for field, header in settings.columns.items() if header}
-    rows, notes = read_prompts(typed_path(settings.path), own_headers)
+    # A study that was frozen before stages existed has no such key, and goes on ignoring that column.
+    rows, notes = read_prompts(
+        typed_path(settings.path), own_headers, with_stages="stages" in settings.columns
+    )
     return settings.model_copy(update={"path": None, "rows": tuple(rows)}), notes

@@ -1,5 +1,6 @@
 """The section on who labelled the failures, how far they agreed and what is left to settle."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from proctor.core.utils.words import counted
@@ -19,6 +20,7 @@ _NOTE = (
     "Kappa has an approximate 95% interval from 30 rollouts on. Agreement on the mode is among those who "
     "saw a failure, and leaves out conditions whose mode the codebook decides."
 )
+_STAGE_NOTE = " Agreement on the stage is weighted: a near miss counts for more than a wide one."
 
 _STATES = _SETTLED, _MAJORITY, _NO_MODE, _NO_OUTCOME = (
     "Settled",
@@ -34,10 +36,22 @@ def raters_section(analysis: Analysis) -> Section:
 
 
 def unsettled_caveat(analysis: Analysis) -> Iterator[str]:
+    """What the study leaves open: disagreements, failures without a stage, and metrics without a value."""
     if count := sum(
         consensus.unsettled for source in analysis.sources for consensus in source.consensus.values()
     ):
         yield f"Raters disagree about {counted(count, 'rollout')}, which nobody has settled."
+    scored = [outcome for policy in analysis.policies for outcome in policy.outcomes.values()]
+    if unstaged := Counter(outcome.policy for outcome in scored if outcome.lacks_a_stage):
+        shares = listed(f"{count:,} of {policy}" for policy, count in unstaged.items())
+        yield (
+            f"No stage was given for {counted(unstaged.total(), 'failure')} ({shares}). "
+            "Such a failure has a progress of 0 until a rater gives its stage."
+        )
+    # An agent's protocol lists metrics that only some of its settings measure.
+    stored = [m for m in analysis.spec.metrics if not m.computed and analysis.spec.attempts == "rollouts"]
+    if scored and (missing := [m.title for m in stored if all(o.value(m) is None for o in scored)]):
+        yield f"Planned, but measured in no attempt, and so missing from this report: {listed(missing)}."
 
 
 def _blocks(analysis: Analysis, source: StudySource) -> Iterator[Block]:
@@ -74,7 +88,8 @@ def _blocks(analysis: Analysis, source: StudySource) -> Iterator[Block]:
         yield "With one rater there is no agreement to measure."
         return
     header = ["On", "Raters", "Rollouts", "Agreed", "Beyond chance"]
-    yield ReportTable(f"rater_agreement{suffix}", f"Agreement{where}", header, rows, _NOTE, labels=2)
+    note = _NOTE + (_STAGE_NOTE if source.snapshot.manifest.report.stages else "")
+    yield ReportTable(f"rater_agreement{suffix}", f"Agreement{where}", header, rows, note, labels=2)
     yield _disagreements(f"Disagreements{where}", source.consensus, outcomes)
 
 

@@ -8,21 +8,26 @@ from pathlib import Path
 
 from proctor.core.utils.files import write_csv
 from proctor.scoring.analysis import Analysis, Contrast, Mean, Rate, mode_shares
-from proctor.scoring.policy_results import PolicyResults
+from proctor.scoring.policy_results import DURATION, PolicyResults, StudySource, TrialResult
 from proctor.scoring.primary import PlannedTest
 from proctor.scoring.report.spend import spend_of
 from proctor.study.measures import SUCCESS, Metric
 from proctor.study.origins import judge_of
-from proctor.study.report_spec import ALL_TASKS, ConsistencySection, MetricsSection, TasksSection
+from proctor.study.report_spec import ALL_TASKS, ConsistencySection, MetricsSection, ReportSpec, TasksSection
+from proctor.study.stages import PROGRESS
 
-_RESULTS = "policy trial attempt task condition family repeat success failure_mode judge episode_index"
+_RESULTS = (
+    "policy trial attempt task condition family repeat success failure_mode judge episode_index "
+    "progress duration_s note"
+)
 _SUMMARY = "policy task condition metric n k value low high"
 _COMPARISONS = (
     "policy other_policy comparison task condition metric "
     "pairs families difference low high method p p_adjusted"
 )
 _LABELS = (
-    "policy trial attempt rater role success failure_mode flags moment_s confidence suggested codebook note"
+    "policy trial attempt rater role success failure_mode flags moment_s confidence suggested codebook note "
+    "stages_completed"
 )
 
 _MEAN_OF_TASKS = "task_mean"
@@ -85,11 +90,13 @@ def results_sheet(analysis: Analysis) -> ReportSheet:
     measured = [
         (o.attempt.recording.metrics if o.attempt.recording else {})
         | verdict.metrics
-        | {metric.id: o.value(metric) for metric in analysis.spec.metrics if metric.of}
+        | {metric.id: o.value(metric) for metric in analysis.spec.metrics if _has_a_column(metric)}
         | ({"unsure": int(verdict.unsure)} if any_unsure else {})
         for o, verdict in scored
     ]
-    metrics = list(dict.fromkeys(name for values in measured for name in values))
+    names = dict.fromkeys(name for values in measured for name in values)
+    metrics = [name for name in names if name not in (PROGRESS, DURATION)]
+    notes = _notes(analysis)
     rows: _Rows = (
         [
             *(
@@ -103,12 +110,39 @@ def results_sheet(analysis: Analysis) -> ReportSheet:
             ),
             *(int(verdict.success), o.attempt.failure_mode, judge_of(verdict)),
             o.attempt.recording.episode_index if o.attempt.recording else None,
+            _progress(o, analysis.spec),
+            values.get(DURATION, o.duration_s),
+            verdict.note or notes.get((o.source, o.attempt.id), ""),
             *(values.get(name) for name in metrics),
         ]
         for (o, verdict), values in zip(scored, measured, strict=True)
     )
     fixed = _RESULTS.split()
     return ReportSheet(fixed, list(rows), [f"metric_{name}" if name in fixed else name for name in metrics])
+
+
+def _progress(outcome: TrialResult, spec: ReportSpec) -> float | None:
+    """A study without stages may hold a progress of its own, from its protocol, a judge or an import."""
+    stored = outcome.stored(PROGRESS)
+    if any(metric.id == PROGRESS and not metric.computed for metric in spec.metrics):
+        return outcome.value(spec.metric(PROGRESS))
+    is_stale = outcome.attempt.id in outcome.source.snapshot.overturned
+    return outcome.progress if spec.stages or stored is None or is_stale else stored
+
+
+def _has_a_column(metric: Metric) -> bool:
+    """Whether results.csv needs a column for it, beyond those of the stored metrics."""
+    return bool(metric.of) or metric.computed == "time_to_success"
+
+
+def _notes(analysis: Analysis) -> dict[tuple[StudySource, int], str]:
+    """Each attempt's latest note, which outlasts the verdict that it came with."""
+    return {
+        (source, entry.attempt): entry.judgement.note
+        for source in analysis.sources
+        for entry in source.snapshot.verdict_log
+        if entry.judgement.note
+    }
 
 
 def _label_rows(analysis: Analysis) -> _Rows:
@@ -121,7 +155,7 @@ def _label_rows(analysis: Analysis) -> _Rows:
             yield [
                 *(outcome.policy, outcome.trial.id, outcome.attempt.id, label.author, label.role),
                 *(int(not label.failure_mode), label.failure_mode, ";".join(label.flags), label.moment_s),
-                *(label.confidence, int(label.suggested), label.codebook, label.note),
+                *(label.confidence, int(label.suggested), label.codebook, label.note, label.stages_completed),
             ]
 
 

@@ -1,10 +1,11 @@
 // The form for one rollout's label. Pressing a mode's key saves it, with any details entered so far.
+// A task with stages asks for the stage first.
 
 import { html, show } from "../dom.js";
 import { keyButton } from "../keys.js";
 
 const CONFIDENCES = ["", "high", "medium", "low"];
-const BLANK = { flags: [], confidence: "", note: "", moment_s: null };
+const BLANK = { flags: [], confidence: "", note: "", moment_s: null, stages_completed: null };
 
 export const detailsOf = (label) => Object.fromEntries(Object.keys(BLANK).map((name) => [name, label?.[name] ?? BLANK[name]]));
 
@@ -14,6 +15,8 @@ export function makeForm({ study, rollout, player, draft, keep, save }) {
   const chosen = (rollout.opinions ? rollout.opinions.settlement : rollout.own)?.failure_mode;
   const [modes, extras] = [html("div"), html("div", { class: "row" })];
   const note = html("input", { type: "text", maxlength: 2000, "aria-label": "Note", value: draft.note });
+  const [question, suggested] = [html("h2"), html("div")];
+  const stageTitles = ["None", ...rollout.stages];
   let flagging = false;
 
   note.oninput = () => change({ note: note.value });
@@ -48,17 +51,28 @@ export function makeForm({ study, rollout, player, draft, keep, save }) {
     change({ moment_s: draft.moment_s === player.timeS() ? null : player.timeS() });
   }
 
+  function stageButton(title, count) {
+    if (count === rollout.stages.length) return keyButton(`${count}`, `${title} (success)`, () => save(""));
+    return keyButton(`${count}`, title, () => change({ stages_completed: count }));
+  }
+
   function draw() {
-    modes.className = flagging ? "modes flagging" : "modes";
+    const stage = stageTitles[draft.stages_completed];
+    const asksStage = rollout.stages.length > 0 && !stage;
+    const asked = asksStage ? "Furthest stage completed?" : "What first put success out of reach?";
+    show(question, rollout.opinions ? `Settle it: ${asksStage ? "which stage" : "which label"} counts?` : asked);
+    show(suggested, !asksStage && !rollout.opinions && rollout.signs.length > 0 && signs());
+    modes.className = asksStage ? "modes stages" : flagging ? "modes flagging" : "modes";
     show(
       modes,
-      study.codebook.modes.filter((mode) => rollout.offered.includes(mode.id)).map(modeButtons),
+      asksStage ? stageTitles.map(stageButton) : study.codebook.modes.filter((mode) => rollout.offered.includes(mode.id)).map(modeButtons),
+      stage && keyButton("Backspace", `Stage: ${stage}`, () => change({ stages_completed: null }), { class: "stage" }),
       keyButton("s", "It succeeded", () => save(""), { disabled: rollout.ended_by_guard, "aria-pressed": String(chosen === "") }),
     );
     const confidence = CONFIDENCES[(CONFIDENCES.indexOf(draft.confidence) + 1) % CONFIDENCES.length];
     show(
       extras,
-      keyButton("a", "Also seen", () => ((flagging = !flagging), draw()), { "aria-pressed": String(flagging) }),
+      keyButton("a", "Also seen", () => ((flagging = !flagging), draw()), { disabled: asksStage, "aria-pressed": String(flagging) }),
       keyButton("m", draft.moment_s === null ? "Moment" : `At ${draft.moment_s.toFixed(2)} s`, markMoment, { "aria-pressed": String(draft.moment_s !== null) }),
       keyButton("c", draft.confidence ? `Confidence: ${draft.confidence}` : "Confidence", () => change({ confidence }), { "aria-pressed": String(!!draft.confidence) }),
     );
@@ -68,7 +82,8 @@ export function makeForm({ study, rollout, player, draft, keep, save }) {
   const moment = (seconds) => seconds !== null && [" ", html("a", { onclick: () => player.seekS(seconds) }, `${seconds.toFixed(1)} s`)];
 
   function opinion(label, who = label.author) {
-    const details = [label.flags.length && `also ${label.flags.map(title).join(", ")}`, label.confidence && `${label.confidence} confidence`, label.note];
+    const stage = stageTitles[label.stages_completed];
+    const details = [stage && `stage: ${stage}`, label.flags.length && `also ${label.flags.map(title).join(", ")}`, label.confidence && `${label.confidence} confidence`, label.note];
     return html("p", {}, `${who}: `, html("b", {}, title(label.failure_mode)), details.filter(Boolean).map((text) => ` · ${text}`), moment(label.moment_s));
   }
 
@@ -92,12 +107,12 @@ export function makeForm({ study, rollout, player, draft, keep, save }) {
 
   draw();
   return [
-    html("h2", {}, rollout.opinions ? "Settle it: which label counts?" : "What first put success out of reach?"),
+    question,
     rollout.opinions && opinions(rollout.opinions),
     rollout.ruled && html("p", { class: "warning" }, `A failure here is always “${title(rollout.ruled)}”. Any other mode is saved as a flag.`),
     modes,
     extras,
     html("div", { class: "row" }, keyButton("n", "Note", () => note.focus()), note),
-    !rollout.opinions && rollout.signs.length > 0 && signs(),
+    suggested,
   ];
 }

@@ -107,8 +107,8 @@ function rolloutPanel(rollout) {
   const keep = () => (sessionStorage[name] = JSON.stringify(draft));
   const form = makeForm({ study, rollout, player, draft, keep, save: (...choice) => act(() => save(...choice)) });
   const facts = [
-    titleOf(study.tasks, rollout.task),
-    titleOf(study.conditions, rollout.condition),
+    study.tasks.length > 1 && titleOf(study.tasks, rollout.task),
+    study.conditions.length > 1 && titleOf(study.conditions, rollout.condition),
     rollout.scored ? `scored as a ${rollout.scored}${rollout.unsure ? ", unsure" : ""}` : "not scored",
     rollout.ended_by_guard && "ended by the safety guard",
     rollout.answer && `expected: ${rollout.answer}`,

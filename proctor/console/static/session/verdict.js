@@ -1,7 +1,7 @@
-// The verdict: replay and measurements beside the criteria, which give way to the failure modes.
+// The verdict: replay and measurements beside the criteria, which give way to the stages or the failure modes.
 
 import { html, show } from "../dom.js";
-import { guardedButton } from "../guard.js";
+import { awaitQuiet, guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
 import { inStep, play, silentVideo } from "../videos.js";
 import { askFor, leaveKey, showKeys, undoKey } from "./controls.js";
@@ -44,22 +44,31 @@ export function verdict(state, send) {
   const [videos, replayAll] = replay(state);
   const side = html("div", { class: "side" });
   const give = (action, mode) => send(action, { mode, text: draft.note, unsure: draft.unsure });
+  const staged = state.stages.length > 0;
+  const giveStage = (count) => (count < state.stages.length ? give(`failure_after_${count}`, draft.mode) : give("success"));
+  const stageTitles = ["None", ...state.stages.slice(0, -1), `${state.stages.at(-1)} (success)`];
+  const stageList = (buttons) => [html("h2", {}, "Furthest stage completed"), html("div", { class: "modes stages" }, buttons)];
   const homing = () =>
     state.then_home && state.has_arm && html("p", { class: "warning" }, "Hands clear: the arm goes home at your verdict.");
 
   function choose() {
     show(
       side,
+      staged && homing(), // Below the stages it could be out of sight.
+      staged && stageList(stageTitles.map((title, count) => guardedButton(`${count}`, title, () => giveStage(count)))),
       html("h2", {}, "Success means"),
       state.expected && html("p", { class: "expected" }, state.expected),
       html("ul", {}, state.criteria.map((criterion) => html("li", {}, criterion))),
       draft.note && html("p", { class: "panel note" }, draft.note),
-      homing(),
+      !staged && homing(),
     );
+    const fail = staged ? nameTheStage : state.modes.length ? nameTheMode : () => give("failure");
+    const mode = state.modes.find(({ id }) => id === draft.mode);
     const option = (kind, pedal) => ({ class: kind, "data-pedal": pedal, "data-choice": true });
     showKeys(
       guardedButton("s", "Success", () => give("success"), option("good", "right")),
-      guardedButton("f", "Failure", state.modes.length ? nameTheMode : () => give("failure"), option("bad", "left")),
+      guardedButton("f", "Failure", fail, option("bad", "left")),
+      staged && state.modes.length > 0 && keyButton("m", mode?.title ?? "Mode", nameTheMode, { "aria-pressed": `${!!mode}` }),
       keyButton("d", "Unsure", () => (change({ unsure: !draft.unsure }), choose()), { "aria-pressed": `${draft.unsure}` }),
       keyButton("n", "Note", writeNote),
       keyButton("v", "Void", explainVoid),
@@ -69,10 +78,31 @@ export function verdict(state, send) {
     );
   }
 
+  const pedalKeys = () => [
+    keyButton("Backspace", "Back", choose, { "data-choice": true }),
+    keyButton("ArrowLeft", "Next", chooseNext),
+    keyButton("ArrowRight", "Take it", takeChosen),
+  ];
+
+  function nameTheStage() {
+    const stageButton = (title, count) => keyButton(`${count}`, title, () => giveStage(count), { "data-choice": true });
+    show(side, homing(), stageList(stageTitles.slice(0, -1).map(stageButton)));
+    showKeys(pedalKeys());
+    chooseNext();
+  }
+
+  /** With stages, the mode waits for the stage's key. They share the digits, so a double press must do nothing. */
+  function takeMode(mode) {
+    if (!staged) return give("failure", mode);
+    change({ mode });
+    choose();
+    awaitQuiet();
+  }
+
   function nameTheMode() {
     const modeButton = ({ id, key, title, meaning }) => {
       const attributes = { title: meaning, "data-choice": true };
-      const press = () => give("failure", id);
+      const press = () => takeMode(id);
       return key ? keyButton(key, title, press, attributes) : html("button", { ...attributes, onclick: press }, title);
     };
     show(
@@ -81,10 +111,8 @@ export function verdict(state, send) {
       html("p", { class: "rules" }, state.precedence.join(" ")),
     );
     showKeys(
-      keyButton("Enter", "Failure, mode left for later", () => give("failure"), { class: "bad", "data-choice": true }),
-      keyButton("Backspace", "Back", choose, { "data-choice": true }),
-      keyButton("ArrowLeft", "Next", chooseNext),
-      keyButton("ArrowRight", "Take it", takeChosen),
+      keyButton("Enter", staged ? "No mode" : "Failure, mode left for later", () => takeMode(), { class: "bad", "data-choice": true }),
+      pedalKeys(),
     );
     document.querySelector("#keys .bad").toggleAttribute("data-chosen");
   }
