@@ -1,7 +1,7 @@
 import pytest
 
 from proctor.core.errors import ProctorError
-from proctor.study.records import Amendment, Trial, Void
+from proctor.study.records import Amendment, Skip, Trial, Void
 from tests.scoring.studies import BARE, SPEC, Written, always, literal, make_study, matched
 
 FAULT = Void(cause="fault", reason="cable pulled")
@@ -153,9 +153,11 @@ def test_a_study_with_nothing_to_test_says_why(tmp_path, conditions, policies, s
     assert len(written.report.headline.rows) == len(written.rows("results"))
 
 
-def test_eight_policies_get_a_digest(tmp_path):
-    policies = {f"p{number}": always if number < 2 else literal for number in range(8)}
-    written = Written(make_study(tmp_path, matched(14), policies))
-    assert "p1 beat p2, p3, p4, p5, p6 and p7 on OOD trials." in written.conclusions
-    assert "cannot tell p0 from p1;" in written.conclusions
-    assert sum(bool(row["p_adjusted"]) for row in written.rows("comparisons")) == 28 + 8
+def test_a_skipped_scene_says_whose_results_there_count(tmp_path):
+    study = make_study(tmp_path, matched(2), {"a": always, "b": unfinished})
+    with study.writing() as store:
+        store.decide(None, Skip(scene="counting-0", trials=("counting-0-ood",), reason="broken", author="op"))
+    written = Written(study)
+    assert "already scored (1 of a) count in their policy's score" in written.conclusions
+    assert "there for every policy" not in written.text
+    assert written.row("summary", policy="a", task="all", condition="ood")["n"] == "2"

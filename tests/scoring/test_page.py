@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from proctor.study.records import Recording, Void
 from tests.browser import browser, expected_errors, new_page
-from tests.scoring.studies import SPEC, Written, always, make_study, matched
+from tests.scoring.studies import SPEC, Written, always, make_study, matched, verdict
 
 __all__ = ["browser", "expected_errors", "new_page"]
 pytestmark = pytest.mark.slow
@@ -19,17 +19,22 @@ MISSING_VIDEO = r"ERR_FILE_NOT_FOUND at .*\.mp4"
 def patchy(trial):
     if trial.id == "counting-0-ood":
         return [Void(cause="operator", reason=MARKUP), "grasp"]
-    return trial.id != "counting-1-ood"
+    return (
+        [verdict(False, unsure=True, note=MARKUP, author_kind="person")]
+        if trial.id == "counting-1-ood"
+        else True
+    )
 
 
 def recording(attempt):
-    return Recording(duration_s=0.1, frames=3, videos={"wrist": f"episodes/take #{attempt}.mp4"})
+    video = f"episodes/take #{attempt}.mp4"
+    return Recording(duration_s=0.1, frames=3, videos={"wrist": video, "top": video})
 
 
 def write_video(path):
     with av.open(path, "w") as container:
         stream = container.add_stream("h264", 30, width=64, height=48)
-        for _ in range(3):
+        for _ in range(30):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.zeros((48, 64, 3), np.uint8), "rgb24")))
         container.mux(stream.encode())
 
@@ -80,6 +85,15 @@ def test_a_rate_leads_to_its_trials_and_a_video_that_loads_on_demand(page, index
     rows(page).filter(has_text="Grasp failure").get_by_text("Watch").click()
     page.wait_for_function("document.querySelector('video')?.videoWidth === 64")
     assert page.requests[-1].endswith("/moved/my%20study%3F/episodes/take%20%232.mp4")
+    first, second = (f"document.querySelectorAll('video')[{number}]" for number in (0, 1))
+    page.wait_for_function(f"{first}.ended && {second}.ended")
+    for leader, follower, time_s in ((first, second, 0.25), (second, first, 0.5)):
+        page.evaluate(f"{leader}.currentTime = {time_s}")
+        page.wait_for_function(f"{follower}.currentTime === {time_s}")
+    page.evaluate(f"{second}.playbackRate = 0.1; {second}.play()")
+    page.wait_for_function(f"!{first}.paused && {first}.playbackRate === 0.1")
+    page.evaluate(f"{first}.pause()")
+    page.wait_for_function(f"{second}.paused")
     page.keyboard.press("Escape")
     expect(page.locator("video")).to_have_count(0)
 
@@ -96,10 +110,17 @@ def test_a_void_keeps_its_video(page):
     expect(page.locator("dialog .result")).to_have_text("void")
 
 
-def test_a_point_in_a_figure_leads_to_its_pairs(page):
+def test_a_point_in_a_figure_leads_to_its_pairs(page, index):
     page.locator("#section-planned_tests svg a").first.click()
     expect(rows(page)).to_have_count(6)
     expect(rows(page).first.locator(".result")).to_have_text(["failure", "success"])
+    page.reload()  # The list has an address.
+    expect(rows(page).nth(1).locator(".unsure, .remark")).to_have_text(["unsure", MARKUP])
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+    assert page.url == index.as_uri()
+    page.go_forward()
+    expect(rows(page)).to_have_count(6)
 
 
 def test_every_printed_count_is_that_of_the_trials_it_leads_to(page):
@@ -129,3 +150,12 @@ def test_users_text_stays_text(page):
 def test_the_page_fits_a_phone(page):
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator(".ranking").bounding_box()["width"] <= 390
+    page.get_by_role("button", name="Contents and data").click()
+    expect(page.get_by_role("link", name="results.csv")).to_be_in_viewport()
+    page.get_by_role("link", name="All results").click()
+    expect(page.get_by_role("navigation")).to_be_hidden()
+    page.emulate_media(color_scheme="dark")
+    ink = page.evaluate("getComputedStyle(document.body).color")
+    assert ink == "rgb(228, 232, 237)"
+    expect(page.locator("#section-overview svg text").first).to_have_css("fill", ink)

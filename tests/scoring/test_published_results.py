@@ -72,9 +72,7 @@ def test_every_matched_table(written):
 
 def test_conclusions(written):
     assert "molmoact2 beat pi05" in written.conclusions
-    assert (
-        "cannot tell molmoact2 and groot_frozen_llm apart" in written.conclusions
-    )  # p is 0.043 uncorrected.
+    assert "The data cannot tell it from groot_frozen_llm." in written.conclusions  # p is 0.043 uncorrected.
     assert "no family ids" in written.conclusions
     assert "no family ids" in written.text
     assert len(written.rows("results")) == 2700

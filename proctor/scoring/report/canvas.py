@@ -29,9 +29,10 @@ type Segment = tuple[CanvasPoint, CanvasPoint]
 WIDTH_PT = 504  # Both columns of a conference paper.
 _FONT_PT = 8
 CHARACTER_PT = 4.8
-INK, GREY, GRID = "#1c2430", "#5d6775", "#d5dae0"
+INK, GREY, GRID, BAND = "#1c2430", "#5d6775", "#d5dae0", "#f3f5f7"
+_THEME_VARIABLES = {INK: "var(--ink)", GREY: "var(--grey)", GRID: "var(--rule)", BAND: "var(--band)"}
 # Okabe and Ito's palette, which is safe for colour-blind readers.
-_POLICY_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7f7f7f")
+_POLICY_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, "#7f7f7f")
 _POLICY_SHAPES = "osD^vPX<>"
 _PICTURE_DPI = 216
 _STYLE = {
@@ -149,9 +150,17 @@ class Canvas:
     def svg(self) -> str:
         """The `<svg>` element without the XML header, to embed in a page."""
         unstated = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        self._figure.savefig(file := io.StringIO(), format="svg", dpi=_PICTURE_DPI, metadata=unstated)
+        self._figure.savefig(
+            file := io.StringIO(), format="svg", dpi=_PICTURE_DPI, metadata=unstated, transparent=True
+        )
         element = file.getvalue()[file.getvalue().index("<svg") :]
+        element = re.sub(r'<[^<>]* style="[^"<>]*"', _themed, element)
         return re.sub(r'<image xlink:href="data:image/png;base64,([^"]*)"', _as_jpeg, element)
+
+
+def _themed(tag: re.Match[str]) -> str:
+    """A tag with the page's variables for its neutral colours, so that a figure follows the dark theme."""
+    return re.sub(r"#[0-9a-f]{6}\b", lambda colour: _THEME_VARIABLES.get(colour[0], colour[0]), tag[0])
 
 
 def _as_jpeg(png: re.Match[str]) -> str:

@@ -1,8 +1,9 @@
-"""Figures drawn in a plane: the radar chart, and routes on a map."""
+"""Figures drawn in a plane: trends, the radar chart, and routes on a map."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import batched
 
 from PIL import Image
@@ -21,15 +22,65 @@ from proctor.scoring.report.canvas import (
     ticks,
     wrapped,
 )
-from proctor.scoring.report.document import Evidence, RadarFigure, Route, RoutesFigure
-from proctor.scoring.report.wording import in_percent
+from proctor.scoring.report.document import Evidence, RadarFigure, Route, RoutesFigure, TrendFigure
+from proctor.scoring.report.ranking import MOST_POLICIES_SIDE_BY_SIDE
+from proctor.scoring.report.wording import MINUS, column_title, in_percent
 
 type Linker = Callable[[Evidence], str]
 
 _RADIUS_PT, _SPOKE_LABEL_PT = 105, 125
+_TREND_LEFT_PT, _TREND_RIGHT_PT, _TREND_HEIGHT_PT, _DODGE_PT = 50, WIDTH_PT - 34, 150, 3
 _GAP_PT, _LEAST_SPAN_M, _MARGIN = 8, 10, 1.15
 _PIXELS_PER_PT, _FADE = 3, 0.5
 _SUCCESS, _FAILURE = series_style(0)[1], series_style(1)[1]
+
+
+def draw_trend(canvas: Canvas, figure: TrendFigure, link: Linker) -> None:
+    metric, named, top = figure.metric, len(figure.lines) <= MOST_POLICIES_SIDE_BY_SIDE, 20.0
+    for number, x, y in legend(canvas, figure.lines if named else [], _TREND_LEFT_PT):
+        canvas.marker(x, y, *series_style(number))
+        top = y + 24
+    ends = [v for _, p in figure.points for v in (p.value, p.low, p.high) if math.isfinite(v)]
+    ends += (0,) if metric.kind == "unbounded" else metric.limits
+    levels, marks = ticks(min(ends), max(ends)), _trend_ticks(figure)
+    left, right, bottom = _TREND_LEFT_PT, _TREND_RIGHT_PT, top + _TREND_HEIGHT_PT
+
+    def across(x: float) -> float:
+        return left + (right - left) * (x - min(marks)) / (max(marks) - min(marks))
+
+    def up(value: float) -> float:
+        return bottom - _TREND_HEIGHT_PT * (value - levels[0]) / (levels[-1] - levels[0])
+
+    canvas.text(2, top - 12, column_title(metric), color=GREY)
+    canvas.lines([((left - 12, up(level)), (right + 12, up(level))) for level in levels], GRID, 0.5)
+    for level in levels:
+        label = f"{100 * level:g}%" if in_percent(metric) else f"{level:g}"
+        canvas.text(left - 16, up(level), label.replace("-", MINUS), "right", color=GREY, size=7)
+    canvas.lines([((across(mark), bottom), (across(mark), bottom + 3)) for mark in marks], GREY, 0.5)
+    for mark, label in marks.items():
+        canvas.text(across(mark), bottom + 9, label, "center", color=GREY, size=7)
+    for series in range(len(figure.lines)):
+        shape, colour = series_style(series if named else -1)
+        dodge = _DODGE_PT * (series - (len(figure.lines) - 1) / 2) if named else 0  # Or intervals overlap.
+        points = [(across(x) + dodge, point) for x, point in figure.points if point.series == series]
+        canvas.path([(x, up(point.value)) for x, point in points], colour, 1.2)
+        canvas.lines(
+            [((x, up(p.low)), (x, up(p.high))) for x, p in points if math.isfinite(p.low)], colour, 0.7
+        )
+        for x, point in points:
+            canvas.marker(x, up(point.value), shape, colour, link(point.evidence))
+    canvas.text(
+        (left + right) / 2, bottom + 22, "Date" if figure.dates else "Training step", "center", color=GREY
+    )
+    canvas.finish(bottom + 30)
+
+
+def _trend_ticks(figure: TrendFigure) -> dict[float, str]:
+    first, last = (int(end(x for x, _ in figure.points)) for end in (min, max))
+    if not figure.dates:
+        return {step: f"{step:,.0f}" for step in ticks(0, max(last, 4))}
+    days = math.ceil((last - first) / 4)
+    return {day: date.fromordinal(day).isoformat() for day in range(first, last + days, days)}
 
 
 def draw_radar(canvas: Canvas, figure: RadarFigure, link: Linker) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.primary import PlannedTest
+from proctor.scoring.report.comparability import unlike_totals, with_note_on_totals
 from proctor.scoring.report.conclusions import caveats, findings
 from proctor.scoring.report.departures import departures_section
 from proctor.scoring.report.differences import (
@@ -17,13 +18,16 @@ from proctor.scoring.report.differences import (
 )
 from proctor.scoring.report.document import Block, Document, ReportTable, Section
 from proctor.scoring.report.failures import failures_blocks, flags_blocks
+from proctor.scoring.report.layout import laid_out
 from proctor.scoring.report.metrics import metrics_blocks, tasks_blocks
 from proctor.scoring.report.provenance import provenance_section
+from proctor.scoring.report.ranking import rank, ranking_table
 from proctor.scoring.report.raters import raters_section, unsettled_caveat
 from proctor.scoring.report.rates import consistency_blocks, matrices_blocks, rates_blocks
 from proctor.scoring.report.routes import routes_blocks
 from proctor.scoring.report.spend import spend_section
-from proctor.scoring.report.wording import listed
+from proctor.scoring.report.trends import trends_section
+from proctor.scoring.report.wording import listed, listed_briefly
 from proctor.study import report_spec as spec
 from proctor.study.measures import SUCCESS
 from proctor.study.origins import was_imported
@@ -33,8 +37,18 @@ _MOST_HEADLINE_CONDITIONS = 6
 
 def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
     own = [Section(s.id, s.title, s.text, _blocks(analysis, s)) for s in analysis.spec.sections]
-    sections = [_overview(analysis), _planned(analysis, tests), *own]
+    ranked, unlike = rank(analysis, tests), unlike_totals(analysis)
+    if (ranking := ranking_table(analysis, ranked)) and unlike:
+        ranking = replace(ranking, note=f"{unlike} {ranking.note}")
+    sections = [trends_section(analysis, ranked), _overview(analysis), _planned(analysis, tests), *own]
     sections += [spend_section(analysis), raters_section(analysis), _all_results(analysis, own)]
+    sections = [
+        replace(section, blocks=[with_note_on_totals(block, unlike) for block in section.blocks])
+        for section in sections
+        if section.blocks
+    ]
+    sections += [departures_section(analysis), provenance_section(analysis)]
+    names = [policy.name for policy in analysis.policies]
     scored = sum(len(policy.outcomes) for policy in analysis.policies)
     sizes = [
         counted(len(analysis.policies), "policy", "policies"),
@@ -47,14 +61,15 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
         "Imported": any(was_imported(o.attempt) for policy in analysis.policies for o in policy.attempts),
     }
     return Document(
-        f"{analysis.spec.title}: {listed(source.name for source in analysis.sources)}",
+        f"{analysis.spec.title}: {listed_briefly(source.name for source in analysis.sources)}",
         " · ".join(sizes),
         [badge for badge, applies in badges.items() if applies],
         analysis.spec.introduction,
         list(dict.fromkeys(c for s in analysis.sources for c in s.snapshot.manifest.report.caveats)),
-        findings(analysis, tests),
-        [*caveats(analysis, tests), *unsettled_caveat(analysis)],
-        [*(s for s in sections if s.blocks), departures_section(analysis), provenance_section(analysis)],
+        findings(analysis, tests, ranked),
+        ranking,
+        [*filter(None, [unlike]), *caveats(analysis, tests), *unsettled_caveat(analysis)],
+        [replace(s, blocks=[laid_out(block, names) for block in s.blocks]) for s in sections],
     )
 
 

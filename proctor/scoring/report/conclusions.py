@@ -9,10 +9,20 @@ from proctor.scoring.analysis import Analysis
 from proctor.scoring.intervals import ALPHA
 from proctor.scoring.policy_results import PolicyResults, StudySource
 from proctor.scoring.primary import PlannedTest, have_worst_value, planned_tests
-from proctor.scoring.report.differences import label_of, primary_outcome
+from proctor.scoring.report.comparability import settings_caveat
+from proctor.scoring.report.differences import label_of
 from proctor.scoring.report.document import Conclusion, Evidence
+from proctor.scoring.report.ranking import RankedPolicy, first_is_better
 from proctor.scoring.report.spend import unparseable_caveat
-from proctor.scoring.report.wording import evidence_metrics, gap, listed, p_value, signed
+from proctor.scoring.report.wording import (
+    evidence_metrics,
+    gap,
+    listed,
+    listed_briefly,
+    p_value,
+    primary_outcome,
+    signed,
+)
 from proctor.study.measures import SUCCESS
 from proctor.study.origins import GUARD, judge_of, was_imported
 from proctor.study.report_spec import Primary, ReportSpec
@@ -26,7 +36,7 @@ _RULE_CHANGES = {
     "Earlier attempts may not be comparable.",
 }
 
-_MOST_SEPARATE_CONCLUSIONS = 10
+_MOST_SEPARATE_CONCLUSIONS, _MOST_NAMED_CHARACTERS = 3, 60
 
 
 def conduct_caveats(source: StudySource) -> Iterator[str]:
@@ -39,14 +49,13 @@ def conduct_caveats(source: StudySource) -> Iterator[str]:
     if late := _added_late(snapshot):
         changing = "world, judge or provider" if source.has_trajectories else "rig, judge or day"
         yield (
-            f"Added after trials had begun, and so not interleaved with those: {listed(late)}. "
+            f"Added after trials had begun, and so not interleaved with those: {listed_briefly(late)}. "
             f"A change of {changing} would look like a difference between policies."
         )
     if withdrawn := sorted(snapshot.withdrawn("task") | snapshot.withdrawn("object")):
         yield f"Withdrawn after the plan was frozen: {listed(withdrawn)}."
     if snapshot.skips:
-        scenes, trials = counted(len(snapshot.skips), "scene"), counted(len(snapshot.skipped), "trial")
-        yield f"The operator could not build {scenes}, and skipped {trials} there for every policy."
+        yield _skipped_scenes(snapshot)
     if any(change.kind == "add_trials" for change in snapshot.amendments):
         yield "Trials were added after the plan was frozen. Adding them until a test passes inflates it."
     if unplaced := sum(not trial.family for trial in snapshot.trials):
@@ -57,11 +66,24 @@ def conduct_caveats(source: StudySource) -> Iterator[str]:
         )
 
 
+def _skipped_scenes(snapshot: Snapshot) -> str:
+    scenes, trials = counted(len(snapshot.skips), "scene"), counted(len(snapshot.skipped), "trial")
+    text = f"The operator could not build {scenes}, and skipped {trials} there for every policy"
+    if not (kept := Counter(policy for policy, trial in snapshot.scored if trial in snapshot.skipped)):
+        return f"{text}."
+    shares = listed_briefly(f"{count:,} of {policy}" for policy, count in kept.items())
+    return (
+        f"The operator could not build {scenes}, and skipped what was left of {trials} there. Results that "
+        f"were already scored ({shares}) count in their policy's score, but are in no pair with a "
+        "skipped one."
+    )
+
+
 def _world(source: StudySource) -> Iterator[str]:
     if source.simulated:
         whose = "These results"
         if source.simulated_policies != {policy for policy, _ in source.snapshot.scored}:
-            whose = f"The results of {listed(sorted(source.simulated_policies))}"
+            whose = f"The results of {listed_briefly(sorted(source.simulated_policies))}"
         if source.has_trajectories:
             yield f"{whose} come from a simulated world, not from a robot in the real one."
         else:
@@ -74,7 +96,7 @@ def _imports(source: StudySource) -> Iterator[str]:
     if manifest.origin == "imported":
         yield "These results were imported: Proctor did not plan, order or blind the trials."
     elif imported:
-        shares = listed(f"{count:,} of {policy}" for policy, count in imported.items())
+        shares = listed_briefly(f"{count:,} of {policy}" for policy, count in imported.items())
         which = "These results" if imported.total() == len(scored) else f"Some results ({shares})"
         yield f"{which} were imported: Proctor planned their trials, but did not run, order or blind them."
         if manifest.simulated and imported.keys() - source.simulated_policies:
@@ -139,18 +161,55 @@ def _added_late(snapshot: Snapshot) -> list[str]:
     ]
 
 
-def findings(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Conclusion]:
+def findings(
+    analysis: Analysis, tests: Sequence[PlannedTest], ranked: Sequence[RankedPolicy]
+) -> list[Conclusion]:
+    """The answer first, then the differences between policies if they are few, then those within each."""
     decided = sorted((t for t in tests if t.p_adjusted is not None), key=lambda t: not t.established)
     if not decided or analysis.spec.primary is None:
         return [Conclusion(_why_no_conclusion(analysis))]
     spec, primary = analysis.spec, analysis.spec.primary
-    if len(decided) > _MOST_SEPARATE_CONCLUSIONS:
-        return [Conclusion(text) for text in _grouped_conclusions(decided, spec, primary)]
-    return [_conclusion(test, spec, primary) for test in decided]
+    between = [test for test in decided if isinstance(test.against, PolicyResults)]
+    within = [test for test in decided if not isinstance(test.against, PolicyResults)]
+    found = []
+    if between and sum(not entry.policy.withdrawn for entry in ranked) > 2:
+        found.append(_about_the_first(ranked, spec, primary))
+        established = [test for test in between if test.established]
+        between = established if len(established) <= _MOST_SEPARATE_CONCLUSIONS else []
+    found += [_conclusion(test, spec, primary) for test in between]
+    if len(within) > _MOST_SEPARATE_CONCLUSIONS:
+        return [*found, *map(Conclusion, _grouped_conclusions(within, spec, primary, len(analysis.policies)))]
+    return [*found, *(_conclusion(test, spec, primary) for test in within)]
+
+
+def _about_the_first(ranked: Sequence[RankedPolicy], spec: ReportSpec, primary: Primary) -> Conclusion:
+    first, outcome = ranked[0], _outcome_words(spec, primary)[0]
+    name, others = first.policy.name, [e.policy for e in ranked[1:] if not e.policy.withdrawn]
+    if len(first.beat) == len(others):
+        scope = " that was not withdrawn" if len(others) < len(ranked) - 1 else ""
+        return Conclusion(f"{name} beat every other policy{scope} on {outcome}.")
+    best = "the joint best" if ranked[1].score.value == first.score.value else "the best"
+    sentences = [f"{name} has {best} score on {outcome}."]
+    for wording, policies in {
+        "It beat {}.": first.beat,
+        "On the trials that they share, it lost to {}.": first.lost_to,
+        "The data cannot tell it from {}.": first.undecided,
+        "It was not tested against {}.": [policy for policy in others if policy not in first.tests],
+    }.items():
+        if names := [policy.name for policy in others if policy in policies]:
+            many = len(names) > 1 and len("".join(names)) > _MOST_NAMED_CHARACTERS
+            sentences.append(wording.format(f"{len(names)} of the others" if many else listed(names)))
+    if first.tests and all(map(_has_too_few_families, first.tests.values())):
+        sentences.append(f"There are too few {spec.families} for any result to be significant.")
+    return Conclusion(" ".join(sentences))
+
+
+def _has_too_few_families(test: PlannedTest) -> bool:
+    return 2 * 0.5**test.contrast.difference.families >= ALPHA
 
 
 def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
-    sentences = []
+    sentences = list(settings_caveat(analysis.sources))
     for source in analysis.sources:
         prefix = f"{source.name}: " if len(analysis.sources) > 1 else ""
         sentences += [prefix + sentence for sentence in conduct_caveats(source)]
@@ -191,18 +250,16 @@ def _outcome_words(spec: ReportSpec, primary: Primary) -> tuple[str, str]:
     return primary_outcome(spec, primary), f" in {spec.metric(primary.metric).title}"
 
 
-def _first_is_better(test: PlannedTest) -> bool:
-    value = test.contrast.difference.value
-    return value <= 0 if test.contrast.metric.better == "lower" else value >= 0
+def _names(test: PlannedTest, titles: dict[str, str]) -> tuple[str, str]:
+    if isinstance(test.against, PolicyResults):
+        return test.policy.name, test.against.name
+    return titles[test.against.first], titles[test.against.second]
 
 
 def _sides(test: PlannedTest, titles: dict[str, str]) -> tuple[str, str]:
     """The names of the two things compared, the better first."""
-    if isinstance(test.against, PolicyResults):
-        first, second = test.policy.name, test.against.name
-    else:
-        first, second = titles[test.against.first], titles[test.against.second]
-    return (first, second) if _first_is_better(test) else (second, first)
+    first, second = _names(test, titles)
+    return (first, second) if first_is_better(test) else (second, first)
 
 
 def _conclusion(test: PlannedTest, spec: ReportSpec, primary: Primary) -> Conclusion:
@@ -234,34 +291,28 @@ def _support(test: PlannedTest, spec: ReportSpec) -> str:
         return text
     sign = "+" if signed(abs(found.value), metric).startswith("+") else ""
     text = f"Difference {sign}{gap(found.value, metric)}, {text}"
-    if 2 * 0.5**found.families >= ALPHA:
+    if _has_too_few_families(test):
         return f"{text} There are too few {spec.families} for any result to be significant."
     if (test.p_adjusted or 0.0) < ALPHA:
         return f"{text} A conclusion also needs an interval that excludes zero."
     return text if low <= 0 <= high else f"{text} Unlike p, the interval ignores the number of tests."
 
 
-def _grouped_conclusions(tests: Sequence[PlannedTest], spec: ReportSpec, primary: Primary) -> Iterator[str]:
-    titles, (outcome, measure) = spec.condition_titles, _outcome_words(spec, primary)
-    beaten, gaps, undecided = (defaultdict[str, list[str]](list) for _ in range(3))
+def _grouped_conclusions(
+    tests: Sequence[PlannedTest], spec: ReportSpec, primary: Primary, total: int
+) -> Iterator[str]:
+    """A sentence for each outcome of the tests between conditions, with the policies that share it."""
+    titles, measure = spec.condition_titles, _outcome_words(spec, primary)[1]
+    policies = defaultdict(list)
     for test in tests:
-        ahead, behind = _sides(test, titles)
-        if isinstance(test.against, PolicyResults):
-            (beaten if test.established else undecided)[ahead].append(behind)
-        elif test.established:
-            gaps[f"Did better on {ahead} than on matched {behind} trials{measure}"].append(test.policy.name)
+        if test.established:
+            finding = "Did better on {} than on matched {} trials{}".format(*_sides(test, titles), measure)
         else:
-            first, second = titles[test.against.first], titles[test.against.second]
-            gaps[f"The data cannot tell {first} and matched {second} trials apart{measure} for"].append(
-                test.policy.name
-            )
-    for winner, losers in sorted(beaten.items(), key=lambda entry: -len(entry[1])):
-        yield f"{winner} beat {listed(losers)} on {outcome}."
-    if undecided:
-        pairs = "; ".join(f"{policy} from {listed(others)}" for policy, others in undecided.items())
-        yield f"On {outcome} the data cannot tell {pairs}."
-    for finding, policies in gaps.items():
-        yield f"{finding}: {listed(policies)}."
+            sides = _names(test, titles)
+            finding = "The data cannot tell {} and matched {} trials apart{} for".format(*sides, measure)
+        policies[finding].append(test.policy.name)
+    for finding, names in policies.items():
+        yield f"{finding}: {'every policy' if len(names) == total else listed_briefly(names)}."
 
 
 def _about_prompts(analysis: Analysis) -> Iterator[str]:
@@ -270,7 +321,8 @@ def _about_prompts(analysis: Analysis) -> Iterator[str]:
         if prompt := policy.entry.provenance.get("prompt"):
             users[prompt].append(policy.name)
     if users:
-        yield f"Prompts: {'; '.join(f'{prompt} for {listed(names)}' for prompt, names in users.items())}."
+        uses = (f"{prompt} for {listed_briefly(names)}" for prompt, names in users.items())
+        yield f"Prompts: {'; '.join(uses)}."
 
 
 def _about_zeros(analysis: Analysis) -> Iterator[str]:
@@ -281,7 +333,7 @@ def _about_zeros(analysis: Analysis) -> Iterator[str]:
         for policy in analysis.policies
         if (missing := len(policy.scheduled) - len(policy.outcomes))
     ]:
-        yield f"In {listed(titles)}, a trial with no result counts 0. That is {listed(shares)}."
+        yield f"In {listed(titles)}, a trial with no result counts 0. That is {listed_briefly(shares)}."
 
 
 def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iterator[str]:
@@ -299,7 +351,7 @@ def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iter
         for found in (tests, planned_tests(analysis.lost_as_failed))
     )
     if changed := sorted({label for label, _ in before ^ after}):
-        text += f" Counting such trials as failures changes the conclusion on {listed(changed)}."
+        text += f" Counting such trials as failures changes the conclusion on {listed_briefly(changed)}."
     elif analysis.complete and tests:
         text += " Counting such trials as failures changes no conclusion."
     yield text
@@ -307,16 +359,25 @@ def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iter
 
 def _about_combining(analysis: Analysis) -> Iterator[str]:
     apart = {(a.source, b.source): None for a, b in analysis.policy_pairs if a.source is not b.source}
-    for first, second in apart:
-        rig = "world" if first.has_trajectories else "rig"
-        if shared := first.shared_trials(second):
-            yield (
-                f"{first.name} and {second.name} are paired on the {counted(len(shared), 'trial')} that both "
-                f"list. They were run separately, so a change of {rig}, judge or day would look like a "
-                "difference between policies."
-            )
-        else:
-            yield (
-                f"{first.name} and {second.name} have no trial that is known to be the same, on the same "
-                f"kind of {rig}. Their policies are shown side by side and not tested against each other."
-            )
+    shared = {(a.name, b.name): len(a.shared_trials(b)) for a, b in apart}
+    rig = "world" if analysis.sources[0].has_trajectories else "rig"
+    paired = [
+        f"{a} and {b} are paired on the {counted(n, 'trial')} that both list"
+        for (a, b), n in shared.items()
+        if n
+    ]
+    unpaired = [f"{a} and {b}" for (a, b), n in shared.items() if not n]
+    if len(paired) > _MOST_SEPARATE_CONCLUSIONS:
+        paired = [f"{len(paired)} pairs of studies are compared on the trials that both list"]
+    if len(unpaired) > _MOST_SEPARATE_CONCLUSIONS:
+        unpaired = [f"{len(unpaired)} pairs of studies"]
+    if paired:
+        yield (
+            f"{'; '.join(paired)}. They were run separately, so a change of {rig}, judge or day would look "
+            "like a difference between policies."
+        )
+    for studies in unpaired:
+        yield (
+            f"{studies} have no trial that is known to be the same, on the same kind of {rig}. "
+            "Their policies are shown side by side and not tested against each other."
+        )

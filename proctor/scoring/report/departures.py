@@ -12,7 +12,7 @@ from proctor.scoring.primary import have_worst_value, planned_tests
 from proctor.scoring.report.differences import planned_blocks
 from proctor.scoring.report.document import Block, Evidence, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.rates import rates_blocks
-from proctor.scoring.report.wording import listed
+from proctor.scoring.report.wording import listed_briefly
 from proctor.study.origins import GUARD, judge_of, was_imported
 from proctor.study.records import Attempt
 from proctor.study.report_spec import RatesSection
@@ -53,6 +53,7 @@ def departures_section(analysis: Analysis) -> Section:
         *([_attempt_counts(analysis)] if analysis.policies else []),
         *_voids(analysis, "Voided automatically", ("fault", "interrupted")),
         *_voids(analysis, "Voided by the operator", ("operator",)),
+        *_remarks(analysis),
         *_lost_as_failed(analysis),
     ]
     text = "A void attempt is neither a success nor a failure. Its trial is run again, up to a limit."
@@ -80,7 +81,7 @@ def _unequal_tasks(analysis: Analysis, condition: str) -> Iterator[str]:
     if uneven:
         yield (
             f"Tasks have unequal numbers of scored {analysis.conditions[condition]} trials for "
-            f"{listed(uneven)}. Totals pool trials, so a task with more trials weighs more."
+            f"{listed_briefly(uneven)}. Totals pool trials, so a task with more trials weighs more."
         )
 
 
@@ -181,6 +182,24 @@ def _voids(analysis: Analysis, caption: str, causes: Sequence[str]) -> list[Bloc
                 rows.append(TableRow([TableCell(number, evidence=evidence), *cells], heading=policy.name))
     header = ["Attempt", "Trial", "Reason", "Used a retry"]
     return [ReportTable("", caption, header, rows, labels=4, folded=len(rows) > 20)] if rows else []
+
+
+def _remarks(analysis: Analysis) -> list[Block]:
+    """The verdicts on which a person left a note, or which they marked as unsure."""
+    rows = []
+    for policy in analysis.policies:
+        for outcome in policy.outcomes.values():
+            verdict = outcome.attempt.verdict
+            if verdict and (verdict.unsure or (verdict.note and verdict.author_kind == "person")):
+                evidence = Evidence(f"{policy.name} · {outcome.trial.id}", ((outcome,),))
+                result = outcome.result + (", unsure" if verdict.unsure else "")
+                cells = [
+                    TableCell(outcome.trial.id, evidence=evidence),
+                    *map(TableCell, (result, verdict.note)),
+                ]
+                rows.append(TableRow(cells, heading=policy.name))
+    caption, header = "Notes and unsure verdicts", ["Trial", "Verdict", "Note"]
+    return [ReportTable("", caption, header, rows, labels=3, folded=len(rows) > 20)] if rows else []
 
 
 def _lost_as_failed(analysis: Analysis) -> list[Block]:

@@ -22,6 +22,7 @@ from proctor.scoring.report.document import (
     TableCell,
     TableRow,
 )
+from proctor.scoring.report.ranking import shown_pairs
 from proctor.scoring.report.rates import task_rows
 from proctor.scoring.report.wording import (
     BLANK,
@@ -34,6 +35,7 @@ from proctor.scoring.report.wording import (
     evidence_metrics,
     format_value,
     p_value,
+    primary_outcome,
     rate_cell,
     signed,
 )
@@ -44,8 +46,6 @@ from proctor.study.report_spec import (
     Comparison,
     PairedSection,
     PoliciesSection,
-    Primary,
-    ReportSpec,
 )
 
 _QUADRANTS = {
@@ -105,12 +105,13 @@ def policies_blocks(analysis: Analysis, section: PoliciesSection) -> list[Block]
         scopes = [(label, section.condition, task) for task, label in tasks.items()]
         return policy_pairs_table(analysis, section.id, f"Policy against policy on {title} trials", scopes)
     rows, caption = [], f"Policy against policy: {title}"
-    for metric, (first, second) in product(map(analysis.spec.metric, section.metrics), analysis.policy_pairs):
+    for metric, (first, second) in product(map(analysis.spec.metric, section.metrics), shown_pairs(analysis)):
         if contrast := analysis.between(first, second, section.condition, metric=metric):
             name, label = column_title(metric), f"{first.name} minus {second.name}"
             evidence = _evidence(contrast, label, caption, name)
             rows.append(_DifferenceRow(contrast, evidence, name, label, panel=name, figure_row=label))
-    return _blocks(analysis, section.id, [_DifferenceTable(caption, _POLICY_SIDES, rows)])
+    blocks = _blocks(analysis, section.id, [_DifferenceTable(caption, _POLICY_SIDES, rows)])
+    return [_noting_omitted_pairs(analysis, b) if isinstance(b, ReportTable) else b for b in blocks]
 
 
 def policy_pairs_table(
@@ -118,14 +119,14 @@ def policy_pairs_table(
 ) -> list[Block]:
     """The difference in success between each pair of policies. A scope is a label, a condition and a task."""
     rows, by_task = [], any(task != ALL_TASKS for *_, task in scopes)
-    for (first, second), (label, condition, task) in product(analysis.policy_pairs, scopes):
+    for (first, second), (label, condition, task) in product(shown_pairs(analysis), scopes):
         if contrast := analysis.between(first, second, condition, task):
             heading, total = f"{first.name} minus {second.name}", by_task and task == ALL_TASKS
             evidence, sides = _evidence(contrast, heading, label), (first.name, second.name)
             rows.append(_DifferenceRow(contrast, evidence, heading, label, total, sides=sides))
     table = _table(name, _DifferenceTable(caption, _POLICY_SIDES, rows), success_only=True)
     folded = not name or len(analysis.policy_pairs) > _MOST_UNFOLDED_POLICY_PAIRS
-    return [replace(table, folded=folded)] if rows else []
+    return [_noting_omitted_pairs(analysis, replace(table, folded=folded))] if rows else []
 
 
 def changes_blocks(analysis: Analysis, section: ChangesSection) -> list[Block]:
@@ -150,7 +151,10 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
         return []
     rows, points, metric = [], [], tests[0].contrast.metric
     of_success = metric.id == SUCCESS.id
+    pairs = set(shown_pairs(analysis))
     for test in tests:
+        if isinstance(test.against, PolicyResults) and (test.policy, test.against) not in pairs:
+            continue
         found, label = test.contrast.difference, label_of(test)
         if isinstance(test.against, PolicyResults):
             heading, short = primary_outcome(analysis.spec, analysis.spec.primary), label
@@ -163,27 +167,30 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
         cells = [_difference_cell(row), size, TableCell(p_value(found.p)), adjusted, TableCell(verdict)]
         rows.append(TableRow([TableCell(row.label), *cells], heading=row.heading))
         points.append(_point(row))
+    if not rows:
+        return []
     caption = "The planned differences, with 95% intervals that are not corrected for their number."
     header = ["", "Difference", "Pairs", "p", "Holm p", "Conclusion"]
     title = "Planned tests" if of_success else f"Planned tests of {metric.title}"
     labels = {point.row: False for point in points}
+    note = METHOD_NOTE if of_success else METRIC_METHOD_NOTE
     return [
         IntervalFigure("planned_tests", caption, [("", points)], labels, [], True, evidence_metrics(metric)),
-        ReportTable("planned_tests", title, header, rows, METHOD_NOTE if of_success else METRIC_METHOD_NOTE),
+        _noting_omitted_pairs(analysis, ReportTable("planned_tests", title, header, rows, note)),
     ]
-
-
-def primary_outcome(spec: ReportSpec, primary: Primary) -> str:
-    condition = spec.condition_titles[primary.condition]
-    if primary.metric == SUCCESS.id and spec.attempts == "rollouts":
-        return f"{condition} success"
-    return f"{spec.metric(primary.metric).title} ({condition})"
 
 
 def label_of(test: PlannedTest) -> str:
     if isinstance(test.against, PolicyResults):
         return f"{test.policy.name} minus {test.against.name}"
     return f"{test.policy.name}: {test.against.title}"
+
+
+def _noting_omitted_pairs(analysis: Analysis, table: ReportTable) -> ReportTable:
+    if (pairs := len(analysis.policy_pairs)) == len(shown_pairs(analysis)):
+        return table
+    note = f"Only the first policy of the opening table is set against the others. All {pairs:,} pairs are in"
+    return replace(table, note=f"{note} comparisons.csv. {table.note}")
 
 
 def _success_only(section: PairedSection | PoliciesSection) -> bool:

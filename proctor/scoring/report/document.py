@@ -31,6 +31,8 @@ class TableCell:
     """In a matrix, the rate that sets the cell's shade."""
     status: str = ""
     """In a matrix, the cell's status, such as `withheld`."""
+    bar: tuple[float, float, float] | None = None
+    """An interval to draw in the cell: its low end, its value and its high end, as shares of the width."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,19 @@ class RadarFigure:
 
 
 @dataclass(frozen=True)
+class TrendFigure:
+    """A figure of lines through points with intervals, against training step or date."""
+
+    name: str
+    caption: str
+    metric: Metric
+    lines: Sequence[str]
+    points: Sequence[tuple[float, Point]]
+    """Each point after its training step, or its date as an ordinal. A point's series is its line."""
+    dates: bool
+
+
+@dataclass(frozen=True)
 class Route:
     """One attempt's trajectory, to draw on a map."""
 
@@ -159,7 +174,7 @@ class Conclusion:
     evidence: Evidence | None = None
 
 
-type Figure = IntervalFigure | ShareFigure | MatrixFigure | RadarFigure | RoutesFigure
+type Figure = IntervalFigure | ShareFigure | MatrixFigure | RadarFigure | RoutesFigure | TrendFigure
 type Block = str | ReportTable | Figure
 
 
@@ -184,5 +199,7 @@ class Document:
     warnings: Sequence[str]
     """The protocol's own caveats."""
     findings: Sequence[Conclusion]
+    """The first is shown above the ranking, and the rest below it."""
+    ranking: ReportTable | None
     caveats: Sequence[str]
     sections: Sequence[Section]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import batched, repeat
 
 from proctor.scoring.report.canvas import (
+    BAND,
     CHARACTER_PT,
     GREY,
     GRID,
@@ -15,7 +16,7 @@ from proctor.scoring.report.canvas import (
     ticks,
     wrapped,
 )
-from proctor.scoring.report.charts import Linker, draw_radar, draw_routes
+from proctor.scoring.report.charts import Linker, draw_radar, draw_routes, draw_trend
 from proctor.scoring.report.document import (
     Figure,
     IntervalFigure,
@@ -25,6 +26,7 @@ from proctor.scoring.report.document import (
     ReportTable,
     RoutesFigure,
     ShareFigure,
+    TrendFigure,
 )
 from proctor.scoring.report.wording import MINUS, in_percent
 from proctor.study.measures import SUCCESS, Metric
@@ -34,8 +36,8 @@ _MODE_COLOURS = (
     *("#332288", "#88ccee", "#ddcc77", "#117733", "#cc6677", "#44aa99", "#882255"),
     *("#999933", "#aa4499", "#ee8866", "#555555", "#aaaaaa", "#6699cc"),
 )
-_BAND, _UNLABELLED = "#f3f5f7", "#dddddd"
-_PANELS_ACROSS = 3
+_UNLABELLED = "#dddddd"
+_PANELS_ACROSS, _MOST_ROOMY_ROWS = 3, 12
 _GAP_PT, _SERIES_PT, _MOST_LABEL_PT, _COLUMN_TITLE_PT = 22, 6.5, 200, 30
 
 
@@ -60,6 +62,8 @@ def draw(figure: Figure, link: Linker, footnote: str) -> Canvas:
             draw_radar(canvas, figure, link)
         case RoutesFigure():
             draw_routes(canvas, figure, link)
+        case TrendFigure():
+            draw_trend(canvas, figure, link)
     return canvas
 
 
@@ -74,11 +78,14 @@ def _draw_intervals(canvas: Canvas, figure: IntervalFigure, link: Linker) -> Non
     across = 2 if len(figure.metrics) == 4 else min(_PANELS_ACROSS, len(figure.panels))
     width = (WIDTH_PT - left) / across - _GAP_PT
     labels = {point.row: wrapped(point.row, left - 12, 4) for point in all_points}
-    pitch = max(
-        20, _SERIES_PT * len(series) + 8, *(10 * len(text.splitlines()) + 3 for text in labels.values())
+    least_pt = (
+        0 if series == [-1] and len(labels) > _MOST_ROOMY_ROWS else max(20, _SERIES_PT * len(series) + 8)
     )
+    pitch = max(least_pt, *(10 * len(text.splitlines()) + 3 for text in labels.values()))
     for band in batched(figure.panels, across):
-        titles = [wrapped(title, width + _GAP_PT, 2 if figure.metrics else 1) for title, _ in band]
+        titles = [
+            wrapped(title, width + _GAP_PT, 2 if figure.metrics or series == [-1] else 1) for title, _ in band
+        ]
         title_pt = 10 * max(len(title.splitlines()) for title in titles)
         top += title_pt + 6 if title_pt else 0
         used = {point.row for _, points in band for point in points}
@@ -90,7 +97,7 @@ def _draw_intervals(canvas: Canvas, figure: IntervalFigure, link: Linker) -> Non
             start = left + number * (width + _GAP_PT) + 5
             canvas.text(start + width / 2, top - 4 - title_pt / 2, titles[number], "center", weight="bold")
             for y in list(middles.values())[::2]:
-                canvas.box(start - 5, y - pitch / 2, width + 10, pitch, _BAND)
+                canvas.box(start - 5, y - pitch / 2, width + 10, pitch, BAND)
             place = _axis(canvas, next(scales), start, width, top, top + pitch * len(totals))
             for point in points:
                 y = middles[point.row] + _SERIES_PT * (series.index(point.series) - (len(series) - 1) / 2)

@@ -23,6 +23,7 @@ from proctor.scoring.report.wording import (
     format_value,
     mean_cell,
     mean_evidence,
+    with_task_count,
 )
 from proctor.study.measures import Metric
 from proctor.study.report_spec import MetricsSection, TasksSection
@@ -46,7 +47,7 @@ def metrics_blocks(analysis: Analysis, section: MetricsSection) -> list[Block]:
     }
     if not (metrics := [metric for metric in wanted if any(row[metric] for row in totals.values())]):
         return []
-    blocks: list[Block] = [*_tables(section.id, section.title, metrics, totals)]
+    blocks: list[Block] = [*_tables(section.id, section.title, metrics, totals, len(analysis.tasks))]
     if section.by_tag or section.by_task:
         return [*blocks, *_breakdowns(analysis, section, conditions, metrics)]
     policies = [policy.name for policy in analysis.policies]
@@ -132,13 +133,19 @@ def _breakdowns(
             yield ReportTable(f"{section.id}_by_{kind}", f"By {label}", header, rows, _NOTE, folded=folded)
 
 
-def _tables(name: str, caption: str, metrics: Sequence[Metric], means: _Means) -> Iterator[ReportTable]:
+def _tables(
+    name: str, caption: str, metrics: Sequence[Metric], means: _Means, tasks: int
+) -> Iterator[ReportTable]:
     """The tables of means. Many metrics are split evenly among several tables, so that each fits a page."""
     parts = math.ceil(len(metrics) / _MOST_COLUMNS)
     for number, columns in enumerate(batched(metrics, math.ceil(len(metrics) / parts)), start=1):
         rows = [
             TableRow(
-                [TableCell(subject[1]), *(mean_cell(row[m], *subject) for m in columns)], heading=subject[0]
+                [
+                    TableCell(subject[1]),
+                    *(with_task_count(mean_cell(row[m], *subject), tasks) for m in columns),
+                ],
+                heading=subject[0],
             )
             for subject, row in means.items()
             if any(row[metric] for metric in columns)

@@ -1,6 +1,8 @@
 """index.html: a page that needs no server or network, in which every number links to its trials."""
 
 import os
+import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -9,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from proctor.scoring.analysis import Analysis, Group
 from proctor.scoring.policy_results import TrialResult
-from proctor.scoring.report.document import Document, Evidence, MatrixFigure, ReportTable
+from proctor.scoring.report.document import Document, Evidence, MatrixFigure, ReportTable, RoutesFigure
 from proctor.scoring.report.figures import shade
 from proctor.scoring.report.replays import FOLDER, Replays
 from proctor.scoring.report.wording import in_percent, judge_name
@@ -24,20 +26,26 @@ class TrialBrowser:
         self._roots = {
             s: Path(os.path.relpath(s.study.root.resolve(), folder.resolve())) for s in analysis.sources
         }
-        self._links: dict[Evidence, int] = {}
+        self._links: dict[Evidence, str] = {}
+        self._uses: Counter[int] = Counter()
 
     def link(self, evidence: Evidence) -> str:
-        return f"#trials-{self._links.setdefault(evidence, len(self._links))}"
+        """A list's address. It comes from the title, so that a later report gives it to the same list."""
+        if (address := self._links.get(evidence)) is None:
+            self._uses[code := zlib.crc32(evidence.title.encode())] += 1
+            repeat = f"-{self._uses[code]}" if self._uses[code] > 1 else ""
+            address = self._links[evidence] = f"#trials-{code:08x}{repeat}"
+        return address
 
     def data(self, replays: Replays) -> dict[str, object]:
         """Call this once every link has been made."""
         attempts: dict[TrialResult, int] = {}
         lists: dict[tuple[Group, ...], int] = {}  # Many numbers count the same attempts.
         metrics = {m: n for n, m in enumerate(dict.fromkeys(m for e in self._links for m in e.metrics))}
-        links = [
-            [found.title, lists.setdefault(found.groups, len(lists)), [metrics[m] for m in found.metrics]]
-            for found in self._links
-        ]
+        links = {
+            address: [e.title, lists.setdefault(e.groups, len(lists)), [metrics[m] for m in e.metrics]]
+            for e, address in self._links.items()
+        }
         members = [
             [[attempts.setdefault(o, len(attempts)) for o in group] for group in found] for found in lists
         ]
@@ -72,7 +80,7 @@ class TrialBrowser:
         verdict, recording = attempt.verdict, attempt.recording
         facts: dict[str, object] = {"attempt": attempt.id or None}
         if verdict:
-            facts |= {"judge": judge_name(verdict), "note": verdict.note}
+            facts["judge"] = judge_name(verdict)
             if outcome.source.has_trajectories:  # Its metrics are stored once, as columns.
                 facts["flags"] = ", ".join(verdict.flags)
             else:
@@ -98,6 +106,8 @@ class TrialBrowser:
             "policy": outcome.policy,
             "result": outcome.result,
             "why": attempt.void.reason if attempt.void else modes.get(attempt.failure_mode, ""),
+            "note": verdict and verdict.note,
+            "unsure": verdict and verdict.unsure,
             "facts": [(name, value) for name, value in facts.items() if value not in ("", None)],
             "videos": [
                 (camera, f"./{quote((self._roots[outcome.source] / file).as_posix())}")
@@ -144,5 +154,6 @@ def render_page(
     environment.tests |= {
         "table": lambda block: isinstance(block, ReportTable),
         "matrix": lambda block: isinstance(block, MatrixFigure),
+        "routes": lambda block: isinstance(block, RoutesFigure),
     }
     return environment.get_template("page.html").render(document=document, replays=replays)

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import PolicyResults, StudySource
+from proctor.scoring.report.comparability import settings_table
 from proctor.scoring.report.document import Block, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.wording import judge_name
 from proctor.study.manifest import Manifest
@@ -53,6 +54,7 @@ def provenance_section(analysis: Analysis) -> Section:
     ]
     tables = [
         ReportTable("", "Study", [], facts, labels=2),
+        settings_table(analysis.sources),
         ReportTable("", "Policies", header, policies, labels=4),
         ReportTable(
             "",

@@ -16,7 +16,7 @@ from proctor.scoring.report.document import (
     TableCell,
     TableRow,
 )
-from proctor.scoring.report.wording import RATE_NOTE, rate_cell
+from proctor.scoring.report.wording import RATE_NOTE, rate_cell, with_task_count
 from proctor.study.matrix import Matrix
 from proctor.study.report_spec import ALL_TASKS, ConsistencySection, MatricesSection, RatesSection
 
@@ -102,6 +102,8 @@ def _blocks(
         cells = [
             rate_cell(rate, policy_name, *subject) for policy_name, rate in zip(policies, found, strict=True)
         ]
+        if isinstance(section, RatesSection) and not section.by_task:
+            cells = [with_task_count(cell, len(analysis.members(section.total))) for cell in cells]
         if any(found):
             rows.append(TableRow([TableCell(label), *cells], totals[label], heading))
         for series, (rate, cell) in enumerate(zip(found, cells, strict=True)):

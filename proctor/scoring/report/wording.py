@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from decimal import ROUND_HALF_EVEN, Decimal
 
 from proctor.scoring.analysis import Mean, Rate
@@ -11,6 +12,7 @@ from proctor.scoring.report.document import Evidence, TableCell
 from proctor.study.measures import SUCCESS, Metric
 from proctor.study.origins import GUARD, judge_of
 from proctor.study.records import Verdict
+from proctor.study.report_spec import Primary, ReportSpec
 
 MINUS = "\N{MINUS SIGN}"
 BLANK = TableCell("\N{EN DASH}")
@@ -30,6 +32,7 @@ METRIC_METHOD_NOTE = (
     "task-stratified paired bootstrap, [t] adjusted family-level t, "
     "[\N{GREEK SMALL LETTER BETA}] family-level beta interval. p is from the family-level sign-flip test."
 )
+_MOST_LISTED = 8
 _ARROWS = {
     "higher": "\N{NO-BREAK SPACE}\N{UPWARDS ARROW}",
     "lower": "\N{NO-BREAK SPACE}\N{DOWNWARDS ARROW}",
@@ -87,6 +90,27 @@ def p_value(p: float) -> str:
 def listed(names: Iterable[str]) -> str:
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def listed_briefly(names: Iterable[str]) -> str:
+    """A list for a sentence. A long one gives its first few names, and counts the rest."""
+    found = list(names)
+    if len(found) > _MOST_LISTED:
+        found[_MOST_LISTED // 2 :] = [f"{len(found) - _MOST_LISTED // 2} others"]
+    return listed(found)
+
+
+def primary_outcome(spec: ReportSpec, primary: Primary) -> str:
+    condition = spec.condition_titles[primary.condition]
+    if primary.metric == SUCCESS.id and spec.attempts == "rollouts":
+        return f"{condition} success"
+    return f"{spec.metric(primary.metric).title} ({condition})"
+
+
+def with_task_count(cell: TableCell, tasks: int) -> TableCell:
+    """A total's cell, saying how many of the `tasks` it covers if that is not all of them."""
+    covered = len({group[0].trial.task for group in cell.evidence.groups}) if cell.evidence else tasks
+    return replace(cell, details=(*cell.details, f"{covered} of {tasks} tasks")) if covered < tasks else cell
 
 
 def judge_name(verdict: Verdict) -> str:

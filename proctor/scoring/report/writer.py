@@ -13,16 +13,19 @@ from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import StudySource, gather_policy_results, read_sources
 from proctor.scoring.primary import planned_tests
 from proctor.scoring.report.canvas import report_style
+from proctor.scoring.report.comparability import UNLIKE_TOTALS, differing_settings, unlike_totals
 from proctor.scoring.report.compose import compose, headline_conditions
 from proctor.scoring.report.document import Document, MatrixFigure, ReportTable
 from proctor.scoring.report.figures import draw
 from proctor.scoring.report.latex import latex_table, matrix_table
 from proctor.scoring.report.page import TrialBrowser, render_page
+from proctor.scoring.report.ranking import ranking_lines
 from proctor.scoring.report.replays import FOLDER, write_replays
 from proctor.scoring.report.spreadsheets import write_spreadsheets
 from proctor.scoring.report.wording import (
     format_value,
     listed,
+    listed_briefly,
     mean_interval,
     over_finished,
     percent,
@@ -97,10 +100,15 @@ def _figures_and_tables(
     """The contents of figures/ and tables/ by path, and the page's SVG by figure name."""
     blocks, notice = [block for section in document.sections for block in section.blocks], _notice(analysis)
     tables = [block for block in blocks if isinstance(block, ReportTable) and block.name]
+    tables += filter(None, [document.ranking])
+    # A table has the full sentence in its note. A figure has room only for a short one.
+    unlike = (
+        f"{UNLIKE_TOTALS} policies differ in the trials that they pool." if unlike_totals(analysis) else ""
+    )
     files, drawings = {}, {}
     with report_style():
         for figure in (block for block in blocks if not isinstance(block, str | ReportTable)):
-            canvas = draw(figure, browser.link, notice)
+            canvas = draw(figure, browser.link, f"{unlike} {notice}".strip())
             files[f"figures/{figure.name}.pdf"] = canvas.pdf()
             if isinstance(figure, MatrixFigure):
                 tables.append(matrix_table(figure))  # The page too shows a matrix as a table.
@@ -117,11 +125,13 @@ def _notice(analysis: Analysis) -> str:
     notices = [] if analysis.complete else ["Interim results."]
     if stated := analysis.spec.caveats:
         notices.append(re.split(r"(?<=\.) (?=[A-Z])", stated[0])[0])
+    if settings := differing_settings(analysis.sources):
+        notices.append(f"The studies differ in {listed_briefly(settings)}.")
     if simulated:
         notices.append(
             "In simulation."
             if len(simulated) == len(analysis.policies)
-            else f"In simulation: {listed(simulated)}."
+            else f"In simulation: {listed_briefly(simulated)}."
         )
     if privileged:
         notices.append(f"With privileged state: {listed(privileged)}.")
@@ -144,8 +154,8 @@ def _clear(folder: Path) -> None:
 
 def _headline(analysis: Analysis, document: Document) -> Headline:
     conditions = headline_conditions(analysis)
-    findings = (f"{finding.text} {finding.support}".strip() for finding in document.findings)
-    conclusions = (*findings, *document.warnings, *document.caveats)
+    answer, *findings = (f"{finding.text} {finding.support}".strip() for finding in document.findings)
+    conclusions = (answer, *ranking_lines(document.ranking), *findings, *document.warnings, *document.caveats)
     if not analysis.spec.leads_with_success:
         header = ("Policy", "Condition", "Metric", "Trials", "Value", "95% interval")
         return Headline(header, tuple(_headline_means(analysis, conditions)), conclusions)

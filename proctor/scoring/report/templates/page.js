@@ -1,4 +1,5 @@
 "use strict";
+const MOST_DRIFT_S = 0.1;
 const data = JSON.parse(document.getElementById("data").textContent);
 const dialog = document.querySelector("dialog");
 const [filter, order] = dialog.querySelectorAll("select");
@@ -25,11 +26,13 @@ function summary(number, metrics) {
   const attempt = data.attempts[number];
   const trial = data.trials[attempt.trial];
   return element("span", { className: "attempt" },
-    element("span", { className: `result ${attempt.result}` }, attempt.result),
+    element("span", { className: `result ${attempt.result}` }, attempt.result,
+      ...(attempt.unsure ? [element("i", { className: "unsure" }, "unsure")] : [])),
     element("span", {},
       element("b", {}, trial.instruction || trial.id),
       element("span", { className: "value" }, measured(number, metrics).map((fact) => fact.join(": ")).join(" · ")),
-      element("small", {}, [attempt.policy, data.replays && trial.instruction && trial.id, trial.task, trial.condition, attempt.why].filter(Boolean).join(" · "))));
+      element("small", {}, [attempt.policy, data.replays && trial.instruction && trial.id, trial.task, trial.condition, attempt.why].filter(Boolean).join(" · ")),
+      ...(attempt.note ? [element("span", { className: "remark" }, attempt.note)] : [])));
 }
 
 function film([camera, source]) {
@@ -40,8 +43,35 @@ function film([camera, source]) {
   return element("figure", {}, video, caption);
 }
 
+// An attempt's cameras play as one: the video that was last played or moved leads, and the others follow.
+function inStep(films) {
+  const videos = [...films.querySelectorAll("video")];
+  const moved = new Set(); // Seeks made here, which must not be taken for the reader's.
+  let leader = videos[0];
+  function follow() {
+    for (const video of videos.filter((other) => other !== leader && other.readyState && leader.readyState)) {
+      const time = Math.min(leader.currentTime, video.duration);
+      if (Math.abs(video.currentTime - time) > (leader.paused ? 0.01 : MOST_DRIFT_S) && !(video.seeking && !leader.paused)) {
+        moved.add(video);
+        video.currentTime = time;
+      }
+      video.playbackRate = leader.playbackRate;
+      if (leader.paused && !leader.ended) video.pause();
+      else if (!leader.paused && video.paused && time < video.duration) video.play().catch(() => {}); // A pause may overtake it.
+    }
+  }
+  for (const video of videos) {
+    const lead = () => { leader = video; follow(); };
+    video.onseeking = () => moved.delete(video) || lead();
+    video.onplay = video.onpause = () => video.ended || video.paused === leader.paused && video !== leader || lead();
+    video.onratechange = () => video.playbackRate === leader.playbackRate && video !== leader || lead();
+    video.ontimeupdate = () => video === leader && follow();
+  }
+  return films;
+}
+
 function recording(attempt, trial) {
-  if (attempt.videos) return element("div", { className: "films" }, ...attempt.videos.map(film));
+  if (attempt.videos) return inStep(element("div", { className: "films" }, ...attempt.videos.map(film)));
   if (attempt.replay) return replay(attempt, data.maps[trial.map]);
   const absence = attempt.unreadable ? "Its trace is missing or damaged, so there is no replay."
     : data.replays ? "No steps were recorded." : "No video was recorded.";
@@ -71,8 +101,8 @@ function row(numbers, metrics, open) {
   return node;
 }
 
-function show(number) {
-  const [title, members, columns] = data.links[number];
+function show(address) {
+  const [title, members, columns] = data.links[address];
   const groups = data.lists[members];
   const metrics = columns.map((column) => data.metrics[column]);
   const rows = groups.map((group) => row(group, metrics, groups.length === 1));
@@ -97,14 +127,27 @@ filter.onchange = () => {
     node.open &&= !node.hidden;
   }
 };
-dialog.onclose = () => dialog.open || list.replaceChildren();
+
+// The address says which list is open, so that it can be shared and Back closes it.
+const namesAList = (address) => Object.hasOwn(data.links, address);
+window.onpopstate = () => namesAList(location.hash) ? show(location.hash) : dialog.close();
+dialog.onclose = () => {
+  if (dialog.open) return;
+  list.replaceChildren();
+  if (namesAList(location.hash)) history.pushState(null, "", location.href.split("#")[0]);
+};
 document.addEventListener("click", (event) => {
   const anchor = event.target.closest("a");
   const target = anchor?.getAttribute("href") ?? anchor?.getAttribute("xlink:href");
-  if (target?.startsWith("#trials-")) {
+  if (namesAList(target) && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
-    show(Number(target.slice("#trials-".length)));
+    history.pushState(null, "", target);
+    show(target);
   } else if (event.target === dialog) {
     dialog.close();
+  } else if (anchor?.closest("nav")) {
+    anchor.closest("nav").hidePopover();
   }
 });
+// The replay's script comes after this one.
+document.addEventListener("DOMContentLoaded", () => namesAList(location.hash) && show(location.hash));
