@@ -76,6 +76,12 @@ def test_the_lowest_comes_first_where_lower_is_better(tmp_path):
     assert document.findings[0].text == "firm beat every other policy on Slip (OOD)."
 
 
+def test_an_attempt_in_a_list_names_the_stages_that_it_completed(tmp_path):
+    spec = BARE.model_copy(update={"stages": {"counting": ("open", "grasp", "place")}})
+    study = make_study(tmp_path, TRIALS[:1], {"a": lambda _: [verdict(False, stages_completed=2)]}, spec)
+    assert '["stages completed","open, grasp"]' in Written(study).page
+
+
 def test_an_unfinished_study_is_not_ranked_and_a_withdrawn_policy_comes_last(tmp_path):
     policies = {"a": succeeds(2), "gone": lambda trial: trial.id != "0" or None, "b": succeeds(15)}
     study = make_study(tmp_path, TRIALS, policies)

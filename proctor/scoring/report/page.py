@@ -16,6 +16,7 @@ from proctor.scoring.report.figures import shade
 from proctor.scoring.report.replays import FOLDER, Replays
 from proctor.scoring.report.wording import in_percent, judge_name
 from proctor.study.measures import Metric
+from proctor.study.stages import stages_completed
 
 
 class TrialBrowser:
@@ -81,6 +82,8 @@ class TrialBrowser:
         facts: dict[str, object] = {"attempt": attempt.id or None}
         if verdict:
             facts["judge"] = judge_name(verdict)
+            if (stages := outcome.stages) and (count := stages_completed(verdict, stages)) is not None:
+                facts["stages completed"] = ", ".join(stages[:count]) or "none"
             if outcome.source.has_trajectories:  # Its metrics are stored once, as columns.
                 facts["flags"] = ", ".join(verdict.flags)
             else:

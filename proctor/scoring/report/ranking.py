@@ -113,7 +113,8 @@ def ranking_table(analysis: Analysis, ranked: Sequence[RankedPolicy]) -> ReportT
     note += (
         f" The gap to the first row is paired{', in percentage points' if in_percent(metric) else ''}, and "
         "its 95% interval ignores the number of tests. Rows are in order of score, but only “Beat” is a "
-        "conclusion. Policies that cannot be told apart may still differ."
+        "conclusion: it needs a Holm p below 0.05 and an interval that excludes zero. Policies that cannot "
+        "be told apart may still differ."
     )
     header = ["Policy", column_title(metric), "Gap to the first", "Beat", "Cannot be told from"]
     return ReportTable("policy-ranking", f"Ranking: {outcome}", header, rows, note)

@@ -57,15 +57,19 @@ function inStep(films) {
       }
       video.playbackRate = leader.playbackRate;
       if (leader.paused && !leader.ended) video.pause();
-      else if (!leader.paused && video.paused && time < video.duration) video.play().catch(() => {}); // A pause may overtake it.
+      // Playing a video that has ended would rewind it. A pause may overtake the request, which then fails.
+      if (!leader.paused && video.paused && !video.ended && time < video.duration) video.play().catch(() => {});
     }
   }
   for (const video of videos) {
-    const lead = () => { leader = video; follow(); };
-    video.onseeking = () => moved.delete(video) || lead();
-    video.onplay = video.onpause = () => video.ended || video.paused === leader.paused && video !== leader || lead();
-    video.onratechange = () => video.playbackRate === leader.playbackRate && video !== leader || lead();
-    video.ontimeupdate = () => video === leader && follow();
+    const leadIf = (isReaders) => {
+      if (isReaders) leader = video;
+      if (video === leader) follow();
+    };
+    video.onseeking = () => leadIf(!moved.delete(video));
+    video.onplay = video.onpause = () => leadIf(!video.ended && video.paused !== leader.paused);
+    video.onratechange = () => leadIf(video.playbackRate !== leader.playbackRate);
+    video.ontimeupdate = () => leadIf(false);
   }
   return films;
 }
