@@ -149,7 +149,7 @@ def test_hdf5_episodes(tmp_path):
             )
             group.pop(name.lstrip("@"), None)
             group[name.lstrip("@")] = value
-        return importing._survey([path], 50, "Go.")
+        return importing._check_files([path], 50, "Go.")
 
     names = ["@fps", "@sim", "@format_version", "@instruction", "@robot_type", "feature", "instructions"]
     names += ["action", "observations/qpos", "observations/images", "observations/images/cam_high"]

@@ -12,7 +12,7 @@ import yaml
 
 import proctor
 from proctor import ProctorError
-from proctor.diagnostics.findings import contained
+from proctor.diagnostics.findings import errors_as_findings
 from proctor.diagnostics.policies import check_server
 from proctor.engine.policy_specs import parse_policy
 from proctor.study.served import read_served
@@ -185,7 +185,7 @@ def test_the_servers_contract_is_checked_against_the_rig(lerobot, port, tmp_path
 
     def said(**settings):
         request = parse_policy(served_file(tmp_path, port, **settings))
-        findings = contained("policy", check_server("policy", request, SPEC))
+        findings = errors_as_findings("policy", check_server("policy", request, SPEC))
         return " ".join(finding.text for finding in findings)
 
     assert "It returned 4 actions" in said(encoding="jpeg", semantics="so101-degrees")
