@@ -7,24 +7,29 @@ RENDERING := libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libopengl0
 BENCHMARKS := $(filter-out __init__,$(basename $(notdir $(wildcard benchmarks/*.py))))
 SCREENSHOTS := $(filter-out saving,$(basename $(notdir $(wildcard scripts/screenshots/*.py))))
 
-.PHONY: demo test test-main test-ros check lint bench screenshots setup pins
+.PHONY: demo test test-main test-real-time check lint bench screenshots setup pins
 
 demo: .venv/.base
 	@scripts/system-packages $(RENDERING)
 	$(BIN)/proctor demo
 
-# The ROS tests mostly wait on the clock, so they run beside the rest.
+# These tests and those of ROS mostly wait on the clock, so they run beside the rest, and ahead of them.
+REAL_TIME := tests/console tests/collection tests/robot/live
+
 test: setup
-	@$(MAKE) --no-print-directory --jobs 2 test-main test-ros
+	@$(MAKE) --no-print-directory --jobs 2 test-main test-real-time
 
 test-main:
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
+	nice -n 5 $(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15 $(REAL_TIME:%=--ignore=%)
 
-test-ros:
-	@output=$$(.venv-ros/bin/python -m pytest tests/robot/ros 2>&1); status=$$?; printf '\n%s\n' "$$output"; exit $$status
+# The output is held back, so that it does not mix with the other half's.
+test-real-time:
+	@status=0; ros=$$(.venv-ros/bin/python -m pytest tests/robot/ros 2>&1) || status=1; \
+	rest=$$($(BIN)/pytest --durations 5 $(REAL_TIME) 2>&1) || status=1; \
+	printf '\n%s\n\n%s\n' "$$ros" "$$rest"; exit $$status
 
 check: lint
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .

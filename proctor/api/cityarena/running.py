@@ -98,7 +98,7 @@ def run_cityarena(overrides: Overrides = (), **options: Any) -> CityRun:
     chosen, now = read_options(options), datetime.now()
     opened = open_run(chosen, overrides, now)
     with run_log(chosen, opened.opened_study.study.root) as task_log, using_credentials(opened.credentials):
-        return _Run(opened, chosen, task_log).carry_out()
+        return _CityRunDriver(opened, chosen, task_log).carry_out()
 
 
 def rescore_cityarena(study: str | Path, *, everything: bool = False, **judge: Any) -> Rescored:
@@ -123,7 +123,7 @@ def rescore_cityarena(study: str | Path, *, everything: bool = False, **judge: A
                 results.write_results(opened.root, opened.snapshot(), launches)
 
 
-class _Run:
+class _CityRunDriver:
     def __init__(self, opened: OpenedRun, options: Options, task_log: TaskLog) -> None:
         self._opened, self._options, self._task_log = opened, options, task_log
         self._study, self._policy = opened.opened_study.study, opened.launch.policy

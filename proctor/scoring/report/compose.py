@@ -22,7 +22,7 @@ from proctor.scoring.report.layout import laid_out
 from proctor.scoring.report.metrics import metrics_blocks, tasks_blocks
 from proctor.scoring.report.provenance import provenance_section
 from proctor.scoring.report.ranking import rank, ranking_table
-from proctor.scoring.report.raters import raters_section, unsettled_caveat
+from proctor.scoring.report.raters import missing_data_caveats, raters_section
 from proctor.scoring.report.rates import consistency_blocks, matrices_blocks, rates_blocks
 from proctor.scoring.report.routes import routes_blocks
 from proctor.scoring.report.spend import spend_section
@@ -68,7 +68,7 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
         list(dict.fromkeys(c for s in analysis.sources for c in s.snapshot.manifest.report.caveats)),
         findings(analysis, tests, ranked),
         ranking,
-        [*filter(None, [unlike]), *caveats(analysis, tests), *unsettled_caveat(analysis)],
+        [*filter(None, [unlike]), *caveats(analysis, tests), *missing_data_caveats(analysis)],
         [replace(s, blocks=[laid_out(block, names) for block in s.blocks]) for s in sections],
     )
 

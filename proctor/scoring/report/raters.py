@@ -35,7 +35,7 @@ def raters_section(analysis: Analysis) -> Section:
     return Section("raters", "Raters", _TEXT, blocks)
 
 
-def unsettled_caveat(analysis: Analysis) -> Iterator[str]:
+def missing_data_caveats(analysis: Analysis) -> Iterator[str]:
     """What the study leaves open: disagreements, failures without a stage, and metrics without a value."""
     if count := sum(
         consensus.unsettled for source in analysis.sources for consensus in source.consensus.values()
