@@ -16,7 +16,7 @@ from proctor.eval_protocols.sheet.prompts import read_prompts
 from proctor.scoring.agreement import agreements, weighted_cohen
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import gather_policy_results, read_sources
-from proctor.scoring.report.raters import unsettled_caveat
+from proctor.scoring.report.raters import missing_data_caveats
 from proctor.study.folder import Study
 from proctor.study.labels import Label, consensus_by_attempt
 from proctor.study.manifest import Manifest
@@ -118,7 +118,7 @@ def test_every_scored_attempt_has_progress_and_a_time_and_they_survive_an_import
     assert list(results.progress) == [1, 0.5, 0.75, 0, 0]
     assert list(results.time_to_success_s) == [20, 60, 60, 60, 60]
     assert (set(results.duration_s), list(results.note.dropna())) == ({20}, ["=slipped"])
-    [caveat] = unsettled_caveat(analysis_of(study))
+    [caveat] = missing_data_caveats(analysis_of(study))
     assert caveat.startswith("No stage was given for 1 failure (1 of a).")
 
     (copy := tmp_path / "copy").mkdir()
@@ -150,7 +150,7 @@ def test_a_metric_that_nothing_measures_is_said_to_be_missing(tmp_path):
     metrics = "[{id:duration_s,title:Duration,kind:unbounded},{id:force_n,title:Force,kind:unbounded}]"
     analysis = analysis_of(scored(tmp_path, {"a": [SUCCESS]}, f"+protocol.report.metrics={metrics}"))
     assert analysis.mean(analysis.policies[0], analysis.spec.metric("duration_s"), "sheet").value == 20
-    [caveat] = unsettled_caveat(analysis)
+    [caveat] = missing_data_caveats(analysis)
     assert caveat.endswith("missing from this report: Force.")
 
 
