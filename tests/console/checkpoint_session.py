@@ -61,7 +61,7 @@ def run_to_the_report(folder, servos, rig_overrides, new_page, after_the_stop=la
         assert servos.joints() == pytest.approx([*HOME[:GRIPPER], OBJECT], abs=1)
         press(page, "Space", "Hands clear: start")
         expect(page.locator("#alerts")).to_contain_text("Take out whatever is in its jaws")
-        assert holds_without_squeezing()
+        until(holds_without_squeezing)  # Over ROS, the hold may reach the servo after the page is told.
         press(page, "g", "Open the gripper")
         until(lambda: servos.joints()[GRIPPER] > 95)
         servos.set_object(None)
