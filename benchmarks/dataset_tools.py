@@ -27,11 +27,11 @@ FRAMES, FEW, MANY = 510, 300, 1200
 
 
 def build(folder: Path) -> None:
-    from benchmarks.recorder import footage, rig, steps
+    from benchmarks.recorder import rig, sample_frames, steps
 
     spec, stage, random = rig(cameras=2), folder / "staged", np.random.default_rng(0)
     with EpisodeWriter(stage, spec) as writer:
-        for step in steps(spec, footage(), FRAMES, paced=False):
+        for step in steps(spec, sample_frames(), FRAMES, paced=False):
             writer.add(step)
         episode = writer.finish(attempt=0, trial="", instruction="")
     recorder, rows = Recorder(folder / str(MANY), spec), np.load(stage / staged.ROWS)

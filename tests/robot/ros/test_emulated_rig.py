@@ -286,7 +286,9 @@ def test_a_scripted_pick_and_place_ends_in_the_bowl_and_opens_in_stock_lerobot(g
     policy = policy_file(tmp_path, "replay", actions=str(actions), fps=20)
     proctor.run(study, [policy], overrides, limit=1, judge=ScriptedOperator(on_set_up=rehearse))
 
-    assert servos.in_bowl() - seen[0] == set(targets)
+    in_bowl = servos.in_bowl()
+    servos.set_scene(None)  # The arm is shared, and a later test's jaws could land on the bowl.
+    assert in_bowl - seen[0] == set(targets)
     assert servos.joints()[:5] == pytest.approx(PARKED, abs=3)
     [recorded] = Study.open(study).snapshot().attempts
     dataset = stock(study / "episodes")
