@@ -22,7 +22,7 @@ from proctor.engine.opening import OpenedStudy, open_study
 from proctor.engine.overrides import Overrides
 from proctor.engine.policy_specs import Policies, policy_requests, with_their_code
 from proctor.engine.protocol import EvalProtocol, Judge, Queued, Runner, StopRule
-from proctor.engine.staging import JUDGES_ITSELF, StudyCommitter
+from proctor.engine.staging import StudyCommitter
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
 from proctor.study.damage import notes_on_videos, videos_of
@@ -126,7 +126,10 @@ def _refuse_who_would_be_ignored(
             "To have a person judge, give the setting judge=operator instead."
         )
     if judge is not None and protocol.traits.judges_itself:
-        raise ProctorError(JUDGES_ITSELF + " Or plan the study with the setting judge=operator." * has_an_arm)
+        other_cure = " Or plan the study with the setting judge=operator." if has_an_arm else ""
+        raise ProctorError(
+            f"This study judges by itself, so `judge` would never be asked. Leave it out.{other_cure}"
+        )
     if operator is None:
         return
     if not isinstance(operator, Operator):

@@ -30,7 +30,6 @@ from proctor.study.store import Store
 from proctor.study.trajectory import trace_path, traced_attempts
 
 _OUTCOME, _EPISODES = "outcome.json", "episodes"
-JUDGES_ITSELF = "This study judges by itself, so `judge` would never be asked. Leave it out."
 _ONE_COPY = "Restore the whole folder from one copy"
 
 

@@ -4,7 +4,6 @@ import csv
 import re
 import subprocess
 import sys
-from contextlib import nullcontext
 
 import h5py
 import pytest
@@ -14,7 +13,7 @@ from proctor.core import registry
 from proctor.core.utils.files import read_yaml
 from proctor.engine import overrides
 from proctor.engine.policy_specs import parse_policy
-from proctor.study.records import Verdict
+from tests.api.own_code import Approver
 from tests.cli.test_install import UV
 from tests.docs.givens import givens
 from tests.docs.pages import PAGES, ROOT, Block, blocks
@@ -69,19 +68,6 @@ def test_the_configs_and_policies_that_pages_show_are_accepted(scratch):
 def test_a_broken_example_fails(command, needs, complaint, scratch):
     with pytest.raises((AssertionError, pytest.fail.Exception, proctor.ProctorError), match=complaint):
         follow([Block("sh", command, needs)], {})
-
-
-class Approver:
-    """In the place of the person at the page."""
-
-    def set_up(self, trial):
-        pass
-
-    def watching(self, controls):
-        return nullcontext()
-
-    def judge(self, trial, recording):
-        return Verdict(success=True, author="operator-1", author_kind="person")
 
 
 @pytest.fixture
