@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from proctor.agents.budget import BudgetTracker
 from proctor.api.status import Status, status
+from proctor.api.stop_rules import stop_rules
 from proctor.arm.blinding import hiding_policy_names
 from proctor.arm.home import HomeQuestion, Pose, with_the_studys_home
 from proctor.arm.operator import Leave, Operator
@@ -15,13 +15,13 @@ from proctor.arm.session import OperatorSession
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
 from proctor.core.progress import Progress
-from proctor.engine.config import Budget, rig_spec
-from proctor.engine.engine import Engine, FaultLimit
+from proctor.engine.config import rig_spec
+from proctor.engine.engine import Engine
 from proctor.engine.executors import ExecutorOptions
 from proctor.engine.opening import OpenedStudy, open_study
 from proctor.engine.overrides import Overrides
 from proctor.engine.policy_specs import Policies, policy_requests, with_their_code
-from proctor.engine.protocol import EvalProtocol, Judge, Queued, Runner, StopRule
+from proctor.engine.protocol import EvalProtocol, Judge, Queued, Runner
 from proctor.engine.staging import StudyCommitter
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
@@ -106,13 +106,6 @@ def run_slots(opened: OpenedStudy, slots: Sequence[Slot], show: Callable[[Progre
         trials, scored = {trial.id: trial for trial in committer.snapshot.trials}, committer.snapshot.scored
         queue = [(policy, trials[trial]) for policy, trial in slots if (policy, trial) not in scored]
         _Run(opened, store, committer, show).as_a_batch(queue, None, ExecutorOptions(), None)
-
-
-def stop_rules(opened: OpenedStudy, committer: StudyCommitter, queue: Sequence[Queued]) -> list[StopRule]:
-    config = opened.protocol.config
-    if config.runtime.budget == Budget():
-        return [FaultLimit(config)]
-    return [FaultLimit(config), BudgetTracker(config, opened.policies, committer, queue)]
 
 
 def _refuse_who_would_be_ignored(

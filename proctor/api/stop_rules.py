@@ -1,0 +1,17 @@
+"""The stop rules of a study's run."""
+
+from collections.abc import Sequence
+
+from proctor.agents.budget import BudgetTracker
+from proctor.engine.config import Budget
+from proctor.engine.engine import FaultLimit
+from proctor.engine.opening import OpenedStudy
+from proctor.engine.protocol import Queued, StopRule
+from proctor.engine.staging import StudyCommitter
+
+
+def stop_rules(opened: OpenedStudy, committer: StudyCommitter, queue: Sequence[Queued]) -> list[StopRule]:
+    config = opened.protocol.config
+    if config.runtime.budget == Budget():
+        return [FaultLimit(config)]
+    return [FaultLimit(config), BudgetTracker(config, opened.policies, committer, queue)]
