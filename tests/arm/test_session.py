@@ -10,7 +10,7 @@ import pytest
 
 import proctor
 from proctor import ProctorError
-from proctor.api.running import stop_rules
+from proctor.api.stop_rules import stop_rules
 from proctor.arm.operator import Leave, SkipScene, Undo
 from proctor.arm.session import OperatorSession
 from proctor.engine.opening import open_study

@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
-from websockets import ConnectionClosed
+from websockets import ConnectionClosed, InvalidHandshake
 from websockets.sync.client import connect
 
 import proctor
@@ -51,7 +51,8 @@ class Remote:
 
     def leave(self, ended):
         """From whichever stage a failed test left it in."""
-        with suppress(ConnectionClosed, OSError):
+        # A session that ended by itself may be closing its server at any point of this.
+        with suppress(ConnectionClosed, InvalidHandshake, OSError):
             self.close()
             self.open()
             while not ended():

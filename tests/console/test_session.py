@@ -17,6 +17,7 @@ from tests.console.label.studies import labelling
 from tests.console.operating import PATIENT_PAGE, PRESS_AT_THE_NEXT, at, press, sign_in, start, write
 from tests.console.programs import serving
 from tests.robot.live.operator import policy_file
+from tests.waiting import until
 
 pytestmark = pytest.mark.slow
 
@@ -219,6 +220,8 @@ def test_pedals_run_a_session_and_a_double_press_does_nothing(tmp_path, new_page
         press(page, "Enter", "End the session")
         assert program.process.wait(120) == 0
 
+    # Playwright delivers its events only during a call to it.
+    until(lambda: page.title() and "leave" in wiretap.commands)
     once = "sign_in skip undo start end success start stop success failure home start away leave"
     assert " ".join(wiretap.commands) == once
     snapshot = Study.open(tmp_path / "study").snapshot()
