@@ -1,5 +1,8 @@
 # `make demo` and `make test` need nothing run before them.
 BIN := .venv/bin
+# Tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 INSTALL := $(UV) pip install --quiet --python .venv --constraint constraints.txt
 # The twin renders through EGL, in software where there is no GPU.
@@ -20,7 +23,7 @@ test: setup
 	@$(MAKE) --no-print-directory --jobs 2 test-main test-real-time
 
 test-main:
-	nice -n 5 $(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15 $(REAL_TIME:%=--ignore=%)
+	nice -n 5 $(BIN)/pytest $(PARALLEL) --durations 15 $(REAL_TIME:%=--ignore=%)
 
 # The output is held back, so that it does not mix with the other half's.
 test-real-time:
@@ -29,7 +32,7 @@ test-real-time:
 	printf '\n%s\n\n%s\n' "$$ros" "$$rest"; exit $$status
 
 check: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest $(PARALLEL) -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .

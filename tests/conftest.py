@@ -3,18 +3,30 @@ import os
 import signal
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
+import tests.startup.sitecustomize  # noqa: F401
+
 # Commands run in subprocesses, which must find the plugins too.
-os.environ["PYTHONPATH"] = str(Path(__file__).parent / "outside")
+os.environ["PYTHONPATH"] = os.pathsep.join(str(Path(__file__).with_name(n)) for n in ("outside", "startup"))
 # Torch's threads spin while they wait, which is ruinous when test processes share the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 # A shell's background job ignores Ctrl-C, and so would every command that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """The files of slow tests go first, so that no process is left to finish one alone."""
+    slow = defaultdict(list)
+    for item in items:
+        slow[item.path].append(item.get_closest_marker("slow") is not None)
+    items.sort(key=lambda item: -fmean(slow[item.path]))
 
 
 @pytest.fixture(autouse=True)

@@ -32,7 +32,7 @@ STUDIES = {
     "refining.similarity_model=null refining.optimise_pose=false",
     "campus_qa": "questions=1 templates=[which_action,marker_bearing] optics.width=256 optics.height=192",
     "cityarena": "town.tasks_per_family=1 town.width=320 town.height=180 "
-    "limits.steps=2 limits.unusable_replies=2",
+    "limits.steps=1 limits.unusable_replies=1",
 }
 
 
