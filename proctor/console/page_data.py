@@ -34,6 +34,6 @@ def _plain(value: object) -> object:
 def expected_answer(trial: Trial) -> str:
     """A plan gives places in centimetres, and a person goes by the mat. A lab's own words stay as typed."""
     answer = trial.tags.get("answer", "")
-    if not trial.setup:
+    if "goal" not in trial.setup:
         return answer
     return _PLANNED_PLACE.sub(lambda place: mat.cell((float(place[1]) / 100, float(place[2]) / 100)), answer)

@@ -4,13 +4,23 @@ The table's frame has its origin on the table top under the arm's pan axis: x po
 y to the robot's left and z up. Left, right, front and behind are always the robot's.
 """
 
-from typing import Literal
+import re
+from typing import Any, Literal
 
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, SerializerFunctionWrapHandler, model_serializer
 
 from proctor.core.values import Frozen
 
 State = Literal["open", "closed", "upright", "upside-down"]
+
+START_POSITION = "start_position"
+"""The tag that numbers a trial's start position. Trials that have it run in that order."""
+
+
+def tag_cell(tag: str, text: str) -> str | float:
+    """A trial's tag for a CSV file. A start position's measures are numbers, so -5 is not quoted as text."""
+    is_measure = tag.endswith(("_ahead_cm", "_left_cm", "_turn_deg")) and re.fullmatch(r"-?\d+(\.\d+)?", text)
+    return float(text) if is_measure else text
 
 
 class TwinModel(Frozen):
@@ -77,6 +87,17 @@ class Scene(Frozen):
 
     table: Table
     placements: tuple[Placement, ...]
+    has_bowl: bool = True
+    """Whether the table's bowl is there. A lab's own task has only the objects that it names."""
+
+    @property
+    def bowl(self) -> Bowl | None:
+        return self.table.bowl if self.has_bowl else None
+
+    @model_serializer(mode="wrap")
+    def _without_the_default(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        # A scene is part of a plan's hash, which must not change for a scene with the bowl.
+        return {key: value for key, value in dump(self).items() if (key, value) != ("has_bowl", True)}
 
     def placement(self, item_id: str) -> Placement:
         return {placement.item.id: placement for placement in self.placements}[item_id]

@@ -126,7 +126,9 @@ class PickPlace(BaseArmProtocol):
         return self._plan(_DEMONSTRATION, self._settings.demonstrations)
 
     def arm_rules(self) -> ArmRules:
-        return tabletop_rules(self._settings.time_limit_s, self._settings.criteria, self._start_pose)
+        settings = self._settings
+        mode_ids = {alias: mode.id for mode in settings.vocabulary.failure_modes for alias in mode.aliases}
+        return tabletop_rules(settings.time_limit_s, settings.criteria, self._start_pose, mode_ids)
 
     def _start_pose(self, trial: Trial) -> Joints | None:
         if trial.condition != _DEMONSTRATION:

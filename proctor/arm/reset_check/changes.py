@@ -74,6 +74,15 @@ def states(placement: Placement) -> list[str]:
     return lid + ["upside down"] * placement.upside_down
 
 
+def measures(placement: Placement) -> str:
+    """Where the item's centre belongs and how it is turned, for someone with a ruler and no mat."""
+    ahead_cm, left_cm = round(100 * placement.x_m, 1), round(100 * placement.y_m, 1)
+    side = f"{abs(left_cm):g} cm {'left' if left_cm > 0 else 'right'}" if left_cm else "on the centre line"
+    turn_deg = 0 if is_round(placement.item) else (placement.yaw_deg + 180) % 360 - 180
+    turn = f", turned {abs(turn_deg):.0f}° {'left' if turn_deg > 0 else 'right'}" if turn_deg else ""
+    return f"{abs(ahead_cm):g} cm {'behind' if ahead_cm < 0 else 'ahead'}, {side}{turn}"
+
+
 def is_round(item: Item) -> bool:
     """Whether the item is round when seen from above, so that its yaw does not matter."""
     words = f"{item.twin.shape if item.twin else ''} {item.category}".replace("_", " ").lower().split()

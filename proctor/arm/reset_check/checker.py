@@ -216,7 +216,7 @@ class ResetChecker:
         with self._lock:
             current, inspection, table_camera = self._current, self._inspect(), self._table_camera
             projection = table_camera.projection if table_camera else None
-            bowl = current.scene.table.bowl if current.scene and current.placements else None
+            bowl = current.scene.bowl if current.scene and current.placements else None
             before = current.after.placements if current.after else ()
             steps = changes(before, current.placements, self._disturbed() or ())
             patches = inspection.mismatch.patches_px if inspection.mismatch else ()
@@ -226,6 +226,8 @@ class ResetChecker:
                 "words": current.words,
                 "follows_attempt": current.after is not None,
                 "items": [overlay.item_figure(step, projection) for step in steps],
+                # A lab's own task may have no mat, and its words add to the drawing instead of repeating it.
+                "own_task": bool(current.scene and not current.scene.has_bowl),
                 "bowl": bowl and bowl.model_dump(),
                 "mat": overlay.MAT,
                 "camera": self.camera,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from proctor.arm.reset_check.changes import SceneChange, is_round, states
+from proctor.arm.reset_check.changes import SceneChange, is_round, measures, states
 from proctor.arm.reset_check.projection import Array, Projection, mapped
 from proctor.core import mat
 from proctor.core.footprints import footprint
@@ -62,6 +62,8 @@ def item_figure(change: SceneChange, projection: Projection | None) -> dict[str,
         "action": change.action,
         "name": item.name,
         "words": change.words,
+        "cell": mat.cell((placed.x_m, placed.y_m)),
+        "measures": measures(placed),
         "states": states(placed),
         "closed": placed.closed,
         "upside_down": placed.upside_down,

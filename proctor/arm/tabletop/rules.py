@@ -1,6 +1,6 @@
 """The tabletop's success detector and baselines, for any protocol whose trials hold a `Setup`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import cast
 
 from proctor.arm.motion import Tolerances
@@ -18,12 +18,15 @@ from proctor.study.records import Trial
 
 
 def tabletop_rules(
-    time_limit_s: float, criteria: Criteria, start_pose: Callable[[Trial], Joints | None]
+    time_limit_s: float,
+    criteria: Criteria,
+    start_pose: Callable[[Trial], Joints | None],
+    mode_ids: Mapping[str, str] | None = None,
 ) -> ArmRules:
     return ArmRules(
         limits=TimeLimits(time_limit_s, criteria.settle_s),
         scene=scene_of,
-        referee=lambda rig, trial: TwinSuccessDetector(cast(TwinRig, rig), _setup(trial), criteria),
+        referee=lambda rig, trial: TwinSuccessDetector(cast(TwinRig, rig), _setup(trial), criteria, mode_ids),
         insight=lambda rig, trial: PrivilegedState(cast(TwinRig, rig), _setup(trial), criteria),
         unsafe_failure_mode="other",
         criteria=lambda trial: criteria_in_words(_setup(trial), criteria),

@@ -48,7 +48,11 @@ class JointMonitor:
 class TwinSuccessDetector:
     """The `SuccessDetector` of a tabletop trial in the twin. It also names the failure mode."""
 
-    def __init__(self, twin: TwinRig, setup: Setup, criteria: Criteria) -> None:
+    def __init__(
+        self, twin: TwinRig, setup: Setup, criteria: Criteria, mode_ids: Mapping[str, str] | None = None
+    ) -> None:
+        """`mode_ids` gives the study's id for each failure mode that it calls by another."""
+        self._mode_ids = mode_ids or {}
         self._twin, self._setup, self._criteria = twin, setup, criteria
         self._arm = JointMonitor(twin.spec, criteria)
         self._ticks: list[tuple[Observation, GroundTruth]] = []
@@ -73,7 +77,8 @@ class TwinSuccessDetector:
         diagnosis = FailureDiagnosis(
             self._setup, self._criteria, self._history(), self._arm.moved, self._arm.home
         )
-        decisive, *others = diagnosis.events() or [FailureEvent(0, "other", "The goal was not met.")]
+        events = diagnosis.events() or [FailureEvent(0, "other", "The goal was not met.")]
+        decisive, *others = (e._replace(mode=self._mode_ids.get(e.mode, e.mode)) for e in events)
         return Verdict(
             success=False,
             author="twin",

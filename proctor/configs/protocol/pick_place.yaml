@@ -2,7 +2,7 @@
 defaults:
   - /spa_bench/table@_here_
   - /spa_bench/criteria@_here_
-  - /spa_bench/vocabulary@_here_  # for its failure modes
+  - /general/codebook@_here_
   - _self_
 
 _target_: proctor.eval_protocols.pick_place.PickPlace
@@ -22,6 +22,9 @@ reset_s: 15
 vocabulary:
   tasks: [{id: pick_place, title: Pick and place}]
   conditions: [{id: unseen, title: Unseen layouts}, {id: demonstration, title: Demonstrations}]
+  shared_labels: []
+  retired_labels: []
+  pairings: {}
   counterfactual_condition: ""
 
 report:

@@ -1,1 +1,1 @@
-"""A lab's own trials, from a sheet of prompts."""
+"""A lab's own trials, from one instruction or a sheet of prompts."""

@@ -1,13 +1,17 @@
-"""From a sheet's rows to trials, and to the report that suits them."""
+"""From one instruction or a sheet's rows to trials, and to the report that suits them."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from proctor.core.errors import ProctorError
+from proctor.core.seeds import derive_seed
+from proctor.core.tabletop import Scene
 from proctor.core.utils.spreadsheets import normalise, spelling_key
+from proctor.eval_protocols.sheet.positions import Layout, layouts, part_tags, position_tags
 from proctor.eval_protocols.sheet.prompts import MAX_TRIALS, PromptRow
+from proctor.eval_protocols.sheet.regions import parse_regions
 from proctor.eval_protocols.sheet.stages import PROGRESS_METRIC, stage_report, time_metric
 from proctor.study.measures import SUCCESS, Metric
 from proctor.study.records import Trial
@@ -17,6 +21,8 @@ from proctor.study.vocabulary import Term
 _POOLED = Subset(id="pooled", title="Pooled")
 _UNNAMED = {"task": Term(id="sheet", title="Task"), "condition": Term(id="sheet", title="all")}
 """For a sheet without that column. A conclusion then reads `on all trials`."""
+_ONLY_CONDITION = "Standard"
+_LONGEST_TASK_ID = 48
 
 
 @dataclass(frozen=True)
@@ -35,8 +41,10 @@ class SheetDesign:
     Each repeat is a scene of its own, which is built again at another time in the study.
     """
 
-    def __init__(self, prompts: Sequence[PromptRow], repeats: int, stages: tuple[str, ...] = ()) -> None:
-        """`repeats` and `stages` apply where the sheet gives none."""
+    def __init__(
+        self, prompts: Sequence[PromptRow], repeats: int, stages: tuple[str, ...] = (), positions: str = ""
+    ) -> None:
+        """`repeats`, `stages` and `positions` apply where the sheet gives none."""
         if sum(prompt.repeats or repeats for prompt in prompts) > MAX_TRIALS:
             raise ProctorError(f"The sheet makes over {MAX_TRIALS:,} trials. Split it, or repeat less.")
         self.notes: list[str] = []
@@ -46,11 +54,39 @@ class SheetDesign:
         self._add_rows(prompts, repeats)
         self._partners = self._find_partners()
         self._stages = self._find_stages(stages)
+        self._positions = self._find_positions(positions)
+        self.regions = {text: parse_regions(text) for text in dict.fromkeys(self._positions.values())}
+        """The objects and regions of each different `Positions` text."""
 
     def trials(self) -> list[Trial]:
         """Every row once, in the sheet's order, then every second repeat, and so on."""
         turns = [(repeat, row) for row in self._rows.values() for repeat in range(row.repeats)]
         return [self._trial(row, repeat) for repeat, row in sorted(turns, key=lambda turn: turn[0])]
+
+    def placed_trials(self, empty_table: Scene, seed: int, purpose: str) -> list[Trial]:
+        """The trials, with the start positions of those that have regions. A family shares its positions.
+
+        Each task and condition goes through the same sequence, so each is well spread by itself.
+        """
+        trials = self.trials()
+        families: dict[str, list[Trial]] = defaultdict(list)
+        for trial in trials:
+            families[trial.family].append(trial)
+        sequences: dict[tuple[str, ...], Iterator[tuple[int, Layout]]] = {}
+        placed = {}
+        for family in families.values():
+            if not (text := self._positions.get(self._row_of(family[0]))):
+                continue
+            kind = (text, family[0].task, *sorted(trial.condition for trial in family))
+            if kind not in sequences:
+                sequences[kind] = enumerate(layouts(self.regions[text], seed, purpose), start=1)
+            number, layout = next(sequences[kind])
+            scene = empty_table.model_copy(update={"placements": layout}).model_dump(mode="json")
+            shared = {"items": tuple(place.item.id for place in layout), "setup": {"scene": scene}}
+            for trial in family:
+                tags = trial.tags | position_tags(number, layout, self.regions[text])
+                placed[trial.id] = trial.model_copy(update=shared | {"tags": tags})
+        return [placed.get(trial.id, trial) for trial in trials]
 
     def vocabulary(self) -> dict[str, Any]:
         return {"tasks": tuple(self._tasks.values()), "conditions": tuple(self._conditions.values())}
@@ -73,6 +109,13 @@ class SheetDesign:
             by_task = len(self._tasks) > 1
             return [section | {"metrics": [m.id for m in metrics], "by_task": by_task}] if metrics else []
 
+        parts = part_tags(region for regions in self.regions.values() for region in regions)
+        by_position = {
+            "kind": "factors",
+            "id": "start_positions",
+            "title": "By start position",
+            "tags": parts,
+        }
         sections = [
             *stage_sections,
             *means("progress", "Progress", progress if len(shown) > 1 or len(self._tasks) > 1 else []),
@@ -83,6 +126,7 @@ class SheetDesign:
                 "conditions": shown,
                 "by_task": len(self._tasks) > 1,
             },
+            *([by_position] if parts else []),
             *means("time_to_success", "Time to success", [time]),
             *means("measurements", "Other measurements", own_metrics),
             {
@@ -151,6 +195,33 @@ class SheetDesign:
             self.notes.append(f"Tasks without stages, whose progress is 0 or 1: {', '.join(plain)}.")
         return stages
 
+    def _find_positions(self, default: str) -> dict[str, str]:
+        """A row takes its own positions, or else those of its family, of its task, or the default."""
+        stated: dict[str, set[str]] = defaultdict(set)
+        for row in self._rows.values():
+            for group in (row.task, row.family) if row.prompt.positions else ():
+                stated[group].add(row.prompt.positions)
+        positions = {}
+        for row in self._rows.values():
+            of_family = stated[row.family] if row.family else set()
+            if len(of_family) > 1:
+                raise ProctorError(
+                    f"The rows of the family {row.prompt.family!r} share a scene, but have different start "
+                    "positions. Make them the same."
+                )
+            choices = of_family or ({row.prompt.positions} - {""}) or stated[row.task] or {default}
+            if len(choices) > 1:
+                raise ProctorError(
+                    f"The row {row.id} has no start positions, and the other rows of its task differ in "
+                    "theirs. Fill in its cell."
+                )
+            if text := min(choices):
+                positions[row.id] = text
+        return positions
+
+    def _row_of(self, trial: Trial) -> str:
+        return trial.id.rpartition("#")[0] if trial.repeat else trial.id
+
     def _find_partners(self) -> dict[str, _Row]:
         """Pair each row with the row that it references.
 
@@ -210,6 +281,28 @@ class SheetDesign:
             repeat=repeat,
             tags={tag: text for tag, text in words.items() if text},
         )
+
+
+class InstructionDesign(SheetDesign):
+    """The design of one task that is given by its instruction. Its trials are numbered from 1."""
+
+    def __init__(self, instruction: str, trials: int, stages: tuple[str, ...], positions: str) -> None:
+        if trials > MAX_TRIALS:
+            raise ProctorError(f"A study has at most {MAX_TRIALS:,} trials of one task. Ask for fewer.")
+        # A report of several studies takes tasks with the same id for one, so the id follows the instruction.
+        task = normalise(instruction)
+        if len(task) > _LONGEST_TASK_ID or task == ALL_TASKS or not any(map(str.isalnum, task)):
+            task = f"task_{derive_seed(task):08x}"
+        row = PromptRow(prompt=instruction, task=task, condition=_ONLY_CONDITION)
+        super().__init__([row], trials, stages, positions)
+        self._tasks = {key: Term(id=term.id, title=instruction) for key, term in self._tasks.items()}
+
+    def _trial(self, row: _Row, repeat: int) -> Trial:
+        name = f"trial-{repeat + 1:03d}"
+        return super()._trial(row, repeat).model_copy(update={"id": name, "family": name})
+
+    def _row_of(self, trial: Trial) -> str:
+        return next(iter(self._rows))
 
 
 def _row_id(task: str, episode: str) -> str:

@@ -1,6 +1,6 @@
 """The rows of a lab's sheet of prompts. Scores and notes beside them are not read."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from pydantic import PositiveInt, ValidationError
@@ -8,6 +8,7 @@ from pydantic import PositiveInt, ValidationError
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.utils.spreadsheets import SPREADSHEET_ERROR, Row, Sheet, normalise, read_sheets
 from proctor.core.values import Frozen
+from proctor.eval_protocols.sheet.regions import Positions
 from proctor.eval_protocols.sheet.stages import Stages
 from proctor.scoring.importing import columns as headers
 
@@ -24,6 +25,7 @@ _HEADERS: dict[str, tuple[str, ...]] = {
     "family": headers.FAMILY,
     "reference": headers.REFERENCE,
     "stages": ("stages", "task_stages"),
+    "positions": ("start_positions", "start_regions"),
 }
 
 
@@ -41,23 +43,23 @@ class PromptRow(Frozen):
     reference: str = ""
     """The episode, of the same task, that this one is compared with."""
     stages: Stages = ()
+    positions: Positions = ""
 
 
 def read_prompts(
-    path: Path, own_headers: Mapping[str, str], *, with_stages: bool = True
+    path: Path, own_headers: Mapping[str, str], *, without: Collection[str] = ()
 ) -> tuple[list[PromptRow], list[str]]:
     """Read a sheet, and return its rows and notes for the user.
 
-    `own_headers` maps a field to the header of its column.
+    `own_headers` maps a field to the header of its column. The fields in `without` are not read.
     """
     for field in own_headers.keys() - _HEADERS.keys():
         raise unknown("field in protocol.columns:", field, _HEADERS)
     chosen = {field: normalise(header) for field, header in own_headers.items()}
     # A column of prompts may be headed `Task`.
     usual = {field: tuple(n for n in names if n != chosen.get("prompt")) for field, names in _HEADERS.items()}
-    columns = usual | {field: (name,) for field, name in chosen.items()}
-    if not with_stages:
-        del columns["stages"]
+    columns = {field: names for field, names in usual.items() if field not in without}
+    columns |= {field: (name,) for field, name in chosen.items()}
     sheets = read_sheets(path, [name for names in columns.values() for name in names])
     tables = [sheet for sheet in sheets if sheet.headers.keys() & columns["prompt"] and sheet.rows]
     if not tables:
@@ -92,14 +94,18 @@ def _read_row(sheet: Sheet, row: Row, columns: Mapping[str, tuple[str, ...]], ta
             f"{where}: the repeats {repeats!r} are not a whole number from 1. Write digits alone."
         )
     cells["task"] = cells["task"] or task
-    for field in ("reference", "stages"):  # A dash means none.
+    for field in ("reference", "stages", "positions"):  # A dash means none.
         if not any(map(str.isalnum, cells.get(field, ""))):
             cells[field] = ""
-    stages = row.get(*columns["stages"]) if cells.pop("stages", "") else ""  # With its line breaks.
+    # Line breaks separate the parts of these.
+    cells |= {field: row.get(*columns[field]) for field in ("stages", "positions") if cells[field]}
     try:
-        return PromptRow.model_validate(
-            {**cells, "repeats": int(repeats) if repeats else None, "stages": stages}
-        )
+        return PromptRow.model_validate({**cells, "repeats": int(repeats) if repeats else None})
     except ValidationError as invalid:
-        cure = invalid.errors()[0]["msg"].removeprefix("Value error, ")
-        raise ProctorError(f"{where}: cannot read the stages {stages!r}. {cure.capitalize()}.") from None
+        problem = invalid.errors()[0]
+        cure = problem["msg"].removeprefix("Value error, ")
+        if problem["loc"][0] == "positions":
+            raise ProctorError(f"{where}: cannot read the start positions: {cure}.") from None
+        raise ProctorError(
+            f"{where}: cannot read the stages {cells['stages']!r}. {cure.capitalize()}."
+        ) from None

@@ -91,7 +91,7 @@ def stage_report(
                 kind="metrics",
                 id=f"stages{suffix}",
                 title=f"Stages completed{scope}",
-                text="The share of attempts that completed each stage. A policy fails where its share drops.",
+                text="The share of attempts that completed each stage. A policy fails where its line drops.",
                 metrics=tuple(rate.id for rate in rates),
                 conditions=tuple(conditions),
             )

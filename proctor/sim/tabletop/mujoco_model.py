@@ -33,7 +33,8 @@ def build(scene: Scene | None, mat: bool = False) -> mujoco.MjModel:
     if mat:
         _add_marks(spec.worldbody)
     if scene is not None:
-        _add_bowl(spec.worldbody, scene.table.bowl)
+        if scene.bowl:
+            _add_bowl(spec.worldbody, scene.bowl)
         for placement in scene.placements:
             _add_item(spec.worldbody, placement)
     return spec.compile()

@@ -16,7 +16,7 @@ const LETTERS_PER_LINE = 14;
 export const points = (list) => list.map((point) => point.join(",")).join(" ");
 
 /** `nextMark` is the index of the mark to point out, while the table is being registered. */
-export function drawing({ mat, items, bowl }, side, nextMark) {
+export function drawing({ mat, items, bowl, own_task }, side, nextMark) {
   const at = (point) => SIDES[side](point).map((metres) => 1000 * metres);
   const [xs, ys] = [mat.x_lines, mat.y_lines];
   const corners = [[xs[0], ys[0]], [xs.at(-1), ys.at(-1)]].map(at);
@@ -39,7 +39,7 @@ export function drawing({ mat, items, bowl }, side, nextMark) {
     mat.marks.map((place, index) => mark(at(place), 1000 * mat.mark_radius, index, nextMark)),
     shown.map((item) => item.from && journey(at(item.from), at(item.centre))),
     names.map(({ leader }) => leader),
-    shown.map((item) => figure(item, at)),
+    shown.map((item) => figure(item, at, own_task)),
     names.map(({ text }) => text),
   );
 }
@@ -59,7 +59,7 @@ function mark(centre, radius, index, nextMark) {
   return [circle(centre, 1.9 * radius, kind), words(centre, [index + 1], "number")];
 }
 
-function figure(item, at) {
+function figure(item, at, turnMatters) {
   const [[x, y], [length, width]] = [at(item.centre), item.size.map((metres) => 1000 * metres)];
   const yaw = (item.yaw_deg * Math.PI) / 180;
   const [right, down] = at([Math.cos(yaw), Math.sin(yaw)]);
@@ -77,7 +77,7 @@ function figure(item, at) {
     item.states.includes("lid off") && !item.upside_down && circle([0, 0], inner, "opening"),
     item.closed && circle([0, 0], 1.2 * inner, "lid"),
     item.upside_down && svg("polygon", { class: "sign", points: points([[-inner, -0.6 * inner], [inner, -0.6 * inner], [0, inner]]) }),
-    length > width && svg("polygon", { class: "sign", points: points([[tip - 9, -6], [tip - 9, 6], [tip + 3, 0]]) }),
+    (length > width || (turnMatters && item.yaw_deg !== 0)) && svg("polygon", { class: "sign", points: points([[tip - 9, -6], [tip - 9, 6], [tip + 3, 0]]) }),
     item.action === "remove" && [-1, 1].map((way) => line([-16, -16 * way], [16, 16 * way], "cross")),
   );
 }

@@ -37,7 +37,7 @@ export function tablePanel() {
     const hasPlan = state.items.length > 0 || clicks !== null;
     plan.hidden = !hasPlan;
     fill(plan, [state.items, state.bowl, side, clicks?.length], () => hasPlan && drawing(state, side, clicks?.length));
-    fill(steps, [state.items, state.words, state.follows_attempt], () => stepList(state));
+    fill(steps, [state.items, state.words, state.follows_attempt, state.own_task], () => stepList(state));
     const summary = statusLine(state, clicks, refusal);
     fill(status, summary, () => html("p", { class: summary.kind, role: "status" }, summary.words));
     fill(tools, [clicks?.length, overlaid, replacing, side, hasPlan, watching, state.mismatch === null, state.camera_moved, !state.grid_px], () =>
@@ -114,8 +114,9 @@ export function tablePanel() {
   return panel;
 }
 
-function stepList({ items, words, follows_attempt }) {
+function stepList({ items, words, follows_attempt, own_task }) {
   if (!items.length) return html("p", { class: "scene" }, words || "Set the table as the task needs it.");
+  if (own_task) return measuredList(items, words);
   const changes = items.filter((item) => item.action !== "keep");
   const step = (item) =>
     html("li", {}, html("b", { class: item.action }, VERBS[item.action]), " ", html("b", {}, item.name), ` ${item.words}`);
@@ -126,6 +127,24 @@ function stepList({ items, words, follows_attempt }) {
     changes.map(step),
     follows_attempt && changes.length < items.length && html("li", { class: "quiet" }, `${unchanged}: put back whatever the arm moved.`),
   );
+}
+
+/** Every object's place, also those that stay, so that someone with only a ruler can put them back. */
+function measuredList(items, words) {
+  const cell = (item) => (/^\w+$/.test(item.cell) ? ` in ${item.cell}` : "");
+  const step = (item) =>
+    html(
+      "li",
+      {},
+      html("b", { class: item.action }, VERBS[item.action] ?? "Check"),
+      " ",
+      html("b", {}, item.name),
+      item.action !== "remove" && `${cell(item)}: ${item.measures}`,
+    );
+  return [
+    html("ul", { class: items.length > 4 && "many" }, words && html("li", {}, words), items.map(step)),
+    html("p", { class: "quiet origin" }, "From the axis of the robot's base to each object's centre. Left and right are the robot's."),
+  ];
 }
 
 function statusLine({ camera, mismatch, warnings, recurs, mat }, clicks, refusal) {
