@@ -2,22 +2,26 @@
 
 No function changes its input, and `out` is either complete or absent.
 
-Each dataset is the folder of a LeRobot v3.0 dataset, or of a study, which stands for its episodes.
+Each dataset is the folder of a LeRobot dataset (v3.0, v2.1 or v2.0), the folder of a study, which stands for
+its episodes, or a Hub id as a string. What is written is always v3.0.
 `on_progress` is given a `Progress` after each episode or, if it takes two arguments, `done` and `total`.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from proctor.core.errors import ProctorError
 from proctor.core.progress import OnCounts, OnProgress, Progress, as_on_progress
+from proctor.datasets.decisions import read_decisions
 from proctor.datasets.tools import selection
+from proctor.datasets.tools.copying import corrected
 from proctor.datasets.tools.exporting import export
 from proctor.datasets.tools.importing import import_files
 from proctor.datasets.tools.merge import merge
+from proctor.datasets.tools.opening import open_dataset
 from proctor.datasets.tools.output import Written
 from proctor.datasets.tools.relabel import relabel
-from proctor.datasets.tools.source import Dataset
 from proctor.datasets.tools.trim import trim
 from proctor.datasets.tools.verify import Verification, verify
 
@@ -33,7 +37,7 @@ def verify_dataset(
 
     Training should not start while there are `errors`. `decode` also decodes every frame, which is slow.
     """
-    return verify(Dataset.open(Path(dataset)), decode, as_on_progress(on_progress))
+    return verify(open_dataset(dataset), decode, as_on_progress(on_progress))
 
 
 def trim_dataset(
@@ -48,14 +52,14 @@ def trim_dataset(
 
     It moves once some joint's action stays at least `threshold` (2.0 by default) from its start for 5 frames.
     """
-    return trim(Dataset.open(Path(dataset)), Path(out), threshold, keep, as_on_progress(on_progress))
+    return trim(open_dataset(dataset), Path(out), threshold, keep, as_on_progress(on_progress))
 
 
 def relabel_dataset(
     dataset: str | Path, out: str | Path, *, sheet: str | Path, on_progress: OnProgress | OnCounts = _silent
 ) -> Written:
     """Write a copy with a sheet's `new_instruction` for each `episode` or `old_instruction` that it names."""
-    return relabel(Dataset.open(Path(dataset)), Path(out), Path(sheet), as_on_progress(on_progress))
+    return relabel(open_dataset(dataset), Path(out), Path(sheet), as_on_progress(on_progress))
 
 
 def merge_datasets(
@@ -74,11 +78,10 @@ def merge_datasets(
 
     `episodes` and `drop` number those of a single dataset, as integers or as text such as `0-9,12`.
     A study gives its scored attempts, which `successes` and `policies` narrow. Other datasets give all.
-    `units` has one for each joint, for datasets that declare none.
+    `units` has one for each joint, for datasets that declare none. What `review` dropped is left out, and the
+    prompts that it corrected are used.
     """
-    opened = [
-        Dataset.open(Path(root)) for root in ([datasets] if isinstance(datasets, str | Path) else datasets)
-    ]
+    opened = [open_dataset(root) for root in ([datasets] if isinstance(datasets, str | Path) else datasets)]
     if len(opened) > 1 and (episodes is not None or drop is not None):
         raise ProctorError(
             "--episodes and --drop number the episodes of one dataset. Choose from each first."
@@ -86,13 +89,24 @@ def merge_datasets(
     if (successes or policies) and not any(dataset.study for dataset in opened):
         raise ProctorError("Only a study knows its episodes' results and policies. Give the study's folder.")
     selection.require_policies(opened, policies)
-    sources = []
-    for dataset in opened:
-        chosen = selection.by_number(dataset, episodes, drop)
+    decisions, sources = [read_decisions(dataset) for dataset in opened], []
+    for dataset, decided in zip(opened, decisions, strict=True):
+        chosen = selection.by_number(dataset, episodes, drop) - decided.dropped
         if dataset.study:
             chosen &= selection.by_result(dataset, successes, policies)
         sources.append((dataset, chosen))
-    return merge(sources, Path(out), cameras, units, as_on_progress(on_progress))
+    written = merge(
+        sources,
+        Path(out),
+        cameras,
+        units,
+        as_on_progress(on_progress),
+        edit=lambda source, episode, whole: [corrected(whole, episode, decisions[source])],
+    )
+    notes = (
+        note for each, decided in zip(opened, decisions, strict=True) for note in decided.notes(each.root)
+    )
+    return replace(written, notes=(*written.notes, *notes))
 
 
 def export_hdf5(
@@ -103,7 +117,7 @@ def export_hdf5(
     on_progress: OnProgress | OnCounts = _silent,
 ) -> Written:
     """Write `episode_N.hdf5` files in the ALOHA/ACT layout. `compress` stores JPEGs, as Mobile ALOHA does."""
-    return export(Dataset.open(Path(dataset)), Path(out), compress, as_on_progress(on_progress))
+    return export(open_dataset(dataset), Path(out), compress, as_on_progress(on_progress))
 
 
 def import_hdf5(

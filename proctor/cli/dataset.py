@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from proctor.core.progress import OnProgress
 
 app = typer.Typer(
-    help="Check and rework LeRobot v3.0 datasets. No tool changes its input.",
+    help="Check and rework LeRobot datasets. No tool changes its input.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
 
-Dataset = Annotated[Path, typer.Argument(metavar="DATASET", help="A dataset's folder, or a study's.")]
+Dataset = Annotated[
+    str, typer.Argument(metavar="DATASET", help="A dataset's folder, a study's, or a Hub id.")
+]
 Out = Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.")]
 
 
@@ -82,7 +84,9 @@ def relabel(
 
 @app.command()
 def merge(
-    datasets: Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Datasets or studies.")],
+    datasets: Annotated[
+        list[str], typer.Argument(metavar="DATASET...", help="Datasets, studies or Hub ids.")
+    ],
     out: Out,
     episodes: Annotated[str | None, typer.Option(metavar="LIST", help="Only these, such as 0-9,12.")] = None,
     drop: Annotated[str | None, typer.Option(metavar="LIST", help="All but these.")] = None,
@@ -98,7 +102,7 @@ def merge(
         str, typer.Option(metavar="LIST", help="Each joint's unit, for datasets that declare none.")
     ] = "",
 ) -> None:
-    """Choose episodes and cameras from one dataset or several, and pack them into few files."""
+    """Choose episodes and cameras from one dataset or several, and pack them as v3.0."""
     with _progress() as progress:
         written = proctor.merge_datasets(
             datasets,

@@ -12,8 +12,9 @@ import av
 from proctor.core.errors import ProctorError
 from proctor.core.utils import durable
 from proctor.datasets.joint_log import JointLog, JointLogInfo
-from proctor.datasets.layout import ACTION, KEYFRAME_INTERVAL, STATE
+from proctor.datasets.layout import KEYFRAME_INTERVAL
 from proctor.datasets.tools import checks
+from proctor.datasets.tools.features import lerobot_keys
 from proctor.datasets.tools.source import DamageError, Dataset, Episode, Span
 from proctor.datasets.tools.video_index import read_video_index
 
@@ -51,8 +52,7 @@ class Clips:
         video, length = read_video_index(self.dataset.root, span.file), self.episode.length
         first = video.first(span)
         wanted = video.packets_for(first, length)
-        with av.open(str((video.root / video.file).absolute()), format="mp4") as source:
-            stream = source.streams.video[0]
+        with video.opened() as (_, stream):
             playable = stream.codec_context.name in _PLAYABLE and stream.codec_context.pix_fmt == "yuv420p"
             if not playable or wanted != range(first, first + length):
                 _encode(video.pictures(first, length), self.joints.fps, path)
@@ -81,11 +81,13 @@ def read_clips(dataset: Dataset) -> list[Clips]:
         raise ProctorError(f"{dataset.root} has no camera, so a rater would have nothing to watch.")
     files = {key: f"camera-{number}.mp4" for number, key in enumerate(sorted(cameras))}
     stills = [key for key in cameras if key not in dataset.info.videos]
-    columns = ["episode_index", "task_index", *(key for key in (STATE, ACTION) if key in features), *stills]
-    about, found = JointLogInfo(fps=dataset.info.fps, features=features), []
+    columns = ["episode_index", "task_index", *dataset.info.joint_keys, *stills]
+    keys = {key: usual for key, usual in lerobot_keys(dataset.info).items() if key in dataset.info.joint_keys}
+    about = JointLogInfo(fps=dataset.info.fps, features={keys.get(k, k): f for k, f in features.items()})
+    found = []
     for episode, rows in dataset.read(columns):
         try:
-            joints = JointLog.of(rows, about)
+            joints = JointLog.of(rows.rename_columns(keys), about)
         except ValueError:
             raise DamageError(dataset.root, f"episode {episode.index} has joints of another shape.") from None
         digest = hashlib.sha256(joints.measured.tobytes())

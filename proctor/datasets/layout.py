@@ -22,6 +22,8 @@ COLLECTION = "meta/proctor/collection"
 TABLE = "table"
 """Where the table was registered while demonstrations were collected."""
 STATE, ACTION, REQUESTED = "observation.state", "action", "requested_action"
+INTERVENTION = "intervention"
+"""LeRobot's column for the frames in which a person had taken over from a policy."""
 KEYFRAME_INTERVAL = 10
 NO_HARDWARE_TIME = -1
 
@@ -140,7 +142,7 @@ def receipt_path(attempt: int) -> str:
     return f"{RECEIPTS}/{attempt}.json"
 
 
-def features(rig: RigIdentity) -> dict[str, dict[str, Any]]:
+def features(rig: RigIdentity, *, interventions: bool = False) -> dict[str, dict[str, Any]]:
     """The features for `info.json`.
 
     No extra key starts with `action` or `observation`, because LeRobot feeds all such keys to a policy.
@@ -148,6 +150,7 @@ def features(rig: RigIdentity) -> dict[str, dict[str, Any]]:
     joints = {"dtype": "float32", "shape": [len(rig.joints)], "names": rig.joints, "units": rig.units}
     integers = ("frame_index", "episode_index", "index", "task_index", "attempt")
     scalars = {"timestamp": "float32", **dict.fromkeys(integers + time_keys(rig), "int64"), "trial": "string"}
+    scalars |= {INTERVENTION: "bool"} if interventions else {}
     return {
         ACTION: joints,
         STATE: joints,

@@ -57,7 +57,7 @@ def distributions(episode: StagedEpisode, data: Columns) -> Distributions:
 
 def data_file(rig: layout.RigIdentity, data: Columns) -> bytes:
     arrays = {}
-    for key, feature in layout.features(rig).items():
+    for key, feature in layout.features(rig, interventions=layout.INTERVENTION in data).items():
         if feature["dtype"] != "video":
             flat, width = pa.array(data[key].ravel(), type=feature["dtype"]), feature["shape"][0]
             # LeRobot reads a feature of one number as a scalar.
@@ -66,7 +66,7 @@ def data_file(rig: layout.RigIdentity, data: Columns) -> bytes:
 
 
 def listing_file(
-    episode: StagedEpisode, own: Distributions, extras: Mapping[str, str], *, index: int, first_frame: int
+    episode: StagedEpisode, own: Distributions, extras: Mapping[str, object], *, index: int, first_frame: int
 ) -> bytes:
     """The episode's row of `meta/episodes`."""
     position = layout.position(index)

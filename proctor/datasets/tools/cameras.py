@@ -41,11 +41,21 @@ class PooledImageStats:
         self._sums: list[NDArray[np.float64]] = []
 
     def add(self, stats: Mapping[str, Any], frames: int) -> None:
-        low, high, mean, std = (np.array(stats[name], dtype=np.float64) for name in MOMENTS)
+        """Add the statistics of some frames. Any that lack a figure, or have other channels, are left out."""
+        try:
+            figures = np.array([np.ravel(stats[name]) for name in MOMENTS], np.float64)
+        except (KeyError, TypeError, ValueError):
+            return
+        if self._sums and figures.shape[1] != len(self._sums[0]):
+            return
+        low, high, mean, std = figures[..., None, None]
         sums = self._sums or [low, high, 0 * mean, 0 * mean]
         total, squares = sums[2] + frames * mean, sums[3] + frames * (std**2 + mean**2)
         self._sums = [np.minimum(sums[0], low), np.maximum(sums[1], high), total, squares]
         self._frames += frames
+
+    def __bool__(self) -> bool:
+        return self._frames > 0
 
     def stats(self) -> dict[str, Any]:
         low, high, total, squares = self._sums

@@ -8,8 +8,8 @@ import pyarrow as pa
 from PIL import Image
 
 from proctor.core.errors import ProctorError
-from proctor.core.utils.pictures import DamagedPictureError, decoded
 from proctor.datasets import layout
+from proctor.datasets.tools.metadata import OPENPI_STATE
 from proctor.datasets.tools.source import DamageError, Dataset, Episode, Span, numbers
 from proctor.datasets.tools.video_index import TOLERANCE_S, read_video_index
 
@@ -18,15 +18,20 @@ _TRIM = "`proctor dataset trim` cuts an episode to its shortest stream."
 
 
 def is_learned(key: str) -> bool:
-    """Whether LeRobot feeds this feature to a policy."""
-    return key.startswith(("observation", "action"))
+    """Whether LeRobot or openpi feeds this feature to a policy."""
+    return key.startswith(("observation", "action")) or key == OPENPI_STATE
+
+
+def is_on_time(rows: pa.Table, fps: float) -> bool:
+    """Whether each row's `timestamp` is its number divided by the rate."""
+    return bool((np.abs(rows["timestamp"].to_numpy() - np.arange(len(rows)) / fps) <= TOLERANCE_S).all())
 
 
 def row_faults(dataset: Dataset, rows: pa.Table) -> Iterator[str]:
     frames = np.arange(len(rows))
     if not np.array_equal(rows["frame_index"].to_numpy(), frames):
         yield "frame_index does not count up from 0, so rows are missing, repeated or out of order."
-    elif not (np.abs(rows["timestamp"].to_numpy() - frames / dataset.info.fps) <= TOLERANCE_S).all():
+    elif dataset.info.videos and not is_on_time(rows, dataset.info.fps):
         yield f"timestamp is not frame_index / {dataset.info.fps}, so LeRobot cannot find the frames."
     for key, feature in dataset.info.features.items():
         if feature.is_numeric and is_learned(key):
@@ -59,8 +64,8 @@ def whole_stream(dataset: Dataset, span: Span) -> int:
 
 def video_faults(dataset: Dataset, key: str, span: Span, length: int) -> Iterator[str]:
     video = read_video_index(dataset.root, span.file)
-    if key in dataset.info.features and video.size != (size := dataset.info.features[key].size):
-        yield f"{key} is {video.size[0]}x{video.size[1]}, and {layout.INFO} says {size[0]}x{size[1]}."
+    if key in dataset.info.features and video.size != (size := dataset.frame_size(key)):
+        yield f"{key} is {video.size[0]}x{video.size[1]}, not {size[0]}x{size[1]} like the dataset."
     first, count = video.first(span), video.count(span, dataset.info.fps)
     if ((first <= video.broken) & (video.broken < first + length)).any():
         yield f"{span.file} is cut short or overwritten."
@@ -72,12 +77,9 @@ def video_faults(dataset: Dataset, key: str, span: Span, length: int) -> Iterato
 
 def picture(dataset: Dataset, key: str, cell: pa.StructScalar) -> Image.Image:
     """Decode an image that is stored in the data table and not in a video."""
-    try:
-        image = decoded(cell["bytes"].as_py() or b"", f"In {dataset.root}, {key}")
-    except (DamagedPictureError, KeyError, TypeError):
-        raise DamageError(dataset.root, f"{key} has a picture that cannot be decoded.") from None
-    if image.size != dataset.info.features[key].size:
-        raise DamageError(dataset.root, f"{key} has a picture of another size than {layout.INFO} says.")
+    image = dataset.decode(key, cell)
+    if image.size != dataset.frame_size(key):
+        raise DamageError(dataset.root, f"{key} has a picture of another size than the dataset's.")
     return image
 
 

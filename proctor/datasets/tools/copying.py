@@ -1,7 +1,7 @@
 """Copying episodes and their metadata between datasets, for `trim`, `relabel` and `merge`."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,16 +9,18 @@ import pyarrow as pa
 
 from proctor.core.progress import OnProgress, Progress
 from proctor.datasets import layout
-from proctor.datasets.tools import checks
+from proctor.datasets.decisions import Decisions, carry_decisions
+from proctor.datasets.tools import checks, features, v2
+from proctor.datasets.tools.findings import DatasetFindings
 from proctor.datasets.tools.fingerprint import fingerprint
 from proctor.datasets.tools.metadata import Derivation
 from proctor.datasets.tools.output import Written, new_folder
 from proctor.datasets.tools.remux import SharedFiles
-from proctor.datasets.tools.source import Dataset, Episode
+from proctor.datasets.tools.source import MISNUMBERED_TASKS, Dataset, Episode
 from proctor.datasets.tools.video_index import read_video_index
 from proctor.datasets.tools.writer import EpisodeSlice, Writer
 
-_REWRITTEN = (layout.INFO, layout.STATS, layout.TASKS, layout.MANIFEST)
+_REWRITTEN = (layout.INFO, layout.STATS, layout.TASKS, layout.MANIFEST, *v2.LISTS)
 _ORIGIN = ("source", "source_episode")
 
 
@@ -35,7 +37,7 @@ def slice_of(
             else:
                 depth[key.removeprefix(checks.DEPTH)] = video, 0
     listed = {**episode.listed, **dict(zip(_ORIGIN, (source, episode.index), strict=True))}
-    return EpisodeSlice(rows, dataset.instructions(rows), videos, depth, listed)
+    return EpisodeSlice(rows, dataset.instructions(rows), videos, depth, listed, dataset.tasks)
 
 
 def whole_slice(dataset: Dataset, episode: Episode, rows: pa.Table) -> EpisodeSlice:
@@ -53,15 +55,43 @@ def sliced(episode_slice: EpisodeSlice, start: int) -> EpisodeSlice:
     )
 
 
-def carried_columns(datasets: Iterable[Dataset], cameras: Collection[str]) -> pa.Schema:
+def corrected(episode_slice: EpisodeSlice, episode: Episode, decisions: Decisions) -> EpisodeSlice:
+    """The slice with the prompt that review gave the episode, if it gave one."""
+    return replace(
+        episode_slice, instructions=decisions.instructions(episode.index, episode_slice.instructions)
+    )
+
+
+def renamed(episode_slice: EpisodeSlice, keys: Mapping[str, str]) -> EpisodeSlice:
+    """The slice with other keys for some of its features."""
+    if not keys:
+        return episode_slice
+    rows = episode_slice.rows
+    return replace(
+        episode_slice,
+        rows=rows.rename_columns([keys.get(key, key) for key in rows.column_names]),
+        videos=features.renamed(episode_slice.videos, keys),
+        listed={_renamed_column(name, keys): value for name, value in episode_slice.listed.items()},
+    )
+
+
+def _renamed_column(name: str, keys: Mapping[str, str]) -> str:
+    key, _, statistic = name.removeprefix("stats/").rpartition("/")
+    return f"stats/{keys[key]}/{statistic}" if name.startswith("stats/") and key in keys else name
+
+
+def carried_columns(
+    datasets: Iterable[Dataset], cameras: Collection[str], keys: Mapping[str, str] = {}
+) -> pa.Schema:
     """The columns of `meta/episodes` that the writer cannot compute.
 
-    These include the trial, its scene and the cameras' statistics.
+    These include the trial, its scene and the cameras' statistics. `keys` are the features to be renamed.
     """
     kept = tuple(f"stats/{camera}/" for camera in cameras)
     fields = {name: pa.field(name, pa.int64()) for name in _ORIGIN}
     for dataset in datasets:
-        for field in dataset.listing_schema:
+        for stored in dataset.listing_schema:
+            field = stored.with_name(_renamed_column(stored.name, keys))
             if field.name.startswith(kept) or not field.name.startswith(("stats/", "videos/", "__index")):
                 fields.setdefault(field.name, field.with_nullable(True))
     return pa.schema(fields.values())
@@ -84,6 +114,21 @@ def copy_other_metadata(dataset: Dataset, root: Path) -> None:
             shutil.copyfile(path, root / name)
 
 
+def conversion_notes(dataset: Dataset, chosen: Collection[int]) -> Iterator[str]:
+    """What the user should know of how a copy differs from its source."""
+    if dataset.info.is_v2:
+        yield f"Converted {dataset.root} from {dataset.info.codebase_version} to v3.0."
+    if dataset.indices and dataset.indices[-1] >= len(dataset.indices):
+        yield "Closed the gaps in its episode numbers. source_episode in meta/episodes has the old ones."
+    if dataset.misnumbers_tasks:
+        yield f"In {dataset.root}, {MISNUMBERED_TASKS}"
+    found = DatasetFindings()
+    for episode in dataset.episodes() if dataset.info.is_v2 else ():
+        for warning in dataset.episode_warnings(episode) if episode.index in chosen else ():
+            found.add(warning, episode.index)
+    yield from map(str, found)
+
+
 def rewrite(
     dataset: Dataset,
     out: Path,
@@ -91,20 +136,30 @@ def rewrite(
     slices: Iterator[EpisodeSlice],
     notes: Callable[[], Iterable[str]],
     on_progress: OnProgress,
+    decisions: Decisions,
+    keys: Mapping[str, str] = {},
 ) -> Written:
     """Write a new dataset from one slice of each episode.
 
-    Every episode keeps its number, its video files and its cameras' statistics.
+    Every episode keeps its number, its video files and its cameras' statistics. What review kept or dropped
+    is marked so in the copy too. `keys` are new keys for some features.
     """
-    carried = carried_columns([dataset], dataset.cameras)
+    info, stats = features.normalised_info(dataset, keys), features.renamed(dataset.stats, keys)
+    carried = carried_columns([dataset], [keys.get(key, key) for key in dataset.cameras], keys)
     with (
         new_folder(out, [dataset.root]) as root,
-        Writer(root, dataset.info, SharedFiles, carried, dataset.stats) as writer,
+        Writer(root, info, SharedFiles, carried, stats) as writer,
     ):
         for episode_slice in slices:
-            writer.add(episode_slice)
+            writer.add(renamed(episode_slice, keys))
             on_progress(Progress(writer.episodes, dataset.info.total_episodes))
-        all_notes = tuple(notes())
+        all_notes = (*notes(), *conversion_notes(dataset, set(dataset.indices)))
+        all_notes += tuple(replace(decisions, dropped=frozenset()).notes(dataset.root))
         copy_other_metadata(dataset, root)
-        writer.finish(dataset.stats, derivation(tool, [dataset]))
+        writer.finish(stats, derivation(tool, [dataset]))
+        places = {index: place for place, index in enumerate(dataset.indices)}
+        kept, dropped = (
+            frozenset(map(places.__getitem__, each)) for each in (decisions.kept, decisions.dropped)
+        )
+        carry_decisions(Decisions(kept, dropped), Dataset.open(root))
     return Written(out, writer.episodes, writer.frames, all_notes)

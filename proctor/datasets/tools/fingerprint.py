@@ -7,17 +7,19 @@ from proctor.core.utils.files import sha256_of
 from proctor.datasets import layout
 
 _TABLES = (layout.INFO, layout.STATS, layout.TASKS, "meta/episodes/*/*.parquet", "data/*/*.parquet")
+_V2_TABLES = ("meta/episodes.jsonl", "meta/tasks.jsonl")
 _VIDEO_SAMPLES, _SAMPLE_BYTES = 4, 4096
 
 
 def fingerprint(root: Path) -> str:
     """A SHA-256 of what LeRobot reads: every byte of the tables, and each video's size and four samples."""
     digest = hashlib.sha256()
-    for pattern in (*_TABLES, "videos/**/*.mp4"):
-        for path in sorted(root.glob(pattern)):
+    tables = _TABLES if (root / layout.TASKS).exists() else _TABLES + _V2_TABLES
+    for pattern in (*tables, "videos/**/*.mp4"):
+        for path in sorted(path for path in root.glob(pattern) if not path.name.startswith(".")):
             size = path.stat().st_size
             digest.update(f"{path.relative_to(root).as_posix()}\0{size}\0".encode())
-            digest.update(sha256_of(path) if pattern in _TABLES else _samples(path, size))
+            digest.update(sha256_of(path) if pattern in tables else _samples(path, size))
     return digest.hexdigest()
 
 

@@ -1,124 +1,28 @@
 """`proctor dataset merge`: chosen episodes and cameras of one or more datasets, packed into few files."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
-from proctor.core.arm import Unit
-from proctor.core.errors import ProctorError, unknown
+import numpy as np
+import pyarrow as pa
+
+from proctor.core.errors import ProctorError
 from proctor.core.progress import OnProgress, Progress
 from proctor.core.utils.words import counted
-from proctor.datasets import layout
-from proctor.datasets.tools import checks, copying
-from proctor.datasets.tools.cameras import MOMENTS, PooledImageStats, chosen_cameras, of_cameras, short_name
-from proctor.datasets.tools.metadata import Feature, Info
+from proctor.datasets.layout import INTERVENTION
+from proctor.datasets.tools import checks, copying, features
+from proctor.datasets.tools.cameras import MOMENTS, PooledImageStats, of_cameras, short_name
+from proctor.datasets.tools.compatibility import common_info, common_keys, marks_interventions
+from proctor.datasets.tools.metadata import HAS_INTERVENTION, Info
 from proctor.datasets.tools.output import Written, new_folder
-from proctor.datasets.tools.remux import PackedFiles
-from proctor.datasets.tools.source import Dataset
-from proctor.datasets.tools.writer import Writer
+from proctor.datasets.tools.remux import PackedFiles, SharedFiles
+from proctor.datasets.tools.source import Dataset, Episode
+from proctor.datasets.tools.writer import EpisodeSlice, Writer
 
-_RENAMED = {"so101_follower": "so_follower"}
-"""LeRobot has had two names for the SO-101."""
-
-
-_ADVICE = (
-    "Only datasets of one rig, rate and units can be merged. --camera keeps the cameras that they share, "
-    "and --units states the units of those that declare none."
-)
-
-
-def common_info(datasets: Sequence[Dataset], cameras: Sequence[str], units: Sequence[str]) -> Info:
-    """The `info.json` of the merged dataset.
-
-    `units` are for the datasets that declare none. Columns that some dataset lacks are left out.
-    """
-    infos = [_narrowed(dataset, cameras, units) for dataset in datasets]
-    first = _described(infos[0])
-    for dataset, info in zip(datasets[1:], infos[1:], strict=True):
-        other = _described(info)
-        if differing := [name for name in first | other if first.get(name) != other.get(name)]:
-            lines = [
-                f"  {name}: {first.get(name, 'none')}, against {other.get(name, 'none')}"
-                for name in differing
-            ]
-            raise ProctorError(
-                "\n".join([f"{datasets[0].root} differs from {dataset.root}:", *lines, _ADVICE])
-            )
-    if {True, False} <= {dataset.simulated for dataset in datasets}:
-        raise ProctorError(
-            "Some of these datasets are simulated and some are real. Merge each kind by itself."
-        )
-    features = {
-        key: _common(feature, [info.features[key] for info in infos])
-        for key, feature in infos[0].features.items()
-        if all(key in info.features and _kind(info.features[key]) == _kind(feature) for info in infos)
-    }
-    return infos[0].model_copy(update={"features": features, "splits": {}})
-
-
-def _narrowed(dataset: Dataset, cameras: Sequence[str], units: Sequence[str]) -> Info:
-    for unit in units:
-        if unit not in get_args(Unit):
-            raise unknown("unit", unit, get_args(Unit))
-    kept = chosen_cameras(dataset, cameras)
-    dropped = of_cameras([key for key in dataset.cameras if key not in kept])
-    features = {key: feature for key, feature in dataset.info.features.items() if key not in dropped}
-    for key in (layout.STATE, layout.ACTION) if units else ():
-        if key not in features or features[key].shape != (len(units),):
-            raise ProctorError(
-                f"--units needs one unit for each joint of {key} in {dataset.root}, "
-                "as in degrees,degrees,degrees,degrees,degrees,percent."
-            )
-        if declared := features[key].units:
-            if declared != tuple(units):
-                raise ProctorError(
-                    f"{dataset.root} is in {', '.join(declared)}, and --units converts nothing."
-                )
-        else:
-            features[key] = features[key].model_copy(update={"units": tuple(units)})
-    return dataset.info.model_copy(update={"features": features})
-
-
-def _described(info: Info) -> dict[str, str]:
-    described = {
-        "robot type": _RENAMED.get(info.robot_type or "", str(info.robot_type)),
-        "fps": f"{info.fps:g}",
-    }
-    for key, feature in info.features.items():
-        if feature.is_camera:
-            # How depth was quantised decides what its pixels mean.
-            depth = {
-                name: v
-                for name, v in (feature.info or {}).items()
-                if "depth" in name or "log" in name or "shift" in name
-            }
-            coding = f" of depth {depth}" if feature.is_depth else ""
-            described[f"camera {short_name(key)}"] = (
-                f"{'x'.join(map(str, feature.size))} {feature.dtype}{coding}"
-            )
-        elif checks.is_learned(key):
-            described[key] = f"{feature.dtype} {list(feature.shape)} ({', '.join(feature.labels)})"
-            described[f"units of {key}"] = ", ".join(feature.units or ["undeclared"])
-    return described
-
-
-def _kind(feature: Feature) -> object:
-    return feature.dtype, feature.size if feature.is_camera else feature.shape
-
-
-def _common(feature: Feature, others: Sequence[Feature]) -> Feature:
-    """A feature with its video details set to None where the datasets differ.
-
-    Codecs may differ, since each video file states its own.
-    """
-    if feature.info is None:
-        return feature
-    shared = {
-        name: value if all((other.info or {}).get(name, value) == value for other in others) else None
-        for name, value in feature.info.items()
-    }
-    return feature.model_copy(update={"info": shared})
+type Edit = Callable[[int, Episode, EpisodeSlice], Iterable[EpisodeSlice]]
+"""Takes a source's position, one of its episodes and that episode's slice. Gives the episodes to write."""
 
 
 def merge(
@@ -127,8 +31,14 @@ def merge(
     cameras: Sequence[str],
     units: Sequence[str],
     on_progress: OnProgress,
+    *,
+    edit: Edit = lambda source, episode, whole: [whole],
+    link_videos: bool = False,
 ) -> Written:
-    """Write one dataset from several. Each source is a dataset and the episodes to take from it."""
+    """Write one dataset from several. Each source is a dataset and the episodes to take from it.
+
+    `link_videos` hard-links the sources' video files, in place of packing the chosen frames into new ones.
+    """
     datasets, total = [dataset for dataset, _ in sources], sum(len(chosen) for _, chosen in sources)
     if not total:
         raise ProctorError("No episode is chosen, and LeRobot cannot open an empty dataset. Choose some.")
@@ -139,35 +49,78 @@ def merge(
     depth = [name for name in map(short_name, kept) if all(name in d.depth_cameras for d in datasets)]
     streams = [*info.videos, *(checks.DEPTH + name for name in depth)]
     pictures: dict[str, PooledImageStats] = defaultdict(PooledImageStats)
-    carried = copying.carried_columns(datasets, kept)
+    keys, done = common_keys(datasets), 0
+    carried, first_stats = (
+        copying.carried_columns(datasets, kept, keys),
+        features.renamed(datasets[0].stats, keys),
+    )
+    if marks_interventions(info) and HAS_INTERVENTION not in carried.names:
+        carried = carried.append(pa.field(HAS_INTERVENTION, pa.bool_()))
     with (
         new_folder(out, [dataset.root for dataset in datasets]) as root,
-        Writer(root, info, PackedFiles, carried, datasets[0].stats) as writer,
+        Writer(root, info, SharedFiles if link_videos else PackedFiles, carried, first_stats) as writer,
     ):
         for number, (dataset, chosen) in enumerate(sources):
+            own_streams = [*(key for key in dataset.info.videos if keys.get(key, key) in streams), *streams]
+            overall = features.renamed(dataset.stats, keys)
             for episode, rows in dataset.read(chosen=chosen):
                 checks.require_length(dataset, episode, rows)
-                writer.add(copying.slice_of(dataset, episode, rows, streams, number))
-                for key in kept:
-                    own = {name: episode.listed.get(f"stats/{key}/{name}") for name in MOMENTS}
-                    if stats := own if all(own.values()) else dataset.stats.get(key):
-                        pictures[key].add(stats, len(rows))
-                on_progress(Progress(writer.episodes, total))
+                whole = copying.renamed(copying.slice_of(dataset, episode, rows, own_streams, number), keys)
+                for part in edit(number, episode, whole):
+                    writer.add(_with_interventions(part, dataset) if marks_interventions(info) else part)
+                    for key in kept:
+                        own = {name: whole.listed.get(f"stats/{key}/{name}") for name in MOMENTS}
+                        pictures[key].add(
+                            own if all(own.values()) else overall.get(key) or {}, len(part.rows)
+                        )
+                on_progress(Progress(done := done + 1, total))
+        if not writer.episodes:
+            raise ProctorError(
+                "Nothing is left of the chosen episodes, and LeRobot cannot open an empty dataset."
+            )
         if len(datasets) == 1:
             copying.copy_other_metadata(datasets[0], root)
-        pooled = {key: each.stats() for key, each in pictures.items()}
-        writer.finish(datasets[0].stats | pooled, copying.derivation("merge", datasets))
-    return Written(out, writer.episodes, writer.frames, tuple(_notes(sources, info, depth)))
+        pooled = {key: each.stats() for key, each in pictures.items() if each}
+        writer.finish(first_stats | pooled, copying.derivation("merge", datasets))
+    return Written(out, writer.episodes, writer.frames, tuple(_notes(sources, info, depth, keys)))
+
+
+def _with_interventions(episode_slice: EpisodeSlice, source: Dataset) -> EpisodeSlice:
+    """The slice with an `intervention` column, whether or not its source has one."""
+    rows, marked = episode_slice.rows, marks_interventions(source.info)
+    if not marked:
+        rows = rows.drop_columns([INTERVENTION] if INTERVENTION in rows.column_names else [])
+        rows = rows.append_column(INTERVENTION, pa.array(np.full(len(rows), _is_demonstrated(source))))
+    recorded = marked and episode_slice.listed.get(HAS_INTERVENTION) is not False
+    return replace(episode_slice, rows=rows, listed={**episode_slice.listed, HAS_INTERVENTION: recorded})
+
+
+def _is_demonstrated(dataset: Dataset) -> bool:
+    """Policies drive in a study. Any other dataset without `intervention` is taken for demonstrations."""
+    return not dataset.study
 
 
 def _notes(
-    sources: Sequence[tuple[Dataset, Collection[int]]], info: Info, depth: Sequence[str]
+    sources: Sequence[tuple[Dataset, Collection[int]]],
+    info: Info,
+    depth: Sequence[str],
+    keys: Mapping[str, str],
 ) -> Iterator[str]:
     lost: set[str] = set()
     for dataset, chosen in sources:
         yield f"Took {counted(len(chosen), 'episode')} of {dataset.info.total_episodes:,} in {dataset.root}."
-        lost |= set(dataset.info.features).difference(info.features, of_cameras(dataset.cameras))
+        yield from copying.conversion_notes(dataset, chosen)
+        if marks_interventions(info) and not marks_interventions(dataset.info):
+            meaning = (
+                "true, as for demonstrations" if _is_demonstrated(dataset) else "false, since policies drove"
+            )
+            yield f"It has no column {INTERVENTION}. In its rows that is now {meaning}."
+        lost |= set(dataset.info.features).difference(info.features, keys, of_cameras(dataset.cameras))
         kept = set(map(short_name, info.features)).intersection(dataset.depth_cameras)
         lost |= {checks.DEPTH + name for name in kept.difference(depth)}
+    if keys:
+        yield f"Renamed {', '.join(f'{key} to {usual}' for key, usual in keys.items())}."
+    if sources[1:] and (unnamed := [key for key in info.joint_keys if not info.features[key].is_named]):
+        yield f"The joints of {' and '.join(unnamed)} have no names, so their order could not be compared."
     if lost:
         yield f"Left out what only some of the datasets have: {', '.join(sorted(lost))}."

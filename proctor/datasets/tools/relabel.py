@@ -9,9 +9,10 @@ from proctor.core.errors import ProctorError
 from proctor.core.progress import OnProgress
 from proctor.core.utils.spreadsheets import Sheet, normalise, read_sheet
 from proctor.core.utils.words import counted
+from proctor.datasets.decisions import Decisions, read_decisions
 from proctor.datasets.tools import copying
-from proctor.datasets.tools.findings import numbered
 from proctor.datasets.tools.output import Written
+from proctor.datasets.tools.selection import of_dataset
 from proctor.datasets.tools.source import Dataset
 from proctor.datasets.tools.writer import EpisodeSlice
 
@@ -36,12 +37,13 @@ class _Change:
 
 
 def relabel(dataset: Dataset, out: Path, sheet: Path, on_progress: OnProgress) -> Written:
-    changes = _read_changes(read_sheet(sheet, (*_EPISODE, *_NEW, *_OLD, *_PLAIN)), dataset)
+    decisions = read_decisions(dataset)
+    changes = _read_changes(read_sheet(sheet, (*_EPISODE, *_NEW, *_OLD, *_PLAIN)), dataset, decisions)
     changed: list[int] = []
 
     def slices() -> Iterator[EpisodeSlice]:
         for episode, rows in dataset.read():
-            episode_slice = copying.whole_slice(dataset, episode, rows)
+            episode_slice = copying.corrected(copying.whole_slice(dataset, episode, rows), episode, decisions)
             new = _new_instructions(changes, episode.index, set(episode_slice.instructions))
             if any(old != text for old, text in new.items()):
                 changed.append(episode.index)
@@ -50,7 +52,7 @@ def relabel(dataset: Dataset, out: Path, sheet: Path, on_progress: OnProgress) -
     def notes() -> list[str]:
         return [f"Changed the instruction of {counted(len(changed), 'episode')}."]
 
-    return copying.rewrite(dataset, out, "relabel", slices(), notes, on_progress)
+    return copying.rewrite(dataset, out, "relabel", slices(), notes, on_progress, decisions)
 
 
 def _new_instructions(changes: list[_Change], episode: int, instructions: set[str]) -> dict[str, str]:
@@ -69,9 +71,9 @@ def _new_instructions(changes: list[_Change], episode: int, instructions: set[st
     return new
 
 
-def _read_changes(sheet: Sheet, dataset: Dataset) -> list[_Change]:
+def _read_changes(sheet: Sheet, dataset: Dataset, decisions: Decisions) -> list[_Change]:
     episode, old, new = _columns(sheet)
-    known, changes = set(map(normalise, dataset.tasks)), []
+    known, changes = set(map(normalise, [*dataset.tasks, *decisions.prompts.values()])), []
     for row in sheet.rows:
         where, which = sheet.where(row.line), row.get(episode)
         if not row.get(new):
@@ -82,7 +84,7 @@ def _read_changes(sheet: Sheet, dataset: Dataset) -> list[_Change]:
             raise ProctorError(f"{where}: say which episodes {row.get(new)!r} is for.")
         if not which and normalise(row.get(old)) not in known:
             raise ProctorError(f"{where}: no episode says {row.get(old)!r}. Correct or delete the row.")
-        episodes = numbered(which, dataset.info.total_episodes, where) if which else None
+        episodes = of_dataset(dataset, which, where) if which else None
         changes.append(_Change(where, episodes, row.get(old), " ".join(row.get(new).split())))
     if not changes:
         raise ProctorError(

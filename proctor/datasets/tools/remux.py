@@ -35,13 +35,13 @@ class SharedFiles:
 
     def __init__(self, root: Path, key: str, info: Info) -> None:
         self._root, self._key = root, key
-        self._numbers: dict[str, int] = {}
+        self._numbers: dict[Path, int] = {}
 
     def add(self, video: VideoIndex, first: int, count: int) -> Place:
-        if video.file not in self._numbers:
-            self._numbers[video.file] = number = len(self._numbers)
+        if (source := video.root / video.file) not in self._numbers:
+            self._numbers[source] = number = len(self._numbers)
             share(video, _path(self._root, self._key, number))
-        return self._numbers[video.file], float(video.times_s[first])
+        return self._numbers[source], float(video.times_s[first])
 
     def close(self) -> None:
         """No file is open."""

@@ -10,12 +10,20 @@ type Episodes = str | Iterable[int]
 """Numbers, or text such as `0-9,12`."""
 
 
+def of_dataset(dataset: Dataset, text: str, where: str) -> set[int]:
+    """The dataset's episodes that `0-2, 7` names. A range may span numbers that the dataset skips."""
+    indices = dataset.indices
+    if not (found := numbered(text, indices[-1] + 1 if indices else 0, where).intersection(indices)):
+        raise ProctorError(f"{where}: {dataset.root} has no episode {text}. Choose one that it lists.")
+    return found
+
+
 def by_number(dataset: Dataset, episodes: Episodes | None, drop: Episodes | None) -> set[int]:
     def read(which: Episodes, option: str) -> set[int]:
         text = which if isinstance(which, str) else ",".join(map(str, which))
-        return numbered(text, dataset.info.total_episodes, option) if text else set()
+        return of_dataset(dataset, text, option) if text else set()
 
-    chosen = set(range(dataset.info.total_episodes)) if episodes is None else read(episodes, "--episodes")
+    chosen = set(dataset.indices) if episodes is None else read(episodes, "--episodes")
     return chosen - read(drop or "", "--drop")
 
 

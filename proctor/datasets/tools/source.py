@@ -1,29 +1,38 @@
 """Reads a dataset one episode at a time, however its episodes are spread over its files."""
 
 import json
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from PIL import Image
 from pydantic import Field, TypeAdapter, ValidationError
 
 from proctor.core import limits
 from proctor.core.errors import ProctorError
 from proctor.core.utils.files import read_json
+from proctor.core.utils.pictures import DamagedPictureError, decoded
 from proctor.datasets import journal, layout
 from proctor.datasets.tools.metadata import COUNTERS, DERIVATION, SETUP, Derivation, Info, read_info
 from proctor.study.folder import Study
 
 STUDY_EPISODES = "episodes"
-_LISTINGS = "meta/episodes/*/*.parquet"
+COPY_MENDS = "`proctor dataset merge` writes a copy without this fault, and so does `train`."
+MISNUMBERED_TASKS = (
+    f"{layout.TASKS} does not number its rows from 0, in order. Like LeRobot, Proctor takes task_index for "
+    "the number of the row. Check that the episodes have the right instructions."
+)
+_LISTINGS = "meta/episodes/[!.]*/[!.]*.parquet"
+"""Hidden files are passed over everywhere, since macOS writes a `._NAME` beside each file that it copies."""
 _ROWS_AT_ONCE, _LISTED_AT_ONCE, _BUFFER_BYTES = 1024, 64, 2**20
 _COUNT: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, lt=2**63)])
 _SECONDS: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(gt=-1e9, lt=1e9)])
@@ -65,16 +74,30 @@ class Episode:
 
 @dataclass(frozen=True)
 class Dataset:
-    """A LeRobot v3.0 dataset, opened for reading."""
+    """A LeRobot dataset, opened for reading. This class reads v3.0, and `V2Dataset` the older formats."""
 
     root: Path
     info: Info
+    hub_id: str | None = None
+    """Set if `root` is a snapshot in the Hub's cache, where nothing may be written."""
 
-    @classmethod
-    def open(cls, root: Path) -> Self:
+    @staticmethod
+    def open(root: Path, hub_id: str | None = None) -> "Dataset":
         """Open a dataset's folder or, given a study's folder, the study's episodes."""
+        from proctor.datasets.tools.v2 import V2Dataset
+
         root = root / STUDY_EPISODES if Study.exists(root) else root
-        return cls(root, read_info(root))
+        info = read_info(root)
+        return V2Dataset.counted(root, info, hub_id) if info.is_v2 else Dataset(root, info, hub_id)
+
+    @property
+    def name(self) -> str:
+        return self.hub_id.partition("@")[0].partition("/")[2] if self.hub_id else self.root.resolve().name
+
+    @property
+    def indices(self) -> Sequence[int]:
+        """The `episode_index` of each episode, in ascending order."""
+        return range(self.info.total_episodes)
 
     @property
     def cameras(self) -> list[str]:
@@ -94,14 +117,14 @@ class Dataset:
 
     @cached_property
     def simulated(self) -> bool | None:
-        return self.manifest.rig.simulated if self.manifest else self._derivation.simulated
+        return self.manifest.rig.simulated if self.manifest else self.derivation.simulated
 
     @cached_property
     def protocol(self) -> dict[str, Any] | None:
         """The settings that it was recorded under, if Proctor recorded it."""
         plan = self.root / layout.COLLECTION / "plan.json"
         if not self.study and not plan.exists():
-            return self._derivation.protocol
+            return self.derivation.protocol
         config: dict[str, Any] = (
             self.study.manifest.config if self.study else read_json(plan).get("config", {})
         )
@@ -117,16 +140,52 @@ class Dataset:
         """The instructions, in order of `task_index`.
 
         LeRobot treats `task_index` as a row number, and the pandas index, whatever its name, as the text.
+        Other programs put the text in a column `task`.
         """
-        with self._reading(layout.TASKS) as file:
-            limits.DATASET_TASKS.check(file.metadata.num_rows, self.root)
-            limits.TASK_BYTES.check(unpacked_bytes(file), self.root / layout.TASKS)
-            tasks = file.read(use_threads=False).to_pandas(use_threads=False)
-        if not all(isinstance(text, str) for text in tasks.index):
-            raise DamageError(self.root, f"{layout.TASKS} does not have the instructions as its index.")
-        if "task_index" not in tasks or list(tasks["task_index"]) != list(range(len(tasks))):
-            raise DamageError(self.root, f"{layout.TASKS} does not number its rows from 0, in order.")
-        return list(tasks.index)
+        table = self._task_table
+        texts = list(table["task"] if self.has_task_column else table.index)
+        if not all(isinstance(text, str) for text in texts):
+            raise DamageError(self.root, f"{layout.TASKS} has no instructions in its index or in `task`.")
+        return texts
+
+    @property
+    def has_task_column(self) -> bool:
+        """Whether the instructions are in a column, so that LeRobot gives a policy numbers in their place."""
+        table = self._task_table
+        return "task" in table and not all(isinstance(text, str) for text in table.index)
+
+    @property
+    def hidden_files(self) -> list[Path]:
+        """The hidden files that LeRobot takes for tables, and fails on."""
+        return [
+            path for folder in ("data", "meta/episodes") for path in self.root.glob(f"{folder}/*/.*.parquet")
+        ]
+
+    def warnings(self) -> Iterator[str]:
+        """What is unusual in the dataset's files, but can be read."""
+        if hidden := self.hidden_files:
+            yield (
+                f"Hidden files such as {min(hidden).relative_to(self.root)}, which macOS leaves, were passed "
+                f"over. LeRobot fails on them. {COPY_MENDS}"
+            )
+        if self.info.total_tasks != len(self.tasks):
+            yield f"total_tasks in {layout.INFO} is not the number in {layout.TASKS}."
+        if self.has_task_column:
+            yield (
+                f"{layout.TASKS} has the instructions in a column, so LeRobot gives a policy their numbers. "
+                f"{COPY_MENDS}"
+            )
+        if self.misnumbers_tasks:
+            yield MISNUMBERED_TASKS
+
+    @property
+    def misnumbers_tasks(self) -> bool:
+        table = self._task_table
+        return "task_index" in table and list(table["task_index"]) != list(range(len(table)))
+
+    def episode_warnings(self, episode: Episode) -> Iterator[str]:
+        """What was changed in an episode's rows as they were read. v3.0 is read as it is."""
+        return iter(())
 
     @cached_property
     def stats(self) -> dict[str, Any]:
@@ -178,7 +237,7 @@ class Dataset:
     ) -> Iterator[tuple[Episode, pa.Table]]:
         """Each episode with its rows. `columns` must include `episode_index`."""
         wanted = (episode for episode in self.episodes() if chosen is None or episode.index in chosen)
-        unread = set(range(self.info.total_episodes) if chosen is None else chosen)
+        unread = set(self.indices if chosen is None else chosen)
         for name, episodes in groupby(wanted, key=lambda episode: episode.data_file):
             runs = self.runs(name, columns)
             for episode in episodes:
@@ -195,9 +254,46 @@ class Dataset:
     def instructions(self, rows: pa.Table) -> list[str]:
         """Each row's instruction. A policy is trained on these, whatever `meta/episodes` says."""
         numbers = rows["task_index"].to_pylist()
-        if not set(numbers) <= set(range(len(self.tasks))):
-            raise DamageError(self.root, f"a task_index is not in {layout.TASKS}.")
+        if not all(number in range(len(self.tasks)) for number in set(numbers)):
+            raise DamageError(self.root, "a task_index is not in the list of tasks.")
         return [self.tasks[number] for number in numbers]
+
+    def decode(self, key: str, cell: pa.StructScalar) -> Image.Image:
+        """Decode an image that is stored in the data table."""
+        try:
+            return decoded(cell["bytes"].as_py() or b"", f"In {self.root}, {key}")
+        except (DamagedPictureError, KeyError, TypeError):
+            raise DamageError(self.root, f"{key} has a picture that cannot be decoded.") from None
+
+    def frame_size(self, key: str) -> tuple[int, int]:
+        """A camera's width and height.
+
+        LeRobot never checks the declared size, so it is often wrong. If the first and the last episode agree
+        on a size, that is the camera's.
+        """
+        if key not in self._frame_sizes:
+            sizes = set()
+            with suppress(ProctorError):
+                sizes = set() if self.manifest else {self._stored_size(key, each) for each in self._ends}
+            self._frame_sizes[key] = sizes.pop() if len(sizes) == 1 else self.info.features[key].size
+        return self._frame_sizes[key]
+
+    def _stored_size(self, key: str, episode: Episode) -> tuple[int, int]:
+        from proctor.datasets.tools.video_index import read_video_index
+
+        if key in episode.videos:
+            return read_video_index(self.root, episode.videos[key].file).size
+        for _, batch in self._batches(episode.data_file, ["episode_index", key]):
+            return self.decode(key, batch[key][0]).size
+        raise DamageError(self.root, f"{episode.data_file} has no rows.")
+
+    @cached_property
+    def _frame_sizes(self) -> dict[str, tuple[int, int]]:
+        return {}
+
+    @cached_property
+    def _ends(self) -> list[Episode]:
+        return [*islice(self.episodes(), 1), *deque(self.listed_in(self.listing_files[-1]), maxlen=1)]
 
     def _batches(self, name: str, columns: Sequence[str] | None) -> Iterator[tuple[int, pa.RecordBatch]]:
         with self._reading(name) as file:
@@ -245,13 +341,22 @@ class Dataset:
         for column, kind in _OPTIONAL.items():
             if listed.get(column) is not None:
                 listed[column] = value(column, kind)
+        if isinstance(listed.get("tasks"), str):
+            listed["tasks"] = [listed["tasks"]]
         if isinstance(listed.get("trial"), str) and listed["trial"] in self._study_setups:
             listed[SETUP] = self._study_setups[listed["trial"]]
         index, length = value("episode_index", _COUNT), value("length", _COUNT)
         return Episode(index, length, file(self.info.data_path, "data"), videos, listed)
 
     @cached_property
-    def _derivation(self) -> Derivation:
+    def _task_table(self) -> Any:
+        with self._reading(layout.TASKS) as file:
+            limits.DATASET_TASKS.check(file.metadata.num_rows, self.root)
+            limits.TASK_BYTES.check(unpacked_bytes(file), self.root / layout.TASKS)
+            return file.read(use_threads=False).to_pandas(use_threads=False)
+
+    @cached_property
+    def derivation(self) -> Derivation:
         path = self.root / DERIVATION
         return journal.read(Derivation, path) if path.exists() else Derivation(tool="")
 

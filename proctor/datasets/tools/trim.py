@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from proctor.core.errors import ProctorError
 from proctor.core.progress import OnProgress
 from proctor.core.utils.words import counted
-from proctor.datasets import layout
+from proctor.datasets.decisions import read_decisions
 from proctor.datasets.tools import checks, copying
 from proctor.datasets.tools.findings import named
 from proctor.datasets.tools.output import Written
@@ -31,15 +31,15 @@ def onset(actions: NDArray[Any], threshold: float) -> int | None:
     return int(runs.argmax()) if runs.any() else None
 
 
-def _default_threshold(dataset: Dataset) -> float:
+def _default_threshold(dataset: Dataset, action: str) -> float:
     """The threshold of 2.0, if the actions seem to be in degrees.
 
     In radians, or from -1 to 1, a change of 2.0 comes so late that the whole reach would be cut.
     """
-    units = dataset.info.features[layout.ACTION].units
+    units = dataset.info.features[action].units
     if units and "radians" in units:
         raise ProctorError(f"{dataset.root} is in radians, and 2.0 is meant for degrees. Give --threshold.")
-    actions = (numbers(rows, layout.ACTION) for _, rows in dataset.read(["episode_index", layout.ACTION]))
+    actions = (numbers(rows, action) for _, rows in dataset.read(["episode_index", action]))
     if not units and all((np.abs(each) <= 2 * np.pi).all() for each in actions):
         raise ProctorError(
             f"The actions of {dataset.root} are too small to be degrees, for which 2.0 is meant. "
@@ -49,16 +49,17 @@ def _default_threshold(dataset: Dataset) -> float:
 
 
 def trim(dataset: Dataset, out: Path, threshold: float | None, keep: int, on_progress: OnProgress) -> Written:
-    if layout.ACTION not in dataset.info.features:
-        raise ProctorError(f"{dataset.root} has no feature `action`, by which `trim` finds the first motion.")
+    action = dataset.info.action_key
     if "language_persistent" in dataset.info.features:
         raise ProctorError(f"{dataset.root} has timed language annotations. Trim it before annotating it.")
-    threshold = _default_threshold(dataset) if threshold is None else threshold
+    if threshold is None:
+        threshold = _default_threshold(dataset, action) if action else 2.0
     if not 0 < threshold < np.inf or keep < 0:
         raise ProctorError("--threshold must be above 0, and --keep at least 0.")
     idle: dict[int, int] = {}
     tails: dict[int, int] = {}
     still: list[int] = []
+    decisions = read_decisions(dataset)
 
     def slices() -> Iterator[EpisodeSlice]:
         for episode, rows in dataset.read():
@@ -69,12 +70,14 @@ def trim(dataset: Dataset, out: Path, threshold: float | None, keep: int, on_pro
             if shortest < len(rows):
                 tails[episode.index] = len(rows) - shortest
             episode_slice = copying.slice_of(dataset, episode, rows.slice(0, shortest), spans)
-            first = onset(numbers(rows, layout.ACTION), threshold)
+            first = onset(numbers(rows, action), threshold) if action else None
             if first is None or first >= shortest:
                 still.append(episode.index)
             elif first > keep:
                 idle[episode.index] = first - keep
-            yield copying.sliced(episode_slice, idle.get(episode.index, 0))
+            yield copying.corrected(
+                copying.sliced(episode_slice, idle.get(episode.index, 0)), episode, decisions
+            )
 
     def notes() -> Iterator[str]:
         cut = sum(idle.values())
@@ -82,7 +85,9 @@ def trim(dataset: Dataset, out: Path, threshold: float | None, keep: int, on_pro
         yield f"Cut {counted(cut, 'idle frame')} ({share:.2%}) from {counted(len(idle), 'episode')}."
         if tails:
             yield f"Cut {counted(sum(tails.values()), 'row')} with no video from the end of {named(tails)}."
-        if still:
+        if not action:
+            yield "There is no `action` or `actions` to find the first motion by, so no opening was cut."
+        elif still:
             yield f"Found no motion of {threshold:g} or more in {named(still)}, and cut no opening there."
 
-    return copying.rewrite(dataset, out, "trim", slices(), notes, on_progress)
+    return copying.rewrite(dataset, out, "trim", slices(), notes, on_progress, decisions)

@@ -15,10 +15,13 @@ from proctor.core.errors import ProctorError
 from proctor.core.progress import OnProgress, Progress
 from proctor.core.utils.words import counted
 from proctor.datasets import layout
+from proctor.datasets.decisions import Decisions, read_decisions
+from proctor.datasets.suspects import EpisodeMeasurer, plain_faults
 from proctor.datasets.tools import checks, timing
 from proctor.datasets.tools.findings import DatasetFinding, DatasetFindings, labelled
+from proctor.datasets.tools.metadata import Info
 from proctor.datasets.tools.quantiles import Column, Summary
-from proctor.datasets.tools.source import DamageError, Dataset, Episode, Span, numbers
+from proctor.datasets.tools.source import COPY_MENDS, DamageError, Dataset, Episode, Span, numbers
 from proctor.datasets.tools.video_index import TOLERANCE_S, read_video_index
 
 _STILL_SHARE = 0.01
@@ -44,11 +47,12 @@ class Verification:
 
 
 def verify(dataset: Dataset, decode: bool, on_progress: OnProgress) -> Verification:
-    with TemporaryDirectory() as scratch:
-        inspection = _Inspection(dataset, decode, Path(scratch))
+    total = dataset.info.total_episodes
+    with TemporaryDirectory() as scratch, EpisodeMeasurer(dataset) as measurer:
+        inspection = _Inspection(dataset, decode, Path(scratch), measurer)
         for name, episodes in groupby(inspection.listing(), key=lambda episode: episode.data_file):
             for episode in inspection.check_file(name, list(episodes)):
-                on_progress(Progress(episode + 1, dataset.info.total_episodes))
+                on_progress(Progress(min(episode + 1, total), total))
         inspection.check_totals()
         inspection.check_joints()
     errors, warnings = tuple(inspection.errors), tuple(inspection.warnings)
@@ -58,7 +62,7 @@ def verify(dataset: Dataset, decode: bool, on_progress: OnProgress) -> Verificat
 class _Inspection:
     """The state of one `verify` run, with its checks."""
 
-    def __init__(self, dataset: Dataset, decode: bool, scratch: Path) -> None:
+    def __init__(self, dataset: Dataset, decode: bool, scratch: Path, measurer: EpisodeMeasurer) -> None:
         self._dataset, self._info, self._decode = dataset, dataset.info, decode
         self.errors, self.warnings = DatasetFindings(), DatasetFindings()
         self.listed: set[int] = set()
@@ -66,7 +70,11 @@ class _Inspection:
         self._data_files: list[str] = []
         self._spans: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
         self._joints: dict[str, Column] = {}
-        self._scratch = scratch
+        self._scratch, self._measurer, self._decisions = scratch, measurer, Decisions()
+        with self._collecting_errors():
+            self._decisions = read_decisions(dataset)
+        for warning in self._decisions.warnings(dataset.root):
+            self.warnings.add(warning)
 
     def listing(self) -> Iterator[Episode]:
         """Check and yield each listed episode.
@@ -92,7 +100,7 @@ class _Inspection:
                         yield episode
 
     def check_file(self, name: str, episodes: list[Episode]) -> Iterator[int]:
-        if self._data_files and name <= self._data_files[-1]:
+        if self._data_files and name <= self._data_files[-1] and not self._info.is_v2:
             self.errors.add(f"{name} is out of order, so LeRobot reads other rows.", episodes[0].index)
         self._data_files.append(name)
         waiting, previous = {episode.index: episode for episode in episodes}, -1
@@ -125,34 +133,44 @@ class _Inspection:
                 f"{layout.INFO} counts {info.total_episodes} episodes of {info.total_frames} frames, "
                 f"and meta/episodes lists {len(self.listed)} of {self.frames}."
             )
-        expected = range(min(info.total_episodes, len(self.listed) + 10**5))
+        expected = self._dataset.indices[: len(self.listed) + 10**5]
         if unlisted := [index for index in expected if index not in self.listed]:
             self.errors.add("not listed in meta/episodes.", *unlisted)
-        on_disk = {path.relative_to(root).as_posix() for path in root.glob("data/*/*.parquet")}
-        for name in sorted(on_disk.difference(self._data_files)):
+        on_disk = {path.relative_to(root).as_posix() for path in root.glob("data/*/[!.]*.parquet")}
+        strays = sorted(on_disk.difference(self._data_files))
+        if strays and info.is_v2:
+            self.warnings.add(f"No episode lists {counted(len(strays), 'data file')}, such as {strays[0]}.")
+        for name in () if info.is_v2 else strays:
             self.errors.add(f"No episode lists {name}, yet LeRobot reads it. Move it out of the dataset.")
+        for key in self._dataset.cameras:
+            if (size := self._dataset.frame_size(key)) != (declared := info.features[key].size):
+                self.warnings.add(
+                    f"{key} is {size[0]}x{size[1]}, and {layout.INFO} says {declared[0]}x{declared[1]}. "
+                    f"{COPY_MENDS}"
+                )
         for name, spans in self._spans.items():
             for (_, end_s, earlier), (start_s, _, later) in pairwise(sorted(spans)):
                 if start_s < end_s - TOLERANCE_S:
                     self.errors.add(f"they point at the same frames of {name}.", earlier, later)
         with self._collecting_errors():
-            if info.total_tasks != len(self._dataset.tasks):
-                self.warnings.add(f"total_tasks in {layout.INFO} is not the number in {layout.TASKS}.")
+            for warning in self._dataset.warnings():
+                self.warnings.add(warning)
         with self._collecting_errors():
             if (saved := self._dataset.manifest) and saved.episodes != info.total_episodes:
                 self.warnings.add(f"Proctor saved {saved.episodes} episodes here, and will append no more.")
 
     def check_joints(self) -> None:
         with self._collecting_errors():
-            stored = self._dataset.stats
-            for key in (layout.STATE, layout.ACTION):
-                if key in self._info.features and key not in stored:
-                    self.errors.add(f"{layout.STATS} has nothing to normalise {key} with. {_RECOMPUTE}")
-            sound = not any(self.errors)
+            # v2 is always converted before training, which computes its statistics anew.
+            stored, uses_stored = self._dataset.stats, not self._info.is_v2
+            for key in self._info.joint_keys:
+                if uses_stored and key not in stored:
+                    self.warnings.add(f"{layout.STATS} has nothing to normalise {key} with. {COPY_MENDS}")
+            sound = uses_stored and not any(self.errors)
             for key, column in self._joints.items():
                 summary = column.summary()
                 self._check_spread(key, summary)
-                if sound:
+                if sound and key in stored:
                     self._check_stored(key, summary, stored[key])
 
     def _check_rows(self, episode: Episode, rows: pa.Table) -> None:
@@ -166,17 +184,23 @@ class _Inspection:
             faults.append(f"the column {min(undeclared)} is not among the features in {layout.INFO}.")
         for fault in faults:
             self.errors.add(fault, episode.index)
-        for key in (layout.STATE, layout.ACTION):
-            if key in rows.column_names and not faults:
+        for key in self._info.joint_keys:
+            if not faults:
                 self._joints.setdefault(key, Column(self._scratch / key)).add(numbers(rows, key))
         if not faults:
-            for warning in _row_warnings(rows, self._info.fps):
+            for warning in (*self._dataset.episode_warnings(episode), *_row_warnings(rows, self._info)):
                 self.warnings.add(warning, episode.index)
+        if not faults and episode.index not in self._decisions.dropped:
+            for reason in plain_faults(self._measurer.measure(episode, rows)):
+                text = f"{reason.text[0].lower()}{reason.text[1:]} `proctor review` shows it."
+                self.warnings.add(text, episode.index)
         for key in set(self._dataset.cameras).difference(self._info.videos):
             for row in range(len(rows)) if self._decode else {0, len(rows) - 1}:
                 checks.picture(self._dataset, key, rows[key][row])
         instructions = set(self._dataset.instructions(rows))
-        if instructions != set(episode.listed.get("tasks") or ()):
+        listed = set(episode.listed.get("tasks") or instructions)
+        # GR00T lists its annotations, such as "valid", beside the instruction.
+        if not instructions <= listed or (instructions != listed and not self._info.is_v2):
             self.warnings.add("meta/episodes lists another instruction than the rows have.", episode.index)
         if not all(text.strip() for text in instructions):
             self.warnings.add("the instruction is empty.", episode.index)
@@ -185,7 +209,8 @@ class _Inspection:
         fps, video = self._info.fps, read_video_index(self._dataset.root, span.file)
         self._spans[span.file].append((span.from_s, span.from_s + episode.length / fps, episode.index))
         faults = list(checks.video_faults(self._dataset, key, span, episode.length))
-        if not faults and video.first(span) != round(span.from_s * fps):
+        hidden = int((video.times_s < -TOLERANCE_S).sum())  # A cut made by `ffmpeg -c copy` leaves these.
+        if not faults and video.first(span) - hidden != round(span.from_s * fps):
             faults.append(f"{span.file} lacks earlier frames, so torchcodec would pick the wrong ones.")
         # The recorder gives each episode a file of its own, with exactly its frames.
         if not faults and self._dataset.manifest and episode.index < self._dataset.manifest.episodes:
@@ -231,12 +256,14 @@ class _Inspection:
 _RECOMPUTE = "`proctor dataset merge` writes a copy with exact statistics."
 
 
-def _row_warnings(rows: pa.Table, fps: float) -> Iterator[str]:
-    counts = timing.counts(rows, fps)
+def _row_warnings(rows: pa.Table, info: Info) -> Iterator[str]:
+    if not checks.is_on_time(rows, info.fps):
+        yield f"timestamp is not frame_index / {info.fps}. Every tool writes it so in its copy."
+    counts = timing.counts(rows, info.fps)
     if counts.get("late_frames"):
         yield "some frames were late. The column late_frames of meta/episodes counts them."
     if counts.get("repeated_frames"):
         yield "a camera repeated frames. The column repeated_frames of meta/episodes counts them."
-    for key in (layout.STATE, layout.ACTION):
-        if key in rows.column_names and not np.ptp(numbers(rows, key).astype(np.float64), axis=0).any():
+    for key in info.joint_keys:
+        if not np.ptp(numbers(rows, key).astype(np.float64), axis=0).any():
             yield f"{key} never changes."

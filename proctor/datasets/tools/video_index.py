@@ -17,6 +17,8 @@ from proctor.datasets.video import quiet_ffmpeg
 TOLERANCE_S = 1e-4
 """LeRobot refuses a frame that is further than this from the time that it asks for."""
 _LENGTH_PREFIXED = ("h264", "hevc")
+_CONTAINERS = {b"RIFF": "avi", b"\x1aE\xdf\xa3": "matroska"}
+"""By a file's first bytes. Any other file is read as MP4."""
 _FILES_REMEMBERED = 16
 _NO_DECODER = {"codec_whitelist": "none"}
 """Stops FFmpeg from decoding a frame on opening, which takes as long as reading an episode's packets."""
@@ -46,7 +48,7 @@ class VideoIndex:
     """The frames whose packets are cut short or overwritten."""
 
     def opened(self) -> AbstractContextManager[_Opened]:
-        return _opened(self.root, self.file)
+        return open_video(self.root, self.file)
 
     def first(self, span: Span) -> int:
         return int(self.times_s.searchsorted(span.from_s - TOLERANCE_S))
@@ -106,7 +108,7 @@ def read_video_index(root: Path, file: str) -> VideoIndex:
 def _scan(root: Path, file: str, _version: object) -> VideoIndex:
     """Read a file's index. It is cached, since many episodes may share a file."""
     quiet_ffmpeg()
-    with _opened(root, file, _NO_DECODER) as (container, stream):
+    with open_video(root, file, _NO_DECODER) as (container, stream):
         codec = stream.codec_context
         prefixed = codec.name in _LENGTH_PREFIXED and (codec.extradata or b"").startswith(b"\1")
         packets = [
@@ -125,6 +127,9 @@ def _scan(root: Path, file: str, _version: object) -> VideoIndex:
         broken = corrupt.astype(bool) | (starts == 0) | (prefixed & (starts > sizes))
         frames = ticks.argsort(kind="stable").argsort()
         size = codec.width, codec.height
+        if not all(size):  # Only the decoder knows the size of MPEG-4 part 2, which OpenCV calls mp4v.
+            with open_video(root, file) as (_, decoded):
+                size = decoded.codec_context.width, decoded.codec_context.height
         return VideoIndex(
             root=root,
             file=file,
@@ -142,13 +147,14 @@ def _time(packet: av.Packet) -> int:
 
 
 @contextmanager
-def _opened(root: Path, file: str, options: dict[str, str] | None = None) -> Iterator[_Opened]:
+def open_video(root: Path, file: str, options: dict[str, str] | None = None) -> Iterator[_Opened]:
     try:
         # Naming the format keeps FFmpeg from following a playlist that is named like a video.
-        kind = "avi" if file.endswith(".avi") else "mp4"
+        with (root / file).open("rb") as start:
+            kind = _CONTAINERS.get(start.read(4), "mp4")
         with av.open(str((root / file).absolute()), format=kind, container_options=options) as opened:
             if not opened.streams.video or opened.streams.video[0].codec_context is None:
                 raise DamageError(root, f"{file} holds no video.")
             yield opened, opened.streams.video[0]
-    except av.FFmpegError as error:
+    except (av.FFmpegError, OSError) as error:
         raise DamageError(root, f"{file} cannot be read ({error.strerror}).") from None

@@ -12,10 +12,12 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError
 from proctor.datasets import layout, tables
 from proctor.datasets.tools import checks, remux, timing
+from proctor.datasets.tools.features import as_declared
 from proctor.datasets.tools.metadata import COUNTERS, DERIVATION, Derivation, Info
 from proctor.datasets.tools.quantiles import Column, Summary, summarise
 from proctor.datasets.tools.source import numbers
@@ -41,6 +43,8 @@ class EpisodeSlice:
     """The same, for each camera with Proctor's own depth files."""
     listed: Mapping[str, Any] = field(default_factory=dict)
     """Further columns of `meta/episodes`, its cameras' statistics among them."""
+    tasks: Sequence[str] = ()
+    """The source's list of tasks, which GR00T's `annotation.*` columns refer to."""
 
 
 class Writer:
@@ -58,12 +62,6 @@ class Writer:
         carried: pa.Schema,
         summarised: Collection[str] = (),
     ) -> None:
-        for key, feature in info.features.items():
-            if key.startswith("annotation.") and "int" in feature.dtype:
-                raise ProctorError(
-                    f"The column {key} holds task numbers, as in GR00T's layout, and tasks are numbered anew "
-                    "here. Remove it first, with lerobot-edit-dataset."
-                )
         self._root, self._info, self._carried = root, info, carried
         self.episodes = self.frames = 0
         self._tasks: dict[str, int] = {}
@@ -141,7 +139,8 @@ class Writer:
             key: self._stored(key, column.summary(), self.frames) for key, column in self._columns.items()
         }
         shutil.rmtree(self._scratch)
-        info = self._info.model_dump(mode="json", exclude={"features"}) | {
+        info = self._info.model_dump(mode="json", exclude={"features", "total_videos", "total_chunks"}) | {
+            "codebase_version": "v3.0",
             "total_episodes": self.episodes,
             "total_frames": self.frames,
             "total_tasks": len(self._tasks),
@@ -173,12 +172,37 @@ class Writer:
             ),
         }
         rows = episode_slice.rows
+        for key, feature in self._info.features.items():
+            if key.startswith("annotation.") and "int" in feature.dtype:
+                counters[key] = self._annotations(episode_slice, key, counters["task_index"])
         for key, values in counters.items():
             rows = rows.drop_columns([key] if key in rows.column_names else [])
             rows = rows.append_column(key, pa.array(values.astype(self._info.features[key].dtype)))
         # Hugging Face's note of the columns' types stays, for its viewer. That of pandas counts the rows.
         notes = {key: note for key, note in (rows.schema.metadata or {}).items() if key == b"huggingface"}
-        return rows.select(self._info.columns).replace_schema_metadata(notes)
+        stored = rows.select(self._info.columns)
+        declared = pa.table(
+            {key: as_declared(stored, key, self._info.features[key]) for key in stored.column_names}
+        )
+        return declared.replace_schema_metadata(
+            notes if declared.schema.types == stored.schema.types else None
+        )
+
+    def _annotations(self, episode_slice: EpisodeSlice, key: str, new_tasks: NDArray[Any]) -> NDArray[Any]:
+        """A column of GR00T's task numbers, numbered anew. One that is its row's task follows that."""
+        old, tasks = numbers(episode_slice.rows, key), episode_slice.tasks
+        if old.shape[1] != 1 or not np.isin(old, np.arange(len(tasks))).all():
+            raise ProctorError(
+                f"The column {key} should hold task numbers, as in GR00T's layout, and holds others. "
+                "Remove it first, with lerobot-edit-dataset."
+            )
+        rows = zip(old[:, 0], episode_slice.rows["task_index"].to_numpy(), new_tasks, strict=True)
+        return np.array(
+            [
+                new if number == task else self._tasks.setdefault(tasks[int(number)], len(self._tasks))
+                for number, task, new in rows
+            ]
+        )
 
     def _stored(self, key: str, summary: Summary, count: int) -> dict[str, Any]:
         shape = self._info.features[key].shape

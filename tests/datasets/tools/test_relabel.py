@@ -2,7 +2,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import proctor
-from proctor.datasets import layout
+from proctor.datasets import layout, tables
 from tests.datasets.recordings import contents, instruction_of
 from tests.datasets.tools.makers import EVERY_ROW, assert_shows, edit_json
 
@@ -65,12 +65,13 @@ def test_mistakes_name_their_line_and_leave_nothing(ours, out, relabel, rows, me
     assert not out.exists()
 
 
-def test_a_second_column_of_task_numbers_is_refused_rather_than_left_stale(ours, copy, out, relabel):
+def test_a_second_column_of_task_numbers_follows_the_new_instructions(ours, copy, out, relabel):
     root, key = copy(ours), "annotation.human.task_description"
     edit_json(root / layout.INFO, lambda info: info["features"].update({key: info["features"]["task_index"]}))
     for path in root.glob("data/*/*.parquet"):
         rows = pq.read_table(path)
         pq.write_table(rows.append_column(key, rows["task_index"]), path)
-    with pytest.raises(proctor.ProctorError, match="holds task numbers"):
-        relabel(root, "episode,instruction\n0,Masked\n")
-    assert not out.exists()
+    relabel(root, "episode,instruction\n1,Masked\n")
+    rows = pq.read_table(out / layout.data_path(0))
+    assert rows[key] == rows["task_index"]
+    assert tables.read_tasks(out / layout.TASKS)[rows[key][32].as_py()] == "Masked"

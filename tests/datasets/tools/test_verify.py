@@ -79,7 +79,6 @@ def test_each_corruption_is_found_in_its_episode_alone(ours, copy, name):
     [
         (lambda root: edit_json(root / layout.INFO, lambda info: info.update(total_frames=84)), "counts 4"),
         (lambda root: (root / layout.TASKS).unlink(), "tasks.parquet is missing"),
-        (lambda root: (root / layout.STATS).unlink(), "nothing to normalise action"),
         (lambda root: halve(root / layout.STATS), "damaged"),
         (lambda root: edit_json(root / layout.STATS, lambda s: s["action"].update(std=[1, 2])), "unusable"),
         (lambda root: shutil.copy(root / DATA, root / layout.data_path(7)), "No episode lists"),
@@ -158,9 +157,9 @@ def test_a_real_dataset_without_its_payload():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"codebase_version": "v2.1"}, "v2.1"), ({"data_path": "../{file_index}.parquet"}, "must lie in")],
+    [({"codebase_version": "v1.6"}, "v1.6"), ({"data_path": "../{file_index}.parquet"}, "must lie in")],
 )
-def test_what_is_not_a_v3_dataset_is_refused(ours, copy, change, message):
+def test_what_lerobot_never_read_is_refused(ours, copy, change, message):
     edit_json((root := copy(ours)) / layout.INFO, lambda info: info.update(change))
     with pytest.raises(proctor.ProctorError, match=message):
         proctor.verify_dataset(root)
