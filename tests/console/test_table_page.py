@@ -10,6 +10,9 @@ from playwright.sync_api import expect
 from proctor.console.channel import Channel
 from proctor.console.server import Address, serve
 from proctor.console.table import table_router
+from proctor.core.tabletop import Scene
+from proctor.eval_protocols.sheet.positions import layouts
+from proctor.eval_protocols.sheet.regions import parse_regions
 from tests.arm.resets import (
     SIZE,
     Photographer,
@@ -113,3 +116,15 @@ def test_an_operator_registers_the_table_and_is_warned_of_a_wrong_reset_and_a_bu
         page.keyboard.press("p")
         expect(status).to_contain_text("A new scene")
         expect(page.get_by_role("button", name="Register the table")).to_be_visible()
+
+        # An own task, with no registration: a ruler is enough, also when the same scene comes again.
+        layout = next(layouts(parse_regions("<i>sock: F7, 8x5 cm, turn 30"), 0, "trials"))
+        own = Scene(table=scene.table, placements=layout, has_bowl=False)
+        for verb in ("Add", "Check"):
+            stand.table.show(own, words="Shut the drawer.")
+            expect(page.locator(".steps li").last).to_have_text(
+                f"{verb} <i>sock in F7: 22.5 cm ahead, 7.5 cm right, 30° anticlockwise"
+            )
+            stand.table.start()
+        expect(page.locator(".steps li").first).to_have_text("Shut the drawer.")
+        expect(page.locator(".plan .bowl")).to_have_count(0)

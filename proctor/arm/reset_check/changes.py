@@ -79,7 +79,7 @@ def measures(placement: Placement) -> str:
     ahead_cm, left_cm = round(100 * placement.x_m, 1), round(100 * placement.y_m, 1)
     side = f"{abs(left_cm):g} cm {'left' if left_cm > 0 else 'right'}" if left_cm else "on the centre line"
     turn_deg = 0 if is_round(placement.item) else (placement.yaw_deg + 180) % 360 - 180
-    turn = f", turned {abs(turn_deg):.0f}° {'left' if turn_deg > 0 else 'right'}" if turn_deg else ""
+    turn = f", {abs(turn_deg):.0f}° {'anticlockwise' if turn_deg > 0 else 'clockwise'}" if turn_deg else ""
     return f"{abs(ahead_cm):g} cm {'behind' if ahead_cm < 0 else 'ahead'}, {side}{turn}"
 
 
