@@ -1,21 +1,27 @@
-"""How often the report's paired comparison errs, on simulated studies whose truth is known.
+"""How often the report's comparisons err, on simulated studies whose truth is known.
 
-Every replicate goes through `proctor.scoring.paired.compare`, as a report's numbers do. The peer is the
-task-stratified paired bootstrap, applied to every sample.
+Every replicate goes through the function that a report's numbers do. The parts are `paired` (success, beside
+the task-stratified bootstrap), `paired_means` (progress and time, beside the paired t) and `independent`
+(unmatched trials, beside Welch's t).
 """
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
+from itertools import combinations_with_replacement, product
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
+from benchmarks.mean_coverage import POPULATIONS, Population
 from proctor.core.seeds import stream
+from proctor.scoring.independent import Sample, compare_independent
 from proctor.scoring.intervals import ALPHA, stratified_bootstrap
-from proctor.scoring.paired import compare
+from proctor.scoring.means import Floats, compare_means
+from proctor.scoring.paired import Difference, compare
+from proctor.study.measures import SUCCESS
 
 MOST_FALSE_POSITIVES, LEAST_COVERAGE = 0.06, 0.93
 PAIRS = (10, 12, 30, 60, 120, 300)
@@ -66,7 +72,7 @@ class Scenario:
 @dataclass(frozen=True)
 class Errors:
     coverage: float
-    bootstrap_coverage: float
+    peer_coverage: float
     concluded: float
     """The share of studies that would name a winner, were this their only planned test."""
     rejected: float
@@ -109,43 +115,156 @@ def simulate(scenario: Scenario, replicates: int) -> Errors:
     return Errors(*np.mean(tallies, axis=0).tolist())
 
 
-def measure(scenario: Scenario, replicates: int) -> Errors:
-    """Within two standard errors of a limit, or past it, a scenario is run again for longer."""
+def _success(rate: float) -> Population:
+    return Population(SUCCESS, rate, lambda random, n: (random.random(n) < rate).astype(float))
+
+
+OUTCOMES = {
+    "success": {f"{rate:.0%}": _success(rate) for rate in (0.05, 0.3, 0.5, 0.8, 0.95)},
+    "progress": {name: found for name, found in POPULATIONS.items() if name.startswith("Progress")},
+    "time": {name: found for name, found in POPULATIONS.items() if name.startswith("Time")},
+}
+MEAN_PAIRS, _POOL = (10, 15, 25, 100), 20_000
+UNMATCHED_SIZES = ((10, 10), (10, 15), (10, 100), (30, 50), (100, 150))
+UNMATCHED_STRUCTURES = ("one task", "families of 4 on one side", "two tasks in opposite mixes")
+
+
+def simulate_paired_means(sides: Sequence[Population], pairs: int, alike: bool, replicates: int) -> Errors:
+    """If the sides are `alike`, a scene that suits one suits the other in 80% of the trials."""
+    random = stream("paired means", repr([side.mean for side in sides]), pairs, alike, replicates)
+    pools, tallies = [np.sort(side.draw(stream("pool"), _POOL)) for side in sides], []
+    for _ in range(replicates):
+        ranks = random.integers(_POOL, size=(2, pairs))
+        ranks[1] = np.where(random.random(pairs) < 0.8 * alike, ranks[0], ranks[1])
+        first, second = (pool[chosen] for pool, chosen in zip(pools, ranks, strict=True))
+        found = compare_means(first, second, np.arange(pairs), np.zeros(pairs), sides[0].metric)
+        half = stdtrit(pairs - 1, 0.975) * (first - second).std(ddof=1) / np.sqrt(pairs)
+        tallies.append(_tally(found, pools[0].mean() - pools[1].mean(), found.value, half))
+    return Errors(*np.mean(tallies, axis=0).tolist())
+
+
+def simulate_independent(
+    sides: Sequence[Population], sizes: Sequence[int], structure: str, replicates: int
+) -> Errors:
+    """In a second task both policies do as badly as they can in half of the trials, which halves the gap."""
+    random = stream("independent", repr([side.mean for side in sides]), repr(sizes), structure, replicates)
+    metric, tallies = sides[0].metric, []
+    families = [np.arange(size) for size in sizes]
+    if structure == "families of 4 on one side":
+        families[1] //= 4
+    strata = [np.zeros(size, int) for size in sizes]
+    if structure == "two tasks in opposite mixes":
+        strata = [(np.arange(n) < share * n).astype(int) for n, share in zip(sizes, (0.2, 0.8), strict=True)]
+    counts = [np.bincount(each) for each in strata]
+    weights = counts[0] * counts[1] / (counts[0] + counts[1])
+    truth = (sides[0].mean - sides[1].mean) * np.average([1, 0.5][: len(weights)], weights=weights)
+    for _ in range(replicates):
+        samples = []
+        for side, family, stratum in zip(sides, families, strata, strict=True):
+            values = side.draw(random, family[-1] + 1)[family]
+            values[random.random(len(values)) < stratum / 2] = metric.worst
+            samples.append(Sample(values, family, stratum))
+        found, _ = compare_independent(samples[0], samples[1], metric)
+        tallies.append(_tally(found, truth, *_welch(samples[0].values, samples[1].values)))
+    return Errors(*np.mean(tallies, axis=0).tolist())
+
+
+def _welch(first: Floats, second: Floats) -> tuple[float, float]:
+    """The difference of the means, and half the width of its 95% interval."""
+    variances = np.array([side.var(ddof=1) / len(side) for side in (first, second)]) + 1e-20
+    freedom = variances.sum() ** 2 / (variances**2 / (len(first) - 1, len(second) - 1)).sum()
+    return first.mean() - second.mean(), stdtrit(freedom, 0.975) * np.sqrt(variances.sum())
+
+
+def _tally(found: Difference, truth: float, peer: float, peer_half_width: float) -> tuple[bool, ...]:
+    covered = found.low - 1e-9 <= truth <= found.high + 1e-9
+    return covered, abs(peer - truth) <= peer_half_width + 1e-9, found.established(found.p), found.p < ALPHA
+
+
+@dataclass(frozen=True)
+class Case:
+    groups: tuple[str, ...]
+    """The rows of the printed table that it counts in."""
+    null: bool
+    simulate: Callable[[int], Errors]
+
+
+def paired_case(scenario: Scenario) -> Case:
+    groups = (scenario.structure, f"{scenario.pairs} pairs")
+    return Case(groups, scenario.rates[0] == scenario.rates[1], partial(simulate, scenario))
+
+
+def paired_cases() -> Iterator[Case]:
+    return map(paired_case, scenarios())
+
+
+def _sides(outcomes: Iterable[str]) -> Iterator[tuple[str, tuple[Population, Population], bool]]:
+    """Each pair of populations of one outcome, and whether their means are equal."""
+    for outcome in outcomes:
+        for first, second in combinations_with_replacement(OUTCOMES[outcome].values(), 2):
+            yield outcome, (first, second), abs(first.mean - second.mean) < 1e-9
+
+
+def paired_means_cases() -> Iterator[Case]:
+    for (outcome, sides, null), pairs, alike in product(
+        _sides(("progress", "time")), MEAN_PAIRS, (False, True)
+    ):
+        yield Case((f"{outcome}, {pairs} pairs",), null, partial(simulate_paired_means, sides, pairs, alike))
+
+
+def independent_cases() -> Iterator[Case]:
+    for (outcome, sides, null), sizes, structure in product(
+        _sides(OUTCOMES), UNMATCHED_SIZES, UNMATCHED_STRUCTURES
+    ):
+        groups = (outcome, structure, "{} and {} trials".format(*sizes))
+        yield Case(groups, null, partial(simulate_independent, sides, sizes, structure))
+
+
+PARTS = {"paired": paired_cases, "paired_means": paired_means_cases, "independent": independent_cases}
+
+
+def measure(case: Case, replicates: int) -> Errors:
+    """Within two standard errors of a limit, or past it, a case is run again for longer."""
     for length in (replicates, 5 * replicates, 40 * replicates):
-        errors, null = simulate(scenario, length), scenario.rates[0] == scenario.rates[1]
+        errors = case.simulate(length)
         doubt = 2 * np.sqrt(LEAST_COVERAGE * (1 - LEAST_COVERAGE) / length)
         if errors.coverage > LEAST_COVERAGE + doubt and not (
-            null and errors.rejected > MOST_FALSE_POSITIVES - doubt
+            case.null and errors.rejected > MOST_FALSE_POSITIVES - doubt
         ):
             break
     return errors
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=250)
-    replicates = parser.parse_args().replicates
-    results = {scenario: measure(scenario, replicates) for scenario in scenarios()}
+def run_part(name: str, replicates: int) -> bool:
+    """Print the part's table. Returns whether it stayed within the limits."""
+    results = {case: measure(case, replicates) for case in PARTS[name]()}
     groups = defaultdict(list)
-    for scenario in results:
-        groups[scenario.structure].append(scenario)
-    for scenario in results:
-        groups[f"{scenario.pairs} pairs"].append(scenario)
-    print(f"{len(results)} scenarios; the worst of each group")
-    print(f"{'':28}{'false conclusions':>18}{'p < 0.05':>10}{'coverage':>10}{'bootstrap alone':>17}")
-    for name, members in (groups | {"all": list(results)}).items():
-        nulls = [results[s] for s in members if s.rates[0] == s.rates[1]]
+    for column in range(len(next(iter(results)).groups)):
+        for case in results:
+            groups[case.groups[column]].append(case)
+    print(f"{name}: {len(results)} scenarios; the worst of each group")
+    print(f"{'':28}{'false conclusions':>18}{'p < 0.05':>10}{'coverage':>10}{'of the peer':>13}")
+    for group, members in (groups | {"all": list(results)}).items():
+        nulls = [results[case] for case in members if case.null]
         worst = Errors(
-            min(results[s].coverage for s in members),
-            min(results[s].bootstrap_coverage for s in members),
+            min(results[case].coverage for case in members),
+            min(results[case].peer_coverage for case in members),
             max(errors.concluded for errors in nulls),
             max(errors.rejected for errors in nulls),
         )
         print(
-            f"{name:28}{worst.concluded:18.1%}{worst.rejected:10.1%}{worst.coverage:10.1%}{worst.bootstrap_coverage:17.1%}"
+            f"{group:28}{worst.concluded:18.1%}{worst.rejected:10.1%}{worst.coverage:10.1%}{worst.peer_coverage:13.1%}"
         )
-    if worst.concluded >= MOST_FALSE_POSITIVES or worst.coverage <= LEAST_COVERAGE:
-        raise SystemExit("A limit was crossed.")
+    return worst.concluded < MOST_FALSE_POSITIVES and worst.coverage > LEAST_COVERAGE
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=list(PARTS), help="by default, all of them")
+    parser.add_argument("--replicates", type=int, default=250)
+    arguments = parser.parse_args()
+    if failed := [name for name in arguments.parts or PARTS if not run_part(name, arguments.replicates)]:
+        raise SystemExit(f"A limit was crossed in: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ _TYPES = {
     **dict.fromkeys(_TEXT.split(), "string"),
     **dict.fromkeys(("attempt", "repeat", "n", "pairs", "families"), "int64"),
     **dict.fromkeys(("episode_index", "k"), "Int64"),
-    "success": "bool",
+    **dict.fromkeys(("success", "ignores_stopping"), "bool"),
 }
 """Of the columns that every study has. Any other holds measurements."""
 
@@ -57,7 +57,7 @@ class StudyResults:
         return _frame(summary_sheet(self._analysis()))
 
     def comparisons(self) -> pd.DataFrame:
-        """The report's comparisons.csv: each paired difference, with its interval and p-value."""
+        """The report's comparisons.csv: each difference, with its interval and p-value."""
         analysis = self._analysis()
         return _frame(comparisons_sheet(analysis, planned_tests(analysis)))
 
@@ -129,6 +129,8 @@ def _frame(sheet: ReportSheet) -> pd.DataFrame:
     """A cell that is empty in the CSV is missing here."""
     cells = [[None if cell == "" else cell for cell in row] for row in sheet.rows]
     types = {name: _TYPES.get(name, "float64") for name in sheet.fixed_columns}
+    for number, name in enumerate(sheet.tag_columns, start=-len(sheet.tag_columns)):
+        types[name] = "string" if any(isinstance(row[number], str) for row in cells) else "float64"
     return pd.DataFrame(cells, columns=sheet.header, dtype=object).astype(
         dict.fromkeys(sheet.header, "float64") | types
     )

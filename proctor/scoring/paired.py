@@ -11,7 +11,15 @@ from scipy.special import gammaln
 
 from proctor.scoring.intervals import ALPHA, Integers, adjusted_family_t, stratified_bootstrap
 
-type Method = Literal["stratified_bootstrap", "adjusted_family_t", "family_beta", "family_beta_open"]
+type Method = Literal[
+    "stratified_bootstrap",
+    "adjusted_family_t",
+    "family_beta",
+    "family_beta_open",
+    "independent_samples",
+    "betting",
+    "shared_trials",
+]
 
 # Below these the bootstrap covers too little; benchmarks/calibration.py shows by how much.
 _BOOTSTRAP_PAIRS_PER_TASK = 20
@@ -20,15 +28,17 @@ _BOOTSTRAP_SUM_OF_SQUARES = 20
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """A paired difference, with its 95% interval and its uncorrected p-value."""
+    """A difference, with its 95% interval and its uncorrected p-value."""
 
     pairs: int
+    """0 between independent samples, whose `families` are those of both sides."""
     families: int
     value: float
     low: float
     high: float
     method: Method
     p: float
+    """NaN, with an infinite interval, where nothing is tested: between policies of a study that picks one."""
 
     def established(self, p_adjusted: float) -> bool:
         """Whether a conclusion can be drawn: the corrected test rejects, and the interval excludes zero."""

@@ -55,9 +55,22 @@ class StudySource:
     def simulated(self) -> bool:
         return bool(self.simulated_policies)
 
+    @cached_property
+    def unmatched(self) -> bool:
+        """Whether its policies are independent samples, and not pairs on the same trials."""
+        if (pairing := self.snapshot.manifest.report.pairing) != "if_equal":
+            return pairing == "never"
+        tried = Counter(trial for _, trial in self.snapshot.scored)
+        policies = len({policy for policy, _ in self.snapshot.scored})
+        return any(count < policies for count in tried.values())
+
+    def independent_of(self, other: "StudySource") -> bool:
+        """Whether a policy of this study and one of the other are compared as independent samples."""
+        return (self.unmatched or other.unmatched) and self.simulated == other.simulated
+
     def shared_trials(self, other: "StudySource") -> set[str]:
         """The ids that mean the same scene and instruction in both studies, on the same kind of rig."""
-        if self.simulated != other.simulated:
+        if self.simulated != other.simulated or self.independent_of(other):
             return set()
         ours, theirs = self.design.trials, other.design.trials
         if ours == theirs:
@@ -161,7 +174,7 @@ class PolicyResults:
     attempts: list[TrialResult]
     """Every attempt, including those that are void or unjudged."""
     outcomes: dict[str, TrialResult]
-    """The scored attempts, by trial id."""
+    """The scored attempts by trial id, without any that were under way when a stop rule cancelled them."""
 
     @property
     def withdrawn(self) -> bool:
@@ -170,7 +183,7 @@ class PolicyResults:
     @cached_property
     def lost(self) -> dict[str, TrialResult]:
         """The last void of each trial that ran out of retries."""
-        spent = self.source.snapshot.out_of_retries
+        spent = self.source.snapshot.out_of_retries - self.source.snapshot.cancelled
         return {
             o.trial.id: o for o in self.attempts if o.attempt.void and (self.entry.name, o.trial.id) in spent
         }
@@ -185,7 +198,7 @@ class PolicyResults:
         return known | {
             trial.id: TrialResult(self.name, trial, Attempt(0, self.entry.name, trial.id, ""), self.source)
             for trial in self.source.snapshot.active_trials
-            if trial.id not in known
+            if trial.id not in known and (self.entry.name, trial.id) not in self.source.snapshot.cancelled
         }
 
     def with_lost_as_failed(self) -> Self:
@@ -223,8 +236,9 @@ def gather_policy_results(sources: Sequence[StudySource]) -> list[PolicyResults]
         made = [
             TrialResult(name, source.design.trials[a.trial], a, source) for a in attempts[source, entry.name]
         ]
+        needed = (o for o in made if (entry.name, o.trial.id) not in source.snapshot.cancelled)
         policies.append(
-            PolicyResults(name, entry, source, made, {o.trial.id: o for o in made if o.attempt.scored})
+            PolicyResults(name, entry, source, made, {o.trial.id: o for o in needed if o.attempt.scored})
         )
     return policies
 

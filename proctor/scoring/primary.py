@@ -1,12 +1,19 @@
 """The planned tests on the primary outcome. Conclusions are drawn from these tests only."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from proctor.scoring.analysis import Analysis, Contrast
-from proctor.scoring.paired import holm
-from proctor.scoring.policy_results import PolicyResults
-from proctor.study.report_spec import Comparison
+from proctor.scoring.means import compare_means
+from proctor.scoring.paired import Difference, holm
+from proctor.scoring.policy_results import PolicyResults, StudySource
+from proctor.scoring.sequential.evidence import TestEvidence
+from proctor.study.records import Trial
+from proctor.study.report_spec import Comparison, Primary
+
+type _Against = PolicyResults | Comparison
 
 
 @dataclass(frozen=True)
@@ -17,11 +24,30 @@ class PlannedTest:
     against: PolicyResults | Comparison
     contrast: Contrast
     p_adjusted: float | None
-    """None where no conclusion may be drawn: the study is unfinished, or a policy was withdrawn."""
+    """None where no conclusion may be drawn.
+
+    That is if the study is unfinished, a policy was withdrawn, or trials were added after a look.
+    """
+    sequential: TestEvidence | None = None
+    """In a study that can stop early, the stop rule's own test, which decides."""
+    worst_case: Difference | None = None
+    """If trials were withdrawn after a look: the difference had they all gone against the leader."""
 
     @property
     def established(self) -> bool:
-        return self.p_adjusted is not None and self.contrast.difference.established(self.p_adjusted)
+        if self.p_adjusted is None:
+            return False
+        if self.sequential:
+            return self.sequential.concluded
+        differences = filter(None, (self.contrast.difference, self.worst_case))
+        return all(difference.established(self.p_adjusted) for difference in differences)
+
+    @property
+    def first_is_better(self) -> bool:
+        found = self.contrast.difference
+        # A test that was concluded goes on while others are open, and its estimate could even cross zero.
+        value = found.low + found.high if self.sequential and self.established else found.value
+        return value <= 0 if self.contrast.metric.better == "lower" else value >= 0
 
 
 def have_worst_value(tests: Sequence[PlannedTest]) -> bool:
@@ -29,28 +55,90 @@ def have_worst_value(tests: Sequence[PlannedTest]) -> bool:
     return all(test.contrast.metric.worst is not None for test in tests)
 
 
+def grew_after_a_look(source: StudySource) -> bool:
+    """Whether trials were added when results could be read, as they could be until a test passes."""
+    return any(change.kind == "add_trials" for change in source.snapshot.amendments_after_a_look)
+
+
 def planned_tests(analysis: Analysis) -> list[PlannedTest]:
-    """Every pair of policies, then each policy's planned comparisons, corrected together."""
+    """Every pair of policies, then each policy's planned comparisons.
+
+    Those of fixed studies are corrected together. A study that can stop early has corrected its own, and its
+    policies are tested against no other study's.
+    """
     primary = analysis.spec.primary
     if primary is None:
         return []
     comparisons = [c for c in analysis.spec.comparisons if c.id in primary.comparisons]
     metric = analysis.spec.metric(primary.metric)
-    candidates: list[tuple[PolicyResults, PolicyResults | Comparison, Contrast | None]] = [
-        *((a, b, analysis.between(a, b, primary.condition, metric=metric)) for a, b in analysis.policy_pairs),
-        *(
-            (policy, c, analysis.within(policy, c, metric=metric))
-            for c in comparisons
-            for policy in analysis.policies
-        ),
+    questions: list[tuple[PolicyResults, _Against]] = [*analysis.policy_pairs]
+    questions += [(p, c) for c in comparisons for p in analysis.policies if p.source.design.pairs(c)]
+    tests, fixed_p = {}, {}
+    for policy, against in questions:
+        sides = (policy, against) if isinstance(against, PolicyResults) else (policy,)
+        sequential = analysis.sequential_test(policy, against)
+        if not sequential and any(side.source in analysis.stopping for side in sides):
+            continue
+        if isinstance(against, PolicyResults):
+            contrast = analysis.between(policy, against, primary.condition, metric=metric)
+        else:
+            contrast = analysis.within(policy, against, metric=metric)
+        if contrast:
+            worst = None if sequential else _worst_case(policy, against, contrast, primary)
+            tests[policy, against] = PlannedTest(policy, against, contrast, None, sequential, worst)
+        # A withdrawn policy's tests stay in the correction, so that withdrawing it lowers no p-value.
+        if not sequential and any(map(_left_after_a_look, sides)) and len({s.source for s in sides}) == 1:
+            fixed_p[policy, against] = 1.0
+        elif not sequential and contrast:
+            fixed_p[policy, against] = max(contrast.difference.p, worst.p if worst else 0.0)
+    adjusted = dict(zip(fixed_p, holm(list(fixed_p.values())), strict=True))
+    return [
+        replace(test, p_adjusted=test.sequential.p_adjusted if test.sequential else adjusted[question])
+        if analysis.complete and _may_conclude(test)
+        else test
+        for question, test in tests.items()
     ]
-    found = [(policy, against, contrast) for policy, against, contrast in candidates if contrast]
-    # A withdrawn policy's tests stay in the correction, so that withdrawing it lowers no p-value.
-    adjusted = holm([contrast.difference.p for _, _, contrast in found])
-    tests = []
-    for (policy, against, contrast), p in zip(found, adjusted, strict=True):
-        cut_short = policy.withdrawn or (isinstance(against, PolicyResults) and against.withdrawn)
-        tests.append(
-            PlannedTest(policy, against, contrast, p if analysis.complete and not cut_short else None)
-        )
-    return tests
+
+
+def _may_conclude(test: PlannedTest) -> bool:
+    sides = (side for side in (test.policy, test.against) if isinstance(side, PolicyResults))
+    return not any(side.withdrawn or grew_after_a_look(side.source) for side in sides)
+
+
+def _left_after_a_look(policy: PolicyResults) -> bool:
+    """Whether it was withdrawn unfinished when results could be read, perhaps at a lucky moment."""
+    late = policy.source.snapshot.amendments_after_a_look
+    if not any((change.kind, change.subject) == ("withdraw_policy", policy.entry.name) for change in late):
+        return False
+    return len(policy.outcomes) + len(policy.lost) < len(policy.scheduled)
+
+
+def _cut_trials(policy: PolicyResults, against: _Against, primary: Primary) -> list[Trial]:
+    """The first trial of each pair that the test lacks because of a withdrawal or a skip after a look."""
+    other = against if isinstance(against, PolicyResults) else policy
+    ours, theirs = (side.source.snapshot.cut_after_a_look for side in (policy, other))
+    if not (ours or theirs):
+        return []
+    if isinstance(against, PolicyResults):
+        shared = policy.source.shared_trials(other.source)
+        pairs = [(t, t) for t in policy.source.design.select(primary.condition) if t.id in shared]
+    else:
+        pairs = policy.source.design.pairs(against)
+    return [a for a, b in pairs if (policy.entry.name, a.id) in ours or (other.entry.name, b.id) in theirs]
+
+
+def _worst_case(
+    policy: PolicyResults, against: _Against, contrast: Contrast, primary: Primary
+) -> Difference | None:
+    if not (cut := _cut_trials(policy, against, primary)):
+        return None
+    metric, found = contrast.metric, contrast.difference
+    no_evidence = replace(found, low=min(found.low, 0.0), high=max(found.high, 0.0), p=1.0)
+    if metric.kind == "unbounded":
+        return no_evidence
+    values = [[outcome.value(metric) for outcome in pair] for pair in contrast.pairs]
+    first, second = np.array(values + [list(metric.limits[:: 1 if found.value > 0 else -1])] * len(cut)).T
+    trials = [pair[0].trial for pair in contrast.pairs] + cut
+    families = [policy.source.design.families[trial.id] for trial in trials]
+    worst = compare_means(first, second, families, [trial.task for trial in trials], metric)
+    return worst if worst.value * found.value > 0 else no_evidence

@@ -139,6 +139,14 @@ class MetricsSection(_Section):
     """Adds the rows for each value of this tag of the trials."""
 
 
+class FactorsSection(_Section):
+    """A section of the primary outcome for each value of the trials' tags. It is shown, and not tested."""
+
+    kind: Literal["factors"]
+    tags: tuple[str, ...] = ()
+    """If none is given, every tag that takes more than one value."""
+
+
 class TasksSection(_Section):
     """A section of one metric by task, with the unweighted mean of the tasks and a radar chart."""
 
@@ -179,6 +187,7 @@ type SectionSpec = (
     | FailuresSection
     | MatricesSection
     | MetricsSection
+    | FactorsSection
     | TasksSection
     | ChangesSection
     | FlagsSection
@@ -205,6 +214,12 @@ class ReportSpec(Frozen):
     metrics: tuple[Metric, ...] = ()
     stages: dict[str, tuple[str, ...]] = Field({}, exclude_if=not_)
     """The names of each task's stages, in order. A task that is absent has only success or failure."""
+    pairing: Literal["planned", "if_equal", "never"] = Field("planned", exclude_if=lambda p: p == "planned")
+    """Whether policies are compared trial by trial, or as independent samples.
+
+    `planned`: every policy owes a result for every trial. With the other two, none is owed. `if_equal` pairs
+    them only while all have results for the same trials.
+    """
     maps: tuple[Map, ...] = ()
     matrices: tuple[Matrix, ...] = ()
     subsets: tuple[Subset, ...] = ()
@@ -221,6 +236,13 @@ class ReportSpec(Frozen):
         return {term.id: term.title for term in self.vocabulary.conditions} | {
             s.id: s.title for s in self.subsets
         }
+
+    @property
+    def fits_first_format(self) -> bool:
+        """Whether a release that reads only version 1 of study.yaml can report it."""
+        computed = any(metric.computed for metric in self.metrics)
+        factors = any(isinstance(section, FactorsSection) for section in self.sections)
+        return not (self.stages or computed or factors) and self.pairing == "planned"
 
     @property
     def families(self) -> str:

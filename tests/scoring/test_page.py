@@ -147,10 +147,15 @@ def test_users_text_stays_text(page):
     expect(page.locator("img")).to_have_count(0)
 
 
-def test_the_page_fits_a_phone(page):
+def test_the_page_suits_a_phone_the_dark_and_print(page):
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.locator(".ranking").bounding_box()["width"] <= 390
+    assert page.locator("#section-overview svg text").first.bounding_box()["height"] >= 10
+    wide = page.locator("#section-planned_tests .scroll:has(table)")
+    assert wide.evaluate("box => (box.scrollLeft = 999, box.scrollLeft)") > 0
+    assert wide.locator("td.label").first.bounding_box()["x"] >= 0  # Row labels stay in view.
+    assert "linear-gradient" in wide.evaluate("box => getComputedStyle(box).backgroundImage")
     page.get_by_role("button", name="Contents and data").click()
     expect(page.get_by_role("link", name="results.csv")).to_be_in_viewport()
     page.get_by_role("link", name="All results").click()
@@ -159,3 +164,12 @@ def test_the_page_fits_a_phone(page):
     ink = page.evaluate("getComputedStyle(document.body).color")
     assert ink == "rgb(228, 232, 237)"
     expect(page.locator("#section-overview svg text").first).to_have_css("fill", ink)
+    page.emulate_media(media="print")
+    expect(page.locator("body")).to_have_css("color", "rgb(28, 36, 48)")
+    sizes = page.locator("main td").evaluate_all(
+        "cells => cells.map((cell) => getComputedStyle(cell).fontSize)"
+    )
+    assert min(float(size.removesuffix("px")) for size in sizes) * 0.75 >= 8
+    repeated = page.locator("#section-overview thead")
+    expect(repeated).to_have_css("display", "table-header-group")
+    expect(repeated).to_have_css("break-inside", "avoid")  # Chromium repeats a heading only with both.

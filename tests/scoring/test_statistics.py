@@ -16,6 +16,7 @@ from benchmarks.calibration import (
     STRUCTURES,
     Scenario,
     measure,
+    paired_case,
     simulate,
 )
 from proctor.scoring.intervals import adjusted_family_t, stratified_bootstrap, wilson
@@ -138,11 +139,11 @@ def test_simulated_error_rates(structure):
         (300, (0.5, 0.5), 6),
         (300, (0.95, 0.95), 1),
     ]:
-        errors = measure(Scenario(structure, pairs, rates, tasks), replicates=250)
+        errors = measure(paired_case(Scenario(structure, pairs, rates, tasks)), replicates=250)
         assert errors.coverage > LEAST_COVERAGE, (pairs, rates)
         assert rates[0] != rates[1] or errors.concluded < MOST_FALSE_POSITIVES, (pairs, rates)
 
 
 def test_the_simulation_can_tell_a_bad_interval_and_a_real_difference():
-    assert simulate(Scenario("independent pairs", 12, (0.8, 0.4), 6), 300).bootstrap_coverage < 0.85
+    assert simulate(Scenario("independent pairs", 12, (0.8, 0.4), 6), 300).peer_coverage < 0.85
     assert simulate(Scenario("families of 4", 120, (0.8, 0.4), 6), 100).concluded > 0.95

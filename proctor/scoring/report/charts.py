@@ -1,4 +1,4 @@
-"""Figures drawn in a plane: trends, the radar chart, and routes on a map."""
+"""Figures drawn in a plane: trends, evidence over time, the radar chart, and routes on a map."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,23 +22,34 @@ from proctor.scoring.report.canvas import (
     ticks,
     wrapped,
 )
-from proctor.scoring.report.document import Evidence, RadarFigure, Route, RoutesFigure, TrendFigure
+from proctor.scoring.report.document import (
+    HistoryFigure,
+    LinkedTrials,
+    RadarFigure,
+    Route,
+    RoutesFigure,
+    TrendFigure,
+)
 from proctor.scoring.report.ranking import MOST_POLICIES_SIDE_BY_SIDE
 from proctor.scoring.report.wording import MINUS, column_title, in_percent
 
-type Linker = Callable[[Evidence], str]
+type Linker = Callable[[LinkedTrials], str]
 
-_RADIUS_PT, _SPOKE_LABEL_PT = 105, 125
+_RADIUS_PT, _SPOKE_LABEL_PT, _MOST_TICK_LABEL_PT = 105, 125, 76
 _TREND_LEFT_PT, _TREND_RIGHT_PT, _TREND_HEIGHT_PT, _DODGE_PT = 50, WIDTH_PT - 34, 150, 3
 _GAP_PT, _LEAST_SPAN_M, _MARGIN = 8, 10, 1.15
+_NAMED_OF_MANY = 5
 _PIXELS_PER_PT, _FADE = 3, 0.5
 _SUCCESS, _FAILURE = series_style(0)[1], series_style(1)[1]
 
 
 def draw_trend(canvas: Canvas, figure: TrendFigure, link: Linker) -> None:
-    metric, named, top = figure.metric, len(figure.lines) <= MOST_POLICIES_SIDE_BY_SIDE, 20.0
-    for number, x, y in legend(canvas, figure.lines if named else [], _TREND_LEFT_PT):
-        canvas.marker(x, y, *series_style(number))
+    metric, top = figure.metric, 20.0
+    lines = sorted({point.series for _, point in figure.points})
+    named = list(figure.highlighted or (lines if len(figure.lines) <= MOST_POLICIES_SIDE_BY_SIDE else ()))
+    styles = {series: series_style(n if figure.highlighted else series) for n, series in enumerate(named)}
+    for number, x, y in legend(canvas, [figure.lines[series] for series in named], _TREND_LEFT_PT):
+        canvas.marker(x, y, *styles[named[number]])
         top = y + 24
     ends = [v for _, p in figure.points for v in (p.value, p.low, p.high) if math.isfinite(v)]
     ends += (0,) if metric.kind == "unbounded" else metric.limits
@@ -57,30 +68,86 @@ def draw_trend(canvas: Canvas, figure: TrendFigure, link: Linker) -> None:
         label = f"{100 * level:g}%" if in_percent(metric) else f"{level:g}"
         canvas.text(left - 16, up(level), label.replace("-", MINUS), "right", color=GREY, size=7)
     canvas.lines([((across(mark), bottom), (across(mark), bottom + 3)) for mark in marks], GREY, 0.5)
-    for mark, label in marks.items():
-        canvas.text(across(mark), bottom + 9, label, "center", color=GREY, size=7)
-    for series in range(len(figure.lines)):
-        shape, colour = series_style(series if named else -1)
-        dodge = _DODGE_PT * (series - (len(figure.lines) - 1) / 2) if named else 0  # Or intervals overlap.
+    label_pt = min(_MOST_TICK_LABEL_PT, (right - left) / (len(marks) - 1))
+    labels = {mark: wrapped(label, label_pt, 3) for mark, label in marks.items()}
+    for mark, label in labels.items():
+        canvas.text(
+            across(mark), bottom + 5 + 4.2 * len(label.splitlines()), label, "center", color=GREY, size=7
+        )
+    for series in sorted(lines, key=lambda series: series in named):
+        shape, colour = styles.get(series, series_style(-1))
+        dodge = _DODGE_PT * (named.index(series) - (len(named) - 1) / 2) if series in named else 0
         points = [(across(x) + dodge, point) for x, point in figure.points if point.series == series]
-        canvas.path([(x, up(point.value)) for x, point in points], colour, 1.2)
+        # Every attempt starts, so a line over stages begins at the top.
+        line = [(left, up(1))] * bool(figure.stages) + [(x, up(point.value)) for x, point in points]
+        if figure.highlighted and series not in named:
+            canvas.path(line, GREY, 0.5, alpha=0.35)
+            continue
+        canvas.path(line, colour, 1.2)
         canvas.lines(
             [((x, up(p.low)), (x, up(p.high))) for x, p in points if math.isfinite(p.low)], colour, 0.7
         )
         for x, point in points:
             canvas.marker(x, up(point.value), shape, colour, link(point.evidence))
-    canvas.text(
-        (left + right) / 2, bottom + 22, "Date" if figure.dates else "Training step", "center", color=GREY
-    )
-    canvas.finish(bottom + 30)
+    bottom += 14 + 8.4 * max(len(label.splitlines()) for label in labels.values())
+    canvas.text((left + right) / 2, bottom, figure.axis, "center", color=GREY)
+    canvas.finish(bottom + 8)
 
 
 def _trend_ticks(figure: TrendFigure) -> dict[float, str]:
+    if figure.stages:
+        return dict(enumerate(figure.stages))
     first, last = (int(end(x for x, _ in figure.points)) for end in (min, max))
-    if not figure.dates:
+    if figure.axis != "Date":
         return {step: f"{step:,.0f}" for step in ticks(0, max(last, 4))}
     days = math.ceil((last - first) / 4)
     return {day: date.fromordinal(day).isoformat() for day in range(first, last + days, days)}
+
+
+def draw_history(canvas: Canvas, figure: HistoryFigure) -> None:
+    named = len(figure.lines) if len(figure.lines) <= MOST_POLICIES_SIDE_BY_SIDE else _NAMED_OF_MANY
+    keys = legend(canvas, [label for label, _ in figure.lines[:named]], _TREND_LEFT_PT)
+    for number, x, y in keys:
+        canvas.marker(x, y, *series_style(number))
+    left, right, top = _TREND_LEFT_PT, _TREND_RIGHT_PT, keys[-1][2] + 24
+    bottom, marks = top + _TREND_HEIGHT_PT, ticks(0, max(4, *(len(values) for _, values in figure.lines)))
+    if metric := figure.metric:
+        levels = {v: f"{100 * v:g}%" if in_percent(metric) else f"{v:g}" for v in ticks(*metric.limits)}
+    else:
+        powers = range(-1, math.floor(math.log10(figure.threshold or 1)) + 2)
+        levels = {10.0**power: f"{10**power:,g}" for power in powers}
+    low, high = min(levels), max(levels)
+
+    def across(families: float) -> float:
+        return left + (right - left) * families / marks[-1]
+
+    def up(value: float) -> float:
+        value = min(max(value, low), high)
+        share = (value - low) / (high - low) if metric else math.log(value / low) / math.log(high / low)
+        return bottom - _TREND_HEIGHT_PT * share
+
+    canvas.text(2, top - 12, f"{column_title(metric)}, so far" if metric else "Evidence", color=GREY)
+    canvas.lines([((left - 6, up(level)), (right + 12, up(level))) for level in levels], GRID, 0.5)
+    for level, label in levels.items():
+        canvas.text(left - 10, up(level), label.replace("-", MINUS), "right", color=GREY, size=7)
+    for mark in filter(float.is_integer, marks):
+        canvas.lines([((across(mark), bottom), (across(mark), bottom + 3))], GREY, 0.5)
+        canvas.text(across(mark), bottom + 9, f"{mark:,.0f}", "center", color=GREY, size=7)
+    if figure.threshold:
+        canvas.path([(left - 6, up(figure.threshold)), (right + 12, up(figure.threshold))], INK, 0.8, ls="--")
+        canvas.text(
+            left, up(figure.threshold) - 6, f"Needed for a conclusion: {figure.threshold:,.0f}", size=7
+        )
+    for number, (_, values) in reversed(list(enumerate(figure.lines))):
+        line = [] if metric else [(left, up(1))]
+        line += [(across(n), up(value)) for n, value in enumerate(values, start=1) if value is not None]
+        if number < named:
+            canvas.path(line, series_style(number)[1], 1.2)
+            canvas.marker(*line[-1], *series_style(number))
+        else:
+            canvas.path(line, GREY, 0.5, alpha=0.35)
+    canvas.text((left + right) / 2, bottom + 22, f"{figure.families.capitalize()} run", "center", color=GREY)
+    canvas.finish(bottom + 30)
 
 
 def draw_radar(canvas: Canvas, figure: RadarFigure, link: Linker) -> None:
@@ -252,5 +319,5 @@ def _draw_route(canvas: Canvas, view: _View, route: Route, link: Linker, close_u
     canvas.marker(*positions[0], ".", INK, size=9 if close_up else 5)
     if close_up and route.trajectory.refined:
         canvas.marker(*view.position(route.trajectory.refined), "P", GREY)
-    replay = link(Evidence(f"{outcome.policy} · {outcome.trial.id}", ((outcome,),)))
+    replay = link(LinkedTrials(f"{outcome.policy} · {outcome.trial.id}", ((outcome,),)))
     canvas.marker(*positions[-1], shape, colour, replay, size=5.5 if close_up else 4.5)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -24,7 +24,7 @@ def unlike_totals(analysis: Analysis) -> str:
     """How the policies' totals differ in the tasks and conditions that they pool. Empty if they do not."""
     lacking: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     reweighted = []
-    for condition, title in analysis.conditions.items():
+    for condition, title in analysis.distinct_conditions.items():
         mixes = {
             policy.name: Counter((o.trial.task, o.trial.condition) for o in outcomes)
             for policy in analysis.policies
@@ -38,15 +38,20 @@ def unlike_totals(analysis: Analysis) -> str:
         if any(_weigh_differently(*pair) for pair in combinations(whole, 2)):
             reweighted.append(title)
     clauses = [
-        f"the {listed_briefly(dict.fromkeys(t for titles in policies.values() for t in titles))} results of "
+        f"the {_before_a_noun(title for titles in policies.values() for title in titles)}results of "
         f"{listed_briefly(policies)} leave out {listed_briefly(missing)}"
         for missing, policies in lacking.items()
     ]
     if clauses[_MOST_SENTENCES:]:
         clauses[_MOST_SENTENCES:] = ["other results leave out other tasks"]
     if reweighted:
-        clauses.append(f"policies pool their {listed_briefly(reweighted)} trials in different proportions")
+        clauses.append(f"policies pool their {_before_a_noun(reweighted)}trials in different proportions")
     return f"{UNLIKE_TOTALS} {'; '.join(clauses)}. Compare task by task." if clauses else ""
+
+
+def _before_a_noun(conditions: Iterable[str]) -> str:
+    """The conditions' titles and a space, or nothing for a study's only condition."""
+    return f"{listed_briefly(dict.fromkeys(conditions))} ".lstrip()
 
 
 def _weigh_differently(first: Sequence[int], second: Sequence[int]) -> bool:

@@ -19,13 +19,14 @@ from proctor.scoring.report.differences import (
 from proctor.scoring.report.document import Block, Document, ReportTable, Section
 from proctor.scoring.report.failures import failures_blocks, flags_blocks
 from proctor.scoring.report.layout import laid_out
-from proctor.scoring.report.metrics import metrics_blocks, tasks_blocks
-from proctor.scoring.report.provenance import provenance_section
+from proctor.scoring.report.metrics import factors_blocks, metrics_blocks, tasks_blocks
+from proctor.scoring.report.provenance import provenance_section, training_caveats
 from proctor.scoring.report.ranking import rank, ranking_table
 from proctor.scoring.report.raters import missing_data_caveats, raters_section
 from proctor.scoring.report.rates import consistency_blocks, matrices_blocks, rates_blocks
 from proctor.scoring.report.routes import routes_blocks
 from proctor.scoring.report.spend import spend_section
+from proctor.scoring.report.stopping import IGNORES_STOPPING, pick_table, stopping_section
 from proctor.scoring.report.trends import trends_section
 from proctor.scoring.report.wording import listed, listed_briefly
 from proctor.study import report_spec as spec
@@ -38,10 +39,17 @@ _MOST_HEADLINE_CONDITIONS = 6
 def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
     own = [Section(s.id, s.title, s.text, _blocks(analysis, s)) for s in analysis.spec.sections]
     ranked, unlike = rank(analysis, tests), unlike_totals(analysis)
-    if (ranking := ranking_table(analysis, ranked)) and unlike:
+    picking = [entry for entry in ranked if analysis.complete and analysis.picks(entry.policy.source)]
+    tested = ranked[: len(ranked) - len(picking)]
+    if (ranking := ranking_table(analysis, tested)) and unlike:
         ranking = replace(ranking, note=f"{unlike} {ranking.note}")
-    sections = [trends_section(analysis, ranked), _overview(analysis), _planned(analysis, tests), *own]
-    sections += [spend_section(analysis), raters_section(analysis), _all_results(analysis, own)]
+    overview, *unplanned, everything = (
+        replace(section, text=f"{section.text} {IGNORES_STOPPING}".strip()) if analysis.stopping else section
+        for section in (_overview(analysis), *own, _all_results(analysis, own))
+    )
+    sections = [trends_section(analysis, ranked), overview, _planned(analysis, tests)]
+    sections += [stopping_section(analysis, tests), *unplanned]
+    sections += [spend_section(analysis), raters_section(analysis), everything]
     sections = [
         replace(section, blocks=[with_note_on_totals(block, unlike) for block in section.blocks])
         for section in sections
@@ -52,12 +60,14 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
     scored = sum(len(policy.outcomes) for policy in analysis.policies)
     sizes = [
         counted(len(analysis.policies), "policy", "policies"),
-        counted(len(analysis.tasks), "task"),
+        *([] if _is_plain(analysis) else [counted(len(analysis.tasks), "task")]),
         counted(scored, "scored attempt"),
     ]
     badges = {
         "Interim": not analysis.complete,
+        "Stopped early": analysis.complete and any(e.saved_attempts for e in analysis.stopping.values()),
         "Simulated": any(source.simulated for source in analysis.sources),
+        "Unmatched": any(source.unmatched for source in analysis.sources) and len(names) > 1,
         "Imported": any(was_imported(o.attempt) for policy in analysis.policies for o in policy.attempts),
     }
     return Document(
@@ -66,11 +76,25 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
         [badge for badge, applies in badges.items() if applies],
         analysis.spec.introduction,
         list(dict.fromkeys(c for s in analysis.sources for c in s.snapshot.manifest.report.caveats)),
-        findings(analysis, tests, ranked),
+        findings(analysis, tests, tested),
         ranking,
-        [*filter(None, [unlike]), *caveats(analysis, tests), *missing_data_caveats(analysis)],
-        [replace(s, blocks=[laid_out(block, names) for block in s.blocks]) for s in sections],
+        pick_table(analysis, picking),
+        [
+            *filter(None, [unlike]),
+            *caveats(analysis, tests),
+            *missing_data_caveats(analysis),
+            *training_caveats(analysis),
+        ],
+        [
+            replace(s, blocks=[laid_out(b, names, plain=_is_plain(analysis)) for b in s.blocks])
+            for s in sections
+        ],
     )
+
+
+def _is_plain(analysis: Analysis) -> bool:
+    """Whether there is one task and one condition, so that the report need speak of neither."""
+    return len(analysis.tasks) == 1 and not analysis.names_conditions
 
 
 def headline_conditions(analysis: Analysis) -> tuple[str, ...]:
@@ -78,9 +102,8 @@ def headline_conditions(analysis: Analysis) -> tuple[str, ...]:
     scored = [
         name for name in analysis.conditions if any(analysis.outcomes(p, name) for p in analysis.policies)
     ]
-    return tuple(
-        [name for name in analysis.spec.headline if name in scored] or scored[:_MOST_HEADLINE_CONDITIONS]
-    )
+    chosen = [name for name in analysis.spec.headline if name in scored] or scored[:_MOST_HEADLINE_CONDITIONS]
+    return tuple(chosen if analysis.names_conditions else chosen[:1])
 
 
 def _blocks(analysis: Analysis, section: spec.SectionSpec) -> list[Block]:
@@ -99,6 +122,8 @@ def _blocks(analysis: Analysis, section: spec.SectionSpec) -> list[Block]:
             return matrices_blocks(analysis, section)
         case spec.MetricsSection():
             return metrics_blocks(analysis, section)
+        case spec.FactorsSection():
+            return factors_blocks(analysis, section)
         case spec.TasksSection():
             return tasks_blocks(analysis, section)
         case spec.ChangesSection():
@@ -111,19 +136,26 @@ def _blocks(analysis: Analysis, section: spec.SectionSpec) -> list[Block]:
 
 def _overview(analysis: Analysis) -> Section:
     conditions, metrics = headline_conditions(analysis), analysis.spec.headline_metrics
+    one_task = len(analysis.tasks) == 1
     if not analysis.spec.leads_with_success:
+        title = "Scores" if one_task else "Over all tasks"
         means = spec.MetricsSection(
-            kind="metrics", id="overview", title="Over all tasks", conditions=conditions, metrics=metrics
+            kind="metrics", id="overview", title=title, conditions=conditions, metrics=metrics
         )
         return Section(means.id, "Overview", "", metrics_blocks(analysis, means))
-    section = spec.RatesSection(
-        kind="rates", id="overview", title="Success over all tasks", conditions=conditions
-    )
+    title = "Success" if one_task else "Success over all tasks"
+    section = spec.RatesSection(kind="rates", id="overview", title=title, conditions=conditions)
     return Section(section.id, "Overview", "", rates_blocks(analysis, section))
 
 
 def _planned(analysis: Analysis, tests: Sequence[PlannedTest]) -> Section:
-    if analysis.complete:
+    if analysis.complete and any(test.sequential for test in tests):
+        text = (
+            "The protocol fixes these tests in advance. Where a study could stop early, its p-values and "
+            "intervals allow for that, and for the number of its tests. The conclusions rest on these tests "
+            "alone; every other section is descriptive."
+        )
+    elif analysis.complete:
         text = (
             "The protocol fixes these tests in advance, and they are corrected together by Holm's method. "
             "The conclusions rest on them alone; every other section is descriptive."
@@ -135,18 +167,28 @@ def _planned(analysis: Analysis, tests: Sequence[PlannedTest]) -> Section:
 
 def _all_results(analysis: Analysis, own: Sequence[Section]) -> Section:
     """The section that holds every result, whatever the protocol's own sections show."""
-    conditions = tuple(analysis.conditions)
-    title = f"{analysis.spec.metric(SUCCESS.id).title} in every condition"
-    totals = spec.RatesSection(kind="rates", id="all_results", title=title, conditions=conditions)
-    by_task = totals.model_copy(update={"id": "", "title": "Every condition, by task", "by_task": True})
+    conditions, success = analysis.distinct_conditions, analysis.spec.metric(SUCCESS.id).title
+    scope = " in every condition" if analysis.names_conditions else ""
+    totals = spec.RatesSection(
+        kind="rates", id="all_results", title=success + scope, conditions=(*conditions,)
+    )
+    title = "Every condition, by task" if scope else f"{success} by task"
+    by_task = totals.model_copy(update={"id": "", "title": title, "by_task": True})
     blocks: list[Block] = [
         replace(block, folded=section.by_task)
-        for section in (totals, by_task)
+        for section in ((totals,) if _is_plain(analysis) else (totals, by_task))
         for block in rates_blocks(analysis, section)
         if isinstance(block, ReportTable)
     ]
-    lines = [(title, condition, spec.ALL_TASKS) for condition, title in analysis.conditions.items()]
-    blocks += policy_pairs_table(analysis, "", "Policy against policy in every condition", lines)
-    if blocks and (absent := [section.title for section in own if not section.blocks]):
+    lines = [(title or success, condition, spec.ALL_TASKS) for condition, title in conditions.items()]
+    blocks += policy_pairs_table(analysis, "", f"Policy against policy{scope}", lines)
+    expected = {section.id for section in analysis.spec.sections if _expects_data(section)}
+    if blocks and (absent := [s.title for s in own if not s.blocks and s.id in expected]):
         blocks.append(f"Sections left out for want of data: {listed(f'“{title}”' for title in absent)}.")
     return Section("all_results", "All results", "", blocks)
+
+
+def _expects_data(section: spec.SectionSpec) -> bool:
+    """False for a section that a protocol lists only in case a study has a use for it."""
+    unused = isinstance(section, spec.PairedSection) and not section.comparisons
+    return not (unused or isinstance(section, spec.FactorsSection))

@@ -8,18 +8,26 @@ from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.intervals import ALPHA
 from proctor.scoring.policy_results import PolicyResults, StudySource
-from proctor.scoring.primary import PlannedTest, have_worst_value, planned_tests
+from proctor.scoring.primary import PlannedTest, grew_after_a_look, have_worst_value, planned_tests
 from proctor.scoring.report.comparability import settings_caveat
 from proctor.scoring.report.differences import label_of
-from proctor.scoring.report.document import Conclusion, Evidence
-from proctor.scoring.report.ranking import RankedPolicy, first_is_better
+from proctor.scoring.report.document import Conclusion, LinkedTrials
+from proctor.scoring.report.ranking import RankedPolicy
 from proctor.scoring.report.spend import unparseable_caveat
+from proctor.scoring.report.stopping import (
+    gap_that_matters,
+    pick_findings,
+    stopping_caveats,
+    stopping_findings,
+)
 from proctor.scoring.report.wording import (
+    corrected_p,
+    corrected_p_title,
     evidence_metrics,
     gap,
+    in_a_sentence,
     listed,
     listed_briefly,
-    p_value,
     primary_outcome,
     signed,
 )
@@ -56,14 +64,31 @@ def conduct_caveats(source: StudySource) -> Iterator[str]:
         yield f"Withdrawn after the plan was frozen: {listed(withdrawn)}."
     if snapshot.skips:
         yield _skipped_scenes(snapshot)
+    if cut := snapshot.cut_after_a_look - snapshot.cancelled:
+        yield (
+            f"Withdrawn or skipped after results could be read: {counted(len(cut), 'attempt')}. So a "
+            "conclusion is drawn only if it would hold however those had ended."
+        )
     if any(change.kind == "add_trials" for change in snapshot.amendments):
         yield "Trials were added after the plan was frozen. Adding them until a test passes inflates it."
-    if unplaced := sum(not trial.family for trial in snapshot.trials):
+    if source.unmatched and len(snapshot.policies) > 1:
+        yield _unmatched(source)
+    elif unplaced := sum(not trial.family for trial in snapshot.trials):
         scope = "The results have" if unplaced == len(snapshot.trials) else f"{unplaced:,} of the trials have"
         yield (
             f"{scope} no family ids. Trials linked by paired_with count as one family and the rest as "
             "independent, so intervals and p-values are too confident if other trials share a scene."
         )
+
+
+def _unmatched(source: StudySource) -> str:
+    cause = "The policies do not all have results for the same trials"
+    if source.snapshot.manifest.report.pairing == "never":
+        cause = "The policies are not known to have run on the same scenes"
+    return (
+        f"{cause}, so they are compared as independent samples. That takes more trials than matched pairs, "
+        "and a policy that was given easier scenes would look better."
+    )
 
 
 def _skipped_scenes(snapshot: Snapshot) -> str:
@@ -164,32 +189,41 @@ def _added_late(snapshot: Snapshot) -> list[str]:
 def findings(
     analysis: Analysis, tests: Sequence[PlannedTest], ranked: Sequence[RankedPolicy]
 ) -> list[Conclusion]:
-    """The answer first, then the differences between policies if they are few, then those within each."""
+    """The answer first, then how any study that can stop early ended. `ranked` has no policy of a pick."""
+    found = [*_tested_findings(analysis, tests, ranked), *pick_findings(analysis)]
+    return [*(found or [Conclusion(_why_no_conclusion(analysis))]), *stopping_findings(analysis, tests)]
+
+
+def _tested_findings(
+    analysis: Analysis, tests: Sequence[PlannedTest], ranked: Sequence[RankedPolicy]
+) -> list[Conclusion]:
+    """The best policy, then the differences between policies if they are few, then those within each."""
     decided = sorted((t for t in tests if t.p_adjusted is not None), key=lambda t: not t.established)
     if not decided or analysis.spec.primary is None:
-        return [Conclusion(_why_no_conclusion(analysis))]
-    spec, primary = analysis.spec, analysis.spec.primary
+        return []
+    primary = analysis.spec.primary
     between = [test for test in decided if isinstance(test.against, PolicyResults)]
     within = [test for test in decided if not isinstance(test.against, PolicyResults)]
     found = []
     if between and sum(not entry.policy.withdrawn for entry in ranked) > 2:
-        found.append(_about_the_first(ranked, spec, primary))
+        found.append(_about_the_first(ranked, analysis, primary))
         established = [test for test in between if test.established]
         between = established if len(established) <= _MOST_SEPARATE_CONCLUSIONS else []
-    found += [_conclusion(test, spec, primary) for test in between]
+    found += [_conclusion(test, analysis, primary) for test in between]
     if len(within) > _MOST_SEPARATE_CONCLUSIONS:
-        return [*found, *map(Conclusion, _grouped_conclusions(within, spec, primary, len(analysis.policies)))]
-    return [*found, *(_conclusion(test, spec, primary) for test in within)]
+        return [*found, *map(Conclusion, _grouped_conclusions(within, analysis, primary))]
+    return [*found, *(_conclusion(test, analysis, primary) for test in within)]
 
 
-def _about_the_first(ranked: Sequence[RankedPolicy], spec: ReportSpec, primary: Primary) -> Conclusion:
-    first, outcome = ranked[0], _outcome_words(spec, primary)[0]
+def _about_the_first(ranked: Sequence[RankedPolicy], analysis: Analysis, primary: Primary) -> Conclusion:
+    first, outcome = ranked[0], _outcome_words(analysis, primary)[0]
     name, others = first.policy.name, [e.policy for e in ranked[1:] if not e.policy.withdrawn]
+    among = " in the ranking" if any(map(analysis.picks, analysis.sources)) else ""
     if len(first.beat) == len(others):
-        scope = " that was not withdrawn" if len(others) < len(ranked) - 1 else ""
+        scope = among + (" that was not withdrawn" if len(others) < len(ranked) - 1 else "")
         return Conclusion(f"{name} beat every other policy{scope} on {outcome}.")
     best = "the joint best" if ranked[1].score.value == first.score.value else "the best"
-    sentences = [f"{name} has {best} score on {outcome}."]
+    sentences = [f"{name} has {best} score{among} on {outcome}."]
     for wording, policies in {
         "It beat {}.": first.beat,
         "On the trials that they share, it lost to {}.": first.lost_to,
@@ -200,16 +234,31 @@ def _about_the_first(ranked: Sequence[RankedPolicy], spec: ReportSpec, primary: 
             many = len(names) > 1 and len("".join(names)) > _MOST_NAMED_CHARACTERS
             sentences.append(wording.format(f"{len(names)} of the others" if many else listed(names)))
     if first.tests and all(map(_has_too_few_families, first.tests.values())):
-        sentences.append(f"There are too few {spec.families} for any result to be significant.")
+        sentences.append(_too_few(next(iter(first.tests.values())), analysis.spec))
     return Conclusion(" ".join(sentences))
 
 
 def _has_too_few_families(test: PlannedTest) -> bool:
-    return 2 * 0.5**test.contrast.difference.families >= ALPHA
+    families = test.contrast.difference.families
+    if test.sequential:
+        return False
+    if test.contrast.independent:
+        return 2 / math.comb(families, len({o.family for (o,) in test.contrast.side(0)})) >= ALPHA
+    return 2 * 0.5**families >= ALPHA
+
+
+def _too_few(test: PlannedTest, spec: ReportSpec) -> str:
+    found = test.contrast.difference
+    units = (
+        "trials"
+        if found.families == len(test.contrast.pairs) and spec.attempts == "rollouts"
+        else spec.families
+    )
+    return f"There are too few {units} for any result to be significant."
 
 
 def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
-    sentences = list(settings_caveat(analysis.sources))
+    sentences = [*stopping_caveats(analysis, tests), *settings_caveat(analysis.sources)]
     for source in analysis.sources:
         prefix = f"{source.name}: " if len(analysis.sources) > 1 else ""
         sentences += [prefix + sentence for sentence in conduct_caveats(source)]
@@ -233,21 +282,26 @@ def _why_no_conclusion(analysis: Analysis) -> str:
         return f"Interim: with {unfinished} still to be scored, this report names no winner."
     if (primary := analysis.spec.primary) is None:
         return "No primary outcome was planned, so everything here is descriptive."
-    outcome = analysis.spec.condition_titles[primary.condition]
+    if any(map(grew_after_a_look, analysis.sources)):
+        return "Trials were added after results could be read, so this report draws no conclusion."
+    outcome = analysis.spec.condition_titles[primary.condition] if analysis.names_conditions else "such"
     metric = analysis.spec.metric(primary.metric)
     if any(analysis.measured(policy, metric, primary.condition) for policy in analysis.policies):
         lack = "there is no other policy or matched trial to test it against"
     else:
         lack = f"there are no {outcome} results"
-    planned = primary_outcome(analysis.spec, primary)
+    planned = primary_outcome(analysis, primary)
     return f"The primary outcome is {planned}, but {lack}, so everything here is descriptive."
 
 
-def _outcome_words(spec: ReportSpec, primary: Primary) -> tuple[str, str]:
+def _outcome_words(analysis: Analysis, primary: Primary) -> tuple[str, str]:
     """The words for what policies are compared on, and for the metric if it needs to be named."""
+    spec = analysis.spec
+    if not analysis.names_conditions:
+        return in_a_sentence(primary_outcome(analysis, primary)), ""
     if primary.metric == SUCCESS.id and spec.attempts == "rollouts":
         return f"{spec.condition_titles[primary.condition]} trials", ""
-    return primary_outcome(spec, primary), f" in {spec.metric(primary.metric).title}"
+    return primary_outcome(analysis, primary), f" in {spec.metric(primary.metric).title}"
 
 
 def _names(test: PlannedTest, titles: dict[str, str]) -> tuple[str, str]:
@@ -259,51 +313,64 @@ def _names(test: PlannedTest, titles: dict[str, str]) -> tuple[str, str]:
 def _sides(test: PlannedTest, titles: dict[str, str]) -> tuple[str, str]:
     """The names of the two things compared, the better first."""
     first, second = _names(test, titles)
-    return (first, second) if first_is_better(test) else (second, first)
+    return (first, second) if test.first_is_better else (second, first)
 
 
-def _conclusion(test: PlannedTest, spec: ReportSpec, primary: Primary) -> Conclusion:
+def _conclusion(test: PlannedTest, analysis: Analysis, primary: Primary) -> Conclusion:
+    spec = analysis.spec
     name, (ahead, behind) = test.policy.name, _sides(test, spec.condition_titles)
-    (outcome, measure), metric = _outcome_words(spec, primary), test.contrast.metric
+    (outcome, measure), metric = _outcome_words(analysis, primary), test.contrast.metric
     size = gap(test.contrast.difference.value, metric)
     match test.established, isinstance(test.against, PolicyResults):
         case True, True:
             text = f"{ahead} beat {behind} on {outcome}, by {size}."
         case True, False:
             text = f"{name} did better on {ahead} than on matched {behind} trials, by {size}{measure}."
+        case False, _ if test.sequential and test.sequential.state == "rescored":
+            text = f"Re-scoring has withdrawn the study's conclusion on {label_of(test)}."
+        case False, _ if test.worst_case and test.contrast.difference.p < ALPHA:
+            text = (
+                f"There is no conclusion on {label_of(test)}: the trials that were withdrawn could change it."
+            )
         case False, True:
             text = f"The data cannot tell {ahead} and {behind} apart on {outcome}."
         case _:
             text = f"The data cannot tell {name}'s {ahead} and matched {behind} trials apart{measure}."
     return Conclusion(
-        text, _support(test, spec), Evidence(label_of(test), test.contrast.pairs, evidence_metrics(metric))
+        text,
+        _support(test, analysis),
+        LinkedTrials(label_of(test), test.contrast.pairs, evidence_metrics(metric)),
     )
 
 
-def _support(test: PlannedTest, spec: ReportSpec) -> str:
-    found, p = test.contrast.difference, p_value(test.p_adjusted or 0.0)
+def _support(test: PlannedTest, analysis: Analysis) -> str:
+    spec, found, p = analysis.spec, test.contrast.difference, corrected_p(test)
     low, high = (found.low, found.high) if found.value >= 0 else (-found.high, -found.low)
     metric, interval = test.contrast.metric, "too few cases for an interval"
     if math.isfinite(low):
         interval = f"95% interval {signed(low, metric)} to {signed(high, metric)}"
-    text = f"{interval}; Holm p {p if p.startswith('<') else '= ' + p}."
+    title = corrected_p_title([test]).replace("Corrected", "corrected")
+    text = f"{interval}; {title} {p if p.startswith('<') else '= ' + p}."
     if test.established:
         return text
     sign = "+" if signed(abs(found.value), metric).startswith("+") else ""
     text = f"Difference {sign}{gap(found.value, metric)}, {text}"
+    if test.sequential and test.sequential.state == "futile":
+        size = gap_that_matters(analysis.stopping[test.policy.source])
+        return f"{text} A gap of {size} became implausible, which does not show that they are equal."
+    if test.sequential or test.worst_case:
+        return text
     if _has_too_few_families(test):
-        return f"{text} There are too few {spec.families} for any result to be significant."
+        return f"{text} {_too_few(test, spec)}"
     if (test.p_adjusted or 0.0) < ALPHA:
         return f"{text} A conclusion also needs an interval that excludes zero."
     return text if low <= 0 <= high else f"{text} Unlike p, the interval ignores the number of tests."
 
 
-def _grouped_conclusions(
-    tests: Sequence[PlannedTest], spec: ReportSpec, primary: Primary, total: int
-) -> Iterator[str]:
+def _grouped_conclusions(tests: Sequence[PlannedTest], analysis: Analysis, primary: Primary) -> Iterator[str]:
     """A sentence for each outcome of the tests between conditions, with the policies that share it."""
-    titles, measure = spec.condition_titles, _outcome_words(spec, primary)[1]
-    policies = defaultdict(list)
+    titles, measure = analysis.spec.condition_titles, _outcome_words(analysis, primary)[1]
+    policies, total = defaultdict(list), len(analysis.policies)
     for test in tests:
         if test.established:
             finding = "Did better on {} than on matched {} trials{}".format(*_sides(test, titles), measure)
@@ -359,7 +426,8 @@ def _about_lost_trials(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iter
 
 def _about_combining(analysis: Analysis) -> Iterator[str]:
     apart = {(a.source, b.source): None for a, b in analysis.policy_pairs if a.source is not b.source}
-    shared = {(a.name, b.name): len(a.shared_trials(b)) for a, b in apart}
+    apart = {pair: None for pair in apart if analysis.stopping.keys().isdisjoint(pair)}
+    shared = {(a.name, b.name): len(a.shared_trials(b)) for a, b in apart if not a.independent_of(b)}
     rig = "world" if analysis.sources[0].has_trajectories else "rig"
     paired = [
         f"{a} and {b} are paired on the {counted(n, 'trial')} that both list"
@@ -371,6 +439,8 @@ def _about_combining(analysis: Analysis) -> Iterator[str]:
         paired = [f"{len(paired)} pairs of studies are compared on the trials that both list"]
     if len(unpaired) > _MOST_SEPARATE_CONCLUSIONS:
         unpaired = [f"{len(unpaired)} pairs of studies"]
+    if len(shared) < len(apart):
+        paired.append("A study with unmatched trials is compared with the others as an independent sample")
     if paired:
         yield (
             f"{'; '.join(paired)}. They were run separately, so a change of {rig}, judge or day would look "

@@ -10,7 +10,7 @@ from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import PolicyResults, StudySource, TrialResult
 from proctor.scoring.primary import have_worst_value, planned_tests
 from proctor.scoring.report.differences import planned_blocks
-from proctor.scoring.report.document import Block, Evidence, ReportTable, Section, TableCell, TableRow
+from proctor.scoring.report.document import Block, LinkedTrials, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.rates import rates_blocks
 from proctor.scoring.report.wording import listed_briefly
 from proctor.study.origins import GUARD, judge_of, was_imported
@@ -80,7 +80,7 @@ def _unequal_tasks(analysis: Analysis, condition: str) -> Iterator[str]:
     ]
     if uneven:
         yield (
-            f"Tasks have unequal numbers of scored {analysis.conditions[condition]} trials for "
+            f"Tasks have unequal numbers of {f'scored {analysis.conditions[condition]}'.strip()} trials for "
             f"{listed_briefly(uneven)}. Totals pool trials, so a task with more trials weighs more."
         )
 
@@ -139,15 +139,23 @@ def _attempt_counts_of(analysis: Analysis, policy: PolicyResults) -> Iterator[tu
 
     def attempts(label: str, chosen: Iterable[TrialResult], *details: str) -> tuple[str, TableCell]:
         groups = tuple((outcome,) for outcome in chosen)
-        evidence = Evidence(f"{policy.name} · {label}", groups)
+        evidence = LinkedTrials(f"{policy.name} · {label}", groups)
         return label, TableCell(f"{len(groups):,}", details, evidence) if groups else TableCell("0")
 
     remaining = sum(policy_name == policy.entry.name for policy_name, _ in snapshot.remaining)
     skipped = len(snapshot.skipped.keys() - policy.outcomes.keys() - policy.lost.keys())
-    withdrawn = len(snapshot.trials) - len(policy.outcomes) - len(policy.lost) - remaining - skipped
-    yield "Trials", TableCell(f"{len(snapshot.trials):,}")
+    cancelled = {trial for name, trial in snapshot.cancelled if name == policy.entry.name}
+    planned, unneeded = len(snapshot.trials), len(cancelled - snapshot.skipped.keys())
+    withdrawn = planned - len(policy.outcomes) - len(policy.lost) - remaining - skipped - unneeded
+    if snapshot.manifest.report.pairing != "planned":  # It owes no result for another policy's trials.
+        planned, withdrawn = len(policy.outcomes), 0
+    yield "Trials", TableCell(f"{planned:,}")
     yield attempts("Scored", policy.outcomes.values())
     yield "Still to be scored", TableCell(f"{remaining:,}")
+    if analysis.stopping:
+        yield "Not needed by the stop rule", TableCell(f"{unneeded:,}")
+        late = (o for o in made if o.attempt.scored and o.trial.id in cancelled)
+        yield attempts("Of those, run and not counted", late)
     yield "Withdrawn unscored", TableCell(f"{withdrawn:,}")
     yield attempts("Out of retries", policy.lost.values())
     yield attempts("Awaiting a verdict", (o for o in made if not o.attempt.void and not o.attempt.verdict))
@@ -175,7 +183,7 @@ def _voids(analysis: Analysis, caption: str, causes: Sequence[str]) -> list[Bloc
         for outcome in policy.attempts:
             if (void := outcome.attempt.void) and void.cause in causes:
                 number = str(outcome.attempt.id)
-                evidence = Evidence(f"{policy.name} · void attempt {number}", ((outcome,),))
+                evidence = LinkedTrials(f"{policy.name} · void attempt {number}", ((outcome,),))
                 cells = map(
                     TableCell, (outcome.trial.id, void.reason, "no" if void.cause == "interrupted" else "yes")
                 )
@@ -191,7 +199,7 @@ def _remarks(analysis: Analysis) -> list[Block]:
         for outcome in policy.outcomes.values():
             verdict = outcome.attempt.verdict
             if verdict and (verdict.unsure or (verdict.note and verdict.author_kind == "person")):
-                evidence = Evidence(f"{policy.name} · {outcome.trial.id}", ((outcome,),))
+                evidence = LinkedTrials(f"{policy.name} · {outcome.trial.id}", ((outcome,),))
                 result = outcome.result + (", unsure" if verdict.unsure else "")
                 cells = [
                     TableCell(outcome.trial.id, evidence=evidence),

@@ -1,4 +1,4 @@
-"""Tables and figures of paired differences: between conditions, policies, or two metrics of an attempt.
+"""Tables and figures of differences: between conditions, policies, or two metrics of an attempt.
 
 A section about success alone also shows the counts behind each rate, and the 2x2 table of outcomes.
 """
@@ -15,25 +15,27 @@ from proctor.scoring.policy_results import PolicyResults
 from proctor.scoring.primary import PlannedTest
 from proctor.scoring.report.document import (
     Block,
-    Evidence,
     IntervalFigure,
+    LinkedTrials,
     Point,
     ReportTable,
     TableCell,
     TableRow,
 )
+from proctor.scoring.report.methods import MARKS, method_note
 from proctor.scoring.report.ranking import shown_pairs
 from proctor.scoring.report.rates import task_rows
 from proctor.scoring.report.wording import (
     BLANK,
-    METHOD_NOTE,
-    METRIC_METHOD_NOTE,
     NO_INTERVAL,
     NO_INTERVAL_NOTE,
     UNCORRECTED_NOTE,
     column_title,
+    corrected_p,
+    corrected_p_title,
     evidence_metrics,
     format_value,
+    joined,
     p_value,
     primary_outcome,
     rate_cell,
@@ -54,7 +56,6 @@ _QUADRANTS = {
     (False, True): "{1} only",
     (False, False): "Neither",
 }
-_METHOD_MARKS = {"stratified_bootstrap": "b", "adjusted_family_t": "t"}
 _POLICY_SIDES = ("First", "Second")
 _MOST_UNFOLDED_ROWS, _MOST_UNFOLDED_POLICY_PAIRS = 30, 3
 
@@ -64,7 +65,7 @@ class _DifferenceRow:
     """One difference, with its position in a table and in the section's figure."""
 
     contrast: Contrast
-    evidence: Evidence
+    evidence: LinkedTrials
     heading: str
     label: str
     total: bool = False
@@ -103,8 +104,11 @@ def policies_blocks(analysis: Analysis, section: PoliciesSection) -> list[Block]
     if _success_only(section):
         tasks = task_rows(analysis, analysis.tasks_with(section.condition))
         scopes = [(label, section.condition, task) for task, label in tasks.items()]
-        return policy_pairs_table(analysis, section.id, f"Policy against policy on {title} trials", scopes)
-    rows, caption = [], f"Policy against policy: {title}"
+        if len(analysis.tasks) == 1 and not title:
+            scopes = [(SUCCESS.title, condition, task) for _, condition, task in scopes]
+        caption = f"Policy against policy on {title} trials" if title else "Policy against policy"
+        return policy_pairs_table(analysis, section.id, caption, scopes)
+    rows, caption = [], f"Policy against policy: {title}" if title else "Policy against policy"
     for metric, (first, second) in product(map(analysis.spec.metric, section.metrics), shown_pairs(analysis)):
         if contrast := analysis.between(first, second, section.condition, metric=metric):
             name, label = column_title(metric), f"{first.name} minus {second.name}"
@@ -157,23 +161,31 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
             continue
         found, label = test.contrast.difference, label_of(test)
         if isinstance(test.against, PolicyResults):
-            heading, short = primary_outcome(analysis.spec, analysis.spec.primary), label
+            heading, short = primary_outcome(analysis, analysis.spec.primary), label
         else:
             heading, short = test.against.title, test.policy.name
         row = _DifferenceRow(test.contrast, _evidence(test.contrast, label), heading, short, figure_row=label)
-        adjusted = BLANK if test.p_adjusted is None else TableCell(p_value(test.p_adjusted))
+        adjusted = BLANK if test.p_adjusted is None else TableCell(corrected_p(test))
         verdict = BLANK.text if test.p_adjusted is None else "Differ" if test.established else "Cannot tell"
-        size = TableCell(str(found.pairs), (f"in {counted(found.families, 'family', 'families')}",))
+        size = _size_cell(test.contrast) if test.contrast.independent else TableCell(f"{found.pairs:,}")
+        if found.families < found.pairs:
+            size = replace(size, details=(f"in {counted(found.families, 'family', 'families')}",))
         cells = [_difference_cell(row), size, TableCell(p_value(found.p)), adjusted, TableCell(verdict)]
         rows.append(TableRow([TableCell(row.label), *cells], heading=row.heading))
         points.append(_point(row))
     if not rows:
         return []
     caption = "The planned differences, with 95% intervals that are not corrected for their number."
-    header = ["", "Difference", "Pairs", "p", "Holm p", "Conclusion"]
+    if any(test.sequential for test in tests):
+        caption = "The planned differences, with 95% intervals."
+    contrasts = [test.contrast for test in tests]
+    size_title = "Trials" if any(contrast.independent for contrast in contrasts) else "Pairs"
+    header = ["", "Difference", size_title, "p", corrected_p_title(tests), "Conclusion"]
     title = "Planned tests" if of_success else f"Planned tests of {metric.title}"
     labels = {point.row: False for point in points}
-    note = METHOD_NOTE if of_success else METRIC_METHOD_NOTE
+    note = method_note(contrasts)
+    if any(test.worst_case for test in tests):
+        note += " The corrected p counts each pair that was withdrawn after a look against the leader."
     return [
         IntervalFigure("planned_tests", caption, [("", points)], labels, [], True, evidence_metrics(metric)),
         _noting_omitted_pairs(analysis, ReportTable("planned_tests", title, header, rows, note)),
@@ -222,8 +234,8 @@ def _paired_rows(
             yield _DifferenceRow(contrast, evidence, name, label, False, name, figure_row, series)
 
 
-def _evidence(contrast: Contrast, *subject: str) -> Evidence:
-    return Evidence(" · ".join(subject), contrast.pairs, evidence_metrics(contrast.metric))
+def _evidence(contrast: Contrast, *subject: str) -> LinkedTrials:
+    return LinkedTrials(joined(*subject), contrast.pairs, evidence_metrics(contrast.metric))
 
 
 def _blocks(
@@ -250,11 +262,13 @@ def _figure(
     points = defaultdict(list)
     for row in rows:
         points[row.panel, row.contrast.metric].append(_point(row))
+    kind = "Differences" if any(row.contrast.independent for row in rows) else "Paired differences"
+    ending = "." if all(math.isinf(row.contrast.difference.low) for row in rows) else ", with 95% intervals."
     if success_only:
-        caption, metrics = "Paired differences in success, with 95% intervals.", []
+        caption, metrics = f"{kind} in success{ending}", []
         labels = dict.fromkeys(analysis.tasks.values(), False) | {analysis.totals[ALL_TASKS]: True}
     else:
-        caption = "Paired differences, in each metric's unit or in percentage points, with 95% intervals."
+        caption = f"{kind}, in each metric's unit or in percentage points{ending}"
         labels, metrics = {row.figure_row: False for row in rows}, [metric for _, metric in points]
     panels = [(title, found) for (title, _), found in points.items()]
     policies = [policy.name for policy in analysis.policies]
@@ -267,46 +281,59 @@ def _point(row: _DifferenceRow) -> Point:
 
 
 def _table(name: str, table: _DifferenceTable, *, success_only: bool) -> ReportTable:
-    notes = [METHOD_NOTE if success_only else METRIC_METHOD_NOTE, UNCORRECTED_NOTE]
-    if any(math.isinf(row.contrast.difference.low) for row in table.rows):
+    contrasts = [row.contrast for row in table.rows]
+    tested = [found.difference for found in contrasts if not math.isnan(found.difference.p)]
+    notes = [method_note(contrasts), *([UNCORRECTED_NOTE] if tested else [])]
+    if any(math.isinf(found.low) for found in tested):
         notes.append(NO_INTERVAL_NOTE)
     counts = [title.format(*table.sides) for title in _QUADRANTS.values()] if success_only else ["Pairs"]
-    header = ["", *table.sides, "Difference", *counts, "Families", "p"]
+    paired = not any(contrast.independent for contrast in contrasts)
+    header = ["", *table.sides, "Difference", *([*counts, "Families"] if paired else ["Trials"]), "p"]
     rows = [
-        TableRow(_cells(row, row.sides or table.sides, success_only=success_only), row.total, row.heading)
+        TableRow(
+            _cells(row, row.sides or table.sides, success_only=success_only, paired=paired),
+            row.total,
+            row.heading,
+        )
         for row in table.rows
     ]
     folded = not success_only and len(rows) > _MOST_UNFOLDED_ROWS
     return ReportTable(name, table.caption, header, rows, " ".join(notes), folded=folded)
 
 
-def _cells(row: _DifferenceRow, sides: Sequence[str], *, success_only: bool) -> list[TableCell]:
+def _size_cell(contrast: Contrast) -> TableCell:
+    if contrast.independent:
+        return TableCell(f"{len(contrast.side(0)):,} and {len(contrast.side(1)):,}")
+    return TableCell(counted(contrast.difference.pairs, "pair"))
+
+
+def _cells(row: _DifferenceRow, sides: Sequence[str], *, success_only: bool, paired: bool) -> list[TableCell]:
     """Each side's mean over the same pairs, their difference, the numbers of pairs and the test."""
     contrast, found, subject = row.contrast, row.contrast.difference, row.evidence.title
     if success_only:
-        rates = (success_rate((pair[side],) for pair in contrast.pairs) for side in (0, 1))
+        rates = (success_rate(contrast.side(side)) for side in (0, 1))
         means = [rate_cell(rate, subject, name) for rate, name in zip(rates, sides, strict=True)]
-        counts = list(_quadrant_cells(row, sides))
     else:
         means = [
             TableCell(format_value(mean, contrast.metric), evidence=row.evidence) for mean in contrast.sides
         ]
-        counts = [TableCell(f"{found.pairs:,}")]
-    test = map(TableCell, (f"{found.families:,}", p_value(found.p)))
-    return [TableCell(row.label), *means, _difference_cell(row), *counts, *test]
+    counts = [_size_cell(contrast)]
+    if paired:
+        pairs = _quadrant_cells(row, sides) if success_only else [TableCell(f"{found.pairs:,}")]
+        counts = [*pairs, TableCell(f"{found.families:,}")]
+    return [TableCell(row.label), *means, _difference_cell(row), *counts, TableCell(p_value(found.p))]
 
 
 def _quadrant_cells(row: _DifferenceRow, sides: Sequence[str]) -> Iterator[TableCell]:
     for quadrant, title in _QUADRANTS.items():
         pairs = tuple(pair for pair in row.contrast.pairs if (pair[0].success, pair[1].success) == quadrant)
-        evidence = Evidence(f"{row.evidence.title} · {title.format(*sides)} succeeded", pairs)
+        evidence = LinkedTrials(f"{row.evidence.title} · {title.format(*sides)} succeeded", pairs)
         yield TableCell(f"{len(pairs):,}", evidence=evidence if pairs else None)
 
 
 def _difference_cell(row: _DifferenceRow) -> TableCell:
     found, metric = row.contrast.difference, row.contrast.metric
-    interval = NO_INTERVAL
+    interval = "not tested" if math.isnan(found.p) else NO_INTERVAL
     if math.isfinite(found.low):
-        mark = _METHOD_MARKS.get(found.method, "\N{GREEK SMALL LETTER BETA}")
-        interval = f"{signed(found.low, metric)} to {signed(found.high, metric)} [{mark}]"
+        interval = f"{signed(found.low, metric)} to {signed(found.high, metric)} [{MARKS[found.method]}]"
     return TableCell(signed(found.value, metric), (interval,), row.evidence)

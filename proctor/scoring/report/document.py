@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from proctor.scoring.analysis import Group
 from proctor.scoring.policy_results import TrialResult
@@ -10,7 +11,7 @@ from proctor.study.trajectory import AgentTrajectory
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LinkedTrials:
     """The attempts behind a number."""
 
     title: str
@@ -26,7 +27,7 @@ class TableCell:
     text: str = ""
     details: tuple[str, ...] = ()
     """Smaller print, such as a count and an interval."""
-    evidence: Evidence | None = None
+    evidence: LinkedTrials | None = None
     rate: float | None = None
     """In a matrix, the rate that sets the cell's shade."""
     status: str = ""
@@ -70,7 +71,7 @@ class Point:
     value: float
     low: float
     high: float
-    evidence: Evidence
+    evidence: LinkedTrials
 
 
 @dataclass(frozen=True)
@@ -102,17 +103,39 @@ class RadarFigure:
     """The chance level on every spoke, or empty."""
 
 
+type TrendAxis = Literal["Training step", "Date", "Stage"]
+
+
 @dataclass(frozen=True)
 class TrendFigure:
-    """A figure of lines through points with intervals, against training step or date."""
+    """A figure of lines through points with intervals, against training step, date or a task's stages."""
 
     name: str
     caption: str
     metric: Metric
     lines: Sequence[str]
     points: Sequence[tuple[float, Point]]
-    """Each point after its training step, or its date as an ordinal. A point's series is its line."""
-    dates: bool
+    """Each point after its training step, its date as an ordinal or its stage. Its series is its line."""
+    axis: TrendAxis
+    stages: Sequence[str] = ()
+    """The labels along the axis of stages, from 0."""
+    highlighted: Sequence[int] = ()
+    """If any line is listed, only these have a name, a colour and intervals."""
+
+
+@dataclass(frozen=True)
+class HistoryFigure:
+    """A figure of how a study that can stop early went: a line for each test or policy, family by family."""
+
+    name: str
+    caption: str
+    lines: Sequence[tuple[str, Sequence[float | None]]]
+    """Each line's label and its value after each family. Of many, the first few are named."""
+    families: str
+    """The word for them, in the plural."""
+    metric: Metric | None = None
+    """Of running means. None for the evidence of tests, which is drawn on a log scale."""
+    threshold: float | None = None
 
 
 @dataclass(frozen=True)
@@ -171,10 +194,12 @@ class Conclusion:
     text: str
     support: str = ""
     """The interval and the test behind it."""
-    evidence: Evidence | None = None
+    evidence: LinkedTrials | None = None
 
 
-type Figure = IntervalFigure | ShareFigure | MatrixFigure | RadarFigure | RoutesFigure | TrendFigure
+type Figure = (
+    IntervalFigure | ShareFigure | MatrixFigure | RadarFigure | RoutesFigure | TrendFigure | HistoryFigure
+)
 type Block = str | ReportTable | Figure
 
 
@@ -201,5 +226,7 @@ class Document:
     findings: Sequence[Conclusion]
     """The first is shown above the ranking, and the rest below it."""
     ranking: ReportTable | None
+    pick: ReportTable | None
+    """Takes the ranking's place for a study that only picks a policy."""
     caveats: Sequence[str]
     sections: Sequence[Section]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import TrialResult
-from proctor.scoring.report.document import Block, Evidence, ReportTable, ShareFigure, TableCell, TableRow
+from proctor.scoring.report.document import Block, LinkedTrials, ReportTable, ShareFigure, TableCell, TableRow
 from proctor.scoring.report.rates import task_rows
-from proctor.scoring.report.wording import count_cell, percent
+from proctor.scoring.report.wording import count_cell, joined, percent
 from proctor.study.measures import Flag
 from proctor.study.report_spec import ALL_TASKS, FailuresSection, FlagsSection
 
@@ -26,6 +26,11 @@ def failures_blocks(analysis: Analysis, section: FailuresSection) -> list[Block]
         for policy in analysis.policies
         for task, label in task_rows(analysis, analysis.tasks_with(section.condition)).items()
     ]
+    if not analysis.names_conditions:
+        if len(analysis.tasks) == 1:
+            by_task = [("", policy, False, outcomes) for policy, *_, outcomes in by_task]
+        only = _mode_figure(analysis, section.id, "Failure modes", by_task, folded=False)
+        return [only, only.table] if only else []
     subsets = {subset.id for subset in analysis.spec.subsets}
     by_condition: list[_Line] = [
         (policy.name, title, False, analysis.outcomes(policy, condition))
@@ -102,8 +107,8 @@ def _mode_figure(
     return ShareFigure(table, [palette.index(mode) if mode else -1 for mode in modes]) if rows else None
 
 
-def _evidence(outcomes: Sequence[TrialResult], *subject: str) -> Evidence:
-    return Evidence(" · ".join(subject), tuple((outcome,) for outcome in outcomes))
+def _evidence(outcomes: Sequence[TrialResult], *subject: str) -> LinkedTrials:
+    return LinkedTrials(joined(*subject), tuple((outcome,) for outcome in outcomes))
 
 
 def _has_flag(outcome: TrialResult, flag: Flag) -> bool:
@@ -113,6 +118,6 @@ def _has_flag(outcome: TrialResult, flag: Flag) -> bool:
 
 def _flagged_row(analysis: Analysis, outcome: TrialResult, titles: list[str]) -> TableRow:
     trial = outcome.trial
-    link = TableCell(trial.id, evidence=Evidence(f"{outcome.policy} · {trial.id}", ((outcome,),)))
+    link = TableCell(trial.id, evidence=LinkedTrials(f"{outcome.policy} · {trial.id}", ((outcome,),)))
     words = (analysis.tasks[trial.task], outcome.result, "; ".join(titles))
     return TableRow([link, *map(TableCell, words)], heading=outcome.policy)

@@ -16,9 +16,10 @@ from proctor.scoring.report.canvas import (
     ticks,
     wrapped,
 )
-from proctor.scoring.report.charts import Linker, draw_radar, draw_routes, draw_trend
+from proctor.scoring.report.charts import Linker, draw_history, draw_radar, draw_routes, draw_trend
 from proctor.scoring.report.document import (
     Figure,
+    HistoryFigure,
     IntervalFigure,
     MatrixFigure,
     Point,
@@ -62,6 +63,8 @@ def draw(figure: Figure, link: Linker, footnote: str) -> Canvas:
             draw_radar(canvas, figure, link)
         case RoutesFigure():
             draw_routes(canvas, figure, link)
+        case HistoryFigure():
+            draw_history(canvas, figure)
         case TrendFigure():
             draw_trend(canvas, figure, link)
     return canvas
@@ -229,7 +232,8 @@ def _label_width(labels: Sequence[str]) -> float:
 
 
 def _difference_ticks(points: Sequence[Point]) -> list[int]:
-    low, high = min(-0.01, *(point.low for point in points)), max(0.01, *(point.high for point in points))
+    ends = [v for point in points for v in (point.value, point.low, point.high) if math.isfinite(v)]
+    low, high = min(-0.01, *ends), max(0.01, *ends)
     step = 10 if high - low <= 0.5 else 25 if high - low <= 1.25 else 50
     return list(range(step * math.floor(100 * low / step), step * math.ceil(100 * high / step) + 1, step))
 

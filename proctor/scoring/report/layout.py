@@ -13,16 +13,16 @@ from proctor.scoring.report.document import (
     TableRow,
 )
 from proctor.scoring.report.ranking import MOST_POLICIES_SIDE_BY_SIDE
-from proctor.scoring.report.wording import BLANK
+from proctor.scoring.report.wording import BLANK, joined
 from proctor.study.measures import Metric
 
 _MOST_UNFOLDED_ROWS, _MOST_HEADER_CHARACTERS = 60, 120
 
 
-def laid_out(block: Block, policies: Sequence[str]) -> Block:
-    """The block as it reads best with these policies."""
+def laid_out(block: Block, policies: Sequence[str], *, plain: bool) -> Block:
+    """The block as it reads best with these policies. A `plain` study has one task and one condition."""
     many = len(policies) > MOST_POLICIES_SIDE_BY_SIDE
-    if isinstance(block, IntervalFigure) and many:
+    if isinstance(block, IntervalFigure) and (many or plain or list(block.rows) == [""]):
         return _figure_by_policy(block)
     if isinstance(block, ShareFigure) and many:
         return _shares_by_policy(block)
@@ -58,7 +58,7 @@ def _table_by_policy(table: ReportTable) -> ReportTable:
 def _shares_by_policy(figure: ShareFigure) -> ShareFigure:
     """One bar for each policy's total, if the figure has totals or a single row for each policy."""
     rows = [row for row in figure.table.rows if row.total] or figure.table.rows
-    if len({row.heading for row in rows}) < len(rows):
+    if len({row.heading for row in rows} - {""}) < len(rows):
         return figure
     bars = [TableRow([TableCell(row.heading), *row.cells[1:]]) for row in rows]
     return replace(figure, table=replace(figure.table, rows=bars))
@@ -74,6 +74,6 @@ def _figure_by_policy(figure: IntervalFigure) -> IntervalFigure:
         rows = [row for row in figure.rows if any(point.row == row for point in points)]
         for row in [row for row in rows if figure.rows[row]] or rows:
             turned = [replace(p, row=figure.policies[p.series], series=-1) for p in points if p.row == row]
-            panels.append((" · ".join(filter(None, (title, row))), turned))
+            panels.append((joined(title, row), turned))
             metrics += figure.metrics[number : number + 1]
     return replace(figure, panels=panels, rows=dict.fromkeys(figure.policies, False), metrics=metrics)

@@ -1,6 +1,8 @@
-"""Sections of means: metric by metric, and task by task."""
+"""Sections of means: metric by metric, stage by stage, task by task, and by other factors."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import batched, product
 from statistics import fmean
@@ -15,24 +17,29 @@ from proctor.scoring.report.document import (
     ReportTable,
     TableCell,
     TableRow,
+    TrendFigure,
 )
+from proctor.scoring.report.ranking import MOST_POLICIES_SIDE_BY_SIDE
 from proctor.scoring.report.wording import (
     BLANK,
     NO_INTERVAL_NOTE,
     column_title,
     format_value,
+    listed_briefly,
     mean_cell,
     mean_evidence,
     with_task_count,
 )
 from proctor.study.measures import Metric
-from proctor.study.report_spec import MetricsSection, TasksSection
+from proctor.study.report_spec import FactorsSection, MetricsSection, TasksSection
 
 type _Means = Mapping[tuple[str, str], Mapping[Metric, Mean | None]]
 """Each metric's mean, by a row's heading and label."""
 
 _NOTE = "Each figure is followed by the trials that it counts, and its 95% interval."
 _MOST_COLUMNS, _MOST_UNFOLDED_ROWS, _FEWEST_SPOKES = 6, 30, 3
+_HIGHLIGHTED_LINES, _MOST_FACTOR_VALUES = 5, 30
+_STAGE_SHARE = Metric(id="share", title="Attempts that completed the stage", kind="rate", better="neither")
 
 
 def metrics_blocks(analysis: Analysis, section: MetricsSection) -> list[Block]:
@@ -50,6 +57,8 @@ def metrics_blocks(analysis: Analysis, section: MetricsSection) -> list[Block]:
     blocks: list[Block] = [*_tables(section.id, section.title, metrics, totals, len(analysis.tasks))]
     if section.by_tag or section.by_task:
         return [*blocks, *_breakdowns(analysis, section, conditions, metrics)]
+    if all(metric.computed == "stage" for metric in metrics):
+        return [*_stages_figure(analysis, section, metrics), *blocks]
     policies = [policy.name for policy in analysis.policies]
     panels = [
         (
@@ -64,6 +73,46 @@ def metrics_blocks(analysis: Analysis, section: MetricsSection) -> list[Block]:
     ]
     caption, rows = f"{section.title}, with 95% intervals.", dict.fromkeys(conditions.values(), False)
     return [IntervalFigure(section.id, caption, panels, rows, policies, metrics=metrics), *blocks]
+
+
+def factor_tags(analysis: Analysis, section: FactorsSection) -> dict[str, bool]:
+    """The section's tags that vary, each with whether its values are few enough to show."""
+    values = defaultdict(set)
+    for trial in (trial for source in analysis.sources for trial in source.snapshot.trials):
+        for tag, value in trial.tags.items():
+            values[tag].add(value)
+    counts = {tag: len(values[tag] - {""}) for tag in section.tags or list(values)}
+    return {tag: count <= _MOST_FACTOR_VALUES for tag, count in counts.items() if count > 1}
+
+
+def factor_means(analysis: Analysis, policy: PolicyResults, tag: str) -> dict[str, Mean]:
+    """The primary outcome for each value of the tag. Without a primary outcome there is none."""
+    if (primary := analysis.spec.primary) is None:
+        return {}
+    return analysis.means_by_tag(policy, analysis.spec.metric(primary.metric), primary.condition, tag)
+
+
+def factors_blocks(analysis: Analysis, section: FactorsSection) -> list[Block]:
+    blocks: list[Block] = []
+    tags, header = factor_tags(analysis, section), [policy.name for policy in analysis.policies]
+    for number, tag in enumerate(filter(tags.get, tags), start=1):
+        found = {policy.name: factor_means(analysis, policy, tag) for policy in analysis.policies}
+        if not (means := {value: mean for each in found.values() for value, mean in each.items()}):
+            continue
+        rows = [
+            TableRow(
+                [TableCell(value), *(mean_cell(m.get(value), name, tag, value) for name, m in found.items())]
+            )
+            for value in sorted(means, key=_natural_order)
+        ]
+        caption = f"{next(iter(means.values())).metric.title} by {tag}"
+        note = f"{_NOTE} Shown, and not tested: other things may have changed together with {tag}."
+        blocks.append(ReportTable(f"{section.id}_{number}", caption, [tag, *header], rows, note))
+    if omitted := [tag for tag, shown in tags.items() if not shown]:
+        blocks.append(
+            f"Only in results.csv, for having over {_MOST_FACTOR_VALUES} values: {listed_briefly(omitted)}."
+        )
+    return blocks
 
 
 def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
@@ -102,6 +151,44 @@ def tasks_blocks(analysis: Analysis, section: TasksSection) -> list[Block]:
     return blocks
 
 
+def _natural_order(text: str) -> tuple[float, str]:
+    """Numbers by their value, then words."""
+    return (float(text), "") if re.fullmatch(r"-?[0-9]*\.?[0-9]+", text) else (math.inf, text.casefold())
+
+
+def _stages_figure(
+    analysis: Analysis, section: MetricsSection, stages: Sequence[Metric]
+) -> Iterator[TrendFigure]:
+    """A line for each policy over the stages, in the first of the section's conditions that has results."""
+    for condition in filter(analysis.conditions.__contains__, section.conditions):
+        title = analysis.conditions[condition]
+        points = [
+            (float(number), _point(mean, stage.title, series, policy.name, title))
+            for series, policy in enumerate(analysis.policies)
+            for number, stage in enumerate(stages, start=1)
+            if (mean := analysis.mean(policy, stage, condition))
+        ]
+        if not points:
+            continue
+        caption = f"{section.title}{f' ({title})' if title else ''}, with 95% intervals."
+        totals: dict[int, float] = defaultdict(float)
+        for _, point in points:
+            totals[point.series] += point.value
+        order, highlighted = sorted(totals, key=lambda series: -totals[series]), []
+        if len(analysis.policies) > MOST_POLICIES_SIDE_BY_SIDE:
+            places = (
+                round(n * (len(order) - 1) / (_HIGHLIGHTED_LINES - 1)) for n in range(_HIGHLIGHTED_LINES)
+            )
+            highlighted = [order[place] for place in dict.fromkeys(places)]
+            caption += (
+                " Every policy has a line. Those in colour are evenly spaced from the one that got furthest "
+                "to the one that got least far. The table names them all."
+            )
+        names, labels = [policy.name for policy in analysis.policies], ["Start", *(s.title for s in stages)]
+        yield TrendFigure(section.id, caption, _STAGE_SHARE, names, points, "Stage", labels, highlighted)
+        return
+
+
 def _breakdowns(
     analysis: Analysis, section: MetricsSection, conditions: Mapping[str, str], metrics: Sequence[Metric]
 ) -> Iterator[ReportTable]:
@@ -120,7 +207,7 @@ def _breakdowns(
     ):
         rows = []
         for metric, (condition, title) in product(metrics, conditions.items()) if label else ():
-            heading = column_title(metric) + (f" · {title}" if len(conditions) > 1 else "")
+            heading = column_title(metric) + (f" · {title}" if title and len(conditions) > 1 else "")
             found = {policy.name: split(policy, metric, condition) for policy in analysis.policies}
             for name in dict.fromkeys(name for means in found.values() for name in means if means[name]):
                 cells = (

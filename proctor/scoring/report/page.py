@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from proctor.scoring.analysis import Analysis, Group
 from proctor.scoring.policy_results import TrialResult
-from proctor.scoring.report.document import Document, Evidence, MatrixFigure, ReportTable, RoutesFigure
+from proctor.scoring.report.document import Document, LinkedTrials, MatrixFigure, ReportTable, RoutesFigure
 from proctor.scoring.report.figures import shade
 from proctor.scoring.report.replays import FOLDER, Replays
 from proctor.scoring.report.wording import in_percent, judge_name
@@ -27,10 +27,10 @@ class TrialBrowser:
         self._roots = {
             s: Path(os.path.relpath(s.study.root.resolve(), folder.resolve())) for s in analysis.sources
         }
-        self._links: dict[Evidence, str] = {}
+        self._links: dict[LinkedTrials, str] = {}
         self._uses: Counter[int] = Counter()
 
-    def link(self, evidence: Evidence) -> str:
+    def link(self, evidence: LinkedTrials) -> str:
         """A list's address. It comes from the title, so that a later report gives it to the same list."""
         if (address := self._links.get(evidence)) is None:
             self._uses[code := zlib.crc32(evidence.title.encode())] += 1
@@ -69,7 +69,7 @@ class TrialBrowser:
         trial = outcome.trial
         return {
             "id": trial.id,
-            "task": self._analysis.tasks[trial.task],
+            "task": self._analysis.tasks[trial.task] if len(self._analysis.tasks) > 1 else "",
             "condition": self._analysis.conditions[trial.condition],
             "instruction": trial.instruction,
             "facts": list(({"family": trial.family} | trial.tags).items()),

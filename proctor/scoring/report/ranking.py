@@ -8,16 +8,17 @@ from itertools import groupby
 from proctor.scoring.analysis import Analysis, Mean
 from proctor.scoring.policy_results import PolicyResults
 from proctor.scoring.primary import PlannedTest
-from proctor.scoring.report.document import Evidence, ReportTable, TableCell, TableRow
+from proctor.scoring.report.document import LinkedTrials, ReportTable, TableCell, TableRow
 from proctor.scoring.report.wording import (
     BLANK,
     NO_INTERVAL,
     column_title,
+    corrected_p,
+    corrected_p_title,
     evidence_metrics,
     in_percent,
     listed,
     mean_cell,
-    p_value,
     primary_outcome,
     signed,
     with_task_count,
@@ -51,19 +52,15 @@ class RankedPolicy:
         return [other for other, test in self.tests.items() if not test.established]
 
 
-def first_is_better(test: PlannedTest) -> bool:
-    value = test.contrast.difference.value
-    return value <= 0 if test.contrast.metric.better == "lower" else value >= 0
-
-
 def winner(test: PlannedTest) -> object:
-    return test.policy if first_is_better(test) else test.against
+    return test.policy if test.first_is_better else test.against
 
 
 def rank(analysis: Analysis, tests: Sequence[PlannedTest] = ()) -> list[RankedPolicy]:
     """The policies that have a score, best first and withdrawn ones last.
 
-    An unfinished study keeps the order of its plan, so that it suggests no winner.
+    An unfinished study keeps the order of its plan, so that it suggests no winner. The policies of a study
+    that only picks come after all others: the pick, then the rest by how long they stayed in.
     """
     if (primary := analysis.spec.primary) is None:
         return []
@@ -77,7 +74,17 @@ def rank(analysis: Analysis, tests: Sequence[PlannedTest] = ()) -> list[RankedPo
         if isinstance(test.against, PolicyResults) and test.p_adjusted is not None:
             ranked[test.policy].tests[test.against] = ranked[test.against].tests[test.policy] = test
     sign = (1 if metric.better == "lower" else -1) if analysis.complete else 0
-    return sorted(ranked.values(), key=lambda entry: (entry.policy.withdrawn, sign * entry.score.value))
+
+    def place(entry: RankedPolicy) -> tuple[float, ...]:
+        source, name = entry.policy.source, entry.policy.entry.name
+        if not (analysis.picks(source) and sign):
+            return 0, entry.policy.withdrawn, sign * entry.score.value
+        evidence, study = analysis.stopping[source], 1 + list(analysis.sources).index(source)
+        is_the_pick = evidence.pick is not None and evidence.pick.policy == name
+        stayed = evidence.dropped.get(name, math.inf)
+        return study, entry.policy.withdrawn, not is_the_pick, -stayed, sign * entry.score.value
+
+    return sorted(ranked.values(), key=place)
 
 
 def shown_pairs(analysis: Analysis) -> list[tuple[PolicyResults, PolicyResults]]:
@@ -91,8 +98,8 @@ def shown_pairs(analysis: Analysis) -> list[tuple[PolicyResults, PolicyResults]]
 def ranking_table(analysis: Analysis, ranked: Sequence[RankedPolicy]) -> ReportTable | None:
     if not ranked or analysis.spec.primary is None:
         return None
-    outcome, metric = primary_outcome(analysis.spec, analysis.spec.primary), ranked[0].score.metric
-    scores = list(_score_cells(analysis, ranked, outcome))
+    outcome, metric = primary_outcome(analysis, analysis.spec.primary), ranked[0].score.metric
+    scores = list(score_cells(analysis, ranked, outcome))
     note = "Each score is followed by the trials that it counts, and its 95% interval."
     if not any(entry.tests for entry in ranked):
         rows = [TableRow([TableCell(e.policy.name), cell]) for e, cell in zip(ranked, scores, strict=True)]
@@ -110,11 +117,15 @@ def ranking_table(analysis: Analysis, ranked: Sequence[RankedPolicy]) -> ReportT
         )
         for number, (entry, score) in enumerate(zip(ranked, scores, strict=True), start=1)
     ]
+    tests = [test for entry in ranked for test in entry.tests.values()]
+    independent = {test.contrast.independent for test in tests}
+    scope = "allows for early stopping" if all(t.sequential for t in tests) else "ignores the number of tests"
+    kind = " or ".join("between independent samples" if each else "paired" for each in sorted(independent))
     note += (
-        f" The gap to the first row is paired{', in percentage points' if in_percent(metric) else ''}, and "
-        "its 95% interval ignores the number of tests. Rows are in order of score, but only “Beat” is a "
-        "conclusion: it needs a Holm p below 0.05 and an interval that excludes zero. Policies that cannot "
-        "be told apart may still differ."
+        f" The gap to the first row is {kind}{', in percentage points' if in_percent(metric) else ''}, and "
+        f"its 95% interval {scope}. Rows are in order of score, but only “Beat” is a conclusion: it needs a "
+        "corrected p below 0.05 and an interval that excludes zero. Policies that cannot be told apart may "
+        "still differ."
     )
     header = ["Policy", column_title(metric), "Gap to the first", "Beat", "Cannot be told from"]
     return ReportTable("policy-ranking", f"Ranking: {outcome}", header, rows, note)
@@ -133,7 +144,7 @@ def ranking_lines(table: ReportTable | None) -> Iterator[str]:
         yield ". ".join((" ".join((f"{name.text}:", score.text, *score.details)), *facts)) + "."
 
 
-def _score_cells(analysis: Analysis, ranked: Sequence[RankedPolicy], outcome: str) -> Iterator[TableCell]:
+def score_cells(analysis: Analysis, ranked: Sequence[RankedPolicy], outcome: str) -> Iterator[TableCell]:
     metric = ranked[0].score.metric
     ends = [v for entry in ranked for v in (entry.score.value, *entry.score.bounds) if math.isfinite(v)]
     ends += (0,) if metric.kind == "unbounded" else metric.limits
@@ -154,8 +165,8 @@ def _gap_cell(entry: RankedPolicy, first: PolicyResults) -> TableCell:
     low, high = sorted((sign * found.low, sign * found.high))
     interval = f"{signed(low, metric)} to {signed(high, metric)}" if math.isfinite(low) else NO_INTERVAL
     pairs = tuple(pair[::sign] for pair in test.contrast.pairs)
-    evidence = Evidence(f"{entry.policy.name} minus {first.name}", pairs, evidence_metrics(metric))
-    details = (f"({interval})", f"Holm p {p_value(test.p_adjusted or 0.0)}")
+    evidence = LinkedTrials(f"{entry.policy.name} minus {first.name}", pairs, evidence_metrics(metric))
+    details = (f"({interval})", f"{corrected_p_title([test])} {corrected_p(test)}")
     return TableCell(signed(sign * found.value, metric), details, evidence)
 
 

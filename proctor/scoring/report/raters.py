@@ -7,7 +7,7 @@ from proctor.core.utils.words import counted
 from proctor.scoring.agreement import agreements
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import StudySource, TrialResult
-from proctor.scoring.report.document import Block, Evidence, ReportTable, Section, TableCell, TableRow
+from proctor.scoring.report.document import Block, LinkedTrials, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.wording import BLANK, listed, percent
 from proctor.study.labels import UNSETTLED, Consensus
 
@@ -117,4 +117,4 @@ def _state(consensus: Consensus) -> str:
 
 def _count(title: str, attempts: Iterable[int], outcomes: Mapping[int, TrialResult]) -> TableCell:
     groups = tuple((outcomes[attempt],) for attempt in attempts)
-    return TableCell(str(len(groups)), (), Evidence(title, groups) if groups else None)
+    return TableCell(str(len(groups)), (), LinkedTrials(title, groups) if groups else None)

@@ -8,8 +8,8 @@ from proctor.scoring.analysis import Analysis, Group, Rate, success_rate
 from proctor.scoring.policy_results import PolicyResults
 from proctor.scoring.report.document import (
     Block,
-    Evidence,
     IntervalFigure,
+    LinkedTrials,
     MatrixFigure,
     Point,
     ReportTable,
@@ -18,6 +18,7 @@ from proctor.scoring.report.document import (
 )
 from proctor.scoring.report.wording import RATE_NOTE, rate_cell, with_task_count
 from proctor.study.matrix import Matrix
+from proctor.study.measures import SUCCESS
 from proctor.study.report_spec import ALL_TASKS, ConsistencySection, MatricesSection, RatesSection
 
 type _Rates = Mapping[tuple[str, str], Sequence[Rate | None]]
@@ -32,13 +33,13 @@ def rates_blocks(analysis: Analysis, section: RatesSection) -> list[Block]:
         return []
     titles = {name: analysis.conditions[name] for name in section.conditions if name in analysis.conditions}
     if not section.by_task:
+        titles = {name: title or analysis.spec.metric(SUCCESS.id).title for name, title in titles.items()}
         rates = {
             ("", title): [analysis.rate(p, name, section.total) for p in analysis.policies]
             for name, title in titles.items()
         }
-        return _blocks(
-            analysis, section, rates, dict.fromkeys(titles.values(), False), "Condition", RATE_NOTE
-        )
+        header = "Condition" if analysis.names_conditions else ""
+        return _blocks(analysis, section, rates, dict.fromkeys(titles.values(), False), header, RATE_NOTE)
     rates = {
         (title, label): [analysis.rate(policy, name, task) for policy in analysis.policies]
         for name, title in titles.items()
@@ -110,6 +111,8 @@ def _blocks(
             if rate and cell.evidence:
                 panels[heading].append(Point(label, series, rate.value, *rate.bounds, cell.evidence))
     caption = f"{section.title}, with 95% Wilson intervals."
+    if any(rate and rate.sequential for found in rates.values() for rate in found):
+        caption, note = (text.replace(" Wilson", "") for text in (caption, note))
     figure = IntervalFigure(section.id, caption, list(panels.items()), totals, policies)
     return (
         [figure, ReportTable(section.id, section.title, [label_header, *policies], rows, note)]
@@ -132,7 +135,7 @@ def _matrix_panel(
     for cell in matrix.cells:
         if rate := success_rate(by_cell[cell.id]):
             subject = f"{policy.name} · {titles[cell.row]} · {cell.column} ({cell.status})"
-            evidence = Evidence(subject, rate.groups)
+            evidence = LinkedTrials(subject, rate.groups)
             drawn[cell.row, cell.column] = TableCell(
                 f"{rate.k}/{rate.n}", (), evidence, rate.value, cell.status
             )

@@ -6,7 +6,7 @@ from math import fsum
 
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import PolicyResults, TrialResult
-from proctor.scoring.report.document import Evidence, ReportTable, Section, TableCell, TableRow
+from proctor.scoring.report.document import LinkedTrials, ReportTable, Section, TableCell, TableRow
 from proctor.scoring.report.wording import BLANK, count_cell, listed, percent
 from proctor.study.measures import Metric
 
@@ -76,7 +76,7 @@ def _total(spend: ModelUsage, metric: Metric, label: str) -> TableCell:
     if (total := spend.totals.get(metric.id)) is None:
         return BLANK
     groups = tuple((outcome,) for outcome in spend.attempts if outcome.stored(metric.id))
-    evidence = Evidence(f"{label} · {metric.title}", groups, (metric,)) if groups else None
+    evidence = LinkedTrials(f"{label} · {metric.title}", groups, (metric,)) if groups else None
     decimals = 0 if not metric.id.endswith("cost") else 2 if total >= 1 else 4
     replies = spend.totals.get("replies")
     share = (f"({percent(total / replies)}%)",) if metric.id == "unparseable" and replies else ()

@@ -1,8 +1,10 @@
 """results.csv, summary.csv and comparisons.csv."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import product
 from pathlib import Path
 
@@ -10,10 +12,18 @@ from proctor.core.utils.files import write_csv
 from proctor.scoring.analysis import Analysis, Contrast, Mean, Rate, mode_shares
 from proctor.scoring.policy_results import DURATION, PolicyResults, StudySource, TrialResult
 from proctor.scoring.primary import PlannedTest
+from proctor.scoring.report.metrics import factor_means, factor_tags
 from proctor.scoring.report.spend import spend_of
 from proctor.study.measures import SUCCESS, Metric
 from proctor.study.origins import judge_of
-from proctor.study.report_spec import ALL_TASKS, ConsistencySection, MetricsSection, ReportSpec, TasksSection
+from proctor.study.report_spec import (
+    ALL_TASKS,
+    ConsistencySection,
+    FactorsSection,
+    MetricsSection,
+    ReportSpec,
+    TasksSection,
+)
 from proctor.study.stages import PROGRESS
 
 _RESULTS = (
@@ -31,6 +41,7 @@ _LABELS = (
 )
 
 _MEAN_OF_TASKS = "task_mean"
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]{1,6})?")
 
 type _Rows = Iterator[list[object]]
 
@@ -42,10 +53,11 @@ class ReportSheet:
     fixed_columns: list[str]
     rows: list[list[object]]
     metric_columns: Sequence[str] = ()
+    tag_columns: Sequence[str] = ()
 
     @property
     def header(self) -> list[str]:
-        return [*self.fixed_columns, *self.metric_columns]
+        return [*self.fixed_columns, *self.metric_columns, *self.tag_columns]
 
 
 def write_spreadsheets(analysis: Analysis, tests: Sequence[PlannedTest], folder: Path) -> None:
@@ -68,7 +80,7 @@ def summary_sheet(analysis: Analysis) -> ReportSheet:
     rows += [*_section_rows(analysis), *_spend_rows(analysis)]
     if pessimistic := analysis.lost_as_failed:
         rows += _success_rows(pessimistic, "success_lost_as_failed")
-    return ReportSheet(_SUMMARY.split(), rows)
+    return _sheet(analysis, _SUMMARY, rows)
 
 
 def comparisons_sheet(analysis: Analysis, tests: Sequence[PlannedTest]) -> ReportSheet:
@@ -79,7 +91,14 @@ def comparisons_sheet(analysis: Analysis, tests: Sequence[PlannedTest]) -> Repor
     rows += _change_rows(analysis)
     if pessimistic := analysis.lost_as_failed:
         rows += _comparison_rows(pessimistic, SUCCESS, "success_lost_as_failed", ())
-    return ReportSheet(_COMPARISONS.split(), rows)
+    return _sheet(analysis, _COMPARISONS, rows)
+
+
+def _sheet(analysis: Analysis, columns: str, rows: list[list[object]]) -> ReportSheet:
+    """Each row ends with `ignores_stopping`, a column that only a report with a stop rule has."""
+    if analysis.stopping:
+        return ReportSheet([*columns.split(), "ignores_stopping"], rows)
+    return ReportSheet(columns.split(), [row[:-1] for row in rows])
 
 
 def results_sheet(analysis: Analysis) -> ReportSheet:
@@ -96,7 +115,7 @@ def results_sheet(analysis: Analysis) -> ReportSheet:
     ]
     names = dict.fromkeys(name for values in measured for name in values)
     metrics = [name for name in names if name not in (PROGRESS, DURATION)]
-    notes = _notes(analysis)
+    notes, tags = _notes(analysis), _tags(analysis, [o for o, _ in scored])
     rows: _Rows = (
         [
             *(
@@ -114,11 +133,26 @@ def results_sheet(analysis: Analysis) -> ReportSheet:
             values.get(DURATION, o.duration_s),
             verdict.note or notes.get((o.source, o.attempt.id), ""),
             *(values.get(name) for name in metrics),
+            *(read(o.trial.tags[tag]) if o.trial.tags.get(tag) else None for tag, read in tags.items()),
         ]
         for (o, verdict), values in zip(scored, measured, strict=True)
     )
     fixed = _RESULTS.split()
-    return ReportSheet(fixed, list(rows), [f"metric_{name}" if name in fixed else name for name in metrics])
+    titles = [f"metric_{name}" if name in fixed else name for name in metrics]
+    return ReportSheet(fixed, list(rows), titles, [f"tag_{t}" if t in (*fixed, *titles) else t for t in tags])
+
+
+def _tags(analysis: Analysis, outcomes: Sequence[TrialResult]) -> dict[str, Callable[[str], object]]:
+    """The tags of a study that reports factors, each with the type of its values.
+
+    As text, a negative number would be taken for a formula and get an apostrophe.
+    """
+    if not any(isinstance(section, FactorsSection) for section in analysis.spec.sections):
+        return {}
+    tags: dict[str, Callable[[str], object]] = {}
+    for tag, text in (entry for outcome in outcomes for entry in outcome.trial.tags.items() if entry[1]):
+        tags[tag] = tags.get(tag, Decimal) if _NUMBER.fullmatch(text) else str
+    return tags
 
 
 def _progress(outcome: TrialResult, spec: ReportSpec) -> float | None:
@@ -167,7 +201,9 @@ def _scopes(analysis: Analysis, condition: str) -> list[str]:
 def _rate_row(
     policy: PolicyResults, task: str, condition: str, metric: str, rate: Rate | Mean
 ) -> list[object]:
-    return [policy.name, task, condition, metric, rate.n, rate.k, rate.value, *_finite(*rate.bounds)]
+    numbers = (rate.n, rate.k, rate.value, *_finite(*rate.bounds))
+    ignores_stopping = policy.source.snapshot.manifest.stopping is not None and not rate.sequential
+    return [policy.name, task, condition, metric, *numbers, int(ignores_stopping)]
 
 
 def _finite(*bounds: float) -> list[float | None]:
@@ -192,6 +228,10 @@ def _section_rows(analysis: Analysis) -> _Rows:
             for condition, name in product(section.conditions, section.metrics):
                 found = analysis.means_by_tag(policy, analysis.spec.metric(name), condition, tag)
                 means |= {(policy, f"{tag}={value}", condition, name): m for value, m in found.items()}
+        elif isinstance(section, FactorsSection) and (primary := analysis.spec.primary):
+            for tag in (tag for tag, shown in factor_tags(analysis, section).items() if shown):
+                for value, mean in factor_means(analysis, policy, tag).items():
+                    means[policy, f"{tag}={value}", primary.condition, primary.metric] = mean
     return (_rate_row(*key, mean) for key, mean in means.items() if mean)
 
 
@@ -209,6 +249,7 @@ def _spend_rows(analysis: Analysis) -> _Rows:
                 total,
                 None,
                 None,
+                0,
             ]
 
 
@@ -246,7 +287,7 @@ def _comparison_rows(analysis: Analysis, metric: Metric, name: str, tests: Seque
             for task in dict.fromkeys([ALL_TASKS, *analysis.tasks]):
                 if contrast := analysis.within(policy, comparison, task, metric):
                     p = adjusted.get((policy, comparison)) if task == ALL_TASKS else None
-                    yield [policy.name, None, comparison.id, task, None, name, *_numbers(contrast), p]
+                    yield [policy.name, None, comparison.id, task, None, name, *_numbers(contrast, p)]
     for condition in analysis.conditions:
         scopes = _scopes(analysis, condition)
         for first, second in analysis.policy_pairs:
@@ -260,8 +301,7 @@ def _comparison_rows(analysis: Analysis, metric: Metric, name: str, tests: Seque
                         task,
                         condition,
                         name,
-                        *_numbers(contrast),
-                        p,
+                        *_numbers(contrast, p),
                     ]
 
 
@@ -276,11 +316,23 @@ def _change_rows(analysis: Analysis) -> _Rows:
                     task,
                     condition,
                     change.first,
-                    *_numbers(contrast),
-                    None,
+                    *_numbers(contrast, None),
                 ]
 
 
-def _numbers(contrast: Contrast) -> list[object]:
-    found = contrast.difference
-    return [found.pairs, found.families, found.value, *_finite(found.low, found.high), found.method, found.p]
+def _numbers(contrast: Contrast, p_adjusted: float | None) -> list[object]:
+    found, outcomes = contrast.difference, (*contrast.pairs[0], *contrast.pairs[-1])
+    low, high, p = _finite(found.low, found.high, found.p)
+    could_stop = any(outcome.source.snapshot.manifest.stopping for outcome in outcomes)
+    ignores_stopping = int(could_stop and found.method != "betting")
+    return [
+        found.pairs,
+        found.families,
+        found.value,
+        low,
+        high,
+        found.method,
+        p,
+        p_adjusted,
+        ignores_stopping,
+    ]

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import StudySource
-from proctor.scoring.report.document import Block, Point, Section, TrendFigure
+from proctor.scoring.report.document import Block, Point, Section, TrendAxis, TrendFigure
 from proctor.scoring.report.ranking import RankedPolicy
 from proctor.scoring.report.wording import listed_briefly, mean_evidence, primary_outcome
 from proctor.study.origins import was_imported
@@ -21,7 +21,7 @@ _UPDATES = re.compile(r"([0-9][0-9,]{0,15}) of ")
 def trends_section(analysis: Analysis, ranked: Sequence[RankedPolicy]) -> Section:
     blocks: list[Block] = []
     if analysis.spec.primary and ranked:
-        outcome = primary_outcome(analysis.spec, analysis.spec.primary)
+        outcome = primary_outcome(analysis, analysis.spec.primary)
         planned = sorted(ranked, key=lambda entry: analysis.policies.index(entry.policy))
         blocks = [*_by_step(planned, outcome), *_by_date(planned, outcome)]
     return Section("over-time", "Over time", "", blocks)
@@ -47,7 +47,7 @@ def _by_step(ranked: Sequence[RankedPolicy], outcome: str) -> Iterator[Block]:
     lines = {f"{run} ({source.name})" if several else run: found for (run, source), found in runs.items()}
     if lines:
         caption = f"{outcome} against training step, with 95% intervals."
-        yield _figure("training-steps", caption, lines, outcome, dates=False)
+        yield _figure("training-steps", caption, lines, outcome, "Training step")
 
 
 def _by_date(ranked: Sequence[RankedPolicy], outcome: str) -> Iterator[Block]:
@@ -68,11 +68,11 @@ def _by_date(ranked: Sequence[RankedPolicy], outcome: str) -> Iterator[Block]:
         )
         if undated:
             caption += f" Imported results have no date, and are left out: {listed_briefly(undated)}."
-        yield _figure("study-dates", caption, lines, outcome, dates=True)
+        yield _figure("study-dates", caption, lines, outcome, "Date")
 
 
 def _figure(
-    name: str, caption: str, lines: dict[str, list[tuple[float, RankedPolicy]]], outcome: str, *, dates: bool
+    name: str, caption: str, lines: dict[str, list[tuple[float, RankedPolicy]]], outcome: str, axis: TrendAxis
 ) -> TrendFigure:
     points = [
         (
@@ -85,4 +85,4 @@ def _figure(
         for x, e in sorted(found, key=lambda point: point[0])
     ]
     metric = next(iter(lines.values()))[0][1].score.metric
-    return TrendFigure(name, caption, metric, list(lines), points, dates)
+    return TrendFigure(name, caption, metric, list(lines), points, axis)

@@ -5,32 +5,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import ROUND_HALF_EVEN, Decimal
 
-from proctor.scoring.analysis import Mean, Rate
+from proctor.scoring.analysis import Analysis, Mean, Rate
 from proctor.scoring.means import FEWEST_UNBOUNDED_FAMILIES
 from proctor.scoring.policy_results import TrialResult
-from proctor.scoring.report.document import Evidence, TableCell
+from proctor.scoring.primary import PlannedTest
+from proctor.scoring.report.document import LinkedTrials, TableCell
 from proctor.study.measures import SUCCESS, Metric
 from proctor.study.origins import GUARD, judge_of
 from proctor.study.records import Verdict
-from proctor.study.report_spec import Primary, ReportSpec
+from proctor.study.report_spec import Primary
 
 MINUS = "\N{MINUS SIGN}"
 BLANK = TableCell("\N{EN DASH}")
 RATE_NOTE = "Each rate is followed by its successes over scored trials, and its 95% Wilson interval."
-METHOD_NOTE = (
-    "Differences are in percentage points, with a 95% interval: [b] task-stratified paired bootstrap, "
-    "[t] adjusted family-level t. p is from the exact family-level sign-flip test."
-)
 UNCORRECTED_NOTE = "Descriptive: p is not corrected for the number of comparisons."
 NO_INTERVAL = "no interval"
 NO_INTERVAL_NOTE = (
     f"A metric without limits gets an interval from {FEWEST_UNBOUNDED_FAMILIES} independent cases on, "
     "and only if its values vary."
-)
-METRIC_METHOD_NOTE = (
-    "Differences are in each metric's unit, or in percentage points, with a 95% interval: [b] "
-    "task-stratified paired bootstrap, [t] adjusted family-level t, "
-    "[\N{GREEK SMALL LETTER BETA}] family-level beta interval. p is from the family-level sign-flip test."
 )
 _MOST_LISTED = 8
 _ARROWS = {
@@ -55,6 +47,8 @@ def in_percent(metric: Metric) -> bool:
 def format_number(value: float, metric: Metric) -> str:
     """A metric's value without its unit."""
     decimals = 3 if metric.kind == "bounded" else 2 if abs(value) < 100 else 0
+    if metric.computed == "time_to_success":
+        decimals = 1
     size = percent(value) if in_percent(metric) else f"{abs(value):,.{decimals}f}"
     return MINUS + size if value < 0 and size.strip("0.") else size
 
@@ -82,9 +76,20 @@ def column_title(metric: Metric) -> str:
 
 
 def p_value(p: float) -> str:
+    if math.isnan(p):
+        return BLANK.text
     if p < 0.001:
         return "< 0.001"
     return f"{p:.4f}" if round(p, 3) == 0.05 else f"{p:.3f}"
+
+
+def corrected_p(test: PlannedTest) -> str:
+    """A study stops as soon as this passes 0.05, so there its digits would say nothing."""
+    return "< 0.05" if test.sequential and test.established else p_value(test.p_adjusted or 0.0)
+
+
+def corrected_p_title(tests: Iterable[PlannedTest]) -> str:
+    return "Corrected p" if any(test.sequential for test in tests) else "Holm p"
 
 
 def listed(names: Iterable[str]) -> str:
@@ -100,7 +105,20 @@ def listed_briefly(names: Iterable[str]) -> str:
     return listed(found)
 
 
-def primary_outcome(spec: ReportSpec, primary: Primary) -> str:
+def joined(*parts: str) -> str:
+    """A title made of those of its parts that are not empty."""
+    return " · ".join(filter(None, parts))
+
+
+def in_a_sentence(title: str) -> str:
+    """A title without its capital letter, unless it is an abbreviation."""
+    return title.lower() if title[1:].islower() else title
+
+
+def primary_outcome(analysis: Analysis, primary: Primary) -> str:
+    spec = analysis.spec
+    if not analysis.names_conditions:
+        return spec.metric(primary.metric).title
     condition = spec.condition_titles[primary.condition]
     if primary.metric == SUCCESS.id and spec.attempts == "rollouts":
         return f"{condition} success"
@@ -125,11 +143,11 @@ def rate_cell(rate: Rate | None, *subject: str) -> TableCell:
     if rate is None:
         return BLANK
     details = (f"{rate.k}/{rate.n}", f"({rate_interval(rate)})")
-    return TableCell(f"{percent(rate.value)}%", details, Evidence(" · ".join(subject), rate.groups))
+    return TableCell(f"{percent(rate.value)}%", details, LinkedTrials(joined(*subject), rate.groups))
 
 
 def count_cell(outcomes: Sequence[TrialResult], *subject: str) -> TableCell:
-    evidence = Evidence(" · ".join(subject), tuple((outcome,) for outcome in outcomes))
+    evidence = LinkedTrials(joined(*subject), tuple((outcome,) for outcome in outcomes))
     return TableCell(f"{len(outcomes):,}", evidence=evidence if outcomes else None)
 
 
@@ -153,8 +171,8 @@ def over_finished(mean: Mean) -> list[str]:
     return [f"[{format_value(found.value, found.metric)} over {found.n:,} finished]"] if found else []
 
 
-def mean_evidence(mean: Mean, *subject: str) -> Evidence:
-    return Evidence(" · ".join((*subject, mean.metric.title)), mean.groups, evidence_metrics(mean.metric))
+def mean_evidence(mean: Mean, *subject: str) -> LinkedTrials:
+    return LinkedTrials(joined(*subject, mean.metric.title), mean.groups, evidence_metrics(mean.metric))
 
 
 def evidence_metrics(metric: Metric) -> tuple[Metric, ...]:

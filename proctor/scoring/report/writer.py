@@ -22,6 +22,7 @@ from proctor.scoring.report.page import TrialBrowser, render_page
 from proctor.scoring.report.ranking import ranking_lines
 from proctor.scoring.report.replays import FOLDER, write_replays
 from proctor.scoring.report.spreadsheets import write_spreadsheets
+from proctor.scoring.report.stopping import stopping_notice
 from proctor.scoring.report.wording import (
     format_value,
     listed,
@@ -100,7 +101,7 @@ def _figures_and_tables(
     """The contents of figures/ and tables/ by path, and the page's SVG by figure name."""
     blocks, notice = [block for section in document.sections for block in section.blocks], _notice(analysis)
     tables = [block for block in blocks if isinstance(block, ReportTable) and block.name]
-    tables += filter(None, [document.ranking])
+    tables += filter(None, [document.ranking, document.pick])
     # A table has the full sentence in its note. A figure has room only for a short one.
     unlike = (
         f"{UNLIKE_TOTALS} policies differ in the trials that they pool." if unlike_totals(analysis) else ""
@@ -123,6 +124,10 @@ def _notice(analysis: Analysis) -> str:
     simulated = [p.name for p in analysis.policies if p.entry.name in p.source.simulated_policies]
     privileged = [policy.name for policy in analysis.policies if policy.entry.privileged]
     notices = [] if analysis.complete else ["Interim results."]
+    if len(analysis.policies) > 1 and any(source.unmatched for source in analysis.sources):
+        notices.append("Unmatched trials.")
+    if analysis.stopping:
+        notices.append(stopping_notice(analysis))
     if stated := analysis.spec.caveats:
         notices.append(re.split(r"(?<=\.) (?=[A-Z])", stated[0])[0])
     if settings := differing_settings(analysis.sources):
@@ -155,11 +160,22 @@ def _clear(folder: Path) -> None:
 def _headline(analysis: Analysis, document: Document) -> Headline:
     conditions = headline_conditions(analysis)
     answer, *findings = (f"{finding.text} {finding.support}".strip() for finding in document.findings)
-    conclusions = (answer, *ranking_lines(document.ranking), *findings, *document.warnings, *document.caveats)
+    lines = [*ranking_lines(document.ranking), *ranking_lines(document.pick)]
+    conclusions = (answer, *lines, *findings, *document.warnings, *document.caveats)
+    header: tuple[str, ...]
     if not analysis.spec.leads_with_success:
         header = ("Policy", "Condition", "Metric", "Trials", "Value", "95% interval")
-        return Headline(header, tuple(_headline_means(analysis, conditions)), conclusions)
-    rows = tuple(
+        rows = tuple(_headline_means(analysis, conditions))
+    else:
+        header = ("Policy", "Condition", "Successes", "Rate", "95% interval")
+        rows = _headline_rates(analysis, conditions)
+    if not analysis.names_conditions:
+        header, rows = (header[0], *header[2:]), tuple((row[0], *row[2:]) for row in rows)
+    return Headline(header, rows, conclusions)
+
+
+def _headline_rates(analysis: Analysis, conditions: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    return tuple(
         (
             policy.name,
             analysis.conditions[name],
@@ -171,7 +187,6 @@ def _headline(analysis: Analysis, document: Document) -> Headline:
         for name in conditions
         if (rate := analysis.rate(policy, name))
     )
-    return Headline(("Policy", "Condition", "Successes", "Rate", "95% interval"), rows, conclusions)
 
 
 def _headline_means(analysis: Analysis, conditions: Sequence[str]) -> Iterator[tuple[str, ...]]:
