@@ -6,6 +6,7 @@ from pathlib import Path
 
 from proctor.api.status import Status, status
 from proctor.core.errors import ProctorError, unknown
+from proctor.engine.early_stopping import EarlyStopping
 from proctor.study.folder import Study
 from proctor.study.records import Amendment
 from proctor.study.snapshot import Snapshot
@@ -19,7 +20,10 @@ def amend(
     withdraw_tasks: Sequence[str] = (),
     withdraw_objects: Sequence[str] = (),
 ) -> Status:
-    """Withdraw policies, tasks or objects from what remains to be run. The report shows the reason."""
+    """Withdraw policies, tasks or objects from what remains to be run. The report shows the reason.
+
+    If results could already be read, a conclusion must hold however the withdrawn trials would have ended.
+    """
     asked = {"policy": withdraw_policies, "task": withdraw_tasks, "object": withdraw_objects}
     if not any(asked.values()):
         raise ProctorError("Nothing to amend. Name a policy, a task or an object to withdraw.")
@@ -28,6 +32,8 @@ def amend(
     opened = Study.open(Path(study))
     with opened.writing() as store:
         snapshot = opened.snapshot()
+        if snapshot.manifest.released:
+            raise ProctorError(f"{study} is a released copy, which cannot be amended.")
         if withdraw_policies and snapshot.blind:
             _refuse_to_reveal(snapshot)
         known = {
@@ -43,11 +49,19 @@ def amend(
                     if name not in snapshot.withdrawn(what):
                         fields = {"kind": f"withdraw_{what}", "subject": name, "reason": reason}
                         store.add_amendment(Amendment.model_validate(fields))
+        # The tests that kept the study going may be those of a policy that is now withdrawn.
+        if rule := EarlyStopping.of(amended := opened.snapshot(), store):
+            rule.catch_up(amended)
     return status(study)
 
 
 def _refuse_to_reveal(snapshot: Snapshot) -> None:
     """Unless all policies have the same trials left, the new count would show whose attempts were whose."""
+    if (rule := snapshot.manifest.stopping) and rule.goal == "best" and snapshot.scored:
+        raise ProctorError(
+            "Withdrawing a policy now would show whether it has been dropped. Finish the study, or unblind "
+            "it first with `proctor report --unblind`."
+        )
     left = Counter(trial for _, trial in snapshot.remaining)
     if uneven := sum(count for count in left.values() if count < len(snapshot.active_policies)):
         raise ProctorError(

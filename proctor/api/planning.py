@@ -13,6 +13,8 @@ from proctor.engine.policy_specs import Policies, policy_requests, with_their_co
 from proctor.engine.schedule import schedule
 from proctor.policies.user_code import lacks_its_code
 from proctor.scoring.power import detectable_difference
+from proctor.scoring.sequential.monitor import StoppingPlan
+from proctor.scoring.sequential.outlook import Outlook, outlook
 
 _POLICIES_ASSUMED = ("first", "second")
 
@@ -36,6 +38,8 @@ class PlanSummary:
     notes: tuple[str, ...]
     estimates: dict[str, Estimate] = field(default_factory=dict)
     """The calls, tokens and cost of each policy that is a vision-language model."""
+    stopping: Outlook | None = None
+    """For a study that stops early: what it is expected to take, at a few true gaps."""
 
 
 def plan(
@@ -65,17 +69,25 @@ def _summary(opened: OpenedStudy) -> PlanSummary:
     trials, names = snapshot.active_trials, tuple(policy.name for policy in snapshot.active_policies)
     order = schedule(trials, names or _POLICIES_ASSUMED, settings.seed, settings.block_size)
     scenes_built = sum(1 for _ in groupby(trial.family or trial.id for _, trial in order))
-    robot_s = len(order) * traits.attempt_s + scenes_built * traits.scene_setup_s
-    power = detectable_difference(trials, snapshot.manifest.report, len(names or _POLICIES_ASSUMED))
+    attempt_s, setups_s = (
+        (0, 0) if settings.rig.name == NO_RIG else (traits.attempt_s, scenes_built * traits.scene_setup_s)
+    )
+    stopping = None
+    if snapshot.manifest.stopping:
+        stopping = outlook(StoppingPlan(snapshot, _POLICIES_ASSUMED), attempt_s, setups_s)
+        power = stopping.power
+    else:
+        power = detectable_difference(trials, snapshot.manifest.report, len(names or _POLICIES_ASSUMED))
     return PlanSummary(
         path=opened.study.root / "plan.csv",
         plan_hash=snapshot.manifest.plan_hash,
         trials=dict(Counter((trial.task, trial.condition) for trial in trials)),
         families=len({trial.family or trial.id for trial in trials}),
         policies=names,
-        robot_hours=0 if settings.rig.name == NO_RIG else robot_s / 3600,
+        robot_hours=(len(order) * attempt_s + setups_s) / 3600,
         detectable_difference=power.difference,
         power=power.description,
         notes=tuple(opened.notes),
         estimates=estimates(opened.protocol, [p for p in opened.policies if not lacks_its_code(p)], trials),
+        stopping=stopping,
     )

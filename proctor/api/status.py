@@ -33,6 +33,14 @@ class Status:
     """Each scene that could not be built, with the operator's reason."""
     spend: dict[str, Spend] = field(default_factory=dict)
     """By each policy that asked a model, and by `the judge`. Void attempts count."""
+    may_stop_early: bool = False
+    """Whether it has a stop rule. If so, the attempts that remain are the most that it can need."""
+    saved: int = 0
+    """The planned attempts that the stop rule has made unnecessary."""
+    dropped: tuple[str, ...] = ()
+    """The policies that `stopping.goal=best` has dropped. Empty while the study is blind."""
+    cut_after_a_look: int = 0
+    """The attempts that were withdrawn or skipped when results could be read."""
 
 
 def status(study: str | Path) -> Status:
@@ -47,6 +55,10 @@ def status(study: str | Path) -> Status:
         by_policy={} if snapshot.blind else by_policy,
         skipped={skip.scene: skip.reason for skip in snapshot.skips},
         spend={} if snapshot.blind else _spend(snapshot),
+        may_stop_early=snapshot.manifest.stopping is not None,
+        saved=len(snapshot.saved),
+        dropped=() if snapshot.blind else tuple(c.policy for _, _, c in snapshot.cutoffs if c.policy),
+        cut_after_a_look=len(snapshot.cut_after_a_look - snapshot.cancelled),
     )
 
 

@@ -12,6 +12,9 @@ from proctor.engine.staging import StudyCommitter
 
 def stop_rules(opened: OpenedStudy, committer: StudyCommitter, queue: Sequence[Queued]) -> list[StopRule]:
     config = opened.protocol.config
-    if config.runtime.budget == Budget():
-        return [FaultLimit(config)]
-    return [FaultLimit(config), BudgetTracker(config, opened.policies, committer, queue)]
+    # Early stopping is first, so that it sees a commit at which another rule raises.
+    rules: list[StopRule] = [committer.early_stopping] if committer.early_stopping else []
+    rules.append(FaultLimit(config))
+    if config.runtime.budget != Budget():
+        rules.append(BudgetTracker(config, opened.policies, committer, queue))
+    return rules

@@ -8,7 +8,7 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from proctor.core.utils.words import money
+from proctor.core.utils.words import counted, money
 
 if TYPE_CHECKING:
     from proctor.api.status import Status
@@ -39,7 +39,8 @@ def show_status(status: "Status") -> None:
         say("Nothing is scored or waiting. Name a policy with `proctor run --policy`, or import results.")
         return
     columns = ("Scored", "Remaining", "Out of retries", "Voids")
-    for title, tallies in (("Task", status.by_task | {"all": status.total}), ("Policy", status.by_policy)):
+    by_task = status.by_task | ({} if len(status.by_task) == 1 else {"all": status.total})
+    for title, tallies in (("Task", by_task), ("Policy", status.by_policy)):
         if tallies:
             show_table((title, *columns), ((name, *vars(tally).values()) for name, tally in tallies.items()))
     if status.spend:
@@ -52,8 +53,18 @@ def show_status(status: "Status") -> None:
         )
     for scene, reason in status.skipped.items():
         say(f"Skipped scene {scene}: {reason}")
+    if status.dropped:
+        say(f"Dropped, as unlikely to lead by the gap: {', '.join(status.dropped)}.")
+    if status.cut_after_a_look:
+        say(
+            f"Attempts withdrawn or skipped once results could be read: {status.cut_after_a_look}. "
+            "A conclusion must hold however those would have ended."
+        )
     if status.complete:
-        say("The study is complete.")
+        saved = f" Stopping early saved {counted(status.saved, 'attempt')}." if status.saved else ""
+        say(f"The study is complete.{saved}")
+    elif status.total.remaining and status.may_stop_early:
+        say(f"Attempts left: at most {status.total.remaining}. It stops as soon as the answer is clear.")
     elif status.total.remaining:
         say(f"Attempts left: {status.total.remaining}.")
     elif status.blind and status.total.scored:

@@ -6,6 +6,7 @@ from proctor.cli.arguments import ConfigFile, Overrides, Policies, Replan, Study
 
 if TYPE_CHECKING:
     from proctor.agents.estimates import Estimate
+    from proctor.api.planning import PlanSummary
 
 
 def plan(
@@ -16,17 +17,11 @@ def plan(
     replan: Replan = False,
 ) -> None:
     """Freeze a study's plan, and say what it costs and can show."""
-    from proctor.cli.output import say, show_table
+    from proctor.cli.output import say
 
     summary = proctor.plan(study, policy or (), overrides or (), config=config, replan=replan)
-    tasks = list(dict.fromkeys(task for task, _ in summary.trials))
-    conditions = list(dict.fromkeys(condition for _, condition in summary.trials))
-    counts = [[summary.trials.get((task, condition), 0) for task in tasks] for condition in conditions]
-    counts.append([sum(column) for column in zip(*counts, strict=True)])
-    show_table(
-        ["Trials", *(task.replace("_", " ") for task in tasks), "all"],
-        ([name, *row, sum(row)] for name, row in zip([*conditions, "all"], counts, strict=True)),
-    )
+    if len(summary.trials) > 1:
+        _show_trials(summary.trials)
     for note in summary.notes:
         say(note)
     who = ", ".join(summary.policies) or "two policies (none is named yet)"
@@ -38,8 +33,45 @@ def plan(
         say(f"{trials} trials in {summary.families} families, for {who}.")
     if summary.estimates:
         _show_estimates(summary.estimates)
-    say(summary.power)
+    show_forecast(summary)
     say(f"Plan {summary.plan_hash[:12]} is frozen: {summary.path}")
+
+
+def show_forecast(summary: "PlanSummary") -> None:
+    """What the plan can detect and, if it stops early, what it is expected to take."""
+    from proctor.cli.output import say, show_table
+
+    if outlook := summary.stopping:
+        is_a_pick, has_hours = outlook.rule.goal == "best", bool(summary.robot_hours)
+        rows = [
+            [
+                f"{row.true_gap:g} points" if row.true_gap else "none",
+                round(row.attempts),
+                *[f"{row.robot_hours:.1f}"] * has_hours,
+                f"{row.chance:.0%}" if row.true_gap or not is_a_pick else "",
+            ]
+            for row in outlook.expected
+        ]
+        rows.append(["at most", outlook.most_attempts, *[f"{summary.robot_hours:.1f}"] * has_hours, ""])
+        unit, result = "Rollouts" if has_hours else "Attempts", "Leader picked" if is_a_pick else "Concluded"
+        show_table(["True gap", unit, *["Robot hours"] * has_hours, result], rows)
+        say(outlook.savings)
+    say(summary.power)
+
+
+def _show_trials(trials: Mapping[tuple[str, str], int]) -> None:
+    from proctor.cli.output import show_table
+
+    tasks = list(dict.fromkeys(task for task, _ in trials))
+    conditions = dict.fromkeys(condition for _, condition in trials)
+    rows = [(name, [trials.get((task, name), 0) for task in tasks]) for name in conditions]
+    if len(conditions) > 1:
+        rows.append(("all", [sum(column) for column in zip(*(counts for _, counts in rows), strict=True)]))
+    has_total = len(tasks) > 1
+    show_table(
+        ["Trials", *(task.replace("_", " ") for task in tasks), *["all"] * has_total],
+        ([name, *counts, *[sum(counts)] * has_total] for name, counts in rows),
+    )
 
 
 def _show_estimates(estimates: Mapping[str, "Estimate"]) -> None:

@@ -9,6 +9,10 @@ judge: null    # auto or operator; null is auto on a simulated rig and operator 
 block_size: 1  # above 1, a policy runs whole families of at least this many trials before the next takes over
 max_retries: 2
 
+stopping:
+  gap: null      # stop once the answer is clear: the smallest difference that matters, in points, such as 20
+  goal: compare  # or best, which only picks one policy and drops others as it goes
+
 # These settings are not frozen with the plan, and may change from one run of a study to the next.
 runtime:
   hold_one_policy: false  # keep one policy in memory, and swap during resets

@@ -1,14 +1,26 @@
 """A study's resolved settings."""
 
 from collections.abc import Iterable
+from operator import not_
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from proctor.core.arm import RigSpec
 from proctor.core.values import Frozen, parse
+from proctor.study.stopping import Stopping
 
 NO_RIG = "none"
+NO_STOPPING = {"gap": None, "goal": "compare"}
+"""The `stopping` settings of a study that runs to its end. They are not stored."""
 
 
 class Component(Frozen):
@@ -50,9 +62,19 @@ class StudyConfig(Frozen):
     judge: Literal["auto", "operator"] | None
     block_size: PositiveInt
     max_retries: NonNegativeInt
+    stopping: Stopping | None = Field(None, exclude_if=not_)
     runtime: Runtime
     rig: Component
     protocol: Component
+
+    @field_validator("stopping", mode="before")
+    @classmethod
+    def _is_off_without_a_gap(cls, stopping: object) -> object:
+        if not isinstance(stopping, dict) or stopping.get("gap") is not None or stopping.keys() - NO_STOPPING:
+            return stopping
+        if NO_STOPPING | stopping != NO_STOPPING:
+            raise ValueError("a goal needs a gap, as in stopping.gap=20")
+        return None
 
     @property
     def blind(self) -> bool:

@@ -127,6 +127,8 @@ class Engine:
         self._on_progress(Progress(self.done, self.total, commit.notice))
         for rule in self._stop_rules:
             rule.observe(job, commit)
+            if notice := rule.prune(self.queue):
+                self._on_progress(Progress(self.done, self.total, notice))
         return commit
 
     def _start_attempts(self, executor: Executor) -> None:

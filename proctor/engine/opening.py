@@ -8,6 +8,7 @@ from typing import Any
 from proctor.core.errors import PolicyError, ProctorError
 from proctor.core.utils.nested import differences, listed
 from proctor.engine.config import NO_RIG, StudyConfig
+from proctor.engine.early_stopping import refuse_an_unfit_plan
 from proctor.engine.overrides import Overrides, resolve
 from proctor.engine.policy_servers import check_servers
 from proctor.engine.policy_specs import Policies, PolicyRequest, is_served, named_apart, policy_requests
@@ -63,6 +64,8 @@ def open_study(
     existing = Study.open(root) if Study.exists(root) else None
     if existing and existing.manifest.origin == "imported":
         raise ProctorError(f"{root} holds imported results and has no plan to run. Use a new folder.")
+    if existing and existing.manifest.released:
+        raise ProctorError(f"{root} is a released copy, which cannot be run. Plan a new study.")
     untouched = existing if existing and not existing.has_attempts() else None
     replaced = untouched if replan else None
     existing = None if replaced else existing
@@ -96,12 +99,15 @@ def _freeze(
     check(protocol, entries)
     refuse_a_budget_without_prices(protocol.config, entries)
     plan, config = protocol.plan(), protocol.config
+    if config.stopping:
+        refuse_an_unfit_plan(config.stopping, plan.report, plan.trials, len(entries))
     manifest = Manifest(
         origin="planned",
         seed=config.seed,
         simulated=protocol.traits.simulated,
         judged_blind=config.blind,
         max_retries=config.max_retries,
+        stopping=config.stopping,
         plan_notes=(*plan.notes, *notes),
         config=config.model_dump(mode="json"),
         report=plan.report,
@@ -195,6 +201,8 @@ def _resume(
     refuse_a_budget_without_prices(protocol.config, [*current.values(), *added])
     if added:
         _refuse_duplicate_names([*stored, *(entry.name for entry in added)])
+        if rule := snapshot.manifest.stopping:
+            refuse_an_unfit_plan(rule, snapshot.manifest.report, snapshot.trials, len(stored) + len(added))
         with study.writing() as store, store.transaction():
             for entry in added:
                 store.add_policy(entry)

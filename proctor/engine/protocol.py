@@ -1,5 +1,6 @@
 """The interfaces that the engine uses: a protocol, its runner, a judge, a committer and a stop rule."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -156,6 +157,10 @@ class StopRule(Protocol):
 
     def observe(self, job: Job, commit: Commit) -> None:
         """Called after each commit. Raises `ProctorError` to end the run with an error."""
+
+    def prune(self, queue: deque[Queued]) -> str:
+        """Called after `observe`, to remove attempts that are no longer needed. Returns a notice, if any."""
+        return ""
 
     def reason(self) -> str:
         """Why it allows no further attempt."""

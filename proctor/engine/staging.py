@@ -20,10 +20,12 @@ from proctor.core.utils import durable
 from proctor.core.utils.nested import listed
 from proctor.datasets import journal, staged
 from proctor.datasets.recorder import Recorder, SavedEpisode
+from proctor.engine.early_stopping import EarlyStopping
 from proctor.engine.protocol import Commit, EvalProtocol, Job, Judge, Outcome, Queued, Runner
-from proctor.engine.schedule import schedule
+from proctor.engine.schedule import schedule_families
 from proctor.study.damage import is_whole_video
 from proctor.study.folder import Study
+from proctor.study.order import ordered_families
 from proctor.study.records import Attempt, Trial, Void
 from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
@@ -132,11 +134,8 @@ class StudyCommitter:
         self._warned_of_the_judge = False
         self.snapshot = study.snapshot()
         """As of the last `refresh`."""
-        self._order = cache(
-            lambda policies: schedule(
-                self.snapshot.trials, policies, self._config.seed, self._config.block_size
-            )
-        )
+        self.early_stopping = EarlyStopping.of(self.snapshot, store)
+        self._order = cache(self._schedule)
         self._recover()
         self.refresh()
         if judge and self.snapshot.unjudged:
@@ -147,6 +146,8 @@ class StudyCommitter:
 
     def refresh(self) -> Snapshot:
         self.snapshot = self._store.snapshot(self.snapshot.manifest, self.snapshot.trials)
+        if self.early_stopping:
+            self.snapshot = self.early_stopping.catch_up(self.snapshot)
         self._retries_used = self.snapshot.retries_used.copy()
         return self.snapshot
 
@@ -183,6 +184,8 @@ class StudyCommitter:
         hidden = self.snapshot.blind and void.cause == "fault" and not outcome.reason_is_safe
         reason = "The fault's details are kept for the report." if hidden else void.reason
         fate = "will be run again" if retry else "is out of retries"
+        if self.early_stopping and not self.early_stopping.is_needed(*slot):
+            retry, fate = False, "is no longer needed"
         notice = f"Attempt {job.attempt} is void, and {job.trial.id} {fate}."
         return Commit(
             outcome,
@@ -194,6 +197,11 @@ class StudyCommitter:
     def recover(self) -> None:
         self.refresh()
         self._recover()
+
+    def _schedule(self, policies: Sequence[str]) -> list[Queued]:
+        seed, rule = self._config.seed, self.early_stopping
+        families = rule.plan.families if rule else ordered_families(self.snapshot.trials, seed)
+        return schedule_families(families, policies, seed, self._config.block_size)
 
     def _have_judged(self, attempt: int, trial: Trial, outcome: Outcome) -> Outcome:
         if not outcome.recording or outcome.verdict or outcome.void:

@@ -50,6 +50,8 @@ def notes_on_traces(root: Path, snapshot: Snapshot) -> list[str]:
     It raises if a trace has a newer format. A trace is optional for an attempt with neither an episode nor a
     trajectory.
     """
+    if snapshot.manifest.released:
+        return []
     damaged, has_trajectories = [], snapshot.manifest.report.attempts == "journeys"
     for attempt in snapshot.attempts:
         if attempt.recording and not was_imported(attempt):

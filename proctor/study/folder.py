@@ -15,6 +15,7 @@ import yaml
 
 from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
+from proctor.core.tabletop import tag_cell
 from proctor.core.utils import durable
 from proctor.core.utils.files import read_yaml, write_csv
 from proctor.core.utils.locks import sole_writer
@@ -145,7 +146,11 @@ class Study:
         fixed = ("task", "condition", "family", "paired_with", "instruction", "repeat")
         tags = list(dict.fromkeys(tag for trial in trials for tag in trial.tags))
         rows = (
-            [trial.id, *(getattr(trial, name) for name in fixed), *(trial.tags.get(tag, "") for tag in tags)]
+            [
+                trial.id,
+                *(getattr(trial, name) for name in fixed),
+                *(tag_cell(tag, trial.tags.get(tag, "")) for tag in tags),
+            ]
             for trial in trials
         )
         write_csv(self.root / _PLAN, ["trial", *fixed, *tags], rows)

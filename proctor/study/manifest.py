@@ -3,16 +3,18 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from operator import not_
 from typing import Any, Literal
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from proctor.core.values import Frozen
 from proctor.study.records import Trial
 from proctor.study.report_spec import ReportSpec
+from proctor.study.stopping import Stopping
 
-FORMAT_VERSION = 2
-"""The newest that this release reads. Version 2 added stages and computed metrics."""
+FORMAT_VERSION = 3
+"""The newest that this release reads. Version 2 added stages and computed metrics, and 3 early stopping."""
 
 
 class Manifest(Frozen):
@@ -22,6 +24,8 @@ class Manifest(Frozen):
     """The lowest version that can hold the study, so that an earlier release opens it if it can."""
     origin: Literal["planned", "imported"]
     """An imported study has no frozen plan: its trials are those of the files read into it."""
+    released: bool = Field(False, exclude_if=not_)
+    """Whether it is the copy that `proctor export` made: it has no names or traces, and is not run."""
     created_at: str = ""
     versions: dict[str, str] = {}
     plan_hash: str = ""
@@ -29,6 +33,7 @@ class Manifest(Frozen):
     simulated: bool = False
     judged_blind: bool = False
     max_retries: int = 2
+    stopping: Stopping | None = Field(None, exclude_if=not_)
     plan_notes: tuple[str, ...] = ()
     """The protocol's notes from planning, such as tasks that it left out."""
     config: dict[str, Any] = {}
@@ -38,7 +43,9 @@ class Manifest(Frozen):
     @classmethod
     def _with_the_version_it_needs(cls, fields: Any) -> Any:
         report = fields.get("report") if isinstance(fields, dict) else None
-        if isinstance(report, ReportSpec) and (report.stages or any(m.computed for m in report.metrics)):
+        if isinstance(report, ReportSpec) and fields.get("stopping"):
+            return {"format_version": 3} | fields
+        if isinstance(report, ReportSpec) and not report.fits_first_format:
             return {"format_version": 2} | fields
         return fields
 

@@ -1,16 +1,26 @@
 """A study at one moment, and what follows from its records."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from proctor.study.labels import Label, LogEntry
 from proctor.study.manifest import Manifest
+from proctor.study.origins import was_imported
 from proctor.study.records import Amendment, Attempt, PolicyEntry, Skip, Trial, Verdict
+from proctor.study.stopping import Cutoff
 
 type Slot = tuple[str, str]
 """A policy's name and a trial's id."""
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """How far a study had come when an amendment was made."""
+
+    last_attempt: int
+    skips: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,10 @@ class Snapshot:
     label_log: Sequence[LogEntry[Label]] = ()
     home: dict[str, float] | None = None
     """The pose that was chosen for a real arm whose config gives no home."""
+    cutoffs: Sequence[LogEntry[Cutoff]] = ()
+    """What the stop rule has cancelled, each with the id of the latest attempt at the time."""
+    moments: Sequence[Moment] = ()
+    """One for each amendment."""
 
     def withdrawn(self, what: str) -> set[str]:
         """The names of what was withdrawn. `what` is `policy`, `task` or `object`."""
@@ -53,12 +67,76 @@ class Snapshot:
     @cached_property
     def active_trials(self) -> list[Trial]:
         """The trials that are neither withdrawn nor skipped. Earlier results of the others are kept."""
-        tasks, objects = self.withdrawn("task"), self.withdrawn("object")
+        return self._trials_left_by(self.amendments, self.skipped)
+
+    def _trials_left_by(self, amendments: Sequence[Amendment], skipped: Collection[str]) -> list[Trial]:
+        tasks, objects = (
+            {amendment.subject for amendment in amendments if amendment.kind == kind}
+            for kind in ("withdraw_task", "withdraw_object")
+        )
         return [
             trial
             for trial in self.trials
-            if trial.task not in tasks and objects.isdisjoint(trial.items) and trial.id not in self.skipped
+            if trial.task not in tasks and objects.isdisjoint(trial.items) and trial.id not in skipped
         ]
+
+    @cached_property
+    def amendments_after_a_look(self) -> list[Amendment]:
+        """Those that were made when each policy's results could be read, whether or not anyone read them."""
+        scored = [attempt for attempt in self.attempts if attempt.scored]
+        first = min((attempt.id for attempt in scored), default=None)
+        first_imported = min((attempt.id for attempt in scored if was_imported(attempt)), default=None)
+        found, visible_from = [], first_imported if self.manifest.judged_blind else first
+        for amendment, moment in zip(self.amendments, self.moments, strict=False):
+            if amendment.kind == "unblind":
+                visible_from = first
+            elif visible_from is not None and visible_from <= moment.last_attempt:
+                found.append(amendment)
+        return found
+
+    @cached_property
+    def cut_after_a_look(self) -> set[Slot]:
+        """The slots that have no result because of a withdrawal or a skip made when results could be read.
+
+        Whoever chose them may have known what a conclusion needed, so one must hold however they would have
+        ended. Those of a withdrawn policy are left out, since its tests are not finished at all.
+        """
+        if len(self.active_trials) == len(self.trials):
+            return set()
+        late = {id(amendment) for amendment in self.amendments_after_a_look}
+        unblinded = (m for a, m in zip(self.amendments, self.moments, strict=False) if a.kind == "unblind")
+        blind_skips = self.skips[: next((moment.skips for moment in unblinded), None)]
+        skipped_blind = {trial for skip in blind_skips for trial in skip.trials}
+        owed = self._trials_left_by([a for a in self.amendments if id(a) not in late], skipped_blind)
+        cut = {trial.id for trial in owed} - {trial.id for trial in self.active_trials}
+        slots = {(policy.name, trial) for policy in self.active_policies for trial in cut}
+        return slots - self.scored.keys() - self.out_of_retries if self._owes_results else set()
+
+    @property
+    def _owes_results(self) -> bool:
+        """False for imported samples, in which no policy was planned to run any trial."""
+        return self.manifest.report.pairing == "planned"
+
+    @cached_property
+    def cancelled(self) -> set[Slot]:
+        """The slots that the stop rule had no need of. One that was already under way may have a result."""
+        everyone = [policy.name for policy in self.policies]
+        return {
+            (policy, trial)
+            for _, _, cutoff in self.cutoffs
+            for policy in ([cutoff.policy] if cutoff.policy else everyone)
+            for trial in cutoff.trials
+        }
+
+    @property
+    def saved(self) -> set[Slot]:
+        """The slots that would remain, had the stop rule not cancelled them."""
+        return self._unsettled & self.cancelled
+
+    @property
+    def stopped_at_attempt(self) -> int | None:
+        """The id of the latest attempt at the time when the stop rule ended the study, if it has."""
+        return next((attempt for _, attempt, cutoff in self.cutoffs if not cutoff.policy), None)
 
     @property
     def unjudged(self) -> list[Attempt]:
@@ -85,6 +163,12 @@ class Snapshot:
 
     @cached_property
     def remaining(self) -> set[Slot]:
+        return self._unsettled - self.cancelled
+
+    @cached_property
+    def _unsettled(self) -> set[Slot]:
+        if not self._owes_results:
+            return {(attempt.policy, attempt.trial) for attempt in self.unjudged}
         planned = {(policy.name, trial.id) for policy in self.active_policies for trial in self.active_trials}
         return planned - self.scored.keys() - self.out_of_retries
 

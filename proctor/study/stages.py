@@ -27,7 +27,11 @@ def stages_completed(verdict: Verdict, stages: Sequence[str]) -> int | None:
 
 
 def progress(verdict: Verdict, stages: Sequence[str]) -> float:
-    """The share of the stages that were completed. Without stages, it is 1 for a success and otherwise 0."""
+    """The share of the stages that were completed.
+
+    Without stages, it is 1 for a success, and for a failure its imported partial score or else 0.
+    """
     if not stages:
-        return float(verdict.success)
+        share = verdict.metrics.get(PROGRESS, 0)
+        return 1.0 if verdict.success else share if 0 <= share < 1 and judge_of(verdict) != GUARD else 0.0
     return (stages_completed(verdict, stages) or 0) / len(stages)

@@ -1,7 +1,7 @@
 """The append-only SQLite store. Triggers refuse every update and delete."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
@@ -26,7 +26,8 @@ from proctor.study.records import (
     Verdict,
     Void,
 )
-from proctor.study.snapshot import Snapshot
+from proctor.study.snapshot import Moment, Snapshot
+from proctor.study.stopping import Cutoff
 
 Judgement = Literal["verdicts", "labels"]
 
@@ -53,6 +54,12 @@ _OPERATORS_TABLES = {
 }
 _HOMES = {"homes": "body TEXT NOT NULL"}
 """This table is created when a real arm's home is first chosen."""
+_CUTOFFS = {"cutoffs": "attempt INTEGER NOT NULL, body TEXT NOT NULL"}
+"""This one when the stop rule first cancels something. `attempt` is the latest that there was."""
+_MOMENTS = {
+    "moments": "amendment INTEGER NOT NULL, last_attempt INTEGER NOT NULL, last_skip INTEGER NOT NULL"
+}
+"""And this one with an amendment, to say what came before it more exactly than its time does."""
 _DECISIONS: dict[str, type[Verdict | Void | Skip]] = {
     "verdicts": Verdict,
     "operator_voids": Void,
@@ -98,7 +105,37 @@ class Store:
         self._append("policies", name=policy.name, body=policy.model_dump_json())
 
     def add_amendment(self, amendment: Amendment) -> None:
-        self._append("amendments", body=amendment.model_dump_json(exclude={"at"}))
+        """Raises if it would add to a study that stops early and has begun."""
+        if amendment.kind in ("add_policy", "add_trials") and self.has_attempts():
+            manifest = self.manifest()
+            if manifest and manifest.stopping:
+                what = f"the policy {amendment.subject}" if amendment.kind == "add_policy" else "more trials"
+                raise ProctorError(
+                    f"This study stops early and has begun, so it cannot take {what}: that would raise its "
+                    "error rate. Start a new study in another folder."
+                )
+        row = self._append("amendments", body=amendment.model_dump_json(exclude={"at"}))
+        if not self._has_table("moments"):
+            self._create(_MOMENTS)
+        self._append(
+            "moments", amendment=row, last_attempt=self._last("attempts"), last_skip=self._last("skips")
+        )
+
+    def set_cutoffs(self, cutoffs: Sequence[Cutoff]) -> bool:
+        """Make these the cutoffs that count, undoing any others. Returns whether that changed anything."""
+        stored = self._log("cutoffs", Cutoff)
+        stale = [entry.id for entry in stored if entry.judgement not in cutoffs]
+        new = [cutoff for cutoff in cutoffs if cutoff not in (entry.judgement for entry in stored)]
+        if not (stale or new):
+            return False
+        with self.transaction():
+            if not self._has_table("cutoffs"):
+                self._create(_CUTOFFS)
+            for row in stale:
+                self._append("undos", judgement="cutoffs", undone=row, author="")
+            for cutoff in new:
+                self._append("cutoffs", attempt=self._last("attempts"), body=cutoff.model_dump_json())
+        return True
 
     def add_home(self, pose: dict[str, float]) -> None:
         with self.transaction():
@@ -161,6 +198,8 @@ class Store:
             verdict_log=self.verdict_log(),
             label_log=self.label_log(),
             home=self._all("homes", Home)[-1].pose if self._has_table("homes") else None,
+            cutoffs=self._log("cutoffs", Cutoff),
+            moments=self._moments(),
         )
 
     def manifest(self) -> Manifest | None:
@@ -235,6 +274,24 @@ class Store:
     def _decisions(self, condition: str) -> list[tuple[str, int]]:
         query = f"SELECT judgement, decided FROM decisions WHERE {condition} ORDER BY id"
         return self._connection.execute(query).fetchall() if self._has_table("decisions") else []
+
+    def _last(self, table: str, *, until: str = "9999") -> int:
+        """The id of a table's last row up to a time, or 0."""
+        query = f"SELECT COALESCE(MAX(id), 0) FROM {table} WHERE at <= ?"
+        return int(self._connection.execute(query, (until,)).fetchone()[0]) if self._has_table(table) else 0
+
+    def _moments(self) -> list[Moment]:
+        """Earlier releases stored none, so theirs are taken from the time, which is to the second."""
+        query = "SELECT amendment, last_attempt, last_skip FROM moments"
+        rows = self._connection.execute(query).fetchall() if self._has_table("moments") else []
+        stored, skips, moments = {row[0]: row[1:] for row in rows}, self._log("skips", Skip), []
+        for row, at in self._connection.execute("SELECT id, at FROM amendments ORDER BY id").fetchall():
+            attempt, skip = stored.get(row) or (
+                self._last("attempts", until=at),
+                self._last("skips", until=at),
+            )
+            moments.append(Moment(attempt, sum(entry.id <= skip for entry in skips)))
+        return moments
 
     def _has_table(self, name: str) -> bool:
         return bool(

@@ -85,7 +85,7 @@ def test_a_prompt_stays_text_in_the_exported_plan(study):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format_version: 1", "format_version: 3", "Upgrade Proctor"),
+        ("format_version: 1", "format_version: 99", "Upgrade Proctor"),
         ("plan_hash: ", "plan_hash: x", "not the one frozen"),
         ("limit_s: 60", "limit_s: 5", "config.protocol.limit_s: 60 -> 5"),
         ("judged_blind: false", "judged_blind: true", "judged_blind: False -> True"),
