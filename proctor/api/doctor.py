@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from proctor.arm.setup import final_setups, with_setups
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
 from proctor.core.values import parse
 from proctor.diagnostics import arm, disk, models, streams
-from proctor.diagnostics.findings import Checkup, Finding, errors_as_findings
+from proctor.diagnostics.findings import Checkup, Finding, Level, errors_as_findings
 from proctor.diagnostics.policies import PolicyChecks
-from proctor.engine.config import NO_RIG, StudyConfig
+from proctor.engine.config import NO_RIG, StudyConfig, rig_spec
 from proctor.engine.lerobot_flags import is_lerobot_flag
 from proctor.engine.opening import design_changes
 from proctor.engine.overrides import (
@@ -39,8 +40,12 @@ from proctor.study.folder import Study
 from proctor.study.records import PolicyEntry
 from proctor.study.snapshot import Snapshot
 
+_LISTEN_S = 3.0
+
 type _Given = tuple[PolicyRequest, str]
 """A policy, with its `[NAME=]SPEC` if it has one and is not code."""
+
+type _LeaderCheck = Literal["always", "if it has an id", "never"]
 
 
 def doctor(
@@ -50,12 +55,12 @@ def doctor(
     config: str | Path | None = None,
     study: str | Path | None = None,
     drafts: str | Path = ".",
-    listen_s: float = 3.0,
+    listen_s: float = _LISTEN_S,
 ) -> Checkup:
     """Check a rig, the disk and each policy's contract. Nothing moves, and nothing is written to a servo.
 
-    The rig is `so101` unless `overrides`, `config` or an existing `study` choose another. A checkpoint that
-    declares no units gets a policy YAML to confirm, in the folder `drafts`.
+    The rig is `so101` unless `overrides`, `config` or an existing `study` choose another. A checkpoint whose
+    files leave its units, rate or cameras open gets a policy YAML to fill in, in the folder `drafts`.
     Frames are counted for `listen_s` seconds.
     Where the protocol has no rig, each vision-language model is asked one short question.
     """
@@ -65,6 +70,29 @@ def doctor(
             given, overrides, Path(config) if config else None, study, Path(drafts), listen_s
         )
     return Checkup((*findings, *unreadable))
+
+
+def check_before_a_run(
+    folder: Path, settings: StudyConfig, snapshot: Snapshot | None, policies: Sequence[PolicyRequest]
+) -> tuple[Checkup, Checkup]:
+    """The findings about the rig and the disk, and apart from them those that name a policy.
+
+    A run does not need the leader, and goes on with a slow camera, whose repeated frames the report counts.
+    It also tries each server and compares each stored policy's weights itself, so those are left to it.
+    """
+    spec = rig_spec(settings)
+    seen = arm.ArmReadout(spec.joints)
+    rig = [
+        *errors_as_findings("rig", _check_rig(settings, spec, seen, _LISTEN_S, "never", "warning")),
+        *errors_as_findings("disk", disk.check(folder, settings, snapshot, len(policies))),
+    ]
+    checks, named = PolicyChecks(spec, seen, None), named_by_policies(policies)
+    about_policies: list[Finding] = []
+    for request in policies:
+        if not request.is_served:
+            entry = PolicyEntry(name=request.name, kind=request.kind, config=request.settings)
+            about_policies += errors_as_findings(f"policy {request.name}", checks.stored(entry, named))
+    return Checkup(tuple(rig)), Checkup(tuple(about_policies))
 
 
 def _parsed(policies: Policies) -> tuple[list[_Given], list[Finding]]:
@@ -108,9 +136,11 @@ def _findings(
     names_a_leader = any(
         is_lerobot_flag(o) and str(o).startswith("--teleop.") for o in override_list(overrides)
     )
-    findings += errors_as_findings("rig", _check_rig(settings, spec, seen, listen_s, names_a_leader))
+    leader: _LeaderCheck = "always" if names_a_leader else "if it has an id"
+    findings += errors_as_findings("rig", _check_rig(settings, spec, seen, listen_s, leader, "problem"))
     checks, named = PolicyChecks(spec, seen, drafts), named_by_policies(requests)
-    stored = {entry.name: entry for entry in snapshot.active_policies} if snapshot else {}
+    active = with_setups(snapshot.active_policies, final_setups(folder, snapshot)) if snapshot else []
+    stored = {entry.name: entry for entry in active}
     for request, text in given:
         entry = PolicyEntry(name=request.name, kind=request.kind, config=request.settings)
         check = checks.named(request, text) if text else checks.stored(entry, named)
@@ -180,7 +210,12 @@ def _check_design(study: Snapshot, now: StudyConfig) -> Iterator[Finding]:
 
 
 def _check_rig(
-    config: StudyConfig, spec: RigSpec, seen: arm.ArmReadout, listen_s: float, names_a_leader: bool
+    config: StudyConfig,
+    spec: RigSpec,
+    seen: arm.ArmReadout,
+    listen_s: float,
+    leader: _LeaderCheck,
+    if_slow: Level,
 ) -> Iterator[Finding]:
     settings = config.rig.settings
     if "arm" not in settings:
@@ -191,13 +226,13 @@ def _check_rig(
     rig = parse(DirectSettings, {key: value for key, value in settings.items() if key != "ros"}, "rig")
     yield from (Finding("cameras", "warning", note) for note in notes_on_unused_cameras(settings))
     if "ros" in settings:
-        yield from errors_as_findings("ros", streams.check_graph(settings, spec, seen, listen_s))
+        yield from errors_as_findings("ros", streams.check_graph(settings, spec, seen, listen_s, if_slow))
     else:
         yield from errors_as_findings("arm", arm.check(ARM, rig.arm, spec, seen))
         # A study needs no leader, so one is checked only if the lab has named it.
-        if names_a_leader or rig.leader.get("id") is not None:
+        if leader == "always" or (leader != "never" and rig.leader.get("id") is not None):
             yield from errors_as_findings(
                 "leader", arm.check(LEADER, rig.leader, spec, arm.ArmReadout(spec.joints))
             )
-        yield from streams.check_cameras(rig.cameras, spec, listen_s)
+        yield from streams.check_cameras(rig.cameras, spec, listen_s, if_slow)
     yield from arm.check_poses(seen.joints, rig.safety)

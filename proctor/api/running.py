@@ -9,29 +9,35 @@ from pathlib import Path
 from proctor.api.status import Status, status
 from proctor.api.stop_rules import stop_rules
 from proctor.arm.blinding import hiding_policy_names
-from proctor.arm.home import HomeQuestion, Pose, with_the_studys_home
 from proctor.arm.operator import Leave, Operator
 from proctor.arm.session import OperatorSession
+from proctor.arm.setup import AskSetup, set_up_study
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
 from proctor.core.progress import Progress
+from proctor.core.utils.words import counted
 from proctor.engine.config import rig_spec
 from proctor.engine.engine import Engine
 from proctor.engine.executors import ExecutorOptions
 from proctor.engine.opening import OpenedStudy, open_study
-from proctor.engine.overrides import Overrides
+from proctor.engine.overrides import Overrides, override_list
 from proctor.engine.policy_specs import Policies, policy_requests, with_their_code
 from proctor.engine.protocol import EvalProtocol, Judge, Queued, Runner
 from proctor.engine.staging import StudyCommitter
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
+from proctor.scoring.sequential.monitor import StoppingPlan
+from proctor.scoring.sequential.outlook import simulated
 from proctor.study.damage import notes_on_videos, videos_of
+from proctor.study.folder import Study
 from proctor.study.records import PolicyEntry
 from proctor.study.snapshot import Slot
 from proctor.study.store import Store
 
+_TRIALS_OF_AN_INSTRUCTION = 20
 
-def _print_notice(progress: Progress) -> None:
+
+def print_notice(progress: Progress) -> None:
     if progress.notice:
         print(progress.notice, flush=True)
 
@@ -41,6 +47,7 @@ def run(
     policies: Policies = (),
     overrides: Overrides = (),
     *,
+    instruction: str | None = None,
     config: str | Path | None = None,
     replan: bool = False,
     limit: int | None = None,
@@ -55,6 +62,7 @@ def run(
 ) -> Status:
     """Plan the study as `plan` does if it is new, or if `replan` allows, then run what remains of it.
 
+    `instruction` plans trials of that one task, which a person judges: 20, or `protocol.repeats`.
     A policy that was given as an object or a file is given again on resume, until it has finished.
     `limit` stops after that many attempts, and `pilot` runs only the protocol's pilot conditions.
     `workers` attempts run at once: on threads where models are asked, and otherwise in processes.
@@ -73,6 +81,8 @@ def run(
         _refuse_who_would_be_ignored(protocol, judge, operator)
 
     root, requests = Path(study), policy_requests(policies)
+    if instruction is not None:
+        overrides = _with_instruction(instruction, overrides, root, replan=replan)
     with with_their_code(requests):
         with hiding_policy_names(root):
             config_file = Path(config) if config else None
@@ -80,9 +90,11 @@ def run(
                 root, requests, overrides, config_file, to_run=True, replan=replan, check=check
             )
         in_a_browser = opened.protocol.config.judge == "operator" and judge is None
-        show = on_progress or (_print_notice if in_a_browser else lambda progress: None)
+        show = on_progress or (print_notice if in_a_browser else lambda progress: None)
         for note in _notes(opened, pilot):
             show(Progress(0, 0, note))
+        if in_a_browser and not pilot and not opened.study.has_attempts():
+            show(Progress(0, 0, _rollouts_to_expect(opened)))
 
         names = [policy.name for policy in opened.policies]
         conditions = opened.protocol.traits.pilot_conditions if pilot else None
@@ -106,6 +118,12 @@ def run_slots(opened: OpenedStudy, slots: Sequence[Slot], show: Callable[[Progre
         trials, scored = {trial.id: trial for trial in committer.snapshot.trials}, committer.snapshot.scored
         queue = [(policy, trials[trial]) for policy, trial in slots if (policy, trial) not in scored]
         _Run(opened, store, committer, show).as_a_batch(queue, None, ExecutorOptions(), None)
+
+
+def _with_instruction(instruction: str, overrides: Overrides, root: Path, *, replan: bool) -> Overrides:
+    is_new = not Study.exists(root) or (replan and not Study.open(root).has_attempts())
+    size = {"protocol.repeats": _TRIALS_OF_AN_INSTRUCTION} if is_new else {}
+    return [{"protocol": "sheet", "protocol.instruction": instruction} | size, *override_list(overrides)]
 
 
 def _refuse_who_would_be_ignored(
@@ -151,6 +169,26 @@ def _notes(opened: OpenedStudy, pilot: bool) -> Iterator[str]:
         yield f"The pilot is the {' and '.join(conditions)} trials, and this plan has none to run."
 
 
+def _rollouts_to_expect(opened: OpenedStudy) -> str:
+    """Said before a person begins, while the study can still be planned again."""
+    snapshot, traits = opened.study.snapshot(), opened.protocol.traits
+    most = len(snapshot.remaining)
+    setups_s = len({trial.family or trial.id for trial in snapshot.active_trials}) * traits.scene_setup_s
+    at_most = f"{counted(most, 'rollout')}, in up to {(most * traits.attempt_s + setups_s) / 3600:.1f} hours"
+    names = ", ".join(policy.name for policy in opened.policies)
+    if not (rule := snapshot.manifest.stopping):
+        return f"Policies: {names}. The plan has {at_most}."
+    plan = StoppingPlan(snapshot)
+    at_the_gap, far_ahead = rule.gap, min(rule.gap * 2.5, 100)
+    near, far, level = (round(simulated(plan, gap).attempts) for gap in (at_the_gap, far_ahead, 0))
+    aim = "can pick the best" if rule.goal == "best" else f"finds or rules out a gap of {rule.gap:g} points"
+    return (
+        f"Policies: {names}. The study stops as soon as it {aim}.\n"
+        f"Expect about {far} rollouts if one leads by {far_ahead:g} points, {near} if by {at_the_gap:g}, "
+        f"and {level} if none leads. The most is {at_most}."
+    )
+
+
 @dataclass(frozen=True)
 class _Run:
     """One run of a study, by the holder of its write lock."""
@@ -166,7 +204,8 @@ class _Run:
         rules = stop_rules(self.opened, self.committer, queue)
         engine = Engine(self.committer, queue, rules, limit=limit, on_progress=self.show)
         waiting = {policy for policy, _ in queue}
-        policies = [policy for policy in self.opened.policies if policy.name in waiting]
+        # While blind, even those with nothing left are loaded, or the wait would tell whose attempts remain.
+        policies = [p for p in self.opened.policies if p.name in waiting or self.committer.snapshot.blind]
         if engine.total:
             engine.run(
                 options.open(self.opened.protocol, policies, lambda: self._open_runner(policies, operator))
@@ -185,13 +224,13 @@ class _Run:
         )
         if not session.needs_a_person:
             return
-        with open_session_page(opened.study, opened.protocol, Address(host, port)) as (page, url):
+        with open_session_page(opened.study, opened.protocol, Address(host, port), self._tell) as (page, url):
             self._tell(f"The session is at {url}")
             try:
-                with suppress(Leave):  # At the question of the home.
+                with suppress(Leave):  # At the questions before the first attempt.
                     # Even those with nothing left are loaded, or the wait would tell whose attempts remain.
                     session.run(
-                        page, lambda: self._open_runner(opened.policies, page, page.choose_home), self.show
+                        page, lambda: self._open_runner(opened.policies, page, page.ask_setup), self.show
                     )
             finally:
                 if page.interlock.stopped and not traits.simulated:
@@ -201,14 +240,15 @@ class _Run:
         self,
         policies: Sequence[PolicyEntry],
         operator: object,
-        ask_for_home: Callable[[HomeQuestion], Pose] | None = None,
+        ask: AskSetup | None = None,
     ) -> Runner:
         opened = self.opened
         with hiding_policy_names(opened.study.root):
-            protocol = with_the_studys_home(
-                opened.study, self.store, opened.protocol, opened.policies, ask_for_home, self._tell
+            protocol, ready = set_up_study(
+                opened.study, self.store, opened.protocol, opened.policies, ask, self._tell
             )
-            return protocol.open_runner(policies, operator)
+            wanted = {policy.name for policy in policies}
+            return protocol.open_runner([policy for policy in ready if policy.name in wanted], operator)
 
     def _tell(self, notice: str) -> None:
         self.show(Progress(0, 0, notice))

@@ -4,6 +4,7 @@ It is one pose for all policies, since a pose for each would show the operator w
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, cast
 
@@ -11,17 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.arm.motion import Tolerances
-from proctor.arm.protocol import open_rig, training_poses_of
+from proctor.arm.protocol import open_rig
 from proctor.core.arm import Joints, RigSpec
 from proctor.core.errors import AttemptError, ProctorError
 from proctor.engine.config import StudyConfig, rig_spec
-from proctor.engine.protocol import EvalProtocol, open_protocol
 from proctor.policies.training_data import TrainingPoses
 from proctor.robot.live import LiveRig
-from proctor.study.folder import Study
-from proctor.study.origins import was_imported
-from proctor.study.records import PolicyEntry
-from proctor.study.store import Store
 
 type Pose = dict[str, float]
 """Each joint's position, by its name in the rig's spec."""
@@ -52,14 +48,20 @@ class HomeQuestion:
 def choose_home(
     config: StudyConfig, trained: Sequence[TrainingPoses], ask: Callable[[HomeQuestion], Pose]
 ) -> Pose:
-    """Open the rig, read its pose and put the question to `ask`. Nothing moves."""
+    with home_question(config, trained) as question:
+        return ask(question)
+
+
+@contextmanager
+def home_question(config: StudyConfig, trained: Sequence[TrainingPoses]) -> Iterator[HomeQuestion]:
+    """Open the rig and read its pose. It is closed again after the block, and nothing moves."""
     rig = cast(LiveRig, open_rig(config))
     try:
         try:
             rest = rig.observe(()).joints
         except AttemptError as error:
             raise ProctorError(f"The arm's pose could not be read. {error}") from error
-        return ask(HomeQuestion(rig, tuple(home_options(rig.spec, rest, trained))))
+        yield HomeQuestion(rig, tuple(home_options(rig.spec, rest, trained)))
     finally:
         rig.close_unmoved()
 
@@ -105,33 +107,3 @@ def with_home(config: StudyConfig, home: Mapping[str, float]) -> StudyConfig:
     spec = rig_spec(config).with_home(home).model_dump(mode="json")
     spec = config.rig.settings["spec"] | {"joints": spec["joints"]}
     return config.model_copy(update={"rig": config.rig.model_copy(update={"spec": spec})})
-
-
-def with_the_studys_home(
-    study: Study,
-    store: Store,
-    protocol: EvalProtocol,
-    policies: Sequence[PolicyEntry],
-    ask: Callable[[HomeQuestion], Pose] | None,
-    tell: Callable[[str], None],
-) -> EvalProtocol:
-    """The protocol, with a home for each joint of its rig.
-
-    A person is asked until the first rollout has been recorded, so that a bad choice can be put right. With
-    nobody to `ask`, home is where the arm rests, which takes no motion to reach.
-    """
-    config = protocol.config
-    if "joints" not in config.rig.settings.get("spec", {}) or rig_spec(config).has_truth:
-        return protocol
-    trained = training_poses_of(policies, rig_spec(config))
-    if not rig_spec(config).has_home:
-        snapshot = study.snapshot()
-        home, begun = snapshot.home, any(a.recording and not was_imported(a) for a in snapshot.attempts)
-        if home is None or (ask and not begun):
-            home = choose_home(config, trained, ask or (lambda question: question.options[-1].pose))
-            store.add_home(home)
-            tell(f"Home is {', '.join(f'{joint} {value:g}' for joint, value in home.items())}.")
-        protocol = open_protocol(with_home(config, home))
-    for warning in home_warnings(rig_spec(protocol.config), trained):
-        tell(warning)
-    return protocol

@@ -147,6 +147,16 @@ class SessionStatus:
     last_decision: OperatorDecision | None
     """None unless it can be undone."""
     notice: str
+    may_stop_early: bool = False
+    """If so, `remaining` and `left_s` are upper bounds."""
+
+
+@runtime_checkable
+class ShowsLoading(Protocol):
+    """A page that says what the person is waiting for before the first attempt."""
+
+    def show_loading(self, words: str, done: int = 0, total: int = 0) -> None:
+        """`words` must not name a policy."""
 
 
 @runtime_checkable

@@ -14,8 +14,7 @@ from proctor.core.tabletop import Scene
 from proctor.engine.config import StudyConfig, rig_spec
 from proctor.engine.protocol import EvalProtocol, Plan
 from proctor.policies import user_code
-from proctor.policies.handles import LocalPolicy
-from proctor.policies.training_data import TrainingPoses
+from proctor.policies.undeclared import provisional_policy
 from proctor.robot.live import LiveRig
 from proctor.study.records import PolicyEntry, Trial
 
@@ -88,7 +87,7 @@ def open_rig(config: StudyConfig) -> Rig:
 def admit_arm_policy(
     name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec
 ) -> tuple[PolicyEntry, list[str]]:
-    local = LocalPolicy.build(name, kind, settings, rig)
+    local = provisional_policy(name, kind, settings, rig)
     notes = local.check()
     local.check_training_ranges()
     with about_policy(name):
@@ -105,9 +104,3 @@ def admit_arm_policy(
     if not rig.has_truth:
         user_code.pack([entry])  # It will run in a process of its own, so it must be possible to copy it.
     return entry, [*notes, *user_code.notes_on_identity(entry)]
-
-
-def training_poses_of(policies: Sequence[PolicyEntry], rig: RigSpec) -> list[TrainingPoses]:
-    return [
-        LocalPolicy.build(entry.name, entry.kind, entry.config, rig).training_poses() for entry in policies
-    ]

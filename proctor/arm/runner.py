@@ -17,6 +17,7 @@ from proctor.arm.operator import (
     Operator,
     OperatorInterrupt,
     OperatorUI,
+    ShowsLoading,
     SupervisedArm,
 )
 from proctor.arm.paced_twin import PacedTwin
@@ -224,17 +225,28 @@ class ArmRunner:
         self._ready: _Ready | None = None
         if not spec.has_truth and not isinstance(operator, Operator | OperatorUI):
             raise ProctorError("A live rig needs an operator. Use `proctor run`, or pass one as `operator`.")
-        handles = _handles(policies, spec, blind=config.blind)
+        handles = policy_handles(policies, spec, blind=config.blind)
+        count = len(handles)
+
+        def show_loading(done: int) -> None:
+            if isinstance(operator, ShowsLoading):
+                words = f"Loading policy {done + 1} of {count}" if done < count else "Opening the rig"
+                operator.show_loading(words, done, count + 1)
+
         # Policies load and warm up before the rig is opened, so a bad one moves nothing.
         with ExitStack() as stack:
-            equal_wait = config.runtime.equal_wait or config.blind
             self._pool = PolicyPool(
-                handles, WallClock(), hold_one=config.runtime.hold_one_policy, equal_wait=equal_wait
+                handles,
+                WallClock(),
+                hold_one=config.runtime.hold_one_policy,
+                equal_wait=config.runtime.equal_wait or config.blind,
+                on_loading=show_loading,
             )
             stack.callback(self._pool.close)
+            show_loading(count)
             self._rig = rig = open_rig(config)
             if isinstance(rig, LiveRig):
-                _refuse_what_this_arm_cannot_run(policies, rig)
+                refuse_what_this_arm_cannot_run(policies, rig)
             self._station = _station(rig, rules, operator)
             stack.callback(self._station.close)
             self._cleanup = stack.pop_all()
@@ -352,7 +364,7 @@ class ArmRunner:
         return Outcome(verdict=detector.verdict() if self._config.judge == "auto" else None)
 
 
-def _handles(policies: Sequence[PolicyEntry], spec: RigSpec, *, blind: bool) -> Sequence[PolicyHandle]:
+def policy_handles(policies: Sequence[PolicyEntry], spec: RigSpec, *, blind: bool) -> Sequence[PolicyHandle]:
     handles: Sequence[PolicyHandle] = [
         LocalPolicy.build(entry.name, entry.kind, entry.config, spec)
         if spec.has_truth
@@ -362,7 +374,7 @@ def _handles(policies: Sequence[PolicyEntry], spec: RigSpec, *, blind: bool) -> 
     return blinded_handles(handles, WallClock()) if blind else handles
 
 
-def _refuse_what_this_arm_cannot_run(policies: Sequence[PolicyEntry], rig: LiveRig) -> None:
+def refuse_what_this_arm_cannot_run(policies: Sequence[PolicyEntry], rig: LiveRig) -> None:
     """Only an open rig knows its calibrated ranges."""
     try:
         for entry in policies:

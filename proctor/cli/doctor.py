@@ -23,9 +23,7 @@ def doctor(arguments: Arguments = None, policy: Policies = None, config: ConfigF
     study = overrides.pop(0) if names_a_study else None
     checkup = proctor.doctor(policy or (), overrides, config=config, study=study)
     for finding in checkup.findings:
-        say(f"{finding.level.upper():8} {finding.subject}: {finding.text}".replace("\n", "\n" + " " * 9))
-        if finding.cure:
-            say(f"{'':8} {finding.cure}")
+        say(finding)
     levels = [finding.level for finding in checkup.findings]
     say(f"\nProblems: {levels.count('problem')}. Warnings: {levels.count('warning')}.")
     if not checkup.healthy:

@@ -21,6 +21,9 @@ def run(
     study: StudyFolder,
     overrides: Overrides = None,
     policy: Policies = None,
+    instruction: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Run trials of this one task, which you judge.")
+    ] = None,
     config: ConfigFile = None,
     replan: Replan = False,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Stop after N attempts.")] = None,
@@ -41,6 +44,7 @@ def run(
                 study,
                 policy or (),
                 overrides or (),
+                instruction=instruction,
                 config=config,
                 replan=replan,
                 limit=limit,

@@ -1,19 +1,20 @@
 """The trial session: the page at which a person builds scenes, watches the arm and gives verdicts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
+from pydantic import TypeAdapter, ValidationError
 
-from proctor.arm.home import HomeQuestion, Pose
 from proctor.arm.motion import Tolerances, home_offsets, joint_travel
-from proctor.arm.operator import SessionStatus, SkipScene, SupervisedArm
+from proctor.arm.operator import Leave, SessionStatus, SkipScene, SupervisedArm
 from proctor.arm.protocol import ArmProtocol
 from proctor.arm.reset_check.checker import ResetChecker
 from proctor.arm.rollout import MEASURED_JOINTS
+from proctor.arm.setup import SetupAnswers, SetupScreen
 from proctor.console.dialogue import Dialogue, PageAnswer, PageWords
 from proctor.console.page_data import expected_answer
 from proctor.console.server import Address, file_within, serve
@@ -30,6 +31,7 @@ from proctor.study.records import OperatorDecision, Recording, Skip, Trial, Verd
 from proctor.study.trajectory import trace_path
 
 _SIGNS = {"degrees": "°", "percent": "%"}
+_ANSWERS = TypeAdapter(list[dict[str, str]])
 
 _LAST_MOMENTS_S = 5
 """The replay begins this long before the arm came to rest, where most verdicts are decided."""
@@ -113,11 +115,26 @@ def decision_in_words(decision: OperatorDecision) -> str:
             return f"{'success' if verdict.success else 'failure'} of attempt {decision.attempt}"
 
 
-class SessionController:
-    """The `OperatorUI` behind the trial page. It is never told a policy, so it has none to give away."""
+def setup_from(answer: PageAnswer, screen: SetupScreen) -> SetupAnswers | None:
+    """None for a message that the page would not send. Its `text` holds each group's answers, as JSON."""
+    poses = {str(option.source): option.pose for option in screen.home.options}
+    # A screen with only the home may give the pose's source as the text.
+    source = answer.source or answer.text
+    try:
+        groups = _ANSWERS.validate_json(answer.text) if screen.groups else []
+    except ValidationError:
+        return None
+    if len(groups) != len(screen.groups) or (poses and source not in poses):
+        return None
+    return SetupAnswers(poses.get(source), groups)
 
-    def __init__(self, study: Study, protocol: EvalProtocol) -> None:
-        self._study, self._spec = study, rig_spec(protocol.config)
+
+class SessionController:
+    """The `OperatorUI` behind the trial page. It is never told whose attempt it shows."""
+
+    def __init__(self, study: Study, protocol: EvalProtocol, tell: Callable[[str], None]) -> None:
+        """`tell` prints to the terminal."""
+        self._study, self._spec, self._tell = study, rig_spec(protocol.config), tell
         self._rules = protocol.arm_rules() if isinstance(protocol, ArmProtocol) else None
         self._dialogue = dialogue = Dialogue(protocol.config.runtime.page_silence_s, PageWords())
         self.interlock = dialogue.interlock
@@ -144,6 +161,7 @@ class SessionController:
             "scored": status.scored,
             "remaining": status.remaining,
             "left_s": status.left_s,
+            "may_stop_early": status.may_stop_early,
             "attempt": status.attempt,
             "left_in_scene": status.left_in_scene,
             "notice": status.notice,
@@ -157,9 +175,43 @@ class SessionController:
         self._dialogue.show("loading")
         return self._author
 
-    def choose_home(self, question: HomeQuestion) -> Pose:
+    def show_loading(self, words: str, done: int = 0, total: int = 0) -> None:
+        self._dialogue.show("loading", loading={"words": words, "done": done, "total": total})
+        self._tell(f"{words}…")
+
+    def ask_setup(self, screen: SetupScreen) -> SetupAnswers:
+        """Raises `Leave` if the person would rather pose the arm, or look an answer up, first."""
+        self._tell("The page has questions to answer before the first attempt.")
         self.sign_in()
-        return self._dialogue.choose_home(question)
+        rig, answers, refusal = screen.home.rig, [group.earlier for group in screen.groups], ""
+        rig.viewer = self._dialogue.live.offer
+        shown: dict[str, Any] = {
+            "joints": [joint.model_dump(include={"name", "unit"}) for joint in rig.spec.joints],
+            "options": [vars(option) for option in screen.home.options],
+            "groups": [
+                {"policies": list(group.policies), "questions": [*map(vars, group.questions)]}
+                for group in screen.groups
+            ],
+        }
+        while True:
+            try:
+                answer = self._dialogue.ask(
+                    "choose_home", ["choose"], rig.check_health, answers=answers, refusal=refusal, **shown
+                )
+            except Leave:
+                self.interlock.lift_stop()  # The arm is left as it was found, not holding.
+                raise
+            if (given := setup_from(answer, screen)) is None:
+                continue
+            answers = list(given.groups)
+            try:
+                for group, its_answers in zip(screen.groups, answers, strict=True):
+                    group.check(its_answers)
+            except ProctorError as error:
+                refusal = str(error)
+            else:
+                self._dialogue.show("loading")
+                return given
 
     def confirm_homing(self, arm: SupervisedArm, trouble: str) -> None:
         self._dialogue.confirm_homing(arm, arm.check_health, trouble=trouble)
@@ -266,10 +318,10 @@ class SessionController:
 
 @contextmanager
 def open_session_page(
-    study: Study, protocol: EvalProtocol, address: Address
+    study: Study, protocol: EvalProtocol, address: Address, tell: Callable[[str], None]
 ) -> Iterator[tuple[SessionController, str]]:
     """Yields the controller, and the address of its page."""
-    controller = SessionController(study, protocol)
+    controller = SessionController(study, protocol, tell)
     with serve("session", address, *controller.routers) as url:
         try:
             yield controller, url

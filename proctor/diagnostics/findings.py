@@ -6,17 +6,23 @@ from typing import Literal
 
 from proctor.core.errors import FaultError, ProctorError
 
+type Level = Literal["ok", "warning", "problem"]
+
 
 @dataclass(frozen=True)
 class Finding:
     """The result of one check: its subject, how serious it is, and what to do."""
 
     subject: str
-    level: Literal["ok", "warning", "problem"]
+    level: Level
     """A study can run despite a warning."""
     text: str
     cure: str = ""
     """Empty where there is nothing to cure, or where the text is an error that ends with its cure."""
+
+    def __str__(self) -> str:
+        text = "\n".join(filter(None, [f"{self.level.upper():8} {self.subject}: {self.text}", self.cure]))
+        return text.replace("\n", "\n" + " " * 9)
 
 
 @dataclass(frozen=True)

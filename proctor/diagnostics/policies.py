@@ -4,7 +4,7 @@ import json
 import textwrap
 import time
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
@@ -22,15 +22,10 @@ from proctor.engine.stored_keys import refuse_a_stored_policy
 from proctor.policies.api_keys import KeyUse
 from proctor.policies.handles import LocalPolicy
 from proctor.policies.lerobot.checkpoint import Checkpoint
-from proctor.policies.training_data import TrainingPoses, TrainingRanges, training_fps, training_poses
-from proctor.policies.units import UnitEvidence, refuse_another_arms_ranges, unit_evidence
+from proctor.policies.training_data import TrainingPoses, TrainingRanges, training_poses
+from proctor.policies.undeclared import Undeclared, undeclared
+from proctor.policies.units import refuse_another_arms_ranges
 from proctor.study.records import PolicyEntry
-
-_HOW_TO_TELL = (
-    "Write degrees if the demonstrations were recorded with use_degrees=true, which has been LeRobot's "
-    "default since February 2026, and normalised if with use_degrees=false."
-)
-_WHERE_THE_RATE_IS = "A checkpoint does not record its rate. Write the fps in its dataset's meta/info.json."
 
 _POSE_MARGIN = 10
 """How far apart two poses may be, in a joint's unit, before there is a warning."""
@@ -51,7 +46,8 @@ class PolicyChecks:
 
     spec: RigSpec
     readout: ArmReadout
-    drafts: Path
+    drafts: Path | None
+    """None before a run, whose page puts the open questions itself."""
     trained: list[TrainingPoses] = field(default_factory=list)
     """The training poses of each checkpoint that has been checked and that fits this arm."""
 
@@ -71,27 +67,24 @@ class PolicyChecks:
         if request.is_served:
             yield from errors_as_findings(subject, check_server(subject, request, self.spec))
             return
+        lacks = undeclared(request.name, request.kind, settings, self.spec)
+        contract = list(errors_as_findings(subject, self._contract(subject, request, lacks, fingerprint)))
+        yield from contract
         if request.kind != "lerobot":
-            yield from errors_as_findings(subject, self._contract(subject, request, fingerprint))
             return
         checkpoint = Checkpoint.find(settings["path"], settings.get("revision"))
-        undeclared = {} if checkpoint.training else _rig_defaults(request, self.spec)
-        completed = replace(request, settings=settings | undeclared)
-        yield from (
-            contract := list(errors_as_findings(subject, self._contract(subject, completed, fingerprint)))
-        )
-
         try:
             poses = training_poses(checkpoint.folder, len(self.spec.joints))
         except ProctorError:
             if any(finding.level == "problem" for finding in contract):
                 return  # A damaged file of statistics would be reported twice.
             raise
-        if undeclared and not self.spec.simulated:
-            evidence, fps = unit_evidence(poses.ranges, self.spec.joints), training_fps(checkpoint.folder)
+        if lacks.reasons:
+            yield Finding(subject, "ok", " ".join(lacks.reasons))
+        if lacks.questions and self.drafts:
             rows = range_table(poses.ranges, self.readout) if poses.ranges else []
-            path = write_draft(self.drafts, request, evidence, fps, rows) if draft else None
-            yield _undeclared(subject, list(undeclared), evidence, path)
+            path = write_draft(self.drafts, request, lacks, rows) if draft else None
+            yield _will_be_asked(subject, lacks, path)
         yield from errors_as_findings(subject, self._ranges(subject, poses))
 
     def _ranges(self, subject: str, poses: TrainingPoses) -> Iterator[Finding]:
@@ -108,8 +101,10 @@ class PolicyChecks:
         starts = [TrainingPoses(start=poses.start) for poses in self.trained]
         yield from (Finding("home", "warning", text, cure) for text in home_warnings(self.spec, starts))
 
-    def _contract(self, subject: str, request: PolicyRequest, fingerprint: str) -> Iterator[Finding]:
-        policy = LocalPolicy.build(request.name, request.kind, request.settings, self.spec)
+    def _contract(
+        self, subject: str, request: PolicyRequest, lacks: Undeclared, fingerprint: str
+    ) -> Iterator[Finding]:
+        policy = lacks.provisional(request.name, request.kind, request.settings)
         notes = policy.check()
         if fingerprint and policy.fingerprint() != fingerprint:
             text = "Its weights are not those that the study began with."
@@ -117,19 +112,15 @@ class PolicyChecks:
         yield Finding(subject, "ok", " ".join(["Its joints, cameras and declarations fit the rig.", *notes]))
 
 
-def _undeclared(subject: str, keys: Sequence[str], evidence: UnitEvidence, draft: Path | None) -> Finding:
-    text = f"It declares no {' or '.join(keys)}, so a real rig refuses it."
-    if "units" in keys:
-        text += f" {evidence.reason}"
-    if draft:
-        cure = f"Read {draft}, confirm or fill in its units and fps, then use --policy {draft}."
-    else:
-        cure = f"Fill in {' and '.join(keys)} in its YAML."
-    return Finding(subject, "problem", text, cure)
+def _will_be_asked(subject: str, lacks: Undeclared, draft: Path | None) -> Finding:
+    questions = " ".join(f"{question.title} {question.hint}" for question in lacks.questions)
+    text = f"The page will ask what its files do not tell. {questions}"
+    cure = f"To answer in advance, or to run with no page, fill in {draft} and give that as the policy."
+    return Finding(subject, "warning", text, cure if draft else "")
 
 
 def _rig_defaults(request: PolicyRequest, rig: RigSpec) -> dict[str, object]:
-    """The rig's units and fps, for a policy that does not declare them.
+    """The rig's units and fps, for a server that does not declare them.
 
     The omission is reported separately, and must not stop the other checks.
     """
@@ -138,14 +129,14 @@ def _rig_defaults(request: PolicyRequest, rig: RigSpec) -> dict[str, object]:
 
 
 def check_server(subject: str, request: PolicyRequest, rig: RigSpec) -> Iterator[Finding]:
-    undeclared = _rig_defaults(request, rig)
-    if undeclared and not rig.simulated:
-        text = f"It declares no {' or '.join(undeclared)}, so a real rig refuses it."
+    assumed = _rig_defaults(request, rig)
+    if assumed and not rig.simulated:
+        text = f"It declares no {' or '.join(assumed)}, so a real rig refuses it."
         start = f"`kind: {request.kind}`, `address: {request.settings['address']}`"
         cure = f"Give it as a YAML file with {start}, and the `units` and `fps` of its training data."
         yield Finding(subject, "problem", text, cure)
 
-    settings = request.settings | undeclared | {"reconnect_s": 0}
+    settings = request.settings | assumed | {"reconnect_s": 0}
     if said := describe_server(request.name, request.kind, settings, rig):
         words = textwrap.shorten(json.dumps(said), _LONGEST_DESCRIPTION_SHOWN)
         yield Finding(subject, "ok", f"A study knows its model by this alone: {words}")
@@ -204,28 +195,30 @@ def range_table(ranges: TrainingRanges, readout: ArmReadout) -> list[str]:
     return rows
 
 
-def write_draft(
-    folder: Path, request: PolicyRequest, evidence: UnitEvidence, fps: float | None, table: Sequence[str]
-) -> Path:
+def write_draft(folder: Path, request: PolicyRequest, lacks: Undeclared, table: Sequence[str]) -> Path:
     """Write a draft of a policy's YAML. No file is overwritten, and one with the same text is used again."""
-    about_units = "Confirm it." if evidence.unit else _HOW_TO_TELL
-    about_fps = "From the training dataset. Confirm it." if fps else _WHERE_THE_RATE_IS
     identity = {"kind": request.kind, "name": request.name, "path": request.settings["path"]}
-    text = "".join(
-        [
-            _yaml_comment(
-                "Drafted by `proctor doctor`. A real rig refuses it while `units` or `fps` is null."
-            ),
-            yaml.safe_dump(identity, sort_keys=False, allow_unicode=True),
-            "\n",
-            _yaml_comment(f"{evidence.reason} {about_units}"),
-            *(f"#   {row}\n" for row in table),
-            yaml.safe_dump({"units": evidence.unit}),
-            "\n",
-            _yaml_comment(about_fps),
-            yaml.safe_dump({"fps": fps}),
-        ]
-    )
+    parts = [
+        _yaml_comment("Drafted by `proctor doctor`. The page asks for each value that is still null."),
+        yaml.safe_dump(identity, sort_keys=False, allow_unicode=True),
+        *(["\n", _yaml_comment(" ".join(lacks.reasons)), yaml.safe_dump(lacks.found)] if lacks.found else []),
+    ]
+    for question in lacks.questions:
+        if question.key in ("units", "fps"):
+            rows = [f"#   {row}\n" for row in table if question.key == "units"]
+            parts += [
+                "\n",
+                _yaml_comment(f"{question.title} {question.hint}"),
+                *rows,
+                f"{question.key}: null\n",
+            ]
+    if lacks.unmatched_cameras:
+        theirs = ", ".join([*lacks.matched_cameras, *lacks.unmatched_cameras])
+        about = (
+            f"Map the rig's cameras ({', '.join(lacks.rig.cameras)}) to its own ({theirs}), as {{rig: own}}."
+        )
+        parts += ["\n", _yaml_comment(about), "cameras: null\n"]
+    text = "".join(parts)
     folder.mkdir(parents=True, exist_ok=True)
     paths = (folder / f"{request.name}{f'-{number}' if number > 1 else ''}.yaml" for number in count(1))
     return next(path for path in paths if _write_if_new(path, text.encode()))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError
 from proctor.diagnostics.arm import ArmReadout
-from proctor.diagnostics.findings import Finding
+from proctor.diagnostics.findings import Finding, Level
 from proctor.robot.cameras import open_camera
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _SLOW_TOPIC = (
 
 
 def check_cameras(
-    where: Mapping[str, Mapping[str, Any]], spec: RigSpec, listen_s: float
+    where: Mapping[str, Mapping[str, Any]], spec: RigSpec, listen_s: float, if_slow: Level = "problem"
 ) -> Iterator[Finding]:
     """Check the cameras. They all stream at once, as in a study, since they may share a USB controller."""
     with ExitStack() as stack:
@@ -54,18 +54,22 @@ def check_cameras(
         if fault := after[name]["fault"]:
             yield Finding(subject, "problem", f"It stopped: {fault}", "Replug it, into a port of its own.")
         else:
-            yield _check_rate(subject, "It", rate_hz, spec.fps, _SLOW_CAMERA)
+            yield _check_rate(subject, "It", rate_hz, spec.fps, _SLOW_CAMERA, if_slow)
         if frame is not None and frame.pixels.max() < _BLACK:
             yield Finding(subject, "warning", "Its picture is black.", "Uncover the lens, and add light.")
 
 
 def check_graph(
-    settings: Mapping[str, Any], spec: RigSpec, readout: ArmReadout, listen_s: float
+    settings: Mapping[str, Any],
+    spec: RigSpec,
+    readout: ArmReadout,
+    listen_s: float,
+    if_slow: Level = "problem",
 ) -> Iterator[Finding]:
     from proctor.robot.ros.checks import measure
 
     report = measure(settings, listen_s)
-    yield from _check_topic("arm", report.joint_states, spec.fps)
+    yield from _check_topic("arm", report.joint_states, spec.fps, if_slow)
     yield from (Finding("arm", "problem", problem) for problem in report.problems)
     yield from (Finding("arm", "warning", *warning) for warning in report.warnings)
     readout.joints, readout.calibrated = report.limits, report.calibrated
@@ -81,17 +85,19 @@ def check_graph(
         yield Finding("arm", "warning", text, cure)
     for name, topics in report.cameras.items():
         for topic in topics:
-            yield from _check_topic(f"camera {name}", topic, spec.fps)
+            yield from _check_topic(f"camera {name}", topic, spec.fps, if_slow)
 
 
-def _check_topic(subject: str, stream: "StreamReport", fps: int) -> Iterator[Finding]:
+def _check_topic(
+    subject: str, stream: "StreamReport", fps: int, if_slow: Level = "problem"
+) -> Iterator[Finding]:
     cure = _BEST_EFFORT if stream.publisher_qos == "best_effort" else _SLOW_TOPIC
     if stream.problem:
         yield Finding(
             subject, "problem", stream.problem, cure if stream.publisher_qos == "best_effort" else ""
         )
         return
-    yield _check_rate(subject, stream.topic, stream.rate_hz, fps, cure)
+    yield _check_rate(subject, stream.topic, stream.rate_hz, fps, cure, if_slow)
     if stream.delay_s is not None and stream.delay_s > _LONGEST_DELAY_S:
         text = (
             f"{stream.topic} arrives {stream.delay_s:.2f} s after its stamps. Either it lags, or its stamps "
@@ -100,8 +106,8 @@ def _check_topic(subject: str, stream: "StreamReport", fps: int) -> Iterator[Fin
         yield Finding(subject, "warning", text, f"{stream.skew_cure}.")
 
 
-def _check_rate(subject: str, source: str, rate_hz: float, fps: int, cure: str) -> Finding:
+def _check_rate(subject: str, source: str, rate_hz: float, fps: int, cure: str, if_slow: Level) -> Finding:
     text = f"{source} delivers {rate_hz:.1f} a second, and the rig runs at {fps}."
     if rate_hz < _LEAST_SHARE_OF_RATE * fps:
-        return Finding(subject, "problem", text, cure)
+        return Finding(subject, if_slow, text, cure)
     return Finding(subject, "ok", text)

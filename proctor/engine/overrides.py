@@ -1,7 +1,7 @@
 """From Hydra's groups, a lab's own YAML and overrides to one resolved config."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import cache
 from itertools import accumulate
@@ -23,7 +23,7 @@ from proctor.core.errors import ProctorError, unknown
 from proctor.core.utils.files import read_yaml, typed_path
 from proctor.core.utils.nested import merged
 from proctor.core.values import parse
-from proctor.engine.config import Runtime, StudyConfig
+from proctor.engine.config import NO_STOPPING, Runtime, StudyConfig
 from proctor.engine.lerobot_flags import LeRobotDevices, has_no_cameras, is_lerobot_flag
 
 type Overrides = Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
@@ -45,7 +45,7 @@ def resolve(
     """
     given = override_list(overrides)
     flags = LeRobotDevices.from_flags(str(override) for override in given if is_lerobot_flag(override))
-    lab = _read_lab_config(config_file) if config_file else {}
+    lab = read_lab_config(config_file) if config_file else {}
     in_file = LeRobotDevices.taken_from(lab)
     parsed = [*_joints_by_name(lab), *_parsed([o for o in given if not is_lerobot_flag(o)])]
     choices = {group: str(lab[group]["name"]) for group in _GROUPS if "name" in lab.get(group, {})}
@@ -84,16 +84,27 @@ def resolve(
 
 def describes_a_lerobot_device(overrides: Overrides, config_file: Path | None) -> bool:
     """Whether there are any of LeRobot's flags, or its blocks in the file. They choose a real rig."""
-    in_file = LeRobotDevices.taken_from(_read_lab_config(config_file) if config_file else {})
+    in_file = LeRobotDevices.taken_from(read_lab_config(config_file) if config_file else {})
     return bool(in_file.blocks) or any(map(is_lerobot_flag, override_list(overrides)))
 
 
 def names_a_protocol(overrides: Overrides, config_file: Path | None) -> bool:
     """Whether the user chose a protocol or gave any of its settings."""
-    keys = list(_read_lab_config(config_file)) if config_file else []
-    for override in _parsed([o for o in override_list(overrides) if not is_lerobot_flag(o)]):
-        keys += override if isinstance(override, dict) else [override.key_or_group]
-    return any(key.lstrip("+").partition(".")[0] == "protocol" for key in keys)
+    return any(key.partition(".")[0] == "protocol" for key in given_keys(overrides, config_file))
+
+
+def given_keys(overrides: Overrides, config_file: Path | None) -> set[str]:
+    """The dotted keys that the user gave a value, apart from LeRobot's flags."""
+
+    def dotted(values: Mapping[str, Any], prefix: str) -> Iterator[str]:
+        for name, value in values.items():
+            key = prefix + str(name).lstrip("+")
+            yield from dotted(value, f"{key}.") if value and isinstance(value, dict) else [key]
+
+    parsed = _parsed([o for o in override_list(overrides) if not is_lerobot_flag(o)])
+    mappings = [o if isinstance(o, dict) else {o.key_or_group: o.value()} for o in parsed]
+    lab = read_lab_config(config_file) if config_file else {}
+    return {key for values in (lab, *mappings) for key in dotted(values, "")}
 
 
 def overridden(settings: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
@@ -171,7 +182,7 @@ def _frozen_with(frozen: Mapping[str, Any], choices: Mapping[registry.Group, str
     base = dict(frozen)
     base.update({group: _defaults(switched)[group] for group in switched})
     # A setting that is newer than the study can be overridden too.
-    return base | {"runtime": Runtime(**frozen["runtime"]).model_dump()}
+    return {"stopping": dict(NO_STOPPING)} | base | {"runtime": Runtime(**frozen["runtime"]).model_dump()}
 
 
 def _defaults(choices: Mapping[registry.Group, str]) -> dict[str, Any]:
@@ -200,7 +211,7 @@ def _composed(choices: tuple[tuple[registry.Group, str], ...]) -> dict[str, Any]
     return settings
 
 
-def _read_lab_config(path: Path) -> dict[str, Any]:
+def read_lab_config(path: Path) -> dict[str, Any]:
     lab = read_yaml(path) or {}
     if not isinstance(lab, dict):
         raise ProctorError(f"{path} must hold settings by name, such as `seed: 1`.")
@@ -226,8 +237,8 @@ def _parse_override(text: str) -> Override:
             f"{text} is a folder, not a KEY=VALUE override. Give each policy its own --policy, and put a "
             "pattern in quotes, as in --policy 'run/checkpoints/*'."
         )
-    # Hydra's grammar has no place for a name like `Prüfung (1).csv`, which can only be meant as text.
-    is_plain_text = value[:1] not in "[{'\"" and not _BARE_VALUE.fullmatch(value)
+    # Hydra's grammar has no place for a name like `Prüfung (1).csv` or for `Lift it, then stop`.
+    is_plain_text = value[:1] not in "[{'\"" and (", " in value or not _BARE_VALUE.fullmatch(value))
     levels = accumulate((letter in "[{(") - (letter in "]})") for letter in value)
     limits.OVERRIDE_LEVELS.check(max(levels, default=0) + key.count("."), f"The override of {key[:40]}")
     quoted = f"{key}={QuotedString(value, Quote.double).with_quotes()}"
@@ -239,7 +250,9 @@ def _parse_override(text: str) -> Override:
             "a value that has unusual characters in quotes, as in \"KEY='VALUE'\"."
         ) from None
     if override.is_sweep_override():
-        raise ProctorError(f"The override {text!r} has several values. Write a list as KEY=[a,b].")
+        raise ProctorError(
+            f"The override {text!r} has several values. Write a list as KEY=[a,b], and text as \"KEY='a,b'\"."
+        )
     return override
 
 

@@ -171,7 +171,11 @@ class ChunkExecutor:
 
     def _collect(self, request: _ChunkRequest) -> _ChunkRequest | None:
         """Queue the reply's actions and return the request, or return None if there is no reply yet."""
-        if self._clock.now_ns() - request.asked_ns > self._deadline_s * NS_PER_S:
+        # A reply that came in time may be collected late, as after a person hands the arm back.
+        waited_ns = (
+            self._clock.now_ns() - request.asked_ns if request.latency_ns is None else request.latency_ns
+        )
+        if waited_ns > self._deadline_s * NS_PER_S:
             raise PolicyFaultError(f"The policy gave no reply within {self._deadline_s:g} s.")
         if request.latency_ns is None:
             return None

@@ -112,5 +112,6 @@ class ArmPolicyConfig(Frozen):
         if declared != rig_units:
             raise ProctorError(
                 f"Its units are {', '.join(declared)}, but the rig's are {', '.join(rig_units)}. "
-                "Use a rig in the units that it was trained in."
+                "Use a rig in the units that it was trained in. For an SO arm, --robot.use_degrees=false "
+                "chooses normalised joints."
             )

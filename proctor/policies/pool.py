@@ -1,6 +1,6 @@
 """Which policies are in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -15,8 +15,15 @@ class PolicyPool:
     """Keeps the policies in memory, all or one at a time. Each is loaded first, to find a bad one early."""
 
     def __init__(
-        self, handles: Sequence[PolicyHandle], clock: Clock, *, hold_one: bool, equal_wait: bool
+        self,
+        handles: Sequence[PolicyHandle],
+        clock: Clock,
+        *,
+        hold_one: bool,
+        equal_wait: bool,
+        on_loading: Callable[[int], None] = lambda loaded: None,
     ) -> None:
+        """`on_loading` is told how many are done before each first load. It hears of no later swap."""
         self._handles = {handle.name: handle for handle in handles}
         self._clock = clock
         self._swaps = hold_one and len(handles) > 1
@@ -24,7 +31,8 @@ class PolicyPool:
         self._held: PolicyHandle | None = None
         self._wait_ns = 0
         try:
-            for handle in handles:
+            for loaded, handle in enumerate(handles):
+                on_loading(loaded)
                 if self._swaps:
                     self._swap_to(handle)
                 else:

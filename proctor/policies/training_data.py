@@ -7,9 +7,12 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import PositiveFloat
 
+from proctor.core.arm import Unit
 from proctor.core.errors import ProctorError
 from proctor.core.utils.files import read_json
+from proctor.core.values import Frozen, parse
 from proctor.datasets import layout
 from proctor.policies.training_record import read_record
 
@@ -39,6 +42,32 @@ class TrainingPoses:
 
     ranges: TrainingRanges | None = None
     start: Values | None = None
+
+
+@dataclass(frozen=True)
+class DatasetFacts:
+    """A checkpoint's training dataset. All but its name is known only if it is on this computer."""
+
+    name: str
+    fps: float | None = None
+    units: tuple[Unit, ...] | None = None
+    """Proctor's recordings declare them, and LeRobot's do not."""
+    cameras: tuple[str, ...] | None = None
+
+
+class _DatasetSource(Frozen, extra="ignore"):
+    repo_id: str | None = None
+    root: str | None = None
+
+
+class _DatasetFeature(Frozen, extra="ignore"):
+    dtype: str = ""
+    units: tuple[Unit, ...] | None = None
+
+
+class _DatasetInfo(Frozen, extra="ignore"):
+    fps: PositiveFloat
+    features: dict[str, _DatasetFeature] = {}
 
 
 @runtime_checkable
@@ -83,13 +112,19 @@ def training_ranges(folder: Path, joints: int) -> TrainingRanges | None:
     return TrainingRanges(*widest, "min" in stats and "max" in stats, surely_reached)
 
 
-def training_fps(folder: Path) -> float | None:
-    """The training dataset's rate, if the dataset is on this computer. A checkpoint does not record it."""
+def dataset_facts(folder: Path) -> DatasetFacts:
+    """What is known of a checkpoint's training dataset. Metadata that cannot be read tells nothing."""
+    source, dataset = _dataset_source(folder), _training_dataset(folder)
+    name = source.repo_id or source.root or ""
     try:
-        dataset = _training_dataset(folder)
-        return float(read_json(dataset / layout.INFO)["fps"]) if dataset else None
-    except (ProctorError, ValueError, KeyError, TypeError):
-        return None
+        info = parse(_DatasetInfo, read_json(dataset / layout.INFO), layout.INFO) if dataset else None
+    except ProctorError:
+        info = None
+    if info is None:
+        return DatasetFacts(name)
+    cameras = tuple(key for key, feature in info.features.items() if feature.dtype in ("video", "image"))
+    units = info.features[layout.STATE].units if layout.STATE in info.features else None
+    return DatasetFacts(name, info.fps, units, cameras if info.features else None)
 
 
 def start_pose(dataset: Path) -> tuple[float, ...] | None:
@@ -110,17 +145,25 @@ def start_pose(dataset: Path) -> tuple[float, ...] | None:
     return tuple(np.median(poses, axis=0).round(2).tolist())
 
 
+def _dataset_source(folder: Path) -> _DatasetSource:
+    try:
+        return parse(_DatasetSource, read_json(folder / "train_config.json").get("dataset"), "its dataset")
+    except ProctorError:
+        return _DatasetSource()
+
+
 def _training_dataset(folder: Path) -> Path | None:
     """Where the training run found it: the folder that it was given, or LeRobot's cache."""
-    try:
-        named = read_json(folder / "train_config.json")["dataset"]
-        hub_cache = Path(os.environ.get("HF_HOME") or "~/.cache/huggingface")
-        cache = Path(os.environ.get("HF_LEROBOT_HOME") or hub_cache / "lerobot").expanduser()
-        places = [Path(named["root"])] if named.get("root") else []
-        places += [cache / named["repo_id"]] if named.get("repo_id") else []
-    except (ProctorError, AttributeError, KeyError, TypeError):
-        return None
-    return next((place for place in places if (place / layout.INFO).is_file()), None)
+    source = _dataset_source(folder)
+    hub_cache = Path(os.environ.get("HF_HOME") or "~/.cache/huggingface")
+    cache = Path(os.environ.get("HF_LEROBOT_HOME") or hub_cache / "lerobot").expanduser()
+    places = [Path(source.root)] if source.root else []
+    if source.repo_id:
+        # What LeRobot recorded here, and then what it downloaded.
+        downloads = cache / "hub" / f"datasets--{source.repo_id.replace('/', '--')}" / "snapshots"
+        places += [cache / source.repo_id, *sorted(downloads.glob("*"))]
+    # A path from another computer may lie in a folder that this user cannot enter.
+    return next((place for place in places if os.path.isfile(place / layout.INFO)), None)  # noqa: PTH113
 
 
 def _frame_conversion(folder: Path, joints: int) -> tuple[Values, Values]:
@@ -149,7 +192,7 @@ def _state_stats(path: Path) -> dict[str, Values]:
     try:
         tensors = load_file(path)
     except SafetensorError as error:
-        raise ProctorError(f"{path} is damaged ({error}). Copy the checkpoint again.") from None
+        raise ProctorError(f"{path} is cut short or damaged ({error}). Copy the checkpoint again.") from None
     return {
         key.removeprefix(f"{layout.STATE}."): tensor.double().numpy().ravel()
         for key, tensor in tensors.items()

@@ -35,7 +35,10 @@ _WHOLE_RANGE = {
 _OLDER_FRAME_JOINTS = ("shoulder_lift", "elbow_flex")
 _OLDER_FRAME_BEYOND = 135
 """Today these two stay within about 105 of zero. In the older frame they rest near 180."""
-_RIG_FOR = {"degrees": "rig=so101", "normalised": "rig=so101_normalised"}
+HOW_TO_CHOOSE = {
+    "degrees": "--robot.use_degrees=true or rig=so101",
+    "normalised": "--robot.use_degrees=false or rig=so101_normalised",
+}
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ def _refuse_other_units(ranges: TrainingRanges, rig: RigSpec) -> None:
     if evidence.unit and units != {evidence.unit}:
         raise ProctorError(
             f"It was trained in {evidence.unit}, and the rig's units are others. {evidence.reason} "
-            f"Declare `units: {evidence.unit}`, and use a rig such as {_RIG_FOR[evidence.unit]}."
+            f"Use {HOW_TO_CHOOSE[evidence.unit]}. A study's policies must all be in the same units."
         )
     if evidence.is_too_small and ranges.are_readings and "radians" not in units:
         raise ProctorError(f"{evidence.reason} Use a rig in the units that it was trained in.")

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pydantic import PositiveInt, model_validator
 
-from proctor.core.arm import RigSpec
+from proctor.core.arm import CameraSpec, RigSpec
 from proctor.core.errors import ProctorError
 from proctor.core.utils.files import sha256_of
 from proctor.core.values import Frozen
@@ -105,24 +105,37 @@ class Checkpoint:
         resizes_itself = any(getattr(self.config, name, None) for name in _SETTINGS_OF_POLICIES_THAT_RESIZE)
         sizes = {}
         for name, camera in rig.cameras.items():
-            if shape := self._images.get(self._model_key(name)):
+            if shape := self._images.get(self.model_key(name)):
                 sizes[name] = (camera.height, camera.width) if resizes_itself else _height_and_width(shape)
         return sizes
+
+    def missing_cameras(self, rig: RigSpec) -> dict[str, CameraSpec]:
+        """The cameras that it reads and the rig has no name for, by their names in its training dataset."""
+        in_dataset = {new: old for old, new in self.renames.items()}
+        # A model fine-tuned through a rename map was only ever shown the cameras in that map.
+        trained_on = [key for key in self._images if key in in_dataset] or self._images
+        missing = {}
+        for key in trained_on:
+            if key not in map(self.model_key, rig.cameras) and "empty_camera" not in key:
+                height, width = _height_and_width(self._images[key])
+                name = in_dataset.get(key, key).removeprefix(IMAGE_PREFIX)
+                missing[name] = CameraSpec(width=width, height=height)
+        return missing
+
+    @property
+    def runs_without_a_camera(self) -> bool:
+        """Whether its kind of model, such as SmolVLA or pi0, still runs if one of its inputs is unfilled."""
+        return hasattr(self.config, "empty_cameras")
 
     def check(self, rig: RigSpec, *, spare_cameras: bool) -> list[str]:
         self._check_joints(rig)
         sizes = self.image_sizes(rig)
-        # A model fine-tuned through a rename map was only ever shown the cameras in that map.
-        trained_on = [key for key in self._images if key in self.renames.values()] or self._images
-        missing = [
-            key.removeprefix(IMAGE_PREFIX)
-            for key in trained_on
-            if key not in map(self._model_key, sizes) and "empty_camera" not in key
-        ]
+        missing = list(self.missing_cameras(rig))
         if missing and not (spare_cameras and sizes):
             raise ProctorError(
                 f"It reads cameras that it is not given: {', '.join(missing)}. It is given "
-                f"{', '.join(rig.cameras) or 'none'}. Map them in a policy YAML, as in "
+                f"{', '.join(rig.cameras) or 'none'}. Give the rig cameras of those names, or map "
+                "them in a policy YAML, as in "
                 f"`cameras: {{wrist: {missing[0]}}}`, "
                 "or set `spare_cameras: true` if it was trained without them."
             )
@@ -152,7 +165,7 @@ class Checkpoint:
         if others := [key for key in self._inputs if key != STATE_KEY and key not in self._images]:
             raise ProctorError(f"It reads {', '.join(others)}, but a rig gives only joints and cameras.")
 
-    def _model_key(self, camera: str) -> str:
+    def model_key(self, camera: str) -> str:
         return self.renames.get(image_key(camera), image_key(camera))
 
     @property

@@ -37,15 +37,16 @@ function duration(seconds) {
   return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-function showHeading({ study, operator, phase, trial, scored, remaining, left_s }) {
+function showHeading({ study, operator, phase, trial, scored, remaining, left_s, may_stop_early }) {
   const total = scored + remaining;
+  const atMost = may_stop_early && remaining > 0;
   show(
     document.querySelector("header"),
     [study, operator, WITH_A_TRIAL.includes(phase) && trial].map((words) => words && html("span", {}, words)),
     total > 0 && [
       html("progress", { value: scored, max: total }),
-      html("strong", { id: "progress" }, `${scored} of ${total}`),
-      remaining > 0 && html("span", {}, `about ${duration(left_s)} left`),
+      html("strong", { id: "progress" }, `${scored} of ${atMost ? "at most " : ""}${total}`),
+      remaining > 0 && html("span", {}, `${atMost ? "at most" : "about"} ${duration(left_s)} left`),
     ],
   );
 }

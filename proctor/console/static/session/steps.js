@@ -2,12 +2,12 @@
 
 import { html } from "../dom.js";
 import { guardedButton } from "../guard.js";
-import { homeKeys, homeTable } from "../home.js";
 import { keyButton } from "../keys.js";
 import { keptImage } from "../live.js";
 import { tablePanel } from "../table/panel.js";
 import { askFor, leaveKey, showKeys, undoKey } from "./controls.js";
 import { pedalSettings } from "./pedals.js";
+import { setUpStudy } from "./questions.js";
 import { verdict } from "./verdict.js";
 
 const MAX_NAME = 80;
@@ -38,14 +38,18 @@ function signIn(state, send) {
   );
 }
 
-function chooseHome(state, send) {
-  showKeys(homeKeys(state, (text) => send("choose", { text })), keyButton("l", "Leave", () => send("leave")));
-  return [
-    title("Where should every attempt start?"),
-    line("This is the home pose, for every policy and the whole study. Choosing it moves nothing. For another pose: leave, move the arm there, and run the command again."),
-    homeTable(state),
-    cameras(state),
-  ];
+/** The clock shows that a load of several minutes has not hung. */
+function loading({ loading }) {
+  showKeys();
+  if (!loading) return centred("Getting ready…");
+  const clock = line("0 s", { class: "quiet" });
+  const started = Date.now();
+  const tick = setInterval(() => {
+    if (!clock.isConnected) clearInterval(tick);
+    clock.textContent = `${Math.round((Date.now() - started) / 1000)} s`;
+  }, 1000);
+  const bar = html("progress", { value: loading.done, max: loading.total, "aria-label": "Loading" });
+  return centred(`${loading.words}…`, bar, clock, line("A large model can take minutes. Nothing moves meanwhile."));
 }
 
 const gripperKey = (state, send) => state.has_arm && guardedButton("g", "Open the gripper", () => send("open"));
@@ -115,7 +119,7 @@ function finish(state, send) {
 
 function closed(state) {
   showKeys();
-  const next = state.remaining ? "Run the same command to go on." : "Next: proctor report";
+  const next = state.remaining ? "Run the same command to go on." : "For the results, see the terminal or run: proctor report";
   return centred(
     state.as_asked ? "The session is over" : "Proctor has ended",
     line(state.as_asked ? next : "Its terminal says why. Every finished attempt is saved."),
@@ -124,9 +128,9 @@ function closed(state) {
 }
 
 export const STEPS = {
-  loading: () => (showKeys(), centred("Getting ready…")),
+  loading,
   sign_in: signIn,
-  choose_home: chooseHome,
+  choose_home: setUpStudy,
   held,
   opening: moving("The gripper is opening"),
   homing: moving("Hands clear: the arm is going home"),
