@@ -12,6 +12,7 @@ from scipy.stats import qmc
 
 import proctor
 from proctor import ProctorError
+from proctor.arm.tabletop.failure_modes import FailureDiagnosis, FailureEvent
 from proctor.cli.plan import plan as plan_command
 from proctor.cli.status import status as status_command
 from proctor.core.footprints import footprint
@@ -24,10 +25,10 @@ from proctor.eval_protocols.sheet.regions import StartRegion, parse_regions
 from proctor.sim.tabletop import mujoco_model
 from proctor.study.folder import Study
 from proctor.study.records import Verdict
-from tests.eval_protocols.sheet.test_sheet import planned, table
+from tests.eval_protocols.sheet.test_sheet import ROOT, planned, table
 
 SOCK = "sock: E6-J8, 8x5 cm, turn -45 to 45; drawer: L7, 10x10x6 cm"
-SPA_BENCH_WORDS = r"spa.?bench|wrong.instance|no.intervention|spatial outcome|counterfactual|\bood\b|concept"
+SPA_BENCH_WORDS = r"spa.?bench|wrong.instance|no.intervention|spatial outcome|counterfactual|\bood\b"
 
 
 def task(positions=SOCK, trials=8, instruction="Put the sock in the drawer"):
@@ -235,7 +236,7 @@ def test_a_study_shows_where_a_policy_fails_and_no_word_of_spa_bench(tmp_path, o
     shown = "\n".join([capsys.readouterr().out, page, *(path.read_text() for path in files)])
     codebook = snapshot.manifest.report.vocabulary.codebook.model_dump_json()
     assert "Wrong position" in shown
-    assert not re.findall(rf"(?i).{{0,40}}(?:{SPA_BENCH_WORDS}).{{0,40}}", shown + codebook)
+    assert not re.findall(rf"(?i).{{0,40}}(?:{SPA_BENCH_WORDS}|concept).{{0,40}}", shown + codebook)
     if own:
         assert not re.findall(r"(?i).{0,40}(?:\bsheet|bowl|standard trials|on all trials).{0,40}", shown)
         assert "By start position" in page
@@ -243,3 +244,23 @@ def test_a_study_shows_where_a_policy_fails_and_no_word_of_spa_bench(tmp_path, o
         assert failed
         assert all(float(row["sock_left_cm"]) < 0 and "right" in row["sock_part"] for row in failed)
         assert min(float(row["sock_left_cm"]) for row in table(study / "plan.csv")) < 0
+
+
+def test_the_pages_own_text_has_no_word_of_spa_bench():
+    pages = [path for path in (ROOT / "proctor/console/static").rglob("*") if path.suffix in (".js", ".html")]
+    assert pages
+    assert not [path for path in pages if re.search(rf"(?i){SPA_BENCH_WORDS}", path.read_text())]
+
+
+def test_the_twin_names_pick_and_place_failures_by_the_general_modes(tmp_path, monkeypatch):
+    events = [FailureEvent(0, "spatial_outcome", "Beside the bowl."), FailureEvent(1, "timeout", "Late.")]
+    monkeypatch.setattr(FailureDiagnosis, "events", lambda self: events)
+    short = {"protocol.trials": 1, "protocol.time_limit_s": 0.1, "record": False}
+    proctor.run(tmp_path, ["still"], {"protocol": "pick_place", **short})
+    study = Study.open(tmp_path).snapshot()
+    assert (study.attempts[0].verdict.failure_mode, study.attempts[0].verdict.flags) == (
+        "misplaced",
+        ("timeout",),
+    )
+    modes = {mode.id for mode in study.manifest.report.vocabulary.failure_modes}
+    assert modes >= {"no_action", "grasp", "drop", "misplaced", "release", "drift", "timeout", "other"}
