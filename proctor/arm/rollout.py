@@ -34,6 +34,16 @@ class SuccessDetector(Protocol):
         """What it saw, such as the items' poses at each tick."""
 
 
+class NoVerdict:
+    """The base of a `SuccessDetector` that only watches, and leaves the verdict to another."""
+
+    def verdict(self) -> Verdict | None:
+        return None
+
+    def trace(self) -> Mapping[str, NDArray[Any]]:
+        return {}
+
+
 class ActionSource(Protocol):
     """Where the targets come from: a policy's chunks, or a person's teleoperation."""
 

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -16,11 +17,32 @@ def collect(
     policy: Annotated[
         str | None,
         typer.Option(
-            metavar="SPEC", help="Let a policy, such as oracle or FILE.py:Class, demonstrate on the twin."
+            metavar="SPEC",
+            help="A policy, such as oracle or FILE.py:Class. It demonstrates on the twin, or is corrected.",
         ),
     ] = None,
     instruction: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Demonstrate this, in place of a plan.")
+    ] = None,
+    place: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT",
+            help='An object and its region of the table, as in "sock: E6-J8". Repeat it for each object.',
+        ),
+    ] = None,
+    takeover: Annotated[
+        bool, typer.Option("--takeover", help="The policy drives, and you take over when it goes wrong.")
+    ] = False,
+    scripted: Annotated[
+        bool, typer.Option("--scripted", help="On the twin, the oracle takes over in your place.")
+    ] = False,
+    failures_of: Annotated[
+        Path | None, typer.Option(metavar="STUDY", help="Collect on the trials that failed in this study.")
+    ] = None,
+    withdraw: Annotated[
+        list[int] | None,
+        typer.Option(metavar="N", help="Drop episode N, so that its trial comes again. May be repeated."),
     ] = None,
     config: ConfigFile = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Stop after keeping N episodes.")] = None,
@@ -29,7 +51,7 @@ def collect(
     port: Port = DEFAULT_PORT,
     host: Host = DEFAULT_HOST,
 ) -> None:
-    """Record demonstrations into a LeRobot dataset, or resume doing so."""
+    """Record demonstrations or corrections into a LeRobot dataset, or resume doing so."""
     from proctor.cli.output import progress_bar, say
 
     try:
@@ -39,6 +61,11 @@ def collect(
                 overrides or (),
                 policy=policy,
                 instruction=instruction,
+                place=place or (),
+                takeover=takeover,
+                scripted=scripted,
+                failures_of=failures_of,
+                withdraw=withdraw or (),
                 config=config,
                 limit=limit,
                 workers=workers,
@@ -52,3 +79,5 @@ def collect(
         raise
     left = f" Left in the plan: {collected.remaining}." if collected.remaining else ""
     say(f"Episodes in {collected.path}: {collected.episodes}.{left}")
+    if collected.episodes:
+        say(f"Look through them with `proctor review {shlex.quote(str(collected.path))}`.")

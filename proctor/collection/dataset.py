@@ -7,25 +7,32 @@ staged folder cleared. Every step can be repeated, so a kill at any point loses 
 import json
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from proctor.arm.home import HomeQuestion, Pose, choose_home, with_home
 from proctor.core.errors import ProctorError
 from proctor.core.seeds import derive_seed
 from proctor.core.utils import durable
+from proctor.core.utils.files import read_json
 from proctor.core.utils.locks import sole_writer
+from proctor.core.utils.versions import refuse_newer
 from proctor.core.values import Frozen
 from proctor.datasets import journal, layout
+from proctor.datasets.decisions import decide, read_decisions
 from proctor.datasets.layout import FORMAT_VERSION
 from proctor.datasets.recorder import Recorder
+from proctor.datasets.tools.metadata import DERIVATION
+from proctor.datasets.tools.source import Dataset
 from proctor.engine.config import StudyConfig, rig_spec
 from proctor.engine.protocol import Commit, Job, Outcome
 from proctor.engine.staging import another_attempt, clear, read_sealed, sealed_attempts, staging_folder
+from proctor.policies.training_data import TrainingPoses
 from proctor.study.matrix import Matrix
 from proctor.study.records import Trial
+from proctor.study.scene_keys import scene_key
 
 Fate = Literal["kept", "redone", "discarded", "failed"]
 """A trial that is `redone` comes again at once, and one that is `discarded` after all the others.
@@ -37,6 +44,18 @@ _TRIAL, _REMARKS = "take.json", "remarks.json"
 _FILE = f"{layout.COLLECTION}/home.json"
 
 
+PLAN_VERSION = 2
+"""Of a plan whose episodes have columns that version 1 would leave out: takeovers, or a study's failures."""
+
+
+class TakeDecision(NamedTuple):
+    """What a person makes of a take."""
+
+    fate: Fate
+    success: bool | None = None
+    """The outcome of an attempt with takeovers, which is kept even if it failed."""
+
+
 class FrozenPlan(Frozen, extra="ignore"):
     """What a dataset is to hold, as it was first planned."""
 
@@ -46,6 +65,10 @@ class FrozenPlan(Frozen, extra="ignore"):
     """In place of trials: the first run's free instruction. A later run may give another."""
     trials: tuple[Trial, ...] = ()
     matrices: tuple[Matrix, ...] = ()
+    takeover: bool = False
+    """Its episodes are a policy's attempts, with corrections."""
+    failures_of: str = ""
+    """The name of the study whose failed trials these are."""
 
     @property
     def free(self) -> bool:
@@ -83,10 +106,17 @@ class Take(Frozen):
     fate: Fate
     note: str = ""
     remarks: Remarks | None = None
+    success: bool | None = None
+    """Stored only for an attempt with takeovers."""
 
 
 def read_plan(root: Path) -> FrozenPlan | None:
-    return journal.read(FrozenPlan, root / _PLAN) if (root / _PLAN).exists() else None
+    if not (path := root / _PLAN).exists():
+        return None
+    with journal.explaining_damage(path):
+        stored = read_json(path)
+        refuse_newer(stored.get("format_version"), PLAN_VERSION, path)
+        return FrozenPlan.model_validate(stored)
 
 
 def write_remarks(job: Job, remarks: Remarks) -> None:
@@ -101,6 +131,12 @@ def read_remarks(job: Job) -> Remarks | None:
 @contextmanager
 def open_collection(root: Path, plan: FrozenPlan, config: StudyConfig) -> Iterator["Collection"]:
     """Freezes the plan if the dataset is new, and holds its write lock."""
+    if (root / DERIVATION).exists():
+        raise ProctorError(
+            f"{root} was written by `proctor dataset`, and takes no more episodes. To record its missing "
+            "episodes again, go back to the folder that you collected into: `proctor collect FOLDER "
+            "--withdraw N`, with the numbers that you dropped. `train` and `merge` then leave those out."
+        )
     durable.make_folder(root)
     with sole_writer(root / ".lock", f"Another Proctor is collecting into {root}. Stop it first."):
         recorder = Recorder(root, rig_spec(config))
@@ -125,12 +161,17 @@ class Collection:
         self.root, self.plan, self._recorder, self._max_retries = root, plan, recorder, max_retries
         takes = (journal.read(Take, path) for path in (root / _TAKES).glob("[!.]*.json"))
         self._takes: dict[int, Take] = {}
+        self._indices: dict[int, int] = {}
+        self._times_kept: Counter[str] = Counter()
         self._failures: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for take in sorted(takes, key=lambda take: take.attempt):
             self._remember(take)
         self.undecided: list[tuple[Job, Outcome]] = []
         """Episodes that are staged whole, and that a person has yet to keep or drop."""
+        self._withdrawn: set[int] = set()
         self.recover()
+        if self.saved:
+            self._withdrawn = set(read_decisions(Dataset.open(root)).dropped)
         self._last_attempt = max([0, *self._takes, *(job.attempt for job, _ in self.undecided)])
 
     @property
@@ -138,13 +179,24 @@ class Collection:
         return list(self._takes.values())
 
     @property
-    def kept(self) -> list[Take]:
+    def saved(self) -> list[Take]:
+        """The takes that became episodes, withdrawn or not."""
         return [take for take in self.takes if take.fate == "kept"]
+
+    @property
+    def episodes(self) -> dict[int, Take]:
+        """The takes that count, by their `episode_index`, in order."""
+        attempts = {index: attempt for attempt, index in self._indices.items()}
+        return {index: self._takes[attempts[index]] for index in sorted(attempts.keys() - self._withdrawn)}
+
+    @property
+    def kept(self) -> list[Take]:
+        return list(self.episodes.values())
 
     @property
     def videos(self) -> Iterator[str]:
         """Relative to the root."""
-        return self._recorder.videos(len(self.kept))
+        return self._recorder.videos(len(self.saved))
 
     def count(self, fate: Fate) -> Counter[str]:
         """For each trial."""
@@ -152,7 +204,7 @@ class Collection:
 
     def remaining(self) -> list[Trial]:
         """In the plan's order, but with those that were put off last."""
-        kept = self.count("kept")
+        kept = {take.trial for take in self.kept}
         put_off = {take.trial: take.attempt for take in self.takes if take.fate == "discarded"}
         trials = (trial for trial in self.plan.trials if trial.id not in kept)
         return sorted(trials, key=lambda trial: put_off.get(trial.id, 0))
@@ -173,10 +225,10 @@ class Collection:
         return job
 
     def commit(self, job: Job, outcome: Outcome) -> Commit:
-        """Keep a success and drop a failure. An episode with no verdict is left undecided."""
+        """Keep a success and drop a failed demonstration. An episode with no verdict is left undecided."""
         verdict, void = outcome.verdict, outcome.void
-        if verdict and verdict.success:
-            self.decide(job, "kept")
+        if verdict and (verdict.success or self.plan.takeover):
+            self.decide(job, "kept", success=verdict.success if self.plan.takeover else None)
             return Commit(outcome)
         if verdict:
             why_not = verdict.note or verdict.failure_mode or "The twin did not pass it."
@@ -195,7 +247,17 @@ class Collection:
         for job, outcome in self._find_staged():
             self.commit(job, outcome)
 
-    def decide(self, job: Job, fate: Fate, note: str = "") -> None:
+    def withdraw(self, episodes: Sequence[int]) -> None:
+        """Drop episodes as `proctor review` does, so that their trials come again. Their files stay."""
+        if unknown := [index for index in episodes if not 0 <= index < len(self.saved)]:
+            held = f"Its episodes are 0 to {len(self.saved) - 1}" if self.saved else "It has none yet"
+            raise ProctorError(f"{self.root} has no episode {unknown[0]} to withdraw. {held}.")
+        for index in episodes:
+            if index not in self._withdrawn:
+                decide(Dataset.open(self.root), index, "drop", "collect", reason="withdrawn")
+                self._withdrawn.add(index)
+
+    def decide(self, job: Job, fate: Fate, note: str = "", *, success: bool | None = None) -> None:
         trial = job.trial
         take = Take(
             attempt=job.attempt,
@@ -205,10 +267,12 @@ class Collection:
             fate=fate,
             note=note,
             remarks=read_remarks(job),
+            success=success,
         )
+        text = take.model_dump_json(exclude={"success"} if success is None else None)
         with layout.explaining_disk_errors(self.root):
             durable.make_folder(self.root / _TAKES)
-            durable.write_text(self.root / _TAKES / f"{job.attempt}.json", take.model_dump_json())
+            durable.write_text(self.root / _TAKES / f"{job.attempt}.json", text)
         self._remember(take)
         self._carry_out(take, job)
         self.undecided = [(other, outcome) for other, outcome in self.undecided if other != job]
@@ -218,12 +282,18 @@ class Collection:
 
     def _remember(self, take: Take) -> None:
         self._takes[take.attempt] = take
+        self._times_kept[take.trial] += take.fate == "kept"
         if take.fate == "failed":
             self._failures[take.trial][take.by] += 1
 
     def _carry_out(self, take: Take, job: Job) -> None:
         if take.fate == "kept":
-            self._recorder.commit(job.episode_folder, setup=json.dumps(job.trial.setup))
+            columns: dict[str, str | bool] = {"setup": json.dumps(job.trial.setup)}
+            if self.plan.format_version >= PLAN_VERSION:
+                columns["scene"] = scene_key(job.trial)
+            if self.plan.takeover:
+                columns |= {"policy": take.by, "success": bool(take.success)}
+            self._indices[take.attempt] = self._recorder.commit(job.episode_folder, **columns).index
         clear(job)
 
     def _find_staged(self) -> list[tuple[Job, Outcome]]:
@@ -251,10 +321,11 @@ class Collection:
     def _refuse_other_episodes(self, staged: set[int]) -> None:
         """A new take would be given an episode's number, and be dropped as if it were saved already."""
         episodes = self._recorder.episodes()
-        for take in self.kept:
+        self._indices = {attempt: saved.index for attempt, saved in episodes.items()}
+        for take in self.saved:
             if take.attempt not in episodes and take.attempt not in staged:
                 raise ProctorError(f"{self.root} lacks its episode of {take.trial}. Restore it from a copy.")
-        kept = {take.attempt: take.trial for take in self.kept}
+        kept = {take.attempt: take.trial for take in self.saved}
         for attempt, saved in sorted(episodes.items()):
             if kept.get(attempt) != saved.trial:
                 raise ProctorError(
@@ -264,7 +335,9 @@ class Collection:
                 )
 
     def _job(self, attempt: int, by: str, trial: Trial) -> Job:
-        seed = derive_seed(self.plan.config["seed"], trial.id, self._failures[trial.id].total())
+        # With the same seed, a policy would repeat an episode that was withdrawn.
+        tries = self._failures[trial.id].total() + self._times_kept[trial.id]
+        seed = derive_seed(self.plan.config["seed"], trial.id, tries)
         return Job(attempt, by, trial, seed, staging_folder(self.root) / str(attempt))
 
 
@@ -274,12 +347,15 @@ class _HomeFile(Frozen):
 
 
 def with_the_datasets_home(
-    collection: Collection, config: StudyConfig, ask: Callable[[HomeQuestion], Pose]
+    collection: Collection,
+    config: StudyConfig,
+    trained: Sequence[TrainingPoses],
+    ask: Callable[[HomeQuestion], Pose],
 ) -> StudyConfig:
     """The config, with a home for each joint. A person is asked until the dataset has an episode."""
     spec, path = rig_spec(config), collection.root / _FILE
     if spec.has_truth or spec.has_home:
         return config
-    if not path.exists() or not (collection.kept or collection.undecided):
-        durable.write_text(path, _HomeFile(pose=choose_home(config, (), ask)).model_dump_json())
+    if not path.exists() or not (collection.saved or collection.undecided):
+        durable.write_text(path, _HomeFile(pose=choose_home(config, trained, ask)).model_dump_json())
     return with_home(config, journal.read(_HomeFile, path).pose)

@@ -10,8 +10,8 @@ from proctor.core.tabletop import Scene
 from proctor.study.records import Trial
 
 
-def free_trial(instruction: str, number: int) -> Trial:
-    return Trial(id=f"free-{number:04d}", task="free", condition="free", instruction=instruction)
+def free_trial(instruction: str, episode_index: int) -> Trial:
+    return Trial(id=f"episode-{episode_index:04d}", task="free", condition="free", instruction=instruction)
 
 
 def scenes_for(
@@ -50,15 +50,21 @@ class DemoQueue:
     def next(self) -> Trial | None:
         collection = self._collection
         if self.free:
-            return free_trial(self._instruction, len(collection.kept) + 1)
+            return free_trial(self._instruction, len(collection.saved))
         remaining, put_off = collection.remaining(), collection.count("discarded")
         chosen = [trial for trial in remaining if trial.task == self.task and trial.id not in put_off]
         return next(iter(chosen or remaining), None)
 
+    def withdraw_last(self) -> None:
+        """Withdraw the newest episode that counts. Its task goes first, so that its trial comes again."""
+        index, take = self._collection.episodes.popitem()
+        self._collection.withdraw([index])
+        self.task = next((trial.task for trial in self._collection.plan.trials if trial.id == take.trial), "")
+
     def scene(self, trial: Trial) -> Scene | None:
         if not self.free:
             return self._rules.scene(trial)
-        shown = len(self._collection.kept) + self._collection.count("discarded").total()
+        shown = len(self._collection.saved) + self._collection.count("discarded").total()
         return self._scenes[shown % len(self._scenes)] if self._scenes else None
 
     def coverage(self) -> list[dict[str, Any]]:

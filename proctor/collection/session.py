@@ -1,20 +1,26 @@
 """A person's demonstrations, step by step: set up, take the start pose, record, then keep or drop."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
-
-from numpy.typing import NDArray
+from typing import ClassVar, Literal, Protocol
 
 from proctor.arm.operator import EarlyEnd, Leave, SupervisedArm
 from proctor.arm.protocol import ArmRules
-from proctor.arm.rollout import ActionSource, Rollout, SuccessDetector, TimeLimits, on_time, roll_out
-from proctor.collection.dataset import Collection, Fate, Remarks, write_remarks
+from proctor.arm.rollout import (
+    ActionSource,
+    NoVerdict,
+    Rollout,
+    SuccessDetector,
+    TimeLimits,
+    on_time,
+    roll_out,
+)
+from proctor.collection.dataset import Collection, Fate, Remarks, TakeDecision, write_remarks
 from proctor.collection.queue import DemoQueue
 from proctor.collection.teleop import LeaderTeleop
 from proctor.collection.teleop_rigs import TeleopRig, TwinTeleopRig
-from proctor.core.arm import Observation, Step
+from proctor.core.arm import Joints, Observation, Step
 from proctor.core.errors import AttemptError, FaultError
 from proctor.core.tabletop import Scene
 from proctor.datasets.episode_writer import EpisodeWriter
@@ -24,7 +30,11 @@ from proctor.engine.protocol import Job, Outcome
 from proctor.robot.interlock import Interlock, Movement
 from proctor.study.records import Recording, Trial, Void
 
-type TeleopPhase = Literal["joining", "positioning", "recording"]
+type TeleopPhase = Literal[
+    "joining", "positioning", "recording", "policy", "aligning", "paused", "correcting"
+]
+type Key = Fate | Literal["pause", "correct", "hand_back"]
+"""What a person can press while the arm moves. A fate also ends the take."""
 
 _LONGEST_POSITIONING_S = 300
 _TOLERABLE_SHARE_OF_BAD_FRAMES = 0.02
@@ -45,14 +55,17 @@ class TeleopUI(Protocol):
         """Return once the person has said that the arm may go home."""
 
     def set_up_scene(self, scene: Scene | None, arm: SupervisedArm) -> Remarks | Literal["discarded"] | None:
-        """Return once the person starts, puts this trial off, or (with None) chooses another task."""
+        """Return once the person starts, puts this trial off, or (with None) changes what comes next."""
 
     def show_teleop(self, phase: TeleopPhase, limit_s: float) -> None: ...
 
-    def show_tick(self, observation: Observation) -> Fate | None:
+    def show_tick(self, observation: Observation) -> Key | None:
         """Called from the control loop, so it must not wait. Returns the person's key, if one has come."""
 
-    def review(self, job: Job, outcome: Outcome) -> Fate: ...
+    def show_leader(self, offsets: Mapping[str, int] | None) -> None:
+        """How far each joint of the leader is from the follower's. Called from the control loop too."""
+
+    def review(self, job: Job, outcome: Outcome) -> TakeDecision: ...
 
 
 class TeleopSession:
@@ -64,7 +77,7 @@ class TeleopSession:
         self._collection, self._queue, self._rules = collection, queue, rules
         self._teleop, self._ui = teleop, ui
         self._arm = SupervisedArm(teleop.rig, ui.interlock, ui.show_movement)
-        self._engine = Engine(collection)
+        self._engine, self._by = Engine(collection), teleop.by
 
     def run(self, limit: int | None, on_kept: Callable[[int], None]) -> None:
         """Until `limit` more episodes are kept, none is left, or the person leaves."""
@@ -76,10 +89,11 @@ class TeleopSession:
                 if collection.undecided:
                     job, outcome = collection.undecided[0]
                     ui.show_trial(job.trial)
-                    collection.decide(job, ui.review(job, outcome))
+                    fate, success = ui.review(job, outcome)
+                    collection.decide(job, fate, success=success)
                     ui.interlock.announce_homing()
                     trouble = outcome.halt or trouble
-                    on_kept(len(collection.kept) - before)
+                    on_kept(max(0, len(collection.kept) - before))
                 elif (trial := self._queue.next()) is None:
                     return
                 else:
@@ -96,10 +110,10 @@ class TeleopSession:
         scene = self._queue.scene(trial)
         try:
             with self._arm.moving("homing"):
-                self._teleop.prepare(scene, self._rules.start_pose(trial))
+                self._teleop.prepare(scene, self._start_pose(trial))
             remarks = self._ui.set_up_scene(scene, self._arm)
             if remarks == "discarded":
-                self._collection.decide(self._collection.start(self._teleop.by, trial), remarks, "Put off.")
+                self._collection.decide(self._collection.start(self._by, trial), remarks, "Put off.")
             elif remarks:
                 with self._arm.moving("rollout"):
                     return self._record(trial, remarks)
@@ -110,25 +124,37 @@ class TeleopSession:
         return ""
 
     def _record(self, trial: Trial, remarks: Remarks) -> str:
-        teleop, source = self._teleop, self._teleop.action_source()
-        if isinstance(source, LeaderTeleop) and not self._take_start_pose(trial, source):
+        if (recorder := self._start(trial, remarks)) is None:
             return ""
-        detector: SuccessDetector = EarlyEnd()
-        if isinstance(teleop, TwinTeleopRig) and not self._queue.free:
-            detector = self._rules.referee(teleop.twin, trial)
-        loop, limit_s = _TeleopLoop(teleop, source, self._ui, detector.watch), self._rules.limits.attempt_s
-        self._ui.show_teleop("recording", limit_s)
-        self._engine.queue.append((teleop.by, trial))
-        commit = self._engine.step(InProcessExecutor(DemoRecorder(loop, detector, limit_s, remarks)))
+        self._engine.queue.append((self._by, trial))
+        commit = self._engine.step(InProcessExecutor(recorder))
         self._engine.queue.clear()  # The person chooses what comes next, even after a fault.
         assert commit
         if commit.outcome.void:
             return commit.void_reason
-        if loop.key in ("redone", "discarded"):
-            self._collection.decide(self._collection.undecided[-1][0], loop.key)
+        if (key := recorder.loop.key) in ("redone", "discarded"):
+            self._collection.decide(self._collection.undecided[-1][0], key)
             self._ui.interlock.announce_homing()
             return commit.outcome.halt
         return ""
+
+    def _start_pose(self, trial: Trial) -> Joints | None:
+        return self._rules.start_pose(trial)
+
+    def _start(self, trial: Trial, remarks: Remarks) -> "TakeRecorder | None":
+        """What will record the take. None if the person goes back instead."""
+        source = self._teleop.action_source()
+        if isinstance(source, LeaderTeleop) and not self._take_start_pose(trial, source):
+            return None
+        detector, limit_s = self._detector(trial), self._rules.limits.attempt_s
+        self._ui.show_teleop("recording", limit_s)
+        loop = _DemoLoop(self._teleop, source, self._ui, detector.watch, limit_s)
+        return TakeRecorder(self._teleop, loop, detector, remarks)
+
+    def _detector(self, trial: Trial) -> SuccessDetector:
+        if isinstance(self._teleop, TwinTeleopRig) and not self._queue.free:
+            return self._rules.referee(self._teleop.twin, trial)
+        return EarlyEnd()
 
     def _take_start_pose(self, trial: Trial, leader: LeaderTeleop) -> bool:
         """A leader that was waiting at home, as it should be for this start, needs no second key."""
@@ -144,8 +170,8 @@ class TeleopSession:
             return ready
 
         self._ui.show_teleop("joining", _LONGEST_POSITIONING_S)
-        loop = _TeleopLoop(self._teleop, leader, self._ui, is_ready)
-        if error := loop.run(_LONGEST_POSITIONING_S).ended_by:
+        loop = _DemoLoop(self._teleop, leader, self._ui, is_ready, _LONGEST_POSITIONING_S)
+        if error := loop.run().ended_by:
             raise error
         if not (loop.key or ready):
             raise FaultError(f"No start pose was taken in {_LONGEST_POSITIONING_S // 60} minutes.")
@@ -153,78 +179,99 @@ class TeleopSession:
         return loop.key != "redone"
 
 
+class TakeLoop(Protocol):
+    """The rollout of one take, and what the person did in it."""
+
+    key: Key | None
+    """The one that ended it, if one did."""
+    interventions: ClassVar[bool]
+    """Whether its frames say who had the arm."""
+
+    def record(self, job: Job, writer: EpisodeWriter) -> Rollout:
+        """Raises what ended it, if that came before its first frame."""
+
+    def remarks(self, rollout: Rollout) -> Remarks: ...
+
+    @property
+    def pauses(self) -> int: ...
+
+
 @dataclass
-class _TeleopLoop:
+class _DemoLoop(NoVerdict):
     """The rollout loop with a person steering. It shows each tick on the page, and ends at their key."""
 
     teleop: TeleopRig
     source: ActionSource
     ui: TeleopUI
     is_over: Callable[[Observation], bool]
-    key: Fate | None = None
+    limit_s: float
+    key: Key | None = None
 
-    def run(self, limit_s: float, record: Callable[[Step], None] | None = None) -> Rollout:
+    interventions: ClassVar[bool] = False
+    pauses: ClassVar[int] = 0
+
+    def run(self, record: Callable[[Step], None] | None = None) -> Rollout:
         with on_time(self.teleop.rig):
-            return roll_out(self.teleop.rig, self.source, self, TimeLimits(limit_s, 0), record)
+            return roll_out(self.teleop.rig, self.source, self, TimeLimits(self.limit_s, 0), record)
+
+    def record(self, job: Job, writer: EpisodeWriter) -> Rollout:
+        rollout = self.run(writer.add)
+        if not rollout.ticks and rollout.ended_by:
+            raise rollout.ended_by
+        return rollout
+
+    def remarks(self, rollout: Rollout) -> Remarks:
+        timed_out = rollout.duration_s >= self.limit_s - 1 / self.teleop.rig.spec.fps
+        return Remarks(warnings=(f"It reached the time limit of {self.limit_s:g} s.",) if timed_out else ())
 
     def watch(self, observation: Observation) -> bool:
         self.key = self.ui.show_tick(observation)
         return self.is_over(observation) or self.key is not None
 
-    def verdict(self) -> None:
-        return None
-
-    def trace(self) -> Mapping[str, NDArray[Any]]:
-        return {}
-
 
 @dataclass
-class DemoRecorder:
+class TakeRecorder:
     """The `Runner` of one take, from the person's go to a staged episode."""
 
-    loop: _TeleopLoop
+    teleop: TeleopRig
+    loop: TakeLoop
     detector: SuccessDetector
-    limit_s: float
     before: Remarks
 
     def attempt(self, job: Job) -> Outcome:
         try:
             return self._record(job)
-        except FaultError as fault:
-            return Outcome(void=Void(cause="interrupted", reason=str(fault)))
+        except AttemptError as error:
+            return Outcome(void=Void(cause="interrupted", reason=str(error)))
 
     def close(self) -> None:
         """The rig outlives it."""
 
     def _record(self, job: Job) -> Outcome:
-        teleop, trial = self.loop.teleop, job.trial
-        with EpisodeWriter(job.episode_folder, teleop.rig.spec) as writer:
+        teleop, trial, loop = self.teleop, job.trial, self.loop
+        with EpisodeWriter(job.episode_folder, teleop.rig.spec, interventions=loop.interventions) as writer:
             try:
-                rollout = self.loop.run(self.limit_s, writer.add)
+                rollout = loop.record(job, writer)
             finally:
-                teleop.rig.hold()
-            if not rollout.ticks and rollout.ended_by:
-                raise rollout.ended_by
+                teleop.hold()
             episode = writer.finish(attempt=job.attempt, trial=trial.id, instruction=trial.instruction)
-        verdict = self.detector.verdict()
-        warnings = [*self.before.warnings, *self._flaws(rollout, episode), verdict.note if verdict else ""]
+        verdict, own = self.detector.verdict(), loop.remarks(rollout)
+        cut_short = f"It was cut short. {rollout.ended_by}" if rollout.ended_by else ""
+        flaws = [cut_short, *own.warnings, *self._bad_frames(episode), verdict.note if verdict else ""]
         remarks = Remarks(
             passed=verdict.success if verdict else None,
-            warnings=tuple(filter(None, warnings)),
-            measured=self.before.measured | {"devices": teleop.describe()},
+            warnings=tuple(filter(None, [*self.before.warnings, *flaws])),
+            measured=self.before.measured | own.measured | {"devices": teleop.describe()},
         )
         write_remarks(job, remarks)
-        recording = Recording(duration_s=round(rollout.duration_s, 3), frames=episode.frames)
+        duration_s = episode.frames / episode.rig.fps if loop.pauses else rollout.duration_s
+        recording = Recording(duration_s=round(duration_s, 3), frames=episode.frames)
         return Outcome(recording=recording, has_episode=True, halt=str(rollout.ended_by or ""))
 
-    def _flaws(self, rollout: Rollout, episode: StagedEpisode) -> list[str]:
-        flaws = [f"It was cut short. {rollout.ended_by}"] if rollout.ended_by else []
-        if rollout.duration_s >= self.limit_s - 1 / episode.rig.fps:
-            flaws.append(f"It reached the time limit of {self.limit_s:g} s.")
+    def _bad_frames(self, episode: StagedEpisode) -> Iterator[str]:
         for count, what in (
-            (episode.late_frames, "were late"),
+            (episode.late_frames - self.loop.pauses, "were late"),  # The frame after a pause only looks late.
             (episode.repeated_frames, "repeat a picture"),
         ):
             if count > _TOLERABLE_SHARE_OF_BAD_FRAMES * episode.frames:
-                flaws.append(f"{count} of its {episode.frames} frames {what}.")
-        return flaws
+                yield f"{count} of its {episode.frames} frames {what}."

@@ -94,6 +94,12 @@ class JogTeleop:
     def go_home(self) -> None:
         self._homing = True
 
+    @property
+    def steered(self) -> bool:
+        """Whether the next tick would move the hand."""
+        with self._lock:
+            return bool(self._homing or self._held.any() or self._tapped.any())
+
     def next(self, observation: Observation, last_sent: Joints) -> Joints:
         step = self._step()
         self._homing = self._homing and not step.any()

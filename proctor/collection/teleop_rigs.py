@@ -16,13 +16,15 @@ from proctor.core.errors import FaultError, ProctorError
 from proctor.core.tabletop import Scene
 from proctor.core.values import parse
 from proctor.engine.config import StudyConfig, rig_spec
-from proctor.robot.devices import Leader
+from proctor.robot.devices import Leader, MotorisedLeader
 from proctor.robot.live import LiveRig, Safety
-from proctor.robot.teleop import glide
+from proctor.robot.teleop import LeaderMover, glide
 from proctor.sim.tabletop.bodies import ItemBody
 from proctor.sim.tabletop.kinematics import GRIPPER, gripper_percent
 from proctor.sim.tabletop.rig import TwinRig
 
+TWIN_SLOW_SPEED_PER_S = 40
+"""The default of a live rig's `rig.safety.slow_speed_per_s`."""
 _OPENINGS_M = np.linspace(0, 0.1, 21)
 _GRIPPER_AT_OPENINGS = [gripper_percent(opening_m) for opening_m in _OPENINGS_M]
 
@@ -33,6 +35,11 @@ class TeleopRig(ABC):
     by: str
     """What they steer with, as each take records it."""
     rig: LiveRig | PacedTwin
+    slow_speed_per_s: float = TWIN_SLOW_SPEED_PER_S
+    """At a hand-over."""
+    pose_tolerance: float = math.inf
+    leader_mover: LeaderMover | None = None
+    """None unless a leader arm can be brought to the follower's pose."""
 
     @abstractmethod
     def prepare(self, scene: Scene | None, start: Joints | None) -> None: ...
@@ -41,8 +48,18 @@ class TeleopRig(ABC):
     def action_source(self) -> JogTeleop | LeaderTeleop:
         """For one episode."""
 
+    def hold(self) -> None:
+        """The follower, and a leader that is under torque."""
+        self.rig.hold()
+        if self.leader_mover:
+            self.leader_mover.stop()
+
     def from_above(self, observation: Observation) -> dict[str, Any] | None:
         """The hand and the objects, where they are known."""
+        return None
+
+    def leader_offsets(self, pose: Joints) -> dict[str, int] | None:
+        """How far each joint of the leader is from a pose, where there is a leader."""
         return None
 
     def check_health(self) -> str:
@@ -116,7 +133,7 @@ class TwinTeleopRig(TeleopRig):
         bodies = map(ItemBody.at, (placed.item for placed in placements), truth.poses)
         x_m, y_m, z_m = truth.grip_m.round(4).tolist()
         return {
-            "bowl": self._scene and self._scene.table.bowl.model_dump(),
+            "bowl": self._scene and self._scene.bowl and self._scene.bowl.model_dump(),
             "hand": {
                 "x_m": x_m,
                 "y_m": y_m,
@@ -144,14 +161,23 @@ class LeaderTeleopRig(TeleopRig):
     rig: LiveRig
 
     def __init__(self, rig: LiveRig, leader: Leader, safety: Safety) -> None:
-        self.rig, self._leader, self._safety = rig, leader, safety
+        self.rig, self._leader = rig, leader
+        self.slow_speed_per_s, self.pose_tolerance = safety.slow_speed_per_s, safety.pose_tolerance
+        if isinstance(leader, MotorisedLeader):
+            self.leader_mover = LeaderMover(leader, self.slow_speed_per_s / rig.spec.fps, self.pose_tolerance)
 
     def prepare(self, scene: Scene | None, start: Joints | None) -> None:
         """The person leads the arm to any start but home."""
+        if self.leader_mover:
+            self.leader_mover.release()
         self.rig.reset(scene)
 
     def action_source(self) -> LeaderTeleop:
-        return LeaderTeleop(self._leader, self.rig.spec, self._safety.slow_speed_per_s)
+        return LeaderTeleop(self._leader, self.rig.spec, self.slow_speed_per_s)
+
+    def leader_offsets(self, pose: Joints) -> dict[str, int]:
+        offsets = (self._leader.read().joints - pose).tolist()
+        return dict(zip(self.rig.spec.joint_names, map(round, offsets), strict=True))
 
     def check_health(self) -> str:
         problem = self.rig.check_health()

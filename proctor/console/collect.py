@@ -1,5 +1,6 @@
 """The collecting page, at which a person demonstrates and reviews each take."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -9,9 +10,9 @@ from pydantic import ValidationError
 
 from proctor.arm.operator import SupervisedArm
 from proctor.arm.reset_check.checker import ResetChecker
-from proctor.collection.dataset import Collection, Fate, Remarks, read_remarks
+from proctor.collection.dataset import Collection, Fate, Remarks, TakeDecision, read_remarks
 from proctor.collection.queue import DemoQueue
-from proctor.collection.session import TeleopPhase
+from proctor.collection.session import Key, TeleopPhase
 from proctor.collection.teleop import Axes
 from proctor.collection.teleop_rigs import TeleopRig, TwinTeleopRig
 from proctor.console.channel import Command
@@ -30,7 +31,23 @@ from proctor.robot.interlock import Movement
 from proctor.study.records import Trial
 
 _FATES: dict[str, Fate] = {"go": "kept", "redo": "redone", "discard": "discarded"}
-_KEYS = {"joining": ["redo"], "positioning": ["go", "redo"], "recording": list(_FATES)}
+_PRESSES: dict[str, Key] = {**_FATES, "pause": "pause", "correct": "correct", "hand_back": "hand_back"}
+_KEYS = {
+    "joining": ["redo"],
+    "positioning": ["go", "redo"],
+    "recording": list(_FATES),
+    "policy": [*_FATES, "pause"],
+    "aligning": [*_FATES, "hand_back"],
+    "paused": [*_FATES, "correct", "hand_back"],
+    "correcting": [*_FATES, "hand_back"],
+}
+_DEMONSTRATIONS = {key: TakeDecision(fate) for key, fate in _FATES.items()}
+_ATTEMPTS = {
+    "success": TakeDecision("kept", success=True),
+    "failure": TakeDecision("kept", success=False),
+    "redo": TakeDecision("redone"),
+    "discard": TakeDecision("discarded"),
+}
 _TICKS_PER_UPDATE = 2
 
 
@@ -50,6 +67,7 @@ class CollectController:
         dialogue.heading = {
             "twin": self._spec.has_truth,
             "cameras": list(self._spec.cameras),
+            "takeover": collection.plan.takeover,
         } | self._counts()
         own = APIRouter()
         own.add_api_route("/coverage", queue.coverage)
@@ -61,6 +79,7 @@ class CollectController:
         """Once the rig is open."""
         self._teleop, teleop.rig.viewer = teleop, self.dialogue.live.offer
         self.dialogue.on_input = self._steer
+        self.dialogue.heading["leader_moves"] = teleop.leader_mover is not None
 
     def show_trial(self, trial: Trial) -> None:
         self._trial = trial
@@ -75,7 +94,9 @@ class CollectController:
             self.dialogue.show("gripper" if movement in ("opening", "starting") else movement)
 
     def confirm_homing(self, arm: SupervisedArm, trouble: str) -> None:
-        self.dialogue.confirm_homing(arm, self._teleop.check_health, why=trouble)
+        self.dialogue.confirm_homing(
+            arm, self._teleop.check_health, why=trouble, leader_holds=self._leader_holds
+        )
 
     def set_up_scene(self, scene: Scene | None, arm: SupervisedArm) -> Remarks | Literal["discarded"] | None:
         def check_health() -> str:
@@ -89,11 +110,15 @@ class CollectController:
         above = self._teleop.from_above(arm.rig.observe(())) if self._spec.has_truth else None
         warned: tuple[str, ...] = ()
         refusal = ""
+        last = max(self._collection.episodes, default=None)
+        keys = ["go", "discard", "choose", "open", *([] if last is None else ["withdraw"])]
         while True:
-            keys = ("go", "discard", "choose", "open")
             answer = self.dialogue.ask(
-                "set_up", keys, check_health, above=above, warnings=warned, refusal=refusal
+                "set_up", keys, check_health, above=above, warnings=warned, refusal=refusal, last_episode=last
             )
+            if answer.do == "withdraw":
+                self._queue.withdraw_last()
+                return None
             if answer.do == "discard":
                 return "discarded"
             if answer.do == "choose":
@@ -109,9 +134,9 @@ class CollectController:
 
     def show_teleop(self, phase: TeleopPhase, limit_s: float) -> None:
         self._ticks = 0
-        self.dialogue.show(phase, _KEYS[phase], limit_s=limit_s, elapsed_s=0)
+        self.dialogue.show(phase, _KEYS[phase], limit_s=limit_s, elapsed_s=0, leader_holds=self._leader_holds)
 
-    def show_tick(self, observation: Observation) -> Fate | None:
+    def show_tick(self, observation: Observation) -> Key | None:
         self.dialogue.live.offer(observation.frames)
         if not self._ticks:
             self._started_ns = observation.captured_ns
@@ -120,31 +145,44 @@ class CollectController:
             self.dialogue.channel.update(elapsed_s=elapsed_s, above=self._teleop.from_above(observation))
         self._ticks += 1
         answer = self.dialogue.poll()
-        return _FATES[answer.do] if answer else None
+        return _PRESSES[answer.do] if answer else None
 
-    def review(self, job: Job, outcome: Outcome) -> Fate:
+    def show_leader(self, offsets: Mapping[str, int] | None) -> None:
+        self.dialogue.channel.update(offsets=offsets, leader_holds=self._leader_holds)
+
+    def review(self, job: Job, outcome: Outcome) -> TakeDecision:
         remarks = read_remarks(job) or Remarks()
+        decisions = _ATTEMPTS if self._collection.plan.takeover else _DEMONSTRATIONS
         videos = {
             camera: video_file(job.episode_folder, camera).relative_to(self._collection.root).as_posix()
             for camera in self._spec.cameras
         }
         answer = self.dialogue.ask(
             "review",
-            _FATES,
+            decisions,
             self._teleop.check_health,
             videos=videos,
             duration_s=outcome.recording.duration_s if outcome.recording else 0,
             passed=remarks.passed,
             warnings=remarks.warnings,
+            takeovers=remarks.measured.get("takeovers"),
+            leader_holds=self._leader_holds,
         )
-        return _FATES[answer.do]
+        return decisions[answer.do]
 
     def close(self, warnings: list[str], *, as_asked: bool) -> None:
         self.dialogue.heading = self._counts()
         self.dialogue.close(warnings=warnings, as_asked=as_asked)
 
+    @property
+    def _leader_holds(self) -> bool:
+        return self._teleop.leader_mover is not None and self._teleop.leader_mover.holding
+
     def _counts(self) -> dict[str, Any]:
-        return {"kept": len(self._collection.kept), "planned": len(self._collection.plan.trials)}
+        """`episode` is the `episode_index` that the next take gets, if it is kept."""
+        collection = self._collection
+        kept, planned = len(collection.kept), len(collection.plan.trials)
+        return {"kept": kept, "planned": planned, "episode": len(collection.saved)}
 
     def _steer(self, command: Command) -> None:
         """On a live rig only the leader arm steers."""

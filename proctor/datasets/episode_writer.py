@@ -26,13 +26,16 @@ LONGEST_EPISODE_S = 2048
 class EpisodeWriter:
     """A context manager that records one episode.
 
-    Leaving it without calling `finish` abandons the episode.
+    Leaving it without calling `finish` abandons the episode. With `interventions`, each step also records
+    whether a person had taken over from the policy.
     """
 
-    def __init__(self, folder: Path, spec: RigSpec) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, spec: RigSpec, *, interventions: bool = False) -> None:
+        self._folder, self._interventions = folder, interventions
         self._rig = layout.RigIdentity.of(spec)
         self._row_type = staged.row_type(self._rig)
+        if interventions:
+            self._row_type = np.dtype([*self._row_type.descr, (layout.INTERVENTION, "?")])
         self._rows = bytearray()
         self._colour: dict[str, ColourEncoder] = {}
         self._encoders: list[tuple[str, VideoEncoder]] = []
@@ -62,7 +65,7 @@ class EpisodeWriter:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Step, *, intervention: bool = False) -> None:
         """Record a step, and wait if an encoder is behind.
 
         A refused step changes nothing, so the other steps can still be saved.
@@ -72,7 +75,8 @@ class EpisodeWriter:
         frames = [seen.frames[name] for name in self._rig.cameras]
         times = [step.scheduled_ns, seen.captured_ns, *(frame.captured_ns for frame in frames)]
         times += [layout.NO_HARDWARE_TIME if f.hardware_ns is None else f.hardware_ns for f in frames]
-        row = np.array((seen.joints, step.sent, step.requested, *times), dtype=self._row_type)
+        flags = [intervention] if self._interventions else []
+        row = np.array((seen.joints, step.sent, step.requested, *times, *flags), dtype=self._row_type)
         with self._explaining_errors():
             for _, encoder in self._encoders:
                 encoder.wait_for_room()

@@ -67,7 +67,7 @@ class Recorder:
         """The video files of the first `episodes` episodes, relative to the root."""
         return (layout.video_path(index, camera) for index in range(episodes) for camera in self._rig.cameras)
 
-    def commit(self, folder: Path, **extras: str) -> SavedEpisode:
+    def commit(self, folder: Path, **extras: str | bool) -> SavedEpisode:
         """Save the episode that an `EpisodeWriter` finished in `folder`, unless its attempt is saved already.
 
         The folder is left as it was. After a kill or an error, call this again.
@@ -122,7 +122,11 @@ class Recorder:
         return journal.read(DatasetManifest, path) if path.exists() else None
 
     def _prepare(
-        self, folder: Path, episode: StagedEpisode, before: DatasetManifest | None, extras: dict[str, str]
+        self,
+        folder: Path,
+        episode: StagedEpisode,
+        before: DatasetManifest | None,
+        extras: dict[str, str | bool],
     ) -> None:
         rig, index, first_frame = (
             (before.rig, before.episodes, before.frames) if before else (self._rig, 0, 0)
@@ -141,6 +145,8 @@ class Recorder:
         if before:
             overall = stats.merged(self._distributions(), own)
 
+        info = layout.info(rig, episodes=index + 1, frames=frames, tasks=len(tasks))
+        info["features"] = layout.features(rig, interventions=layout.INTERVENTION in data)
         videos = {camera: layout.video_path(index, camera) for camera in rig.cameras}
         saved = SavedEpisode(index=index, frames=episode.frames, trial=episode.trial, videos=videos)
         files |= {path: staged.video_file(folder, camera) for camera, path in videos.items()}
@@ -153,7 +159,7 @@ class Recorder:
                 episode, own, extras, index=index, first_frame=first_frame
             ),
             layout.STATS: _json(stats.for_lerobot(overall, frames)),
-            layout.INFO: _json(layout.info(rig, episodes=index + 1, frames=frames, tasks=len(tasks))),
+            layout.INFO: _json(info),
             layout.DISTRIBUTIONS: stats.to_bytes(overall),
             layout.receipt_path(episode.attempt): _json(saved.model_dump()),
         }

@@ -5,7 +5,7 @@ A device raises `ProctorError` when it cannot be opened as configured, and `Faul
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from proctor.core.arm import Frame, Joints, JointSpec, Observation
 from proctor.core.values import Frozen
@@ -65,6 +65,22 @@ class Leader(Device, Protocol):
     def read(self) -> Reading: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class MotorisedLeader(Leader, Protocol):
+    """A leader arm whose own motors can move it. It is limp until `hold`, and again after `release`."""
+
+    @property
+    def limits(self) -> list[tuple[float, float]]:
+        """Each joint's calibrated range, to which its servo clamps any target."""
+
+    def hold(self) -> None:
+        """Stay where it is now, under torque."""
+
+    def write(self, targets: Joints) -> None: ...
+
+    def release(self) -> None: ...
 
 
 class Camera(Device, Protocol):

@@ -151,4 +151,4 @@ def test_a_free_instruction_by_gamepad_with_a_stop_and_a_lost_focus(new_page, tm
         press(page, " ", "held")
         press(page, " ", "set_up")
         expect(page.locator("#count")).to_have_text("1 kept")
-    assert fates(tmp_path / "demos") == [("free-0001", "kept")]
+    assert fates(tmp_path / "demos") == [("episode-0000", "kept")]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from proctor.core.arm import RigSpec
+from proctor.core.arm import Joints, RigSpec
 from proctor.core.errors import FaultError, ProctorError
 from proctor.robot.arms.config import LEADER
 from proctor.robot.arms.driver import BUS_ERRORS, Driver
@@ -46,6 +46,35 @@ class Teleoperator:
         self._lost = False
 
 
+class MotorisedTeleoperator(Teleoperator):
+    """A LeRobot teleoperator that takes joint targets, as a `MotorisedLeader`."""
+
+    @property
+    def limits(self) -> list[tuple[float, float]]:
+        buses = {joint: bus for bus in self._driver.buses for joint in bus.units}
+        return [buses[joint].limits(joint) for joint in self._driver.spec.joint_names]
+
+    def hold(self) -> None:
+        """LeRobot's `enable_torque` would throw the arm to whatever goal its servos were last given."""
+        driver = self._driver
+
+        def hold_each_bus() -> None:
+            for bus in driver.buses:
+                bus.hold(driver.spec.joint_names)
+
+        driver.ask(hold_each_bus)
+
+    def write(self, targets: Joints) -> None:
+        feedback = dict(zip(self._driver.spec.joint_names, targets.tolist(), strict=True))
+        self._driver.ask(lambda: self._driver.device.send_feedback(feedback))
+
+    def release(self) -> None:
+        self._driver.ask(self._driver.device.disable_torque)
+
+
 def open_leader(settings: Mapping[str, Any], spec: RigSpec) -> Leader:
     """Connect the LeRobot teleoperator that `rig.leader` describes."""
-    return Teleoperator(Driver(LEADER, settings, spec))
+    driver = Driver(LEADER, settings, spec)
+    motors = {joint for bus in driver.buses for joint in bus.units} & set(driver.device.feedback_features)
+    is_motorised = motors >= set(spec.joint_names) and hasattr(driver.device, "disable_torque")
+    return MotorisedTeleoperator(driver) if is_motorised else Teleoperator(driver)

@@ -168,7 +168,7 @@ class ServoBus:
         """The limp joints that would jump when their torque is enabled.
 
         A servo clamps its goal to its range, so one that rests far outside would jump to the edge. A leader
-        is given no goal, and so has none.
+        is checked only when it is about to be moved.
         """
         problems, limp = [], self.limp_joints() if self._role is ARM else []
         for joint, count in self.read("Present_Position").items():

@@ -11,6 +11,7 @@ import { inStep, silentVideo } from "../videos.js";
 import { aboveView, drawAbove } from "./above.js";
 import { coverage } from "./coverage.js";
 import { steering } from "./steering.js";
+import { drawOffsets, offsetsView, takeoverAdvice, takeoverKeys, TURNS } from "./takeover.js";
 
 const TITLES = {
   choose_home: "Where should every episode start?",
@@ -22,6 +23,10 @@ const TITLES = {
   joining: "Joining the leader",
   positioning: "Take the start pose",
   recording: "Recording",
+  policy: "The policy has the arm",
+  aligning: "Paused: the leader is moving",
+  paused: "Paused",
+  correcting: "You have the arm",
   review: "Keep it?",
   parking: "Finishing",
   closed: "Finished",
@@ -37,16 +42,22 @@ const ADVICE = {
 };
 const ENDED_EARLY = "Proctor has ended, and its terminal says why. What you kept is saved.";
 
+const LEADER_HOLDS = "The leader is holding itself up. Take hold of it: it goes limp when the arm goes home or parks.";
+const TIMED = ["recording", "policy", "correcting"];
+const STEERED = ["recording", "paused", "correcting"];
+const DRAWN = ["set_up", "recording", ...TURNS];
+
 const [header, main, footer] = ["header", "main", "footer"].map((tag) => document.querySelector(tag));
 const timer = html("span", { id: "timer" });
 const problem = html("p", { class: "warning", role: "alert" });
 const above = aboveView();
+const offsets = offsetsView();
 let panel, state, shownStep, wasControlling;
 let tasks = [];
 let showingAll = false;
 
 const send = connect(render);
-const { pad, repeat } = steering((axes) => state?.twin && state.stage === "recording" && send("steer", { axes }));
+const { pad, repeat } = steering((axes) => state?.twin && STEERED.includes(state.stage) && send("steer", { axes }));
 
 function render(now, { step, controlling }) {
   state = now;
@@ -59,7 +70,8 @@ function render(now, { step, controlling }) {
     if (["set_up", "review"].includes(state.stage)) refreshCoverage();
   }
   if (state.above) drawAbove(above, state.above, state.trial.object);
-  timer.textContent = state.stage === "recording" ? `${Math.floor(state.elapsed_s)} s of ${state.limit_s}` : "";
+  drawOffsets(offsets, state);
+  timer.textContent = TIMED.includes(state.stage) ? `${Math.floor(state.elapsed_s)} s of ${state.limit_s}` : "";
   problem.textContent = [state.stopped && "Stopped. The arm holds.", state.problem].filter(Boolean).join(" ");
   problem.hidden = !problem.textContent;
 }
@@ -76,17 +88,17 @@ function fillCoverage(node) {
 }
 
 function layOut() {
-  const { stage, trial, kept, planned } = state;
+  const { stage, trial, kept, planned, episode } = state;
   document.body.dataset.stage = stage;
   show(
     header,
     html("span", { id: "stage" }, TITLES[stage]),
     timer,
-    html("span", { class: "grow" }, trial?.id),
+    html("span", { class: "grow" }, trial && `Episode ${episode}${planned ? ` · trial ${trial.id}` : ""}`),
     planned > 0 && html("progress", { value: kept, max: planned }),
     html("span", { id: "count" }, planned ? `${kept} of ${planned} kept` : `${kept} kept`),
   );
-  const steered = state.twin && !showingAll && ["set_up", "recording"].includes(stage);
+  const steered = state.twin && !showingAll && DRAWN.includes(stage);
   show(
     main,
     trial && stage !== "held" && html("h1", {}, trial.instruction),
@@ -101,13 +113,16 @@ function layOut() {
 }
 
 function notes() {
-  const { stage, trial, twin } = state;
+  const { stage, trial, twin, takeover, takeovers } = state;
   const line = (kind, text) => text && html("p", { class: kind }, text);
-  const beforeStart = ["set_up", "joining", "positioning"].includes(stage);
+  const beforeStart = !takeover && ["set_up", "joining", "positioning"].includes(stage);
   const ownStart = twin ? "" : "Start with the leader at home.";
   return [
     line("lead", state.why),
     line("lead", state.as_asked === false ? ENDED_EARLY : ADVICE[stage]),
+    line("lead start", takeoverAdvice(state)),
+    state.leader_holds && !TURNS.includes(stage) && line("lead start", LEADER_HOLDS),
+    stage === "review" && takeover && line("lead", `Did it end in success? Takeovers: ${takeovers}.`),
     stage !== "held" && line("lead quiet", trial?.answer && `To show: ${trial.answer}`),
     beforeStart && line("lead start", trial.start_words || ownStart),
     stage === "review" && !twin && line("lead start", "Hands clear: the arm may go home or park as soon as you decide."),
@@ -123,7 +138,7 @@ function work() {
   if (showingAll) return matrix();
   if (state.stage === "review") return [inStep(Object.entries(state.videos).map(replay)), matrix()];
   if (state.stage === "set_up" && !state.twin) return (panel ??= tablePanel());
-  return [state.cameras?.map(keptImage), state.twin && ["set_up", "recording"].includes(state.stage) && above];
+  return [state.cameras?.map(keptImage), state.twin ? DRAWN.includes(state.stage) && above : state.stage === "paused" && offsets];
 }
 
 function replay([name, path]) {
@@ -132,7 +147,7 @@ function replay([name, path]) {
 }
 
 function keys() {
-  const { stage, twin, planned, warnings } = state;
+  const { stage, twin, planned, warnings, takeover, last_episode: last } = state;
   const key = (name, label, action, kind) => keyButton(name, label, () => send(action), { class: kind });
   // A second press must not keep an episode unseen, or set a real arm going.
   const goButton = stage === "review" || (!twin && ["held", "set_up"].includes(stage)) ? guardedButton : keyButton;
@@ -146,6 +161,11 @@ function keys() {
   const leave = key("End", "End session", "quit");
   const all = keyButton("c", "Coverage", toggleCoverage, { "aria-pressed": String(showingAll) });
   const open = !twin && guardedButton("g", "Open the gripper", () => send("open"));
+  const outcomes = [
+    guardedButton("s", "Keep as a success", () => send("success"), { class: "good" }),
+    guardedButton("f", "Keep as a failure", () => send("failure")),
+  ];
+  if (TURNS.includes(stage)) return [takeoverKeys(state, send), dropping];
   switch (stage) {
     case "choose_home":
       return [homeKeys(state, (source) => send("choose", { source })), leave];
@@ -153,8 +173,9 @@ function keys() {
       return [go("Go home"), open, leave];
     case "set_up":
       return [
-        go(twin ? "Record" : warnings.length ? "Start anyway" : "Hands clear: start"),
+        go(twin ? (takeover ? "Start the policy" : "Record") : warnings.length ? "Start anyway" : "Hands clear: start"),
         (planned > 0 || twin) && key("x", planned ? "Do later" : "Another scene", "discard"),
+        Number.isInteger(last) && guardedButton("u", `Withdraw episode ${last}`, () => send("withdraw")),
         open,
         all,
         leave,
@@ -166,7 +187,7 @@ function keys() {
     case "recording":
       return [go("Finish"), twin && key("h", "Go home", "home"), dropping];
     case "review":
-      return [go("Keep", "good"), dropping, all, leave];
+      return [takeover ? outcomes : go("Keep", "good"), dropping, all, leave];
   }
 }
 

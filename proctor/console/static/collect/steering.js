@@ -1,4 +1,4 @@
-// Keys, touch and a gamepad, summed into the axes of collecting/jogging.py.
+// Keys, touch and a gamepad, summed into the axes of collection/teleop.py.
 
 import { html } from "../dom.js";
 
@@ -15,8 +15,8 @@ const KEYS = {
   KeyQ: ["Q", "close", "grip", -1],
   KeyE: ["E", "open", "grip", 1],
 };
-// The W3C's standard gamepad: A, B, X, Y and Start press the buttons that show these keys.
-const PAD_KEYS = { 0: " ", 1: "r", 2: "x", 3: "h", 9: "Escape" };
+// The W3C's standard gamepad: A, B, X, Y, the bumpers, Back and Start press the buttons that show these keys.
+const PAD_KEYS = { 0: " ", 1: "r", 2: "x", 3: "h", 4: "f", 5: "s", 8: "Enter", 9: "Escape" };
 const [LEFT_TRIGGER, RIGHT_TRIGGER] = [6, 7];
 const DEAD_ZONE = 0.15;
 const POLL_MS = 30;
