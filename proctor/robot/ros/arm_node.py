@@ -18,9 +18,9 @@ from proctor.robot.devices import Arm, Reading, ServoAlarms
 from proctor.robot.direct import DirectHardware
 from proctor.robot.live import LiveRig
 from proctor.robot.ros.graph import LATCHED, STREAM_DEPTH, Graph, exit_requests, qos, stamp_of
-from proctor.robot.ros.joint_conversion import JointConverter
-from proctor.robot.ros.settings import RosSettings, read_settings
 from proctor.robot.ros.status import ArmStatus, Incident, State
+from proctor.robot.ros_topics.joint_conversion import JointConverter
+from proctor.robot.ros_topics.settings import RosSettings, read_settings
 
 _HEADROOM = 1.05
 """Lets a sender at the rig's own rate catch up after a delay, instead of staying behind."""

@@ -16,7 +16,7 @@ from proctor.robot.cameras import open_camera
 from proctor.robot.cameras.rotation import size_before
 from proctor.robot.ros import images
 from proctor.robot.ros.graph import STREAM_DEPTH, Graph, exit_requests, qos, stamp_of
-from proctor.robot.ros.settings import RosSettings, read_settings
+from proctor.robot.ros_topics.settings import RosSettings, read_settings
 
 _PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 """Jazzy reads the second, and later releases the first."""

@@ -12,9 +12,9 @@ from proctor.robot.ros.controllers import CommandTopic
 from proctor.robot.ros.graph import Graph
 from proctor.robot.ros.remote_arm import ArmListener
 from proctor.robot.ros.remote_camera import RemoteCamera
-from proctor.robot.ros.settings import Qos, read_settings
 from proctor.robot.ros.status import ArmStatus
 from proctor.robot.ros.streams import Stream, keep_subscribed
+from proctor.robot.ros_topics.settings import Qos, read_settings
 
 _LONGEST_WAIT_S = 10.0
 

@@ -10,7 +10,7 @@ from rcl_interfaces.srv import GetParameters
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError
 from proctor.robot.ros.graph import Graph, qos
-from proctor.robot.ros.settings import Controller
+from proctor.robot.ros_topics.settings import Controller
 
 _MESSAGES = {"forward": "Float64MultiArray", "trajectory": "JointTrajectory"}
 _PASSIVE_NODES = re.compile("record|rosbag|_ros2cli|rqt_|foxglove|rosbridge|plotjuggler|rerun")

@@ -12,10 +12,10 @@ from proctor.robot.devices import Leader, Reading
 from proctor.robot.guard import Guard
 from proctor.robot.ros.arm_node import joint_state
 from proctor.robot.ros.graph import STREAM_DEPTH, Graph, exit_requests, qos
-from proctor.robot.ros.joint_conversion import JointConverter
 from proctor.robot.ros.remote_arm import LEADER_NODE
 from proctor.robot.ros.rig import RosHardware
-from proctor.robot.ros.settings import RosSettings, read_settings
+from proctor.robot.ros_topics.joint_conversion import JointConverter
+from proctor.robot.ros_topics.settings import RosSettings, read_settings
 from proctor.robot.teleop import Ramp
 
 

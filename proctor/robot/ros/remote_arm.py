@@ -17,10 +17,10 @@ from proctor.core.errors import FaultError, ProctorError, StoppedError, UnsafeAc
 from proctor.robot.limits import is_unbounded, so101_bounded
 from proctor.robot.ros.controllers import CommandTopic, ControllerStates
 from proctor.robot.ros.graph import LATCHED, Graph, qos
-from proctor.robot.ros.joint_conversion import JointConverter
-from proctor.robot.ros.settings import RosSettings
 from proctor.robot.ros.status import ArmStatus, Incident
 from proctor.robot.ros.streams import Stream
+from proctor.robot.ros_topics.joint_conversion import JointConverter
+from proctor.robot.ros_topics.settings import RosSettings
 
 LEADER_NODE = "proctor_leader"
 _STATES_KEPT = 64

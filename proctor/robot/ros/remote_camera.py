@@ -16,8 +16,9 @@ from proctor.robot.alignment import Sample
 from proctor.robot.cameras.rotation import rotate, rotate_intrinsics, size_before
 from proctor.robot.ros import images
 from proctor.robot.ros.graph import Graph, qos
-from proctor.robot.ros.settings import RosSettings
 from proctor.robot.ros.streams import Stream
+from proctor.robot.ros_topics import image_reading
+from proctor.robot.ros_topics.settings import RosSettings
 
 _FRAMES_KEPT = 8
 
@@ -40,14 +41,16 @@ class RemoteCamera:
             align_setting=f"+rig.ros.cameras.{name}.align_by",
         )
         kind, read = (
-            (CompressedImage, images.read_compressed) if topics.compressed else (Image, images.read_colour)
+            (CompressedImage, image_reading.read_compressed)
+            if topics.compressed
+            else (Image, image_reading.read_colour)
         )
         self.streams: list[Stream[Any]] = [
             stream(topics.colour, kind=kind, read=partial(self._rotated, read))
         ]
         if spec.depth:
             self.streams.append(
-                stream(topics.depth, kind=Image, read=partial(self._rotated, images.read_depth_mm))
+                stream(topics.depth, kind=Image, read=partial(self._rotated, image_reading.read_depth_mm))
             )
         self._info = b""
         # Raw, since decoding a message for each frame would take time from the control loop.

@@ -16,12 +16,12 @@ from proctor.robot.alignment import Aligner
 from proctor.robot.devices import Leader, Reading
 from proctor.robot.live import LiveRig
 from proctor.robot.ros.graph import Graph, qos
-from proctor.robot.ros.joint_conversion import JointConverter
 from proctor.robot.ros.remote_arm import ArmCommander, ArmListener
 from proctor.robot.ros.remote_camera import RemoteCamera
-from proctor.robot.ros.settings import RosSettings, read_settings
 from proctor.robot.ros.status import SCENE_KEY, SceneRequest, State
 from proctor.robot.ros.streams import Stream, keep_subscribed
+from proctor.robot.ros_topics.joint_conversion import JointConverter
+from proctor.robot.ros_topics.settings import RosSettings, read_settings
 
 _POLL_S = 0.05
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from proctor.core.arm import JointSpec
 from proctor.core.tabletop import Scene
 from proctor.core.values import Frozen
-from proctor.robot.ros.joint_conversion import JointConversion
+from proctor.robot.ros_topics.joint_conversion import JointConversion
 
 State = Literal["running", "recovering", "stopped", "parking"]
 SCENE_KEY = "scene_request"

@@ -11,7 +11,7 @@ from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError
 from proctor.robot.alignment import Sample
 from proctor.robot.ros.graph import STREAM_DEPTH, Graph, monotonic_of, qos
-from proctor.robot.ros.settings import AlignBy, Qos, RosSettings
+from proctor.robot.ros_topics.settings import AlignBy, Qos, RosSettings
 
 _DISCOVERY_PERIOD_S = 0.25
 _SKEW_ALLOWED_NS = 20_000_000

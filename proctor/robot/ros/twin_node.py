@@ -18,8 +18,8 @@ from proctor.robot.devices import Reading
 from proctor.robot.ros.arm_node import ArmNode
 from proctor.robot.ros.camera_node import CameraPublisher, use_large_image_profile
 from proctor.robot.ros.graph import Graph, qos
-from proctor.robot.ros.settings import read_settings
 from proctor.robot.ros.status import SCENE_KEY, SceneRequest
+from proctor.robot.ros_topics.settings import read_settings
 from proctor.robot.teleop import glide
 
 _NEAR = 1.0

@@ -16,8 +16,9 @@ from proctor.core.arm import CameraSpec, Frame
 from proctor.robot.alignment import Aligner, Sample
 from proctor.robot.ros import images
 from proctor.robot.ros.arm_node import CommandPacer
-from proctor.robot.ros.joint_conversion import JointConverter
-from proctor.robot.ros.settings import read_settings
+from proctor.robot.ros_topics import image_reading
+from proctor.robot.ros_topics.joint_conversion import JointConverter
+from proctor.robot.ros_topics.settings import read_settings
 from tests.emulators.calibrations import FOLLOWER, as_lerobot_saves_it
 from tests.robot.cameras.sources import picture
 from tests.robot.ros.graph import rig_settings
@@ -98,28 +99,34 @@ def test_a_missing_rclpy_has_its_distribution_s_cure(monkeypatch, distribution, 
 def test_images_survive_the_wire_and_raw_ones_are_not_copied():
     pixels = picture(77, 64, 48)
     raw = images.raw_message(Header(), pixels, "rgb8")
-    read = images.read_colour(raw, CAMERA)
+    read = image_reading.read_colour(raw, CAMERA)
 
     assert (read == pixels).all()
     assert np.shares_memory(read, np.frombuffer(raw.data, np.uint8))
     assert (
-        np.median(abs(images.read_compressed(images.jpeg_message(Header(), pixels), CAMERA) - 1.0 * pixels))
+        np.median(
+            abs(image_reading.read_compressed(images.jpeg_message(Header(), pixels), CAMERA) - 1.0 * pixels)
+        )
         < 3
     )
     big_endian = Image(
         height=48, width=64, encoding="16UC1", is_bigendian=1, step=130, data=b"\1\2" * 65 * 48
     )
-    assert (images.read_depth_mm(big_endian, CAMERA) == 258).all()
+    assert (image_reading.read_depth_mm(big_endian, CAMERA) == 258).all()
 
 
 @pytest.mark.parametrize(
     ("read", "message", "named"),
     [
-        (images.read_colour, Image(height=48, width=64, encoding="yuv422"), "yuv422"),
-        (images.read_colour, Image(height=64, width=48, encoding="rgb8"), "48x64"),
-        (images.read_colour, Image(height=48, width=64, encoding="rgb8", step=192, data=b"1"), "1 bytes"),
-        (images.read_depth_mm, Image(height=48, width=64, encoding="32FC1"), "16UC1"),
-        (images.read_compressed, CompressedImage(format="h264", data=b"\0\0\1"), "h264"),
+        (image_reading.read_colour, Image(height=48, width=64, encoding="yuv422"), "yuv422"),
+        (image_reading.read_colour, Image(height=64, width=48, encoding="rgb8"), "48x64"),
+        (
+            image_reading.read_colour,
+            Image(height=48, width=64, encoding="rgb8", step=192, data=b"1"),
+            "1 bytes",
+        ),
+        (image_reading.read_depth_mm, Image(height=48, width=64, encoding="32FC1"), "16UC1"),
+        (image_reading.read_compressed, CompressedImage(format="h264", data=b"\0\0\1"), "h264"),
     ],
 )
 def test_an_image_that_could_be_misread_is_refused(read, message, named):

@@ -11,9 +11,9 @@ import proctor
 from proctor.core.errors import FaultError
 from proctor.robot.ros.checks import measure
 from proctor.robot.ros.graph import Graph
-from proctor.robot.ros.joint_conversion import JointConverter
 from proctor.robot.ros.rig import RosHardware, open_rig
-from proctor.robot.ros.settings import read_settings
+from proctor.robot.ros_topics.joint_conversion import JointConverter
+from proctor.robot.ros_topics.settings import read_settings
 from tests.emulators.calibrations import FOLLOWERS, JOINTS, as_lerobot_saves_it
 from tests.robot.live.operator import PATIENT
 from tests.robot.ros.graph import rig_settings

@@ -8,9 +8,9 @@ from proctor.core.errors import StoppedError
 from proctor.robot.ros.arm_node import ArmNode
 from proctor.robot.ros.graph import Graph
 from proctor.robot.ros.rig import open_rig
-from proctor.robot.ros.settings import read_settings
 from proctor.robot.ros.status import SceneRequest
 from proctor.robot.ros.twin_node import SimulatedArm
+from proctor.robot.ros_topics.settings import read_settings
 from tests.cli.small import FOUR_TRIALS, SMALL_CAMERAS
 from tests.robot.live.operator import PATIENT
 from tests.robot.ros.graph import Node, rig_settings

@@ -1,24 +1,25 @@
 """`rig.ros`: where everything is on the graph. The nodes and the recording side read the same config."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, PositiveFloat
-from rclpy.exceptions import InvalidTopicNameException
-from rclpy.validate_topic_name import validate_topic_name
 
 from proctor.core.errors import unknown
 from proctor.core.values import Frozen, parse
 from proctor.robot.cameras.settings import rotation_of
 from proctor.robot.direct import DirectSettings
 
+_SUBSTITUTION = r"\{[A-Za-z_]\w*\}"
+_TOKEN = rf"([A-Za-z_]|{_SUBSTITUTION})(\w|{_SUBSTITUTION})*"
+_TOPIC_NAME = re.compile(rf"~|(~?/)?{_TOKEN}(/{_TOKEN})*", re.ASCII)
+
 
 def _valid_name(name: str) -> str:
-    try:
-        validate_topic_name(name)
-    except InvalidTopicNameException:
-        raise ValueError("a ROS name has only letters, digits and underscores between its slashes") from None
+    if not _TOPIC_NAME.fullmatch(name):
+        raise ValueError("a ROS name has only letters, digits and underscores between its slashes")
     return name
 
 

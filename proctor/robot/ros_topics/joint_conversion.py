@@ -13,7 +13,7 @@ from proctor.core.errors import ProctorError, unknown
 from proctor.core.utils.files import read_yaml, typed_path
 from proctor.core.values import Frozen, parse
 from proctor.robot.limits import calibrated_limits, crossed_encoder_wrap
-from proctor.robot.ros.settings import Controller, JointMapping, RosSettings
+from proctor.robot.ros_topics.settings import Controller, JointMapping, RosSettings
 
 _COUNTS_PER_TURN = 4096
 _DRIVER_ZERO_COUNT = 2048
