@@ -8,7 +8,7 @@ from proctor.api.loading import load_study
 from proctor.scoring.intervals import wilson
 from proctor.scoring.sequential.evidence import evidence_of
 from proctor.scoring.sequential.monitor import Monitor, StoppingPlan
-from proctor.study.records import Amendment, Trial
+from proctor.study.records import Amendment, Trial, Void
 from proctor.study.stopping import Stopping
 from tests.scoring.studies import Written, always, literal, make_study, matched, verdict
 from tests.scoring.test_ranking import blocks, document_of, svg, texts
@@ -105,7 +105,7 @@ def test_every_file_gives_the_intervals_that_allow_for_stopping(tmp_path):
         assert f"(0.0--{100 * mean.high:.1f})" in latex
         assert "estimates lean high" in latex
         assert "Wilson" not in latex
-    assert ">new above old<" in written.page
+    assert written.page.count(">new above old<") == 2  # The evidence is drawn again for a phone.
     assert "Any others ignore it." in written.page.partition('id="section-all_results"')[2][:400]
 
 
@@ -134,6 +134,16 @@ def test_rescoring_withdraws_a_conclusion_and_never_creates_one(tmp_path):
         [row] = planned_rows(study).itertuples()
         assert row.p_adjusted >= 0.05
         assert row.low <= 0 <= row.high
+
+
+def test_trials_that_ran_out_of_retries_are_also_counted_as_failures_under_stopping(tmp_path):
+    lost = [Void(cause="fault", reason="Cable")] * 3
+    policies = {"old": never, "new": lambda trial: int(trial.id) % 4 == 0 or lost}
+    study = make_study(tmp_path, TRIALS[:40], policies, stopping=Stopping(gap=30))
+    rows = load_study(study.root).comparisons().query("task == 'all' and condition == 'ood'")
+    assert rows.metric.tolist() == ["success", "success_lost_as_failed"]
+    assert rows.method.tolist() == ["betting"] * 2
+    assert rows.difference.iloc[0] == -1 < rows.difference.iloc[1]
 
 
 def test_a_comparison_of_conditions_is_the_stop_rules_own_too(tmp_path):
@@ -171,9 +181,9 @@ def test_the_best_is_a_pick_and_the_dropped_are_compared_on_shared_trials_only(t
     assert rows[["low", "high", "p", "p_adjusted"]].isna().all(axis=None)
     assert planned_rows(study).pairs.tolist() == [ran, ran, evidence.dropped["fair"]]
     figure = blocks(document, "early-stopping")[1]
-    assert [(name, len(values)) for name, values in figure.lines][::2] == [
-        ("good", evidence.families),
+    assert [(name, len(values)) for name, values in figure.lines][:2] == [
         ("poor", ran),
+        ("good", evidence.families),
     ]
     assert ">Trials run<" in svg(figure)
 

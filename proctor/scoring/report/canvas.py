@@ -27,6 +27,7 @@ type CanvasPoint = tuple[float, float]
 type Segment = tuple[CanvasPoint, CanvasPoint]
 
 WIDTH_PT = 504  # Both columns of a conference paper.
+PHONE_WIDTH_PT = 270
 _FONT_PT = 8
 CHARACTER_PT = 4.8
 INK, GREY, GRID, BAND = "#1c2430", "#5d6775", "#d5dae0", "#f3f5f7"
@@ -83,8 +84,8 @@ def ticks(low: float, high: float) -> list[float]:
 class Canvas:
     """A figure to draw on, with coordinates in points from its top left corner."""
 
-    def __init__(self, footnote: str) -> None:
-        self._footnote = footnote
+    def __init__(self, footnote: str, width_pt: float = WIDTH_PT) -> None:
+        self._footnote, self.width_pt = footnote, width_pt
         self._figure = Figure(dpi=72)
         self._from_top = Affine2D()
         self._points = self._from_top + self._figure.dpi_scale_trans
@@ -132,9 +133,10 @@ class Canvas:
             Line2D([x], [y], color=colour, linestyle="", transform=self._points, zorder=3, url=link, **style)
         )
 
-    def finish(self, height_pt: float, width_pt: float = WIDTH_PT) -> None:
+    def finish(self, height_pt: float, width_pt: float | None = None) -> None:
+        width_pt = width_pt or self.width_pt
         if self._footnote:
-            footnote = wrapped(self._footnote, 1.2 * width_pt, 4)
+            footnote = wrapped(self._footnote, 1.2 * width_pt, 8)
             needed_pt = 8 * len(footnote.splitlines()) + 2
             self.text(2, height_pt + needed_pt / 2, footnote, color=GREY, size=6.5)
             height_pt += needed_pt
@@ -177,9 +179,9 @@ def legend(canvas: Canvas, labels: Sequence[str], left: float) -> list[tuple[int
     """
     keys: list[tuple[int, float, float]] = []
     x, y = left + 4, 7.0
-    for number, label in enumerate(wrapped(label, WIDTH_PT - left - 30, 1) for label in labels):
+    for number, label in enumerate(wrapped(label, canvas.width_pt - left - 30, 1) for label in labels):
         needed = CHARACTER_PT * len(label) + 22
-        if x + needed > WIDTH_PT and keys:
+        if x + needed > canvas.width_pt and keys:
             x, y = left + 4, y + 12
         canvas.text(x + 7, y, label)
         keys.append((number, x, y))

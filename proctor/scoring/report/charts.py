@@ -36,7 +36,7 @@ from proctor.scoring.report.wording import MINUS, column_title, in_percent
 type Linker = Callable[[LinkedTrials], str]
 
 _RADIUS_PT, _SPOKE_LABEL_PT, _MOST_TICK_LABEL_PT = 105, 125, 76
-_TREND_LEFT_PT, _TREND_RIGHT_PT, _TREND_HEIGHT_PT, _DODGE_PT = 50, WIDTH_PT - 34, 150, 3
+_TREND_LEFT_PT, _TREND_MARGIN_PT, _TREND_HEIGHT_PT, _DODGE_PT = 50, 34, 150, 3
 _GAP_PT, _LEAST_SPAN_M, _MARGIN = 8, 10, 1.15
 _NAMED_OF_MANY = 5
 _PIXELS_PER_PT, _FADE = 3, 0.5
@@ -54,7 +54,7 @@ def draw_trend(canvas: Canvas, figure: TrendFigure, link: Linker) -> None:
     ends = [v for _, p in figure.points for v in (p.value, p.low, p.high) if math.isfinite(v)]
     ends += (0,) if metric.kind == "unbounded" else metric.limits
     levels, marks = ticks(min(ends), max(ends)), _trend_ticks(figure)
-    left, right, bottom = _TREND_LEFT_PT, _TREND_RIGHT_PT, top + _TREND_HEIGHT_PT
+    left, right, bottom = _TREND_LEFT_PT, canvas.width_pt - _TREND_MARGIN_PT, top + _TREND_HEIGHT_PT
 
     def across(x: float) -> float:
         return left + (right - left) * (x - min(marks)) / (max(marks) - min(marks))
@@ -109,7 +109,7 @@ def draw_history(canvas: Canvas, figure: HistoryFigure) -> None:
     keys = legend(canvas, [label for label, _ in figure.lines[:named]], _TREND_LEFT_PT)
     for number, x, y in keys:
         canvas.marker(x, y, *series_style(number))
-    left, right, top = _TREND_LEFT_PT, _TREND_RIGHT_PT, keys[-1][2] + 24
+    left, right, top = _TREND_LEFT_PT, canvas.width_pt - _TREND_MARGIN_PT, keys[-1][2] + 24
     bottom, marks = top + _TREND_HEIGHT_PT, ticks(0, max(4, *(len(values) for _, values in figure.lines)))
     if metric := figure.metric:
         levels = {v: f"{100 * v:g}%" if in_percent(metric) else f"{v:g}" for v in ticks(*metric.limits)}

@@ -26,7 +26,7 @@ from proctor.scoring.report.raters import missing_data_caveats, raters_section
 from proctor.scoring.report.rates import consistency_blocks, matrices_blocks, rates_blocks
 from proctor.scoring.report.routes import routes_blocks
 from proctor.scoring.report.spend import spend_section
-from proctor.scoring.report.stopping import IGNORES_STOPPING, pick_table, stopping_section
+from proctor.scoring.report.stopping import pick_table, stopping_section, unplanned_note
 from proctor.scoring.report.trends import trends_section
 from proctor.scoring.report.wording import listed, listed_briefly
 from proctor.study import report_spec as spec
@@ -44,7 +44,7 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
     if (ranking := ranking_table(analysis, tested)) and unlike:
         ranking = replace(ranking, note=f"{unlike} {ranking.note}")
     overview, *unplanned, everything = (
-        replace(section, text=f"{section.text} {IGNORES_STOPPING}".strip()) if analysis.stopping else section
+        replace(section, text=f"{section.text} {unplanned_note(analysis)}".strip())
         for section in (_overview(analysis), *own, _all_results(analysis, own))
     )
     sections = [trends_section(analysis, ranked), overview, _planned(analysis, tests)]
@@ -65,7 +65,8 @@ def compose(analysis: Analysis, tests: Sequence[PlannedTest]) -> Document:
     ]
     badges = {
         "Interim": not analysis.complete,
-        "Stopped early": analysis.complete and any(e.saved_attempts for e in analysis.stopping.values()),
+        "Stopped early": analysis.complete
+        and any(e.families < e.planned_families for e in analysis.stopping.values()),
         "Simulated": any(source.simulated for source in analysis.sources),
         "Unmatched": any(source.unmatched for source in analysis.sources) and len(names) > 1,
         "Imported": any(was_imported(o.attempt) for policy in analysis.policies for o in policy.attempts),

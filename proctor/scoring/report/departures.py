@@ -62,7 +62,7 @@ def departures_section(analysis: Analysis) -> Section:
 
 def _notes(analysis: Analysis, source: StudySource) -> Iterator[str]:
     snapshot, prefix = source.snapshot, f"{source.name}: " if len(analysis.sources) > 1 else ""
-    yield from (prefix + note for note in snapshot.manifest.plan_notes)
+    yield from (f"{prefix}Noted in the plan: {note}" for note in snapshot.manifest.plan_notes)
     if withdrawn := len(snapshot.trials) - len(snapshot.active_trials) - len(snapshot.skipped):
         yield f"{prefix}Amendments withdrew {counted(withdrawn, 'trial')}. Earlier results still count."
     for comparison in analysis.spec.comparisons:

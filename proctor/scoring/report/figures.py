@@ -38,7 +38,7 @@ _MODE_COLOURS = (
     *("#999933", "#aa4499", "#ee8866", "#555555", "#aaaaaa", "#6699cc"),
 )
 _UNLABELLED = "#dddddd"
-_PANELS_ACROSS, _MOST_ROOMY_ROWS = 3, 12
+_PANELS_ACROSS, _MOST_ROOMY_ROWS, _MOST_PHONE_LABELS = 3, 12, 6
 _GAP_PT, _SERIES_PT, _MOST_LABEL_PT, _COLUMN_TITLE_PT = 22, 6.5, 200, 30
 
 
@@ -50,8 +50,16 @@ def shade(rate: float) -> tuple[str, str]:
     return "#" + bytes(channels).hex(), "white" if rate > 0.68 else "black"
 
 
-def draw(figure: Figure, link: Linker, footnote: str) -> Canvas:
-    canvas = Canvas(footnote)
+def fits_a_phone(figure: Figure) -> bool:
+    """Whether it is a chart of lines, which says little while half of it is scrolled out of view."""
+    return isinstance(figure, HistoryFigure) or (
+        isinstance(figure, TrendFigure) and len(figure.stages) <= _MOST_PHONE_LABELS
+    )
+
+
+def draw(figure: Figure, link: Linker, footnote: str, width_pt: float = WIDTH_PT) -> Canvas:
+    """Only a figure for which `fits_a_phone` holds can be drawn at another width."""
+    canvas = Canvas(footnote, width_pt)
     match figure:
         case IntervalFigure():
             _draw_intervals(canvas, figure, link)

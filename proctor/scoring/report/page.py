@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -142,9 +142,9 @@ def _replay(outcome: TrialResult, replays: Replays) -> dict[str, object]:
 
 
 def render_page(
-    document: Document, drawings: Mapping[str, str], browser: TrialBrowser, replays: Replays
+    document: Document, drawings: Mapping[str, Sequence[str]], browser: TrialBrowser, replays: Replays
 ) -> str:
-    """`drawings` holds each figure's SVG by name."""
+    """`drawings` holds each figure's SVG by name and, after it, any that is drawn for a phone."""
     environment = Environment(
         loader=PackageLoader("proctor.scoring.report"),
         autoescape=True,

@@ -18,12 +18,19 @@ from proctor.scoring.report.document import (
     TableCell,
     TableRow,
 )
-from proctor.scoring.report.ranking import RankedPolicy, rank, score_cells, shown_pairs
+from proctor.scoring.report.ranking import (
+    MOST_POLICIES_SIDE_BY_SIDE,
+    RankedPolicy,
+    rank,
+    score_cells,
+    shown_pairs,
+)
 from proctor.scoring.report.wording import (
     BLANK,
     column_title,
     evidence_metrics,
     gap,
+    in_a_sentence,
     in_percent,
     listed_briefly,
     primary_outcome,
@@ -33,10 +40,6 @@ from proctor.scoring.sequential.evidence import Evidence
 from proctor.scoring.sequential.monitor import StoppingPlan
 from proctor.scoring.sequential.sizing import families_needed
 
-IGNORES_STOPPING = (
-    "Only the intervals and p-values of the primary outcome as a whole allow for early stopping. Any others "
-    "ignore it."
-)
 _LEANS_HIGH = (
     "Estimates lean high: a study stops when a lead looks large, so the leader's score and its lead are "
     "probably overstated. Quote the intervals."
@@ -48,24 +51,28 @@ _DOUBTS = {
 _SMALLEST_GAP = 2
 
 
-def stopping_notice(analysis: Analysis) -> str:
-    """The warning for a figure or a LaTeX table, which may be used on its own."""
+def unplanned_note(analysis: Analysis) -> str:
+    """What a reader must know about any number beyond the planned ones. Empty without a stop rule."""
     if not analysis.stopping or not analysis.spec.primary:
         return ""
+    outcome = in_a_sentence(primary_outcome(analysis, analysis.spec.primary))
+    scope = " over all tasks" if len(analysis.tasks) > 1 else ""
+    note = f"Only the intervals and p-values of {outcome}{scope} allow for stopping. Any others ignore it."
+    if any(evidence.dropped for evidence in analysis.stopping.values()):
+        note += " A dropped policy ran fewer trials, and is not shown to be worse."
+    return note
+
+
+def stopping_notice(analysis: Analysis) -> str:
+    """The warning for a figure or a LaTeX table, which may be used on its own."""
     whose = "The study" if len(analysis.sources) == 1 else listed_briefly(s.name for s in analysis.stopping)
-    notice = (
-        f"{whose} could stop early, so estimates lean high. Intervals and p-values ignore that, except those "
-        f"of {primary_outcome(analysis, analysis.spec.primary)} as a whole."
-    )
-    if any(map(analysis.picks, analysis.stopping)):
-        notice += " A dropped policy ran fewer trials, and is not shown to be worse."
-    return notice
+    return f"{whose} could stop early, so estimates lean high. {unplanned_note(analysis)}"
 
 
 def stopping_caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> Iterator[str]:
     if not analysis.stopping:
         return
-    yield f"{_LEANS_HIGH} {IGNORES_STOPPING}"
+    yield f"{_LEANS_HIGH} {unplanned_note(analysis)}"
     if rescored := [label_of(t) for t in tests if t.sequential and t.sequential.state == "rescored"]:
         yield f"Re-scoring has withdrawn the conclusion on {listed_briefly(rescored)}."
     if any(source.snapshot.overturned for source in analysis.stopping):
@@ -178,13 +185,14 @@ def _attempts(source: StudySource) -> str:
 
 def _ending(source: StudySource, evidence: Evidence) -> str:
     planned = f"{evidence.planned_families:,} planned {_families(source)}"
-    ending = f"The study ran all of its {planned}"
+    ending = f"The study went on to the last of its {planned}"
     if evidence.families < evidence.planned_families:
         ending = f"The study stopped itself after {evidence.families:,} of {planned}"
     if not evidence.saved_attempts:
         return f"{ending}, and saved no {_attempts(source)}."
     saved = f"{evidence.saved_attempts:,} of {evidence.planned_attempts:,}"
-    return f"{ending}, and saved {saved} {_attempts(source)}."
+    how = " by dropping policies" if evidence.families == evidence.planned_families else ""
+    return f"{ending}, and saved {saved} {_attempts(source)}{how}."
 
 
 def _new_study(source: StudySource, evidence: Evidence, tests: Sequence[PlannedTest]) -> str:
@@ -199,13 +207,12 @@ def _new_study(source: StudySource, evidence: Evidence, tests: Sequence[PlannedT
     low, high = evidence.metric.limits
     seen = 100 * abs(test.contrast.difference.value) / (high - low)
     points = round(max(min(seen, rule.gap), rule.gap / 2, _SMALLEST_GAP))
-    subject = f"“{label_of(test)}”"
+    subject, size = f"only “{label_of(test)}”", families_needed(points, stages=stages)
     if isinstance(test.against, PolicyResults):
-        subject = f"{test.policy.name} and {test.against.name} alone"
+        subject = f"only {test.policy.name} against {test.against.name}"
     return (
-        f"To go further, plan a new study, since adding to this one would inflate its error. One of "
-        f"{subject}, with stopping.gap={points}, needs up to {families_needed(points, stages=stages):,} "
-        "trials of each."
+        f"To go further, plan a new study, since adding to this one would inflate its error. "
+        f"Testing {subject}, with stopping.gap={points}, needs up to {size:,} trials of each."
     )
 
 
@@ -222,6 +229,7 @@ def _fate(analysis: Analysis, policy: PolicyResults) -> str:
 
 def _evidence_figure(analysis: Analysis, source: StudySource, tests: Sequence[PlannedTest]) -> HistoryFigure:
     shown, lines, titles = set(shown_pairs(analysis)), [], analysis.spec.condition_titles
+    threshold = analysis.stopping[source].threshold
     for test in tests:
         if not test.sequential or test.policy.source is not source:
             continue
@@ -233,18 +241,22 @@ def _evidence_figure(analysis: Analysis, source: StudySource, tests: Sequence[Pl
             continue
         paths = list(zip(*test.sequential.wealth, strict=True))
         side = int(test.first_is_better == (test.contrast.metric.better == "lower"))
-        lines.append((f"{owner}{sides[side]} above {sides[1 - side]}", paths[side]))
+        path = paths[side]
+        end = next((n for n, wealth in enumerate(path, start=1) if wealth > threshold), len(path))
+        lines.append((f"{owner}{sides[side]} above {sides[1 - side]}", path[:end]))
     caption = (
-        "The evidence for each planned difference as the study went, on a log scale. It begins at 1, and a "
-        "test is concluded once it has passed the dashed line."
+        "The evidence for each planned difference as the study went, on a log scale. A line begins at 1, and "
+        "ends if it passes the dashed line, which concludes its test."
     )
     lines.sort(key=lambda line: -max(line[1]))
-    return HistoryFigure("", caption, lines, _families(source), threshold=analysis.stopping[source].threshold)
+    return HistoryFigure("", caption, lines, _families(source), threshold=threshold)
 
 
 def _means_figure(analysis: Analysis, source: StudySource) -> HistoryFigure:
     evidence = analysis.stopping[source]
     policies = [e.policy for e in rank(analysis) if e.policy.source is source]
+    if len(analysis.policies) <= MOST_POLICIES_SIDE_BY_SIDE:  # Each keeps its colour from other figures.
+        policies.sort(key=analysis.policies.index)
     lines = [(p.name, evidence.means[p.entry.name].path) for p in policies if p.entry.name in evidence.means]
     caption = "Each policy's mean as the study went. A line ends where its policy was dropped."
     return HistoryFigure("", caption, lines, _families(source), evidence.metric)

@@ -84,8 +84,9 @@ def p_value(p: float) -> str:
 
 
 def corrected_p(test: PlannedTest) -> str:
-    """A study stops as soon as this passes 0.05, so there its digits would say nothing."""
-    return "< 0.05" if test.sequential and test.established else p_value(test.p_adjusted or 0.0)
+    """A study stops as soon as this passes 0.05, so the digits of one just below would say nothing."""
+    p = test.p_adjusted or 0.0
+    return "< 0.05" if test.sequential and test.established and p > 0.01 else p_value(p)
 
 
 def corrected_p_title(tests: Iterable[PlannedTest]) -> str:

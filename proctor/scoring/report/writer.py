@@ -12,11 +12,11 @@ from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import StudySource, gather_policy_results, read_sources
 from proctor.scoring.primary import planned_tests
-from proctor.scoring.report.canvas import report_style
+from proctor.scoring.report.canvas import PHONE_WIDTH_PT, report_style
 from proctor.scoring.report.comparability import UNLIKE_TOTALS, differing_settings, unlike_totals
 from proctor.scoring.report.compose import compose, headline_conditions
 from proctor.scoring.report.document import Document, MatrixFigure, ReportTable
-from proctor.scoring.report.figures import draw
+from proctor.scoring.report.figures import draw, fits_a_phone
 from proctor.scoring.report.latex import latex_table, matrix_table
 from proctor.scoring.report.page import TrialBrowser, render_page
 from proctor.scoring.report.ranking import ranking_lines
@@ -97,8 +97,8 @@ def _damaged_files(sources: Sequence[StudySource]) -> Iterator[str]:
 
 def _figures_and_tables(
     analysis: Analysis, document: Document, browser: TrialBrowser
-) -> tuple[dict[str, bytes], dict[str, str]]:
-    """The contents of figures/ and tables/ by path, and the page's SVG by figure name."""
+) -> tuple[dict[str, bytes], dict[str, list[str]]]:
+    """The contents of figures/ and tables/ by path, and the page's SVGs by figure name."""
     blocks, notice = [block for section in document.sections for block in section.blocks], _notice(analysis)
     tables = [block for block in blocks if isinstance(block, ReportTable) and block.name]
     tables += filter(None, [document.ranking, document.pick])
@@ -106,15 +106,17 @@ def _figures_and_tables(
     unlike = (
         f"{UNLIKE_TOTALS} policies differ in the trials that they pool." if unlike_totals(analysis) else ""
     )
-    files, drawings = {}, {}
+    files, drawings, footnote = {}, {}, f"{unlike} {notice}".strip()
     with report_style():
         for figure in (block for block in blocks if not isinstance(block, str | ReportTable)):
-            canvas = draw(figure, browser.link, f"{unlike} {notice}".strip())
+            canvas = draw(figure, browser.link, footnote)
             files[f"figures/{figure.name}.pdf"] = canvas.pdf()
             if isinstance(figure, MatrixFigure):
                 tables.append(matrix_table(figure))  # The page too shows a matrix as a table.
             else:
-                drawings[figure.name] = canvas.svg()
+                drawings[figure.name] = [canvas.svg()]
+            if fits_a_phone(figure):
+                drawings[figure.name].append(draw(figure, browser.link, footnote, PHONE_WIDTH_PT).svg())
     files |= {f"tables/{table.name}.tex": latex_table(table, notice).encode() for table in tables}
     return files, drawings
 
