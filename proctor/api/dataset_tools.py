@@ -13,11 +13,12 @@ from pathlib import Path
 
 from proctor.core.errors import ProctorError
 from proctor.core.progress import OnCounts, OnProgress, Progress, as_on_progress
+from proctor.core.utils.files import typed_path
 from proctor.datasets.decisions import read_decisions
 from proctor.datasets.tools import selection
 from proctor.datasets.tools.copying import corrected
 from proctor.datasets.tools.exporting import export
-from proctor.datasets.tools.importing import import_files
+from proctor.datasets.tools.hdf5_importing import import_files
 from proctor.datasets.tools.merge import merge
 from proctor.datasets.tools.opening import open_dataset
 from proctor.datasets.tools.output import Written
@@ -128,8 +129,9 @@ def import_hdf5(
     instruction: str | None = None,
     on_progress: OnProgress | OnCounts = _silent,
 ) -> Written:
-    """Write a dataset from a folder of ALOHA/ACT files, or from one.
+    """Write a dataset from an HDF5 file, or a folder of them, in ALOHA's layout or in robomimic's.
 
-    `fps` and `instruction` are needed for files that do not state them, as ALOHA's own do not.
+    `fps` and `instruction` are needed for files that do not state them, as ALOHA's own do not. LIBERO,
+    RoboCasa and Isaac Lab write robomimic's layout.
     """
-    return import_files(Path(source), Path(out), fps, instruction, as_on_progress(on_progress))
+    return import_files(typed_path(source), Path(out), fps, instruction, as_on_progress(on_progress))

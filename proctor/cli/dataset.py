@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import proctor
-from proctor.cli.arguments import ConfigFile, Overrides
+from proctor.cli.arguments import ConfigFile, Overrides, not_an_override
 
 if TYPE_CHECKING:
     from proctor.core.progress import OnProgress
@@ -132,18 +132,42 @@ def export(
 
 @app.command("import")
 def import_(
-    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="A folder of HDF5 files, or one file.")],
-    out: Out,
+    source: Annotated[
+        Path, typer.Argument(metavar="SOURCE", help="An HDF5 file or a ROS 2 bag, or a folder of them.")
+    ],
+    out: Annotated[
+        Path, typer.Argument(metavar="OUT", help="A new or empty folder.", callback=not_an_override)
+    ],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[OVERRIDE]...", help="For bags: changes to rig=ros2, such as its topics."),
+    ] = None,
     fps: Annotated[
         int | None, typer.Option(metavar="N", help="For files that state none. ALOHA's is 50.")
     ] = None,
     instruction: Annotated[
         str | None, typer.Option(metavar="TEXT", help="For files that state none.")
     ] = None,
+    config: ConfigFile = None,
 ) -> None:
-    """Make a dataset from HDF5 files in the ALOHA/ACT layout."""
+    """Make a dataset from ALOHA, robomimic, LIBERO or Isaac Lab files, or from rosbag2 or MCAP recordings."""
+    from proctor.api.dataset_importing import holds_rosbags, import_rosbags
+
     with _progress() as progress:
-        written = proctor.import_hdf5(source, out, fps=fps, instruction=instruction, on_progress=progress)
+        if holds_rosbags(source):
+            written = import_rosbags(
+                source,
+                out,
+                overrides or (),
+                config=config,
+                fps=fps,
+                instruction=instruction,
+                on_progress=progress,
+            )
+        elif overrides or config:
+            raise typer.BadParameter(f"Overrides and --config are for ROS bags, and {source} has none.")
+        else:
+            written = proctor.import_hdf5(source, out, fps=fps, instruction=instruction, on_progress=progress)
     _say(written.describe())
 
 

@@ -20,7 +20,7 @@ from proctor.core.utils.spreadsheets import read_sheet
 from proctor.datasets import layout
 from proctor.datasets.clips import read_clips
 from proctor.datasets.recorder import Recorder
-from proctor.datasets.tools import importing
+from proctor.datasets.tools.hdf5_importing import survey_files
 from proctor.datasets.tools.source import Dataset
 from proctor.eval_protocols.cityarena.hub import read_rows
 from proctor.policies.lerobot.checkpoint import Checkpoint
@@ -149,7 +149,7 @@ def test_hdf5_episodes(tmp_path):
             )
             group.pop(name.lstrip("@"), None)
             group[name.lstrip("@")] = value
-        return importing._check_files([path], 50, "Go.")
+        return survey_files([path], 50, "Go.")
 
     names = ["@fps", "@sim", "@format_version", "@instruction", "@robot_type", "feature", "instructions"]
     names += ["action", "observations/qpos", "observations/images", "observations/images/cam_high"]

@@ -98,7 +98,7 @@ def replace_array(name, values):
         (replace_array("observations/qpos", np.zeros((5, 14))), "not 6 rows"),
         (replace_array("observations/qpos", np.full((6, 14), np.nan)), "not finite"),
         (replace_array("observations/qpos", np.zeros((6, 7))), "differs from episode_0"),
-        (replace_array("observations/images/cam_high", np.zeros((6, 3, 32, 48), "u1")), "height x width x 3"),
+        (replace_array("observations/images/cam_high", np.zeros((6, 32, 48, 3), "f4")), "height x width x 3"),
         (replace_array("observations/images/cam_high", np.zeros((6, 99), "u1")), "not a picture"),
         (lambda file: file.attrs.update(fps=30), "its rate is 30"),
     ],

@@ -43,8 +43,11 @@ def write_dataset(folder, **changes):
 
 
 @contextmanager
-def hub_on_loopback(tmp_path, monkeypatch):
-    """The real client is sent here for everything, and can reach no other host."""
+def hub_on_loopback(tmp_path, monkeypatch, repo=HUB.repo, files=None):
+    """The real client is sent here for everything, and can reach no other host.
+
+    It serves `files`, or else the invented dataset. It yields a list of the methods of the requests so far.
+    """
     from huggingface_hub import constants
 
     def loopback_only(host, *rest, look_up=socket.getaddrinfo, **options):
@@ -52,25 +55,32 @@ def hub_on_loopback(tmp_path, monkeypatch):
         return look_up(host, *rest, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
-    data, name = write_dataset(tmp_path).read_bytes(), "data/test-00000-of-00001.parquet"
-    digest = hashlib.sha1(data).hexdigest()
+    files = files or {"data/test-00000-of-00001.parquet": write_dataset(tmp_path).read_bytes()}
+    about = {"id": repo, "sha": HUB.revision, "siblings": [{"rfilename": name} for name in files]}
+    tree = [
+        {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+        for name, data in files.items()
+    ]
+    requests = []
+    # The benchmark's copy has only its pinned revision.
+    branches = () if repo == HUB.repo else ("", "/revision/main")
     answers = {
-        f"/api/datasets/{HUB.repo}/revision/{HUB.revision}": {
-            "id": HUB.repo,
-            "sha": HUB.revision,
-            "siblings": [{"rfilename": name}],
-        },
-        f"/api/datasets/{HUB.repo}/tree/{HUB.revision}": [
-            {"type": "file", "path": name, "size": len(data), "oid": digest}
-        ],
-        f"/datasets/{HUB.repo}/resolve/{HUB.revision}/{name}": data,
+        **{f"/api/datasets/{repo}{end}": about for end in (*branches, f"/revision/{HUB.revision}")},
+        f"/api/datasets/{repo}/tree/{HUB.revision}": tree,
+        **{f"/datasets/{repo}/resolve/{HUB.revision}/{name}": data for name, data in files.items()},
     }
 
     class Handler(BaseHTTPRequestHandler):
+        def parse_request(self):
+            is_valid = super().parse_request()
+            requests.append(self.command)
+            return is_valid
+
         def do_GET(self):
             path = self.path.partition("?")[0]
             answer = answers.get(path, {})
-            body = answer if answer is data else json.dumps(answer).encode()
+            body = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
+            digest = hashlib.sha1(body).hexdigest()
             self.send_response(200 if path in answers else 404)
             for header in [("Content-Length", len(body)), ("ETag", digest), ("X-Repo-Commit", HUB.revision)]:
                 self.send_header(*header)
@@ -95,6 +105,6 @@ def hub_on_loopback(tmp_path, monkeypatch):
         }.items():
             monkeypatch.setattr(constants, constant, value)
         try:
-            yield
+            yield requests
         finally:
             server.shutdown()
