@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from proctor.api.releasing import write_release
 from proctor.core.errors import ProctorError
 from proctor.core.progress import OnCounts, OnProgress, Progress, as_on_progress
 from proctor.datasets.tools.output import new_folder
@@ -21,21 +22,28 @@ class Export:
     """What `export` wrote."""
 
     path: Path
-    """The JSONL file."""
+    """The JSONL file or, for an arm's study, the dataset's folder."""
     trials: int
     images: int
+    episodes: int = 0
+    notes: tuple[str, ...] = ()
+    """What to know before publishing a release."""
 
 
 def export(
     study: str | Path, folder: str | Path, *, on_progress: OnProgress | OnCounts | None = None
 ) -> Export:
-    """Write a study's cases or questions to a new folder, as images and a line of JSON each.
+    """Write a study to a new folder for others to use. Nothing is uploaded.
 
-    The study need only be planned.
+    An arm's study becomes a LeRobot dataset with each episode's result, a dataset card and the report, and
+    with no person's name, path or key. Navigation cases and questions become images and a line of JSON each,
+    for which the study need only be planned.
     """
     opened = Study.open(Path(study))
-    trials, protocol = opened.snapshot().active_trials, _exportable(opened)
-    images = 0
+    if (protocol := _exportable(opened)) is None:
+        written = write_release(opened, Path(folder), as_on_progress(on_progress or (lambda _: None)))
+        return Export(Path(folder), written.trials, 0, written.episodes, written.notes)
+    trials, images = opened.snapshot().active_trials, 0
     with new_folder(Path(folder), ()) as draft, (draft / _LINES).open("w", encoding="utf-8") as lines:
         for done, (trial, exported) in enumerate(zip(trials, protocol.exhibits(trials), strict=True), 1):
             line = {
@@ -53,17 +61,19 @@ def export(
     return Export(Path(folder) / _LINES, len(trials), images)
 
 
-def _exportable(study: Study) -> Exportable:
-    if study.manifest.origin == "imported":
-        raise ProctorError(f"{study.root} holds imported results, and has no cases or questions to export.")
-    protocol = open_protocol(resolve(frozen=study.manifest.config))
-    if not isinstance(protocol, Exportable):
+def _exportable(study: Study) -> Exportable | None:
+    """The study's protocol if it has pictures to export, or None for an arm's study."""
+    manifest = study.manifest
+    if manifest.config and manifest.origin == "planned" and not manifest.released:
+        protocol = open_protocol(resolve(frozen=manifest.config))
+        if isinstance(protocol, Exportable):
+            return protocol
+    if manifest.report.attempts != "rollouts":
         raise ProctorError(
-            f"{study.root} is a study of {protocol.config.protocol.name}, which has no pictures to export, "
-            "as campus_nav and campus_qa do. Its trials are in plan.csv. For recorded episodes, "
-            "use `proctor dataset export`."
+            f"{study.root} has no pictures to export, as a study of campus_nav or campus_qa does, and no "
+            "arm's episodes. Its trials are in plan.csv, and `proctor report` writes its results."
         )
-    return protocol
+    return None
 
 
 def _write_pictures(root: Path, trial: Trial, exported: ExportedTrial) -> dict[str, str]:

@@ -1,34 +1,61 @@
 """`proctor import`."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from pydantic import PositiveFloat
+
+from proctor.api.imported_report import imported_report
+from proctor.api.releasing import is_release, restore_release
 from proctor.core.errors import ProctorError
+from proctor.core.values import Frozen, parse
 from proctor.datasets.clips import JOINTS, Clips, read_clips
 from proctor.datasets.tools.source import Dataset
 from proctor.engine.overrides import resolve
 from proctor.engine.protocol import open_protocol
 from proctor.eval_protocols.cityarena.upstream.importing import import_rows
 from proctor.eval_protocols.cityarena.upstream.reading import results_sheets
-from proctor.scoring.importing import ImportedEpisode, ImportSummary, import_files
+from proctor.eval_protocols.sheet.stages import Stages
+from proctor.scoring.importing import ImportedEpisode, ImportOptions, ImportSummary, eval_info, import_files
+from proctor.scoring.importing.scores import number
 from proctor.study.folder import Study
 from proctor.study.records import Recording
 
 
 def import_results(
-    study: str | Path, *files: str | Path, policy: str | None = None, task: str | None = None
+    study: str | Path,
+    *files: str | Path,
+    policy: str | None = None,
+    task: str | None = None,
+    stages: str | Sequence[str] = (),
+    success: str | float | None = None,
+    matched: bool | None = None,
+    time_limit_s: float | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
 ) -> ImportSummary:
-    """Add results and failure labels from CSV or xlsx files: all of them, or none if a row is bad.
+    """Add results and failure labels from CSV, xlsx or `eval_info.json` files: all, or none if a row is bad.
 
-    `policy` and `task` stand in for columns that a file lacks. A new study reads them as Spa-Bench results.
-    One of `files` may be the folder of a LeRobot v3.0 dataset of that policy's rollouts, to be labelled.
-    A results.csv of 360CityArena is known by its columns, and makes a study of that benchmark.
+    `policy` and `task` stand in for columns that a file lacks. One of `files` may be the folder of a LeRobot
+    dataset of that policy's rollouts, to be labelled. Results of Spa-Bench and of 360CityArena are known by
+    their contents, and a folder that `export` wrote becomes the study that it holds.
+
+    The other arguments are for a lab's own tasks. `stages` names a task's stages in order. `success` is the
+    score or code that a success has. `matched` says whether trials of the same number had the same scene for
+    every policy. `time_limit_s` adds time to success to the report. `columns` gives the header, or headers,
+    of a field that has no usual one, as in `{"outcome": "final"}`.
     """
     root, paths = Path(study), [Path(file) for file in files]
+    options = _options(stages, success, matched, time_limit_s, columns or {})
+    if any(map(is_release, paths)):
+        if paths[1:] or policy or task or options != ImportOptions():
+            raise ProctorError("A release is a whole study. Import it by itself, with no option.")
+        return restore_release(paths[0], root)
+    paths = [path / eval_info.FILE if (path / eval_info.FILE).is_file() else path for path in paths]
     tables = [results_sheets(path) if path.is_file() else [] for path in paths]
     if any(tables):
-        if task or not all(tables):
+        if task or not all(tables) or options != ImportOptions():
             raise ProctorError(
-                "Import 360CityArena's results by themselves, with no other file and no --task."
+                "Import 360CityArena's results by themselves, with no other file and no option but --policy."
             )
         city = open_protocol(resolve(["protocol=cityarena", "protocol.world=unity"]))
         return import_rows(root, [sheet for found in tables for sheet in found], city.report_spec(), policy)
@@ -37,7 +64,38 @@ def import_results(
     if len(folders) > 1:
         raise ProctorError("Import one dataset at a time, each with its own --policy and --task.")
     rollouts = _rollouts(folders[0], root) if folders else []
-    return import_files(root, sheets, report=spec, policy=policy, task=task, rollouts=rollouts)
+    return import_files(
+        root,
+        sheets,
+        report=spec,
+        policy=policy,
+        task=task,
+        rollouts=rollouts,
+        options=options,
+        own_report=lambda contents: imported_report(contents, options),
+    )
+
+
+class _Design(Frozen):
+    stages: Stages = ()
+    time_limit_s: PositiveFloat | None
+
+
+def _options(
+    stages: str | Sequence[str],
+    success: str | float | None,
+    matched: bool | None,
+    time_limit_s: float | None,
+    columns: Mapping[str, str | Sequence[str]],
+) -> ImportOptions:
+    design = parse(_Design, {"stages": stages, "time_limit_s": time_limit_s}, "the options")
+    code = "" if success is None else str(success).strip()
+    if number(code) == 0:
+        raise ProctorError("--success is the top score, so it cannot be 0. Higher scores must be better.")
+    pairs = [
+        (name, h) for name, given in columns.items() for h in ([given] if isinstance(given, str) else given)
+    ]
+    return ImportOptions(design.stages, code, matched, design.time_limit_s, tuple(pairs))
 
 
 def _rollouts(folder: Path, root: Path) -> list[ImportedEpisode]:

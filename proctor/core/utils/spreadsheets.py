@@ -12,7 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _MERGED_RANGE = re.compile(rb'<(?:\w+:)?mergeCell\s+ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s/>]")
+_PERCENT_FORMAT = re.compile(r"[0#?]\s?%")  # Not a quoted sign, which scales nothing.
 
 SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!)")
 
@@ -101,10 +102,12 @@ def read_sheet(path: Path, known: Iterable[str]) -> Sheet:
     return tables[0]
 
 
-def read_sheets(path: Path, known: Iterable[str]) -> list[Sheet]:
+def read_sheets(path: Path, known: Iterable[str], *, scores: bool = False) -> list[Sheet]:
     """A text file's table, or each worksheet's. A worksheet with no table has no headers and no rows.
 
     `known` lists normalised headers that the caller understands. The header is the row with most of them.
+    With `scores`, a cell that a workbook shows as 50% is read so, and a row that an unquoted decimal comma
+    may have shifted is refused.
     """
     names = {spelling_key(name): name for name in known}
 
@@ -114,12 +117,14 @@ def read_sheets(path: Path, known: Iterable[str]) -> list[Sheet]:
     if path.suffix.lower() in _OTHER_SPREADSHEETS:
         raise ProctorError(f"Cannot read {path}: {path.suffix} is not supported. Save it as xlsx or CSV.")
     is_workbook = path.suffix.lower() in _WORKBOOKS
-    grids = read_workbook_grids(path) if is_workbook else {"": read_text_grid(path, header_fit)}
+    grids = read_workbook_grids(path, scores) if is_workbook else {"": read_text_grid(path, header_fit)}
     sheets = []
     for worksheet, grid in grids.items():
         fits = {line: header_fit(cells) for line, cells in islice(grid.items(), HEADER_SEARCH_ROWS)}
         empty = Sheet(path, worksheet, {}, ())
         found = any(fits.values())
+        if found and scores and not is_workbook:
+            _refuse_split_decimals(empty, grid, max(fits, key=fits.__getitem__))
         sheets.append(
             _sheet_from_grid(empty, grid, max(fits, key=fits.__getitem__), names) if found else empty
         )
@@ -159,8 +164,8 @@ def read_text_grid(path: Path, header_fit: Callable[[list[str]], int]) -> Grid:
     return dict(_csv_records(path, text, separator, True))
 
 
-def read_workbook_grids(path: Path) -> dict[str, Grid]:
-    """Each worksheet, by name."""
+def read_workbook_grids(path: Path, percentages: bool = False) -> dict[str, Grid]:
+    """Each worksheet, by name. With `percentages`, a cell that is formatted as one keeps its sign."""
     from openpyxl import load_workbook  # Takes a quarter of a second, which a CSV need not pay.
 
     content = read_bytes(path, limits.SHEET_BYTES)
@@ -174,7 +179,7 @@ def read_workbook_grids(path: Path) -> dict[str, Grid]:
             closing(load_workbook(io.BytesIO(content), read_only=True)) as formulas,
         ):
             return {
-                sheet.title: _worksheet_grid(path, sheet, formulas[sheet.title])
+                sheet.title: _worksheet_grid(path, sheet, formulas[sheet.title], percentages)
                 for sheet in values.worksheets
             }
     except (*_DAMAGE, *_BAD_CONTENT):
@@ -201,7 +206,7 @@ def _csv_records(path: Path, text: str, separator: str, strict: bool) -> Iterato
             ) from None
 
 
-def _worksheet_grid(path: Path, values: Any, formulas: Any) -> Grid:
+def _worksheet_grid(path: Path, values: Any, formulas: Any, percentages: bool) -> Grid:
     # The streaming reader does not list merged cells, so they are found in the worksheet's XML.
     with values._get_source() as source:
         xml = source.read()
@@ -212,17 +217,19 @@ def _worksheet_grid(path: Path, values: Any, formulas: Any) -> Grid:
     for line, (cells, typed) in enumerate(rows or ((row, None) for row in values.rows), start=1):
         seen += len(cells) or 1
         limits.SHEET_CELLS.check(seen, path)
-        texts = [_cell_text(cell, typed and typed[column]) for column, cell in enumerate(cells)]
+        texts = [_cell_text(cell, typed and typed[column], percentages) for column, cell in enumerate(cells)]
         if any(map(str.strip, texts)):
             grid[line] = texts
     _fill_down(grid, _MERGED_RANGE.findall(xml))
     return grid
 
 
-def _cell_text(cell: Any, typed: object) -> str:
+def _cell_text(cell: Any, typed: object, percentages: bool) -> str:
     if cell.value is None:
         # A formula that gave "" is stored with the type "str". One never calculated has no type.
         return Uncalculated(typed) if typed and cell.data_type == "n" else ""
+    if percentages and cell.data_type == "n" and _PERCENT_FORMAT.search(cell.number_format or ""):
+        return f"{100 * cell.value:.13g}%"
     return f"{cell.value:.15g}" if isinstance(cell.value, float) else str(cell.value)
 
 
@@ -265,6 +272,20 @@ def _sheet_from_grid(sheet: Sheet, grid: Grid, header_line: int, names: Mapping[
             rows.append(Row(line, cells))
     headers = {key: typed[keys.index(key)] for key in keys if key}
     return Sheet(sheet.path, sheet.worksheet, headers, rows, tuple(sorted(unnamed)))
+
+
+def _refuse_split_decimals(sheet: Sheet, grid: Grid, header_line: int) -> None:
+    """Refuse `0,5` without quotes in a row whose last cell is empty, where no text passes the last header."""
+    width = len(grid[header_line])
+    rows = {line: cells for line, cells in grid.items() if line > header_line}
+    usual = [cells[width - 1 :] for cells in rows.values() if len(cells) <= width]
+    if usual and not any(last[0].strip().isdecimal() for last in usual if last):
+        for line, cells in rows.items():
+            if len(cells) > width and any(a.isdecimal() and b.isdecimal() for a, b in pairwise(cells)):
+                raise ProctorError(
+                    f"{sheet.where(line)}: the row has more cells than the header, as if a decimal comma "
+                    "had split a number. Write 0.5, or put quotes around 0,5."
+                )
 
 
 def _check_row(sheet: Sheet, line: int, cells: list[str], width: int) -> None:

@@ -1,6 +1,7 @@
 """Matching the text in a sheet's cells to the ids and names that a study stores."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from proctor.core.errors import ProctorError, unknown
@@ -16,6 +17,7 @@ _OUTCOMES: dict[str, bool | None] = {
     **dict.fromkeys(("", "notcollected", "notrun", "n/a", "na", "-"), None),
 }
 _GAP = re.compile(r"(?<=\D)[\s_-]+(?=.)|(?<=.)[\s_-]+(?=\D)")
+_SIGN = re.compile(r"(?:^|(?<=/))-(?=\d)")
 _GAP_IN_OUTCOME = re.compile(r"(?<=not)[\s_-]+")
 
 
@@ -36,7 +38,7 @@ def _outcome_key(text: str) -> str:
 
 
 class UserNames:
-    """A set of names chosen by users. Names that differ only in letter case or spacing are the same name."""
+    """A set of names chosen by users. Names that differ only in case, spacing or a full stop are one."""
 
     def __init__(self, stored: Iterable[str]) -> None:
         self._stored = dict.fromkeys(stored)
@@ -51,7 +53,9 @@ class UserNames:
 
     @staticmethod
     def _key(name: str) -> str:
-        return _GAP.sub("", name.casefold())  # A gap between digits stays: run-1-11 is not run-11-1.
+        # A gap between digits stays: run-1-11 is not run-11-1. So does a sign: A/-45 is not A/45.
+        folded = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        return _GAP.sub("", _SIGN.sub("\N{MINUS SIGN}", folded))
 
 
 class Terms:
@@ -60,19 +64,26 @@ class Terms:
     def __init__(self, kind: str, terms: Iterable[Term]) -> None:
         self._kind = kind
         self._ids = {
-            spelling_key(spelling): term.id
+            self._key(spelling): term.id
             for term in terms
             for spelling in (*term.aliases, term.title, term.id)
         }
 
     def find(self, text: str) -> str:
         """The id, or "" for an unknown spelling."""
-        return self._ids.get(spelling_key(text), "")
+        return self._ids.get(self._key(text), "")
+
+    def add(self, name: str, spelling: str) -> None:
+        self._ids |= dict.fromkeys(map(self._key, (name, spelling)), name)
 
     def require(self, text: str) -> str:
         if found := self.find(text):
             return found
         raise unknown(self._kind, text, set(self._ids.values()))
+
+    @staticmethod
+    def _key(text: str) -> str:
+        return ("-" if _SIGN.match(text) else "") + spelling_key(text)
 
 
 class Aliases:

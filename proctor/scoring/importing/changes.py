@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from math import isclose
 from typing import NamedTuple
 
 from proctor.core.utils.spreadsheets import spelling_key
+from proctor.core.utils.words import counted
 from proctor.scoring.importing.messages import ImportMessages
 from proctor.scoring.importing.rows import ParsedRows, ResultRow
 from proctor.scoring.importing.trials import new_trials
+from proctor.scoring.policy_results import DURATION
 from proctor.study.labels import IMPORT_RATER, Label
 from proctor.study.records import Amendment, Attempt, PolicyEntry, Recording, Trial, Verdict
 from proctor.study.review import RaterRecord, records, rescore
 from proctor.study.snapshot import Slot, Snapshot
+from proctor.study.stages import PROGRESS, progress
 from proctor.study.store import Store
 
 _OUTRANKED = "A person's judgement is stored and outranks this machine's, so the row was passed over."
@@ -54,6 +58,7 @@ class _Stored(NamedTuple):
 
     attempt: Attempt | None
     record: RaterRecord
+    stages: tuple[str, ...]
 
 
 def find_changes(study: Snapshot, parsed: ParsedRows, messages: ImportMessages) -> Changes:
@@ -63,10 +68,12 @@ def find_changes(study: Snapshot, parsed: ParsedRows, messages: ImportMessages) 
     labels = _one_per_attempt(parsed.labels, _label_text, messages)
     changes = Changes(already_present=len(parsed.verdicts) - len(verdicts) + len(parsed.labels) - len(labels))
     judged = records(study.verdict_log, study.label_log)
+    tasks = {trial.id: trial.task for trial in study.trials}
 
     def held(slot: Slot) -> _Stored:
         attempt = study.scored.get(slot)
-        return _Stored(attempt, judged[attempt.id] if attempt else RaterRecord())
+        record = judged[attempt.id] if attempt else RaterRecord()
+        return _Stored(attempt, record, study.manifest.report.stages.get(tasks.get(slot[1], ""), ()))
 
     for row in verdicts.values():
         _add_verdict(changes, row, held(row.slot), study.blind, messages)
@@ -133,13 +140,19 @@ def _one_per_attempt[Judgement: (Verdict, Label)](
 def _content(judgement: Verdict | Label) -> tuple[object, object]:
     """What two rows must agree on, and the detail that one of them may leave out."""
     if isinstance(judgement, Verdict):
-        return judgement.success, judgement.failure_mode
+        partial = 0 if judgement.success else judgement.metrics.get(PROGRESS, judgement.stages_completed or 0)
+        return (judgement.success, round(partial, 6)), judgement.failure_mode
     return judgement.failure_mode, judgement.flags
 
 
 def _outcome_text(verdict: Verdict) -> str:
     mode = f" ({verdict.failure_mode})" if verdict.failure_mode else ""
-    return "a success" if verdict.success else f"a failure{mode}"
+    if verdict.success:
+        return "a success"
+    if verdict.stages_completed:
+        return f"a failure{mode} after {counted(verdict.stages_completed, 'stage')}"
+    share = verdict.metrics.get(PROGRESS)
+    return f"a failure{mode} with a progress of {share:.3g}" if share else f"a failure{mode}"
 
 
 def _label_text(label: Label) -> str:
@@ -157,18 +170,46 @@ def _add_verdict(
     now = held.attempt.verdict if held.attempt else None
     if before is None or now is None:
         changes.results[row.slot] = verdict
-    elif verdict.success == now.success:
+    elif _agrees(verdict, now, held) and (now.on_review or not _has_new_duration(verdict, now, held)):
         _add_details(changes, row, held, before, messages)
-    elif verdict.success == before.success:
+    elif _agrees(verdict, before, held) and not _agrees(verdict, now, held):
         changes.already_present += 1
         messages.note(row.where, "Raters have re-scored this rollout since, and their verdict stands.")
     elif _outranks(now, verdict):
         messages.note(row.where, _OUTRANKED)
     else:
         # What was measured stays true when the outcome is judged again.
-        changes.corrections[row.slot] = verdict.model_copy(update={"metrics": now.metrics | verdict.metrics})
+        kept: dict[str, object] = {"metrics": now.metrics | verdict.metrics}
+        if verdict.success == now.success and not verdict.failure_mode:
+            kept |= {"failure_mode": now.failure_mode, "flags": now.flags}
         subject = "an outcome" if blind else f"{' on '.join(row.slot)} to {_outcome_text(verdict)}"
+        if _agrees(verdict, now, held):
+            subject, kept["stages_completed"] = "a duration", now.stages_completed
+        changes.corrections[row.slot] = verdict.model_copy(update=kept)
         messages.note(row.where, f"Corrected {subject}.")
+
+
+def _agrees(row: Verdict, stored: Verdict, held: _Stored) -> bool:
+    """Whether a row has a stored verdict's outcome and, if it gives one, its progress."""
+    if row.success != stored.success:
+        return False
+    if row.success or (row.stages_completed is None and PROGRESS not in row.metrics):
+        return True
+    if held.stages:
+        return progress(row, held.stages) == progress(stored, held.stages)
+    share = _measured(stored, held).get(PROGRESS, 0)
+    # A failure with a stored progress of 1 was first judged a success.
+    return any(isclose(row.metrics.get(PROGRESS, 0), known, abs_tol=1e-6) for known in (share, share % 1))
+
+
+def _has_new_duration(row: Verdict, stored: Verdict, held: _Stored) -> bool:
+    known_s = _measured(stored, held).get(DURATION, -1)
+    return DURATION in row.metrics and not isclose(row.metrics[DURATION], known_s, abs_tol=1e-3)
+
+
+def _measured(stored: Verdict, held: _Stored) -> dict[str, float]:
+    recording = held.attempt.recording if held.attempt else None
+    return ({DURATION: recording.duration_s} | recording.metrics if recording else {}) | stored.metrics
 
 
 def _add_details(

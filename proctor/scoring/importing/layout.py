@@ -11,13 +11,13 @@ from proctor.scoring.importing.aliases import UserNames, is_outcome, outcome
 from proctor.scoring.importing.messages import ImportMessages
 
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d{1,2})?", re.IGNORECASE)
-_QUANTITY = re.compile(
+QUANTITY = re.compile(
     r"^(n|num|number|unnamed)_|(^|_)(count|number|index|id|position|seed|session|day|round|block|version)$"
 )
 _PLACEHOLDER = re.compile(r"column_?\d+")
 _OUTCOME_SUFFIX = re.compile(rf"(?<=.)[\s_:(-]+({'|'.join(columns.OUTCOME)})\)?$", re.IGNORECASE)
 _MOST_NUMERIC_TYPOS = 0.1
-_SET_ASIDE = "#"
+SET_ASIDE = "#"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def find_layout(
     others = {
         column: values
         for column, typed in sheet.headers.items()
-        if column not in columns.KNOWN and column not in tags and not typed.startswith(_SET_ASIDE)
+        if column not in columns.KNOWN and column not in tags and not typed.startswith(SET_ASIDE)
         if (values := _values(sheet, column))
     }
     layout = _choose(sheet, others, policies, option)
@@ -65,9 +65,7 @@ def find_layout(
 
 
 def _choose(sheet: Sheet, others: dict[str, list[str]], policies: UserNames, option: str) -> SheetLayout:
-    named = [
-        name for name in columns.OUTCOME if not sheet.headers.get(name, _SET_ASIDE).startswith(_SET_ASIDE)
-    ]
+    named = [name for name in columns.OUTCOME if not sheet.headers.get(name, SET_ASIDE).startswith(SET_ASIDE)]
     filled = [column for column in named if _values(sheet, column)]
     scored = [column for column in filled if _holds_outcomes(_values(sheet, column))]
     if len(scored) > 1:
@@ -98,9 +96,9 @@ def _policy_columns(
     certain, likely = [], []
     for column, values in others.items():
         typed, fits = sheet.headers[column], _holds_outcomes(values)
-        if _policy_name(typed) in policies or (fits and (_in_words(values) or _OUTCOME_SUFFIX.search(typed))):
+        if policy_name(typed) in policies or (fits and (_in_words(values) or _OUTCOME_SUFFIX.search(typed))):
             certain.append(column)
-        elif fits and any(map(_is_collected, values)) and not _QUANTITY.search(column):
+        elif fits and any(map(_is_collected, values)) and not QUANTITY.search(column):
             likely.append(column)
     return certain, likely
 
@@ -108,7 +106,7 @@ def _policy_columns(
 def _by_policy_columns(
     sheet: Sheet, certain: list[str], likely: list[str], policies: UserNames, option: str
 ) -> SheetLayout:
-    found = {column: _policy_name(sheet.headers[column]) for column in certain + likely}
+    found = {column: policy_name(sheet.headers[column]) for column in certain + likely}
     (first, name), *more = found.items()
     is_the_option = name in UserNames([option])
     if any(row.get(*columns.POLICY) for row in sheet.rows) or (
@@ -125,7 +123,7 @@ def _by_policy_columns(
         typed = sheet.headers[likely[0]]
         raise ProctorError(
             f"The column {typed!r} is not filled in like the policies' columns. "
-            f"Head it '{typed} success' if it is a policy, or '{_SET_ASIDE}{typed}' if it is not."
+            f"Head it '{typed} success' if it is a policy, or '{SET_ASIDE}{typed}' if it is not."
         )
     if placeholder := next(filter(_PLACEHOLDER.fullmatch, found), None):
         raise ProctorError(
@@ -135,7 +133,7 @@ def _by_policy_columns(
     return SheetLayout(policies=found)
 
 
-def _policy_name(header: str) -> str:
+def policy_name(header: str) -> str:
     return _OUTCOME_SUFFIX.sub("", header)
 
 

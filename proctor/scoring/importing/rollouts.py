@@ -1,6 +1,6 @@
 """A dataset's episodes, joined with the study's results by policy, task and episode number."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +10,13 @@ from proctor.core.utils.words import counted
 from proctor.scoring.importing.aliases import Aliases, UserNames
 from proctor.scoring.importing.changes import Changes
 from proctor.scoring.importing.messages import ImportMessages
+from proctor.scoring.importing.own_trials import ALL_CONDITIONS, TrialIndex
 from proctor.scoring.importing.rows import numbered_trial
 from proctor.scoring.importing.trials import UNSTATED
 from proctor.study.records import Recording, Trial
 from proctor.study.snapshot import Snapshot
 
-_ANY_TASK = "rollouts"
+ANY_TASK = "rollouts"
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,13 @@ def join_rollouts(
     results = {trial for other, trial in (*study.scored, *changes.results) if other == name}
     task = _task(study, task, {trial.task for trial in trials.values()})
     episodes = {numbered_trial(task, rollout.episode): rollout for rollout in rollouts}
-    _check_numbering(task, episodes, trials, messages)
+    is_own = study.manifest.report.pairing != "planned"
+    if is_own:
+        index = TrialIndex(
+            trials.values(), [*((a.policy, a.trial) for a in study.attempts), *changes.results]
+        )
+        episodes = {index.of_rollout(name, numbered): rollout for numbered, rollout in episodes.items()}
+    _check_numbering(task, episodes, trials, results if is_own else trials.keys(), messages)
     stored = {a.trial: a.recording for a in study.attempts if a.policy == name and a.recording}
     new = []
     for trial, rollout in episodes.items():
@@ -66,8 +73,9 @@ def join_rollouts(
                 "Check --policy and --task.",
             )
         if trial not in trials:
+            condition = ALL_CONDITIONS if is_own else UNSTATED
             changes.trials.append(
-                Trial(id=trial, task=task, condition=UNSTATED, instruction=rollout.instruction)
+                Trial(id=trial, task=task, condition=condition, instruction=rollout.instruction)
             )
     _note_gaps(episodes, trials, {trial for trial in results if trials[trial].task == task}, messages)
     elsewhere = {a.recording.imported_joints for a in study.attempts if a.recording}
@@ -97,22 +105,29 @@ def _task(study: Snapshot, typed: str | None, present: set[str]) -> str:
                 "Episode numbers restart in each task. "
                 f"Name the dataset's with --task: {', '.join(sorted(present))}."
             )
-        return next(iter(present), _ANY_TASK)
+        return next(iter(present), ANY_TASK)
     if known := Aliases(study).tasks.find(typed):
         return known
-    if not normalise(typed) or present & {task.id for task in study.manifest.report.vocabulary.tasks}:
+    spec = study.manifest.report
+    is_closed = spec.pairing == "planned" and present & {task.id for task in spec.vocabulary.tasks}
+    if not normalise(typed) or is_closed:
         raise unknown("task", typed, present)
     return normalise(typed)
 
 
 def _check_numbering(
-    task: str, episodes: Mapping[str, ImportedEpisode], trials: Mapping[str, Trial], messages: ImportMessages
+    task: str,
+    episodes: Mapping[str, ImportedEpisode],
+    trials: Mapping[str, Trial],
+    numbered: Collection[str],
+    messages: ImportMessages,
 ) -> None:
     """Check that episodes and results are numbered alike.
 
     A video beside the wrong result would go unnoticed, so everything that can be compared is compared.
     """
-    has = [numbered_trial(task, number) in trials for number in (0, 1, len(episodes))]
+    listed = {name.partition("~")[0] for name in numbered}
+    has = [numbered_trial(task, number) in listed for number in (0, 1, len(episodes))]
     if has == [False, True, True]:
         messages.problem(
             "",
@@ -127,7 +142,7 @@ def _check_numbering(
         if spelling_key(trial.instruction) != spelling_key(episodes[name].instruction)
     ]
     one_caption = len({rollout.instruction for rollout in episodes.values()}) == 1
-    from_sheets = all(trial.condition != UNSTATED for trial in prompted.values())
+    from_sheets = all(t.condition != UNSTATED and t.id in numbered for t in prompted.values())
     if differing and one_caption and from_sheets and len(differing) == len(prompted):
         messages.note("", "The dataset has one instruction for all its episodes, so no prompt was compared.")
         return

@@ -1,6 +1,7 @@
 """Parsing each row of a sheet into the study's ids, before it is compared with any other row."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -76,26 +77,16 @@ class RowReader:
         read_columns = sheet.headers.keys() & columns.READ
         for row in sheet.rows:
             with self._messages.at(sheet.where(row.line)):
-                _refuse_spreadsheet_errors(sheet, row, read_columns)
+                refuse_spreadsheet_errors(sheet, row, read_columns)
                 self._read_row(sheet, row, layout)
         return layout
 
     def check_options(self) -> None:
-        """Refuse a --policy or --task that every file overrides.
-
-        An option only fills in what the files leave out.
-        """
         judged = [row.slot for row in self.parsed.verdicts] + [row.slot for row in self.parsed.labels]
         tasks = {row.task for row in self.parsed.trials} - {""}
-        for option, given, read in (
-            ("policy", self._policy and self._policies.canonical(self._policy), {name for name, _ in judged}),
-            ("task", self._task, tasks),
-        ):
-            if given and read and given not in read:
-                self._messages.problem(
-                    f"--{option} {given}",
-                    f"The files name their own {option}: {', '.join(sorted(read))}. Leave the option out.",
-                )
+        given = {"policy": self._policy and self._policies.canonical(self._policy), "task": self._task}
+        named = {"policy": {name for name, _ in judged}, "task": tasks}
+        refuse_overridden_options(given, named, self._messages)
 
     def _read_row(self, sheet: Sheet, row: Row, layout: SheetLayout) -> None:
         outcomes = self._outcomes(sheet, row, layout)
@@ -186,7 +177,7 @@ class RowReader:
             )
         if mode and success and any(map(str.isalnum, mode)) and normalise(mode) not in ("none", "n_a"):
             raise ProctorError(f"A success has the failure mode {mode!r}. Correct one or the other.")
-        author, kind = _author(sheet, row)
+        author, kind = author_of(sheet, row.get(*columns.JUDGE))
         return Verdict(
             success=success,
             author=author,
@@ -202,7 +193,7 @@ class RowReader:
         )
 
     def _label(self, sheet: Sheet, row: Row) -> Label:
-        author, kind = _author(sheet, row)
+        author, kind = author_of(sheet, row.get(*columns.JUDGE))
         return Label(
             failure_mode=self._aliases.failure_modes.require(row.get(*columns.FAILURE_MODE)),
             author=author,
@@ -221,12 +212,24 @@ def numbered_trial(task: str, episode: int) -> str:
     return f"{task}-{episode:03d}"
 
 
-def _author(sheet: Sheet, row: Row) -> tuple[str, AuthorKind]:
-    """The row's author and their kind.
+def refuse_overridden_options(
+    given: Mapping[str, str], named: Mapping[str, set[str]], messages: ImportMessages
+) -> None:
+    """Refuse a --policy or --task that every file overrides. An option only fills in what they leave out."""
+    for option, value in given.items():
+        if value and named[option] and value not in named[option]:
+            messages.problem(
+                f"--{option} {value}",
+                f"The files name their own {option}: {', '.join(sorted(named[option]))}. "
+                "Leave the option out.",
+            )
+
+
+def author_of(sheet: Sheet, judge: str) -> tuple[str, AuthorKind]:
+    """A row's author and their kind.
 
     A judge column holds either a kind, as in results.csv, or a person's name.
     """
-    judge = row.get(*columns.JUDGE)
     if judge.casefold() == GUARD:
         return f"{GUARD} in {sheet.path.name}", "simulator"
     if kind := _AUTHOR_KINDS.get(judge.casefold()):
@@ -234,7 +237,7 @@ def _author(sheet: Sheet, row: Row) -> tuple[str, AuthorKind]:
     return judge or sheet.path.name, "person"
 
 
-def _refuse_spreadsheet_errors(sheet: Sheet, row: Row, read_columns: set[str]) -> None:
+def refuse_spreadsheet_errors(sheet: Sheet, row: Row, read_columns: set[str]) -> None:
     for column, text in row.cells.items():
         if column in read_columns and SPREADSHEET_ERROR.fullmatch(text):
             raise ProctorError(f"{sheet.headers[column]!r} holds the error {text}. Repair its formula.")

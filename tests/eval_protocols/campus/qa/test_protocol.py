@@ -123,9 +123,9 @@ def test_an_export_that_fails_leaves_nothing(tmp_path, tiny):
     assert [path.name for path in tmp_path.iterdir()] == ["study"]
 
 
-def test_an_arms_study_has_nothing_to_export(tmp_path):
-    proctor.plan(tmp_path / "study", overrides=["protocol=pick_place", "rig=so101", "protocol.trials=1"])
-    with pytest.raises(proctor.ProctorError, match=r"pick_place, which has no pictures to export"):
+def test_an_arms_study_has_nothing_to_export_before_it_runs(tmp_path):
+    proctor.plan(tmp_path / "study", overrides=["protocol=pick_place", "protocol.trials=1"])
+    with pytest.raises(proctor.ProctorError, match="has no scored episode to release"):
         proctor.export(tmp_path / "study", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
