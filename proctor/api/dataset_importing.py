@@ -101,11 +101,15 @@ def import_rosbags(
 def _bags(source: Path) -> list[Path]:
     """Each folder that rosbag2 wrote, and each file that is in none."""
     if source.is_file():
-        files = [source.parent if source.name == _METADATA else source]
-    elif not (files := visible_files(source, _SUFFIXES)):
-        raise ProctorError(f"{source} has no .mcap or .db3 files. Give a bag, or a folder of bags.")
+        files = [source.parent if source.name == _METADATA else source] if holds_rosbags(source) else []
     else:
-        files = [file.parent if (file.parent / _METADATA).is_file() else file for file in files]
+        parts = visible_files(source, _SUFFIXES)
+        files = [part.parent if (part.parent / _METADATA).is_file() else part for part in parts]
+    if not files:
+        raise ProctorError(
+            f"{source} is not a ROS 2 bag, and holds no .mcap or .db3 files. Give a bag or a folder of them. "
+            "HDF5 files take no overrides or --config."
+        )
     for file in filter(Path.is_file, files):
         if file.suffix == ".bag":
             raise ProctorError(f"{file} is a ROS 1 bag. Convert it first, with `rosbags-convert`.")

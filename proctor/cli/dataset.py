@@ -151,11 +151,11 @@ def import_(
     config: ConfigFile = None,
 ) -> None:
     """Make a dataset from ALOHA, robomimic, LIBERO or Isaac Lab files, or from rosbag2 or MCAP recordings."""
-    from proctor.api.dataset_importing import holds_rosbags, import_rosbags
+    from proctor.api.dataset_importing import holds_rosbags
 
     with _progress() as progress:
-        if holds_rosbags(source):
-            written = import_rosbags(
+        if overrides or config or holds_rosbags(source):
+            written = proctor.import_rosbags(
                 source,
                 out,
                 overrides or (),
@@ -164,8 +164,6 @@ def import_(
                 instruction=instruction,
                 on_progress=progress,
             )
-        elif overrides or config:
-            raise typer.BadParameter(f"Overrides and --config are for ROS bags, and {source} has none.")
         else:
             written = proctor.import_hdf5(source, out, fps=fps, instruction=instruction, on_progress=progress)
     _say(written.describe())
