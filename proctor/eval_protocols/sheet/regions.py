@@ -168,8 +168,8 @@ def _region(name: str, clauses: Sequence[_Clause]) -> StartRegion:
         ahead_cm, left_cm = _span(*given["ahead"]), _span_of_sides(*given["side"])
     else:
         raise ValueError(f"{name} needs either cells, or distances both ahead and to the side. {_EXAMPLES}")
-    length, width, height = (cm and _tenths(cm) for cm in given.get("size", (_USUAL_CM, _USUAL_CM, None)))
-    size_cm = (length, width, min(length, width, _USUAL_CM) if height is None else height)
+    length, width, *height = (_tenths(cm) for cm in given.get("size", (_USUAL_CM, _USUAL_CM)) if cm)
+    size_cm = (length, width, height[0] if height else min(length, width, _USUAL_CM))
     if not min(size_cm) or max(map(abs, (*size_cm, *ahead_cm, *left_cm))) > MAX_CM:
         raise ValueError(f"a length of {name} is 0 or over {MAX_CM} cm. Give lengths in centimetres")
     turn_deg = _span_of_turns(*given.get("turn", (None, None, "0", None)))
