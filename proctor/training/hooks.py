@@ -21,6 +21,7 @@ from lerobot.policies import make_policy, make_pre_post_processors
 from lerobot.scripts import lerobot_train
 
 from proctor.core.errors import ProctorError
+from proctor.datasets.layout import STATE
 from proctor.policies.lerobot.files import adapter_files, adapters_base, weight_files, weights_source
 from proctor.policies.lerobot.loaded_weights import check_starting_weights
 from proctor.policies.lerobot.normalisation import check_training_statistics
@@ -31,6 +32,8 @@ _BYTES_PER_GB = 2**30
 _BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 _UPDATES_TIMED = 10
+_OTHER_UNITS_RATIO = 10
+"""Degrees are 57 times radians. Two tasks on one arm differ by far less."""
 
 
 class PeakMemory:
@@ -100,7 +103,10 @@ class TrainerHooks:
         return policy
 
     def _make_processors(self, **settings: Any) -> Any:
-        self._processors = make_pre_post_processors(**settings)
+        if self._job.keep_normalisation:
+            self._processors = _with_saved_statistics(settings)
+        else:
+            self._processors = make_pre_post_processors(**settings)
         check_training_statistics(*self._processors)
         return self._processors
 
@@ -171,6 +177,26 @@ class TrainerHooks:
 
     def _commit(self, checkpoint: Path, update: int) -> None:
         self._folder.commit(checkpoint, self._job.record.model_copy(update={"update": update}))
+
+
+def _with_saved_statistics(settings: dict[str, Any]) -> Any:
+    """The pretrained checkpoint's own processors, loaded as LeRobot loads those of a run that it resumes."""
+    if not settings.get("pretrained_path"):
+        raise ProctorError("LeRobot builds this policy's normalisation anew from the data. Add adapt=true.")
+    of_data = settings.pop("dataset_stats").get(STATE, {})
+    settings["preprocessor_overrides"]["normalizer_processor"].pop("stats")
+    settings["postprocessor_overrides"]["unnormalizer_processor"].pop("stats")
+    preprocessor, postprocessor = make_pre_post_processors(**settings)
+    saved = {name: values for step in preprocessor.steps for name, values in step.state_dict().items()}
+    if all(f"{STATE}.{name}" in saved and name in of_data for name in ("mean", "std")):
+        theirs = math.hypot(*(float(saved[f"{STATE}.{name}"].float().norm()) for name in ("mean", "std")))
+        ours = math.hypot(*(float(torch.as_tensor(of_data[name]).norm()) for name in ("mean", "std")))
+        if max(ours, theirs) > _OTHER_UNITS_RATIO * min(ours, theirs):
+            raise ProctorError(
+                f"The joints' values are of size {ours:.3g} in the data, and were of size {theirs:.3g} when "
+                "the checkpoint was trained, so their units differ. Use data in its units, or add adapt=true."
+            )
+    return preprocessor, postprocessor
 
 
 class _Logger:

@@ -19,6 +19,8 @@ class TrainingJob(Frozen):
     last_update: int
     save_untrained: bool
     new_layers: tuple[str, ...] = ()
+    keep_normalisation: bool = False
+    """Use the statistics of the pretrained checkpoint, where LeRobot would use the dataset's."""
 
 
 class Forecast(Frozen):

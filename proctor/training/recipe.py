@@ -35,8 +35,8 @@ _RESERVED_KEYS = {
     "resume": "Run the same command again to resume.",
     "dataset.root": "Name the dataset first.",
     # A checkpoint's record would no longer say what it was trained on.
-    "dataset.episodes": "Choose episodes with `proctor dataset merge`.",
-    "dataset.exclude_episodes": "Choose episodes with `proctor dataset merge`.",
+    "dataset.episodes": "Choose episodes with `proctor review` or `proctor dataset merge`.",
+    "dataset.exclude_episodes": "Choose episodes with `proctor review` or `proctor dataset merge`.",
 }
 
 _CHOICE, _DEFAULT = "recipe=", "act"
@@ -61,6 +61,10 @@ class Recipe(Frozen):
     lerobot: dict[str, Any]
     new_layers: tuple[str, ...] = ()
     """Parts of the names of tensors that the pretrained weights may lack."""
+    corrections_only: bool = True
+    """Of an episode with takeovers, use only the frames in which the policy was being corrected."""
+    adapt: bool = False
+    """Take the cameras, joints and normalisation from the data, and not from the parent checkpoint."""
 
     @field_validator("units", mode="before")
     @classmethod
@@ -146,7 +150,8 @@ def resolve_recipe(
 ) -> Recipe:
     """Build the recipe from the overrides, the config file and the defaults, in that order of priority.
 
-    The defaults are the settings that the run began with or, for a new run, those of the named recipe.
+    The defaults are `begun`, the settings of the run that is resumed or started from, unless another recipe
+    is named.
     """
     lab = (read_yaml(config_file) or {}) if config_file else {}
     if not isinstance(lab, dict):
@@ -163,11 +168,13 @@ def resolve_recipe(
             name = override.removeprefix(_CHOICE)
         else:
             changes.append(f"++{override}" if override.startswith("lerobot.") else override)
-    settings = merged(begun if begun and begun["name"] == name else _defaults(name), lab)
+    if begun:  # A run of an earlier release lacks the newer settings.
+        begun = parse(Recipe, begun, "the checkpoint's recipe").model_dump(mode="json")
+    settings = merged(begun if begun and begun["name"] == name else recipe_defaults(name), lab)
     return parse(Recipe, overridden(settings, changes) | {"name": name}, "the recipe")
 
 
-def _defaults(name: str) -> dict[str, Any]:
+def recipe_defaults(name: str) -> dict[str, Any]:
     registry.defaults("recipe", name)
     search_path = ",".join(f"pkg://{package}" for package in registry.outside_packages())
     with initialize_config_module(registry.BUILT_IN, version_base=None):

@@ -27,6 +27,11 @@ class RunFolder:
         return self.root / "train.log"
 
     @property
+    def data(self) -> Path:
+        """Where the episodes to train on are put, if LeRobot cannot be given the dataset's own folder."""
+        return self.root / "data"
+
+    @property
     def scratch(self) -> Path:
         return self.root / ".scratch"
 

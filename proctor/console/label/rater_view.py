@@ -129,7 +129,7 @@ def describe(root: Path, codebook: Codebook, rollout: LabelItem, rater: str) -> 
         "cameras": len(recording.videos),
         "frames": recording.frames,
         "fps": log.fps if log else recording.frames / (recording.duration_s or 1),
-        "joints": _plots(log) if log else [],
+        "joints": joint_plots(log) if log else [],
         "signs": [asdict(sign) for sign in seen],
         "suggestion": suggestion(seen, offered, fixed_mode),
         "offered": offered,
@@ -184,7 +184,7 @@ def _joint_log(root: Path, recording: Recording) -> JointLog | None:
         return None
 
 
-def _plots(log: JointLog) -> list[Json]:
+def joint_plots(log: JointLog) -> list[Json]:
     return [
         {
             "name": name.removesuffix(".pos"),

@@ -1,39 +1,20 @@
 """The section on where the results came from and how they were analysed."""
 
 from collections import Counter
+from collections.abc import Iterator
 from importlib.metadata import version
 
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import PolicyResults, StudySource
 from proctor.scoring.report.comparability import settings_table
 from proctor.scoring.report.document import Block, ReportTable, Section, TableCell, TableRow
+from proctor.scoring.report.methods import method_paragraphs
 from proctor.scoring.report.wording import judge_name
 from proctor.study.manifest import Manifest
 from proctor.study.origins import was_imported, was_simulated
 from proctor.study.records import Attempt
 from proctor.study.served import read_served
-
-_METHODS = (
-    "A rate is successes over scored trials, with a 95% Wilson interval, which treats trials as "
-    "independent. Totals pool trials, which weights tasks equally when they have equal numbers of trials.",
-    "A difference uses only pairs with both sides scored. Its interval is the task-stratified paired "
-    "bootstrap where pairs are independent, many and varied. Otherwise it is a t interval over scene "
-    "families, widened for small samples. "
-    "Either is extended to zero if the test does not reject.",
-    "The test flips the sign of each scene family's summed difference, exactly. A conclusion needs a "
-    "Holm-corrected p below 0.05 among the planned tests, and an interval that excludes zero. "
-    "“Cannot tell” does not mean “equal”: the interval shows how large a difference is still plausible.",
-)
-_METHODS_FOR_AGENTS = (
-    "Trials that share a case form a family, and every interval allows for a family's trials going together. "
-    "A rate has a 95% Wilson interval. A mean has a beta interval that allows for values that the sample has "
-    "not yet shown: out to the metric's limits or, if it has none, to half the observed range beyond each "
-    "end. A metric is averaged over the attempts that have it, and each figure gives its own count.",
-    "A difference uses only pairs with a value on both sides. Between rates its interval is the "
-    "task-stratified paired bootstrap or an adjusted t over families, and between means the beta interval. "
-    "Each is extended to zero if the test does not reject.",
-    _METHODS[-1].replace("scene family's summed difference, exactly", "family's summed difference"),
-)
+from proctor.study.training_scenes import TRAINING_SCENES, trained_on
 
 
 def provenance_section(analysis: Analysis) -> Section:
@@ -50,7 +31,7 @@ def provenance_section(analysis: Analysis) -> Section:
     training = [
         TableRow([TableCell(name), TableCell(value)], heading=policy.name)
         for policy in analysis.policies
-        for name, value in policy.entry.provenance.items()
+        for name, value in _provenance(policy).items()
     ]
     tables = [
         ReportTable("", "Study", [], facts, labels=2),
@@ -64,9 +45,29 @@ def provenance_section(analysis: Analysis) -> Section:
             labels=2,
         ),
     ]
-    blocks: list[Block] = [*(_METHODS_FOR_AGENTS if has_trajectories else _METHODS)]
+    blocks: list[Block] = [*method_paragraphs(analysis)]
     blocks += [table for table in tables if table.rows]
     return Section("provenance", "Methods and provenance", "", blocks)
+
+
+def training_caveats(analysis: Analysis) -> Iterator[str]:
+    """A caveat for each policy that was tested on scenes of its own training data."""
+    for policy in analysis.policies:
+        trials = [outcome.trial for outcome in policy.outcomes.values()]
+        if seen := trained_on(policy.entry, trials):
+            yield (
+                f"{policy.name} was trained on the scenes of {len(seen):,} of its {len(trials):,} scored "
+                "trials, so its score may overstate how it does in new scenes. Test it on other scenes, as "
+                "another `seed` draws."
+            )
+
+
+def _provenance(policy: PolicyResults) -> dict[str, str]:
+    rows = dict(policy.entry.provenance)
+    if scenes := rows.get(TRAINING_SCENES):
+        tested = trained_on(policy.entry, policy.source.snapshot.trials)
+        rows[TRAINING_SCENES] = f"{len(scenes.split()):,} on record. Trials here on those: {len(tested):,}"
+    return rows
 
 
 def _about(policy: PolicyResults) -> list[str]:

@@ -103,7 +103,7 @@ function rolloutPanel(rollout) {
     await go(place.queue === "disagreements" && role === "rating" ? rollout.handle : undefined);
   }
 
-  player = makePlayer(rollout);
+  player = makePlayer(rollout, `/rollouts/${rollout.handle}/videos`);
   const keep = () => (sessionStorage[name] = JSON.stringify(draft));
   const form = makeForm({ study, rollout, player, draft, keep, save: (...choice) => act(() => save(...choice)) });
   const facts = [

@@ -1,4 +1,5 @@
-// A rollout's cameras and plots, kept on one frame. The first video that can play is the clock.
+// The player of the labelling and review pages: an episode's cameras and plots, kept on one frame.
+// The first video that can play is the clock.
 
 import { html, show } from "../dom.js";
 import { keyButton } from "../keys.js";
@@ -10,12 +11,13 @@ const LARGEST_LAG_S = 0.25;
 const CANNOT_PLAY = "This video is missing or cut short, or this browser cannot play it. AV1 needs Chrome, Firefox or a recent Safari.";
 let speed = Number(localStorage.speed) || 1;
 
-export function makePlayer({ handle, cameras, frames, fps, joints }) {
+/** Camera N's video is at `videosPath`/N. */
+export function makePlayer({ cameras, frames, fps, joints }, videosPath) {
   let frame = 0;
   let playing = false;
   let ticker;
   const all = Array.from({ length: cameras }, (_, camera) => {
-    const video = silentVideo(`/rollouts/${handle}/videos/${camera}`, { preload: "auto" });
+    const video = silentVideo(`${videosPath}/${camera}`, { preload: "auto" });
     video.onclick = toggle;
     video.onerror = () => video.replaceWith(html("p", { class: "panel" }, CANNOT_PLAY));
     // Unless its frames are being watched, Chromium may keep an old one on the screen after a pause and a jump.

@@ -44,7 +44,7 @@ export function jointPlots(joints, frames, seek) {
       "div",
       { class: "plots" },
       rows.map((row) => [html("span", {}, row.joint.name), row.plot, row.value]),
-      html("p", {}, rows.length ? "Solid: measured. Dashed: commanded." : "This rollout has no joint log."),
+      html("p", {}, rows.length ? "Solid: measured. Dashed: commanded." : "There is no joint log."),
     ),
     showFrame(frame) {
       for (const { joint, cursor, value } of rows) {

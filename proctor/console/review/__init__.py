@@ -1,0 +1,1 @@
+"""The page of `proctor review`. It needs only a dataset."""
