@@ -58,7 +58,7 @@ pins: | $(UV)
 	@touch $@
 
 .venv/.everything: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
-	$(INSTALL) --editable ".[cameras,gsplat,hub,lerobot,ray,similarity,so101,splat,vlm,wandb]" --group dev
+	$(INSTALL) --editable ".[bags,cameras,gsplat,hub,lerobot,ray,similarity,so101,splat,vlm,wandb]" --group dev
 	@touch $@ .venv/.base
 
 # These wheels re-execute every Python process in their environment, so they get one that borrows from .venv.

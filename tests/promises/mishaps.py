@@ -62,8 +62,8 @@ def cut_short(path):
     os.truncate(path, path.stat().st_size * 9 // 10)
 
 
-def make_newer(path):
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2, "novelty": True}))
+def make_newer(path, version=2):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": version, "novelty": True}))
 
 
 def rewrite(study, table, old, new):

@@ -44,9 +44,9 @@ def check_refused(root, commands, words=NEWER):
 def test_a_manifest(kind, root):
     text = (root / "study.yaml").read_text()
     (root / "study.yaml").write_text(
-        re.sub(r"format_version: \d", "format_version: 3\nnovelty: true", text, count=1)
+        re.sub(r"format_version: \d", "format_version: 4\nnovelty: true", text, count=1)
     )
-    check_refused(root, every_command(kind, root), "format version 3.*reads up to 2.*Upgrade Proctor")
+    check_refused(root, every_command(kind, root), "format version 4.*reads up to 3.*Upgrade Proctor")
 
 
 @pytest.mark.parametrize("name", ["sheet"])
@@ -76,10 +76,10 @@ def test_a_dataset(kind, root):
 
 
 @pytest.mark.parametrize("name", ["collecting"])
-@pytest.mark.parametrize("file", ["plan.json", "takes/1.json"])
-def test_the_records_of_a_collection(kind, root, file):
-    make_newer(root / layout.COLLECTION / file)
-    check_refused(root, [kind.resume])
+@pytest.mark.parametrize(("file", "latest"), [("plan.json", 2), ("takes/1.json", 1)])
+def test_the_records_of_a_collection(kind, root, file, latest):
+    make_newer(root / layout.COLLECTION / file, latest + 1)
+    check_refused(root, [kind.resume], f"format version {latest + 1}.*reads up to {latest}.*Upgrade Proctor")
 
 
 def test_a_question_a_joint_log_and_what_servers_said(begun, tmp_path):
