@@ -22,7 +22,7 @@ from proctor.datasets.tools.compatibility import common_info
 from proctor.datasets.tools.converting import trainable
 from proctor.datasets.tools.fingerprint import fingerprint
 from proctor.datasets.tools.merge import merge
-from proctor.datasets.tools.metadata import HAS_INTERVENTION, INTERVENTION, SETUP
+from proctor.datasets.tools.metadata import HAS_INTERVENTION, SETUP
 from proctor.datasets.tools.source import Dataset, Episode, numbers
 from proctor.datasets.tools.writer import EpisodeSlice
 from proctor.policies.lerobot.checkpoint import IMAGE_PREFIX
@@ -51,9 +51,9 @@ class Selection:
         episodes = [episode for episode in _listed(dataset) if episode.index not in decisions.dropped]
         frames: dict[int, Sequence[range]] = {episode.index: [range(episode.length)] for episode in episodes}
         corrections = None
-        if corrections_only and INTERVENTION in dataset.info.features:
+        if corrections_only and layout.INTERVENTION in dataset.info.features:
             marked = {each.index for each in episodes if each.listed.get(HAS_INTERVENTION) is not False}
-            for episode, rows in dataset.read(["episode_index", INTERVENTION], marked):
+            for episode, rows in dataset.read(["episode_index", layout.INTERVENTION], marked):
                 frames[episode.index] = _corrections(episode, rows)
             corrections = sum(len(frames[index]) for index in marked) if marked else None
         source = TrainingSource(
@@ -100,7 +100,7 @@ def _corrections(episode: Episode, rows: pa.Table) -> list[range]:
     LeRobot never takes an action chunk past an episode's end, so a takeover that is an episode of its own
     teaches none of the policy's actions. One that the attempt failed in is no correction.
     """
-    takeovers = runs(numbers(rows, INTERVENTION)[:, 0] == 1)
+    takeovers = runs(numbers(rows, layout.INTERVENTION)[:, 0] == 1)
     failed = episode.listed.get("success") is False
     return [run for run in takeovers if len(run) >= _FEWEST_FRAMES and not (failed and run.stop == len(rows))]
 

@@ -22,8 +22,8 @@ from proctor.core.values import Frozen
 from proctor.datasets.clips import Clips
 from proctor.datasets.decisions import Choice, Decisions
 from proctor.datasets.joint_log import JointLog
+from proctor.datasets.layout import INTERVENTION
 from proctor.datasets.quality import runs
-from proctor.datasets.tools.metadata import INTERVENTION
 from proctor.datasets.tools.source import DamageError, Dataset, Episode, numbers
 from proctor.datasets.tools.video_index import read_video_index
 
