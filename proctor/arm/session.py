@@ -157,6 +157,7 @@ class OperatorSession:
             left_in_scene=len(self._left_in_scene(self._next[1])) if self._next else 0,
             last_decision=self._decision_to_undo(),
             notice=self._notice,
+            may_stop_early=now.manifest.stopping is not None,
         )
 
     def _decision_to_undo(self) -> OperatorDecision | None:

@@ -48,7 +48,8 @@ def detectable_difference(trials: Sequence[Trial], spec: ReportSpec, policies: i
     tests = math.comb(policies, 2) + policies * len(planned)
     if policies > 1:
         title = spec.condition_titles[spec.primary.condition]
-        subject, compared = f"between two policies on {title} trials", primary
+        scope = f" on {title} trials" if len(spec.vocabulary.conditions) > 1 else ""
+        subject, compared = f"between two policies{scope}", primary
     elif planned:
         subject, compared = f"in “{planned[0].title}”", [first for first, _ in design.pairs(planned[0])]
     else:

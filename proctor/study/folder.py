@@ -32,7 +32,7 @@ from proctor.study.store import Store
 _MANIFEST, _STORE, _PLAN, _LOCK = "study.yaml", "study.sqlite", "plan.csv", ".lock"
 _MAPS = "maps"
 EARLIER_PLANS = "earlier_plans"
-_OF_ONE_PLAN = (_PLAN, _MAPS, "servers.json", "table", _MANIFEST, _STORE)
+_OF_ONE_PLAN = (_PLAN, _MAPS, "servers.json", "setup.json", "table", _MANIFEST, _STORE)
 """What Proctor writes before a study's first attempt, in the order in which it is safe to move it away."""
 _PACKAGES_THAT_SHAPE_RESULTS = ("proctor", "numpy", "mujoco", "av", "lerobot", "torch")
 

@@ -95,6 +95,10 @@ def _power(plan: StoppingPlan, chance: float) -> Detectable:
             f" For {aim:.0%} it would need about {needed:,} families of equal size in the primary outcome, "
             f"and it has {np.count_nonzero(plan.primary_weights):,}."
         )
+        if len(sizes := np.unique(plan.sizes[plan.sizes[:, 0] > 0, 0])) > 1:
+            words += (
+                f" Its families have {sizes[0]:g} to {sizes[-1]:g} trials, which makes them count for less."
+            )
     ends = "attempts that end at every stage alike" if plan.stages > 1 else "rates either side of 50%"
     words += f" The figures assume {ends}, no help from pairing, and families that succeed or fail as one."
     return Detectable(rule.share if is_enough else None, words)
