@@ -10,6 +10,7 @@ from typing import Any
 from proctor.api.doctor import check_before_a_run
 from proctor.api.reporting import report
 from proctor.api.running import print_notice, run
+from proctor.arm.blinding import hiding_policy_names
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.arm import RigSpec
 from proctor.core.errors import ProctorError, about_policy
@@ -18,16 +19,14 @@ from proctor.core.utils.extras import require
 from proctor.core.utils.nested import listed
 from proctor.core.utils.words import counted
 from proctor.engine import remembered_rig
+from proctor.engine.checkpoint_globs import run_of
 from proctor.engine.config import StudyConfig, rig_spec
 from proctor.engine.opening import design_changes
 from proctor.engine.overrides import Overrides, given_keys, override_list, resolve
 from proctor.engine.policy_specs import (
     Policies,
     PolicyRequest,
-    expanded,
     named_apart,
-    policy_items,
-    policy_request,
     policy_requests,
     with_their_code,
 )
@@ -97,12 +96,13 @@ def compare(
         *override_list(overrides),
     ]
     existing = Study.open(root) if Study.exists(root) else None
-    is_new = existing is None or (bool(policy_items(policies)) and not existing.has_attempts())
+    requests = _without_repeats(policy_requests(policies))
+    is_new = existing is None or (bool(requests) and not existing.has_attempts())
     snapshot = existing.snapshot() if existing and not is_new else None
-    requests = _as_in_the_study(policies, snapshot, tell) if snapshot else policy_requests(policies)
 
     rig = remembered_rig.rig_overrides(given, config_file)
     if snapshot:
+        requests = _as_in_the_study(requests, snapshot, tell)
         settings, source = _resumed(root, snapshot, given, config_file), "the study's rig"
     else:
         _refuse_a_wrong_folder(root)
@@ -114,7 +114,7 @@ def compare(
         given = _with_a_design(given, config_file, len(requests))
         settings = resolve(given, config_file)
     as_typed = settings.rig
-    with with_their_code(requests):
+    with with_their_code(requests), hiding_policy_names(root):
         if not snapshot:
             given += _units_flag(settings, rig, requests, tell)
             settings = open_protocol(resolve(given, config_file)).config
@@ -184,17 +184,32 @@ def _resumed(root: Path, snapshot: Snapshot, given: _Overrides, config_file: Pat
     return protocol.config
 
 
-def _as_in_the_study(policies: Policies, snapshot: Snapshot, tell: _Tell) -> list[PolicyRequest]:
+def _without_repeats(requests: Sequence[PolicyRequest]) -> list[PolicyRequest]:
+    """A glob that the shell has expanded gives the newest step twice, the second time as `last`."""
+    kept: list[PolicyRequest] = []
+    for request in requests:
+        is_a_repeat = any((other.kind, other.settings) == (request.kind, request.settings) for other in kept)
+        if request.named_by_user or request.kind != "lerobot" or not is_a_repeat:
+            kept.append(request)
+    return kept
+
+
+def _as_in_the_study(
+    requests: Sequence[PolicyRequest], snapshot: Snapshot, tell: _Tell
+) -> list[PolicyRequest]:
     """A training run may have saved more checkpoints since, and the same command must still resume."""
-    known = {policy.config.get("path") for policy in snapshot.policies}
-    requests = []
-    for name, policy in policy_items(policies):
-        each = expanded(policy_request(name, policy))
-        old = [request for request in each if request.settings.get("path") in known] or each
-        if newer := [request.name for request in each if request not in old]:
-            tell(f"Left out, since they were saved after this study began: {', '.join(newer)}.")
-        requests += old
-    return requests
+    paths = {policy.config["path"] for policy in snapshot.policies if policy.kind == "lerobot"}
+    runs = {run_of(Path(path)) for path in paths} - {None}
+    newer = [
+        request
+        for request in requests
+        if request.kind == "lerobot"
+        and request.settings["path"] not in paths
+        and run_of(Path(request.settings["path"])) in runs
+    ]
+    if newer:
+        tell(f"Left out, since this study began without them: {', '.join(r.name for r in newer)}.")
+    return [request for request in requests if request not in newer]
 
 
 def _units_flag(

@@ -1,5 +1,6 @@
 """`proctor run`."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ from proctor.study.snapshot import Slot
 from proctor.study.store import Store
 
 _TRIALS_OF_AN_INSTRUCTION = 20
+_LEAST_POWER = 0.7
 
 
 def print_notice(progress: Progress) -> None:
@@ -174,18 +176,21 @@ def _rollouts_to_expect(opened: OpenedStudy) -> str:
     snapshot, traits = opened.study.snapshot(), opened.protocol.traits
     most = len(snapshot.remaining)
     setups_s = len({trial.family or trial.id for trial in snapshot.active_trials}) * traits.scene_setup_s
-    at_most = f"{counted(most, 'rollout')}, in up to {(most * traits.attempt_s + setups_s) / 3600:.1f} hours"
+    hours = (most * traits.attempt_s + setups_s) / 3600
+    time = f"{hours:.1f} hours" if hours >= 1 else counted(math.ceil(hours * 60), "minute")
+    at_most = f"{counted(most, 'rollout')}, in up to {time}"
     names = ", ".join(policy.name for policy in opened.policies)
     if not (rule := snapshot.manifest.stopping):
         return f"Policies: {names}. The plan has {at_most}."
     plan = StoppingPlan(snapshot)
-    at_the_gap, far_ahead = rule.gap, min(rule.gap * 2.5, 100)
-    near, far, level = (round(simulated(plan, gap).attempts) for gap in (at_the_gap, far_ahead, 0))
+    far, near, level = (simulated(plan, gap) for gap in (min(rule.gap * 2.5, 100), rule.gap, 0))
     aim = "can pick the best" if rule.goal == "best" else f"finds or rules out a gap of {rule.gap:g} points"
+    too_few = f" That is too few for this gap, which it has only a {near.chance:.0%} chance to detect."
     return (
         f"Policies: {names}. The study stops as soon as it {aim}.\n"
-        f"Expect about {far} rollouts if one leads by {far_ahead:g} points, {near} if by {at_the_gap:g}, "
-        f"and {level} if none leads. The most is {at_most}."
+        f"Expect about {far.attempts:.0f} rollouts if one leads by {far.true_gap:g} points, "
+        f"{near.attempts:.0f} if by {rule.gap:g}, and {level.attempts:.0f} if none leads. "
+        f"The most is {at_most}.{too_few if near.chance < _LEAST_POWER else ''}"
     )
 
 

@@ -141,7 +141,7 @@ def final_setups(root: Path, snapshot: Snapshot) -> dict[str, PolicySetup]:
 
 def with_setups(policies: Sequence[PolicyEntry], setups: Mapping[str, PolicySetup]) -> list[PolicyEntry]:
     return [
-        policy.model_copy(update={"config": policy.config | setups[policy.name].settings})
+        policy.model_copy(update={"config": {**policy.config, **setups[policy.name].settings}})
         if policy.name in setups
         else policy
         for policy in policies

@@ -72,12 +72,12 @@ class PolicyChecks:
         yield from contract
         if request.kind != "lerobot":
             return
-        checkpoint = Checkpoint.find(settings["path"], settings.get("revision"))
         try:
+            checkpoint = Checkpoint.find(settings["path"], settings.get("revision"))
             poses = training_poses(checkpoint.folder, len(self.spec.joints))
         except ProctorError:
             if any(finding.level == "problem" for finding in contract):
-                return  # A damaged file of statistics would be reported twice.
+                return  # A damaged file would be reported twice.
             raise
         if lacks.reasons:
             yield Finding(subject, "ok", " ".join(lacks.reasons))

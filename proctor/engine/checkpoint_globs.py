@@ -81,6 +81,12 @@ def names_under(name: str, folders: Sequence[Path]) -> list[str]:
     return [f"{name}-{own}" for own in ([s.name for s in steps] if of_one_run else distinct_names(folders))]
 
 
+def run_of(checkpoint: Path) -> Path | None:
+    """The training run that a checkpoint's folder is a step of, if it is."""
+    step = _step_folder(checkpoint)
+    return step.parents[1] if step.parent.name == "checkpoints" else None
+
+
 def _step_folder(path: Path) -> Path:
     return path.parent if path.name == "pretrained_model" else path
 

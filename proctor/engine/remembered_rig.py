@@ -68,10 +68,14 @@ def updated(earlier: Sequence[RigOverride], later: Sequence[RigOverride]) -> lis
     for flag in list(replaced):
         in_the_rig = flag.replace("--robot.", "rig.arm.").replace("--teleop.", "rig.leader.")
         replaced |= {*_RIG_KEYS_OF_FLAGS.get(flag, (in_the_rig,))}
+    # A mapping is merged into an earlier one, so only a plain value replaces all that came before.
+    renewed = {key_of(override) for override in later if "{" not in str(_value_of(override))}
     kept = [
         override
         for override in earlier
-        if override not in later and not any(f"{key_of(override)}.".startswith(f"{key}.") for key in replaced)
+        if override not in later
+        and key_of(override) not in renewed
+        and not any(f"{key_of(override)}.".startswith(f"{key}.") for key in replaced)
     ]
     return [*kept, *later]
 
@@ -84,7 +88,7 @@ def recall() -> list[RigOverride]:
     refuse_newer(stored.get("format_version"), FORMAT_VERSION, path)
     try:
         overrides = list(parse(_RigFile, stored, "it").overrides)
-        if not chooses_a_rig(overrides) or rig_overrides(overrides, None) != overrides:
+        if rig_overrides(overrides, None) != overrides:
             raise ProctorError("It must describe a rig, and nothing else.")
         resolve(overrides)
     except ProctorError as error:
@@ -105,6 +109,10 @@ def remember(overrides: Sequence[RigOverride], rig: Component) -> None:
     text = _RigFile(overrides=tuple(map(_with_a_whole_path, kept))).model_dump_json(indent=2)
     durable.make_folder(rig_file().parent)
     durable.write_text(rig_file(), f"{text}\n")
+
+
+def _value_of(override: RigOverride) -> object:
+    return override.partition("=")[2] if isinstance(override, str) else next(iter(override.values()))
 
 
 def _is_rigs(key: str) -> bool:

@@ -19,7 +19,7 @@ from proctor.policies.units import HOW_TO_CHOOSE, UnitEvidence, refuse_another_a
 
 _CAMERA = "camera:"
 _NO_CAMERA = "-"
-_SO_UNITS = {"degrees": "Degrees", "normalised": "Normalised, -100 to 100"}
+_SO_UNITS = {"degrees": "Degrees", "normalised": "Normalised"}
 
 
 @dataclass(frozen=True)
@@ -187,10 +187,7 @@ def _body_units(rig: RigSpec) -> list[str]:
 
 
 def _units_question(evidence: UnitEvidence, rig: RigSpec) -> Question:
-    hint = (
-        f"{evidence.reason} LeRobot records degrees with use_degrees=true, its default since February 2026, "
-        "and otherwise normalised joints."
-    )
+    hint = f"{evidence.reason} LeRobot has recorded degrees since February 2026, unless use_degrees=false."
     choices = {unit: unit.capitalize() for unit in _body_units(rig)} | _SO_UNITS
     return Question("units", "In which units were its joints recorded?", hint, tuple(sorted(choices.items())))
 

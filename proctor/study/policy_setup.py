@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import NonNegativeInt, ValidationError
 
@@ -18,7 +18,7 @@ class PolicySetup(Frozen):
     """The settings that one checkpoint runs with, beyond those that it was given."""
 
     fingerprint: str
-    settings: dict[str, Any]
+    settings: dict[Literal["units", "fps", "cameras", "spare_cameras"], Any]
     answers: dict[str, str] = {}
     """What a person said, by each question's key. The other settings were worked out."""
     rollouts_before: NonNegativeInt = 0

@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 import proctor
-from proctor import ProctorError
 from proctor.policies.training_data import TrainingRanges
 from proctor.policies.units import unit_evidence
 from tests.diagnostics.matching import assert_lines
@@ -92,9 +91,9 @@ def test_a_real_dataset_from_before_degrees_is_found_normalised():
     assert unit_of(stats["observation.state"]["min"], stats["observation.state"]["max"]) == "normalised"
 
 
-def test_a_draft_is_refused_until_it_is_confirmed(examine, rig, tmp_path):
+def test_a_draft_holds_what_was_worked_out_and_leaves_the_rest_to_fill_in(examine, rig, tmp_path):
     policy = save_processors(tmp_path / "act", *readings("degrees", np.random.default_rng(1)))
-    assert_lines(examine(policies=[policy]), "problem policy act: .*no units or fps.*in degrees.*act.yaml")
+    assert_lines(examine(policies=[policy]), "warning policy act: The page will ask.*rate.*act.yaml")
     draft = tmp_path / "act.yaml"
     expected = {
         "kind": "lerobot",
@@ -104,10 +103,8 @@ def test_a_draft_is_refused_until_it_is_confirmed(examine, rig, tmp_path):
         "fps": None,
     }
     assert yaml.safe_load(draft.read_text()) == expected
-    assert "-97.1 to   97.1 degrees, now 96.0" in draft.read_text()
-    with pytest.raises(ProctorError, match="real rig needs"):
-        proctor.plan(tmp_path / "study", [str(draft)], ["rig=so101", *rig])
-    assert_lines(examine(policies=[str(draft)]), "Fill in fps in its YAML")
+    assert "whole encoder counts in degrees" in draft.read_text()
+    assert_lines(examine(policies=[str(draft)]), "The page will ask.*At what rate")
 
     draft.write_text(draft.read_text().replace("fps: null", "fps: 30"))
     assert examine(policies=[str(draft)]) == []
@@ -126,8 +123,7 @@ def test_ambiguous_units_are_left_for_the_user_even_when_the_rate_is_known(exami
     assert_lines(examine(policies=[policy]), *([] if keep else ["has no statistic"]), "cannot be told")
     draft = yaml.safe_load((tmp_path / "act.yaml").read_text())
     assert (draft["units"], draft["fps"]) == (None, 15)
-    with pytest.raises(ProctorError, match="real rig needs"):
-        proctor.plan(tmp_path / "study", [str(tmp_path / "act.yaml")], ["rig=so101", *rig])
+    assert ("-97.1 to   97.1 degrees, now 96.0" in (tmp_path / "act.yaml").read_text()) == bool(keep)
 
 
 def test_a_draft_overwrites_nothing_and_is_not_repeated(examine, tmp_path):
@@ -152,7 +148,7 @@ def test_other_zero_points_and_other_faults_are_all_told(examine, servos, tmp_pa
     assert_lines(
         examine("rig.spec.joints.1.home=-95", policies=[policy]),
         "problem .*cameras that it is not given: front",
-        "problem .*declares no units",
+        "warning .*will ask.*rate",
         "warning .*shoulder_lift.pos was trained from 20 to 120, but moves from -105 to 105",
         "warning .*its home is -95",
         "warning policy old: shoulder_pan.pos was trained from -50 to 55, but is now at -90",
@@ -169,4 +165,4 @@ def test_damaged_statistics_are_a_finding(examine, tmp_path):
 def test_absent_weights_are_a_finding(examine, tmp_path):
     policy = save_processors(tmp_path / "act", LOW, HIGH)
     (tmp_path / "act/model.safetensors").unlink()
-    assert_lines(examine(policies=[policy]), "model.safetensors is missing", "declares no units")
+    assert_lines(examine(policies=[policy]), "model.safetensors is missing", "will ask.*units")

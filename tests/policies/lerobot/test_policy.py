@@ -183,11 +183,9 @@ def test_swapping_shows_an_operator_nothing_and_changes_no_result(act, front_act
         assert lengths.tolist() == ([5] * 3 if attempt.policy == "chunked" else [1] * 15)
 
 
-def test_unmapped_cameras_and_undeclared_units_are_refused_before_a_study_exists(act, front_act, tmp_path):
+def test_unmapped_cameras_are_refused_on_the_twin_before_a_study_exists(front_act, tmp_path):
     with pytest.raises(ProctorError, match=r"cameras that it is not given: front.*cameras: \{wrist: front\}"):
         proctor.run(tmp_path / "study", [f"lerobot:{front_act}"], SMALL_STUDY)
-    with pytest.raises(ProctorError, match="units and rate"):
-        proctor.plan(tmp_path / "study", [f"lerobot:{act}"], [*SMALL_STUDY, "rig=so101"])
     assert not (tmp_path / "study").exists()
 
 

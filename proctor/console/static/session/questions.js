@@ -8,6 +8,8 @@ import { keptImage } from "../live.js";
 import { showKeys } from "./controls.js";
 
 const MOST_NAMES_SHOWN = 4;
+const WHERE = "Where should every attempt start?";
+const LATER = "Until the first rollout, you can change your answers by running the command again.";
 const HOME =
   "This is the home pose, for every policy and the whole study. Choosing it moves nothing. For another pose: leave, move the arm there, and run the command again.";
 
@@ -21,7 +23,7 @@ function field({ key, title, hint, choices }, answer = "") {
   let byPointer = false;
   input.addEventListener("pointerdown", () => (byPointer = choices.length > 0));
   input.addEventListener("change", () => byPointer && input.blur());
-  return html("label", {}, html("strong", {}, title), input, html("small", { class: "quiet" }, hint));
+  return html("label", {}, html("span", {}, title), input, html("small", { class: "quiet" }, hint));
 }
 
 function form({ policies, questions }, answers) {
@@ -46,13 +48,18 @@ export function setUpStudy(state, send) {
     asksHome ? homeKeys(state, choose) : guardedButton(" ", "Go on", () => choose(""), { class: "go" }),
     keyButton("l", "Leave", () => send("leave")),
   );
-  const question = "Where should every attempt start?";
+  const title = (words) => html("div", { class: "title" }, html("h1", {}, words));
   const named = (camera) => html("figure", {}, keptImage(camera), html("figcaption", {}, camera));
+  const cameras = html("div", { class: "cameras fill named" }, state.cameras.map(named));
+  if (!forms.length) return [title(WHERE), html("p", {}, HOME), homeTable(state), cameras];
+  // The home comes first. A key accepts it unseen, while an empty field scrolls itself into view.
   return [
-    html("div", { class: "title" }, html("h1", {}, forms.length ? "Before the first attempt" : question)),
-    forms.length > 0 && html("p", {}, "The checkpoints' files do not tell these. Until the first rollout, you can change your answers by running the command again."),
-    forms,
-    asksHome && [html("p", {}, forms.length > 0 && html("strong", {}, `${question} `), HOME), homeTable(state)],
-    html("div", { class: "cameras fill named" }, state.cameras.map(named)),
+    title("Before the first attempt"),
+    html(
+      "div",
+      { class: "before" },
+      html("section", {}, asksHome && [html("strong", {}, WHERE), homeTable(state), html("small", { class: "quiet" }, HOME)], cameras),
+      html("section", {}, html("strong", {}, "What the checkpoints do not record"), forms, html("small", { class: "quiet" }, LATER)),
+    ),
   ];
 }
