@@ -31,7 +31,7 @@ from tests.waiting import until
 
 DEMONSTRATIONS, SPOILED, SHOWN = 200, 20, 30
 TASK = ["protocol=pick_place", "rig=twin_small"]
-PLAYING = "[...document.querySelectorAll('video')].filter((video) => video.readyState >= 2).length === 2"
+PLAYING = "() => [...document.querySelectorAll('video')].filter((each) => each.readyState >= 2).length === 2"
 
 
 def finding(folder: Path, seed: int) -> None:

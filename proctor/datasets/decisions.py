@@ -6,6 +6,7 @@ program has renumbered, and never passes to the one that took its number. LeRobo
 
 import fcntl
 import hashlib
+import json
 import math
 import os
 from collections import defaultdict
@@ -216,8 +217,8 @@ class DecisionLog:
 def _is_whole(last_line: bytes) -> bool:
     """Whether a line with no line end is complete, as when an editor has saved the file."""
     try:
-        Decision.model_validate_json(last_line)
-    except ValidationError:
+        json.loads(last_line)
+    except (ValueError, RecursionError):
         return False
     return True
 

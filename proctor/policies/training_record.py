@@ -77,7 +77,8 @@ class Ancestor(Frozen):
     update: int | None = None
 
     def describe(self) -> str:
-        history = f"{self.update or 0:,} updates on {self.trained_on}" if self.trained_on else "data unknown"
+        updates = counted(self.update or 0, "update")
+        history = f"{updates} on {self.trained_on}" if self.trained_on else "data unknown"
         return f"{self.name} ({history}; weights {self.fingerprint[:12]})"
 
 

@@ -157,7 +157,7 @@ def test_a_checkpoint_declares_its_own_contract(chain, tmp_path):
 def test_a_record_from_a_later_release_is_not_guessed_at(chain, tmp_path):
     ignored = shutil.ignore_patterns("*.safetensors")
     copy = shutil.copytree(chain.trained.checkpoint, tmp_path / "copy", ignore=ignored)
-    (copy / "proctor.json").write_text(json.dumps({"format_version": 2}))
+    (copy / "proctor.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(ProctorError, match="Upgrade Proctor"):
         proctor.plan(tmp_path / "study", [f"lerobot:{copy}"], SHORT_STUDY)
 
