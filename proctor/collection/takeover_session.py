@@ -168,9 +168,10 @@ class _TakeoverLoop(NoVerdict):
         """The leader goes to the follower's target and not its pose, so that a grip is as firm as it was."""
         if self._takeover.turn_s > _LONGEST_PAUSE_S:
             raise FaultError(f"It was paused for {_LONGEST_PAUSE_S // 60} minutes.")
-        on_its_way = self._mover is not None and self._mover.towards(follower)
-        if self._phase == "aligning" and not on_its_way:
-            self._show("paused")
+        if (mover := self._mover) and mover.holding:
+            on_its_way = mover.towards(follower)
+            if not mover.holding or (self._phase == "aligning" and not on_its_way):
+                self._show("paused")
         if self._phase == "paused":
             self._ui.show_leader(self._teleop.leader_offsets(follower))
 

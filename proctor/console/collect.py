@@ -37,7 +37,7 @@ _KEYS = {
     "positioning": ["go", "redo"],
     "recording": list(_FATES),
     "policy": [*_FATES, "pause"],
-    "aligning": [*_FATES, "hand_back"],
+    "aligning": ["go"],
     "paused": [*_FATES, "correct", "hand_back"],
     "correcting": [*_FATES, "hand_back"],
 }
@@ -148,7 +148,7 @@ class CollectController:
         return _PRESSES[answer.do] if answer else None
 
     def show_leader(self, offsets: Mapping[str, int] | None) -> None:
-        self.dialogue.channel.update(offsets=offsets, leader_holds=self._leader_holds)
+        self.dialogue.channel.update(offsets=offsets)
 
     def review(self, job: Job, outcome: Outcome) -> TakeDecision:
         remarks = read_remarks(job) or Remarks()

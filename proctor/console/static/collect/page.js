@@ -165,7 +165,7 @@ function keys() {
     guardedButton("s", "Keep as a success", () => send("success"), { class: "good" }),
     guardedButton("f", "Keep as a failure", () => send("failure")),
   ];
-  if (TURNS.includes(stage)) return [takeoverKeys(state, send), dropping];
+  if (TURNS.includes(stage)) return [takeoverKeys(state, send), stage !== "aligning" && dropping];
   switch (stage) {
     case "choose_home":
       return [homeKeys(state, (source) => send("choose", { source })), leave];

@@ -27,7 +27,7 @@ export function takeoverKeys({ stage, twin, leader_moves }, send) {
     case "policy":
       return [keyButton(" ", leader_moves ? "Take over: the leader moves" : "Take over", () => send("pause"), go), finish];
     case "aligning":
-      return [resume, finish];
+      return finish;
     case "paused":
       return [moving(" ", "Take the arm", () => send("correct"), go), resume, finish];
     case "correcting":
