@@ -18,11 +18,13 @@ from proctor.datasets.decisions import read_decisions
 from proctor.datasets.tools import selection
 from proctor.datasets.tools.copying import corrected
 from proctor.datasets.tools.exporting import export
+from proctor.datasets.tools.findings import DatasetFinding
 from proctor.datasets.tools.hdf5_importing import import_files
 from proctor.datasets.tools.merge import merge
 from proctor.datasets.tools.opening import open_dataset
 from proctor.datasets.tools.output import Written
 from proctor.datasets.tools.relabel import relabel
+from proctor.datasets.tools.source import DamageError
 from proctor.datasets.tools.trim import trim
 from proctor.datasets.tools.verify import Verification, verify
 
@@ -38,7 +40,11 @@ def verify_dataset(
 
     Training should not start while there are `errors`. `decode` also decodes every frame, which is slow.
     """
-    return verify(open_dataset(dataset), decode, as_on_progress(on_progress))
+    try:
+        opened = open_dataset(dataset)
+    except DamageError as error:  # A v2 dataset's list of episodes is read on opening.
+        return Verification(0, 0, (DatasetFinding(error.fault),), ())
+    return verify(opened, decode, as_on_progress(on_progress))
 
 
 def trim_dataset(

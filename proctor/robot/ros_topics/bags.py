@@ -19,6 +19,7 @@ from proctor.core.clock import NS_PER_S
 from proctor.core.errors import ProctorError
 from proctor.core.utils.pictures import decoded
 from proctor.core.values import Frozen
+from proctor.datasets.episode_writer import LONGEST_EPISODE_S
 from proctor.robot.cameras.rotation import rotate
 from proctor.robot.ros_topics import image_reading
 from proctor.robot.ros_topics.joint_conversion import JointConversion, JointConverter
@@ -240,6 +241,11 @@ class BagEpisode:
         end_ns = min(times_ns[-1] for times_ns in sensors_ns) + half_ns
         if not len(starts_ns) or end_ns <= starts_ns[0]:
             raise ValueError("its joint states, commands and images have no time in common")
+        if end_ns - starts_ns[0] > LONGEST_EPISODE_S * NS_PER_S:
+            raise ProctorError(
+                f"{self.path} lasts over {LONGEST_EPISODE_S} s, the longest episode in which LeRobot finds "
+                "every frame. Cut it into one bag for each episode, with `ros2 bag convert`."
+            )
         rows = math.ceil((end_ns - starts_ns[0]) / self._period_ns)
         limits.EPISODE_ROWS.check(rows, self.path)
         ticks_ns: Times = starts_ns[0] + np.round(np.arange(rows) * self._period_ns).astype(np.int64)

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import proctor
+from proctor.core.utils.pictures import as_jpeg
 from proctor.datasets import layout
 from proctor.datasets.clips import read_clips
 from proctor.datasets.decisions import decide, read_decisions
@@ -199,8 +200,7 @@ def test_v2s_lists_as_editors_save_them(old, copy):
     assert list(open_dataset(root).episodes()) == list(open_dataset(old).episodes())
     assert fingerprint(root) != fingerprint(old)
     path.write_text(f"{lines[0]}\n{lines[1][:-5]}")
-    with pytest.raises(proctor.ProctorError, match=r"line 2 of meta/episodes\.jsonl"):
-        open_dataset(root)
+    assert "line 2 of meta/episodes.jsonl" in said(proctor.verify_dataset(root).errors)
 
 
 def test_groots_annotations_keep_their_words(tmp_path, out):
@@ -263,6 +263,20 @@ def test_openpis_keys_are_kept_by_the_tools_and_renamed_for_lerobot(old, tmp_pat
         proctor.merge_datasets([theirs, old], tmp_path / "m").notes
     )
     assert_holds(stock(tmp_path / "m"), [0, 1, 0, 1, 2])
+
+
+@pytest.mark.slow
+def test_v2_with_its_pictures_in_the_rows_as_openpi_publishes_libero(tmp_path, out, stock):
+    def add_pictures(rows):
+        ids = (frame_id(rows["episode_index"][0], tick, "wrist") for tick in range(ROWS))
+        rows["image"] = [{"bytes": as_jpeg(picture(n, SPEC.cameras["wrist"])), "path": "a.jpg"} for n in ids]
+
+    root = write_v2(tmp_path / "old", version="v2.0", change=add_pictures, **OPENPI)
+    edit_json(root / layout.INFO, lambda info: info["features"]["image"].update(dtype="image"))
+    shutil.rmtree(root / "videos")
+    assert not proctor.verify_dataset(root, decode=True).errors
+    converted = trainable(open_dataset(root), out, quietly)
+    assert_holds(stock(converted.root), [0, 1], "observation.images.image")
 
 
 def add_apple_doubles(root):

@@ -169,6 +169,10 @@ OTHER_NODE = (
         (lambda: [states(names="abcdef"), commands()], "positions of a, b.*but not of shoulder_pan"),
         (lambda: [states(), [(*next(commands())[:3], {"data": [0.0]})]], "1 positions for 6 joints"),
         (lambda: [states(), [(at(99), *next(commands())[1:])]], "no time in common"),
+        (
+            lambda: [states(), commands(), [(at(10**5), *next(states(skew_ns=10**13))[1:])]],
+            "lasts over 2048 s",
+        ),
         (lambda: [states(), commands(), [OTHER_NODE]], "had other joints"),
     ],
 )
