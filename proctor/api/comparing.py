@@ -122,6 +122,8 @@ def compare(
             requests = [_with_the_twins_cameras(request, spec) for request in requests]
         if snapshot is None or snapshot.remaining:
             tell(_rig_in_words(settings, source))
+            if snapshot is None:
+                tell(f"Policies: {', '.join(request.name for request in named_apart(requests))}.")
             _check(root, settings, snapshot, named_apart(requests), tell)
     if not spec.has_truth and not snapshot:
         try:

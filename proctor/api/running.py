@@ -179,16 +179,16 @@ def _rollouts_to_expect(opened: OpenedStudy) -> str:
     hours = (most * traits.attempt_s + setups_s) / 3600
     time = f"{hours:.1f} hours" if hours >= 1 else counted(math.ceil(hours * 60), "minute")
     at_most = f"{counted(most, 'rollout')}, in up to {time}"
-    names = ", ".join(policy.name for policy in opened.policies)
     if not (rule := snapshot.manifest.stopping):
-        return f"Policies: {names}. The plan has {at_most}."
+        return f"The plan has {at_most}."
     plan = StoppingPlan(snapshot)
-    far, near, level = (simulated(plan, gap) for gap in (min(rule.gap * 2.5, 100), rule.gap, 0))
+    wide_gap = min(rule.gap * 2.5, 100)
+    far, near, level = (simulated(plan, gap) for gap in (wide_gap, rule.gap, 0))
     aim = "can pick the best" if rule.goal == "best" else f"finds or rules out a gap of {rule.gap:g} points"
     too_few = f" That is too few for this gap, which it has only a {near.chance:.0%} chance to detect."
     return (
-        f"Policies: {names}. The study stops as soon as it {aim}.\n"
-        f"Expect about {far.attempts:.0f} rollouts if one leads by {far.true_gap:g} points, "
+        f"The study stops as soon as it {aim}.\n"
+        f"Expect about {far.attempts:.0f} rollouts if one leads by {wide_gap:g} points, "
         f"{near.attempts:.0f} if by {rule.gap:g}, and {level.attempts:.0f} if none leads. "
         f"The most is {at_most}.{too_few if near.chance < _LEAST_POWER else ''}"
     )

@@ -12,6 +12,7 @@ from typing import Any
 from proctor.core import limits, registry
 from proctor.core.arm import ArmPolicy
 from proctor.core.chat import Model
+from proctor.core.episode_agent import EpisodeAgent
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.utils.files import read_bytes, read_yaml, typed_path
 from proctor.core.utils.nested import merged
@@ -19,9 +20,9 @@ from proctor.engine import checkpoint_globs
 from proctor.engine.overrides import plain_value
 from proctor.policies import user_code
 from proctor.policies.config import ArmPolicyConfig
-from proctor.policies.model_kinds import model_kind, model_settings
+from proctor.policies.model_kinds import ModelSettings, model_kind, model_settings
 from proctor.policies.remote.address import ServerAddress
-from proctor.policies.user_code import PYTHON_MODEL, PYTHON_POLICY, PolicyFile, PolicyObject
+from proctor.policies.user_code import PYTHON_AGENT, PYTHON_MODEL, PYTHON_POLICY, PolicyFile, PolicyObject
 
 _SERVERS = ("openpi", "groot", "vla0", "zenoh")
 _NAME = re.compile(r"\w[^:/]*")
@@ -30,6 +31,7 @@ _CLASS_IN_A_FILE = re.compile(r"(?P<file>[^:]+\.py)(:(?P<name>\w*))?")
 _COMMON_SETTINGS = {
     PYTHON_POLICY: frozenset(ArmPolicyConfig.model_fields),
     PYTHON_MODEL: frozenset({"prompt", "prompt_file", "history", "prices"}),
+    PYTHON_AGENT: frozenset({"prompt", "prompt_file", "prices", *ModelSettings.model_fields}),
 }
 """Those that Proctor handles, and so does not pass to a user's class."""
 
@@ -54,7 +56,7 @@ class PolicyRequest:
         return is_served(self.kind)
 
 
-type PolicySpec = str | Path | Mapping[str, Any] | ArmPolicy | Model | PolicyRequest
+type PolicySpec = str | Path | Mapping[str, Any] | ArmPolicy | Model | EpisodeAgent | PolicyRequest
 """One policy: a spec as for `--policy`, a policy YAML's path or its contents, or an object."""
 
 type Policies = Sequence[PolicySpec] | Mapping[str, PolicySpec]
@@ -231,7 +233,7 @@ def _from_code(name: str, fallback: str, code: PolicyObject, changes: dict[str, 
     kind = user_code.kind_of(code.instance)
     identity = {user_code.GIVEN_AS: name or fallback, user_code.CLASS: type(code.instance).__name__}
     settings = _over(stated_settings(code.instance, kind), changes) | identity
-    if kind == PYTHON_MODEL:
+    if kind != PYTHON_POLICY:
         _, settings = model_settings(kind, settings)
     return PolicyRequest(name or fallback, bool(name), kind, settings, code=code)
 

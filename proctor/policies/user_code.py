@@ -22,9 +22,9 @@ from proctor.core import registry
 from proctor.core.errors import ProctorError, unknown
 from proctor.study.records import PolicyEntry
 
-PYTHON_POLICY, PYTHON_MODEL = "python-policy", "python-model"
-PYTHON_KINDS = (PYTHON_POLICY, PYTHON_MODEL)
-"""The kinds that a study stores for an arm policy and for a model that were given as code."""
+PYTHON_POLICY, PYTHON_MODEL, PYTHON_AGENT = "python-policy", "python-model", "python-agent"
+PYTHON_KINDS = (PYTHON_POLICY, PYTHON_MODEL, PYTHON_AGENT)
+"""The kinds that a study stores for an arm policy, a model and an agent that were given as code."""
 
 GIVEN_AS, CLASS, FILE_HASH = "given_as", "class", "file_sha256"
 """The settings that Proctor adds to such a policy. The first is its key among the objects in use."""
@@ -74,7 +74,7 @@ class PolicyFile:
 
 @dataclass(frozen=True)
 class PolicyObject:
-    """An arm policy or a model that the user gave as code."""
+    """An arm policy, a model or an agent that the user gave as code."""
 
     instance: Any
     made_from: tuple[PolicyFile, Mapping[str, Any]] | None = None
@@ -94,15 +94,17 @@ class PolicyObject:
 
 
 def kind_of(code: object) -> str:
-    """Whether an object, or a class, is an arm policy or a model."""
+    """Whether an object, or a class, is an arm policy, a model or an agent."""
     if all(callable(getattr(code, method, None)) for method in ("reset", "act")):
         return PYTHON_POLICY
     if callable(getattr(code, "ask", None)):
         return PYTHON_MODEL
+    if all(callable(getattr(code, method, None)) for method in ("start", "decide")):
+        return PYTHON_AGENT
     name = (code if isinstance(code, type) else type(code)).__name__
     raise ProctorError(
         f"{name} is not a policy. An arm policy has the methods reset(context) and act(observation), "
-        "and a model has ask(prompt)."
+        "a model has ask(prompt), and an agent has start(task) and decide(observation)."
     )
 
 
@@ -153,10 +155,14 @@ def _given(settings: Mapping[str, Any]) -> PolicyObject | None:
     return _objects.get().get(str(settings.get(GIVEN_AS, "")))
 
 
-def object_of(settings: Mapping[str, Any]) -> Any:
+def code_of(settings: Mapping[str, Any]) -> PolicyObject:
     if (given := _given(settings)) is None:
         raise ProctorError("Its code was not given. Give the object, or --policy NAME=FILE.py:Class.")
-    return given.instance
+    return given
+
+
+def object_of(settings: Mapping[str, Any]) -> Any:
+    return code_of(settings).instance
 
 
 def lacks_its_code(policy: PolicyEntry) -> bool:

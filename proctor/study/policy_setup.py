@@ -24,6 +24,22 @@ class PolicySetup(Frozen):
     rollouts_before: NonNegativeInt = 0
     """How many rollouts the study had by then. The next one makes this final."""
 
+    def described(self) -> str:
+        """For the report: each setting, and where it came from."""
+        asked = {key.partition(":")[0] for key in self.answers}
+        units, fps, cameras = (self.settings.get(key) for key in ("units", "fps", "cameras"))
+        words = {
+            "units": units if isinstance(units, str) else " and ".join(dict.fromkeys(units or ())),
+            "fps": f"{fps:g} Hz" if fps else "",
+            "camera": ", ".join(f"camera {ours} as {theirs}" for ours, theirs in (cameras or {}).items())
+            or ("an unfilled camera input" if self.settings.get("spare_cameras") else ""),
+        }
+        return "; ".join(
+            f"{text} ({'says the operator' if key in asked else 'from its files'})"
+            for key, text in words.items()
+            if text
+        )
+
 
 class _SetupFile(Frozen):
     format_version: Annotated[int, up_to(1, f"The study's {FILE}")] = 1

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from functools import partial
 from types import SimpleNamespace
 
@@ -220,7 +221,7 @@ def test_the_doctors_problems_stop_it_and_its_warnings_name_no_policy(planned, t
     of_the_rig += [Finding("camera front", "warning", "Its picture is black.")]
     of_policies += [Finding("policy policy0", "warning", "It hardly moved.")]
     said = planned(*ARM, study="warned", trials=1).said
-    assert ("Its picture is black." in said, "1 warning about" in said, "policy0" in said) == (
+    assert ("Its picture is black." in said, "1 warning about" in said, "hardly moved" in said) == (
         True,
         True,
         False,
@@ -254,7 +255,7 @@ def test_a_rehearsal_resumes_with_either_command_and_ends_with_the_ranking(tmp_p
     command = [*STILL, "--task", TASK, "--stages", "open,grasp", "--trials", "2", *QUICK]
     said = [compare(*command), compare(*command), compare()]
     assert all("rehearsal" in text and "proctor compare 'my study'" in text for text in said)
-    assert not any("quokka" in text for text in said)
+    assert ["quokka" in text for text in said] == [True, False, False]
     with pytest.raises(ProctorError, match=r"(?s)frozen.*another folder"):
         compare(*command, "--stages", "open,grasp,close")
 
@@ -269,6 +270,21 @@ def test_a_rehearsal_resumes_with_either_command_and_ends_with_the_ranking(tmp_p
         for words in ("spa-bench", "wrong instance", "intervention trial", "sheet trials")
         if words in shown
     ]
+
+
+def test_it_says_how_many_rollouts_to_expect():
+    def said(*overrides, **options):
+        notices = []
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(comparing, "run", partial(proctor.run, limit=0))
+            proctor.compare("study", STILL, overrides, task=TASK, on_progress=notices.append, **options)
+        return notices[-1].notice
+
+    far, near, level, most = map(int, re.findall(r"(\d+) (?:rollouts|if)", sized := said()))
+    assert far < min(near, level) < most == 2 * families_needed(20)
+    assert ("too few" in sized, "too few" in said(gap=20, trials=10)) == (False, True)
+    timing = ["protocol.time_limit_s=45", "protocol.reset_s=15", "protocol.scene_setup_s=60"]
+    assert said(*timing, trials=10) == "The plan has 20 rollouts, in up to 30 minutes."
 
 
 def test_run_takes_an_instruction(tmp_path):

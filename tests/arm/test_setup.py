@@ -21,6 +21,7 @@ from proctor.engine.policy_specs import parse_policy
 from proctor.policies.handles import LocalPolicy
 from proctor.policies.undeclared import undeclared
 from proctor.study.folder import Study
+from proctor.study.policy_setup import read_setup
 from proctor.study.records import Recording
 from tests.diagnostics.test_policies import HIGH, LOW, readings, save_processors
 from tests.emulators.so101 import HOME
@@ -178,6 +179,11 @@ def test_one_screen_asks_once_for_a_run_and_its_answers_are_final_at_the_first_r
     [screen], rates = begin([], "30")
     assert (screen.groups[0].earlier["fps"], rates) == ("15", [30, 30, 10])
     assert begin([], None) == ([], [30, 30, 10])
+
+    assert [each.described() for each in read_setup(tmp_path / "study").values()][1:] == [
+        "degrees (says the operator); 30 Hz (says the operator)",
+        "degrees (from its files); 10 Hz (from its files)",
+    ]
 
     record_a_rollout(tmp_path / "study")
     shutil.rmtree(tmp_path / "lerobot")
