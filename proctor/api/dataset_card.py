@@ -34,7 +34,7 @@ With this folder downloaded, Proctor computes the report again:
 proctor import study FOLDER
 proctor report study
 ```"""
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&#~$]|(?<=\w):(?=//)|(?<=www)\.")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&#~$]|(?<=\w):(?=//)|(?<=www)\.|(?<=\d)\.(?= )")
 
 
 def dataset_card(name: str, study: Snapshot, info: Info, headline: Headline) -> str:

@@ -20,6 +20,7 @@ from proctor.scoring.importing import ImportedEpisode, ImportOptions, ImportSumm
 from proctor.scoring.importing.scores import number
 from proctor.study.folder import Study
 from proctor.study.records import Recording
+from proctor.study.release import INSTRUCTION
 
 
 def import_results(
@@ -117,6 +118,7 @@ def _rollout(clips: Clips) -> ImportedEpisode:
             key.removeprefix("observation.images."): f"{folder}/{name}" for key, name in clips.files.items()
         },
         imported_joints=f"{folder}/{JOINTS}",
+        details={INSTRUCTION: clips.instruction},  # A sheet may have made the trial without one.
     )
     return ImportedEpisode(
         episode.index, clips.instruction, recording, lambda root: clips.write(root / folder)

@@ -126,7 +126,8 @@ def _episode(snapshot: Snapshot, attempt: Attempt, trial: Trial, policy: str) ->
         "failure_mode": attempt.failure_mode,
         "judge": judge_of(attempt.verdict),
     }
-    return StudyEpisode(attempt.recording, trial.instruction or trial.task, columns)
+    instruction = attempt.recording.details.get(release.INSTRUCTION) or trial.instruction or trial.task
+    return StudyEpisode(attempt.recording, instruction, columns)
 
 
 def _moved(numbers: dict[int, int], prefix: str, attempt: int, recording: Recording) -> Recording:

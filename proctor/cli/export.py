@@ -16,7 +16,7 @@ def export(
     """Write an arm's study as a LeRobot dataset to publish, or navigation cases as images and JSONL."""
     from proctor.cli.output import progress_bar, say
 
-    with progress_bar("trials") as show:
+    with progress_bar("written") as show:
         written = proctor.export(study, folder, on_progress=show)
     if not written.episodes:
         say(

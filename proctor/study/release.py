@@ -22,6 +22,8 @@ from proctor.study.snapshot import Snapshot
 MANIFEST, STORE = "study.yaml", "study.sqlite"
 FILES = (STORE, SETUP_FILE, MANIFEST)
 """The files of a copy, in the order in which to write them. A study need not have the second."""
+INSTRUCTION = "instruction"
+"""The key under which an imported rollout's `Recording.details` keeps its dataset's instruction."""
 
 _NOTE = "This is a released copy. People's names are replaced, and notes and reasons are left out."
 _SECRET = re.compile(r"api_?key|token$|secret|password|credential|headers|url$|host$|address$", re.IGNORECASE)
@@ -123,7 +125,8 @@ class Anonymiser:
         body |= {
             key: self.policies.get(body[key], body[key]) for key in ("subject", "policy") if body.get(key)
         }
-        body.pop("details", None)
+        if "details" in body:
+            body["details"] = {key: value for key, value in body["details"].items() if key == INSTRUCTION}
         if "author" in body:
             body["author"] = self._author(body)
         return body

@@ -19,7 +19,7 @@ from proctor.study.release import Anonymiser
 from proctor.study.review import rescore
 from tests.console.label import studies
 from tests.console.label.test_datasets import numbers_in
-from tests.datasets.recordings import contents, frame_id
+from tests.datasets.recordings import contents, frame_id, instruction_of
 from tests.datasets.tools import makers
 from tests.scoring.test_stopped_studies import findings, mostly, never, stopped
 
@@ -148,6 +148,21 @@ def test_importing_a_release_gives_the_same_report(study, released, tmp_path):
         proctor.import_results(tmp_path / "copy", released.path)
 
 
+def test_the_settings_keep_the_design_and_lose_the_machine(tmp_path):
+    config = {
+        "protocol": {"name": "sheet", "time_limit_s": 60, "mesh": "/mnt/Private Disk/sock.stl"},
+        "rig": {"name": "so101", "spec": {"fps": 30}, "arm": {"port": "/dev/ttyACM7"}},
+        "judge": {"api_key": "sk-7Hq2Zt9", "base_url": "http://intranet/v1"},
+        "runtime": {"host": "intranet"},
+    }
+    made = Study.create(tmp_path, Manifest(origin="planned", config=config, report=studies.BARE))
+    assert Anonymiser(made, made.snapshot()).manifest.config == {
+        "protocol": {"name": "sheet", "time_limit_s": 60, "mesh": "sock.stl"},
+        "rig": {"name": "so101", "spec": {"fps": 30}},
+        "judge": {},
+    }
+
+
 def test_a_blind_study_is_refused(tmp_path):
     manifest = Manifest(origin="planned", judged_blind=True, report=studies.BARE)
     blind = Study.create(
@@ -171,6 +186,7 @@ def test_the_labels_of_imported_rollouts_get_back_out(tmp_path):
     listed = episodes(folder)
     assert (list(listed.progress), list(listed.failure_mode)) == ([1, 0.5, 0, 0], ["", "", "", "collision"])
     assert (set(listed.policy), list(listed.length)) == ({"sock/checkpoints/020000"}, list(makers.LENGTHS))
+    assert [tasks[0] for tasks in listed.tasks] == [instruction_of(episode) for episode in range(4)]
     assert not proctor.verify_dataset(folder).errors
     everything = b"".join(data for p in folder.rglob("*.*") if p.is_file() for data in every_byte(p)).lower()
     assert not [word for word in PRIVATE if word.lower().encode() in everything]

@@ -78,6 +78,7 @@ class OwnRowReader:
         self._study, self._options, self._messages = study, options, messages
         self._planned = study.manifest.origin == "planned"
         self._spec, self._trials = study.manifest.report, {trial.id: trial for trial in study.trials}
+        self._stored_tasks = {trial.task for trial in study.trials}
         vocabulary = self._spec.vocabulary
         modes = {attempt.failure_mode for attempt in study.attempts} - {""}
         self._terms = {
@@ -303,10 +304,9 @@ class OwnRowReader:
     def _task_of(self, table: _Table, row: Row) -> str:
         typed = table.text(row, "task") or (table.sheet.worksheet if table.worksheet_is == "task" else "")
         if not (typed := typed or self._task):
-            stored = {trial.task for trial in self._study.trials}
-            if table.layout.column("task") or len(stored) > 1:
+            if table.layout.column("task") or len(self._stored_tasks) > 1:
                 raise ProctorError("The row names no task. Give one in a Task column or with --task.")
-            typed = next(iter(stored), _UNNAMED_TASK)
+            typed = next(iter(self._stored_tasks), _UNNAMED_TASK)
         if (task := self._term("task", typed)) == ALL_TASKS:
             raise ProctorError(f"The report uses {typed!r} for a total. Give that task another name.")
         self._named["task"].add(task)

@@ -410,3 +410,39 @@ def test_however_a_sheet_is_saved_again_it_holds_the_same_results(lab, seed):
     results[changed] = ((k + 1) % 5, seconds)
     assert added(lab.imports(resaved(lab, rng, results))) == (0, 0, 1, 0)
     assert stored() == results
+
+
+def test_a_damaged_sheet_is_imported_or_refused_and_never_crashes(tmp_path):
+    rng = random.Random(0)
+    odd = [
+        "",
+        "-",
+        "#",
+        "0/0",
+        "1e99",
+        "1:99",
+        "all",
+        "P",
+        "nan",
+        "%",
+        "~2",
+        "-5",
+        "½",
+        "Run",
+        "stage",
+        "1 h",
+    ]
+    sheets = [*SCORES.values(), *((sheet, options) for sheet, options, _ in UNCLEAR.values())]
+    for number in range(40):
+        sheet, options = rng.choice(sheets)
+        cells = re.split(r"([;\n])", sheet)
+        for _ in range(rng.randint(1, 3)):
+            cells[2 * rng.randrange(len(cells) // 2)] = rng.choice(odd)
+        (folder := tmp_path / str(number)).mkdir()
+        lab = OwnLab(folder)
+        try:
+            lab.imports("".join(cells), **options)
+        except ProctorError:
+            assert not lab.root.exists()
+        else:
+            assert all((share == 1) == lab.outcomes[slot] for slot, share in lab.shares.items())
