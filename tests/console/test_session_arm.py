@@ -5,13 +5,13 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.checkpoint_session import REST, run_to_the_report
+from tests.console.checkpoint_session import REST, compare_to_the_ranking
 from tests.console.operating import PATIENT_PAGE, at, choose_home, press, sign_in, start
 from tests.console.programs import serving
 from tests.emulators.fixtures import servos
 from tests.emulators.so101 import HOME
 from tests.robot.cameras.sources import frozen
-from tests.robot.live.lab import lab
+from tests.robot.live.lab import ELBOW, PARKED, lab
 from tests.robot.live.operator import policy_file
 from tests.waiting import until
 
@@ -92,7 +92,14 @@ def test_a_stop_or_a_lost_page_holds_the_servos_and_the_session_goes_on(lab, new
     assert (lab.study / lost.recording.videos["middle"]).exists()
 
 
-def test_two_checkpoints_are_compared_blind_through_a_time_out_a_firm_grasp_and_a_stop(lab, new_page):
-    lab.servos.set_pose(REST)
-    run_to_the_report(lab.folder, lab.servos, lab.rig_overrides, new_page)
-    assert lab.is_parked()
+def test_one_command_compares_two_stock_checkpoints_through_a_time_out_a_firm_grasp_and_a_stop(
+    tmp_path, servos, new_page, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for variable in ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "HF_HOME", "HF_LEROBOT_HOME"):
+        monkeypatch.delenv(variable, raising=False)
+    servos.set_pose(REST)
+    compare_to_the_ranking(tmp_path, servos, new_page)
+    assert not any(servos.torque())
+    assert servos.joints()[ELBOW] == pytest.approx(PARKED, abs=3)
+    assert servos.settings["port"] in (tmp_path / "home/.config/proctor/rig.json").read_text()
