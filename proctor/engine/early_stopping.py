@@ -41,7 +41,7 @@ class EarlyStopping(StopRule):
 
         self.plan, self._store = StoppingPlan(snapshot), store
         self._replay = partial(Monitor, self.plan)
-        self._monitor, self._amendments = self._replay(snapshot), snapshot.amendments
+        self.monitor, self._amendments = self._replay(snapshot), snapshot.amendments
         self._cut = snapshot.cut_after_a_look
         self._has_cancelled_more = False
 
@@ -51,26 +51,26 @@ class EarlyStopping(StopRule):
         return cls(snapshot, store) if snapshot.manifest.stopping and snapshot.policies else None
 
     def is_needed(self, policy: str, trial: str) -> bool:
-        return self._monitor.is_needed(policy, trial)
+        return self.monitor.is_needed(policy, trial)
 
     def catch_up(self, snapshot: Snapshot) -> Snapshot:
         """Take in what no commit brought: an operator's verdict, skip or undo, an import or an amendment.
 
         Returns the snapshot with the cutoffs that follow.
         """
-        values, monitor = self.plan.first_values(snapshot), self._monitor
+        values, monitor = self.plan.first_values(snapshot), self.monitor
         is_amended = (snapshot.amendments, snapshot.cut_after_a_look) != (self._amendments, self._cut)
         if is_amended or not monitor.values.items() <= values.items():
-            self._monitor = self._replay(snapshot)
+            self.monitor = self._replay(snapshot)
             self._amendments, self._cut = snapshot.amendments, snapshot.cut_after_a_look
         else:
             monitor.record(values)
-        if self._store.set_cutoffs(self._monitor.cutoffs()):
+        if self._store.set_cutoffs(self.monitor.cutoffs()):
             return self._store.snapshot(snapshot.manifest, snapshot.trials)
         return snapshot
 
     def observe(self, job: Job, commit: Commit) -> None:
-        outcome, monitor = commit.outcome, self._monitor
+        outcome, monitor = commit.outcome, self.monitor
         is_settled = not commit.retry if outcome.void else outcome.verdict is not None
         if not (is_settled and monitor.is_needed(job.policy, job.trial.id)):
             return
@@ -92,4 +92,4 @@ class EarlyStopping(StopRule):
             return ""
         queue.clear()
         queue.extend(needed)
-        return "The study needs no more attempts." if self._monitor.stopped else "The study is now shorter."
+        return "The study needs no more attempts." if self.monitor.stopped else "The study is now shorter."

@@ -78,13 +78,15 @@ def from_git(repository, tmp_path_factory):
     return installed(tmp_path_factory.mktemp("git") / "a lab", f"git+{repository.as_uri()}")
 
 
-def test_the_demo_runs_both_baselines_on_matched_trials_of_six_tasks_with_video(from_wheel):
+def test_the_demo_stops_itself_with_a_conclusion_and_has_video(from_wheel):
     output = call("env/bin/proctor", "demo", cwd=from_wheel)
     study = from_wheel / "studies" / "demo"
     results = list(csv.DictReader((study / "report" / "results.csv").read_text().splitlines()))
 
     assert str(study / "report" / "index.html") in output
-    assert len({(row["policy"], row["task"], row["condition"]) for row in results}) == 2 * 6 * 2
+    assert "oracle beat literal" in output
+    assert "The study stopped itself" in output
+    assert len(Study.open(study).snapshot().attempts) < 40
     assert {row["success"] for row in results if row["policy"] == "oracle"} == {"1"}
     assert {row["success"] for row in results if row["policy"] == "literal"} == {"0", "1"}
     for attempt in Study.open(study).snapshot().attempts:
