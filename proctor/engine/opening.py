@@ -98,6 +98,7 @@ def _freeze(
     entries, notes = [entry for entry, _ in admitted], [note for _, notes in admitted for note in notes]
     check(protocol, entries)
     refuse_a_budget_without_prices(protocol.config, entries)
+    _refuse_unsent_settings(entries, judge_settings(protocol.config))
     plan, config = protocol.plan(), protocol.config
     if config.stopping:
         refuse_an_unfit_plan(config.stopping, plan.report, plan.trials, len(entries))
@@ -200,6 +201,7 @@ def _resume(
     check(protocol, [*current.values(), *added])
     refuse_a_budget_without_prices(protocol.config, [*current.values(), *added])
     if added:
+        _refuse_unsent_settings(added, {})
         _refuse_duplicate_names([*stored, *(entry.name for entry in added)])
         if rule := snapshot.manifest.stopping:
             refuse_an_unfit_plan(rule, snapshot.manifest.report, snapshot.trials, len(stored) + len(added))
@@ -209,6 +211,15 @@ def _resume(
                 store.add_amendment(Amendment(kind="add_policy", subject=entry.name))
                 notes.append(f"Policy {entry.name} was added. The report will show this amendment.")
     return OpenedStudy(study, protocol, [*current.values(), *added], (), notes)
+
+
+def _refuse_unsent_settings(new: Sequence[PolicyEntry], judge: Mapping[str, Any]) -> None:
+    """Only for what is about to be frozen. A study that has begun must resume, and send what it sent."""
+    for policy in new:
+        if problem := model_kinds.unsent_setting(policy.kind, policy.config):
+            raise PolicyError(policy.name, problem)
+    if judge and (problem := model_kinds.unsent_setting(judge["kind"], judge)):
+        raise ProctorError(f"The judge: {problem}")
 
 
 def _as_stored(protocol: EvalProtocol, policy: PolicyEntry) -> PolicyEntry:

@@ -11,6 +11,7 @@ from proctor.study.labels import Label as Label
 
 RULES_VERSION = 2
 """See `Recording.rules_version`."""
+# Navigation and questions use 3, in agents/loop.py. There is one series, so the next is 4.
 
 
 class Trial(Frozen):
@@ -106,7 +107,7 @@ class Recording(Frozen):
     voltage_dips: int = 0
     """With `gripper_overloads`, how often the servos raised each alarm. Neither alarm decides an outcome."""
     rules_version: int = 1
-    """The version of the rules for running an attempt on an arm.
+    """The version of the rules for running an attempt.
 
     It rises when a bug fix changes what a policy can achieve.
     """
