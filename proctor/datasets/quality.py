@@ -229,7 +229,9 @@ class VideoSampler(ExitStack):
             self.close()
             self._opened = {}
             quiet_ffmpeg()
-            container, stream = self.enter_context(open_video(self._root, file))
+            # FFmpeg would decode frames on opening, which takes longer than a sample does.
+            container, stream = self.enter_context(open_video(self._root, file, {"codec_whitelist": "none"}))
+            stream.codec_context.options = {"codec_whitelist": stream.codec_context.name}
             stream.codec_context.thread_count = 1  # Threads would decode frames ahead, to no purpose.
             self._opened = {file: container}
         return self._opened[file]

@@ -6,6 +6,7 @@ dataset's own typical episode, so they need no knowledge of the robot or the tas
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -77,23 +78,25 @@ class EpisodeMeasurer(ExitStack):
         self._samplers = {
             key: self.enter_context(VideoSampler(dataset.root, self._fps)) for key in dataset.info.videos
         }
+        self._threads = self.enter_context(ThreadPoolExecutor(max(len(self._cameras), 1)))
 
     def measure(self, episode: Episode, rows: pa.Table | DamageError) -> Measured:
         """A camera that is stored in the table is measured only if `rows` has its column."""
         if isinstance(rows, DamageError):
             return Measured(episode.index, episode.length / self._fps, -1, None, {}, (rows.fault,))
+        sampling = {key: self._threads.submit(self._samples, key, episode, rows) for key in self._cameras}
         damage, trace, cameras = [], None, {}
         try:
             trace = Trace.of(self._dataset.info, rows)
         except (ValueError, TypeError):
             damage.append("some of its joint values are missing or not finite.")
-        for key in self._cameras:
+        motion, task = Motion.of(trace) if trace else None, rows["task_index"][0].as_py() or 0
+        for key, sampled in sampling.items():
             try:
-                if samples := self._samples(key, episode, rows):
+                if samples := sampled.result():
                     cameras[key] = CameraHealth.of(samples, trace, self._fps)
             except ProctorError as error:
                 damage.append(error.fault if isinstance(error, DamageError) else str(error))
-        motion, task = Motion.of(trace) if trace else None, rows["task_index"][0].as_py() or 0
         return Measured(episode.index, len(rows) / self._fps, task, motion, cameras, tuple(damage))
 
     def _samples(self, key: str, episode: Episode, rows: pa.Table) -> quality.Samples:

@@ -113,7 +113,7 @@ function listedButton({ index, reasons, decision }) {
     "button",
     { type: "button", "aria-pressed": String(index === queue.episode), onclick: () => act(() => go(index)) },
     html("b", {}, `${index}`),
-    html("span", { class: "quiet" }, reasons[0]?.text ?? ""),
+    html("span", { class: "quiet" }, reasons[0]?.text ?? "Nothing unusual."),
     html("span", { "data-decision": decision }, DECISIONS[decision] ?? ""),
   );
 }
@@ -177,6 +177,7 @@ function episodePanel({ index, digest, decision, prompt }, shown, path) {
   }
 
   player = makePlayer(shown, `${path}/videos`);
+  player.markS(null);
   const takeovers = shown.takeovers_s.map(([from, to], at) => [at ? ", " : "", moment(from, `${from.toFixed(1)} to ${to.toFixed(1)} s`)]);
   return html(
     "div",
