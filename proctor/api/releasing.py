@@ -134,8 +134,9 @@ def _moved(numbers: dict[int, int], prefix: str, attempt: int, recording: Record
     """A recording with its episode's number and files in the release, or with none if it is left out."""
     if (number := numbers.get(attempt)) is None:
         imported = recording.imported or bool(recording.imported_joints)
-        absent = {"episode_index": None, "videos": {}, "imported_joints": "", "imported": imported}
-        return recording.model_copy(update=absent)
+        return recording.model_copy(
+            update={"episode_index": None, "videos": {}, "imported_joints": "", "imported": imported}
+        )
     return recording.model_copy(
         update={
             "episode_index": number,

@@ -48,6 +48,7 @@ def write_episodes(
     on_progress: OnProgress,
 ) -> Info:
     """Write the episodes, which must be in the order in which they were recorded. No video is re-encoded."""
+    slices: Iterator[EpisodeSlice]
     if episodes[0].recording.imported_joints:
         info, carried = _imported_info(study, episodes[0].recording), pa.schema([])
         slices, stats = (_imported_slice(study, episode, info) for episode in episodes), {}
@@ -142,6 +143,7 @@ def _sampled_stats(video: VideoIndex) -> dict[str, Any]:
     """A camera's statistics over a few frames. An imported rollout comes with none."""
     frames = np.linspace(0, len(video.times_s) - 1, _SAMPLED_FRAMES, dtype=int)
     pictures = (picture for frame in frames for picture in islice(video.pictures(int(frame), 1), 1))
-    pixels = np.concatenate([p.to_ndarray(format="rgb24")[::4, ::4].reshape(-1, 3) for p in pictures]) / 255
+    sampled = [picture.to_ndarray(format="rgb24")[::4, ::4].reshape(-1, 3) for picture in pictures]
+    pixels = np.concatenate(sampled).astype(np.float64) / 255
     values = (pixels.min(0), pixels.max(0), pixels.mean(0), pixels.std(0))
     return {name: value.reshape(3, 1, 1).tolist() for name, value in zip(MOMENTS, values, strict=True)}
