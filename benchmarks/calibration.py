@@ -187,11 +187,13 @@ class Case:
     """The rows of the printed table that it counts in."""
     null: bool
     simulate: Callable[[int], Errors]
+    settles_p: bool = False
+    """Whether to run on until the error rate of p alone is known closely too, which takes far longer."""
 
 
 def paired_case(scenario: Scenario) -> Case:
     groups = (scenario.structure, f"{scenario.pairs} pairs")
-    return Case(groups, scenario.rates[0] == scenario.rates[1], partial(simulate, scenario))
+    return Case(groups, scenario.rates[0] == scenario.rates[1], partial(simulate, scenario), settles_p=True)
 
 
 def paired_cases() -> Iterator[Case]:
@@ -227,9 +229,10 @@ def measure(case: Case, replicates: int) -> Errors:
     """Within two standard errors of a limit, or past it, a case is run again for longer."""
     for length in (replicates, 5 * replicates, 40 * replicates):
         errors = case.simulate(length)
+        false = errors.rejected if case.settles_p else errors.concluded
         doubt = 2 * np.sqrt(LEAST_COVERAGE * (1 - LEAST_COVERAGE) / length)
         if errors.coverage > LEAST_COVERAGE + doubt and not (
-            case.null and errors.rejected > MOST_FALSE_POSITIVES - doubt
+            case.null and false > MOST_FALSE_POSITIVES - doubt
         ):
             break
     return errors

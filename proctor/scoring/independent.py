@@ -2,21 +2,23 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import brentq
 from scipy.special import gammaln, ndtr
 
-from proctor.scoring.intervals import ALPHA, Integers
-from proctor.scoring.means import Floats, mean_interval
+from proctor.scoring.intervals import ALPHA, Bounds, Integers
+from proctor.scoring.means import Floats, beta_intervals, is_binary
 from proctor.scoring.paired import Difference
 from proctor.study.measures import Metric
 
 _GRID_STEPS = 120  # Sixths, eighths and tenths all fall on it, so most partial scores are not rounded.
 _MOST_EXACT_WORK = 20_000
 """Of families times the square of the smaller sample: 43 families if the samples are equal."""
-_ROUNDING = 1e-9
+_ROUNDING, _SMALLEST_P = 1e-9, 1e-15
 
 type _Block = tuple[Floats, NDArray[np.bool_]]
 """Families that could have been either policy's: each one's score, and whether it is the first policy's."""
@@ -42,21 +44,43 @@ def compare_independent(
     """
     sizes = np.bincount(first.strata), np.bincount(second.strata)
     shares = sizes[0] * sizes[1] / (sizes[0] + sizes[1])
-    # Wilson's bounds cover too little for this, so a rate gets Clopper and Pearson's.
-    bounded = metric.model_copy(update={"kind": "bounded"}) if metric.kind == "rate" else metric
-    means, below, above = [], [], []
+    means, intervals = [], []
     for sample, size in zip((first, second), sizes, strict=True):
         weights = (shares / size)[sample.strata]
-        low, high = mean_interval(sample.values, sample.families, weights, bounded)
         means.append(float(np.average(sample.values, weights=weights)))
-        below.append(means[-1] - low)
-        above.append(high - means[-1])
-    value, blocks = means[0] - means[1], _blocks(first, second)
-    low, high = value - math.hypot(below[0], above[1]), value + math.hypot(above[0], below[1])
-    if (p := _permutation_p(blocks)) >= ALPHA:
+        intervals.append(beta_intervals(sample.values, sample.families, weights, metric))
+    value = means[0] - means[1]
+
+    def interval(alpha: float) -> Bounds:
+        ours, theirs = (at(alpha) for at in intervals)
+        return (
+            value - math.hypot(max(means[0] - ours[0], 0), max(theirs[1] - means[1], 0)),
+            value + math.hypot(max(ours[1] - means[0], 0), max(means[1] - theirs[0], 0)),
+        )
+
+    p, values = permutation_p(first, second), np.append(first.values, second.values)
+    families = sum(len(np.unique(sample.families)) for sample in (first, second))
+    # Only single successes and failures are exchangeable whenever the means are equal. Other values may
+    # differ in spread, and the permutation test then rejects far too often.
+    if families < len(values) or not is_binary(values, metric):
+        p = _error_rate_that_excludes_zero(interval, p)
+    low, high = interval(ALPHA)
+    if p >= ALPHA:
         low, high = min(low, 0.0), max(high, 0.0)
-    families = sum(len(scores) for scores, _ in blocks)
     return Difference(0, families, value, low, high, "independent_samples", p), (means[0], means[1])
+
+
+def _error_rate_that_excludes_zero(interval: Callable[[float], Bounds], least: float) -> float:
+    """The smallest error rate, from `least` up, at which the interval excludes zero. 1 if there is none."""
+
+    def margin(log_alpha: float) -> float:
+        low, high = interval(math.exp(log_alpha))
+        return max(low, -high)
+
+    start = math.log(max(least, _SMALLEST_P))
+    if margin(start) > 0:
+        return least
+    return math.exp(brentq(margin, start, 0, xtol=1e-6)) if margin(0) > 0 else 1.0
 
 
 def _blocks(first: Sample, second: Sample) -> list[_Block]:
@@ -77,11 +101,12 @@ def _blocks(first: Sample, second: Sample) -> list[_Block]:
     return [(scores[numbers], names[numbers] % 2 == 0) for numbers in members.values()]
 
 
-def _permutation_p(blocks: list[_Block]) -> float:
+def permutation_p(first: Sample, second: Sample) -> float:
     """Twice the smaller tail of the first policy's total score, when each block's families are dealt again.
 
     For one block of successes and failures, it is Fisher's exact test.
     """
+    blocks = _blocks(first, second)
     blocks = [(s - s.min(), ours) for s, ours in blocks if np.ptp(s) > _ROUNDING and 0 < ours.sum() < len(s)]
     if not blocks:
         return 1.0

@@ -1,6 +1,7 @@
 """A metric's mean and paired difference, with intervals by family. See docs/reference/statistics.md."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +12,7 @@ from proctor.scoring.paired import Difference, Method, compare
 from proctor.study.measures import Metric
 
 type Floats = NDArray[np.float64]
+type _Intervals = Callable[[float], Bounds]
 
 UNKNOWN: Bounds = (-math.inf, math.inf)
 FEWEST_UNBOUNDED_FAMILIES = 10
@@ -34,9 +36,14 @@ def mean_interval(values: Floats, families: ArrayLike, weights: Floats, metric: 
     if is_binary(values, metric):
         size = effective_size(np.bincount(family, weights))
         return wilson(size * float(np.average(values, weights=weights)), size)
-    low, high = _interval(values, family, weights, _limits(values, metric))
+    low, high = _intervals(values, family, weights, _limits(values, metric))(ALPHA)
     is_floored = not metric.signed and values.min() >= 0 and math.isfinite(low)
     return max(low, 0.0) if is_floored else low, high
+
+
+def beta_intervals(values: Floats, families: ArrayLike, weights: Floats, metric: Metric) -> _Intervals:
+    """The beta interval of a weighted mean at any error rate. For 0s and 1s it is Clopper and Pearson's."""
+    return _intervals(values, np.unique(families, return_inverse=True)[1], weights, _limits(values, metric))
 
 
 def compare_means(
@@ -49,7 +56,7 @@ def compare_means(
     family = np.unique(families, return_inverse=True)[1]
     limits = _limits(both, metric)
     widest = (limits[0] - limits[1], limits[1] - limits[0]) if limits else None
-    low, high = _interval(steps, family, np.ones(len(steps)), widest)
+    low, high = _intervals(steps, family, np.ones(len(steps)), widest)(ALPHA)
     sums = np.bincount(family, steps)
     if (p := real_sign_flip_p(sums)) >= ALPHA:
         low, high = min(low, 0.0), max(high, 0.0)
@@ -83,20 +90,23 @@ def _limits(values: Floats, metric: Metric) -> Bounds | None:
     return metric.limits if inside and metric.kind != "unbounded" else None
 
 
-def _interval(values: Floats, family: NDArray[np.intp], weights: Floats, limits: Bounds | None) -> Bounds:
+def _intervals(
+    values: Floats, family: NDArray[np.intp], weights: Floats, limits: Bounds | None
+) -> _Intervals:
     sizes = np.bincount(family, weights)
     if limits is None:
         margin = _RANGE_MARGIN * float(np.ptp(values))
         if len(sizes) < FEWEST_UNBOUNDED_FAMILIES or margin < _ROUNDING:
-            return UNKNOWN
+            return lambda _: UNKNOWN
         limits = (float(values.min()) - margin, float(values.max()) + margin)
     low, span = limits[0], limits[1] - limits[0]
     sums = np.bincount(family, weights * np.clip((values - low) / span, 0, 1))
-    return low + span * _lower_bound(sums, sizes), low + span * (1 - _lower_bound(sizes - sums, sizes))
+    lower, upper = _lower_bound(sums, sizes), _lower_bound(sizes - sums, sizes)
+    return lambda alpha: (low + span * lower(alpha), low + span * (1 - upper(alpha)))
 
 
-def _lower_bound(sums: Floats, sizes: Floats) -> float:
-    """The lower confidence bound for values from 0 to 1.
+def _lower_bound(sums: Floats, sizes: Floats) -> Callable[[float], float]:
+    """The lower confidence bound for values from 0 to 1, as a function of the two-sided error rate.
 
     With only 0s and 1s, and one value per family, it is the Clopper-Pearson bound.
 
@@ -106,7 +116,9 @@ def _lower_bound(sums: Floats, sizes: Floats) -> float:
     sums, sizes = np.append(sums, 0), np.append(sizes, (sizes**2).sum() / sizes.sum())
     centre = sums.sum() / sizes.sum()
     if centre < _ROUNDING**2:
-        return 0.0
+        return lambda _: 0.0
     variance = ((sums - centre * sizes) ** 2).sum() / sizes.sum() ** 2 * len(sums) / (len(sums) + 1)
     strength = centre * (1 - centre) / variance - 1
-    return float(betaincinv(centre * strength, (1 - centre) * strength, ALPHA / 2)) if strength > 0 else 0.0
+    if strength <= 0:
+        return lambda _: 0.0
+    return lambda alpha: float(betaincinv(centre * strength, (1 - centre) * strength, alpha / 2))

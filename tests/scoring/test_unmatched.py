@@ -10,7 +10,7 @@ from benchmarks.calibration import OUTCOMES, simulate_independent, simulate_pair
 from benchmarks.mean_coverage import BOUNDED
 from proctor.api.loading import load_study
 from proctor.core.seeds import stream
-from proctor.scoring.independent import Sample, compare_independent
+from proctor.scoring.independent import Sample, compare_independent, permutation_p
 from proctor.study.measures import SUCCESS
 from proctor.study.records import Trial
 from proctor.study.report_spec import FactorsSection
@@ -57,13 +57,20 @@ def test_partial_scores_get_the_exact_permutation_test():
             for n, (low, size) in enumerate(zip((2, 0), sizes, strict=True))
         ]
         exact = stats.permutation_test(sides, lambda x, y, axis: x.mean(axis) - y.mean(axis)).pvalue
-        assert compare_independent(*map(sample, sides), BOUNDED)[0].p == pytest.approx(exact)
+        assert permutation_p(*map(sample, sides)) == pytest.approx(exact)
+        found, _ = compare_independent(*map(sample, sides), BOUNDED)
+        assert found.p >= exact - 1e-9
+        assert (found.p < 0.05) == (found.low > 0)
 
 
 def test_large_samples_agree_with_students_test():
     sides = [stream("large", 1).beta(2.4, 2, 120), stream("large", 2).beta(2, 2, 90)]
-    found, _ = compare_independent(*map(sample, sides), BOUNDED)
-    assert found.p == pytest.approx(stats.ttest_ind(*sides).pvalue, rel=0.15)
+    assert permutation_p(*map(sample, sides)) == pytest.approx(stats.ttest_ind(*sides).pvalue, rel=0.15)
+
+
+def test_equal_means_of_unequal_spread_are_seldom_told_apart_by_p_alone():
+    sides = [OUTCOMES["progress"][f"Progress, {name}"] for name in ("all or nothing", "stuck at one stage")]
+    assert simulate_independent(sides, (10, 100), "one task", 100).rejected <= 0.05
 
 
 def test_repeats_of_a_scene_add_no_confidence():
@@ -71,7 +78,8 @@ def test_repeats_of_a_scene_add_no_confidence():
     once, _ = compare_independent(*map(sample, sides), SUCCESS)
     copies = (sample(np.repeat(side, 3), np.repeat(range(len(side)), 3)) for side in sides)
     thrice, _ = compare_independent(*copies, SUCCESS)
-    assert (thrice.p, thrice.low, thrice.high) == pytest.approx((once.p, once.low, once.high))
+    assert (thrice.low, thrice.high) == pytest.approx((once.low, once.high))
+    assert thrice.p >= once.p - 1e-9
 
 
 def test_more_trials_of_the_easy_task_win_nothing():

@@ -13,7 +13,7 @@ from proctor.scoring.report.comparability import settings_caveat
 from proctor.scoring.report.differences import label_of
 from proctor.scoring.report.document import Conclusion, LinkedTrials
 from proctor.scoring.report.ranking import RankedPolicy
-from proctor.scoring.report.spend import unparseable_caveat
+from proctor.scoring.report.spend import request_caveats, unparseable_caveat
 from proctor.scoring.report.stopping import (
     gap_that_matters,
     pick_findings,
@@ -42,6 +42,8 @@ _RULE_CHANGES = {
     2: "On a live rig it asks a policy at the ticks at which LeRobot would, where one that gives an action "
     "at a time had run at half speed, and it ends no attempt for a gripper overload or a brief voltage dip. "
     "Earlier attempts may not be comparable.",
+    3: "It leaves a model's reasoning out of its answer in all the common markers, and not only in <think>. "
+    "Earlier attempts of a model that writes its reasoning in its reply may not be comparable.",
 }
 
 _MOST_SEPARATE_CONCLUSIONS, _MOST_NAMED_CHARACTERS = 3, 60
@@ -269,6 +271,7 @@ def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
         )
     if withdrawn := [policy.name for policy in analysis.policies if policy.withdrawn]:
         sentences.append(f"No conclusion is drawn about a withdrawn policy: {listed(withdrawn)}.")
+    sentences += request_caveats(analysis)
     sentences += [*_about_prompts(analysis), *unparseable_caveat(analysis), *_about_zeros(analysis)]
     return [*sentences, *_about_lost_trials(analysis, tests), *_about_combining(analysis)]
 

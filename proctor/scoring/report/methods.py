@@ -39,10 +39,7 @@ def method_note(contrasts: Sequence[Contrast]) -> str:
     if paired := [f"[{mark}] {name}" for mark, name in _PAIRED_INTERVALS.items() if mark in marks]:
         sentences.append(f"{', '.join(paired)}, with p from the family-level sign-flip test.")
     if "i" in marks:
-        sentences.append(
-            "[i] The trials are unmatched, so the policies are compared as independent samples, with p from "
-            "a permutation test."
-        )
+        sentences.append("[i] The trials are unmatched, so the policies are compared as independent samples.")
     samples = (contrast.pairs for contrast in contrasts if contrast.independent)
     if any(len({(o.trial.task, o.trial.condition) for (o,) in results}) > 1 for results in samples):
         sentences.append(
@@ -67,7 +64,8 @@ def method_paragraphs(analysis: Analysis) -> Iterator[str]:
         yield (
             "Policies whose trials are unmatched are compared as independent samples. The test deals their "
             "trials out again between the two, which for success is Fisher's exact test. The interval "
-            "combines a beta interval for each policy's score."
+            "combines a beta interval for each policy's score. For any other outcome, p is raised to the "
+            "error rate at which that interval excludes zero."
         )
     if analysis.stopping:
         yield (

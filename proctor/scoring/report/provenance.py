@@ -12,6 +12,7 @@ from proctor.scoring.report.methods import method_paragraphs
 from proctor.scoring.report.wording import judge_name
 from proctor.study.manifest import Manifest
 from proctor.study.origins import was_imported, was_simulated
+from proctor.study.policy_setup import read_setup
 from proctor.study.records import Attempt
 from proctor.study.served import read_served
 from proctor.study.training_scenes import TRAINING_SCENES, trained_on
@@ -67,6 +68,8 @@ def _provenance(policy: PolicyResults) -> dict[str, str]:
     if scenes := rows.get(TRAINING_SCENES):
         tested = trained_on(policy.entry, policy.source.snapshot.trials)
         rows[TRAINING_SCENES] = f"{len(scenes.split()):,} on record. Trials here on those: {len(tested):,}"
+    if setup := read_setup(policy.source.study.root).get(policy.entry.name):
+        rows["Run with"] = setup.described()
     return rows
 
 

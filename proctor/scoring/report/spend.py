@@ -23,6 +23,13 @@ _USAGE = {
         "judge_cost": "Judge's cost",
     }.items()
 }
+_REQUEST_CAVEATS = {
+    "cut_prompts": "In some attempts the server seems to have cut a prompt, since it counted too few tokens: "
+    "{}. Those may understate the model. Give the server a longer context, and run a new study.",
+    "other_model_replies": "In some attempts another model answered than the one named: {}. "
+    "Their replays give its name beside each reply.",
+    "agent_errors": "In some attempts the agent's own code raised an error, which cost it a step: {}.",
+}
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,17 @@ def unparseable_caveat(analysis: Analysis) -> Iterator[str]:
         if found.get("unparseable") and "replies" in found
     ]:
         yield f"Replies that could not be parsed count against the model: {listed(shares)}."
+
+
+def request_caveats(analysis: Analysis) -> Iterator[str]:
+    """What went wrong between a policy and its model, in attempts that were scored all the same."""
+    for metric, sentence in _REQUEST_CAVEATS.items():
+        if shares := [
+            f"{affected:,} of {len(policy.outcomes):,} for {policy.name}"
+            for policy in analysis.policies
+            if (affected := sum(bool(outcome.stored(metric)) for outcome in policy.outcomes.values()))
+        ]:
+            yield sentence.format(listed(shares))
 
 
 def _rows(policy: PolicyResults, columns: Sequence[Metric]) -> Iterator[TableRow]:
