@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from proctor.api.cityarena.running import CityRun, rescore_cityarena, run_cityarena
     from proctor.api.cityarena.town import play_town, write_town_tasks
     from proctor.api.collecting import Collected, collect
+    from proctor.api.comparing import compare
+    from proctor.api.dataset_importing import import_rosbags
     from proctor.api.dataset_tools import (
         export_hdf5,
         import_hdf5,
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from proctor.api.planning import PlanSummary, plan
     from proctor.api.registering import register
     from proctor.api.reporting import report
+    from proctor.api.reviewing import review
     from proctor.api.ros import ros_node
     from proctor.api.running import run
     from proctor.api.splat_prepare import PreparedSplat, prepare_splat
@@ -92,12 +95,14 @@ __all__ = [
     "amend",
     "audit_dataset",
     "collect",
+    "compare",
     "demo",
     "doctor",
     "export",
     "export_hdf5",
     "import_hdf5",
     "import_results",
+    "import_rosbags",
     "label",
     "load_study",
     "merge_datasets",
@@ -109,6 +114,7 @@ __all__ = [
     "render_splat",
     "report",
     "rescore_cityarena",
+    "review",
     "ros_node",
     "run",
     "run_cityarena",
@@ -129,6 +135,8 @@ _NAMES_BY_MODULE = {
     "api.cityarena.running": "CityRun rescore_cityarena run_cityarena",
     "api.cityarena.town": "play_town write_town_tasks",
     "api.collecting": "Collected collect",
+    "api.comparing": "compare",
+    "api.dataset_importing": "import_rosbags",
     "api.dataset_tools": "export_hdf5 import_hdf5 merge_datasets relabel_dataset trim_dataset verify_dataset",
     "api.demo": "demo",
     "api.doctor": "doctor",
@@ -139,6 +147,7 @@ _NAMES_BY_MODULE = {
     "api.planning": "PlanSummary plan",
     "api.registering": "register",
     "api.reporting": "report",
+    "api.reviewing": "review",
     "api.ros": "ros_node",
     "api.running": "run",
     "api.splat_prepare": "PreparedSplat prepare_splat",

@@ -12,6 +12,7 @@ from proctor.cli import (
     amend,
     cityarena,
     collect,
+    compare,
     dataset,
     demo,
     doctor,
@@ -20,6 +21,7 @@ from proctor.cli import (
     label,
     plan,
     report,
+    review,
     ros,
     run,
     splat,
@@ -38,6 +40,7 @@ app = typer.Typer(
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
+    "compare": compare.compare,
     "plan": plan.plan,
     "run": run.run,
     "status": status.status,
@@ -47,6 +50,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "export": export.export,
     "label": label.label,
     "collect": collect.collect,
+    "review": review.review,
     "train": train.train,
     "doctor": doctor.doctor,
 }
@@ -55,7 +59,7 @@ _LEROBOT_FLAGS_HELP = (
     "--robot.type=so101_follower --robot.port=/dev/ttyACM0 --robot.id=my_follower --robot.cameras='{...}'."
 )
 for name, command in _COMMANDS.items():
-    if name in ("plan", "run", "collect", "doctor"):
+    if name in ("compare", "plan", "run", "collect", "doctor"):
         app.command(name, cls=LeRobotFlagsCommand, epilog=_LEROBOT_FLAGS_HELP)(command)
     else:
         app.command(name)(command)
