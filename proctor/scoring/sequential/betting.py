@@ -105,7 +105,7 @@ class SequentialTests:
 
     @property
     def mean(self) -> Floats:
-        return self._sum / np.maximum(self._weight, _TINY)
+        return np.asarray(self._sum / np.maximum(self._weight, _TINY))
 
     def add(self, sums: Floats, weights: Floats, unknown: Floats | float = 0.0) -> None:
         """Enter the next family."""
@@ -146,10 +146,10 @@ def intervals(planned: Floats, families: Floats, tests: int) -> Floats:
             wealth.add(*family)
         rejected = np.cumprod(wealth.peak > wealth.threshold, axis=1).sum(axis=1, keepdims=True)
         bounds = bounds - outwards * step * rejected
-    return np.round(bounds[:, 0], 3)
+    return np.asarray(np.round(bounds[:, 0], 3))
 
 
-class Selection:
+class BestPolicySearch:
     """The search for the best of several policies, which drops those that cannot lead by the gap.
 
     For each ordered pair it bets that the second does not lead the first by the gap. A policy is dropped once

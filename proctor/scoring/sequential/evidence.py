@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from proctor.scoring.sequential.betting import Selection, SequentialTests, intervals, threshold
+from proctor.scoring.sequential.betting import BestPolicySearch, SequentialTests, intervals, threshold
 from proctor.scoring.sequential.monitor import Monitor, StoppingPlan, Values
 from proctor.scoring.sequential.outlook import fixed_attempts, simulated
 from proctor.study.measures import Metric
@@ -229,7 +229,7 @@ def _pick(monitor: Monitor, values: Values, snapshot: Snapshot) -> Pick | None:
     leaders = np.flatnonzero(monitor.selection.leaders).tolist()
     if not any(plan.scores(place, monitor.values, monitor.running)[1] for place in range(monitor.entered)):
         return None
-    now, may_drop = Selection(plan.primary_weights, plan.rule.share, len(plan.policies)), set()
+    now, may_drop = BestPolicySearch(plan.primary_weights, plan.rule.share, len(plan.policies)), set()
     for place in range(monitor.entered):
         now.running = np.array([place < ends.get(policy, monitor.entered) for policy in plan.policies])
         running = [policy for policy, runs in zip(plan.policies, now.running, strict=True) if runs]

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from proctor.scoring.policy_results import StudySource, TrialResult
-from proctor.scoring.sequential.betting import Floats, Selection, SequentialTests, relative_sizes
+from proctor.scoring.sequential.betting import BestPolicySearch, Floats, SequentialTests, relative_sizes
 from proctor.study.folder import Study
 from proctor.study.order import blocks, ordered_families
 from proctor.study.records import Attempt, Verdict
@@ -26,7 +26,7 @@ type Values = dict[Slot, float | None]
 
 
 @dataclass(frozen=True)
-class Question:
+class Hypothesis:
     """A planned test: of a policy against another, or of one policy between two conditions."""
 
     policy: str
@@ -59,8 +59,8 @@ class StoppingPlan:
                 self.waits_for |= {self.place[trial.id]: block for trial in block}
         comparisons = [c for c in spec.comparisons if c.id in spec.primary.comparisons and design.pairs(c)]
         comparisons = comparisons if self.rule.goal == "compare" else []
-        self.questions = [Question(*pair) for pair in combinations(self.policies, 2)]
-        self.questions += [Question(policy, c) for c in comparisons for policy in self.policies]
+        self.questions = [Hypothesis(*pair) for pair in combinations(self.policies, 2)]
+        self.questions += [Hypothesis(policy, c) for c in comparisons for policy in self.policies]
 
         primary = [(trial, trial) for trial in design.select(spec.primary.condition)]
         self._pairs: list[list[list[tuple[str, str]]]] = [
@@ -120,7 +120,7 @@ class StoppingPlan:
         return np.asarray(found / self._largest[self._columns])
 
     def scores(self, place: int, values: Values, running: Sequence[str]) -> tuple[Floats, float]:
-        """A family as `Selection.add` takes it, on the trials that every running policy has a result for."""
+        """A family as `BestPolicySearch.add` takes it: the trials that all in `running` have scored."""
         sums, shared = np.zeros(len(self.policies)), 0
         for trial in self.primary_trials(place):
             row = [values.get((policy, trial)) if policy in running else 0.0 for policy in self.policies]
@@ -175,7 +175,7 @@ class Monitor:
         self._to_withdraw, self._cut = snapshot.withdrawn("policy"), snapshot.cut_after_a_look
         self._is_a_pick = plan.rule.goal == "best"
         if self._is_a_pick:
-            self.selection = Selection(plan.primary_weights, plan.rule.share, len(plan.policies))
+            self.selection = BestPolicySearch(plan.primary_weights, plan.rule.share, len(plan.policies))
         else:
             self.tests = SequentialTests(plan.weights, plan.rule.share)
         self.running = list(plan.policies)

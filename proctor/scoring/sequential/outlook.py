@@ -40,7 +40,7 @@ class Outlook:
     power: Detectable
 
 
-def simulated(plan: StoppingPlan, true_gap: float) -> sizing.Forecast:
+def simulated(plan: StoppingPlan, true_gap: float) -> sizing.SimulatedCost:
     trials = [len(family) for family in plan.families]
     return sizing.forecast(plan.rule, true_gap, len(plan.policies), plan.sizes, trials, plan.stages)
 

@@ -17,7 +17,7 @@ from scipy.special import ndtr, ndtri
 from proctor.core.seeds import stream
 from proctor.scoring.intervals import ALPHA
 from proctor.scoring.power import POWER
-from proctor.scoring.sequential.betting import Floats, Selection, SequentialTests, relative_sizes
+from proctor.scoring.sequential.betting import BestPolicySearch, Floats, SequentialTests, relative_sizes
 from proctor.study.stopping import Goal, Stopping
 
 _FEWEST_FAMILIES = 10
@@ -27,7 +27,7 @@ _PICKED_BY_THE_LEADER_ALONE = 0.985
 
 
 @dataclass(frozen=True)
-class Forecast:
+class SimulatedCost:
     """What a plan is expected to take, if one policy leads the others by a given gap."""
 
     attempts: float
@@ -58,7 +58,7 @@ def families_needed(
     # Below this gap the size grows a little faster than 1 / gap², and simulating it would take seconds.
     simulated = max(share, _SMALLEST_SIMULATED_GAP)
     size = _size_to_conclude(simulated, tests or max(math.comb(policies, 2), 1), stages, correlation)
-    return math.ceil(size * (simulated / share) ** 2.17)
+    return math.ceil(size * math.pow(simulated / share, 2.17))
 
 
 def fixed_families_needed(rule: Stopping, policies: int, tests: int, stages: int = 0) -> int:
@@ -77,7 +77,7 @@ def forecast(
     sizes: Floats,
     trials: Sequence[int],
     stages: int = 0,
-) -> Forecast:
+) -> SimulatedCost:
     """Simulate a plan whose families have `trials` trials each, in order.
 
     `sizes` has a row for each family: its trials of the primary outcome, then its pairs in each planned
@@ -88,7 +88,7 @@ def forecast(
     simulate = _forecast_a_pick if rule.goal == "best" else _forecast_tests
     running, chance = simulate(rule.share, means, weights, stages)
     attempts = running.mean(axis=1) @ np.asarray(trials[: len(running)])
-    return Forecast(float(attempts), float((running > 0).mean(axis=1).sum()), chance)
+    return SimulatedCost(float(attempts), float((running > 0).mean(axis=1).sum()), chance)
 
 
 def outcomes(
@@ -133,7 +133,7 @@ def _forecast_a_pick(
 ) -> tuple[Floats, float]:
     """How many policies run each family in each study, and how often the leader is picked."""
     studies = _studies(len(means) ** 2 // 3)
-    selection, running = Selection(weights[:, 0], gap, len(means), studies=studies), []
+    selection, running = BestPolicySearch(weights[:, 0], gap, len(means), studies=studies), []
     for weight, family in zip(weights[:, 0], outcomes(means, stages, 0, studies, "forecast"), strict=False):
         left = selection.running.sum(axis=1)
         if left.max() == 1:
