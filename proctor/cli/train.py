@@ -9,18 +9,29 @@ import typer
 import proctor
 from proctor.cli.arguments import ConfigFile
 
+_MORE_DATASETS = "proctor.datasets"
+
 WandbProject = Annotated[
     str | None, typer.Option(metavar="[ENTITY/]PROJECT", help="Log to Weights & Biases.")
 ]
 
 
+def _without_datasets(context: typer.Context, arguments: list[str] | None) -> list[str]:
+    """Set the further datasets aside. An override is `KEY=VALUE` or `~KEY`, and `./a=b` is a folder."""
+    overrides = [each for each in arguments or () if re.fullmatch(r"[^/]*=.*|~[\w.]+", each, re.DOTALL)]
+    context.meta[_MORE_DATASETS] = [each for each in arguments or () if each not in overrides]
+    return overrides
+
+
 def train(
+    context: typer.Context,
     dataset: Annotated[str, typer.Argument(metavar="DATASET", help="A LeRobot dataset's folder or Hub id.")],
-    more: Annotated[
+    overrides: Annotated[
         list[str] | None,
         typer.Argument(
             metavar="[DATASET]... [OVERRIDE]...",
             help="More datasets, and Hydra overrides such as recipe=smolvla or epochs=4.",
+            callback=_without_datasets,
         ),
     ] = None,
     start_from: Annotated[
@@ -40,13 +51,11 @@ def train(
     """Check one or more datasets, then train a policy on them, or resume doing so."""
     from proctor.cli.output import progress_bar, say
 
-    overrides = [argument for argument in more or () if _is_override(argument)]
-    datasets = [dataset, *(argument for argument in more or () if not _is_override(argument))]
     try:
         with progress_bar("updates") as show:
             trained = proctor.train(
-                datasets,
-                overrides,
+                [dataset, *context.meta[_MORE_DATASETS]],
+                overrides or (),
                 out=out,
                 start_from=start_from,
                 config=config,
@@ -63,8 +72,3 @@ def train(
     else:
         say(f"Training is complete, after {trained.updates:,} updates.")
     say(f"Evaluate it with --policy lerobot:{trained.checkpoint.parent}")
-
-
-def _is_override(argument: str) -> bool:
-    """`KEY=VALUE` or `~KEY`, unless a folder has that name."""
-    return bool(re.fullmatch(r"[^/]*=.*|~[\w.]+", argument, re.DOTALL)) and not Path(argument[:255]).is_dir()

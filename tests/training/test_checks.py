@@ -2,12 +2,18 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import proctor
 from proctor import ProctorError
+from proctor.cli import app
+from proctor.datasets.decisions import decide
+from proctor.datasets.tools.source import Dataset
 from proctor.training.run_folder import RunFolder
+from tests.datasets.tools.test_any_dataset import write_v2
 
 
 @pytest.fixture
@@ -101,3 +107,27 @@ def test_a_checkpoint_that_lerobot_itself_added_to_a_run_is_never_discarded(demo
     (tmp_path / "run/checkpoints/000500/pretrained_model").mkdir(parents=True)
     with pytest.raises(ProctorError, match="000500 was not made by"):
         proctor.train(demos, out=tmp_path / "run")
+
+
+def test_the_command_takes_several_old_datasets_among_its_overrides(jobs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_v2(tmp_path / "old", version="v2.0")
+    decide(Dataset.open(write_v2(tmp_path / "openpi", state="state", action="actions")), 0, "drop", "review")
+    for arguments in (["old", "units=degrees", "openpi", "epochs=2"], ["openpi", "units=degrees"]):
+        done = CliRunner().invoke(app, ["train", *arguments], catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+
+    given = [Dataset.open(Path(job.config["dataset"]["root"])).info for job in jobs]
+    assert [(info.codebase_version, info.action_key, info.total_episodes) for info in given] == [
+        ("v3.0", "action", 3),
+        ("v3.0", "action", 1),
+    ]
+    assert (jobs[0].root.name, jobs[0].record.recipe["epochs"]) == ("old+openpi-act", 2)
+
+
+def test_what_proctor_collected_for_another_task_is_never_stopped_by_the_audit(copy, jobs, tmp_path):
+    decide(Dataset.open(copy), 0, "prompt", "review", prompt="Put the closed brown cup in the bowl.")
+    said = []
+    proctor.train(copy, out=tmp_path / "run", on_progress=lambda progress: said.append(progress.notice))
+    assert not any("Spa-Bench" in text or "Audit" in text or "withheld" in text for text in said)
+    assert jobs[0].record.audit.startswith("LEAKED")
