@@ -199,7 +199,7 @@ def _pixels(array: h5py.Dataset, row: int) -> NDArray[np.uint8]:
     """A picture as RGB, from a JPEG, or from grey, RGB or RGBA with the channels first or last."""
     if array.ndim <= 2:
         return aloha.from_jpeg(bytes(array[row]), described(array))
-    pixels = np.atleast_3d(array[row])
+    pixels: NDArray[Any] = np.atleast_3d(array[row])
     pixels = np.moveaxis(pixels, 0, -1) if len(pixels) <= 4 < pixels.shape[-1] else pixels
     if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((1,), (3,), (4,)):
         raise ValueError(
