@@ -1,4 +1,4 @@
-"""The one import for writing a policy, a model, a rig or a protocol.
+"""The one import for writing a policy, a model, an agent, a rig or a protocol.
 
 These names are promised to stay. docs/reference/api.md describes each of them.
 """
@@ -15,6 +15,7 @@ from proctor.arm.protocol import ArmRules
 from proctor.arm.rollout import SuccessDetector, TimeLimits
 from proctor.core.arm import ArmPolicy, Chunk, EpisodeContext, Frame, Joints, Observation, Rig, RigSpec
 from proctor.core.chat import Exchange, Model, Picture, Prompt, Reply, Turn
+from proctor.core.episode_agent import AgentObservation, AgentTask, EpisodeAgent
 from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
 from proctor.core.navigation import NavObservation
 from proctor.core.tabletop import Item, Placement, Scene, Table
@@ -28,6 +29,8 @@ from proctor.study.records import PolicyEntry, Recording, Trial, Verdict, Void
 from proctor.study.report_spec import ReportSpec
 
 __all__ = [
+    "AgentObservation",
+    "AgentTask",
     "Agents",
     "ArmPolicy",
     "ArmRules",
@@ -35,6 +38,7 @@ __all__ = [
     "Chunk",
     "Controls",
     "Decision",
+    "EpisodeAgent",
     "EpisodeContext",
     "EvalProtocol",
     "Exchange",

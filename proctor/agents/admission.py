@@ -1,13 +1,14 @@
 """Admitting and opening the agents of a protocol that has no arm: the baselines, and models."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from proctor.agents.models import ModelUnusableError, make_model, open_model
 from proctor.agents.prompts import PROMPT_KEYS, PromptConfig, frozen_prompt_config
+from proctor.agents.user_agents import AgentFactory
 from proctor.core import registry
 from proctor.core.chat import Model, Reply
 from proctor.core.errors import FaultError, ProctorError, about_policy
@@ -15,9 +16,16 @@ from proctor.core.utils.files import read_yaml
 from proctor.engine.config import NO_RIG, Component, StudyConfig
 from proctor.engine.protocol import Outcome
 from proctor.policies.api_keys import JUDGE, credentials_of, refuse_a_stored_judge
-from proctor.policies.model_kinds import model_kind, model_kinds, model_settings
+from proctor.policies.model_kinds import (
+    ModelSettings,
+    agents_model,
+    model_kind,
+    model_kinds,
+    model_settings,
+)
 from proctor.policies.user_code import (
     CLASS,
+    PYTHON_AGENT,
     PYTHON_MODEL,
     PYTHON_POLICY,
     notes_on_identity,
@@ -49,6 +57,22 @@ class AsksModels(Protocol):
     def demand(self, trial: Trial, prompt_config: PromptConfig, /) -> TokenEstimate: ...
 
 
+@dataclass(frozen=True)
+class RequestSize:
+    """How much one request to a model holds."""
+
+    characters: int
+    pictures: tuple[tuple[int, int], ...]
+    """The width and height of each."""
+
+
+@runtime_checkable
+class StatesLargestRequest(Protocol):
+    """A protocol that lets `doctor` try a model with the largest request that a study would send."""
+
+    def largest_request(self, prompt_config: PromptConfig, /) -> RequestSize: ...
+
+
 def without_a_rig(config: StudyConfig) -> StudyConfig:
     """The config to freeze for a protocol that has no arm, and judges by itself."""
     if config.rig.name not in ("twin", NO_RIG):
@@ -59,10 +83,17 @@ def without_a_rig(config: StudyConfig) -> StudyConfig:
 
 
 def admit_agent(
-    name: str, kind: str, settings: Mapping[str, Any], defaults: PromptConfig
+    name: str, kind: str, settings: Mapping[str, Any], defaults: PromptConfig, *, own_agents: bool = False
 ) -> tuple[PolicyEntry, list[str]]:
-    """Check that a model or a baseline can take part. Returns its record, and notes for the user."""
+    """Check that a model or a baseline can take part. Returns its record, and notes for the user.
+
+    `own_agents` says that the protocol can also run a user's `EpisodeAgent`.
+    """
     with about_policy(name):
+        if kind == PYTHON_AGENT:
+            if not own_agents:
+                raise ProctorError("It is an agent, and this protocol takes only a model, with ask(prompt).")
+            return _admit_own_agent(name, settings, defaults)
         if kind in (ORACLE, RANDOM):
             for key in sorted(settings.keys() - registry.defaults("policy", kind).keys()):
                 raise ProctorError(f"{kind} is scripted, and has no setting `{key}`. Remove it.")
@@ -91,30 +122,80 @@ def admit_agent(
     return entry, notes_on_identity(entry)
 
 
+def _admit_own_agent(
+    name: str, settings: Mapping[str, Any], defaults: PromptConfig
+) -> tuple[PolicyEntry, list[str]]:
+    # An agent keeps its own history, so a setting of that name belongs to its class.
+    prompt = frozen_prompt_config({k: v for k, v in settings.items() if k != "history"}, defaults)
+    config = {k: v for k, v in settings.items() if k != "prompt_file"}
+    config |= {key: prompt[key] for key in ("prompt", "prompt_source")}
+    provenance = {
+        "agent": str(config[CLASS]),
+        "prompt": "the agent's own",
+        "instructions": prompt["prompt_source"],
+    }
+    if model := agents_model(config):
+        provider, whole = model
+        make_model(provider, whole).close()
+        # The provider's defaults are frozen with the study, as a model's are.
+        config |= {key: whole[key] for key in whole.keys() & ModelSettings.model_fields.keys() - {"model"}}
+        provenance |= {"provider": provider, "model": str(whole.get("model", provider))}
+    AgentFactory(config).new()
+    entry = PolicyEntry(
+        name=name,
+        kind=PYTHON_AGENT,
+        config=config,
+        fingerprint=stated_fingerprint(config),
+        provenance=provenance,
+    )
+    return entry, notes_on_identity(entry)
+
+
+def has_a_model(policy: PolicyEntry) -> bool:
+    """Whether Proctor opens a model for it: it is one, or it is an agent that names one."""
+    return bool(policy.config.get("model") if policy.kind == PYTHON_AGENT else model_kind(policy.kind))
+
+
 def prompt_config_of(policy: PolicyEntry) -> PromptConfig:
     """The prompt and history of a model. The baselines have none."""
-    return PromptConfig(prompt=policy.config["prompt"], history=policy.config["history"])
+    history = 0 if policy.kind == PYTHON_AGENT else policy.config["history"]
+    return PromptConfig(prompt=policy.config["prompt"], history=history)
 
 
 def connect(policy: PolicyEntry) -> Model:
     with about_policy(policy.name):
-        return open_model(policy.kind, own_settings(policy.config), credentials_of(policy.name))
+        named = agents_model(policy.config) if policy.kind == PYTHON_AGENT else None
+        kind, settings = named or (policy.kind, own_settings(policy.config))
+        return open_model(kind, settings, credentials_of(policy.name))
 
 
 class Agents:
-    """A runner's open models and their prompts, by policy name. Threads may share it."""
+    """A runner's open models, users' agents and their prompts, by policy name. Threads may share it."""
 
     def __init__(self, policies: Sequence[PolicyEntry]) -> None:
         self.kinds = {policy.name: policy.kind for policy in policies}
         self.briefs: dict[str, PromptConfig] = {}
         self.models: dict[str, Model] = {}
+        self.factories: dict[str, AgentFactory] = {}
         with ExitStack() as stack:
             for policy in policies:
-                if policy.kind not in (ORACLE, RANDOM):
-                    self.briefs[policy.name] = prompt_config_of(policy)
-                    self.models[policy.name] = model = connect(policy)
-                    stack.callback(model.close)
+                if policy.kind in (ORACLE, RANDOM):
+                    continue
+                self.briefs[policy.name] = prompt_config_of(policy)
+                if policy.kind == PYTHON_AGENT:
+                    # Before its model, so that a study that lacks the agent's code is sent no key.
+                    with about_policy(policy.name):
+                        factory = AgentFactory(policy.config)
+                    self.factories[policy.name] = stack.enter_context(closing(factory))
+                    if has_a_model(policy):
+                        factory.model = stack.enter_context(closing(connect(policy)))
+                else:
+                    self.models[policy.name] = stack.enter_context(closing(connect(policy)))
             self._cleanup = stack.pop_all()
+
+    def sees(self, policy: str) -> bool:
+        """Whether a policy needs pictures. The baselines do not."""
+        return policy in self.briefs
 
     def close(self) -> None:
         """A request under way fails at once, as does any later one."""

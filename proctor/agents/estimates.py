@@ -9,6 +9,7 @@ from proctor.agents.models import PricesPictures, make_model
 from proctor.agents.providers.pictures import usual_tokens
 from proctor.engine.protocol import EvalProtocol
 from proctor.policies.model_kinds import model_kind, prices_of
+from proctor.policies.user_code import PYTHON_AGENT
 from proctor.study.records import PolicyEntry, Trial
 
 CHARACTERS_PER_TOKEN = 4
@@ -34,9 +35,9 @@ def estimates(
 ) -> dict[str, Estimate]:
     if not isinstance(protocol, AsksModels):
         return {}
-    return {
-        policy.name: _estimate(protocol, policy, trials) for policy in policies if model_kind(policy.kind)
-    }
+    # Only an agent's own code knows how often it asks, and what.
+    models = [policy for policy in policies if model_kind(policy.kind) and policy.kind != PYTHON_AGENT]
+    return {policy.name: _estimate(protocol, policy, trials) for policy in models}
 
 
 def _estimate(protocol: AsksModels, policy: PolicyEntry, trials: Sequence[Trial]) -> Estimate:

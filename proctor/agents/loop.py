@@ -17,6 +17,8 @@ from proctor.datasets.traces import write_trace
 from proctor.study.records import Recording
 from proctor.study.trajectory import PICTURES, TRAJECTORY, AgentTrajectory, PromptPart, TrajectoryStep
 
+AGENT_RULES_VERSION = 3
+"""The `Recording.rules_version` of navigation and questions."""
 _LARGEST_KEPT_BYTES = 128 * 2**10
 _REDUCED_SIDE_PX, _REDUCED_QUALITY = 800, 75
 
@@ -60,6 +62,7 @@ class Transcript:
         self.steps: list[TrajectoryStep] = []
         self.ending = ""
         self.last: NavObservation | None = None
+        self.agent_errors = 0
         self._keep_pictures = keep_pictures
         self._pictures: dict[str, Picture] = {}
         self._reduced: dict[str, Future[bytes]] = {}
@@ -76,7 +79,7 @@ class Transcript:
             pictures=self._store_all(sight.pictures),
             prompt=tuple(self._parts(exchange)) if exchange else (),
             reply=exchange.reply if exchange else None,
-            actions=decision.actions,
+            actions=(after and after.actions) or decision.actions,
             problem=decision.problem,
             via=after.via if after else (),
         )
@@ -84,7 +87,13 @@ class Transcript:
         self.last, self.ending = after or sight, decision.ending
 
     def save(
-        self, path: Path, metrics: Mapping[str, float], given: Mapping[str, Picture], **about: Any
+        self,
+        path: Path,
+        metrics: Mapping[str, float],
+        given: Mapping[str, Picture],
+        *,
+        rules_version: int = 1,
+        **about: Any,
     ) -> Recording:
         """Writes the trace, and returns its recording with the model's usage added to the metrics.
 
@@ -107,8 +116,19 @@ class Transcript:
         return Recording(
             duration_s=time.monotonic() - self._began_s,
             frames=len(self.steps),
-            metrics={**metrics, **self._usage()},
+            rules_version=rules_version,
+            metrics={**metrics, **self._usage(), **self._irregularities()},
         )
+
+    def _irregularities(self) -> dict[str, float]:
+        """Counts that the report turns into caveats. A count of 0 is left out."""
+        replies = [step.reply for step in self.steps if step.reply]
+        counts = {
+            "cut_prompts": sum(reply.prompt_was_cut for reply in replies),
+            "other_model_replies": sum(reply.from_other_model for reply in replies),
+            "agent_errors": self.agent_errors,
+        }
+        return {name: count for name, count in counts.items() if count}
 
     def _usage(self) -> dict[str, float]:
         replies = [step.reply for step in self.steps if step.reply]
@@ -117,7 +137,7 @@ class Transcript:
         costs = [reply.cost for reply in replies if reply.cost is not None]
         return {
             "replies": len(replies),
-            "unparseable": sum(bool(step.problem) for step in self.steps),
+            "unparseable": sum(bool(step.problem and step.reply) for step in self.steps),
             "input_tokens": sum(reply.input_tokens for reply in replies),
             "output_tokens": sum(reply.output_tokens for reply in replies),
             **({"cost": sum(costs)} if costs else {}),

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal, Protocol, Self
 
 from PIL import Image
+from pydantic import Field
 
 from proctor.core.values import Frozen
 
@@ -48,6 +49,16 @@ class Prompt:
     system: str
     turns: tuple[Turn, ...]
 
+    @property
+    def text(self) -> str:
+        """All of its text, with a line break between the parts."""
+        texts = (part for turn in self.turns for part in turn.parts if isinstance(part, str))
+        return "\n".join((self.system, *texts))
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [part for turn in self.turns for part in turn.parts if isinstance(part, Picture)]
+
 
 class Reply(Frozen):
     """A model's answer to one prompt, with the tokens and time that it took."""
@@ -63,6 +74,11 @@ class Reply(Frozen):
     finish_reason: str = ""
     model: str = ""
     """The model's name, as the provider reports it."""
+    # An attempt's metrics count these two. Its trace leaves them out, so that its format stays the same.
+    from_other_model: bool = Field(default=False, exclude=True)
+    """Whether `model` is not the one that was asked for."""
+    prompt_was_cut: bool = Field(default=False, exclude=True)
+    """Whether the server seems to have dropped part of the prompt."""
 
 
 @dataclass(frozen=True)

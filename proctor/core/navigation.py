@@ -27,6 +27,8 @@ class NavObservation:
     """By name, such as `front` or `map`."""
     via: tuple[Pose2D, ...] = ()
     """Where each action since the last observation ended, if one step can hold several actions."""
+    actions: tuple[str, ...] = ()
+    """What the last step really did, in words. Empty if the environment does not say."""
 
 
 class NavEnv[Move](Protocol):

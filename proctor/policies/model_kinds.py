@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -10,7 +10,7 @@ from proctor.core import registry
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.utils.nested import merged
 from proctor.core.values import Frozen, parse
-from proctor.policies.user_code import PYTHON_MODEL
+from proctor.policies.user_code import PYTHON_AGENT, PYTHON_MODEL
 
 type Provider = Literal["openai", "azure", "anthropic", "gemini", "openai-compatible"]
 
@@ -53,6 +53,7 @@ class ModelSettings(Frozen):
     base_url: str | None = None
     api_key_env: str | None = None
     api_version: str | None = None
+    api: Literal["chat", "responses"] = "chat"
     max_tokens: PositiveInt
     temperature: NonNegativeFloat | None = None
     thinking: bool | Literal["minimal", "low", "medium", "high"] | None = None
@@ -65,7 +66,7 @@ class ModelSettings(Frozen):
 
 def model_kind(name: str) -> str | None:
     """The registered name of a provider, however it is spelt. None for any other kind of policy."""
-    if name == PYTHON_MODEL:
+    if name in (PYTHON_MODEL, PYTHON_AGENT):
         return name
     known = registry.names("policy")
     folded = name.strip().lower().replace("_", "-")
@@ -82,13 +83,42 @@ def model_settings(provider: str, given: Mapping[str, Any]) -> tuple[str, dict[s
     kind = model_kind(provider)
     if kind is None:
         raise unknown("provider", provider, model_kinds())
-    settings = merged({} if kind == PYTHON_MODEL else registry.defaults("policy", kind), given)
+    settings = merged(
+        {} if kind in (PYTHON_MODEL, PYTHON_AGENT) else registry.defaults("policy", kind), given
+    )
     settings.pop(INTERFACE, None)
     if isinstance(settings.get("model"), str):
         settings["model"], *url = _BEFORE_A_URL.split(settings["model"].strip(), maxsplit=1)
         settings |= {"base_url": url[0]} if url else {}
     refuse_secrets(settings)
     return kind, settings
+
+
+def agents_model(settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | None:
+    """The kind and whole settings of the model that an agent names in `model`. None if it names none."""
+    given = {key: settings[key] for key in ModelSettings.model_fields if settings.get(key) is not None}
+    if "model" not in given:
+        for key in given:
+            raise ProctorError(f"It has `{key}`, but no model to send it to. Add `model: PROVIDER:MODEL`.")
+        return None
+    provider, _, name = str(given.pop("model")).partition(":")
+    if provider in (PYTHON_MODEL, PYTHON_AGENT) or not model_kind(provider):
+        raise ProctorError(
+            f"An agent's `model` is PROVIDER:MODEL, and {provider!r} is not a provider. "
+            f"Choose from: {', '.join(model_kinds())}."
+        )
+    return model_settings(provider, given | ({"model": name} if name else {}))
+
+
+def unsent_setting(kind: str, settings: Mapping[str, Any]) -> str:
+    """Why one of a built-in provider's settings would not reach the model as written. Empty if all would."""
+    if kind == PYTHON_AGENT:
+        return unsent_setting(*model) if (model := agents_model(settings)) else ""
+    if kind not in get_args(Provider.__value__) or not (factory := registry.factory("policy", kind)):
+        return ""
+    made = factory({key: value for key, value in settings.items() if key in ModelSettings.model_fields})
+    # A user may have registered another model under a built-in name.
+    return str(made.unsent_setting()) if hasattr(made, "unsent_setting") else ""
 
 
 def refuse_secrets(settings: Mapping[str, Any]) -> None:

@@ -20,6 +20,7 @@ Observation Operator Outcome Picture Placement Plan PolicyEntry PolicyFaultError
 PromptConfig Recording Reply ReportSpec Rig RigSpec Runner Scene StudyConfig SuccessDetector SuccessWhen
 Table TimeLimits TokenEstimate Traits Transcript Trial Turn Verdict Void admit_agent basic_report_spec
 open_twin parse voided without_a_rig
+AgentObservation AgentTask EpisodeAgent
 """
 
 # From the released manual's prose, and the types that its functions take and return.

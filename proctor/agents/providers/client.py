@@ -23,8 +23,10 @@ from proctor.policies.model_kinds import ModelSettings, Provider
 _ANTHROPIC_VERSION_WITH_SAMPLING = "2023-06-01"
 _REFUSAL_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
 _ANTHROPIC_FILTERED = "blocked by content filtering policy"
-_SERVER_GAVE_UP = ("error", "abort", "insufficient_system_resource")
-"""Finish reasons of OpenRouter, vLLM and DeepSeek, which come with HTTP 200 and whatever text there was."""
+_SERVER_GAVE_UP = ("error", "abort", "insufficient_system_resource", "failed", "cancelled")
+"""Finish reasons of OpenRouter, vLLM, DeepSeek and the Responses API. They come with HTTP 200."""
+_OVER_THE_RATE_ALONE = "Request too large"
+"""OpenAI's 429 for one request that exceeds a whole minute's tokens. Only its text tells it from another."""
 _CAUSES: dict[type[Exception], Cause] = {
     errors.ModelQuotaExceededError: "quota",
     errors.ModelAuthenticationError: "key",
@@ -137,6 +139,8 @@ def _options(provider: Provider, settings: ModelSettings) -> dict[str, Any]:
     options = settings.model_dump(
         include={"max_tokens", "temperature", "thinking", "extra_body"}, exclude_none=True
     )
+    if settings.api == "responses":
+        options["openai_store"] = False  # Unlike chat completions, OpenAI keeps these unless told not to.
     if settings.temperature is None or provider == "gemini":
         return options
     if provider == "anthropic":
@@ -187,7 +191,10 @@ def _request_error(error: Exception) -> RequestError:
         return RequestError(cause or "transient", str(error) or type(error).__name__)
     status = error.status_code
     cause = cause or _STATUSES.get(status, "transient" if status >= 500 else "rejected")
-    return RequestError(cause, f"HTTP {status}: {_error_message(error.body)}", _wait_asked_s(error))
+    message = f"HTTP {status}: {_error_message(error.body)}"
+    if status == 429 and _OVER_THE_RATE_ALONE in message:
+        return RequestError("too long", message)
+    return RequestError(cause, message, _wait_asked_s(error))
 
 
 def _error_message(body: object) -> str:

@@ -1,5 +1,6 @@
 """A model behind a provider's API: bounded retries, and errors that are safe to store."""
 
+import logging
 import random
 import threading
 import time
@@ -13,9 +14,11 @@ from weakref import WeakValueDictionary
 from proctor.agents.models import STOPPED, ModelUnusableError
 from proctor.agents.providers import pictures
 from proctor.agents.providers.errors import RequestError
+from proctor.agents.providers.reply_checks import ReplyChecker
 from proctor.core.chat import Prompt, Reply
 from proctor.core.errors import PolicyFaultError, ProctorError
 from proctor.core.utils.extras import require
+from proctor.core.utils.words import counted
 from proctor.core.values import parse
 from proctor.policies.api_keys import Credentials, checked_url, find_access
 from proctor.policies.model_kinds import ModelSettings, Provider
@@ -24,6 +27,12 @@ if TYPE_CHECKING:
     from proctor.agents.providers.client import ProviderClient
 
 _SDKS = {"anthropic": "anthropic", "gemini": "google.genai"}
+# The fields of a request that each setting becomes. `extra_body` is laid over them.
+_REQUEST_FIELDS = {
+    "model": ("model",),
+    "temperature": ("temperature",),
+    "thinking": ("reasoning_effort", "reasoning", "thinking"),
+}
 _FIRST_WAIT_S = 1.0
 _RETRIES_BEFORE_FIRST_CONTACT = 2
 _LONGEST_ERROR_SHOWN = 400
@@ -77,6 +86,8 @@ class ProviderModel:
             raise ProctorError(
                 f"It has no address. Write {provider}:MODEL@http://HOST:PORT/v1, or `base_url:` in its YAML."
             )
+        if self._settings.api == "responses" and provider in _SDKS:
+            raise ProctorError(f"`api: responses` is OpenAI's, and {provider} has no such API. Remove it.")
         self._client: ProviderClient | None = None
         self._stopped = threading.Event()
         self._has_answered = False
@@ -84,13 +95,37 @@ class ProviderModel:
     def picture_tokens(self, width: int, height: int) -> float:
         return pictures.picture_tokens(self._provider, self._settings.model, width, height)
 
+    def unsent_setting(self) -> str:
+        """Why a setting would not reach the model as written. Empty if all would. It touches no server."""
+        settings, extra = self._settings, self._settings.extra_body or {}
+        if extra and self._provider == "gemini":
+            return "`extra_body` cannot be sent to Gemini. Remove it."
+        for name, fields in _REQUEST_FIELDS.items():
+            if getattr(settings, name) is not None and (both := [key for key in fields if key in extra]):
+                return f"`{both[0]}` in `extra_body` would replace its `{name}`. Keep only one of them."
+        if settings.thinking is None:
+            return ""
+        self._require_the_sdk()
+        from proctor.agents.providers.thinking import unsent_thinking
+
+        return unsent_thinking(self._provider, settings)
+
     def connect(self, credentials: Credentials) -> None:
         self._access = find_access(self._provider, self._settings, credentials)
         self._rate_limiter = rate_limiter_of(self._access.origin)
-        require("vlm", "pydantic_ai", _SDKS.get(self._provider, "openai"))
+        self._reply_checker = ReplyChecker(
+            self._settings.model,
+            is_alias=self._provider == "azure" or self._settings.model.endswith("-latest"),
+            may_cut=self._provider in ("openai", "openai-compatible") and not self._access.is_providers_own,
+        )
+        self._require_the_sdk()
         from proctor.agents.providers.client import ProviderClient
 
         self._client = ProviderClient(self._provider, self._settings, self._access)
+        if problem := self.unsent_setting():
+            logging.getLogger(__name__).warning(
+                "%s The setting is allowed here, so that a study that has it can resume.", problem
+            )
 
     def ask(self, prompt: Prompt) -> Reply:
         prompt = pictures.fitted(self._provider, prompt)
@@ -101,7 +136,7 @@ class ProviderModel:
             except CancelledError:
                 raise ModelUnusableError(STOPPED) from None
             except RequestError as error:
-                if fault := self._reason_to_give_up(error, failed):
+                if fault := self._reason_to_give_up(error, failed, prompt):
                     raise fault from None
                 self._back_off(error, failed)
                 failed += 1
@@ -110,6 +145,9 @@ class ProviderModel:
         if self._client:
             self._client.close()
         self._stopped.set()
+
+    def _require_the_sdk(self) -> None:
+        require("vlm", "pydantic_ai", _SDKS.get(self._provider, "openai"))
 
     def _ask_once(self, prompt: Prompt) -> Reply:
         assert self._client, "connect() comes first"
@@ -120,7 +158,8 @@ class ProviderModel:
         self._has_answered = True
         # JSON can carry half of a surrogate pair, which cannot be written to a file.
         text = self._access.without_secrets(reply.text, shortest=_SHORTEST_REAL_KEY).encode(errors="replace")
-        return reply.model_copy(update={"text": text.decode(), "latency_s": time.monotonic() - asked_s})
+        reply = reply.model_copy(update={"text": text.decode(), "latency_s": time.monotonic() - asked_s})
+        return self._reply_checker.checked(prompt, reply)
 
     def _back_off(self, error: RequestError, failed: int) -> None:
         doubled_s = min(_FIRST_WAIT_S * 2 ** min(failed, 20), self._settings.longest_wait_s)
@@ -129,14 +168,16 @@ class ProviderModel:
             self._rate_limiter.pause(wait_s)
         self._stopped.wait(wait_s)
 
-    def _reason_to_give_up(self, error: RequestError, failed: int) -> PolicyFaultError | None:
+    def _reason_to_give_up(self, error: RequestError, failed: int, prompt: Prompt) -> PolicyFaultError | None:
         words = " ".join(self._access.scrubbed(str(error)).split())[:_LONGEST_ERROR_SHOWN].rstrip(".")
         words = "".join(letter for letter in words if letter.isprintable())
         said = f"{self._settings.model} at {self._access.origin}: {words}."
+        is_refused = error.cause in ("rejected", "too long")
+        size = f" {_about_the_size(prompt)}" if is_refused else ""
         if advice := self._advice(error, failed):
-            return ModelUnusableError(f"{said} {advice}")
-        if error.cause in ("rejected", "too long"):
-            return PolicyFaultError(said)
+            return ModelUnusableError(f"{said} {advice}{size if len(prompt.pictures) > 1 else ''}")
+        if is_refused:
+            return PolicyFaultError(said + size)
         if failed >= self._settings.retries:
             return PolicyFaultError(f"{said} It was asked {failed + 1} times." if failed else said)
         return None
@@ -149,6 +190,8 @@ class ProviderModel:
                 return self._access.about_the_key
             case "quota":
                 return "Add credit or wait for the quota to renew, then run the same command."
+            case "model" | "rejected" if "v1/responses" in str(error) and self._settings.api == "chat":
+                return "It needs OpenAI's Responses API: start a new study with `api: responses` in its YAML."
             case "model":
                 return "Check the model's name and the address."
             case "rejected" if not self._has_answered:
@@ -158,6 +201,13 @@ class ProviderModel:
         if error.wait_s is not None and error.wait_s > self._settings.longest_wait_s:
             return f"It asks for a wait of {error.wait_s:.0f} s. Resume then, or raise `longest_wait_s`."
         return ""
+
+
+def _about_the_size(prompt: Prompt) -> str:
+    return (
+        f"The request held {counted(len(prompt.pictures), 'picture')} and {len(prompt.text):,} characters. "
+        "If that is too much, raise the server's limit, or use a lower `history` or `max_tokens`."
+    )
 
 
 openai = partial(ProviderModel, "openai")

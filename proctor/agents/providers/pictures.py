@@ -31,7 +31,7 @@ _OPENAI_PATCHES = {
 
 def fitted(provider: Provider, prompt: Prompt) -> Prompt:
     """The prompt, with each picture that the provider would refuse converted to a smaller JPEG."""
-    pictures = [part for turn in prompt.turns for part in turn.parts if isinstance(part, Picture)]
+    pictures = prompt.pictures
     if provider not in _LIMITS or not pictures:
         return prompt
     most_bytes, request_bytes = _LIMITS[provider]

@@ -1,6 +1,7 @@
 """Builds a pydantic-ai model on each provider's SDK. The SDK does not retry, and is never given the key."""
 
 import os
+import re
 from contextlib import aclosing
 from typing import Any, cast
 from urllib.parse import quote, urlsplit
@@ -79,13 +80,18 @@ def _openai_client(url: str, http: httpx2.AsyncClient, **options: Any) -> Any:
     return AsyncOpenAI(api_key=_NO_KEY, base_url=url, http_client=http, max_retries=0, **options)
 
 
+def _openai_model(settings: ModelSettings, provider: Any, **profile: Any) -> Model:
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+
+    api = OpenAIResponsesModel if settings.api == "responses" else OpenAIChatModel
+    return api(settings.model, provider=provider, profile=_REPLY_AS_WRITTEN | profile)
+
+
 def _openai(settings: ModelSettings, url: str, http: httpx2.AsyncClient, **profile: Any) -> Model:
-    from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
     client = _openai_client(url if urlsplit(url).path else f"{url}/v1", http)
-    provider = OpenAIProvider(openai_client=client)
-    return OpenAIChatModel(settings.model, provider=provider, profile=_REPLY_AS_WRITTEN | profile)
+    return _openai_model(settings, OpenAIProvider(openai_client=client), **profile)
 
 
 def _compatible(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:
@@ -95,19 +101,18 @@ def _compatible(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> 
 
 def _azure(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:
     """Uses Azure's v1 API unless a version is set. A deployment or version in the address is kept."""
-    from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.azure import AzureProvider
 
     url, _, version = url.partition("?api-version=")
+    if settings.api == "responses":  # It has no path for each deployment, so the v1 API is always used.
+        url = re.sub(r"(/openai(/.*)?|/v1)?$", "/openai/v1", url, count=1)
     in_environment = os.environ.get("AZURE_OPENAI_API_VERSION") or os.environ.get("OPENAI_API_VERSION")
     version = "" if url.endswith("/v1") else version or settings.api_version or in_environment or ""
     if not url.endswith("/v1") and "/deployments/" not in url:
         path = f"deployments/{quote(settings.model, safe='')}" if version else "v1"
         url = f"{url.removesuffix('/openai')}/openai/{path}"
     client = _openai_client(url, http, default_query={"api-version": version} if version else None)
-    return OpenAIChatModel(
-        settings.model, provider=AzureProvider(openai_client=client), profile=_REPLY_AS_WRITTEN
-    )
+    return _openai_model(settings, AzureProvider(openai_client=client))
 
 
 def _anthropic(settings: ModelSettings, url: str, http: httpx2.AsyncClient) -> Model:

@@ -10,6 +10,7 @@ view_test: {ground_within_m: 6, most_missing: 0.1, close_m: 2, most_close: 0.2}
 side_views_deg: 90
 slide: false           # true: a blocked step continues along the obstacle
 tell_collisions: true
+route_text: true       # calls older than a policy's `history` stay in the prompt, without their pictures
 
 cases:
   count: 1500

@@ -1,4 +1,4 @@
-"""The agents of a city episode: a model with its memory, or a baseline."""
+"""The agents of a city episode: a model with its memory, a user's agent, or a baseline."""
 
 import json
 from collections import deque
@@ -8,6 +8,7 @@ import numpy as np
 
 from proctor.agents.loop import Decision
 from proctor.agents.prompts import PromptConfig
+from proctor.agents.user_agents import AgentEpisode, AgentReply
 from proctor.core.chat import Exchange, Model, Picture, Prompt, Turn
 from proctor.core.navigation import NavObservation
 from proctor.eval_protocols.cityarena.backends import Baseline, BaselineAction
@@ -67,6 +68,25 @@ class CityModelAgent:
             parts += [words["reference_caption"], self._reference]
         earlier = [Turn("assistant", (step,)) for step in self._history if provider not in ("", "anthropic")]
         return Prompt(self._system, (*earlier, Turn("user", tuple(parts))))
+
+
+class CityUserAgent:
+    """A user's own agent, whose replies are parsed as a model's are."""
+
+    def __init__(self, agent: AgentEpisode, *, lenient: bool) -> None:
+        self._agent, self._lenient = agent, lenient
+        self._problem = ""
+
+    def decide(self, observation: NavObservation) -> Decision[AgentTurn]:
+        text = self._problem and f"Your last reply could not be used. {self._problem}"
+        decision = self._agent.decide(observation, text, self._parsed)
+        self._problem = decision.problem
+        return decision
+
+    def _parsed(self, reply: AgentReply) -> Decision[AgentTurn]:
+        lenient_parsed = read_leniently(reply.text)
+        parsed = lenient_parsed if self._lenient else read_strictly(reply.text)
+        return Decision(AgentTurn(parsed, lenient_parsed), problem=parsed.error)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from proctor.agents.admission import admit_judge, connect_judge, open_judge
 from proctor.agents.models import ModelUnusableError
+from proctor.agents.reasoning import strip_reasoning
 from proctor.core.chat import Prompt, Reply, Turn
 from proctor.core.errors import FaultError
 from proctor.core.utils.spreadsheets import spelling_key
@@ -92,7 +93,7 @@ class ModelJudge:
                     self.unusable_reason = problem
                     break
                 continue
-            if verdict := _VERDICT.search(reply.text):
+            if verdict := _VERDICT.search(strip_reasoning(reply.text)):
                 correct = verdict[1].lower() == "true"
                 helped = tries or reply.failed_requests or reply.output_tokens > _UPSTREAM_TOKEN_LIMIT
                 message = f"The judge finds that the answer is {'' if correct else 'not '}{expected}."

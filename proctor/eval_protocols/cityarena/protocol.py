@@ -9,6 +9,7 @@ from proctor.agents.admission import (
     ORACLE,
     RANDOM,
     Agents,
+    RequestSize,
     TokenEstimate,
     admit_agent,
     admit_judge,
@@ -95,7 +96,7 @@ class CityArena:
             raise ProctorError(
                 "The oracle needs the streets, which Unity does not reveal. Use `random` as a baseline."
             )
-        entry, notes = admit_agent(name, kind, settings, self._default_prompt_config)
+        entry, notes = admit_agent(name, kind, settings, self._default_prompt_config, own_agents=True)
         if kind not in (ORACLE, RANDOM):
             check_prompt_config(prompt_config_of(entry), self._tasks, f"Policy {name}")
             if "{memory}" not in prompt_config_of(entry).prompt["step"]:
@@ -103,8 +104,17 @@ class CityArena:
         return entry, notes
 
     def demand(self, trial: Trial, brief: PromptConfig) -> TokenEstimate:
-        task, steps = CityTask.of(trial), self.settings.limits.steps
-        town = self.settings.town
+        return self._token_estimate(CityTask.of(trial), brief)
+
+    def largest_request(self, prompt_config: PromptConfig) -> RequestSize:
+        estimates = [self._token_estimate(task, prompt_config) for task in self._tasks]
+        return RequestSize(
+            round(max(each.characters for each in estimates)),
+            max((each.pictures for each in estimates), key=len),
+        )
+
+    def _token_estimate(self, task: CityTask, brief: PromptConfig) -> TokenEstimate:
+        steps, town = self.settings.limits.steps, self.settings.town
         frame_px = (town["width"], town["height"]) if self.settings.world == TOWN else _UNITY_FRAME_PX
         history = brief.history * _TYPICAL_THOUGHT_CHARACTERS * (1 + self.settings.repeat_history)
         text = len(system_text(brief, task, steps) + brief.prompt["step"]) + _TYPICAL_MEMORY_CHARACTERS

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from proctor.agents.reasoning import strip_reasoning
 from proctor.sim.city.actions import ACTIONS, Action
 
 _FENCE = re.compile(r"```json(.*?)```", re.IGNORECASE | re.DOTALL)
@@ -35,6 +36,7 @@ def read_strictly(text: str) -> ParsedReply:
     """Parses as upstream does.
 
     The first block fenced as `json`, or else the whole text, must be one object with an exact action name.
+    Unlike upstream, it passes over a block that is part of the model's reasoning.
     """
     try:
         fields = _fields(text)
@@ -49,7 +51,7 @@ def read_leniently(text: str) -> ParsedReply:
     if strict.action:
         return strict
     # If a model writes several drafts, the last one counts.
-    for fields in reversed(list(_objects(text))):
+    for fields in reversed(list(_objects(_without_reasoning(text)))):
         parsed = _parsed_reply(fields, _text(fields.get("action")).strip().upper())
         if parsed.action:
             return parsed
@@ -67,8 +69,17 @@ def _decoder(*, strict: bool) -> json.JSONDecoder:
     return json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constant=_Number, strict=strict)
 
 
+def _without_reasoning(text: str) -> str:
+    """A reply that is only its JSON is left whole, since a marker there is within one of its strings."""
+    with suppress(*_UNREADABLE):
+        fenced = _FENCE.fullmatch(text.strip())
+        _decoder(strict=False).decode(fenced[1].strip() if fenced else text)
+        return text
+    return strip_reasoning(text)
+
+
 def _fields(text: str) -> dict[str, Any]:
-    fenced = _FENCE.search(text)
+    fenced = _FENCE.search(_without_reasoning(text))
     fields = _decoder(strict=True).decode(fenced[1].strip() if fenced else text)
     if not isinstance(fields, dict):
         raise ValueError("it is another kind of value")

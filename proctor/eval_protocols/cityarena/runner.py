@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from proctor.agents.admission import ORACLE, RANDOM, Agents, voided
-from proctor.agents.loop import Agent, Transcript, run_episode
+from proctor.agents.loop import AGENT_RULES_VERSION, Agent, Transcript, run_episode
+from proctor.agents.user_agents import AgentEpisode
 from proctor.core.chat import Picture
 from proctor.core.errors import FaultError, PolicyFaultError
 from proctor.core.navigation import NavEnv, NavObservation
@@ -16,11 +17,13 @@ from proctor.eval_protocols.cityarena.agents import (
     BaselineAgent,
     ChatOptions,
     CityModelAgent,
+    CityUserAgent,
     random_baseline,
 )
 from proctor.eval_protocols.cityarena.backends import CityBackend, KnownCity, TaskSource
 from proctor.eval_protocols.cityarena.episode_summary import FAULT, EpisodeSummary
 from proctor.eval_protocols.cityarena.judging import UNJUDGED, NameJudge
+from proctor.eval_protocols.cityarena.prompts import system_text
 from proctor.eval_protocols.cityarena.settings import CitySettings
 from proctor.eval_protocols.cityarena.stop_rules import AgentTurn, StopRules
 from proctor.eval_protocols.cityarena.tasks import CityTask
@@ -137,15 +140,16 @@ class CityRunner:
             self._settings,
             Transcript(keep_pictures=self._record),
         )
-        is_model = job.policy in self._agents.models
-        needs_pictures = self._record or is_model
+        sees = self._agents.sees(job.policy)
+        needs_pictures = self._record or sees
         reference = self._source.reference(task) if needs_pictures else None
         episode = CityEpisode(
             task, StopRules(task, settings.limits, corrected=settings.corrected), transcript
         )
-        episode.run(self._backend.enter(task, drawn=needs_pictures), self._agent(job, task, reference))
+        agent = self._agent(job, task, reference, transcript)
+        episode.run(self._backend.enter(task, drawn=needs_pictures), agent)
         summary = episode.summary(
-            {"missing_reference"} if is_model and task.reference and not reference else set()
+            {"missing_reference"} if sees and task.reference and not reference else set()
         )
         recording = _save(job, task, transcript, summary, reference)
         if episode.fault:
@@ -165,12 +169,19 @@ class CityRunner:
     def close(self) -> None:
         self._close()
 
-    def _agent(self, job: Job, task: CityTask, reference: Picture | None) -> Agent[AgentTurn]:
+    def _agent(
+        self, job: Job, task: CityTask, reference: Picture | None, transcript: Transcript
+    ) -> Agent[AgentTurn]:
         kind, settings = self._agents.kinds[job.policy], self._settings
         if kind == RANDOM:
             return BaselineAgent(random_baseline(task, job.seed))
         if kind == ORACLE and isinstance(self._source, KnownCity):
             return BaselineAgent(self._source.oracle(task))
+        if factory := self._agents.factories.get(job.policy):
+            instructions = system_text(self._agents.briefs[job.policy], task, settings.limits.steps)
+            given = {"reference": reference} if reference else {}
+            own = AgentEpisode(factory, job, transcript, instructions, given)
+            return CityUserAgent(own, lenient=settings.corrected)
         options = ChatOptions(
             self._agents.briefs[job.policy],
             settings.limits.steps,
@@ -193,6 +204,7 @@ def _save(
         job.trace_path,
         metrics,
         {"reference": reference} if reference else {},
+        rules_version=AGENT_RULES_VERSION,
         goal=task.repaired_goal or task.goal,
         radii_m=(task.kind.radius_m,) if task.kind.radius_m else (),
         facts={name: fact for name, fact in facts.items() if fact},

@@ -1,5 +1,6 @@
 import csv
 import json
+from contextlib import closing
 
 import pytest
 import yaml
@@ -9,6 +10,7 @@ import proctor
 from proctor.core.errors import FaultError, ProctorError
 from proctor.eval_protocols.cityarena import protocol
 from proctor.eval_protocols.cityarena.episode_summary import EpisodeSummary
+from proctor.eval_protocols.cityarena.judging import ModelJudge
 from proctor.eval_protocols.cityarena.rescoring import Rescored, rescore
 from proctor.sim.city.actions import FINISH, KeyPress, UnusableReply
 from proctor.sim.city.unity import UnityTimeoutError
@@ -274,3 +276,29 @@ def test_every_family_through_to_the_report(lab):
         "Proctor&#39;s own",
     ):
         assert words in page
+
+
+class Counts:
+    """It writes one reply that cannot be used, and then answers with what it was shown."""
+
+    def start(self, task):
+        self.task = task
+
+    def decide(self, observation):
+        shown = [*self.task.pictures, *observation.pictures, observation.text.partition(".")[0]]
+        return {"action": "ANSWER" if observation.step else "JUMP", "answer": ", ".join(shown)}
+
+
+def test_a_users_agent_sees_what_a_model_sees(lab):
+    city = ["protocol=cityarena", "protocol.world=unity", f"protocol.tasks={lab.tasks}", "protocol.ids=[11]"]
+    proctor.run(lab.study, {"mine": Counts()}, city)
+    summary = EpisodeSummary.of(lab.attempts[0].recording)
+    assert summary.answer.text == "reference, front, Your last reply could not be used"
+    assert (summary.steps, summary.invalid_actions) == (1, 1)
+
+
+def test_a_judges_reasoning_is_not_its_verdict(lab):
+    lab.lines = {"judge": iter(["[THINK]is_correct: true? No.[/THINK]is_correct: false"])}
+    prompt = {"system": "", "answers": "{answer} {expected}", "verdict": "Well?"}
+    with closing(ModelJudge(lab.server.settings("judge"), prompt, key_is_checked=True)) as judge:
+        assert judge.check("Stall", "Shop").correct is False

@@ -9,7 +9,7 @@ from proctor.core.chat import Picture
 from proctor.core.navigation import NavObservation, Pose2D
 from proctor.eval_protocols.campus.nav.settings import ActionSettings, NavLimits
 from proctor.sim.splat.walking.actions import STEPS_DEG, Action, carry_out
-from proctor.sim.splat.walking.geometry import apart_m, heading_deg
+from proctor.sim.splat.walking.geometry import apart_m, heading_deg, length_m
 
 if TYPE_CHECKING:
     from proctor.sim.splat.walking.area import WalkableArea
@@ -27,6 +27,13 @@ class ActionResult:
     path: tuple[Pose2D, ...]
     """The poses passed, from the action's start. A step that slid has a bend where it met the obstacle."""
     blocked: bool
+
+    def __str__(self) -> str:
+        if not self.blocked:
+            return str(self.action)
+        slid_m = round(length_m(self.path[1:]), 1)
+        slid = f", then slid {slid_m} m along the obstacle" if slid_m else ""
+        return f"{self.action} (blocked after {length_m(self.path[:2]):.1f} m{slid})"
 
 
 class CampusEnv:
@@ -63,7 +70,7 @@ class CampusEnv:
         if self.place != before:
             self._pictures = self._look(self.place)
         via = tuple(place for result in self.calls[-1] for place in result.path[1:])
-        return NavObservation(self.place, self._pictures, via)
+        return NavObservation(self.place, self._pictures, via, tuple(map(str, self.calls[-1])))
 
     def _carry_out(self, action: Action) -> ActionResult:
         start = self.place

@@ -1,22 +1,21 @@
-"""A vision-language model as a navigation agent, and the parser of the actions in its replies."""
+"""A model or a user's agent as a navigation agent, and the parser of the actions in its replies."""
 
 import math
 import re
-from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import Template
 
 from proctor.agents.loop import Decision
 from proctor.agents.prompts import PromptConfig
-from proctor.agents.reasoning import strip_reasoning
+from proctor.agents.reasoning import boxed_answer, strip_reasoning
+from proctor.agents.user_agents import AgentEpisode, AgentReply
 from proctor.core.chat import Exchange, Model, Picture, Prompt, Turn
 from proctor.core.navigation import NavObservation
-from proctor.eval_protocols.campus.nav.env import ActionResult, CampusEnv, EpisodeLimits, Move
+from proctor.eval_protocols.campus.nav.env import CampusEnv, EpisodeLimits, Move
 from proctor.eval_protocols.campus.nav.prompts import placeholders
 from proctor.eval_protocols.campus.nav.settings import LANGUAGE, ActionSettings, NavSettings
 from proctor.sim.splat.walking.actions import Action, Name
-from proctor.sim.splat.walking.geometry import length_m
 from proctor.study.records import Trial
 
 _REASONS = re.compile(
@@ -54,6 +53,8 @@ _PICTURE_CAPTIONS = {
     "left": "Left view:",
     "right": "Right view:",
 }
+_VIEWS_DROPPED = "(The views from this point are no longer shown.)"
+_LONGEST_OLD_REPLY = 1000
 
 
 class UnparseableError(Exception):
@@ -65,6 +66,15 @@ def read_actions(reply: str, actions: ActionSettings, *, cut_off: bool = False) 
 
     `cut_off` means that the reply reached its token limit, so its end cannot be trusted.
     """
+    try:
+        return _actions_in(reply, actions, cut_off=cut_off)
+    except UnparseableError:
+        if not cut_off and (boxed := boxed_answer(reply)):
+            return _actions_in(boxed, actions, cut_off=False)
+        raise
+
+
+def _actions_in(reply: str, actions: ActionSettings, *, cut_off: bool) -> tuple[Action, ...]:
     text = _DECORATION.sub(
         "", strip_reasoning(_REASONS.sub("", "\n".join(reply.lower().splitlines())))
     ).strip()
@@ -158,51 +168,88 @@ class NavEpisode:
     env: CampusEnv
     episode_limits: EpisodeLimits
 
+    def prompt_part(self, prompt_config: PromptConfig, part: str) -> str:
+        route = self.trial.instruction if self.trial.condition == LANGUAGE else ""
+        limits = self.episode_limits
+        left = {"calls_left": limits.calls_left, "actions_left": limits.actions_left}
+        return Template(prompt_config.prompt.get(part, "")).safe_substitute(
+            placeholders(self.settings, route), **left
+        )
+
+    def instructions(self, prompt_config: PromptConfig) -> str:
+        """The whole task as one text, for a user's agent."""
+        parts = (
+            self.prompt_part(prompt_config, part) for part in ("system", "actions", self.trial.condition)
+        )
+        return "\n\n".join(filter(None, parts))
+
+    def feedback(self, problem: str) -> Iterator[str]:
+        """What the last reply did, or why it did nothing. The agent is never told where it is."""
+        if problem:
+            yield f"Your last reply could not be used, so you did not move. {problem}"
+        elif self.env.calls:
+            tells = self.settings.tell_collisions
+            done = (str(result if tells else result.action) for result in self.env.calls[-1])
+            yield f"You did: {'; '.join(done)}."
+
+    def decision(self, reply: str, *, cut_off: bool) -> Decision[Move]:
+        try:
+            return Decision(read_actions(reply, self.settings.actions, cut_off=cut_off))
+        except UnparseableError as error:
+            return Decision((), problem=str(error))
+
 
 class NavModelAgent:
-    """An agent that asks a model for its actions. The model is told what it did, but never where it is."""
+    """An agent that asks a model for its actions. The latest calls are sent whole, and older ones as text."""
 
     def __init__(self, model: Model, prompt_config: PromptConfig, episode: NavEpisode) -> None:
-        self._model, self._prompt, self._episode = model, prompt_config.prompt, episode
-        trial = episode.trial
-        self._values = placeholders(
-            episode.settings, trial.instruction if trial.condition == LANGUAGE else ""
-        )
-        self._earlier: deque[Turn] = deque(maxlen=2 * prompt_config.history)
+        self._model, self._prompt_config, self._episode = model, prompt_config, episode
+        self._whole: list[Turn] = []
+        self._as_text: list[Turn] = []
         self._problem = ""
 
     def decide(self, observation: NavObservation) -> Decision[Move]:
-        now = Turn("user", (*self._feedback(), *_captioned(observation.pictures), self._prompt_part("step")))
-        first, *rest = *self._earlier, now
+        feedback = tuple(self._episode.feedback(self._problem))
+        now = Turn("user", (*feedback, *_captioned(observation.pictures), self._prompt_part("step")))
+        first, *rest = *self._earlier(), now
         task = *_captioned(self._episode.given), self._prompt_part(self._episode.trial.condition)
         opening = Turn("user", tuple(part for part in (*task, *first.parts) if part))
         prompt = Prompt(f"{self._prompt_part('system')}\n\n{self._prompt_part('actions')}", (opening, *rest))
         reply = self._model.ask(prompt)
-        self._earlier += [now, Turn("assistant", (reply.text,))]
-        actions, cut_off = self._episode.settings.actions, reply.finish_reason == "length"
-        try:
-            move, self._problem = read_actions(reply.text, actions, cut_off=cut_off), ""
-        except UnparseableError as error:
-            move, self._problem = (), str(error)
-        return Decision(move, exchange=Exchange(prompt, reply), problem=self._problem)
+        self._whole += [now, Turn("assistant", (reply.text,))]
+        # A model that reasons at length would otherwise fill its context within a few calls.
+        said = strip_reasoning(reply.text).strip()[-_LONGEST_OLD_REPLY:]
+        self._as_text += [Turn("user", (*feedback, _VIEWS_DROPPED)), Turn("assistant", (said,))]
+        decision = self._episode.decision(reply.text, cut_off=reply.finish_reason == "length")
+        self._problem = decision.problem
+        return replace(decision, exchange=Exchange(prompt, reply))
+
+    def _earlier(self) -> list[Turn]:
+        if not (turns := 2 * self._prompt_config.history):
+            return []
+        older = self._as_text[:-turns] if self._episode.settings.route_text else []
+        return [*older, *self._whole[-turns:]]
 
     def _prompt_part(self, part: str) -> str:
-        episode_limits = self._episode.episode_limits
-        left = {"calls_left": episode_limits.calls_left, "actions_left": episode_limits.actions_left}
-        return Template(self._prompt.get(part, "")).safe_substitute(self._values, **left)
+        return self._episode.prompt_part(self._prompt_config, part)
 
-    def _feedback(self) -> Iterator[str]:
-        if self._problem:
-            yield f"Your last reply could not be used, so you did not move. {self._problem}"
-        elif calls := self._episode.env.calls:
-            yield f"You did: {'; '.join(map(self._result_in_words, calls[-1]))}."
 
-    def _result_in_words(self, result: ActionResult) -> str:
-        if not (result.blocked and self._episode.settings.tell_collisions):
-            return str(result.action)
-        slid_m = round(length_m(result.path[1:]), 1)
-        slid = f", then slid {slid_m} m along the obstacle" if slid_m else ""
-        return f"{result.action} (blocked after {length_m(result.path[:2]):.1f} m{slid})"
+class NavUserAgent:
+    """A user's own agent, which is shown what a model is shown and answers as a model would."""
+
+    def __init__(self, agent: AgentEpisode, prompt_config: PromptConfig, episode: NavEpisode) -> None:
+        self._agent, self._prompt_config, self._episode = agent, prompt_config, episode
+        self._problem = ""
+
+    def decide(self, observation: NavObservation) -> Decision[Move]:
+        episode = self._episode
+        text = "\n".join((*episode.feedback(self._problem), episode.prompt_part(self._prompt_config, "step")))
+        decision = self._agent.decide(observation, text, self._parsed)
+        self._problem = decision.problem
+        return decision
+
+    def _parsed(self, reply: AgentReply) -> Decision[Move]:
+        return self._episode.decision(reply.text, cut_off=reply.cut_off)
 
 
 def _captioned(pictures: Mapping[str, Picture]) -> Iterator[str | Picture]:

@@ -9,6 +9,7 @@ from typing import Any
 from proctor.agents.admission import (
     ORACLE,
     RANDOM,
+    RequestSize,
     TokenEstimate,
     admit_agent,
     prompt_config_of,
@@ -156,7 +157,7 @@ class CampusNav:
         return Plan(trials, spec.model_copy(update={"maps": (on_map,)}), notes, maps=(picture,))
 
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
-        entry, notes = admit_agent(name, kind, settings, DEFAULT_PROMPTS)
+        entry, notes = admit_agent(name, kind, settings, DEFAULT_PROMPTS, own_agents=True)
         if kind not in (ORACLE, RANDOM):
             check_placeholders(prompt_config_of(entry), name)
         return entry, notes
@@ -168,20 +169,31 @@ class CampusNav:
         return self._settings.files()
 
     def demand(self, trial: Trial, brief: PromptConfig) -> TokenEstimate:
-        settings = self._settings
-        most_calls, optics = settings.limits.calls, settings.optics
+        most_calls = self._settings.limits.calls
         calls = min(most_calls, 2 + trial.setup["shortest_m"] / _METRES_A_CALL)
-        earlier = min(brief.history, math.floor(calls / 2))
-        maps = (trial.condition in WITH_A_MAP) * (1 + earlier * (settings.maps.agent == "current"))
-        texts = [brief.prompt.get(part, "") for part in ("system", "actions", "step", trial.condition)]
-        texts += [placeholders(settings, "")["actions"], trial.instruction]
-        return TokenEstimate(
-            calls=calls,
-            most_calls=most_calls,
-            characters=sum(map(len, texts)) + earlier * (_REPLY_CHARACTERS + _OUTCOME_CHARACTERS),
-            pictures=((optics.width, optics.height),) * (1 + len(VIEWS) * (1 + earlier))
+        size = self._request_size(brief, trial.condition, len(trial.instruction), math.floor(calls / 2))
+        return TokenEstimate(calls, most_calls, size.characters, size.pictures, _REPLY_CHARACTERS)
+
+    def largest_request(self, prompt_config: PromptConfig) -> RequestSize:
+        """The last call of an episode that runs to its limit."""
+        settings = self._settings
+        condition = ROUTE_MAP if settings.cases.matched else GENERAL
+        earlier = min(settings.limits.calls, settings.limits.actions) - 1
+        return self._request_size(prompt_config, condition, 0, earlier)
+
+    def _request_size(
+        self, prompt_config: PromptConfig, condition: str, instruction_characters: int, earlier_calls: int
+    ) -> RequestSize:
+        settings, optics = self._settings, self._settings.optics
+        whole = min(prompt_config.history, earlier_calls)
+        kept = earlier_calls if settings.route_text and whole else whole
+        maps = (condition in WITH_A_MAP) * (1 + whole * (settings.maps.agent == "current"))
+        texts = [prompt_config.prompt.get(part, "") for part in ("system", "actions", "step", condition)]
+        opening = sum(map(len, [*texts, placeholders(settings, "")["actions"]])) + instruction_characters
+        return RequestSize(
+            opening + kept * (_REPLY_CHARACTERS + _OUTCOME_CHARACTERS),
+            ((optics.width, optics.height),) * (1 + len(VIEWS) * (1 + whole))
             + ((settings.maps.side_px,) * 2,) * maps,
-            reply_characters=_REPLY_CHARACTERS,
         )
 
     def exhibits(self, trials: Sequence[Trial]) -> Iterator[ExportedTrial]:

@@ -1,11 +1,13 @@
 """Runs and scores navigation attempts."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from proctor.agents.admission import ORACLE, Agents, voided
-from proctor.agents.loop import Agent, Transcript, run_episode
+from proctor.agents.loop import AGENT_RULES_VERSION, Agent, Transcript, run_episode
+from proctor.agents.user_agents import AgentEpisode
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.navigation import Pose2D
 from proctor.engine.protocol import Job, Outcome
@@ -13,7 +15,7 @@ from proctor.eval_protocols.campus.nav.baselines import ScriptedAgent, oracle_ac
 from proctor.eval_protocols.campus.nav.cases import NavCase
 from proctor.eval_protocols.campus.nav.env import CampusEnv, EpisodeLimits, Move
 from proctor.eval_protocols.campus.nav.metrics import NavMetrics, failure_mode
-from proctor.eval_protocols.campus.nav.model_agent import NavEpisode, NavModelAgent
+from proctor.eval_protocols.campus.nav.model_agent import NavEpisode, NavModelAgent, NavUserAgent
 from proctor.eval_protocols.campus.nav.pictures import CasePictures
 from proctor.eval_protocols.campus.nav.settings import NEAR_M, WIDE_M, NavSettings
 from proctor.eval_protocols.campus.refinement import Refiner
@@ -42,7 +44,7 @@ class NavRunner:
         settings, site = self._settings, self._viewer.site
         route = planned_route(site, job.trial)
         pictures = CasePictures(self._viewer, settings, job.trial.condition, route)
-        is_seen = self._record or job.policy in self._agents.models
+        is_seen = self._record or self._agents.sees(job.policy)
         given = pictures.given if is_seen else {}
         env = CampusEnv(
             site.area, route[0], pictures.at if is_seen else lambda place: {}, slides=settings.slide
@@ -50,31 +52,42 @@ class NavRunner:
         episode = NavEpisode(
             settings, job.trial, given, env, EpisodeLimits(settings.actions, settings.limits)
         )
-        transcript, about = Transcript(keep_pictures=self._record), {"goal": route[-1], "shortest": route}
+        transcript = Transcript(keep_pictures=self._record)
+        save = partial(
+            transcript.save,
+            job.trace_path,
+            given=given,
+            rules_version=AGENT_RULES_VERSION,
+            radii_m=(NEAR_M, WIDE_M),
+            goal=route[-1],
+            shortest=route,
+        )
         try:
-            run_episode(env, self._agent(job, route, episode), episode.episode_limits, transcript)
+            run_episode(env, self._agent(job, route, episode, transcript), episode.episode_limits, transcript)
         except FaultError as fault:
-            return voided(
-                fault, transcript.save(job.trace_path, {}, given, radii_m=(NEAR_M, WIDE_M), **about)
-            )
+            return voided(fault, save({}))
         nav_metrics = NavMetrics(site.area, route[-1], settings.judging)
         metrics = nav_metrics.measure(env)
         mode, success = failure_mode(env, metrics), bool(metrics.pop("success"))
         refined, after = self._refine(env, pictures, nav_metrics)
         return Outcome(
-            recording=transcript.save(
-                job.trace_path, metrics | after, given, radii_m=(NEAR_M, WIDE_M), refined=refined, **about
-            ),
+            recording=save(metrics | after, refined=refined),
             verdict=Verdict(success=success, author="geometry", author_kind="simulator", failure_mode=mode),
         )
 
     def close(self) -> None:
         self._agents.close()
 
-    def _agent(self, job: Job, route: tuple[Pose2D, ...], episode: NavEpisode) -> Agent[Move]:
+    def _agent(
+        self, job: Job, route: tuple[Pose2D, ...], episode: NavEpisode, transcript: Transcript
+    ) -> Agent[Move]:
         agents, actions = self._agents, self._settings.actions
         if job.policy in agents.models:
             return NavModelAgent(agents.models[job.policy], agents.briefs[job.policy], episode)
+        if factory := agents.factories.get(job.policy):
+            prompt_config = agents.briefs[job.policy]
+            own = AgentEpisode(factory, job, transcript, episode.instructions(prompt_config), episode.given)
+            return NavUserAgent(own, prompt_config, episode)
         if agents.kinds[job.policy] == ORACLE:
             return ScriptedAgent(oracle_actions(self._viewer.site.area, route, actions), actions)
         return ScriptedAgent(random_actions(np.random.default_rng(job.seed), actions), actions)

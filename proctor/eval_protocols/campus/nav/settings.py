@@ -117,6 +117,8 @@ class NavSettings(SceneSettings):
     side_views_deg: Angle
     slide: bool
     tell_collisions: bool
+    route_text: bool = False
+    """Whether calls older than `history` stay as text. A study that was planned without it goes on so."""
     cases: CaseSettings
     actions: ActionSettings
     limits: NavLimits

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from proctor.agents.admission import TokenEstimate, admit_agent, without_a_rig
+from proctor.agents.admission import RequestSize, TokenEstimate, admit_agent, without_a_rig
 from proctor.agents.prompts import PromptConfig
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import parse
@@ -25,7 +25,20 @@ from proctor.study.records import PolicyEntry, Trial
 from proctor.study.report_spec import ReportSpec, TasksSection
 
 _CONDITION = "question"
-_REPLY_CHARACTERS = 600
+_REPLY_CHARACTERS, _LONGEST_QUESTION_CHARACTERS = 600, 1500
+# The views and the maps in a question of each template. The others have one view.
+FIGURES = {
+    "which_action": (2, 0),
+    "two_actions": (3, 0),
+    "next_view": (5, 0),
+    "distance_walked": (2, 0),
+    "detour": (0, 1),
+    "where_am_i": (1, 1),
+    "which_way": (1, 1),
+    "view_from_map": (4, 1),
+    "frame_order": (4, 0),
+    "same_spot": (3, 0),
+}
 
 
 class QuestionSettings(SceneSettings):
@@ -82,8 +95,8 @@ class CampusQuestions:
         return Plan(trials, _with_chance(report, trials), tuple(f"{note} {advice}" for note in caveats))
 
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
-        entry, notes = admit_agent(name, kind, settings, DEFAULT_PROMPTS)
-        if entry.config.get("history"):
+        entry, notes = admit_agent(name, kind, settings, DEFAULT_PROMPTS, own_agents=True)
+        if entry.provenance.get("history", "0") != "0":
             notes.append(f"Policy {name} has a history, which is unused: each question is asked by itself.")
         return entry, notes
 
@@ -99,6 +112,15 @@ class CampusQuestions:
             characters=sum(map(len, [*brief.prompt.values(), *captions, wording(question, optics)])),
             pictures=tuple(size(figure, optics) for _, figure in question.figures),
             reply_characters=_REPLY_CHARACTERS,
+        )
+
+    def largest_request(self, prompt_config: PromptConfig) -> RequestSize:
+        optics = self._settings.optics
+        figures = (FIGURES.get(template, (1, 0)) for template in self._settings.templates)
+        views, maps = max(figures, key=lambda counts: (sum(counts), counts[1]))
+        return RequestSize(
+            sum(map(len, prompt_config.prompt.values())) + _LONGEST_QUESTION_CHARACTERS,
+            ((optics.width, optics.height),) * views + ((optics.width, optics.width),) * maps,
         )
 
     def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> QuestionRunner:

@@ -3,14 +3,16 @@
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 
 from proctor.agents.admission import ORACLE, RANDOM, Agents, voided
-from proctor.agents.loop import Decision, Transcript
+from proctor.agents.loop import AGENT_RULES_VERSION, Decision, Transcript
 from proctor.agents.prompts import PromptConfig
-from proctor.agents.reasoning import strip_reasoning
+from proctor.agents.reasoning import boxed_answer, strip_reasoning
+from proctor.agents.user_agents import AgentEpisode
 from proctor.core.chat import Exchange, Picture, Prompt, Turn
 from proctor.core.errors import FaultError
 from proctor.core.navigation import NavObservation
@@ -59,6 +61,9 @@ def read_choice(reply: str, options: Mapping[str, str], *, cut_off: bool = False
     `cut_off` means that the reply reached its token limit, so its last line is not a conclusion.
     """
     text = _DECORATION.sub("", strip_reasoning(reply)).strip()
+    if _stated_letter(boxed := _DECORATION.sub("", boxed_answer(reply)), options, declared=True):
+        later = _DECORATION.sub("", strip_reasoning(reply.rpartition("<|end_of_box|>")[2]))
+        text = f"Answer: {boxed}\n{later}"
     if not text:
         raise UnparseableChoiceError("The reply is empty.")
     if (declared := next(_declarations(text, options), None)) is not None:
@@ -155,12 +160,13 @@ class QuestionRunner:
             Transcript(keep_pictures=self._record),
         )
         with self._drawing:
-            needed = self._record or job.policy in self._agents.models
+            needed = self._record or self._agents.sees(job.policy)
             pictures = self._draw(question) if needed else {}
+        save = partial(transcript.save, job.trace_path, {}, {}, rules_version=AGENT_RULES_VERSION)
         try:
-            decision = self._decide(job, question, pictures)
+            decision = self._decide(job, question, pictures, transcript)
         except FaultError as fault:
-            return voided(fault, None)
+            return voided(fault, save() if transcript.steps else None)
         transcript.add(NavObservation(None, pictures), decision)
         letter, options = decision.move, question.lettered
         facts = {
@@ -171,27 +177,42 @@ class QuestionRunner:
         right = letter == question.answer
         mode = "" if right else "wrong_option" if letter else "unparseable"
         return Outcome(
-            recording=transcript.save(job.trace_path, {}, {}, facts=facts),
+            recording=save(facts=facts),
             verdict=Verdict(success=right, author="geometry", author_kind="simulator", failure_mode=mode),
         )
 
     def close(self) -> None:
         self._agents.close()
 
-    def _decide(self, job: Job, question: Question, pictures: Mapping[str, Picture]) -> Decision[str]:
+    def _decide(
+        self, job: Job, question: Question, pictures: Mapping[str, Picture], transcript: Transcript
+    ) -> Decision[str]:
         """The policy's decision. Its move is the chosen letter, or empty if there is none."""
-        kind, exchange = self._agents.kinds[job.policy], None
-        if kind == ORACLE:
-            letter = question.answer
-        elif kind == RANDOM:
-            letter = str(np.random.default_rng(job.seed).choice(list(question.lettered)))
-        else:
-            words = wording(question, self._viewer.optics)
-            prompt = prompt_for(self._agents.briefs[job.policy], words, pictures)
-            exchange = Exchange(prompt, self._agents.models[job.policy].ask(prompt))
-            try:
-                reply = exchange.reply
-                letter = read_choice(reply.text, question.lettered, cut_off=reply.finish_reason == "length")
-            except UnparseableChoiceError as error:
-                return Decision("", exchange=exchange, problem=str(error), ending="unparseable")
-        return Decision(letter, (f"answer {letter}",), exchange, ending="answered")
+        agents, options = self._agents, question.lettered
+        if agents.kinds[job.policy] == ORACLE:
+            return _answered(question.answer)
+        if agents.kinds[job.policy] == RANDOM:
+            return _answered(str(np.random.default_rng(job.seed).choice(list(options))))
+        prompt_config, words = agents.briefs[job.policy], wording(question, self._viewer.optics)
+        if factory := agents.factories.get(job.policy):
+            instructions = "\n\n".join(prompt_config.prompt[part] for part in ("system", "reply"))
+            return AgentEpisode(factory, job, transcript, instructions, {}).decide(
+                NavObservation(None, pictures),
+                words,
+                lambda reply: _decision(reply.text, options, cut_off=reply.cut_off),
+            )
+        prompt = prompt_for(prompt_config, words, pictures)
+        reply = agents.models[job.policy].ask(prompt)
+        decision = _decision(reply.text, options, cut_off=reply.finish_reason == "length")
+        return replace(decision, exchange=Exchange(prompt, reply))
+
+
+def _decision(reply: str, options: Mapping[str, str], *, cut_off: bool) -> Decision[str]:
+    try:
+        return _answered(read_choice(reply, options, cut_off=cut_off))
+    except UnparseableChoiceError as error:
+        return Decision("", problem=str(error), ending="unparseable")
+
+
+def _answered(letter: str) -> Decision[str]:
+    return Decision(letter, (f"answer {letter}",), ending="answered")

@@ -1,11 +1,13 @@
 """Metrics, limits and failure modes, on episodes that are worked out by hand."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 
 from proctor.agents.loop import Decision, Transcript, run_episode
-from proctor.core.chat import Reply
+from proctor.core.chat import Picture, Reply
 from proctor.eval_protocols.campus.nav.env import CampusEnv, EpisodeLimits
 from proctor.eval_protocols.campus.nav.metrics import NavMetrics, failure_mode
 from proctor.eval_protocols.campus.nav.model_agent import NavEpisode, NavModelAgent, read_actions
@@ -163,3 +165,32 @@ def test_a_model_is_told_of_a_collision_if_the_study_says_so(tell, words):
     model = SimpleNamespace(ask=lambda prompt: Reply(text="forward 3, backward 1"))
     run_episode(env, NavModelAgent(model, DEFAULT_PROMPTS, episode), episode_limits, transcript)
     assert transcript.steps[1].prompt[-2].text == f"You did: forward 3 m{words}; backward 1 m."
+    assert transcript.steps[0].actions == ("forward 3 m (blocked after 1.0 m)", "backward 1 m")
+
+
+def _last_prompt(chosen, history):
+    """Of an episode of eight calls, each of which turns by its own number of degrees."""
+    view, limits = Picture.of(Image.new("RGB", (4, 4))), EpisodeLimits(chosen.actions, chosen.limits)
+    env, prompts = CampusEnv(field(), at(0, 0), lambda place: {"front": view}), []
+
+    def ask(prompt):
+        prompts.append(prompt)
+        return Reply(text=f"<think>Musing {len(prompts)}.</think>turn_left {len(prompts)}")
+
+    episode = NavEpisode(chosen, Trial(id="c", task="navigation", condition="image"), {}, env, limits)
+    prompt_config = DEFAULT_PROMPTS.model_copy(update={"history": history})
+    agent = NavModelAgent(SimpleNamespace(ask=ask), prompt_config, episode)
+    run_episode(env, agent, limits, Transcript(keep_pictures=False))
+    return prompts[-1]
+
+
+def test_the_whole_route_stays_as_text_while_old_pictures_drop_out():
+    chosen = settings(limits={"calls": 8})
+    prompt = _last_prompt(chosen, history=2)
+    assert re.findall(r"You did: turn_left (\d)", prompt.text) == list("1234567")
+    assert re.findall(r"Musing (\d)", prompt.text) == list("67")
+    assert [turn.role for turn in prompt.turns] == ["user", "assistant"] * 7 + ["user"]
+    assert len(prompt.pictures) == 3
+    assert len(_last_prompt(chosen, history=0).turns) == 1
+    released = type(chosen)(**chosen.model_dump(exclude={"route_text"}))
+    assert re.findall(r"You did: turn_left (\d)", _last_prompt(released, history=2).text) == list("567")

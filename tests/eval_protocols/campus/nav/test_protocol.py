@@ -155,7 +155,10 @@ def test_what_a_model_is_shown(studied):
     sent = [part.picture for part in third.prompt if part.picture]
     assert sent == [*trajectory.given.values(), *second.pictures.values(), *third.pictures.values()]
     assert first.pictures == second.pictures != third.pictures
-    assert [part.text for part in third.prompt if part.role == "assistant"] == [second.reply.text]
+    assert [part.text for part in third.prompt if part.role == "assistant"] == [
+        first.reply.text,
+        second.reply.text,
+    ]
     assert any("could not be used" in part.text for part in second.prompt)
     assert any(
         re.fullmatch(r"You did: backward 0\.5 m.*; turn_left 30 deg\.", part.text) for part in third.prompt

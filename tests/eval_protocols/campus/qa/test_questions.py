@@ -11,6 +11,7 @@ from proctor.engine.overrides import resolve
 from proctor.engine.protocol import open_protocol
 from proctor.eval_protocols.campus.qa.design import QuestionDesign
 from proctor.eval_protocols.campus.qa.drawing import draw
+from proctor.eval_protocols.campus.qa.protocol import FIGURES
 from proctor.eval_protocols.campus.qa.question_set import counts, draft
 from proctor.eval_protocols.campus.qa.questions import Question, assemble
 from proctor.eval_protocols.campus.qa.templates import TEMPLATES
@@ -59,6 +60,13 @@ def test_the_default_counts_give_the_published_chance_row():
     row = [100 * right[capability] / count for capability, count in asked.items()]
     assert list(asked.values()) == [120] * 6
     assert np.round([*row, np.mean(row)], 2).tolist() == [16.67, 25, 23.33, 25, 25, 25, 23.33]
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_the_doctor_knows_each_templates_largest_request(template, plan):
+    views, maps = FIGURES.get(template, (1, 0))
+    for question in of(plan, template):
+        assert Counter(figure.kind for _, figure in question.figures) == Counter(view=views, map=maps)
 
 
 def test_every_letter_is_right_equally_often(plan, phone_plan):
