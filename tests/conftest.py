@@ -8,6 +8,7 @@ from contextlib import suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from statistics import fmean
+from uuid import uuid4
 
 import pytest
 
@@ -27,6 +28,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         slow[item.path].append(item.get_closest_marker("slow") is not None)
     items.sort(key=lambda item: -fmean(slow[item.path]))
+
+
+@pytest.fixture(autouse=True)
+def no_remembered_rig(tmp_path_factory):
+    """A test must neither drive the developer's own arm nor replace it in their settings."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "config" / uuid4().hex))
+        yield
 
 
 @pytest.fixture(autouse=True)
