@@ -9,12 +9,13 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.cli.small import SMALL_CAMERAS
+from tests.collection.policies import Pan
 from tests.collection.remote import collecting
 from tests.console.fingers import stage
 from tests.emulators.fixtures import leader_servos, servos
 from tests.emulators.so101 import HOME, JOINTS
 from tests.robot.cameras.sources import make_video
-from tests.robot.live.operator import PATIENT, policy_file
+from tests.robot.live.operator import PATIENT
 from tests.waiting import PATIENCE_S, until
 
 __all__ = ["leader_servos", "servos"]
@@ -53,7 +54,7 @@ def test_no_hand_over_jumps_and_esc_stops_the_leader(new_page, servos, leader_se
         "rig.spec.cameras.middle=null",
         f"rig.cameras.wrist.device={make_video(tmp_path / 'wrist.avi', 64, 48, frames=15)}",
     ]
-    options = {"policy": policy_file(tmp_path, to=POLICY_PAN), "takeover": True, "instruction": "Wave."}
+    options = {"policy": Pan(POLICY_PAN), "takeover": True, "instruction": "Wave."}
     leader_servos.set_pose([-10, -90, *HOME[2:5], 30])
     with collecting(tmp_path / "corrections", overrides, **options) as (remote, call), ExitStack() as stack:
         remote.stage("held")

@@ -21,6 +21,7 @@ from proctor.arm.tabletop.goals import Setup
 from proctor.robot.ros.checks import measure
 from proctor.study.folder import Study
 from tests.cli.small import FOUR_TRIALS
+from tests.collection.policies import Pan
 from tests.collection.remote import collecting
 from tests.emulators.so101 import HOME, JOINTS, EmulatedArm
 from tests.robot.cameras.sources import BOX_MM, WALL_MM, frozen, is_lit_and_upright, number_in
@@ -201,27 +202,76 @@ def test_teleoperation_ramps_to_the_leader_and_again_after_a_gap(graph, probe, t
     assert list(heard[-1].position) == pytest.approx(radians([20, *HOME[1:]]), abs=0.01)
 
 
-def test_demonstrations_follow_the_leader_node_and_hold_when_it_falls_silent(graph, tmp_path):
-    servos, overrides = graph.servos, [*graph.overrides, *homed_at(HOME)]
+@pytest.fixture(scope="class")
+def leader_node(shared, tmp_path_factory):
+    """Publishes the joints of the emulated leader that it yields."""
+    folder = tmp_path_factory.mktemp("leader")
     with (
-        EmulatedArm(tmp_path, leader=True, pose=[25, *HOME[1:]]) as handle,
-        Node(tmp_path, "leader", *graph.overrides, *handle.overrides) as leader,
-        collecting(tmp_path / "demos", overrides, instruction="Wave.", limit=1) as (page, call),
+        EmulatedArm(folder, leader=True) as handle,
+        Node(folder, "leader", *shared.overrides, *handle.overrides) as leader,
     ):
         leader.ready()
-        until(lambda: page.stage("held").get("problem") == "")
-        page.press("go", "set_up")
-        page.press("go", "positioning")
-        page.press("go", "recording")
-        handle.set_pose([10, *HOME[1:]])
-        until(lambda: servos.joints()[0] < 10.5)
-        handle.unplug()
-        assert "leader's joints are not arriving" in " ".join(page.stage("review")["warnings"])
-        assert stays(servos)
-        page.press("go", "closed")
-        assert call.result().episodes == 1
-    [data] = (tmp_path / "demos" / "data").glob("*/*.parquet")
-    assert pd.read_parquet(data).action.iloc[-1][0] == pytest.approx(10, abs=0.5)
+        yield handle
+
+
+class TestCollecting:
+    def test_demonstrations_follow_the_leader_node_and_hold_when_it_falls_silent(
+        self, graph, leader_node, tmp_path
+    ):
+        servos, overrides = graph.servos, [*graph.overrides, *homed_at(HOME)]
+        leader_node.set_pose([25, *HOME[1:]])
+        with collecting(tmp_path / "demos", overrides, instruction="Wave.", limit=1) as (page, call):
+            until(lambda: page.stage("held").get("problem") == "")
+            page.press("go", "set_up")
+            page.press("go", "positioning")
+            page.press("go", "recording")
+            leader_node.set_pose([10, *HOME[1:]])
+            until(lambda: servos.joints()[0] < 10.5)
+            leader_node.unplug()
+            assert "leader's joints are not arriving" in " ".join(page.stage("review")["warnings"])
+            assert stays(servos)
+            leader_node.replug()
+            page.press("go", "closed")
+            assert call.result().episodes == 1
+        [data] = (tmp_path / "demos" / "data").glob("*/*.parquet")
+        assert pd.read_parquet(data).action.iloc[-1][0] == pytest.approx(10, abs=0.5)
+
+    def test_a_takeover_goes_slowly_to_a_leader_that_cannot_be_moved(self, graph, leader_node, tmp_path):
+        servos, overrides = (
+            graph.servos,
+            [*graph.overrides, *homed_at(HOME), "rig.safety.slow_speed_per_s=45"],
+        )
+        options = {
+            "policy": Pan(30),
+            "takeover": True,
+            "instruction": "Wave.",
+            "limit": 1,
+        }
+        leader_node.set_pose(HOME)
+        with collecting(tmp_path / "corrections", overrides, **options) as (page, call):
+            until(lambda: page.stage("held").get("problem") == "")
+            page.press("go", "set_up")
+            page.press("go", "policy")
+            until(lambda: servos.joints()[0] > 29.5)
+            page.press("pause", "paused")
+            since_ns = time.monotonic_ns()
+            until(lambda: (page.news["state"].get("offsets") or {}).get("shoulder_pan.pos") == -30)
+            page.press("correct", "correcting")
+            until(lambda: servos.joints()[0] < 0.5)
+            page.press("hand_back", "policy")
+            until(lambda: servos.joints()[0] > 29.5)
+            steps = abs(np.diff(pan_goals(servos, since_ns)))
+            page.press("go", "review")
+            page.press("success", "closed")
+            assert call.result().episodes == 1
+        assert not any(leader_node.torque())
+        # A busy machine may merge commands on their way to the servos, so only the recording is exact.
+        assert np.median(steps[steps > 0.2]) == pytest.approx(45 / 30, abs=0.15)
+        rows = pd.read_parquet(tmp_path / "corrections" / "data")
+        assert (
+            abs(np.diff(np.stack(rows.action)[rows.intervention.idxmax() - 1 :], axis=0)).max()
+            < 45 / 30 + 0.01
+        )
 
 
 def test_faults_hold_the_arm_and_void_the_attempt_and_the_study_goes_on(graph, tmp_path):
