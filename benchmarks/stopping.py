@@ -169,7 +169,7 @@ def savings(title: str, stages: int, pairing: float, studies: int, targets: dict
     print(f"\n{title}, planned for 20 points. Fixed: {fixed}. At most: {2 * size} ({2 * size / fixed:.0%}).")
     expect(not targets or 2 * size <= 1.3 * fixed, f"{title}: the worst case")
     for gap in (0, 10, 20, 30, 50):
-        tables = draw(either_side(gap), size, studies * (4 if gap == 20 else 1), stages, pairing)
+        tables = draw(either_side(gap), size, studies * (4 if gap in (0, 20) else 1), stages, pairing)
         runs = [design.run(table, seed) for seed, table in enumerate(tables)]
         mean, concluded = np.mean([(rollouts, abs(m.tests.sign[0])) for rollouts, m in runs], axis=0)
         print(
