@@ -42,7 +42,7 @@ type Choice = Literal["keep", "drop", "prompt"]
 type Origin = Literal["review", "collect"]
 
 
-class Decision(Frozen):
+class EpisodeDecision(Frozen):
     """One line of the log."""
 
     format_version: Annotated[int, up_to(FORMAT_VERSION, "A dataset's log of decisions")] = FORMAT_VERSION
@@ -78,7 +78,7 @@ class Decisions:
     """The former numbers of episodes that were dropped or corrected, and have since changed or gone."""
 
     @classmethod
-    def of(cls, log: Sequence[Decision], digests: Mapping[int, str], *, complete: bool = True) -> Self:
+    def of(cls, log: Sequence[EpisodeDecision], digests: Mapping[int, str], *, complete: bool = True) -> Self:
         """`digests` are `complete` if they cover every episode that a decision could have moved to."""
         by_digest = defaultdict(list)
         for index, digest in digests.items() if complete else ():
@@ -125,7 +125,7 @@ class Decisions:
         ]
 
 
-def standing(log: Sequence[Decision]) -> list[Decision]:
+def standing(log: Sequence[EpisodeDecision]) -> list[EpisodeDecision]:
     """The decisions that have not been undone, oldest first."""
     undone = {decision.undoes for decision in log}
     return [decision for decision in log if decision.action != "undo" and decision.id not in undone]
@@ -144,7 +144,7 @@ class DecisionLog:
             own_files = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
             self.path = own_files / "proctor/reviews" / f"{dataset.hub_id.partition('@')[0].lower()}.jsonl"
 
-    def read(self) -> list[Decision]:
+    def read(self) -> list[EpisodeDecision]:
         path = self.path if self.path.exists() else self._published
         if not path.exists():
             return []
@@ -152,7 +152,7 @@ class DecisionLog:
         log = []
         for number, line in enumerate([*lines, last] if _is_whole(last) else lines, 1):
             try:
-                log += [Decision.model_validate_json(line)] if line.strip() else []
+                log += [EpisodeDecision.model_validate_json(line)] if line.strip() else []
             except ValidationError:
                 raise ProctorError(
                     f"Line {number} of {path} is damaged. Restore the file from a copy, or delete that line "
@@ -162,12 +162,12 @@ class DecisionLog:
 
     def add(
         self, action: Choice, episode: int, digest: str, origin: Origin, prompt: str = "", reason: str = ""
-    ) -> Decision:
+    ) -> EpisodeDecision:
         return self._append(
             origin=origin, action=action, episode=episode, digest=digest, prompt=prompt, reason=reason
         )
 
-    def undo(self, decision: Decision) -> None:
+    def undo(self, decision: EpisodeDecision) -> None:
         about = decision.model_dump(include={"origin", "episode", "digest"})
         self._append(action="undo", undoes=decision.id, **about)
 
@@ -176,9 +176,9 @@ class DecisionLog:
         if not os.access(existing, os.W_OK):
             raise ProctorError(f"Cannot save decisions, since {existing} is read-only. Review a copy.")
 
-    def _append(self, **fields: object) -> Decision:
+    def _append(self, **fields: object) -> EpisodeDecision:
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        decision = Decision.model_validate({"id": os.urandom(6).hex(), "at": now, **fields})
+        decision = EpisodeDecision.model_validate({"id": os.urandom(6).hex(), "at": now, **fields})
         line = decision.model_dump_json(exclude={name for name, value in decision if value == ""})
         with self._locked() as file:
             file.seek(0)
@@ -234,7 +234,7 @@ def read_decisions(dataset: Dataset) -> Decisions:
 
 def decide(
     dataset: Dataset, episode: int, action: Choice, origin: Origin, *, prompt: str = "", reason: str = ""
-) -> Decision:
+) -> EpisodeDecision:
     """Append a decision about one episode. It is on disk when this returns."""
     digests = episode_digests(dataset, [episode])
     if episode not in digests:

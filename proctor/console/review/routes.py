@@ -181,7 +181,9 @@ def _joint_log(dataset: Dataset, rows: pa.Table) -> JointLog:
     if key is None or key not in rows.column_names:
         return _no_joints(info.fps)
     names = info.features[key].labels
-    is_target = action != key and action in rows.column_names and info.features[action].labels == names
+    is_target = (
+        action and action != key and action in rows.column_names and info.features[action].labels == names
+    )
     try:
         measured = numbers(rows, key).astype(np.float32).reshape(len(rows), len(names))
         sent = (

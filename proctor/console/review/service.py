@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from proctor.core.errors import ProctorError
 from proctor.datasets import decisions
-from proctor.datasets.decisions import Choice, Decision, DecisionLog, Decisions
+from proctor.datasets.decisions import Choice, DecisionLog, Decisions, EpisodeDecision
 from proctor.datasets.suspects import EpisodeMeasurer, Measured, Ranked, rank
 from proctor.datasets.tools.source import DamageError, Dataset, Episode
 
@@ -66,7 +66,7 @@ class ReviewService:
                 )
             return self._ranking
 
-    def decisions(self, log: Sequence[Decision]) -> Decisions:
+    def decisions(self, log: Sequence[EpisodeDecision]) -> Decisions:
         ranking = self.ranking()
         return Decisions.of(log, ranking.digests, complete=ranking.complete and not self.fault)
 
@@ -98,7 +98,7 @@ class ReviewService:
             if is_new[action]:
                 self.log.add(action, index, digest, "review", prompt)
 
-    def undo(self, decision_id: str) -> Decision:
+    def undo(self, decision_id: str) -> EpisodeDecision:
         """Undo the latest decision. The id must match, so that a request sent twice undoes only one."""
         with self._lock:
             latest = undoable(self.log.read())
@@ -128,6 +128,6 @@ class ReviewService:
             self._begun.set()
 
 
-def undoable(log: Sequence[Decision]) -> Decision | None:
+def undoable(log: Sequence[EpisodeDecision]) -> EpisodeDecision | None:
     """The latest decision that was made on this page. Keeping an episode takes back its withdrawal."""
     return next((each for each in reversed(decisions.standing(log)) if each.origin == "review"), None)
