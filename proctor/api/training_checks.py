@@ -7,8 +7,12 @@ from proctor.api.auditing import audit_opened
 from proctor.collection.dataset import read_plan
 from proctor.core.errors import ProctorError
 from proctor.core.utils.nested import listed
+from proctor.core.utils.words import counted
 from proctor.datasets.decisions import Decisions
+from proctor.datasets.tools.compatibility import marks_interventions
 from proctor.datasets.tools.findings import DatasetFinding
+from proctor.datasets.tools.metadata import HAS_INTERVENTION
+from proctor.datasets.tools.selection import by_result
 from proctor.datasets.tools.source import Dataset
 from proctor.datasets.tools.verify import verify
 from proctor.policies.training_record import TrainingRecord
@@ -48,6 +52,25 @@ def require_sound(dataset: Dataset, decisions: Decisions, say: Say, *, named: bo
         )
     for warning in remaining(verification.warnings):
         say(f"Warning{f' about {dataset.name}' if named else ''}: {warning}")
+    if failed := _failed_attempts(dataset) - decisions.dropped:
+        say(
+            f"Warning: {dataset.root} has {counted(len(failed), 'attempt')} that did not succeed, which will "
+            "be imitated like demonstrations. Drop them in `proctor review` or, for a study, train on what "
+            "`proctor dataset merge STUDY NEW --successes` writes."
+        )
+
+
+def _failed_attempts(dataset: Dataset) -> set[int]:
+    """A study's, voids included, or those of its released copy. A takeover's mistakes are left out anyway."""
+    if dataset.study:
+        return set(dataset.indices) - by_result(dataset, successes=True, policies=())
+    has_marks = marks_interventions(dataset.info)
+    return {
+        episode.index
+        for episode in dataset.episodes()
+        if episode.listed.get("success") is False
+        and (not has_marks or episode.listed.get(HAS_INTERVENTION) is False)
+    }
 
 
 def audited(

@@ -97,7 +97,7 @@ def set_up_study(
     groups, home = _grouped(lacking, earlier), snapshot.home
     needs_a_home = not spec.has_home and (home is None or (ask is not None and not _rollouts(snapshot)))
     if ask is None:
-        _refuse_open_questions(groups)
+        _refuse_open_questions(groups, " The study must then be planned again, with --replan.")
     given = SetupAnswers(None, [group.earlier for group in groups])
     if needs_a_home or (ask and groups):
         with home_question(config, trained) as question:
@@ -148,11 +148,16 @@ def with_setups(policies: Sequence[PolicyEntry], setups: Mapping[str, PolicySetu
     ]
 
 
-def with_worked_out_settings(policy: PolicyEntry, rig: RigSpec) -> PolicyEntry:
-    """For a policy that runs outside a study, where nobody is asked. One with an open question is refused."""
+def with_worked_out_settings(policy: PolicyEntry, rig: RigSpec, study: Path | None = None) -> PolicyEntry:
+    """For a policy that runs outside a study, where nobody is asked. One with an open question is refused.
+
+    If `study` has tested the same weights, what its operator answered is used.
+    """
+    setups = final_setups(study, Study.open(study).snapshot()) if study else {}
+    answers = next((setup.answers for setup in setups.values() if _is_of(setup, policy)), {})
     lacks = undeclared(policy.name, policy.kind, policy.config, rig)
-    _refuse_open_questions(_grouped({policy.name: lacks}, {}))
-    return policy.model_copy(update={"config": policy.config | lacks.settings({})})
+    _refuse_open_questions(_grouped({policy.name: lacks}, {policy.name: answers}))
+    return policy.model_copy(update={"config": policy.config | lacks.settings(answers)})
 
 
 def _is_of(setup: PolicySetup, policy: PolicyEntry) -> bool:
@@ -172,7 +177,7 @@ def _grouped(lacking: Mapping[str, Undeclared], earlier: Mapping[str, Answers]) 
     return tuple(QuestionGroup(group, earlier.get(next(iter(group)), {})) for group in alike.values())
 
 
-def _refuse_open_questions(groups: Sequence[QuestionGroup]) -> None:
+def _refuse_open_questions(groups: Sequence[QuestionGroup], then: str = "") -> None:
     for group in groups:
         if unanswered := [
             question.title for question in group.questions if question.key not in group.earlier
@@ -181,6 +186,6 @@ def _refuse_open_questions(groups: Sequence[QuestionGroup]) -> None:
                 ", ".join(group.policies),
                 f"A real rig needs to know this, and there is no page to ask on: {' '.join(unanswered)} "
                 "Give the policy as a YAML file with its `units`, `fps` and `cameras`, which "
-                "`proctor doctor --policy SPEC` drafts. A study must then be planned again, with --replan.",
+                f"`proctor doctor --policy SPEC` drafts.{then}",
             )
         group.check(group.earlier)

@@ -1,5 +1,6 @@
 """Where a LeRobot v3.0 dataset keeps its files, and what Proctor declares in `meta/info.json`."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,13 @@ NO_HARDWARE_TIME = -1
 FILES_PER_CHUNK = 1000
 _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 DATA_PATH, VIDEO_PATH = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.mp4"
+
+
+def lerobot_home() -> Path:
+    """Where `lerobot-record` saves a dataset."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    hub_home = Path(os.environ.get("HF_HOME") or cache / "huggingface")
+    return Path(os.environ.get("HF_LEROBOT_HOME") or hub_home / "lerobot").expanduser()
 
 
 class RigIdentity(Frozen):

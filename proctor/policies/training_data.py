@@ -1,6 +1,7 @@
 """What a LeRobot checkpoint records about its training data. None of the checkpoint's code is run."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -19,6 +20,8 @@ from proctor.policies.training_record import read_record
 type Values = NDArray[np.float64]
 
 _MOST_FILES_READ = 200
+_ROUNDING = 0.01
+"""A checkpoint may keep its statistics in bfloat16."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class HasTrainingPoses(Protocol):
 def training_poses(folder: Path, joints: int) -> TrainingPoses:
     record = read_record(folder)
     start = record.data.start_pose if record else None
-    if start is None and (dataset := _training_dataset(folder)):
+    if start is None and (dataset := next(_named_datasets(folder), None)):
         start = start_pose(dataset)
     ranges = training_ranges(folder, joints)
     if start is None or len(start) != joints:
@@ -90,9 +93,7 @@ def training_poses(folder: Path, joints: int) -> TrainingPoses:
 
 
 def training_ranges(folder: Path, joints: int) -> TrainingRanges | None:
-    stats: dict[str, Values] = {}
-    for path in sorted(folder.glob("policy_preprocessor*.safetensors")):
-        stats |= _state_stats(path)
+    stats = _saved_stats(folder)
     stats = {name: row for name, row in stats.items() if row.shape == (joints,) and np.isfinite(row).all()}
     if "mean" in stats and "std" in stats:
         stats |= {f"{count:+g} std": stats["mean"] + count * stats["std"] for count in (-2, -0.5, 0.5, 2)}
@@ -114,8 +115,9 @@ def training_ranges(folder: Path, joints: int) -> TrainingRanges | None:
 
 def dataset_facts(folder: Path) -> DatasetFacts:
     """What is known of a checkpoint's training dataset. Metadata that cannot be read tells nothing."""
-    source, dataset = _dataset_source(folder), _training_dataset(folder)
+    source = _dataset_source(folder)
     name = source.repo_id or source.root or ""
+    dataset = next((each for each in _named_datasets(folder) if not _is_other_data(each, folder)), None)
     try:
         info = parse(_DatasetInfo, read_json(dataset / layout.INFO), layout.INFO) if dataset else None
     except ProctorError:
@@ -152,18 +154,34 @@ def _dataset_source(folder: Path) -> _DatasetSource:
         return _DatasetSource()
 
 
-def _training_dataset(folder: Path) -> Path | None:
-    """Where the training run found it: the folder that it was given, or LeRobot's cache."""
-    source = _dataset_source(folder)
-    hub_cache = Path(os.environ.get("HF_HOME") or "~/.cache/huggingface")
-    cache = Path(os.environ.get("HF_LEROBOT_HOME") or hub_cache / "lerobot").expanduser()
+def _named_datasets(folder: Path) -> Iterator[Path]:
+    """Where the training run may have found its data: the folder that it was given, or LeRobot's cache."""
+    source, cache = _dataset_source(folder), layout.lerobot_home()
     places = [Path(source.root)] if source.root else []
     if source.repo_id:
         # What LeRobot recorded here, and then what it downloaded.
         downloads = cache / "hub" / f"datasets--{source.repo_id.replace('/', '--')}" / "snapshots"
         places += [cache / source.repo_id, *sorted(downloads.glob("*"))]
     # A path from another computer may lie in a folder that this user cannot enter.
-    return next((place for place in places if os.path.isfile(place / layout.INFO)), None)  # noqa: PTH113
+    return (place for place in places if os.path.isfile(place / layout.INFO))  # noqa: PTH113
+
+
+def _is_other_data(dataset: Path, folder: Path) -> bool:
+    """Whether a dataset only shares its name with the checkpoint's, as one that was recorded again does.
+
+    LeRobot copies a dataset's statistics into the checkpoint. `proctor train --from` keeps the parent's.
+    """
+    if read_record(folder):
+        return False
+    try:
+        listed = read_json(dataset / layout.STATS)[layout.STATE]
+        own = {name: np.array(listed[name], float).ravel() for name in ("min", "max") if name in listed}
+    except (ProctorError, KeyError, TypeError, ValueError):
+        return False
+    return any(
+        name in own and own[name].shape == row.shape and not np.allclose(own[name], row, _ROUNDING, _ROUNDING)
+        for name, row in _saved_stats(folder).items()
+    )
 
 
 def _frame_conversion(folder: Path, joints: int) -> tuple[Values, Values]:
@@ -182,6 +200,11 @@ def _frame_conversion(folder: Path, joints: int) -> tuple[Values, Values]:
             if not signs.all():
                 raise ProctorError(f"The joint_signs and joint_offsets in {path} do not fit {joints} joints.")
     return signs, offsets
+
+
+def _saved_stats(folder: Path) -> dict[str, Values]:
+    paths = sorted(folder.glob("policy_preprocessor*.safetensors"))
+    return {name: row for path in paths for name, row in _state_stats(path).items()}
 
 
 def _state_stats(path: Path) -> dict[str, Values]:

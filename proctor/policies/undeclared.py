@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from proctor.core.arm import CameraSpec, RigSpec
+from proctor.core.arm import CameraSpec, RigSpec, Unit
 from proctor.core.errors import ProctorError, about_policy
 from proctor.core.utils.extras import require
 from proctor.core.values import parse
@@ -53,7 +53,7 @@ class Undeclared:
 
     def provisional(self, name: str, kind: str, settings: Mapping[str, Any]) -> LocalPolicy:
         """The policy as if each answer suited the rig. It is for checks, and must never be run."""
-        suited = {"units": [joint.unit for joint in self.rig.joints], "fps": self.rig.fps}
+        suited = {"units": _units(self.rig), "fps": self.rig.fps}
         asked = {question.key: suited[question.key] for question in self.questions if question.key in suited}
         rig = self.rig.model_copy(update={"cameras": {**self.rig.cameras, **self.unmatched_cameras}})
         return LocalPolicy.build(name, kind, {**settings, **self.found, **asked}, rig)
@@ -110,7 +110,7 @@ def undeclared(name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec) 
         config = parse(ArmPolicyConfig, settings, "its YAML")
         checkpoint = Checkpoint.find(settings["path"], settings.get("revision"))
         ranges = training_ranges(checkpoint.folder, len(rig.joints))
-        evidence, dataset = unit_evidence(ranges, rig.joints), dataset_facts(checkpoint.folder)
+        evidence, dataset = unit_evidence(ranges, _units(rig)), dataset_facts(checkpoint.folder)
         if ranges and evidence.unit and config.units is None and _body_units(rig) != [evidence.unit]:
             refuse_another_arms_ranges(ranges, rig)  # Its message gives the evidence.
     config = config.completed(checkpoint.training.contract) if checkpoint.training else config
@@ -166,7 +166,7 @@ def known_units(name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec)
             checkpoint = Checkpoint.find(settings["path"], settings.get("revision"))
             units = (
                 (checkpoint.training and checkpoint.training.data.units)
-                or unit_evidence(training_ranges(checkpoint.folder, len(rig.joints)), rig.joints).unit
+                or unit_evidence(training_ranges(checkpoint.folder, len(rig.joints)), _units(rig)).unit
                 or dataset_facts(checkpoint.folder).units
             )
     return {*([units] if isinstance(units, str) else units or ())} - {"percent"}
@@ -182,8 +182,12 @@ def _trained_with(
     return {name: size for name, size in missing.items() if checkpoint.model_key(name) in filled}
 
 
+def _units(rig: RigSpec) -> list[Unit]:
+    return [joint.unit for joint in rig.joints]
+
+
 def _body_units(rig: RigSpec) -> list[str]:
-    return sorted({joint.unit for joint in rig.joints} - {"percent"})
+    return sorted({*_units(rig)} - {"percent"})
 
 
 def _units_question(evidence: UnitEvidence, rig: RigSpec) -> Question:

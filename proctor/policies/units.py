@@ -89,7 +89,7 @@ def _travel(joint: JointSpec) -> tuple[float, float]:
 
 def _refuse_other_units(ranges: TrainingRanges, rig: RigSpec) -> None:
     units = {joint.unit for joint in rig.joints} - {"percent"}
-    evidence = unit_evidence(ranges, rig.joints)
+    evidence = unit_evidence(ranges, [joint.unit for joint in rig.joints])
     if evidence.unit and units != {evidence.unit}:
         raise ProctorError(
             f"It was trained in {evidence.unit}, and the rig's units are others. {evidence.reason} "
@@ -99,8 +99,9 @@ def _refuse_other_units(ranges: TrainingRanges, rig: RigSpec) -> None:
         raise ProctorError(f"{evidence.reason} Use a rig in the units that it was trained in.")
 
 
-def unit_evidence(ranges: TrainingRanges | None, joints: Sequence[JointSpec]) -> UnitEvidence:
-    body = [joint.unit != "percent" for joint in joints]
+def unit_evidence(ranges: TrainingRanges | None, units: Sequence[Unit]) -> UnitEvidence:
+    """`units` are those expected of each joint. They only tell which joints are grippers."""
+    body = [unit != "percent" for unit in units]
     if ranges is None or not any(body):
         return UnitEvidence(None, "It keeps no statistics of these joints, so its units cannot be told.")
     ends = np.column_stack([ranges.low, ranges.high])[body]

@@ -14,7 +14,9 @@ from proctor.core.utils.nested import listed, merged
 from proctor.datasets.tools.metadata import Info
 from proctor.policies.lerobot.checkpoint import IMAGE_PREFIX, Checkpoint
 from proctor.policies.lerobot.normalisation import check_saved_statistics
+from proctor.policies.training_data import training_ranges
 from proctor.policies.training_record import COPY_AGAIN, Ancestor, TrainingData
+from proctor.policies.units import unit_evidence
 from proctor.training.recipe import Recipe, recipe_defaults
 from proctor.training.run_folder import MODEL
 
@@ -107,12 +109,22 @@ class ParentCheckpoint:
             raise ProctorError(f"The data does not fit {self.name}:\n{listed(misfits)}\n{advice}")
         try:
             check_saved_statistics(self.checkpoint.folder)
+            self._refuse_other_units(data)
         except ProctorError as error:
             raise ProctorError(f"{error}\n{advice}") from None
         notes = [f"Starting from {self.name}, and keeping its normalisation."]
         if unread := [key for key, own in self._cameras(info, recipe).items() if own not in self._inputs]:
             notes.append(f"It does not read {', '.join(unread)}. With adapt=true it would.")
         return notes
+
+    def _refuse_other_units(self, data: TrainingData) -> None:
+        """Its child would keep statistics in one unit and declare another, so no arm could run it."""
+        evidence = unit_evidence(training_ranges(self.checkpoint.folder, len(data.units)), data.units)
+        if evidence.unit and not self.checkpoint.training and evidence.unit not in data.units:
+            raise ProctorError(
+                f"The joints of {self.name} are in {evidence.unit}, and the data's are in "
+                f"{', '.join(dict.fromkeys(data.units))}. {evidence.reason}"
+            )
 
     @property
     def _inputs(self) -> dict[str, Any]:

@@ -77,6 +77,14 @@ def test_encoder_counts_give_the_units_and_a_dataset_in_lerobots_cache_the_rate(
     assert lacks(checkpoint(tmp_path / "act", "degrees")).settings({}) == {"units": "degrees", "fps": 15}
 
 
+@pytest.mark.parametrize(("shift", "found"), [(0, {"fps": 15}), (3, {})])
+def test_other_data_under_the_name_of_its_dataset_decides_nothing(tmp_path, shift, found):
+    dataset(root := tmp_path / "lerobot/lab/socks", 15)
+    ends = {"min": np.float64(LOW).tolist(), "max": (np.float64(HIGH) + shift).tolist()}
+    (root / "meta/stats.json").write_text(json.dumps({"observation.state": ends}))
+    assert lacks(checkpoint(tmp_path / "act")).found == found
+
+
 def test_what_the_files_leave_open_is_asked_unless_it_is_declared(tmp_path):
     folder = checkpoint(tmp_path / "act")
     assert asked(folder) == {"units": ["degrees", "normalised"], "fps": []}
@@ -188,6 +196,12 @@ def test_one_screen_asks_once_for_a_run_and_its_answers_are_final_at_the_first_r
     record_a_rollout(tmp_path / "study")
     shutil.rmtree(tmp_path / "lerobot")
     assert begin(policies, "5") == begin([], "5") == ([], [30, 30, 10])
+    tested, rig = Study.open(tmp_path / "study").snapshot().policies[0], rig_spec(resolve(ARM))
+    assert setup.with_worked_out_settings(tested, rig, tmp_path / "study").config["fps"] == 30
+    with pytest.raises(ProctorError, match="no page to ask on"):
+        setup.with_worked_out_settings(
+            tested.model_copy(update={"fingerprint": "0"}), rig, tmp_path / "study"
+        )
 
     late = checkpoint(tmp_path / "late", dataset="lab/late")
     for fps in ("6", "3"):

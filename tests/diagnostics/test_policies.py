@@ -60,7 +60,8 @@ def save_processors(folder, low, high, cameras=(), keep=("min", "max", "mean", "
 
 
 def unit_of(low, high):
-    return unit_evidence(TrainingRanges(np.float64(low), np.float64(high), True), DEGREES.joints).unit
+    ranges = TrainingRanges(np.float64(low), np.float64(high), True)
+    return unit_evidence(ranges, [joint.unit for joint in DEGREES.joints]).unit
 
 
 @pytest.mark.parametrize("unit", ["degrees", "normalised"])

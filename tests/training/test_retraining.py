@@ -27,6 +27,7 @@ from proctor.training.trainer import _train
 from tests.browser import browser, expected_errors, new_page
 from tests.console.reviewing import reviewing
 from tests.datasets import spoiling
+from tests.diagnostics.test_policies import readings
 from tests.training.toys import TASK
 
 __all__ = ["browser", "expected_errors", "new_page"]
@@ -252,6 +253,29 @@ def test_a_strangers_checkpoint_gives_its_model_but_not_its_uploads_or_units(dem
     saved = json.loads((trained.checkpoint / "config.json").read_text())
     assert saved["dim_model"] == 16
     assert not any(saved.get(key) for key in risky)
+
+
+def test_a_strangers_checkpoint_in_normalised_joints_is_not_retrained_in_degrees(
+    demos, parent, jobs, tmp_path
+):
+    other = shutil.copytree(parent.checkpoint, tmp_path / "other")
+    (other / RECORD).unlink()
+    [path] = other.glob("policy_preprocessor*.safetensors")
+    low, high = readings("normalised", np.random.default_rng(1))
+    save_file(load_file(path) | {"observation.state.min": low, "observation.state.max": high}, path)
+    with pytest.raises(
+        ProctorError, match=r"(?s)are in normalised, and the data's are in degrees.*adapt=true"
+    ):
+        proctor.train(demos, start_from=other, out=tmp_path / "run")
+
+
+def test_training_on_a_studys_failed_attempts_is_warned_of(takeovers, jobs, tmp_path):
+    proctor.run(tmp_path / "study", ["still"], [*TASK, "protocol.trials=1", "protocol.time_limit_s=0.5"])
+    said = []
+    proctor.train([takeovers], out=tmp_path / "a", on_progress=said.append)
+    assert "did not succeed" not in repr(said)
+    proctor.train(tmp_path / "study", out=tmp_path / "b", on_progress=said.append)
+    assert "has 1 attempt that did not succeed" in repr(said)
 
 
 def test_a_run_resumes_with_its_own_decisions_and_a_released_run_with_every_frame(

@@ -1,6 +1,5 @@
 """Finds the dataset that a user names: a folder, a study or a Hub id."""
 
-import os
 import re
 from pathlib import Path
 
@@ -27,16 +26,9 @@ def open_dataset(source: str | Path) -> Dataset:
     if not found or Path(path.parts[0]).exists():
         return Dataset.open(path)
     repo, revision = found.groups()
-    if not revision and (_lerobot_home() / repo / layout.INFO).is_file():
-        return Dataset.open(_lerobot_home() / repo)
+    if not revision and (layout.lerobot_home() / repo / layout.INFO).is_file():
+        return Dataset.open(layout.lerobot_home() / repo)
     return Dataset.open(_download(repo, revision), f"{repo}@{revision}" if revision else repo)
-
-
-def _lerobot_home() -> Path:
-    """Where `lerobot-record` saves a dataset."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    hub_home = Path(os.environ.get("HF_HOME") or cache / "huggingface")
-    return Path(os.environ.get("HF_LEROBOT_HOME") or hub_home / "lerobot").expanduser()
 
 
 def _download(repo: str, revision: str | None) -> Path:
