@@ -88,6 +88,8 @@ _RESULT_WORDS = re.compile(
     r"(^|_)(reach|grasp|pick|lift|plac(e$|ed)|drop|colli|succe|fail|stop|error|reward|retr|attempts|frames|steps)"
 )
 """A column with such a header says what happened in the attempt, and not what the policy was given."""
+_NOTE_WORDS = re.compile(r"(^|_)(note|comment|remark|memo)s?\d*(_|$)")
+"""Free text is no factor even if it repeats, since policies share a trial only if its factors are equal."""
 _SCALE = re.compile(
     r"\s*([(\[].*|[%?]|/\s*\d+|[_ ](out.of.\d+|0[-_]\d+|pct|percent))\s*$|^%\s*", re.IGNORECASE
 )
@@ -248,7 +250,7 @@ def _assign_other(layout: OwnLayout, column: str, values: Sequence[str], is_own:
         layout.fields["repeat"].append(column)
     elif column in _ALWAYS_FACTORS:
         layout.fields["factor"].append(column)
-    elif column in (*_NEVER_FACTORS, *_HEADERS["note"]):
+    elif column in (*_NEVER_FACTORS, *_HEADERS["note"]) or (_NOTE_WORDS.search(column) and not numeric):
         layout.unread += [] if is_own else [column]
     elif repeats and levels < len(values) and not is_result and not (is_own and numeric):
         layout.fields["factor"].append(column)

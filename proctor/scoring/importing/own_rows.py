@@ -39,6 +39,7 @@ POINTS = "score"
 _UNNAMED_TASK = "task"
 _TOTALS = ("total", "totals", "sum", "mean", "average", "avg", "overall", "successrate")
 _NO_MODE = ("none", "success", "ok")
+_NOT_VOID = ("", "-", "n/a", "na", "nan", "null", "none", "no", "n", "false", "f", "ok", "valid")
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,9 @@ class OwnRowReader:
                 tables.append(self._table(sheet, several))
         self._messages.stop_at_problems()
         tables = self._with_results(tables)
+        for table in tables:
+            with self._messages.at(table.sheet.where()):
+                table.scores.refuse_totals()
         self._refuse_mixed_scales(tables)
         self._messages.stop_at_problems()
         for table in sorted(tables, key=lambda table: not table.layout.has_results):
@@ -222,10 +226,10 @@ class OwnRowReader:
                 )
                 self.parsed.labels.append(ResultRow(where, self._slot(table, row, ""), label))
             return
-        void = table.text(row, "void").casefold()
+        void = table.text(row, "void").casefold().removesuffix(".")
+        is_void = void not in _NOT_VOID and number(void) != 0
         for column in layout.policies or ("",):
             stages = self._stages(table, row)
-            is_void = not is_blank(void) and void not in ("0", "no", "n", "false", "f")
             if is_void or (score := table.scores.read(row, column, stages)) is None:
                 self.parsed.not_collected += 1
                 continue

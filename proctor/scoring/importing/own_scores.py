@@ -49,11 +49,6 @@ class ScoreReader:
                     f"The headers {', '.join(headers)} give different scales. Make them alike."
                 )
             cells = [row.cells[column] for column in outcomes for row in sheet.rows]
-            if not layout.column("trial") and (total := next(filter(is_marked, cells), None)):
-                raise ProctorError(
-                    f"{total!r} may be a total over several trials, and Proctor needs a row for each trial. "
-                    "If it is one trial's score, add a Trial column."
-                )
             scale = find_scale(headers[0], "outcome", cells, "" if for_score else success, most_stages)
             self.scales |= dict.fromkeys(outcomes, scale)
         if self._score:
@@ -65,6 +60,20 @@ class ScoreReader:
     @property
     def has_scores(self) -> bool:
         return bool(self._score or self._layout.stages)
+
+    def refuse_totals(self) -> None:
+        """Without trial numbers, 7/10 may sum up trials. So may 0.7, as a policy's only row for a task."""
+        layout, rows = self._layout, self._sheet.rows
+        if layout.column("trial"):
+            return
+        named = [c for name in ("policy", "checkpoint", "task", "condition") for c in layout.fields[name]]
+        is_a_summary = len({tuple(row.cells[column] for column in named) for row in rows}) == len(rows)
+        for text in (row.cells[column] for row in rows for column in self.scales if column != self._score):
+            if is_marked(text) or (is_a_summary and number(text) not in (None, 0, 1)):
+                raise ProctorError(
+                    f"{text!r} may be a total over several trials, and Proctor needs a row for each trial. "
+                    "If it is one trial's score, add a Trial column."
+                )
 
     def describe(self, messages: ImportMessages) -> None:
         """Say how the numbers were read, wherever a reader could have read them otherwise."""

@@ -174,6 +174,8 @@ UNCLEAR = {
     "binary sheet with a top": (column("success", 1, 0), {"success": 5}, "holds only 0 and 1"),
     "split decimal": ("policy,trial,score,note\na,1,1,\na,2,0,5,\n", {}, "line 3: .*decimal comma"),
     "totals": ("policy,task,success\nact,pick,7/10\n", {}, "may be a total"),
+    "rates": ("task,act,dp\npick,0.7,0.5\nplace,1,0.2\n", {}, "'0.7' may be a total"),
+    "percent rates": ("policy,Success (%)\nact,70\ndp,40\n", {}, "'70' may be a total"),
     "row of totals": ("trial,a,b\n1,1,0\nMean,1,0\n", {}, "line 3: .*no trial"),
     "policy or factor": ("trial,a,b\n1,1,3\n2,0,2\n", {}, "'b' holds numbers over 1"),
     "same number": (column("success;x", "1;p") + "act;0;1;q\n", {}, "line 3: .*also in line 2"),
@@ -272,6 +274,30 @@ def test_trials_are_paired_only_on_evidence_of_a_shared_scene(lab, sheet, option
     lab.imports(sheet, **options)
     assert lab.study.complete
     assert (set(proctor.load_study(lab.root).comparisons().method) != {"independent_samples"}) == paired
+
+
+@pytest.mark.parametrize("header", ["Comments", "Notes 2", "Operator's notes", "memo"])
+def test_a_second_column_of_notes_is_no_factor_and_keeps_the_pairs(lab, header):
+    rows = "a,7,1,,slow\na,9,0,fell,slow\nb,7,0,,\nb,9,0,,jerky\n"
+    lab.imports(f"policy,seed,success,Notes,{header}\n{rows}")
+    assert {name: trial.tags for name, trial in lab.trials.items()} == {"task-007": {}, "task-009": {}}
+
+
+def test_a_row_is_void_unless_its_void_column_says_no(lab):
+    kept, void = ("", "0.0", "No.", "none", "FALSE"), ("void", "Invalid", "skipped", "x", "1.0", "cable")
+    summary = lab.imports(column("success;Excluded", *(f"1;{text}" for text in (*kept, *void))))
+    assert (list(lab.trials), summary.not_collected) == ([f"task-00{n}" for n in range(5)], 6)
+
+
+def test_a_workbooks_summary_of_rates_is_passed_over(lab):
+    rates = [["Policy", "Success"], ["act", 0.5], ["dp", "70%"]]
+    lab.imports(lab.workbook(trials=[["Policy", "Trial", "Success"], ["act", 1, 1]], rates=rates))
+    assert lab.shares == {("act", "task-001"): 1}
+
+
+def test_partial_scores_need_no_trial_numbers(lab):
+    lab.imports("policy,success\nact,0.5\nact,1\n")
+    assert list(lab.shares.values()) == [0.5, 1]
 
 
 def test_codes_checkpoints_and_scenes_named_by_several_columns(lab):
