@@ -6,7 +6,7 @@ from pathlib import Path
 
 from proctor.api.status import Status, status
 from proctor.core.errors import ProctorError, unknown
-from proctor.engine.early_stopping import EarlyStopping
+from proctor.engine.early_stopping import update_cutoffs
 from proctor.study.folder import Study
 from proctor.study.records import Amendment
 from proctor.study.snapshot import Snapshot
@@ -50,8 +50,7 @@ def amend(
                         fields = {"kind": f"withdraw_{what}", "subject": name, "reason": reason}
                         store.add_amendment(Amendment.model_validate(fields))
         # The tests that kept the study going may be those of a policy that is now withdrawn.
-        if rule := EarlyStopping.of(amended := opened.snapshot(), store):
-            rule.catch_up(amended)
+        update_cutoffs(opened.snapshot(), store)
     return status(study)
 
 

@@ -11,6 +11,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen, parse
 from proctor.datasets.clips import JOINTS, Clips, read_clips
 from proctor.datasets.tools.source import Dataset
+from proctor.engine.early_stopping import update_cutoffs
 from proctor.engine.overrides import resolve
 from proctor.engine.protocol import open_protocol
 from proctor.eval_protocols.cityarena.upstream.importing import import_rows
@@ -65,7 +66,7 @@ def import_results(
     if len(folders) > 1:
         raise ProctorError("Import one dataset at a time, each with its own --policy and --task.")
     rollouts = _rollouts(folders[0], root) if folders else []
-    return import_files(
+    summary = import_files(
         root,
         sheets,
         report=spec,
@@ -75,6 +76,10 @@ def import_results(
         options=options,
         own_report=lambda contents: imported_report(contents, options),
     )
+    if (opened := Study.open(root)).manifest.stopping:
+        with opened.writing() as store:
+            update_cutoffs(opened.snapshot(), store)
+    return summary
 
 
 class _Design(Frozen):

@@ -29,6 +29,12 @@ def refuse_an_unfit_plan(rule: Stopping, spec: ReportSpec, trials: Sequence[Tria
         raise ProctorError("One policy leaves nothing to stop on. Name another, or leave out stopping.gap.")
 
 
+def update_cutoffs(snapshot: Snapshot, store: Store) -> None:
+    """Apply a study's stop rule, if it has one, to records that no run has added."""
+    if rule := EarlyStopping.of(snapshot, store):
+        rule.catch_up(snapshot)
+
+
 class EarlyStopping(StopRule):
     """Enforces `stopping.gap`. It stores what it cancels, so that any reader knows what remains.
 
@@ -47,8 +53,9 @@ class EarlyStopping(StopRule):
 
     @classmethod
     def of(cls, snapshot: Snapshot, store: Store) -> Self | None:
-        """None for a study that runs to its end, or has no policy yet."""
-        return cls(snapshot, store) if snapshot.manifest.stopping and snapshot.policies else None
+        """None for a study that runs to its end, or has too few policies for any test."""
+        rule = cls(snapshot, store) if snapshot.manifest.stopping and snapshot.policies else None
+        return rule if rule and rule.plan.questions else None
 
     def is_needed(self, policy: str, trial: str) -> bool:
         return self.monitor.is_needed(policy, trial)

@@ -35,7 +35,7 @@ def ordered_families(
         rng = stream(seed, "families", *kind)
         within = balanced_orders(len(alike[0]), rng)
         # Start positions are drawn to be well spread however early the study stops, so they keep their order.
-        numbers = [int(family[0].tags.get(START_POSITION, 0)) for family in alike]
+        numbers = [_start_position(family[0]) for family in alike]
         for rank, index in enumerate(sorted(rng.permutation(len(alike)), key=numbers.__getitem__)):
             placed.append(
                 ((rank + rng.random()) / len(alike), [alike[index][place] for place in next(within)])
@@ -70,6 +70,12 @@ def balanced_orders(size: int, rng: np.random.Generator) -> Iterator[list[int]]:
         labels = rng.permutation(size)
         for row in rng.permutation(len(rows)):
             yield labels[rows[row]].tolist()
+
+
+def _start_position(trial: Trial) -> int:
+    """0 if it has none. A lab's own protocol may use the same tag for words."""
+    text = trial.tags.get(START_POSITION, "")
+    return int(text) if text.isdecimal() else 0
 
 
 def _scene(trial: Trial) -> tuple[str, str]:

@@ -18,7 +18,8 @@ from proctor.engine.staging import StudyCommitter, stage
 from proctor.scoring.sequential.evidence import evidence_of
 from proctor.scoring.sequential.monitor import StoppingPlan
 from proctor.study.folder import Study
-from proctor.study.records import Verdict
+from proctor.study.order import ordered_families
+from proctor.study.records import Trial, Verdict
 from tests.arm.test_session import FAIL, FINISH, PASS, operator_session
 from tests.engine.rigged import design, policies, succeeds
 
@@ -186,6 +187,43 @@ def test_it_takes_no_added_policy_and_no_later_deadline_once_it_has_begun(study,
         with pytest.raises(ProctorError, match="is frozen"):
             proctor.run(study, (), [change])
     assert [policy.name for policy in snapshot(study).policies] == list(CLEAR)
+
+
+def scored_by_sheet(study, trials, **outcomes):
+    rows = "".join(f"{t.id},{policy},{won}\n" for t in trials for policy, won in outcomes.items())
+    (sheet := study.with_name("scores.csv")).write_text(f"trial,policy,success\n{rows}")
+    return proctor.import_results(study, sheet)
+
+
+def test_imported_results_stop_a_study_where_a_run_would_have(study):
+    proctor.plan(study, CLEAR, design(stopping_gap=20))
+    first = [family[0] for family in StoppingPlan(snapshot(study)).families[:20]]
+    assert "interim" not in scored_by_sheet(study, first, p100=1, p0=0).describe()
+    before = proctor.status(study)
+    assert (before.complete, before.saved, evidence(study).tests[0].concluded) == (True, 40, True)
+    assert proctor.run(study) == before
+
+
+def test_one_imported_policy_leaves_nothing_to_stop_on(study):
+    proctor.plan(study, (), design(stopping_gap=20, families=4))
+    scored_by_sheet(study, snapshot(study).trials, only=1)
+    assert not snapshot(study).cancelled
+
+
+def test_a_withdrawn_trial_cannot_be_imported_to_give_a_test_a_second_chance(study):
+    proctor.plan(study, CLEAR, design(stopping_gap=20, families=10))
+    proctor.amend(study, reason="No cup.", withdraw_tasks=["task1"])
+    proctor.run(study)
+    assert evidence(study).tests[0].state == "undecided"
+    with pytest.raises(ProctorError, match="withdrawn or skipped, and this study stops early"):
+        scored_by_sheet(study, snapshot(study).trials, p100=1, p0=0)
+
+
+def test_a_protocols_own_words_for_start_positions_leave_the_order_as_it_was():
+    plain = [Trial(id=str(n), task="pick", condition="main") for n in range(6)]
+    tagged = [trial.model_copy(update={"tags": {"start_position": "left"}}) for trial in plain]
+    before, after = ([family[0].id for family in ordered_families(each, 0)] for each in (plain, tagged))
+    assert before == after
 
 
 def test_a_withdrawn_policy_returns_no_alpha_and_no_longer_holds_the_study_up(study):

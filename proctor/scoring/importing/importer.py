@@ -162,6 +162,7 @@ def _check(study: Snapshot, request: _Request) -> tuple[Changes, list[ImportedEp
         parsed = _parse_rows(study, request, messages) if request.sheets else ParsedRows()
         changes = find_changes(study, parsed, messages)
         _note_unused_cells(study, changes, messages)
+    _refuse_results_that_reopen(study, parsed, changes, messages)
     messages.stop_at_problems()
     if request.rollouts:
         to_copy = join_rollouts(study, request.rollouts, request.policy, request.task, changes, messages)
@@ -203,6 +204,22 @@ def _own_changes(study: Snapshot, request: _Request, messages: ImportMessages) -
     if study.manifest.origin == "imported":
         note_design(spec, options, reader, messages)
     return reader.parsed, changes
+
+
+def _refuse_results_that_reopen(
+    study: Snapshot, parsed: ParsedRows, changes: Changes, messages: ImportMessages
+) -> None:
+    """A stop rule has passed over withdrawn and skipped trials. Adding them would give it a second chance."""
+    if not study.manifest.stopping:
+        return
+    active = {trial.id for trial in study.active_trials}
+    for row in parsed.verdicts:
+        if row.slot in changes.results and row.slot[1] not in active:
+            messages.problem(
+                row.where,
+                "The trial was withdrawn or skipped, and this study stops early, so a late result would "
+                "raise its error rate. Delete the row.",
+            )
 
 
 def _note_unused_cells(study: Snapshot, changes: Changes, messages: ImportMessages) -> None:
@@ -265,7 +282,9 @@ def _note_consequences(study: Snapshot, changes: Changes, messages: ImportMessag
     policies = [policy.name for policy in study.active_policies] + changes.policies
     settled = study.scored.keys() | study.out_of_retries | changes.results.keys()
     missing = sum((name, trial) not in settled for name in policies for trial in trials)
-    if missing and study.manifest.report.pairing == "planned":
+    if study.manifest.stopping:
+        messages.note("", "The study stops early: results past its stop are kept, and are not counted.")
+    elif missing and study.manifest.report.pairing == "planned":
         messages.note("", f"The study is interim: it lacks {counted(missing, 'result')}.")
 
 
