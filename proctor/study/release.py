@@ -3,7 +3,7 @@
 import json
 import re
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from proctor.study.manifest import FORMAT_VERSION, Manifest
 from proctor.study.origins import GUARD
 from proctor.study.policy_setup import FILE as SETUP_FILE
 from proctor.study.policy_setup import PolicySetup, read_setup, write_setup
-from proctor.study.records import Recording, Trial
+from proctor.study.records import PolicyEntry, Recording, Trial
 from proctor.study.snapshot import Snapshot
 
 MANIFEST, STORE = "study.yaml", "study.sqlite"
@@ -33,6 +33,8 @@ _PERSON_TAG = re.compile(
 _URL = re.compile(r"\b[a-z][a-z0-9+]*://\S+", re.IGNORECASE)
 _ROOT = r"(?:~?/|\.\.?/|[A-Za-z]:\\|\\\\)"
 _PATH = re.compile(rf"(?<![\w/.~\\])(?:{_ROOT}[\w.]|[\w.-]+/[\w.-]+/)[^\s,;'\")]*")
+_PATH_IN_A_NAME = re.compile(rf"(?:^{_ROOT}|(?<=[/:]){_ROOT}(?<!://)[\w.]).*")
+"""A whole name, or its end, as in `act//home/runs/sock` from a sheet's policy and checkpoint."""
 _SHEET = re.compile(r".*\.(csv|tsv|txt|xlsx|xlsm|json)", re.IGNORECASE)
 _NOT_NAMES = ("", "operator", IMPORT_RATER)
 _SHORTEST_NAME = 3
@@ -53,8 +55,8 @@ class Anonymiser:
                 for kind, name, _ in self._schema
                 if kind == "table"
             }
-        self.policies = _public_names(entry.name for entry in snapshot.policies)
-        """Each policy's name in the copy. It differs only if it is a path."""
+        self.policies = _public_names(snapshot.policies)
+        """Each policy's name in the copy. It differs only if it holds a path or a server's address."""
         # People are found first, so that their names are known when the settings are rewritten.
         for table in sorted(self._tables, key=lambda table: table in ("manifests", "policies")):
             self._tables[table] = [self._row(table, row) for row in self._tables[table]]
@@ -114,7 +116,8 @@ class Anonymiser:
         if table == "trials":
             if self._study.manifest.origin == "imported":  # A plan's tags come from its protocol.
                 for name, value in body.get("tags", {}).items():
-                    body["tags"][name] = self._person(value) if _PERSON_TAG.search(name) else value
+                    is_a_person = _PERSON_TAG.search(name)
+                    body["tags"][name] = self._person(value) if is_a_person else _without_a_path(value)
             return body
         if table == "policies":
             path = body["config"].get("path")  # The report plots a run's checkpoints by their paths.
@@ -189,9 +192,16 @@ def short_path(path: str) -> str:
     return "/".join(parts[-3:] if parts[-2:-1] == ["checkpoints"] else parts[-1:])
 
 
-def _public_names(names: Iterable[str]) -> dict[str, str]:
-    public = {name: name for name in names}
-    for name in filter(re.compile(_ROOT).match, list(public)):
-        short = short_path(name) or "policy"
-        public[name] = f"{short} ({[*public].index(name) + 1})" if short in public.values() else short
+def _without_a_path(name: str) -> str:
+    return _PATH_IN_A_NAME.sub(lambda path: short_path(path[0]), name)
+
+
+def _public_names(policies: Sequence[PolicyEntry]) -> dict[str, str]:
+    public = {entry.name: entry.name for entry in policies}
+    for number, entry in enumerate(policies, start=1):
+        short = _without_a_path(entry.name) or "policy"
+        if address := entry.config.get("address"):  # Unnamed servers of one kind are named after theirs.
+            short = short.removesuffix(re.sub(r"[^\w.]+", "-", f"-{address}"))
+        if short != entry.name:
+            public[entry.name] = f"{short} ({number})" if short in public.values() else short
     return public

@@ -14,7 +14,7 @@ import yaml
 import proctor
 from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
-from proctor.study.records import Amendment, Label, PolicyEntry, Verdict, Void
+from proctor.study.records import Amendment, Label, PolicyEntry, Trial, Verdict, Void
 from proctor.study.release import Anonymiser
 from proctor.study.review import rescore
 from tests.console.label import studies
@@ -161,6 +161,22 @@ def test_the_settings_keep_the_design_and_lose_the_machine(tmp_path):
         "rig": {"name": "so101", "spec": {"fps": 30}},
         "judge": {},
     }
+
+
+def test_no_path_or_address_stays_in_a_policys_name_or_a_factor(tmp_path):
+    policies = [PolicyEntry(name=name, kind="imported") for name in (f"act/{CHECKPOINT}", "act/20000")]
+    policies += [
+        PolicyEntry(name=f"openpi-intranet-{port}", kind="openpi", config={"address": f"intranet:{port}"})
+        for port in (8000, 8001)
+    ]
+    tags = {"dataset": "/mnt/Private Disk/eval_act", "side": "left/right/up"}
+    trial = Trial(id="0", task="fold", condition="all", tags=tags)
+    made = Study.create(tmp_path / "a", Manifest(origin="imported", report=studies.BARE), [trial], policies)
+    Anonymiser(made, made.snapshot()).write(tmp_path / "copy", lambda _, recording: recording)
+    copy = Study.open(tmp_path / "copy").snapshot()
+    names = [policy.name for policy in copy.policies]
+    assert names == ["act/sock/checkpoints/020000", "act/20000", "openpi", "openpi (4)"]
+    assert copy.trials[0].tags == tags | {"dataset": "eval_act"}
 
 
 def test_a_blind_study_is_refused(tmp_path):
