@@ -52,8 +52,8 @@ def check(protocol: EvalProtocol, request: PolicyRequest, *, is_frozen: bool = F
 
 def _probe(size: RequestSize) -> Prompt:
     pictures = [Picture.of(Image.new("RGB", sides, "red")) for sides in size.pictures]
-    filler = "".join(islice(cycle(_FILLER), size.characters))
-    return Prompt("", (Turn("user", tuple(part for part in (filler, *pictures, _QUESTION) if part)),))
+    filler = ["".join(islice(cycle(_FILLER), size.characters))] if size.characters else []
+    return Prompt("", (Turn("user", (*filler, *pictures, _QUESTION)),))
 
 
 def _finding(subject: str, size: RequestSize, reply: Reply) -> Finding:

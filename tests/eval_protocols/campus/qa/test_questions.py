@@ -63,9 +63,9 @@ def test_the_default_counts_give_the_published_chance_row():
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_the_doctor_knows_each_templates_largest_request(template, plan):
+def test_the_doctor_knows_each_templates_largest_request(template, phone_plan):
     views, maps = FIGURES.get(template, (1, 0))
-    for question in of(plan, template):
+    for question in of(phone_plan, template):
         assert Counter(figure.kind for _, figure in question.figures) == Counter(view=views, map=maps)
 
 
