@@ -56,8 +56,7 @@ def unplanned_note(analysis: Analysis) -> str:
     if not analysis.stopping or not analysis.spec.primary:
         return ""
     outcome = in_a_sentence(primary_outcome(analysis, analysis.spec.primary))
-    scope = " over all tasks" if len(analysis.tasks) > 1 else ""
-    note = f"Only the intervals and p-values of {outcome}{scope} allow for stopping. Any others ignore it."
+    note = f"Only the intervals and p-values of overall {outcome} allow for stopping. Any others ignore it."
     if any(evidence.dropped for evidence in analysis.stopping.values()):
         note += " A dropped policy ran fewer trials, and is not shown to be worse."
     return note
@@ -191,8 +190,9 @@ def _ending(source: StudySource, evidence: Evidence) -> str:
     if not evidence.saved_attempts:
         return f"{ending}, and saved no {_attempts(source)}."
     saved = f"{evidence.saved_attempts:,} of {evidence.planned_attempts:,}"
+    fixed = f"A study that cannot stop would have needed about {evidence.fixed_attempts:,} in all."
     how = " by dropping policies" if evidence.families == evidence.planned_families else ""
-    return f"{ending}, and saved {saved} {_attempts(source)}{how}."
+    return f"{ending}, and saved {saved} {_attempts(source)}{how}. {fixed}"
 
 
 def _new_study(source: StudySource, evidence: Evidence, tests: Sequence[PlannedTest]) -> str:
