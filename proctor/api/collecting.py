@@ -108,7 +108,9 @@ def collect(
     request = None if policy is None else _request(policy)
     is_attended = request is None or (takeover and not scripted)
     with with_their_code([request] if request else []):
-        entry = request and _admit(protocol, request, on_progress, is_free=is_free, is_attended=is_attended)
+        entry = None
+        if request:
+            entry = _admit(protocol, request, on_progress, is_free=is_free, is_attended=is_attended)
         if entry and not takeover:
             options.check(protocol, [entry])
         if study:

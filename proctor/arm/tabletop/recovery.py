@@ -117,7 +117,8 @@ class MistakeDetector:
         elif shortfall(self._setup, truth.poses, self._criteria):
             stage, left_m = "reach", self._to_an_item_m(item_poses, truth.grip_m)
         else:
-            stage, left_m = "go home", _M_PER_DEGREE * home_offsets(observation.joints, self._twin.spec).max()
+            offset_deg = float(home_offsets(observation.joints, self._twin.spec).max())
+            stage, left_m = "go home", _M_PER_DEGREE * offset_deg
         if stage != self._stage or left_m < self._nearest_m - _PROGRESS_M:
             self._stage, self._nearest_m, self._since_ns = stage, left_m, observation.captured_ns
         if stage == "reach" and self._nearest_m < _RETREAT_M < left_m - self._nearest_m:
