@@ -9,6 +9,7 @@ from proctor.core.utils.words import counted
 from proctor.datasets.tools.cameras import short_name
 from proctor.datasets.tools.metadata import Info
 from proctor.scoring.report import Headline
+from proctor.scoring.report.writer import table_to_show
 from proctor.study.snapshot import Snapshot
 from proctor.study.vocabulary import titles
 
@@ -52,13 +53,14 @@ def dataset_card(name: str, study: Snapshot, info: Info, headline: Headline) -> 
         "Tasks": "; ".join(tasks.values()),
         "Stages": "; ".join(", ".join(names) for names in dict.fromkeys(spec.stages.values())),
     }
+    header, rows = table_to_show(headline)
     parts = [
         f"---\n{yaml.safe_dump({'pretty_name': name} | _METADATA, sort_keys=False, allow_unicode=True)}---",
         f"# {_plain(name)}",
         "Rollouts from an evaluation of robot policies, each with its result, in LeRobot's v3.0 format.",
         "\n".join(f"- **{fact}:** {_plain(text)}" for fact, text in facts.items() if text),
         "## Results",
-        _table(headline.header, (map(_plain, row) for row in headline.rows)),
+        _table(header, (map(_plain, row) for row in rows)),
         "\n".join(f"- {_plain(sentence)}" for sentence in headline.conclusions),
         "## Each episode's result",
         "These are columns of `meta/episodes`.",

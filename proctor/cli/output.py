@@ -76,7 +76,9 @@ def show_status(status: "Status") -> None:
 
 
 def show_report(report: "Report") -> None:
-    show_table(report.headline.header, report.headline.rows)
+    from proctor.scoring.report.writer import table_to_show
+
+    show_table(*table_to_show(report.headline))
     for conclusion in report.headline.conclusions:
         say(conclusion)
     say(f"\nReport: {report.index.resolve()}")

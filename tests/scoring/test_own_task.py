@@ -5,6 +5,7 @@ import re
 import pytest
 
 from proctor.eval_protocols.sheet.planning import InstructionDesign
+from proctor.scoring.report.writer import table_to_show
 from proctor.study.report_spec import ReportSpec
 from tests.scoring.studies import Written, make_study, verdict
 from tests.scoring.test_ranking import blocks, document_of, svg
@@ -32,7 +33,9 @@ def test_one_task_in_one_condition_speaks_of_neither(tmp_path, stages, sentence)
     written = Written(own_task(tmp_path / "sock", {"new": 4, "old": 1}, stages=stages))
     assert written.conclusions.startswith(f"new beat old {sentence} points.")
     latex = " ".join(path.read_text() for path in written.folder.glob("tables/*.tex"))
-    everything = " ".join([written.text, latex, written.conclusions, *written.report.headline.header])
+    shown, _ = table_to_show(written.report.headline)
+    everything = " ".join([written.text, latex, written.conclusions, *shown])
+    assert written.report.headline.header[1] == "Condition", "programs read its rows by position"
     words = (
         r"\b(conditions?|tasks|by task|1 task|standard|sheets?|spa-bench|matched rows|want of data)\b|\(\)"
     )

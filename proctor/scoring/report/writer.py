@@ -171,9 +171,15 @@ def _headline(analysis: Analysis, document: Document) -> Headline:
     else:
         header = ("Policy", "Condition", "Successes", "Rate", "95% interval")
         rows = _headline_rates(analysis, conditions)
-    if not analysis.names_conditions:
-        header, rows = (header[0], *header[2:]), tuple((row[0], *row[2:]) for row in rows)
     return Headline(header, rows, conclusions)
+
+
+def table_to_show(headline: Headline) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    """The headline's header and rows, less the column of conditions if it holds only one."""
+    table = [headline.header, *headline.rows]
+    if len({row[1] for row in headline.rows}) == 1:
+        table = [(row[0], *row[2:]) for row in table]
+    return table[0], table[1:]
 
 
 def _headline_rates(analysis: Analysis, conditions: Sequence[str]) -> tuple[tuple[str, ...], ...]:
