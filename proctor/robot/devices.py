@@ -75,6 +75,9 @@ class MotorisedLeader(Leader, Protocol):
     def limits(self) -> list[tuple[float, float]]:
         """Each joint's calibrated range, to which its servo clamps any target."""
 
+    def overtravel_deg(self) -> float:
+        """The furthest that any joint is outside that range, which its reading may not show."""
+
     def hold(self) -> None:
         """Stay where it is now, under torque."""
 

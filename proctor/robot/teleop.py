@@ -11,6 +11,8 @@ from proctor.core.errors import FaultError
 from proctor.robot.devices import MotorisedLeader, Reading
 from proctor.robot.guard import Guard
 
+_LONGEST_LEADER_JUMP_DEG = 3
+
 
 def step_towards(here: Joints, goal: Joints, step: float) -> Joints:
     """A point on the straight line to `goal`, at which no joint has moved further than `step`."""
@@ -64,7 +66,7 @@ class LeaderMover:
     def start(self) -> None:
         """Take up torque, unless a joint is so far out of range that its servo would jump to the edge."""
         joints = self._leader.read().joints
-        if abs(joints - np.clip(joints, self._low, self._high)).max() <= self._tolerance / 2:
+        if self._leader.overtravel_deg() <= _LONGEST_LEADER_JUMP_DEG:
             self._target = joints  # First, so that a hold which fails halfway is still released.
             self._leader.hold()
 

@@ -153,6 +153,9 @@ class Leader:
     def read(self):
         return SimpleNamespace(joints=np.array([self.pan], np.float32))
 
+    def overtravel_deg(self):
+        return max(0, abs(self.pan) - 50)
+
     def hold(self):
         self.stiff = True
 

@@ -54,6 +54,9 @@ class MotorisedTeleoperator(Teleoperator):
         buses = {joint: bus for bus in self._driver.buses for joint in bus.units}
         return [buses[joint].limits(joint) for joint in self._driver.spec.joint_names]
 
+    def overtravel_deg(self) -> float:
+        return max(max(self._driver.ask(bus.overtravel_deg).values()) for bus in self._driver.buses)
+
     def hold(self) -> None:
         """LeRobot's `enable_torque` would throw the arm to whatever goal its servos were last given."""
         driver = self._driver

@@ -164,6 +164,16 @@ class ServoBus:
         )
         return [Problem(cause, cure)]
 
+    def overtravel_deg(self) -> dict[str, float]:
+        """How far each joint is outside its calibrated range. LeRobot clamps a normalised reading to it."""
+        return {
+            joint: max(
+                0, self.calibration[joint].range_min - count, count - self.calibration[joint].range_max
+            )
+            * self._degrees_per_count(joint)
+            for joint, count in self.read("Present_Position").items()
+        }
+
     def jump_problems(self) -> list[Problem]:
         """The limp joints that would jump when their torque is enabled.
 
@@ -171,9 +181,7 @@ class ServoBus:
         is checked only when it is about to be moved.
         """
         problems, limp = [], self.limp_joints() if self._role is ARM else []
-        for joint, count in self.read("Present_Position").items():
-            entry = self.calibration[joint]
-            out_deg = max(entry.range_min - count, count - entry.range_max) * self._degrees_per_count(joint)
+        for joint, out_deg in self.overtravel_deg().items():
             if joint in limp and out_deg > _LONGEST_JUMP_DEG:
                 cause = f"{joint} is {out_deg:.0f} degrees outside its calibrated range, and would jump."
                 problems.append(Problem(cause, f"Move it back by hand, or run {self._calibrate}"))

@@ -4,6 +4,7 @@ import pytest
 
 from proctor.core.errors import FaultError, ProctorError
 from proctor.robot.arms import open_leader
+from proctor.robot.teleop import LeaderMover
 from tests.emulators.so101 import EmulatedArm
 from tests.robot.arms.helpers import DEGREES, NORMALISED, RAISED
 
@@ -16,6 +17,16 @@ def test_a_leader_stays_limp_and_reads_in_the_specs_units(leader_servos, spec, r
         leader_servos.set_pose(RAISED)
         assert leader.read().joints[4:] == pytest.approx([roll, 50], abs=0.1)
         assert not any(leader_servos.torque())
+
+
+def test_a_leader_outside_its_range_gets_no_torque_though_its_reading_is_clamped(leader_servos):
+    with closing(open_leader(leader_servos.settings, NORMALISED)) as leader:
+        mover = LeaderMover(leader, 1, 6)
+        for pan, holds in ((150, False), (0, True)):
+            leader_servos.set_pose([pan, *RAISED[1:]])
+            assert abs(leader.read().joints[0]) <= 100
+            mover.start()
+            assert (mover.holding, any(leader_servos.torque())) == (holds, holds)
 
 
 def test_a_leader_comes_back_after_a_replug(leader_servos):
