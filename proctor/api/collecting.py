@@ -110,7 +110,7 @@ def collect(
     with with_their_code([request] if request else []):
         entry = None
         if request:
-            entry = _admit(protocol, request, on_progress, is_free=is_free, is_attended=is_attended)
+            entry = _admit(protocol, request, study, on_progress, is_free=is_free, is_attended=is_attended)
         if entry and not takeover:
             options.check(protocol, [entry])
         if study:
@@ -246,6 +246,7 @@ def _request(policy: PolicySpec) -> PolicyRequest:
 def _admit(
     protocol: ArmProtocol,
     request: PolicyRequest,
+    study: StudyFailures | None,
     show: Callable[[Progress], None],
     *,
     is_free: bool,
@@ -268,7 +269,7 @@ def _admit(
         )
     for note in notes:
         show(Progress(0, 0, note))
-    return with_worked_out_settings(entry, rig_spec(protocol.config))
+    return with_worked_out_settings(entry, rig_spec(protocol.config), study.root if study else None)
 
 
 def _by_hand(

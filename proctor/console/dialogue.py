@@ -107,7 +107,7 @@ class Dialogue:
         try:
             while source not in poses:
                 answer = self.ask("choose_home", ["choose"], rig.check_health, joints=joints, options=options)
-                source = answer.source or answer.text
+                source = answer.source
         except Leave:
             self.interlock.lift_stop()  # The arm is left as it was found, not holding.
             raise
