@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from proctor.arm.rollout import ActionSource
-from proctor.core.arm import EpisodeContext, Joints, Observation, RigSpec, Step, is_gripper
+from proctor.core.arm import EpisodeContext, Joints, Observation, RigSpec, Step
 from proctor.core.clock import Clock
 from proctor.core.seeds import derive_seed
 from proctor.datasets.episode_writer import EpisodeWriter
@@ -92,7 +92,7 @@ class Takeover:
     ) -> None:
         self._policy, self._spec = policy, policy.spec
         self._slow_step, self._tolerance = slow_speed_per_s / self._spec.fps, pose_tolerance
-        self._grippers = np.array([j.unit == "percent" or is_gripper(j.name) for j in self._spec.joints])
+        self._grippers = self._spec.grippers
         self.cameras_needed = tuple(self._spec.cameras)
         self.control: Control = "policy"
         self.takeovers = self.pauses = self.frames = 0

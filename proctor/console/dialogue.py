@@ -98,19 +98,24 @@ class Dialogue:
                     raise interrupts[answer.do]
                 return answer
 
-    def choose_home(self, question: HomeQuestion) -> Pose:
-        """Raises `Leave` if the person would rather pose the arm first."""
-        rig, poses = question.rig, {str(option.source): option.pose for option in question.options}
+    def ask_home(self, question: HomeQuestion, **details: Any) -> PageAnswer:
+        """Show the poses that could be home. Raises `Leave` if the person would rather pose the arm first."""
+        rig = question.rig
         rig.viewer = self.live.offer
         joints = [joint.model_dump(include={"name", "unit"}) for joint in rig.spec.joints]
-        options, source = [vars(option) for option in question.options], ""
+        options = [vars(option) for option in question.options]
         try:
-            while source not in poses:
-                answer = self.ask("choose_home", ["choose"], rig.check_health, joints=joints, options=options)
-                source = answer.source
+            return self.ask(
+                "choose_home", ["choose"], rig.check_health, joints=joints, options=options, **details
+            )
         except Leave:
             self.interlock.lift_stop()  # The arm is left as it was found, not holding.
             raise
+
+    def choose_home(self, question: HomeQuestion) -> Pose:
+        poses, source = {str(option.source): option.pose for option in question.options}, ""
+        while source not in poses:
+            source = self.ask_home(question).source
         self.show("loading")
         return poses[source]
 

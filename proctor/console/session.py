@@ -10,7 +10,7 @@ from fastapi.responses import FileResponse
 from pydantic import TypeAdapter, ValidationError
 
 from proctor.arm.motion import Tolerances, home_offsets, joint_travel
-from proctor.arm.operator import Leave, SessionStatus, SkipScene, SupervisedArm
+from proctor.arm.operator import SessionStatus, SkipScene, SupervisedArm
 from proctor.arm.protocol import ArmProtocol
 from proctor.arm.reset_check.checker import ResetChecker
 from proctor.arm.rollout import MEASURED_JOINTS
@@ -183,24 +183,13 @@ class SessionController:
         """Raises `Leave` if the person would rather pose the arm, or look an answer up, first."""
         self._tell("The page has questions to answer before the first attempt.")
         self.sign_in()
-        rig, answers, refusal = screen.home.rig, [group.earlier for group in screen.groups], ""
-        rig.viewer = self._dialogue.live.offer
-        shown: dict[str, Any] = {
-            "joints": [joint.model_dump(include={"name", "unit"}) for joint in rig.spec.joints],
-            "options": [vars(option) for option in screen.home.options],
-            "groups": [
-                {"policies": list(group.policies), "questions": [*map(vars, group.questions)]}
-                for group in screen.groups
-            ],
-        }
+        answers, refusal = [group.earlier for group in screen.groups], ""
+        groups = [
+            {"policies": list(group.policies), "questions": [*map(vars, group.questions)]}
+            for group in screen.groups
+        ]
         while True:
-            try:
-                answer = self._dialogue.ask(
-                    "choose_home", ["choose"], rig.check_health, answers=answers, refusal=refusal, **shown
-                )
-            except Leave:
-                self.interlock.lift_stop()  # The arm is left as it was found, not holding.
-                raise
+            answer = self._dialogue.ask_home(screen.home, groups=groups, answers=answers, refusal=refusal)
             if (given := setup_from(answer, screen)) is None:
                 continue
             answers = list(given.groups)

@@ -65,6 +65,11 @@ class RigSpec(Frozen):
         return tuple(joint.name for joint in self.joints)
 
     @property
+    def grippers(self) -> NDArray[np.bool_]:
+        """Whether each joint is a gripper."""
+        return np.array([joint.unit == "percent" or is_gripper(joint.name) for joint in self.joints])
+
+    @property
     def home(self) -> Joints:
         """The home pose. A joint whose home is not chosen yet is put in the middle of its range."""
         return self.home_or(np.array([(joint.low + joint.high) / 2 for joint in self.joints]))

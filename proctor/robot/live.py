@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveFloat, model_validator
 
-from proctor.core.arm import Frame, Joints, Observation, RigSpec, is_gripper
+from proctor.core.arm import Frame, Joints, Observation, RigSpec
 from proctor.core.clock import NS_PER_S, Clock, WallClock
 from proctor.core.errors import (
     AttemptError,
@@ -92,7 +92,7 @@ class LiveRig:
         self.clock = clock or WallClock()
         self._hardware, self._safety = hardware, settings.safety
         self._found_limp = found_limp
-        self._grippers = np.array([j.unit == "percent" or is_gripper(j.name) for j in self.spec.joints])
+        self._grippers = self.spec.grippers
         self._low, self._high = np.array([(j.low, j.high) for j in self.spec.joints], np.float32).T
         self._overloads_tested = 0
         self._stop = threading.Event()

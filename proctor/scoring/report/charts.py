@@ -139,7 +139,7 @@ def draw_history(canvas: Canvas, figure: HistoryFigure) -> None:
             left, up(figure.threshold) - 6, f"Needed for a conclusion: {figure.threshold:,.0f}", size=7
         )
     for number, (_, values) in reversed(list(enumerate(figure.lines))):
-        line = [] if metric else [(left, up(1))]
+        line: list[tuple[float, float]] = [] if metric else [(left, up(1))]
         line += [(across(n), up(value)) for n, value in enumerate(values, start=1) if value is not None]
         if number < named:
             canvas.path(line, series_style(number)[1], 1.2)
