@@ -23,7 +23,7 @@ from proctor.engine.executors import ExecutorOptions
 from proctor.engine.opening import OpenedStudy, open_study
 from proctor.engine.overrides import Overrides, override_list
 from proctor.engine.policy_specs import Policies, policy_requests, with_their_code
-from proctor.engine.protocol import EvalProtocol, Judge, Queued, Runner
+from proctor.engine.protocol import EvalProtocol, Judge, Queued, Runner, Traits
 from proctor.engine.staging import StudyCommitter
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
@@ -32,7 +32,7 @@ from proctor.scoring.sequential.outlook import simulated
 from proctor.study.damage import notes_on_videos, videos_of
 from proctor.study.folder import Study
 from proctor.study.records import PolicyEntry
-from proctor.study.snapshot import Slot
+from proctor.study.snapshot import Slot, Snapshot
 from proctor.study.store import Store
 
 _TRIALS_OF_AN_INSTRUCTION = 20
@@ -171,12 +171,18 @@ def _notes(opened: OpenedStudy, pilot: bool) -> Iterator[str]:
         yield f"The pilot is the {' and '.join(conditions)} trials, and this plan has none to run."
 
 
+def _longest_attempt_s(snapshot: Snapshot, traits: Traits) -> float:
+    """An attempt that runs to the time limit, with its share of the time to set its scene up."""
+    scenes = len({trial.family or trial.id for trial in snapshot.active_trials})
+    attempts = len(snapshot.active_trials) * len(snapshot.active_policies)
+    return traits.attempt_s + traits.scene_setup_s * scenes / max(attempts, 1)
+
+
 def _rollouts_to_expect(opened: OpenedStudy) -> str:
     """Said before a person begins, while the study can still be planned again."""
     snapshot, traits = opened.study.snapshot(), opened.protocol.traits
     most = len(snapshot.remaining)
-    setups_s = len({trial.family or trial.id for trial in snapshot.active_trials}) * traits.scene_setup_s
-    hours = (most * traits.attempt_s + setups_s) / 3600
+    hours = round(most * _longest_attempt_s(snapshot, traits)) / 3600
     time = f"{hours:.1f} hours" if hours >= 1 else counted(math.ceil(hours * 60), "minute")
     at_most = f"{counted(most, 'rollout')}, in up to {time}"
     if not (rule := snapshot.manifest.stopping):
@@ -224,9 +230,8 @@ class _Run:
 
         opened, traits = self.opened, self.opened.protocol.traits
         rules = stop_rules(opened, self.committer, remaining())
-        session = OperatorSession(
-            self.committer, self.store, remaining, rules, attempt_s=traits.attempt_s, limit=limit
-        )
+        pace_s = _longest_attempt_s(self.committer.snapshot, traits)
+        session = OperatorSession(self.committer, self.store, remaining, rules, attempt_s=pace_s, limit=limit)
         if not session.needs_a_person:
             return
         with open_session_page(opened.study, opened.protocol, Address(host, port), self._tell) as (page, url):

@@ -111,7 +111,7 @@ function finish(state, send) {
     state.has_arm && keyButton("h", "Lift the stop, so that the arm parks", () => send("lift"), { id: "lift" }),
   );
   return centred(
-    done ? "Every attempt is done" : "This run is done",
+    done ? "The study needs no more attempts" : "This run is done",
     line(done ? "Finishing reveals the policies, and nothing can then be undone here." : "Run Proctor again for the rest."),
     line(state.has_arm && "Hands clear: the arm then parks, unless it is stopped."),
   );
