@@ -73,7 +73,7 @@ def test_a_clear_winner_ends_the_study_and_it_stays_ended(study, capsys):
 
     found = evidence(study)
     [test] = found.tests
-    assert (found.reason, test.state, test.value, test.high) == ("decided", "concluded", 1, 1)
+    assert (test.state, test.value, test.high) == ("concluded", 1, 1)
     assert test.low >= 0
     assert test.p_adjusted < 0.05
     assert test.wealth[-2][0] <= found.threshold == 40 < test.wealth[-1][0]
@@ -96,7 +96,7 @@ def test_policies_that_cannot_be_told_apart_end_it_with_no_conclusion(study):
 def test_a_plan_that_runs_out_first_is_complete_and_undecided(study):
     status = proctor.run(study, CLEAR, design(stopping_gap=20, families=4))
     assert (status.complete, status.saved) == (True, 0)
-    assert (evidence(study).reason, evidence(study).tests[0].state) == ("deadline", "undecided")
+    assert (evidence(study).families, evidence(study).tests[0].state) == (4, "undecided")
 
 
 @pytest.mark.slow
@@ -147,7 +147,7 @@ def test_the_best_is_picked_and_the_dropped_run_no_more(study):
     status = proctor.run(study, FOUR, design(stopping_gap=20, stopping_goal="best", families=80))
     found = evidence(study)
 
-    assert (found.reason, found.pick.policy, found.pick.doubt, found.tests) == ("picked", "p90", "", ())
+    assert (found.pick.policy, found.pick.doubt, found.tests) == ("p90", "", ())
     assert found.pick.chance > 0.93
     assert set(status.dropped) == found.dropped.keys() == {"p60", "p10_a", "p10_b"}
     assert found.dropped["p10_a"] < found.dropped["p60"] == found.families
@@ -156,6 +156,8 @@ def test_the_best_is_picked_and_the_dropped_run_no_more(study):
     }
     rescore(study, "p60", True)
     assert (evidence(study).pick.policy, evidence(study).pick.doubt) == ("p90", "rescored")
+    proctor.amend(study, withdraw_policies=["p90"], reason="It was trained on these scenes.")
+    assert evidence(study).pick.doubt == "amended"
 
 
 def test_rescoring_can_withdraw_a_conclusion_and_cannot_create_one(tmp_path):

@@ -9,7 +9,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.seeds import derive_seed
 from proctor.core.tabletop import Scene
 from proctor.core.utils.spreadsheets import normalise, spelling_key
-from proctor.eval_protocols.sheet.positions import Layout, layouts, part_tags, position_tags
+from proctor.eval_protocols.sheet.positions import Layout, layouts, position_tags, quarter_tags
 from proctor.eval_protocols.sheet.prompts import MAX_TRIALS, PromptRow
 from proctor.eval_protocols.sheet.regions import parse_regions
 from proctor.eval_protocols.sheet.stages import PROGRESS_METRIC, stage_report, time_metric
@@ -109,7 +109,7 @@ class SheetDesign:
             by_task = len(self._tasks) > 1
             return [section | {"metrics": [m.id for m in metrics], "by_task": by_task}] if metrics else []
 
-        parts = part_tags(region for regions in self.regions.values() for region in regions)
+        parts = quarter_tags(region for regions in self.regions.values() for region in regions)
         by_position = {
             "kind": "factors",
             "id": "start_positions",

@@ -67,14 +67,14 @@ def position_tags(number: int, layout: Layout, regions: Sequence[StartRegion]) -
             _half(region.ahead_cm, placed.x_m, "near", "far"),
             _half(region.left_cm, placed.y_m, "right", "left"),
         )
-        tags |= dict.fromkeys(part_tags([region]), " ".join(filter(None, halves)))
+        tags |= dict.fromkeys(quarter_tags([region]), " ".join(filter(None, halves)))
     return tags
 
 
-def part_tags(regions: Iterable[StartRegion]) -> list[str]:
+def quarter_tags(regions: Iterable[StartRegion]) -> list[str]:
     """The tags that say which quarter of its region each object is in, unless its place is fixed."""
     moving = (r for r in regions if r.ahead_cm[0] < r.ahead_cm[1] or r.left_cm[0] < r.left_cm[1])
-    return list(dict.fromkeys(f"{region.id}_part" for region in moving))
+    return list(dict.fromkeys(f"{region.id}_start" for region in moving))
 
 
 def _half(span: Span, centre_m: float, lower: str, upper: str) -> str:

@@ -83,8 +83,6 @@ class Evidence:
 
     rule: Stopping
     metric: Metric
-    reason: Literal["running", "decided", "picked", "deadline"]
-    """`decided`: no test is left open. `picked`: one policy is left. `deadline`: the plan ran out first."""
     families: int
     planned_families: int
     threshold: float
@@ -117,9 +115,6 @@ def evidence_of(snapshot: Snapshot, *, lost_as_failed: bool = False) -> Evidence
     return Evidence(
         rule=plan.rule,
         metric=plan.metric,
-        reason=("picked" if is_a_pick else "decided")
-        if monitor.stopped
-        else ("deadline" if is_over else "running"),
         families=monitor.entered,
         planned_families=len(plan.families),
         threshold=threshold(len(plan.questions)),
@@ -237,12 +232,13 @@ def _pick(monitor: Monitor, values: Values, snapshot: Snapshot) -> Pick | None:
     now.running = monitor.selection.running
     # Of those that the first verdicts left level, one that still leads.
     standing = [index for index in leaders if now.leaders[index]]
+    policy, *tied = (plan.policies[index] for index in standing or leaders)
+    was_cut = any(
+        plan.place[trial] < ends.get(name, monitor.entered) for name, trial in snapshot.cut_after_a_look
+    )
     doubt: Literal["", "rescored", "amended"] = ""
-    if any(monitor.withdrawn.values()) or any(
-        plan.place[trial] < ends.get(policy, monitor.entered) for policy, trial in snapshot.cut_after_a_look
-    ):
+    if was_cut or any(monitor.withdrawn.values()) or policy in snapshot.withdrawn("policy"):
         doubt = "amended"
     elif not standing or not may_drop >= {plan.policies.index(policy) for policy in monitor.dropped}:
         doubt = "rescored"
-    policy, *tied = (plan.policies[index] for index in standing or leaders)
     return Pick(policy, simulated(plan, plan.rule.gap).chance, tuple(tied), doubt)

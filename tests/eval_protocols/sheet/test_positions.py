@@ -242,7 +242,7 @@ def test_a_study_shows_where_a_policy_fails_and_no_word_of_spa_bench(tmp_path, o
         assert "By start position" in page
         failed = [row for row in table(folder / "results.csv") if row["success"] == "0"]
         assert failed
-        assert all(float(row["sock_left_cm"]) < 0 and "right" in row["sock_part"] for row in failed)
+        assert all(float(row["sock_left_cm"]) < 0 and "right" in row["sock_start"] for row in failed)
         assert min(float(row["sock_left_cm"]) for row in table(study / "plan.csv")) < 0
 
 
