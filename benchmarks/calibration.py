@@ -17,7 +17,7 @@ from scipy.special import ndtri, stdtrit
 
 from benchmarks.mean_coverage import POPULATIONS, Population
 from proctor.core.seeds import stream
-from proctor.scoring.independent import Sample, compare_independent
+from proctor.scoring.independent import IndependentSample, compare_independent
 from proctor.scoring.intervals import ALPHA, stratified_bootstrap
 from proctor.scoring.means import Floats, compare_means
 from proctor.scoring.paired import Difference, compare
@@ -163,7 +163,7 @@ def simulate_independent(
         for side, family, stratum in zip(sides, families, strata, strict=True):
             values = side.draw(random, family[-1] + 1)[family]
             values[random.random(len(values)) < stratum / 2] = metric.worst
-            samples.append(Sample(values, family, stratum))
+            samples.append(IndependentSample(values, family, stratum))
         found, _ = compare_independent(samples[0], samples[1], metric)
         tallies.append(_tally(found, truth, *_welch(samples[0].values, samples[1].values)))
     return Errors(*np.mean(tallies, axis=0).tolist())

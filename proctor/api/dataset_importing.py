@@ -13,7 +13,7 @@ from proctor.datasets.tools.findings import DatasetFindings
 from proctor.datasets.tools.importing import (
     SOURCE_FILE,
     Contents,
-    ImportedEpisode,
+    SourceEpisode,
     camera_spec,
     numerical_order,
     visible_files,
@@ -83,7 +83,7 @@ def import_rosbags(
         if instruction not in (None, text):
             warnings.add("kept the bag's own instruction. `relabel` can change it.", number)
     episodes = (
-        ImportedEpisode(
+        SourceEpisode(
             {layout.STATE: bag.state, layout.ACTION: bag.action},
             bag.pictures(),
             [text] * len(bag.state),

@@ -13,7 +13,7 @@ from proctor.core.arm import RigSpec
 from proctor.core.errors import PolicyError, ProctorError
 from proctor.engine.config import rig_spec
 from proctor.engine.protocol import EvalProtocol, open_protocol
-from proctor.policies.undeclared import Question, Undeclared, provisional_policy, undeclared
+from proctor.policies.undeclared import SetupQuestion, Undeclared, provisional_policy, undeclared
 from proctor.study.folder import Study
 from proctor.study.origins import was_imported
 from proctor.study.policy_setup import PolicySetup, read_setup, write_setup
@@ -34,7 +34,7 @@ class QuestionGroup:
     """What was answered at the last run."""
 
     @property
-    def questions(self) -> tuple[Question, ...]:
+    def questions(self) -> tuple[SetupQuestion, ...]:
         return next(iter(self.policies.values())).questions
 
     def check(self, answers: Answers) -> None:

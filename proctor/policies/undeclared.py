@@ -23,7 +23,7 @@ _SO_UNITS = {"degrees": "Degrees", "normalised": "Normalised"}
 
 
 @dataclass(frozen=True)
-class Question:
+class SetupQuestion:
     """One thing to ask about a checkpoint. It has no default answer, so that nothing moves on a guess."""
 
     key: str
@@ -41,7 +41,7 @@ class Undeclared:
     found: dict[str, Any] = field(default_factory=dict)
     """As settings of the policy."""
     reasons: tuple[str, ...] = ()
-    questions: tuple[Question, ...] = ()
+    questions: tuple[SetupQuestion, ...] = ()
     data: str = ""
     """Equal for checkpoints of the same training data, which can share their answers."""
     matched_cameras: tuple[str, ...] = ()
@@ -133,7 +133,7 @@ def undeclared(name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec) 
         hint = (
             f"The fps in its dataset's meta/info.json. LeRobot's default is 30. This rig runs at {rig.fps}."
         )
-        questions.append(Question("fps", "At what rate were its demonstrations recorded?", hint))
+        questions.append(SetupQuestion("fps", "At what rate were its demonstrations recorded?", hint))
 
     matched = tuple(checkpoint.image_sizes(rig))
     is_mapped = config.cameras is not None or settings.get("spare_cameras")
@@ -190,13 +190,17 @@ def _body_units(rig: RigSpec) -> list[str]:
     return sorted({*_units(rig)} - {"percent"})
 
 
-def _units_question(evidence: UnitEvidence, rig: RigSpec) -> Question:
+def _units_question(evidence: UnitEvidence, rig: RigSpec) -> SetupQuestion:
     hint = f"{evidence.reason} LeRobot has recorded degrees since February 2026, unless use_degrees=false."
     choices = {unit: unit.capitalize() for unit in _body_units(rig)} | _SO_UNITS
-    return Question("units", "In which units were its joints recorded?", hint, tuple(sorted(choices.items())))
+    return SetupQuestion(
+        "units", "In which units were its joints recorded?", hint, tuple(sorted(choices.items()))
+    )
 
 
-def _camera_question(theirs: str, size: CameraSpec, free: list[str], may_lack: bool) -> Question:
+def _camera_question(theirs: str, size: CameraSpec, free: list[str], may_lack: bool) -> SetupQuestion:
     choices = [(ours, ours) for ours in free] + [(_NO_CAMERA, "None: it was trained without one")] * may_lack
     hint = f"Its pictures were {size.width}x{size.height}. Choose the camera with the same view."
-    return Question(_CAMERA + theirs, f"Which camera did its dataset call “{theirs}”?", hint, tuple(choices))
+    return SetupQuestion(
+        _CAMERA + theirs, f"Which camera did its dataset call “{theirs}”?", hint, tuple(choices)
+    )

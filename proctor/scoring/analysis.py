@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from proctor.core.errors import ProctorError
-from proctor.scoring.independent import Sample, compare_independent
+from proctor.scoring.independent import IndependentSample, compare_independent
 from proctor.scoring.intervals import Bounds, effective_size, wilson
 from proctor.scoring.means import UNKNOWN, compare_means, is_binary, mean_interval
 from proctor.scoring.paired import Difference
@@ -415,6 +415,6 @@ def _independent_contrast(metric: Metric, *sides: _Values) -> Contrast | None:
         kept = {o: n for o in side if (n := strata.get((o.trial.task, o.trial.condition))) is not None}
         counted += ((outcome,) for outcome in kept)
         values, families = np.array([side[o] for o in kept]), np.array([o.family for o in kept])
-        samples.append(Sample(values, families, np.array(list(kept.values()))))
+        samples.append(IndependentSample(values, families, np.array(list(kept.values()))))
     difference, means = compare_independent(samples[0], samples[1], metric)
     return Contrast(tuple(counted), difference, metric, means)

@@ -25,7 +25,7 @@ type _Block = tuple[Floats, NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
-class Sample:
+class IndependentSample:
     """One policy's results. Each array has an entry per trial."""
 
     values: Floats
@@ -35,7 +35,7 @@ class Sample:
 
 
 def compare_independent(
-    first: Sample, second: Sample, metric: Metric
+    first: IndependentSample, second: IndependentSample, metric: Metric
 ) -> tuple[Difference, tuple[float, float]]:
     """The difference between two means, and the two means.
 
@@ -83,7 +83,7 @@ def _error_rate_that_excludes_zero(interval: Callable[[float], Bounds], least: f
     return math.exp(brentq(margin, start, 0, xtol=1e-6)) if margin(0) > 0 else 1.0
 
 
-def _blocks(first: Sample, second: Sample) -> list[_Block]:
+def _blocks(first: IndependentSample, second: IndependentSample) -> list[_Block]:
     """Group the families by the strata that they have trials in.
 
     A family's score is the sum of its values, each less the mean of its stratum over both samples.
@@ -101,7 +101,7 @@ def _blocks(first: Sample, second: Sample) -> list[_Block]:
     return [(scores[numbers], names[numbers] % 2 == 0) for numbers in members.values()]
 
 
-def permutation_p(first: Sample, second: Sample) -> float:
+def permutation_p(first: IndependentSample, second: IndependentSample) -> float:
     """Twice the smaller tail of the first policy's total score, when each block's families are dealt again.
 
     For one block of successes and failures, it is Fisher's exact test.

@@ -10,7 +10,7 @@ from benchmarks.calibration import OUTCOMES, simulate_independent, simulate_pair
 from benchmarks.mean_coverage import BOUNDED
 from proctor.api.loading import load_study
 from proctor.core.seeds import stream
-from proctor.scoring.independent import Sample, compare_independent, permutation_p
+from proctor.scoring.independent import IndependentSample, compare_independent, permutation_p
 from proctor.study.measures import SUCCESS
 from proctor.study.records import Trial
 from proctor.study.report_spec import FactorsSection
@@ -20,7 +20,9 @@ from tests.scoring.test_ranking import TRIALS, document_of, succeeds
 
 def sample(values, families=None, strata=None):
     families = range(len(values)) if families is None else families
-    return Sample(np.array(values, float), np.array(families), np.array(strata or [0] * len(values)))
+    return IndependentSample(
+        np.array(values, float), np.array(families), np.array(strata or [0] * len(values))
+    )
 
 
 def outcomes(k, n):

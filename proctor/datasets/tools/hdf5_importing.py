@@ -25,7 +25,7 @@ from proctor.datasets.tools.hdf5_layouts import Hdf5Episode, described, find_epi
 from proctor.datasets.tools.importing import (
     SOURCE_FILE,
     Contents,
-    ImportedEpisode,
+    SourceEpisode,
     camera_spec,
     visible_files,
     write_imported,
@@ -63,7 +63,7 @@ def import_files(
     paths = _episode_files(source)
     survey = survey_files(paths, fps, instruction)
 
-    def episodes() -> Iterator[ImportedEpisode]:
+    def episodes() -> Iterator[SourceEpisode]:
         for path in paths:
             name = path.name if path == source else path.relative_to(source).as_posix()
             with _explaining(path), h5py.File(path, "r") as file:
@@ -217,7 +217,7 @@ def _instructions(found: Hdf5Episode, fallback: str | None, where: str) -> list[
 
 def _read(
     found: Hdf5Episode, contents: Contents, path: Path, name: str, fallback: str | None
-) -> ImportedEpisode:
+) -> SourceEpisode:
     length = _length(found)
 
     def pictures() -> Iterator[tuple[str, NDArray[np.uint8]]]:
@@ -229,7 +229,7 @@ def _read(
                         raise ValueError(f"{array.name} changes size at row {row}")
                     yield camera, pixels[::-1, ::-1] if found.upside_down else pixels
 
-    return ImportedEpisode(
+    return SourceEpisode(
         {key: np.column_stack([array[()] for array in found.arrays[key]]) for key in contents.arrays},
         pictures(),
         _instructions(found, fallback, name),

@@ -59,7 +59,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class ImportedEpisode:
+class SourceEpisode:
     """One episode, as it was read from another format."""
 
     arrays: Mapping[str, NDArray[Any]]
@@ -74,7 +74,7 @@ class ImportedEpisode:
 
 def write_imported(
     contents: Contents,
-    episodes: Iterable[ImportedEpisode],
+    episodes: Iterable[SourceEpisode],
     total: int,
     out: Path,
     notes: Sequence[str],
@@ -123,7 +123,7 @@ def visible_files(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     return sorted(visible, key=numerical_order)
 
 
-def _encode(episode: ImportedEpisode, contents: Contents, paths: Mapping[str, Path]) -> PixelCounts:
+def _encode(episode: SourceEpisode, contents: Contents, paths: Mapping[str, Path]) -> PixelCounts:
     with ExitStack() as stack:
         encoders = {
             name: stack.enter_context(closing(ColourEncoder(paths[name], camera, contents.fps)))

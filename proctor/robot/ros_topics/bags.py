@@ -43,7 +43,7 @@ class _ArmStatus(Frozen, extra="ignore"):
 
 
 @dataclass
-class _Series:
+class _Messages:
     """The messages of one camera, or the positions of one joint, in their order of arrival."""
 
     arrived_ns: list[int] = field(default_factory=list)
@@ -134,9 +134,11 @@ class BagEpisode:
                 "rig.ros.joints."
             )
 
-    def _scan(self, reader: Reader) -> tuple[dict[str, _Series], dict[str, _Series], dict[str, _Series]]:
+    def _scan(
+        self, reader: Reader
+    ) -> tuple[dict[str, _Messages], dict[str, _Messages], dict[str, _Messages]]:
         """The states and the commands of each joint, and the messages of each camera's topic."""
-        states, commands, images = (defaultdict[str, _Series](_Series) for _ in range(3))
+        states, commands, images = (defaultdict[str, _Messages](_Messages) for _ in range(3))
         topics = [self._states, *self._commands, *self._cameras.values(), *filter(None, [self._status])]
         for topic, arrived_ns, message in _messages(reader, topics):
             stamp = message.header.stamp if hasattr(message, "header") else None
@@ -146,7 +148,7 @@ class BagEpisode:
                     if name in self._converter.names:
                         states[name].add(arrived_ns, stamp_ns, radians)
                     else:
-                        states.setdefault(name, _Series())
+                        states.setdefault(name, _Messages())
             for later_ns, name, radians in self._targets(topic, message) if topic in self._commands else ():
                 commands[name].add(arrived_ns + later_ns, 0, radians)
             if topic == self._status:
@@ -194,7 +196,7 @@ class BagEpisode:
         self.simulated = status.simulated
 
     def _sample(
-        self, states: dict[str, _Series], commands: dict[str, _Series], images: dict[str, _Series]
+        self, states: dict[str, _Messages], commands: dict[str, _Messages], images: dict[str, _Messages]
     ) -> None:
         settings, names = self._settings, self._converter.names
         joints_ns = [self._times(states[name], self._states, settings.ros.align_by) for name in names]
@@ -251,7 +253,7 @@ class BagEpisode:
         ticks_ns: Times = starts_ns[0] + np.round(np.arange(rows) * self._period_ns).astype(np.int64)
         return ticks_ns
 
-    def _times(self, series: _Series, topic: str, align_by: AlignBy) -> Times:
+    def _times(self, series: _Messages, topic: str, align_by: AlignBy) -> Times:
         arrived_ns, stamps_ns = np.array(series.arrived_ns), np.array(series.stamps_ns)
         delays_ns = arrived_ns - stamps_ns
         by_stamp = align_by == "stamp"

@@ -13,7 +13,7 @@ from proctor.scoring.importing.layout import NUMBER
 from proctor.scoring.importing.messages import ImportMessages
 from proctor.scoring.importing.options import ImportOptions, SheetContents
 from proctor.scoring.importing.own_columns import OwnLayout, find_own_layout
-from proctor.scoring.importing.own_scores import Score, ScoreReader
+from proctor.scoring.importing.own_scores import RowScore, ScoreReader
 from proctor.scoring.importing.own_trials import ALL_CONDITIONS, TrialIndex
 from proctor.scoring.importing.rows import (
     ParsedRows,
@@ -340,7 +340,7 @@ class OwnRowReader:
     def _mode(self, text: str) -> str:
         return "" if is_blank(text) or spelling_key(text) in _NO_MODE else self._term("failure mode", text)
 
-    def _verdict(self, table: _Table, row: Row, score: Score, stages: tuple[str, ...]) -> Verdict:
+    def _verdict(self, table: _Table, row: Row, score: RowScore, stages: tuple[str, ...]) -> Verdict:
         typed = table.text(row, "failure_mode")
         mode = self._mode("" if is_word(typed) or typed in ("0", "1") else typed)
         if mode and len(table.layout.policies) > 1:

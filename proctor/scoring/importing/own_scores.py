@@ -19,7 +19,7 @@ from proctor.scoring.importing.scores import (
 )
 
 
-class Score(NamedTuple):
+class RowScore(NamedTuple):
     """What a row says about one attempt."""
 
     success: bool
@@ -86,7 +86,7 @@ class ScoreReader:
             elif scale.p_is_pass and any(row.cells[column].casefold() == "p" for row in self._sheet.rows):
                 messages.note(where, f"Read P under {header} as a pass, and F as a fail.")
 
-    def read(self, row: Row, column: str, stages: Sequence[str]) -> Score | None:
+    def read(self, row: Row, column: str, stages: Sequence[str]) -> RowScore | None:
         """The score in a policy's `column` or, if that is empty, in the row. None if there is no result."""
         column = column or self._outcome
         stated = self._cell(row, column, stages) if column else None
@@ -113,7 +113,7 @@ class ScoreReader:
         except ProctorError:
             return False  # It is reported with its row.
 
-    def _cell(self, row: Row, column: str, stages: Sequence[str]) -> Score | None:
+    def _cell(self, row: Row, column: str, stages: Sequence[str]) -> RowScore | None:
         text, scale = row.cells[column], self.scales[column]
         try:
             share = scale.share(text, stages)
@@ -122,10 +122,10 @@ class ScoreReader:
         if share is None:
             return None
         if share == 0 and column != self._score and (scale.code or is_word(text)):
-            return Score(False, None, code="" if is_word(text) or text == "0" else text)
-        return Score(share == 1, share, number(text) if scale.in_points else None)
+            return RowScore(False, None, code="" if is_word(text) or text == "0" else text)
+        return RowScore(share == 1, share, number(text) if scale.in_points else None)
 
-    def _from_stages(self, row: Row) -> Score | None:
+    def _from_stages(self, row: Row) -> RowScore | None:
         cells = [row.cells[column] for column in self._layout.stages]
         if all(map(is_blank, cells)):
             return None
@@ -141,4 +141,4 @@ class ScoreReader:
                 f"A stage after {skipped!r} is completed, and that one is not. "
                 "Correct the row, or the order of --stages."
             )
-        return Score(all(done), sum(done) / len(done))
+        return RowScore(all(done), sum(done) / len(done))

@@ -6,8 +6,9 @@ from dataclasses import replace
 from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.primary import PlannedTest
+from proctor.scoring.report.caveats import caveats
 from proctor.scoring.report.comparability import unlike_totals, with_note_on_totals
-from proctor.scoring.report.conclusions import caveats, findings
+from proctor.scoring.report.conclusions import findings
 from proctor.scoring.report.departures import departures_section
 from proctor.scoring.report.differences import (
     changes_blocks,
