@@ -98,4 +98,4 @@ def _scores(analysis: Analysis) -> Iterator[str]:
             "averaged over the attempts that have it, and each figure gives its own count."
         )
     if len(analysis.tasks) > 1:
-        yield "Totals pool trials, which weights tasks equally when they have equal numbers of trials."
+        yield "Totals pool trials, so tasks count equally when they have equal numbers of trials."
