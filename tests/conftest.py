@@ -8,11 +8,13 @@ from contextlib import suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from statistics import fmean
+from unittest.mock import patch
 from uuid import uuid4
 
 import pytest
 
 import tests.startup.sitecustomize  # noqa: F401
+from proctor.cli import main
 
 # Commands run in subprocesses, which must find the plugins too.
 os.environ["PYTHONPATH"] = os.pathsep.join(str(Path(__file__).with_name(n)) for n in ("outside", "startup"))
@@ -33,8 +35,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def no_remembered_rig(tmp_path_factory):
     """A test must neither drive the developer's own arm nor replace it in their settings."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "config" / uuid4().hex))
+    with pytest.MonkeyPatch.context() as environment:
+        environment.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "config" / uuid4().hex))
         yield
 
 
@@ -80,6 +82,22 @@ def cli(tmp_path):
         output = done.stdout + done.stderr
         assert done.returncode == code, output
         assert "Traceback" not in output
+        return output
+
+    return run
+
+
+@pytest.fixture
+def cli_in_process(tmp_path, monkeypatch, capsys):
+    """As `cli`, but without the seconds that a new process spends on imports."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        argv = ["proctor", *map(str, arguments)]
+        with patch.object(sys, "argv", argv), patch("signal.signal"), pytest.raises(SystemExit) as ended:
+            main()
+        output = "".join(capsys.readouterr())
+        assert (ended.value.code or 0) == code, output
         return output
 
     return run

@@ -42,18 +42,18 @@ def test_plan_prints_hours_and_power_and_the_same_seed_gives_the_same_plan(cli, 
     assert "seed: 0 -> 1" in cli("plan", "one", "seed=1", code=2)
 
 
-def test_household_objects_go_from_a_list_to_a_report_on_a_real_rig(cli, tmp_path):
+def test_household_objects_go_from_a_list_to_a_report_on_a_real_rig(cli_in_process, tmp_path):
     objects = tmp_path / "objects.csv"
     objects.write_text(HOUSEHOLD.read_text())
-    assert "rig=so101" in cli(
+    assert "rig=so101" in cli_in_process(
         "plan", "study", "protocol.inventory=objects.csv", "protocol.fraction=0.1", code=2
     )
     command = ["plan", "study", "rig=so101", "protocol.inventory=objects.csv", "protocol.fraction=0.1"]
-    assert cli(*command).splitlines()[-1] == cli(*command).splitlines()[-1]
+    assert cli_in_process(*command).splitlines()[-1] == cli_in_process(*command).splitlines()[-1]
     objects.write_text("\n".join(HOUSEHOLD.read_text().splitlines()[:-1]))
-    assert "is frozen" in cli(*command, code=2)
+    assert "is frozen" in cli_in_process(*command, code=2)
     objects.unlink()
-    cli("plan", "study")
+    cli_in_process("plan", "study")
 
     plan = rows(tmp_path / "study" / "plan.csv")
     with (tmp_path / "scored.csv").open("w") as file:
@@ -62,8 +62,8 @@ def test_household_objects_go_from_a_list_to_a_report_on_a_real_rig(cli, tmp_pat
         writer.writerows(
             row | {"Status": "Failure" if row["condition"] == "ood" else "Success"} for row in plan
         )
-    cli("import", "study", "scored.csv", "--policy", "mine")
-    cli("report", "study")
+    cli_in_process("import", "study", "scored.csv", "--policy", "mine")
+    cli_in_process("report", "study")
     summary = rows(tmp_path / "study" / "report" / "summary.csv")
     rates = {
         row["condition"]: float(row["value"])
@@ -74,23 +74,23 @@ def test_household_objects_go_from_a_list_to_a_report_on_a_real_rig(cli, tmp_pat
 
 
 @needs_shared_data
-def test_the_published_outcomes_import_once_and_report(cli, tmp_path):
+def test_the_published_outcomes_import_once_and_report(cli_in_process, tmp_path):
     outcomes = SHARED_DATA / "spa-bench" / "reconstructed_outcomes.csv"
-    assert "2,700 results" in cli("import", "study", outcomes)
-    assert "Added nothing" in cli("import", "study", outcomes)
-    assert "133/300" in cli("report", "study")
-    assert "no plan to run" in cli("run", "study", "--policy", "oracle", code=2)
+    assert "2,700 results" in cli_in_process("import", "study", outcomes)
+    assert "Added nothing" in cli_in_process("import", "study", outcomes)
+    assert "133/300" in cli_in_process("report", "study")
+    assert "no plan to run" in cli_in_process("run", "study", "--policy", "oracle", code=2)
 
 
-def test_an_amendment_reaches_the_report_and_users_text_stays_text(cli, tmp_path):
-    cli("run", "study", "--policy", "still", "--policy", "swing", "--limit", 2, *BRIEF)
-    assert "Unknown policy '[bold]x'" in cli(
+def test_an_amendment_reaches_the_report_and_users_text_stays_text(cli_in_process, tmp_path):
+    cli_in_process("run", "study", "--policy", "still", "--policy", "swing", "--limit", 2, *BRIEF)
+    assert "Unknown policy '[bold]x'" in cli_in_process(
         "amend", "study", "--withdraw-policy", "[bold]x", "--reason", "r", code=2
     )
-    assert "Attempts left: 3." in cli(
+    assert "Attempts left: 3." in cli_in_process(
         "amend", "study", "--withdraw-policy", "swing", "--reason", "<b>too wild"
     )
-    cli("report", "study")
+    cli_in_process("report", "study")
     assert "&lt;b&gt;too wild" in (tmp_path / "study" / "report" / "index.html").read_text()
 
 

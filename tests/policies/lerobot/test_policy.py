@@ -119,7 +119,7 @@ def test_act_drives_the_twin_from_pixels_exactly_as_lerobot_would(act, cli, tmp_
 
 
 def test_smolvla_learns_from_demonstrations_then_drives_the_twin_through_its_own_renames(
-    backbone, cli, tmp_path
+    backbone, cli_in_process, tmp_path
 ):
     from safetensors import safe_open
 
@@ -138,7 +138,9 @@ def test_smolvla_learns_from_demonstrations_then_drives_the_twin_through_its_own
     }
     (tmp_path / "lab.yaml").write_text(yaml.safe_dump({"recipe": "smolvla", "lerobot": lerobot}))
     proctor.collect(tmp_path / "demos", [*TASK, "protocol.demonstrations=1"], policy="oracle")
-    output = cli("train", "demos", "--config", "lab.yaml", "epochs=0.07", "batch_size=2", "checkpoints=1")
+    output = cli_in_process(
+        "train", "demos", "--config", "lab.yaml", "epochs=0.07", "batch_size=2", "checkpoints=1"
+    )
     smolvla = tmp_path / "outputs/demos-smolvla/checkpoints/last/pretrained_model"
 
     assert "Training is complete, after 2 updates." in output
