@@ -49,6 +49,13 @@ Policies = Annotated[
         "Repeat it for each policy.",
     ),
 ]
+Places = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TEXT",
+        help='An object and its region of the table, as in "sock: E6-J8". Repeat it for each object.',
+    ),
+]
 Port = Annotated[int, typer.Option(metavar="N", help="The page's port. 0 takes any free one.")]
 Host = Annotated[
     str,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import proctor
-from proctor.cli.arguments import ConfigFile, Host, Overrides, Port, Ray, Workers, not_an_override
+from proctor.cli.arguments import ConfigFile, Host, Overrides, Places, Port, Ray, Workers, not_an_override
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 
 
@@ -24,13 +24,7 @@ def collect(
     instruction: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Demonstrate this, in place of a plan.")
     ] = None,
-    place: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="TEXT",
-            help='An object and its region of the table, as in "sock: E6-J8". Repeat it for each object.',
-        ),
-    ] = None,
+    place: Places = None,
     takeover: Annotated[
         bool, typer.Option("--takeover", help="The policy drives, and you take over when it goes wrong.")
     ] = False,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import proctor
-from proctor.cli.arguments import ConfigFile, Host, Port, StudyFolder
+from proctor.cli.arguments import ConfigFile, Host, Places, Port, StudyFolder
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
 
@@ -32,13 +32,7 @@ def compare(
     stages: Annotated[
         str | None, typer.Option(metavar="A,B,C", help="The task's stages in order, for partial credit.")
     ] = None,
-    place: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="TEXT",
-            help='An object and its region of the table, as in "sock: E6-J8". Repeat it for each object.',
-        ),
-    ] = None,
+    place: Places = None,
     gap: Annotated[
         float | None,
         typer.Option(metavar="N", help="The smallest difference that matters, in points. By default 20."),

@@ -1,34 +1,22 @@
 // The queue: who is rating, which rollouts, and where they are in it. The URL holds the position.
 
+import { actionRunner } from "../actions.js";
 import { html, request, show } from "../dom.js";
 import { keyButton } from "../keys.js";
 import { detailsOf, makeForm } from "./form.js";
 import { makePlayer } from "./player.js";
 
 const QUEUES = { failed: "Failed", unsure: "Unsure verdicts", unscored: "Not scored", all: "All rollouts", disagreements: "Disagreements" };
-const [header, main, footer, trouble] = ["header", "main", "footer", "#trouble"].map((name) => document.querySelector(name));
+const [header, main, footer] = ["header", "main", "footer"].map((name) => document.querySelector(name));
 const place = { queue: "", task: "", condition: "", rollout: "", ...Object.fromEntries(new URLSearchParams(location.hash.slice(1))) };
-let study, queue, player, busy;
+let study, queue, player;
 let said = "";
 
 const get = (path, query) => request(`${path}?${new URLSearchParams({ rater: sessionStorage.rater, ...query })}`);
 const handles = () => queue.rollouts.map(([handle]) => handle);
 const titleOf = (pairs, id) => pairs.find(([other]) => other === id)?.[1] ?? id;
 
-/** Runs one action at a time, so that a key pressed twice cannot label a rollout that nobody has seen. */
-async function act(job) {
-  if (busy) return;
-  main.ariaBusy = busy = true;
-  try {
-    await job();
-    trouble.hidden = true;
-  } catch (error) {
-    const lost = "Proctor did not answer. Start `proctor label` again, then repeat the key.";
-    show(trouble, error instanceof TypeError ? lost : error.message).hidden = false;
-  } finally {
-    main.ariaBusy = busy = false;
-  }
-}
+const act = actionRunner("proctor label");
 
 /** Shows the wanted rollout if it is in the queue, or else the first one to do after the present one. */
 async function go(wanted) {

@@ -1,5 +1,6 @@
 // A dataset's episodes, one at a time in the labelling page's player. The URL holds the position.
 
+import { actionRunner, busy } from "../actions.js";
 import { html, request, show } from "../dom.js";
 import { applyGuard, awaitQuiet, guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
@@ -8,31 +9,18 @@ import { makePlayer } from "../label/player.js";
 const ORDERS = { suspect: "Most suspect first", number: "By number", dropped: "Dropped only" };
 const DECISIONS = { keep: "Kept", drop: "Dropped", prompt: "Corrected" };
 const REFRESH_MS = 1000;
-const [header, main, footer, trouble] = ["header", "main", "footer", "#trouble"].map((name) => document.querySelector(name));
+const [header, main, footer] = ["header", "main", "footer"].map((name) => document.querySelector(name));
 const asked = new URLSearchParams(location.hash.slice(1));
 const [reasons, list, counts] = [html("div"), html("div", { class: "listed" }), html("span", { id: "progress", class: "grow" })];
 let order = Object.hasOwn(ORDERS, asked.get("order")) ? asked.get("order") : "suspect";
-let queue, player, busy, refresher;
+let queue, player, refresher;
 let said = "";
 
 const current = () => queue.listed.find(({ index }) => index === queue.episode);
 const getQueue = (query) => request(`/queue?${new URLSearchParams({ order, ...query })}`);
 const number = (count) => count.toLocaleString("en");
 
-/** Runs one action at a time. The page changes only once Proctor has answered, so what it shows is saved. */
-async function act(job) {
-  if (busy) return;
-  main.ariaBusy = busy = true;
-  try {
-    await job();
-    trouble.hidden = true;
-  } catch (error) {
-    const lost = "Proctor did not answer. Start `proctor review` again, then repeat the key.";
-    show(trouble, error instanceof TypeError ? lost : error.message).hidden = false;
-  } finally {
-    main.ariaBusy = busy = false;
-  }
-}
+const act = actionRunner("proctor review");
 
 /** Shows the wanted episode or, without one, the next to decide. */
 async function go(episode) {
