@@ -27,8 +27,6 @@ from proctor.engine.protocol import EvalProtocol, Judge, Queued, Runner, Traits
 from proctor.engine.staging import StudyCommitter
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
-from proctor.scoring.sequential.monitor import StoppingPlan
-from proctor.scoring.sequential.outlook import simulated
 from proctor.study.damage import notes_on_videos, videos_of
 from proctor.study.folder import Study
 from proctor.study.records import PolicyEntry
@@ -187,6 +185,10 @@ def _rollouts_to_expect(opened: OpenedStudy) -> str:
     at_most = f"{counted(most, 'rollout')}, in up to {time}"
     if not (rule := snapshot.manifest.stopping):
         return f"The plan has {at_most}."
+    # Here, so that other studies do not wait for SciPy to load.
+    from proctor.scoring.sequential.monitor import StoppingPlan
+    from proctor.scoring.sequential.outlook import simulated
+
     plan = StoppingPlan(snapshot)
     wide_gap = min(rule.gap * 2.5, 100)
     far, near, level = (simulated(plan, gap) for gap in (wide_gap, rule.gap, 0))
