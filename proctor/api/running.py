@@ -111,13 +111,14 @@ def run(
     return status(study)
 
 
-def run_slots(opened: OpenedStudy, slots: Sequence[Slot], show: Callable[[Progress], None]) -> None:
+def run_slots(opened: OpenedStudy, slots: Sequence[Slot], show: Callable[[Progress, Snapshot], None]) -> None:
     """Run those slots that have no score, one at a time in this order, even if they are out of retries."""
     with opened.study.writing() as store:
         committer = StudyCommitter(opened.study, store, opened.protocol)
         trials, scored = {trial.id: trial for trial in committer.snapshot.trials}, committer.snapshot.scored
         queue = [(policy, trials[trial]) for policy, trial in slots if (policy, trial) not in scored]
-        _Run(opened, store, committer, show).as_a_batch(queue, None, ExecutorOptions(), None)
+        run = _Run(opened, store, committer, lambda progress: show(progress, committer.refresh()))
+        run.as_a_batch(queue, None, ExecutorOptions(), None)
 
 
 def _with_instruction(instruction: str, overrides: Overrides, root: Path, *, replan: bool) -> Overrides:

@@ -1,12 +1,12 @@
 """An operator's session: the attempts of a study, one at a time, with a person at the rig."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 from statistics import fmean
 from typing import Protocol, runtime_checkable
 
@@ -66,6 +66,9 @@ class OperatorSession:
         self._study, self._store, self._remaining, self._attempt_s = study, store, remaining, attempt_s
         self._engine = Engine(study, remaining(), stop_rules, limit=limit)
         self._trials = {trial.id: trial for trial in self._now.trials}
+        self._scenes: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for trial in self._now.trials:
+            self._scenes[trial.task, _scene(trial)].append(trial.id)
         self._notice = ""
 
     @property
@@ -91,10 +94,11 @@ class OperatorSession:
                 runner()
             ui.show_status(self._status())
             author = ui.sign_in()
-            shown = None
+            shown, before = None, self._now
             while self._step(ui, author, runner):
-                self._study.refresh()
-                self._engine.queue = deque(self._remaining())
+                if self._study.refresh().scored_since(before) is None:
+                    self._engine.queue = deque(self._remaining())
+                before = self._now
                 progress = Progress(self._engine.done, self._engine.total, self._notice)
                 if progress != shown:
                     on_progress(shown := progress)
@@ -130,9 +134,14 @@ class OperatorSession:
                 runner.set_up(policy, trial)
         except FaultError as fault:
             runner = _NeverReady(fault)
-        self._engine.queue = deque([(policy, trial)])  # No other may start in the scene that now stands.
-        if not (commit := self._engine.step(InProcessExecutor(runner))):
-            raise ProctorError(self._engine.stop_reason)
+        # No other may start in the scene that now stands.
+        queue, self._engine.queue = self._engine.queue, deque([(policy, trial)])
+        try:
+            if not (commit := self._engine.step(InProcessExecutor(runner))):
+                raise ProctorError(self._engine.stop_reason)
+        finally:
+            self._engine.queue = queue
+        queue.popleft()
         self._notice = commit.notice
 
     def _skip(self, trial: Trial, reason: str, author: str) -> None:
@@ -143,9 +152,8 @@ class OperatorSession:
 
     def _left_in_scene(self, trial: Trial) -> list[str]:
         """The trial of each attempt that is still to be run there."""
-        scene = (trial.task, _scene(trial))
-        left = (self._trials[name] for _, name in self._now.remaining)
-        return [other.id for other in left if (other.task, _scene(other)) == scene]
+        now, trials = self._now, self._scenes[trial.task, _scene(trial)]
+        return [name for name in trials for policy in now.policies if (policy.name, name) in now.remaining]
 
     def _status(self) -> SessionStatus:
         now = self._now
@@ -164,25 +172,25 @@ class OperatorSession:
         decision = self._store.last_decision()
         if decision is None or decision.attempt is None:
             return decision
-        has_moved_on = self._was_retried if isinstance(decision.fact, Void) else self._was_reviewed
-        return None if has_moved_on(decision.attempt) else decision
+        if isinstance(decision.fact, Void):
+            return None if self._was_retried(decision.attempt) else decision
+        return None if self._was_reviewed(decision.attempt, decision.row) else decision
 
     def _was_retried(self, attempt: int) -> bool:
         """Its void then stands, or the operator could keep the better of the two."""
-        voided, *later = (other for other in self._now.attempts if other.id >= attempt)
+        *later, voided = takewhile(lambda other: other.id >= attempt, reversed(self._now.attempts))
         retries = (other for other in later if (other.policy, other.trial) == (voided.policy, voided.trial))
         return any(retry.recording or retry.verdict for retry in retries)
 
-    def _was_reviewed(self, attempt: int) -> bool:
+    def _was_reviewed(self, attempt: int, verdict_id: int) -> bool:
         """By a rater or an import. The operator's verdict then stands, since what counts rests on it."""
-        verdicts = sum(entry.attempt == attempt for entry in self._now.verdict_log)
-        return verdicts > 1 or any(entry.attempt == attempt for entry in self._now.label_log)
+        later = takewhile(lambda entry: entry.id > verdict_id, reversed(self._now.verdict_log))
+        return any(entry.attempt == attempt for entry in (*later, *self._now.label_log))
 
     def _pace_s(self) -> float:
-        recent = [attempt for attempt in self._now.attempts if attempt.recording][
-            -_ATTEMPTS_THAT_SET_THE_PACE:
-        ]
-        starts_s = [datetime.fromisoformat(attempt.started_at).timestamp() for attempt in recent]
+        recorded = (attempt for attempt in reversed(self._now.attempts) if attempt.recording)
+        recent = islice(recorded, _ATTEMPTS_THAT_SET_THE_PACE)
+        starts_s = sorted(datetime.fromisoformat(attempt.started_at).timestamp() for attempt in recent)
         gaps_s = [later - earlier for earlier, later in pairwise(starts_s) if later - earlier < _BREAK_S]
         return fmean(gaps_s) if gaps_s else self._attempt_s
 

@@ -10,7 +10,7 @@ from proctor.engine.protocol import Commit, Job, Queued, StopRule
 from proctor.scoring.plan_structure import PlanStructure
 from proctor.study.records import Attempt, Trial
 from proctor.study.report_spec import ReportSpec
-from proctor.study.snapshot import Snapshot
+from proctor.study.snapshot import Slot, Snapshot
 from proctor.study.stopping import Stopping
 from proctor.study.store import Store
 
@@ -50,6 +50,7 @@ class EarlyStopping(StopRule):
         self.monitor, self._amendments = self._replay(snapshot), snapshot.amendments
         self._cut = snapshot.cut_after_a_look
         self._has_cancelled_more = False
+        self._caught_up_to: Snapshot | None = None
 
     @classmethod
     def of(cls, snapshot: Snapshot, store: Store) -> Self | None:
@@ -65,16 +66,34 @@ class EarlyStopping(StopRule):
 
         Returns the snapshot with the cutoffs that follow.
         """
-        values, monitor = self.plan.first_values(snapshot), self.monitor
-        is_amended = (snapshot.amendments, snapshot.cut_after_a_look) != (self._amendments, self._cut)
-        if is_amended or not monitor.values.items() <= values.items():
-            self.monitor = self._replay(snapshot)
-            self._amendments, self._cut = snapshot.amendments, snapshot.cut_after_a_look
+        if (values := self._new_values(snapshot)) is not None:
+            has_changed = self._record(values)
         else:
-            monitor.record(values)
-        if self._store.set_cutoffs(self.monitor.cutoffs()):
-            return self._store.snapshot(snapshot.manifest, snapshot.trials)
-        return snapshot
+            values, monitor = self.plan.first_values(snapshot), self.monitor
+            is_amended = (snapshot.amendments, snapshot.cut_after_a_look) != (self._amendments, self._cut)
+            if is_amended or not monitor.values.items() <= values.items():
+                self.monitor = self._replay(snapshot)
+                self._amendments, self._cut = snapshot.amendments, snapshot.cut_after_a_look
+            else:
+                monitor.record(values)
+            has_changed = self._store.set_cutoffs(self.monitor.cutoffs())
+        self._caught_up_to = self._store.updated(snapshot) if has_changed else snapshot
+        return self._caught_up_to
+
+    def _new_values(self, snapshot: Snapshot) -> dict[Slot, float | None] | None:
+        """The slots that were scored since the last `catch_up`. None if anything else has happened."""
+        if (judged := snapshot.scored_since(self._caught_up_to)) is None:
+            return None
+        values = {(attempt.policy, attempt.trial): self.plan.value(attempt) for attempt in judged}
+        return values if self.monitor.values.keys().isdisjoint(values) else None
+
+    def _record(self, values: dict[Slot, float | None]) -> bool:
+        """Returns whether that cancelled anything."""
+        monitor = self.monitor
+        before = (monitor.stopped, len(monitor.dropped))
+        monitor.record(values)
+        has_decided = (monitor.stopped, len(monitor.dropped)) != before
+        return has_decided and self._store.set_cutoffs(monitor.cutoffs())
 
     def observe(self, job: Job, commit: Commit) -> None:
         outcome, monitor = commit.outcome, self.monitor
@@ -84,11 +103,7 @@ class EarlyStopping(StopRule):
         attempt = Attempt(
             job.attempt, job.policy, job.trial.id, "", outcome.recording, outcome.void, outcome.verdict
         )
-        before = (monitor.stopped, len(monitor.dropped))
-        monitor.record({(job.policy, job.trial.id): self.plan.value(attempt)})
-        if (monitor.stopped, len(monitor.dropped)) != before:
-            self._store.set_cutoffs(monitor.cutoffs())
-            self._has_cancelled_more = True
+        self._has_cancelled_more |= self._record({(job.policy, job.trial.id): self.plan.value(attempt)})
 
     def prune(self, queue: deque[Queued]) -> str:
         if not self._has_cancelled_more:

@@ -145,7 +145,7 @@ class StudyCommitter:
             self.refresh()
 
     def refresh(self) -> Snapshot:
-        self.snapshot = self._store.snapshot(self.snapshot.manifest, self.snapshot.trials)
+        self.snapshot = self._store.updated(self.snapshot)
         if self.early_stopping:
             self.snapshot = self.early_stopping.catch_up(self.snapshot)
         self._retries_used = self.snapshot.retries_used.copy()

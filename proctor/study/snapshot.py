@@ -1,14 +1,16 @@
 """A study at one moment, and what follows from its records."""
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 from proctor.study.labels import Label, LogEntry
 from proctor.study.manifest import Manifest
 from proctor.study.origins import was_imported
-from proctor.study.records import Amendment, Attempt, PolicyEntry, Skip, Trial, Verdict
+from proctor.study.records import Amendment, Attempt, PolicyEntry, Recording, Skip, Trial, Verdict
 from proctor.study.stopping import Cutoff
 
 type Slot = tuple[str, str]
@@ -49,6 +51,65 @@ class Snapshot:
     """What the stop rule has cancelled, each with the id of the latest attempt at the time."""
     moments: Sequence[Moment] = ()
     """One for each amendment."""
+    last_rows: Mapping[str, int] = field(default_factory=dict)
+    """The id of each table's last row, from which the store tells what is new."""
+    _origin: object = field(default_factory=object, compare=False, repr=False)
+
+    def continued(
+        self,
+        started: Sequence[Attempt],
+        recordings: Mapping[int, Recording],
+        verdicts: Sequence[LogEntry[Verdict]],
+        last_rows: Mapping[str, int],
+    ) -> Self | None:
+        """The snapshot after more attempts and their first verdicts, without going over the earlier ones.
+
+        None if they change what was settled. The records must then be read again.
+        """
+        has_decided = last_rows.get("decisions", 0) > self.last_rows.get("decisions", 0)
+        later = replace(
+            self,
+            attempts=[*self.attempts, *started],
+            verdict_log=[*self.verdict_log, *verdicts],
+            provisional=self.provisional or has_decided,
+            last_rows=last_rows,
+        )
+        if not self._owes_results or any(later.attempt(id_).verdict for id_ in recordings):
+            return None
+        for id_, recording in recordings.items():
+            later.attempts[later._place(id_)] = replace(later.attempt(id_), recording=recording)
+        scored, remaining = self.scored.copy(), self.remaining.copy()
+        for _, id_, verdict in verdicts:
+            attempt = later.attempt(id_)
+            if attempt.void or (slot := (attempt.policy, attempt.trial)) in scored:
+                return None
+            later.attempts[later._place(id_)] = scored[slot] = replace(attempt, verdict=verdict)
+            remaining.discard(slot)
+        waiting = map(later.attempt, sorted({attempt.id for attempt in self.unjudged} | recordings.keys()))
+        # These fill the cached properties. Any that is left out is worked out as usual.
+        vars(later).update(
+            scored=scored,
+            remaining=remaining,
+            unjudged=[attempt for attempt in waiting if _awaits_a_verdict(attempt)],
+            retries_used=self.retries_used,
+        )
+        return later
+
+    def scored_since(self, earlier: "Snapshot | None") -> list[Attempt] | None:
+        """The attempts that were scored since an earlier snapshot, oldest first.
+
+        None if anything has happened since but what `continued` adds.
+        """
+        if earlier is None or earlier._origin is not self._origin:
+            return None
+        ids = sorted(entry.attempt for entry in self.verdict_log[len(earlier.verdict_log) :])
+        return [self.attempt(id_) for id_ in ids]
+
+    def attempt(self, id_: int) -> Attempt:
+        return self.attempts[self._place(id_)]
+
+    def _place(self, id_: int) -> int:
+        return bisect_left(self.attempts, id_, key=lambda attempt: attempt.id)
 
     def withdrawn(self, what: str) -> set[str]:
         """The names of what was withdrawn. `what` is `policy`, `task` or `object`."""
@@ -138,9 +199,9 @@ class Snapshot:
         """The id of the latest attempt at the time when the stop rule ended the study, if it has."""
         return next((attempt for _, attempt, cutoff in self.cutoffs if not cutoff.policy), None)
 
-    @property
+    @cached_property
     def unjudged(self) -> list[Attempt]:
-        return [a for a in self.attempts if a.recording and not a.verdict and not a.void]
+        return [attempt for attempt in self.attempts if _awaits_a_verdict(attempt)]
 
     @cached_property
     def scored(self) -> dict[Slot, Attempt]:
@@ -186,3 +247,7 @@ class Snapshot:
         """While true, nothing shown may link an attempt or a result to a policy."""
         unblinded = any(amendment.kind == "unblind" for amendment in self.amendments)
         return self.manifest.judged_blind and not self.complete and not unblinded
+
+
+def _awaits_a_verdict(attempt: Attempt) -> bool:
+    return bool(attempt.recording and not attempt.verdict and not attempt.void)

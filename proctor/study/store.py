@@ -60,11 +60,14 @@ _MOMENTS = {
     "moments": "amendment INTEGER NOT NULL, last_attempt INTEGER NOT NULL, last_skip INTEGER NOT NULL"
 }
 """And this one with an amendment, to say what came before it more exactly than its time does."""
+_ALL_TABLES = _TABLES | _OPERATORS_TABLES | _HOMES | _CUTOFFS | _MOMENTS
 _DECISIONS: dict[str, type[Verdict | Void | Skip]] = {
     "verdicts": Verdict,
     "operator_voids": Void,
     "skips": Skip,
 }
+_PROGRESS = {"attempts", "recordings", "verdicts", "decisions"}
+"""The tables to which an ordinary attempt and its verdict add."""
 _SINCE_THE_FINISH = "id > (SELECT COALESCE(MAX(last_decision), 0) FROM finishes)"
 _UNDONE = "(judgement, decided) IN (SELECT judgement, undone FROM undos)"
 
@@ -78,7 +81,7 @@ class Store:
         self._path = path
         self._connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=60)
         self._connection.execute("PRAGMA foreign_keys = ON")
-        # Cached, because a session reads every record again after each step while the operator waits.
+        # Cached, because a session reads every record again after a void or an undo.
         self._parsed = cache(lambda model, body: self._parse(model, body))
 
     def create_tables(self) -> None:
@@ -165,7 +168,7 @@ class Store:
 
     def last_decision(self) -> OperatorDecision | None:
         """The operator's latest decision that is neither undone nor final."""
-        for table, row in self._decisions(f"{_SINCE_THE_FINISH} AND NOT {_UNDONE}")[-1:]:
+        for table, row in self._decisions(f"{_SINCE_THE_FINISH} AND NOT {_UNDONE}", most=1):
             query = f"SELECT attempt, body FROM {table} WHERE id = ?"
             attempt, body = self._connection.execute(query, (row,)).fetchone()
             return OperatorDecision(self._parsed(_DECISIONS[table], body), attempt, table, row)
@@ -200,7 +203,25 @@ class Store:
             home=self._all("homes", Home)[-1].pose if self._has_table("homes") else None,
             cutoffs=self._log("cutoffs", Cutoff),
             moments=self._moments(),
+            last_rows=self._last_rows(),
         )
+
+    def updated(self, snapshot: Snapshot) -> Snapshot:
+        """An earlier snapshot of this store, brought up to date.
+
+        After ordinary attempts and verdicts only the new rows are read, so a long study does not slow down.
+        """
+        with self.transaction():
+            before, last_rows = snapshot.last_rows, self._last_rows()
+            if {table for table, row in last_rows.items() if row != before.get(table, 0)} <= _PROGRESS:
+                query = "SELECT id, policy, trial, at FROM attempts WHERE id > ? ORDER BY id"
+                started = [Attempt(*row) for row in self._connection.execute(query, (before["attempts"],))]
+                recordings = self._log("recordings", Recording, after=before["recordings"])
+                verdicts = self._log("verdicts", Verdict, after=before["verdicts"])
+                by_attempt = {attempt: recording for _, attempt, recording in recordings}
+                if later := snapshot.continued(started, by_attempt, verdicts, last_rows):
+                    return later
+            return self.snapshot(snapshot.manifest, snapshot.trials)
 
     def manifest(self) -> Manifest | None:
         """The manifest as it was frozen. None for the earliest stores, which kept no copy."""
@@ -271,9 +292,14 @@ class Store:
                     "BEGIN SELECT RAISE(ABORT, 'a study is append-only'); END"
                 )
 
-    def _decisions(self, condition: str) -> list[tuple[str, int]]:
-        query = f"SELECT judgement, decided FROM decisions WHERE {condition} ORDER BY id"
+    def _decisions(self, condition: str, most: int = -1) -> list[tuple[str, int]]:
+        """The latest first."""
+        query = f"SELECT judgement, decided FROM decisions WHERE {condition} ORDER BY id DESC LIMIT {most}"
         return self._connection.execute(query).fetchall() if self._has_table("decisions") else []
+
+    def _last_rows(self) -> dict[str, int]:
+        tables = self._connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        return {table: self._last(table) for (table,) in tables if table in _ALL_TABLES}
 
     def _last(self, table: str, *, until: str = "9999") -> int:
         """The id of a table's last row up to a time, or 0."""
@@ -321,13 +347,13 @@ class Store:
     def _facts[Fact: Frozen](self, table: str, model: type[Fact]) -> list[tuple[int, Fact]]:
         return [(attempt, fact) for _, attempt, fact in self._log(table, model)]
 
-    def _log[Fact: Frozen](self, table: str, model: type[Fact]) -> list[LogEntry[Fact]]:
+    def _log[Fact: Frozen](self, table: str, model: type[Fact], after: int = 0) -> list[LogEntry[Fact]]:
         if not self._has_table(table):
             return []
         rows = self._connection.execute(
             f"SELECT id, attempt, body FROM {table} "
-            "WHERE id NOT IN (SELECT undone FROM undos WHERE judgement = ?) ORDER BY id",
-            (table,),
+            "WHERE id > ? AND id NOT IN (SELECT undone FROM undos WHERE judgement = ?) ORDER BY id",
+            (after, table),
         )
         return [LogEntry(row, attempt, self._parsed(model, body)) for row, attempt, body in rows]
 

@@ -1,5 +1,6 @@
 import csv
 import sqlite3
+from random import Random
 
 import pytest
 
@@ -7,7 +8,7 @@ from proctor.core.errors import ProctorError
 from proctor.study.folder import Study
 from proctor.study.labels import Label
 from proctor.study.manifest import Manifest
-from proctor.study.records import PolicyEntry, Trial, Verdict, Void
+from proctor.study.records import PolicyEntry, Recording, Skip, Trial, Verdict, Void
 from proctor.study.report_spec import ReportSpec
 from proctor.study.vocabulary import Vocabulary
 
@@ -119,3 +120,48 @@ def test_a_creation_killed_before_its_manifest_can_be_repeated(tmp_path):
     Study.create(tmp_path, MANIFEST, [TRIAL])
     (tmp_path / "study.yaml").unlink()
     assert Study.create(tmp_path, MANIFEST, [TRIAL]).snapshot().trials == [TRIAL]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_updated_snapshot_is_the_one_that_reading_everything_gives(tmp_path, seed):
+    rng, trials = Random(seed), [Trial(id=f"t{n}", task="task", condition="id") for n in range(12)]
+    policies = [PolicyEntry(name=name, kind="k") for name in "pq"]
+    study, continued = Study.create(tmp_path / "study", MANIFEST, trials, policies), 0
+    actions = {"go on": 24, "judge again": 1, "void": 1, "label": 1, "skip": 1, "undo": 1, "finish": 1}
+
+    def act(store, now):
+        unrecorded = [a.id for a in now.attempts if not a.recording]
+        any_attempt, judgement = rng.choice(now.attempts or [None]), verdict(rng.random() < 0.5, "person")
+        match rng.choices(list(actions), list(actions.values()))[0]:
+            case "go on" if now.unjudged and rng.random() < 0.7:
+                rng.choice([store.add, store.decide])(rng.choice(now.unjudged).id, judgement)
+            case "go on" if unrecorded:
+                store.add(rng.choice(unrecorded), Recording(duration_s=1, frames=rng.randrange(99)))
+            case "go on":
+                store.start_attempt(rng.choice("pq"), rng.choice(trials).id)
+            case "judge again" if any_attempt:
+                store.add(any_attempt.id, judgement)
+            case "void" if any_attempt:
+                store.decide(any_attempt.id, Void(cause="operator", reason="dark"))
+            case "label" if any_attempt:
+                store.add(any_attempt.id, Label(failure_mode="drop", author="b", author_kind="person"))
+            case "skip":
+                store.decide(None, Skip(scene="s", trials=(rng.choice(trials).id,), reason="r", author="a"))
+            case "undo" if decision := store.last_decision():
+                store.undo_decision(decision, "a")
+            case "finish":
+                store.finish("a")
+
+    with study.writing() as store:
+        snapshot = store.snapshot(MANIFEST, trials)
+        for _ in range(40):
+            for _ in range(rng.randint(1, 3)):
+                act(store, store.snapshot(MANIFEST, trials))
+            before, snapshot, whole = snapshot, store.updated(snapshot), store.snapshot(MANIFEST, trials)
+            assert snapshot == whole
+            for derived in ("scored", "remaining", "unjudged", "retries_used", "out_of_retries", "complete"):
+                assert getattr(snapshot, derived) == getattr(whole, derived), derived
+            if (new := snapshot.scored_since(before)) is not None:
+                continued += 1
+                assert new == [attempt for slot, attempt in whole.scored.items() if slot not in before.scored]
+    assert 10 < continued < 40

@@ -120,7 +120,7 @@ def rescore_cityarena(study: str | Path, *, everything: bool = False, **judge: A
         # Another writer keeps results.csv up to date itself.
         if (launches := Launches.read(opened.root)).launches:
             with suppress(ProctorError), opened.writing():
-                results.write_results(opened.root, opened.snapshot(), launches)
+                results.ResultsFile(opened.root, launches).update(opened.snapshot())
 
 
 class _CityRunDriver:
@@ -128,9 +128,9 @@ class _CityRunDriver:
         self._opened, self._options, self._task_log = opened, options, task_log
         self._study, self._policy = opened.opened_study.study, opened.launch.policy
         [self._entry] = [policy for policy in opened.opened_study.policies if policy.name == self._policy]
-        self._rows: dict[str, results.Row] = {}
         with self._study.writing():
             self._launches = Launches.read(self._study.root).add(self._study.root, opened.launch)
+        self._results = results.ResultsFile(self._study.root, self._launches)
         self._last_told = opened.launch.first_attempt - 1
 
     def carry_out(self) -> CityRun:
@@ -159,29 +159,28 @@ class _CityRunDriver:
         tally = RunTally(opened.trials, self._rows)
         return CityRun(self._study.root, tally.score, tally.count("scored_success") / tally.scheduled, error)
 
-    def _show(self, progress: Progress) -> None:
+    def _show(self, progress: Progress, snapshot: Snapshot) -> None:
         """Called before the first attempt, and after each is stored."""
-        snapshot = self._write_rows()
+        self._results.update(snapshot)
         if progress.notice:
             log.warning("%s", progress.notice)
         for attempt in snapshot.attempts[self._last_told :]:
             self._last_told = attempt.id
             if attempt.scored:
-                row = self._rows[attempt.trial]
+                row = self._results.rows[attempt.policy, attempt.trial]
                 outcome = " ".join(f"{key}={row[key]}" for key in ("status", "steps", "evaluation_score"))
                 log.info("[%d/%d] Task %s finished %s", progress.done, progress.total, attempt.trial, outcome)
             lines = self._task_log.take()
             if self._options.save_debug_artifacts:
                 write_debug(self._study.root, attempt, Path(self._options.log_file).name, lines)
 
-    def _write_rows(self) -> Snapshot:
-        snapshot = self._study.snapshot()
-        rows = results.write_results(self._study.root, snapshot, self._launches)
-        self._rows = {trial: row for (policy, trial), row in rows.items() if policy == self._policy}
-        return snapshot
+    @property
+    def _rows(self) -> dict[str, results.Row]:
+        return {trial: row for (policy, trial), row in self._results.rows.items() if policy == self._policy}
 
     def _summarise(self, status: RunStatus) -> None:
-        snapshot, folder = self._write_rows(), self._study.root
+        snapshot, folder = self._study.snapshot(), self._study.root
+        self._results.update(snapshot)
         log.info("run_finished run_id=%s status=%s", folder.name, status)
         for line in summary_lines(folder / results.FILE, self._opened.trials, snapshot.trials, self._rows):
             print(line, flush=True)

@@ -80,13 +80,23 @@ def write_csv(
     path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], line_end: str = "\n"
 ) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe. None is an empty cell."""
+    durable.write_text(path, _csv_text((header, *rows), line_end))
+
+
+def append_csv(path: Path, rows: Iterable[Iterable[object]], line_end: str = "\n") -> None:
+    """Add rows to what `write_csv` wrote. A power cut can cut them short, so the file must be only a copy."""
+    with path.open("ab") as file:
+        file.write(_csv_text(rows, line_end).encode())
+
+
+def _csv_text(rows: Iterable[Iterable[object]], line_end: str) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator=line_end)
-    for row in (header, *rows):
+    for row in rows:
         writer.writerow(
             f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row
         )
-    durable.write_text(path, text.getvalue())
+    return text.getvalue()
 
 
 def read_yaml(path: Path) -> object:

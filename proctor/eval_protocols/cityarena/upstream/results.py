@@ -1,14 +1,15 @@
 """Writes upstream's results.csv, schema 3.
 
-The whole file is rewritten from the store, so it stays in step.
+The file is made from the store, so it stays in step.
 """
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from proctor.core.utils.files import write_csv
+from proctor.core.utils.files import append_csv, write_csv
 from proctor.eval_protocols.cityarena.episode_summary import ANSWER, EpisodeSummary
 from proctor.eval_protocols.cityarena.judging import UNJUDGED
 from proctor.eval_protocols.cityarena.tasks import CityTask
@@ -31,6 +32,7 @@ COLUMNS = (
     *("total_llm_latency_seconds", "avg_llm_latency_seconds"),
     *("last_finish_reason", "last_response_model", "last_error_type", "last_error_message", "artifact_dir"),
 )
+_LINE_END = "\r\n"
 _LONGEST_CELL = 32_000
 """A spreadsheet holds little more, and Python's csv module refuses a file with a cell of four times this."""
 
@@ -43,16 +45,41 @@ def final_attempts(snapshot: Snapshot) -> dict[Slot, Attempt]:
     return dict(sorted((faulty | snapshot.scored).items(), key=lambda entry: entry[1].id))
 
 
-def write_results(folder: Path, snapshot: Snapshot, launches: Launches) -> dict[Slot, Row]:
-    trials = {trial.id: trial for trial in snapshot.trials}
-    rows = {
-        slot: _row(attempt, trials[attempt.trial], launch, summary)
-        for slot, attempt in final_attempts(snapshot).items()
-        if (launch := launches.behind(attempt)) and (summary := EpisodeSummary.of(attempt.recording))
-    }
-    cells = ([_cell(row[column]) for column in COLUMNS] for row in rows.values())
-    write_csv(folder / FILE, COLUMNS, cells, line_end="\r\n")
-    return rows
+class ResultsFile:
+    """A run's results.csv. It is rewritten whole, unless all that is new is rows for its end."""
+
+    def __init__(self, folder: Path, launches: Launches) -> None:
+        self._path, self._launches = folder / FILE, launches
+        self._written: Snapshot | None = None
+        self._trials: dict[str, Trial] = {}
+        self._last_attempt = 0
+        self.rows: dict[Slot, Row] = {}
+
+    def update(self, snapshot: Snapshot) -> None:
+        if (added := self._for_the_end(snapshot)) is not None:
+            append_csv(self._path, self._add_rows(added), line_end=_LINE_END)
+        else:
+            self.rows, self._trials = {}, {trial.id: trial for trial in snapshot.trials}
+            write_csv(self._path, COLUMNS, self._add_rows(final_attempts(snapshot).values()), _LINE_END)
+        self._written = snapshot
+
+    def _for_the_end(self, snapshot: Snapshot) -> list[Attempt] | None:
+        """The attempts that were scored since the last update. None if an earlier row may have changed."""
+        if (added := snapshot.scored_since(self._written)) is None or not self._path.exists():
+            return None
+        is_last = (a.id > self._last_attempt and (a.policy, a.trial) not in self.rows for a in added)
+        return added if all(is_last) else None
+
+    def _add_rows(self, attempts: Iterable[Attempt]) -> list[list[object]]:
+        """Returns their cells."""
+        cells = []
+        for attempt in attempts:
+            launch, summary = self._launches.behind(attempt), EpisodeSummary.of(attempt.recording)
+            if launch and summary:
+                row = _row(attempt, self._trials[attempt.trial], launch, summary)
+                self.rows[attempt.policy, attempt.trial], self._last_attempt = row, attempt.id
+                cells.append([_cell(row[column]) for column in COLUMNS])
+        return cells
 
 
 def debug_folder(trial: str) -> str:
