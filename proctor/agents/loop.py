@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from PIL import Image
 
-from proctor.core.chat import Exchange, Picture
+from proctor.core.chat import Exchange, Picture, Prompt
 from proctor.core.navigation import NavEnv, NavObservation
 from proctor.datasets.traces import write_trace
 from proctor.study.records import Recording
@@ -77,7 +77,7 @@ class Transcript:
         step = TrajectoryStep(
             place=sight.place,
             pictures=self._store_all(sight.pictures),
-            prompt=tuple(self._parts(exchange)) if exchange else (),
+            prompt=tuple(prompt_parts(exchange.prompt, self._store)) if exchange else (),
             reply=exchange.reply if exchange else None,
             actions=(after and after.actions) or decision.actions,
             problem=decision.problem,
@@ -131,7 +131,7 @@ class Transcript:
         return {name: count for name, count in counts.items() if count}
 
     def _usage(self) -> dict[str, float]:
-        replies = [step.reply for step in self.steps if step.reply]
+        replies = [step.reply for step in self.steps if step.reply and not step.reply.by_person]
         if not replies:
             return {}
         costs = [reply.cost for reply in replies if reply.cost is not None]
@@ -142,15 +142,6 @@ class Transcript:
             "output_tokens": sum(reply.output_tokens for reply in replies),
             **({"cost": sum(costs)} if costs else {}),
         }
-
-    def _parts(self, exchange: Exchange) -> Iterator[PromptPart]:
-        yield PromptPart(role="system", text=exchange.prompt.system)
-        for turn in exchange.prompt.turns:
-            for part in turn.parts:
-                if isinstance(part, str):
-                    yield PromptPart(role=turn.role, text=part)
-                else:
-                    yield PromptPart(role=turn.role, picture=self._store(part))
 
     def _store_all(self, pictures: Mapping[str, Picture]) -> dict[str, str]:
         return {view: self._store(picture) for view, picture in pictures.items()}
@@ -165,6 +156,18 @@ class Transcript:
         if name not in self._reduced:
             self._reduced[name] = self._reducer.submit(_reduced, picture)
         return name
+
+
+def prompt_parts(
+    prompt: Prompt, name_of: Callable[[Picture], str] = lambda picture: picture.name
+) -> Iterator[PromptPart]:
+    yield PromptPart(role="system", text=prompt.system)
+    for turn in prompt.turns:
+        for part in turn.parts:
+            if isinstance(part, str):
+                yield PromptPart(role=turn.role, text=part)
+            else:
+                yield PromptPart(role=turn.role, picture=name_of(part))
 
 
 def _reduced(picture: Picture) -> bytes:

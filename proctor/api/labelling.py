@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from proctor.console.label.replays import replay_router
 from proctor.console.label.routes import Routes
 from proctor.console.label.service import LabelService
 from proctor.console.server import Address, serve
@@ -26,6 +27,11 @@ def label(
     `on_ready` is given the page's address. Each label is saved as it is made.
     """
     service = LabelService(Study.open(Path(study)))
+    if not service.view().rollouts and service.study.manifest.report.attempts == "journeys":
+        raise ProctorError(
+            f"{study} has no failed attempt with a replay, so there is nothing to label. "
+            "Only attempts that `proctor run` made have one."
+        )
     if not service.view().rollouts:
         raise ProctorError(
             f"{study} has no rollout with a video to label. Run it with record=true, or bring in a LeRobot "
@@ -36,6 +42,7 @@ def label(
             f"The protocol of {study} names no failure modes. List some under `vocabulary.failure_modes`, "
             "in a new study."
         )
-    with suppress(KeyboardInterrupt), serve("label", Address(host, port), Routes(service).router) as url:
+    routers = Routes(service).router, replay_router(service)
+    with suppress(KeyboardInterrupt), serve("label", Address(host, port), *routers) as url:
         on_ready(url)
         (stop or threading.Event()).wait()

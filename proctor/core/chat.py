@@ -74,7 +74,9 @@ class Reply(Frozen):
     finish_reason: str = ""
     model: str = ""
     """The model's name, as the provider reports it."""
-    # An attempt's metrics count these two. Its trace leaves them out, so that its format stays the same.
+    # These decide an attempt's metrics. Its trace leaves them out, so that its format stays the same.
+    by_person: bool = Field(default=False, exclude=True)
+    """Whether a person replied in a model's place, and so used no tokens."""
     from_other_model: bool = Field(default=False, exclude=True)
     """Whether `model` is not the one that was asked for."""
     prompt_was_cut: bool = Field(default=False, exclude=True)

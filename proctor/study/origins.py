@@ -5,6 +5,8 @@ from proctor.study.records import Attempt, Verdict
 
 GUARD = "guard"
 """The author of an automatic failure for an unsafe action. The guard also gives verdicts on real rigs."""
+HUMAN = "human"
+"""The kind of a policy that a person plays."""
 
 
 def judge_of(verdict: Verdict) -> str:
@@ -30,8 +32,11 @@ def was_imported(attempt: Attempt) -> bool:
 def was_simulated(attempt: Attempt, manifest: Manifest) -> bool:
     """Whether the attempt is known to have run in simulation.
 
-    The plan's rig says nothing about an imported result, so its judge decides.
+    The plan's rig says nothing about an imported result, so its judge decides. An agent's planned trials are
+    the same wherever they were answered, so a judge cannot make them simulated.
     """
+    if manifest.origin == "planned" and manifest.report.attempts == "journeys" and not manifest.simulated:
+        return False
     if attempt.verdict and was_imported(attempt):
         return judge_of(attempt.verdict) == "simulator"
     return manifest.simulated

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from proctor.agents.admission import ORACLE, RANDOM, Agents, voided
+from proctor.agents.human import model_for
 from proctor.agents.loop import AGENT_RULES_VERSION, Agent, Transcript, run_episode
 from proctor.agents.user_agents import AgentEpisode
 from proctor.core.chat import Picture
@@ -23,12 +24,13 @@ from proctor.eval_protocols.cityarena.agents import (
 from proctor.eval_protocols.cityarena.backends import CityBackend, KnownCity, TaskSource
 from proctor.eval_protocols.cityarena.episode_summary import FAULT, EpisodeSummary
 from proctor.eval_protocols.cityarena.judging import UNJUDGED, NameJudge
-from proctor.eval_protocols.cityarena.prompts import system_text
+from proctor.eval_protocols.cityarena.keys import city_form
+from proctor.eval_protocols.cityarena.prompts import system_text, task_text
 from proctor.eval_protocols.cityarena.settings import CitySettings
 from proctor.eval_protocols.cityarena.stop_rules import AgentTurn, StopRules
 from proctor.eval_protocols.cityarena.tasks import CityTask
 from proctor.eval_protocols.cityarena.verdicts import verdict_on
-from proctor.sim.city.actions import MAP, Move
+from proctor.sim.city.actions import MAP, MEANINGS, Move
 from proctor.sim.city.unity import UnityTimeoutError
 from proctor.study.records import Recording
 
@@ -65,7 +67,11 @@ class CityEpisode:
         return self._visible(observation)
 
     def step(self, move: AgentTurn) -> NavObservation:
-        return self._visible(self._env.step(move.move))
+        observation = self._visible(self._env.step(move.move))
+        # Unity does not say what a key did, so its replays give what the key is for.
+        action = move.parsed.action
+        meant = (MEANINGS[action],) if action in MEANINGS and not move.stopped else ()
+        return replace(observation, actions=(*move.in_words, *(observation.actions or meant)))
 
     def summary(self, flags: set[str]) -> EpisodeSummary:
         stop_rules, fault = self._stop_rules, self.fault
@@ -188,7 +194,9 @@ class CityRunner:
             lenient=settings.corrected,
             repeats_history_for=kind if settings.repeat_history else "",
         )
-        return CityModelAgent(self._agents.models[job.policy], options, task, reference)
+        words = task_text(options.prompt_config, task, options.step_limit)
+        model = model_for(job, self._agents.models[job.policy], lambda: city_form(task, words))
+        return CityModelAgent(model, options, task, reference)
 
 
 def _save(

@@ -1,5 +1,6 @@
 """The section that draws routes on the map."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -26,7 +27,7 @@ def routes_blocks(analysis: Analysis, section: RoutesSection) -> list[Block]:
     if not (all_routes := [route for found in routes.values() for route in found]):
         return []
     policies = [policy.name for policy in analysis.policies]
-    panels = [_panel(policy, found, len(scored[policy])) for policy, found in routes.items() if found]
+    panels = [panel for policy, found in routes.items() for panel in _panels(policy, found, scored[policy])]
     by_trial: dict[tuple[str, object], list[Route]] = {}
     for route in all_routes:
         by_trial.setdefault((route.outcome.trial.id, route.outcome.map), []).append(route)
@@ -60,9 +61,15 @@ def _routes(series: int, outcomes: Sequence[TrialResult]) -> Iterator[Route]:
                 yield Route(series, outcome, trajectory)
 
 
-def _panel(policy: PolicyResults, routes: Sequence[Route], scored: int) -> tuple[str, list[Route]]:
-    alike = [route for route in routes if route.outcome.map == routes[0].outcome.map]
-    return f"{policy.name}: {len(alike)} of {counted(scored, 'attempt')}", alike
+def _panels(
+    policy: PolicyResults, routes: Sequence[Route], scored: Sequence[TrialResult]
+) -> Iterator[tuple[str, list[Route]]]:
+    """One for each map that the policy has a route on."""
+    attempts = Counter(outcome.map for outcome in scored)
+    for shown in sorted(attempts, key=lambda shown: shown.id if shown else ""):
+        if alike := [route for route in routes if route.outcome.map == shown]:
+            name = f"{policy.name}, {shown.id}" if shown and len(attempts) > 1 else policy.name
+            yield f"{name}: {len(alike)} of {counted(attempts[shown], 'attempt')}", alike
 
 
 def _links(policy: str, outcomes: Sequence[TrialResult]) -> TableRow:

@@ -9,6 +9,17 @@ Size = Literal["SMALL", "MEDIUM", "LARGE"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
 SIZES: tuple[Size, ...] = get_args(Size)
 BRANCHES: tuple[Action, ...] = ("LEFT", "RIGHT", "UP")
+MEANINGS: dict[Action, str] = {
+    "W": "walk",
+    "A": "turn left",
+    "D": "turn right",
+    "Q": "look up",
+    "E": "look down",
+    "S": "look along the street",
+    "LEFT": "left street",
+    "UP": "street ahead",
+    "RIGHT": "right street",
+}
 
 FRONT, MAP = "front", "map"
 """The names of an observation's pictures."""

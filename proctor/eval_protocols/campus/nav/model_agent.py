@@ -46,7 +46,7 @@ _STEPS: dict[str, Name] = {
 }
 _TURNS: dict[str, Name] = {"left": "turn_left", "right": "turn_right"}
 
-_PICTURE_CAPTIONS = {
+PICTURE_CAPTIONS = {
     "goal": "Goal image:",
     "map": "Map:",
     "front": "Front view:",
@@ -254,4 +254,4 @@ class NavUserAgent:
 
 def _captioned(pictures: Mapping[str, Picture]) -> Iterator[str | Picture]:
     for name, picture in pictures.items():
-        yield from (_PICTURE_CAPTIONS[name], picture)
+        yield from (PICTURE_CAPTIONS[name], picture)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from proctor.agents.admission import ORACLE, Agents, voided
+from proctor.agents.human import model_for
 from proctor.agents.loop import AGENT_RULES_VERSION, Agent, Transcript, run_episode
 from proctor.agents.user_agents import AgentEpisode
 from proctor.core.errors import FaultError, ProctorError
@@ -14,6 +15,7 @@ from proctor.engine.protocol import Job, Outcome
 from proctor.eval_protocols.campus.nav.baselines import ScriptedAgent, oracle_actions, random_actions
 from proctor.eval_protocols.campus.nav.cases import NavCase
 from proctor.eval_protocols.campus.nav.env import CampusEnv, EpisodeLimits, Move
+from proctor.eval_protocols.campus.nav.keys import walking_form
 from proctor.eval_protocols.campus.nav.metrics import NavMetrics, failure_mode
 from proctor.eval_protocols.campus.nav.model_agent import NavEpisode, NavModelAgent, NavUserAgent
 from proctor.eval_protocols.campus.nav.pictures import CasePictures
@@ -21,6 +23,7 @@ from proctor.eval_protocols.campus.nav.settings import NEAR_M, WIDE_M, NavSettin
 from proctor.eval_protocols.campus.refinement import Refiner
 from proctor.sim.splat.walking.geometry import length_m
 from proctor.sim.splat.walking.site import Site
+from proctor.sim.splat.walking.viewing import Viewer
 from proctor.study.records import PolicyEntry, Trial, Verdict
 
 _SAME_LENGTH_M = 0.01
@@ -29,21 +32,24 @@ _SAME_LENGTH_M = 0.01
 class NavRunner:
     """The runner of `campus_nav`. Threads may share it."""
 
-    def __init__(self, settings: NavSettings, policies: Sequence[PolicyEntry], *, record: bool) -> None:
+    def __init__(
+        self, settings: NavSettings, policies: Sequence[PolicyEntry], *, record: bool, operator: object = None
+    ) -> None:
         self._settings, self._record = settings, record
         settings.check()
         # Models come before the slow parts, so that a missing key is reported at once.
-        self._agents = Agents(policies)
+        self._agents = Agents(policies, operator)
         try:
-            self._viewer, self._refiner = settings.viewer(), Refiner(settings.refining)
+            self._viewers, self._refiner = settings.viewers(), Refiner(settings.refining)
         except BaseException:
             self.close()
             raise
 
     def attempt(self, job: Job) -> Outcome:
-        settings, site = self._settings, self._viewer.site
+        viewer = self._viewers.of(job.trial)
+        settings, site = self._settings, viewer.site
         route = planned_route(site, job.trial)
-        pictures = CasePictures(self._viewer, settings, job.trial.condition, route)
+        pictures = CasePictures(viewer, settings, job.trial.condition, route)
         is_seen = self._record or self._agents.sees(job.policy)
         given = pictures.given if is_seen else {}
         env = CampusEnv(
@@ -63,13 +69,14 @@ class NavRunner:
             shortest=route,
         )
         try:
-            run_episode(env, self._agent(job, route, episode, transcript), episode.episode_limits, transcript)
+            agent = self._agent(job, site, route, episode, transcript)
+            run_episode(env, agent, episode.episode_limits, transcript)
         except FaultError as fault:
             return voided(fault, save({}))
         nav_metrics = NavMetrics(site.area, route[-1], settings.judging)
         metrics = nav_metrics.measure(env)
         mode, success = failure_mode(env, metrics), bool(metrics.pop("success"))
-        refined, after = self._refine(env, pictures, nav_metrics)
+        refined, after = self._refine(viewer, env, pictures, nav_metrics)
         return Outcome(
             recording=save(metrics | after, refined=refined),
             verdict=Verdict(success=success, author="geometry", author_kind="simulator", failure_mode=mode),
@@ -79,26 +86,28 @@ class NavRunner:
         self._agents.close()
 
     def _agent(
-        self, job: Job, route: tuple[Pose2D, ...], episode: NavEpisode, transcript: Transcript
+        self, job: Job, site: Site, route: tuple[Pose2D, ...], episode: NavEpisode, transcript: Transcript
     ) -> Agent[Move]:
         agents, actions = self._agents, self._settings.actions
         if job.policy in agents.models:
-            return NavModelAgent(agents.models[job.policy], agents.briefs[job.policy], episode)
+            prompt_config = agents.briefs[job.policy]
+            model = model_for(job, agents.models[job.policy], partial(walking_form, episode, prompt_config))
+            return NavModelAgent(model, prompt_config, episode)
         if factory := agents.factories.get(job.policy):
             prompt_config = agents.briefs[job.policy]
             own = AgentEpisode(factory, job, transcript, episode.instructions(prompt_config), episode.given)
             return NavUserAgent(own, prompt_config, episode)
         if agents.kinds[job.policy] == ORACLE:
-            return ScriptedAgent(oracle_actions(self._viewer.site.area, route, actions), actions)
+            return ScriptedAgent(oracle_actions(site.area, route, actions), actions)
         return ScriptedAgent(random_actions(np.random.default_rng(job.seed), actions), actions)
 
     def _refine(
-        self, env: CampusEnv, pictures: CasePictures, nav_metrics: NavMetrics
+        self, viewer: Viewer, env: CampusEnv, pictures: CasePictures, nav_metrics: NavMetrics
     ) -> tuple[Pose2D | None, dict[str, float]]:
         refining = self._settings.refining
         if not (refining.similarity_model or refining.optimise_pose):
             return None, {}
-        refined = self._refiner.refine(self._viewer, env.place, pictures.goal, stopped=env.stopped)
+        refined = self._refiner.refine(viewer, env.place, pictures.goal, stopped=env.stopped)
         judged = nav_metrics.measure_refined(env, refined.place) if refined.place else {}
         return refined.place, refined.metrics | judged
 

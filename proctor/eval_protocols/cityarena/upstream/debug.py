@@ -74,7 +74,7 @@ def _step(attempt: Attempt, number: int, step: TrajectoryStep, parsed: ParsedRep
         "model_result": {"success": not step.problem, "action": parsed.action, "answer": parsed.answer},
         "returned_result": {
             "success": bool(step.actions),
-            "action": " ".join(step.actions),
+            "action": step.actions[0] if step.actions else "",
             "error": step.problem,
         },
         "llm": {

@@ -115,10 +115,9 @@ function controls(last, show) {
   return { slider, onKey, buttons: [stepper("‹", "Previous step", -1), play, stepper("›", "Next step", 1)] };
 }
 
-function player(node, { journey: trajectory, trace }, copies, map) {
+// The labelling page calls this too. `picture(name, label)` gives a picture's node, and `notice(redraw)` any to go above it.
+function player(node, trajectory, { picture, recorded, map, notice }) {
   const { steps, given = {}, last_pictures = {}, facts = {} } = trajectory;
-  const picture = album(copies, trace);
-  const recorded = Object.keys(trace.spans).length > 0;
   const hasRoute = walked(trajectory, steps.length).length > 0;
   const [figure, moveTo] = hasRoute ? routeFigure(trajectory, map) : [];
   const last = hasRoute ? steps.length : Math.max(0, steps.length - 1); // A route has a last look, after its steps.
@@ -140,10 +139,9 @@ function player(node, { journey: trajectory, trace }, copies, map) {
 
   const redraw = () => show(slider.valueAsNumber);
   prompt.ontoggle = redraw;
-  const toOpen = recorded && !Object.keys(copies).length && !traces.has(`${trace.name} ${trace.size}`);
   node.replaceChildren(
     ...last ? [element("div", { className: "controls" }, ...buttons, slider, position)] : [],
-    ...toOpen ? [traceOpener(trace, redraw)] : [],
+    ...notice ? [notice(redraw)] : [],
     element("div", { className: "stage" },
       ...hasRoute ? [element("div", { className: "place" }, figure, task)] : [],
       element("div", { className: "moment" }, seen, ...hasRoute ? [] : [task], said, prompt)));
@@ -152,11 +150,22 @@ function player(node, { journey: trajectory, trace }, copies, map) {
   if (last && !document.activeElement.closest(".replay")) slider.focus({ preventScroll: true });
 }
 
+function playFromTheReport(node, { journey, trace }, copies, map) {
+  const recorded = Object.keys(trace.spans).length > 0;
+  const toOpen = recorded && !Object.keys(copies).length && !traces.has(`${trace.name} ${trace.size}`);
+  player(node, journey, {
+    picture: album(copies, trace),
+    recorded,
+    map: map && { ...map, href: `${data.replays}/${map.picture}` },
+    notice: toOpen && ((redraw) => traceOpener(trace, redraw)),
+  });
+}
+
 function replay(attempt, map) {
   const node = element("div", { className: "replay", tabIndex: -1 }, element("p", { className: "note" }, "Loading…"));
   const copies = attempt.copied ? load(`${attempt.replay}-pictures`).catch(() => ({})) : {};
   Promise.all([load(attempt.replay).then(unpacked), copies]).then(
-    ([content, pictures]) => player(node, content, pictures, map),
+    ([content, pictures]) => playFromTheReport(node, content, pictures, map),
     () => node.replaceChildren(element("p", { className: "note" },
       `This replay cannot be loaded. Keep the “${data.replays}” folder beside this page, or delete it and report again.`)));
   return node;

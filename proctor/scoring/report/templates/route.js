@@ -1,6 +1,8 @@
 "use strict";
 // A route on its map. The drawing's units are metres, with y negated so that north is up.
-const LEAST_SPAN_M = 10;
+const LEAST_SPAN_M = 12;
+// Fewer of a map's pixels than this are a blur. On a coarse map the view widens, up to a limit.
+const [LEAST_MAP_PX, WIDEST_LEAST_SPAN_M] = [240, 70];
 
 function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -18,10 +20,10 @@ function walked(trajectory, step) {
   return [...before, current].filter(Boolean);
 }
 
-function square(places) {
+function square(places, least_m = LEAST_SPAN_M) {
   const [xs, ys] = [places.map(({ x_m }) => x_m), places.map(({ y_m }) => -y_m)];
   const [west, east, top, bottom] = [Math.min(...xs), Math.max(...xs), Math.min(...ys), Math.max(...ys)];
-  const span = 1.2 * Math.max(LEAST_SPAN_M, east - west, bottom - top);
+  const span = Math.max(least_m, 1.2 * Math.max(east - west, bottom - top));
   return [(west + east - span) / 2, (top + bottom - span) / 2, span];
 }
 
@@ -36,7 +38,7 @@ function ground([left, top, span], map) {
   const layers = [shape("path", { class: "grid", d: lines.join("") })];
   if (map) {
     const picture = shape("image", {
-      href: `${data.replays}/${map.picture}`, preserveAspectRatio: "none",
+      href: map.href, preserveAspectRatio: "none",
       x: map.west_m, y: -map.north_m, width: map.east_m - map.west_m, height: map.north_m - map.south_m,
     });
     picture.onload = () => layers[0].remove();
@@ -78,7 +80,8 @@ function routeFigure(trajectory, map) {
   const marks = Object.entries({ goal, start: route[0], end: route.at(-1), refined }).filter(([, place]) => place);
   const reach = Math.max(0, ...radii_m);
   const around = goal ? [-reach, reach].map((by) => ({ x_m: goal.x_m + by, y_m: goal.y_m + by })) : [];
-  const near = square([...route, ...shortest, ...around, ...marks.map(([, place]) => place)]);
+  const held = [...route, ...shortest, ...around, ...marks.map(([, place]) => place)];
+  let near = square(held);
   const far = map && square([{ x_m: map.west_m, y_m: map.south_m }, { x_m: map.east_m, y_m: map.north_m }]);
   const drawing = shape("svg", { class: "route", role: "img", "aria-label": "The route" });
   const progress = shape("g", {});
@@ -104,6 +107,14 @@ function routeFigure(trajectory, map) {
     moveTo(now);
   }
 
+  if (map) {
+    const picture = element("img", { src: map.href });
+    picture.onload = () => {
+      const sharp_m = LEAST_MAP_PX * (map.east_m - map.west_m) / picture.naturalWidth;
+      near = square(held, Math.max(LEAST_SPAN_M, Math.min(sharp_m, WIDEST_LEAST_SPAN_M, far[2])));
+      draw();
+    };
+  }
   whole.onchange = draw;
   draw();
   const caption = element("figcaption", {},

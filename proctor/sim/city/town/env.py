@@ -1,5 +1,9 @@
 """The town as a navigation environment."""
 
+import cmath
+import math
+from dataclasses import replace
+
 from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
 from proctor.core.navigation import NavObservation, Pose2D
@@ -40,16 +44,41 @@ class TownEnv:
         return self._observation
 
     def step(self, move: Move) -> NavObservation:
-        if isinstance(move, KeyPress) and (pose := after(self._town, self.pose, move)) != self.pose:
-            self.pose = pose
+        if not isinstance(move, KeyPress):
+            return self._observation
+        before, self.pose = self.pose, after(self._town, self.pose, move)
+        if self.pose != before:
             self._observation = self._look()
-        return self._observation
+        return replace(self._observation, actions=_in_words(move, before, self.pose))
 
     def _look(self) -> NavObservation:
-        """The current observation. As in Unity, the pictures are PNG files and the pose has no heading."""
+        """The current observation. As in Unity, the pictures are PNG files. The heading is the camera's."""
         pose, pictures = self.pose, {}
         if self._frame_px:
             pictures[FRONT] = Picture.of(street_view(self._town, pose, self._frame_px), "png")
         if self._frame_px and self._show_map:
             pictures[MAP] = Picture.of(live_map(self._town, pose.place, pose.segment.direction), "png")
-        return NavObservation(Pose2D(x_m=pose.place.real, y_m=pose.place.imag), pictures)
+        heading_deg = (math.degrees(cmath.phase(pose.segment.direction)) + pose.yaw_deg) % 360
+        return NavObservation(
+            Pose2D(x_m=pose.place.real, y_m=pose.place.imag, heading_deg=heading_deg), pictures
+        )
+
+
+def _in_words(press: KeyPress, before: StreetPose, now: StreetPose) -> tuple[str, ...]:
+    """What a key press really did."""
+    match press.action:
+        case "W":
+            walked_m = abs(now.along_m - before.along_m)
+            return (f"walked {walked_m:.1f} m" if walked_m else "could not walk on at the junction",)
+        case "A" | "D":
+            turn_deg = abs(math.remainder(now.yaw_deg - before.yaw_deg, 360))
+            return (f"turned {turn_deg:.0f}° {'left' if press.action == 'A' else 'right'}",)
+        case "Q" | "E":
+            tilt_deg = abs(now.pitch_deg - before.pitch_deg)
+            return (f"looked {tilt_deg:.0f}° {'up' if press.action == 'Q' else 'down'}",)
+        case "S":
+            return ("looked along the street",)
+        case "LEFT" | "UP" | "RIGHT":
+            return ("took no street, as it faced no junction" if now == before else "took a new street",)
+        case "ANSWER":
+            return ()

@@ -79,7 +79,33 @@ def test_no_keys_leave_the_streets_and_a_refusal_moves_nothing():
     assert TOWN.layout.clearance_m(points).min() > 1.5
     assert np.linalg.norm(np.diff(points, axis=0), axis=1).max() < 14.001
     assert np.ptp(points, axis=0).min() > 30
-    assert {place.heading_deg for place in places} == {None}
+
+
+def test_a_step_says_what_it_did_and_the_heading_is_the_way_that_the_camera_faces():
+    world = TownEnv(TOWN, 30, None)
+    start = world.reset().place
+    presses = [
+        ("LEFT", None),
+        ("W", "SMALL"),
+        ("A", "LARGE"),
+        ("Q", "SMALL"),
+        ("S", None),
+        *[("W", "LARGE")] * 4,
+    ]
+    seen = [world.step(KeyPress.sized(*press)) for press in (*presses, ("UP", None))]
+    assert [step.actions[0] for step in seen[:5] + seen[-2:]] == [
+        "took no street, as it faced no junction",
+        "walked 2.8 m",
+        "turned 90° left",
+        "looked 30° up",
+        "looked along the street",
+        "could not walk on at the junction",
+        "took a new street",
+    ]
+    walked = seen[1].place
+    walked_deg = np.degrees(np.arctan2(walked.y_m - start.y_m, walked.x_m - start.x_m))
+    offsets_deg = [(step.place.heading_deg - walked_deg + 180) % 360 - 180 for step in seen[1:5]]
+    assert offsets_deg == pytest.approx([0, 90, 90, 0], abs=1e-6)
 
 
 def test_positions_are_from_the_south_west_and_a_start_must_exist():
