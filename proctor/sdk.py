@@ -16,7 +16,7 @@ from proctor.arm.rollout import SuccessDetector, TimeLimits
 from proctor.core.arm import ArmPolicy, Chunk, EpisodeContext, Frame, Joints, Observation, Rig, RigSpec
 from proctor.core.chat import Exchange, Model, Picture, Prompt, Reply, Turn
 from proctor.core.episode_agent import AgentObservation, AgentTask, EpisodeAgent
-from proctor.core.errors import FaultError, PolicyFaultError, ProctorError
+from proctor.core.errors import FaultError, OutageError, PolicyFaultError, ProctorError
 from proctor.core.navigation import NavObservation
 from proctor.core.tabletop import Item, Placement, Scene, Table
 from proctor.core.values import parse
@@ -56,6 +56,7 @@ __all__ = [
     "NavObservation",
     "Observation",
     "Operator",
+    "OutageError",
     "Outcome",
     "Picture",
     "Placement",

@@ -6,15 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-from proctor.agents.models import ModelUnusableError, make_model, open_model
+from proctor.agents.human import admit_person, person_at
+from proctor.agents.models import make_model, open_model
 from proctor.agents.prompts import PROMPT_KEYS, PromptConfig, frozen_prompt_config
+from proctor.agents.providers.errors import FirstRequestRejectedError
 from proctor.agents.user_agents import AgentFactory
 from proctor.core import registry
-from proctor.core.chat import Model, Reply
-from proctor.core.errors import FaultError, ProctorError, about_policy
+from proctor.core.allowance import current_allowance
+from proctor.core.chat import Model, Prompt, Reply
+from proctor.core.errors import (
+    ModelUnusableError,
+    PolicyFaultError,
+    ProctorError,
+    about_policy,
+    as_policy_fault,
+)
 from proctor.core.utils.files import read_yaml
 from proctor.engine.config import NO_RIG, Component, StudyConfig
-from proctor.engine.protocol import Outcome
+from proctor.engine.faults import voided as voided
 from proctor.policies.api_keys import JUDGE, credentials_of, refuse_a_stored_judge
 from proctor.policies.model_kinds import (
     ModelSettings,
@@ -22,6 +31,7 @@ from proctor.policies.model_kinds import (
     model_kind,
     model_kinds,
     model_settings,
+    refuse_a_question_baseline,
 )
 from proctor.policies.user_code import (
     CLASS,
@@ -31,7 +41,8 @@ from proctor.policies.user_code import (
     notes_on_identity,
     stated_fingerprint,
 )
-from proctor.study.records import PolicyEntry, Recording, Trial, Void
+from proctor.study.origins import HUMAN
+from proctor.study.records import PolicyEntry, Trial
 
 ORACLE, RANDOM = "oracle", "random"
 
@@ -90,10 +101,17 @@ def admit_agent(
     `own_agents` says that the protocol can also run a user's `EpisodeAgent`.
     """
     with about_policy(name):
+        refuse_a_question_baseline(kind)
         if kind == PYTHON_AGENT:
             if not own_agents:
                 raise ProctorError("It is an agent, and this protocol takes only a model, with ask(prompt).")
             return _admit_own_agent(name, settings, defaults)
+        if kind == HUMAN:
+            if not own_agents:
+                raise ProctorError(
+                    "A person cannot play this protocol. Use campus_nav, campus_qa or cityarena."
+                )
+            return admit_person(name, settings, defaults), []
         if kind in (ORACLE, RANDOM):
             for key in sorted(settings.keys() - registry.defaults("policy", kind).keys()):
                 raise ProctorError(f"{kind} is scripted, and has no setting `{key}`. Remove it.")
@@ -169,10 +187,43 @@ def connect(policy: PolicyEntry) -> Model:
         return open_model(kind, settings, credentials_of(policy.name))
 
 
+@dataclass(frozen=True)
+class _ModelInAStudy:
+    """A model whose requests count against the attempt's allowance, and whose crash is a fault."""
+
+    model: Model
+    is_a_judge: bool = False
+    """A judge is asked even once the budget is spent, or an episode that was paid for would be lost."""
+
+    def ask(self, prompt: Prompt) -> Reply:
+        allowance = current_allowance()
+        if not self.is_a_judge:
+            allowance.check()
+        try:
+            with as_policy_fault():
+                reply: object = self.model.ask(prompt)
+        except FirstRequestRejectedError as rejected:
+            if self.is_a_judge:  # Its requests hardly differ, so no other trial would fare better.
+                raise ModelUnusableError(str(rejected)) from None
+            raise
+        except ProctorError as mistake:
+            raise ModelUnusableError(str(mistake)) from mistake
+        if not isinstance(reply, Reply):
+            raise PolicyFaultError(
+                f"The model's ask() returned {type(reply).__name__}. Return Reply, from proctor.sdk."
+            )
+        allowance.charge(reply)
+        return reply
+
+    def close(self) -> None:
+        self.model.close()
+
+
 class Agents:
     """A runner's open models, users' agents and their prompts, by policy name. Threads may share it."""
 
-    def __init__(self, policies: Sequence[PolicyEntry]) -> None:
+    def __init__(self, policies: Sequence[PolicyEntry], operator: object = None) -> None:
+        """`operator` is the page, if one of the policies is a person."""
         self.kinds = {policy.name: policy.kind for policy in policies}
         self.briefs: dict[str, PromptConfig] = {}
         self.models: dict[str, Model] = {}
@@ -189,8 +240,10 @@ class Agents:
                     self.factories[policy.name] = stack.enter_context(closing(factory))
                     if has_a_model(policy):
                         factory.model = stack.enter_context(closing(connect(policy)))
+                elif policy.kind == HUMAN:
+                    self.models[policy.name] = stack.enter_context(closing(person_at(operator)))
                 else:
-                    self.models[policy.name] = stack.enter_context(closing(connect(policy)))
+                    self.models[policy.name] = _ModelInAStudy(stack.enter_context(closing(connect(policy))))
             self._cleanup = stack.pop_all()
 
     def sees(self, policy: str) -> bool:
@@ -200,15 +253,6 @@ class Agents:
     def close(self) -> None:
         """A request under way fails at once, as does any later one."""
         self._cleanup.close()
-
-
-def voided(fault: FaultError, recording: Recording | None) -> Outcome:
-    """The outcome of an attempt that a fault cut short. The recording keeps count of what it spent."""
-    if isinstance(fault, ModelUnusableError):
-        return Outcome(
-            recording=recording, void=Void(cause="interrupted", reason=str(fault)), halt=str(fault)
-        )
-    return Outcome(recording=recording, void=Void(cause="fault", reason=str(fault)))
 
 
 def admit_judge(given: str | Mapping[str, Any]) -> dict[str, Any]:
@@ -237,7 +281,8 @@ def connect_judge(given: str | Mapping[str, Any]) -> Model:
     """Open the judge of a `HasModelJudge` protocol, which was checked when the study was opened to run."""
     settings = admit_judge(given)
     with _about_the_judge():
-        return open_model(settings.pop("kind"), settings, credentials_of(JUDGE))
+        model = open_model(settings.pop("kind"), settings, credentials_of(JUDGE))
+    return _ModelInAStudy(model, is_a_judge=True)
 
 
 def judge_usage(replies: Sequence[Reply]) -> dict[str, float]:

@@ -6,16 +6,11 @@ from typing import Any, Protocol, cast, runtime_checkable
 
 from proctor.core import registry
 from proctor.core.chat import Model, Prompt, Reply
-from proctor.core.errors import PolicyFaultError, ProctorError
+from proctor.core.errors import ModelClosedError, ProctorError
+from proctor.core.errors import ModelUnusableError as ModelUnusableError
 from proctor.policies.api_keys import Credentials
 from proctor.policies.model_kinds import Prices, prices_of
 from proctor.policies.user_code import PYTHON_MODEL, object_of
-
-STOPPED = "Proctor was stopped."
-
-
-class ModelUnusableError(PolicyFaultError):
-    """A fault that asking again cannot cure, such as a bad key. It ends the run, and uses up no retry."""
 
 
 @runtime_checkable
@@ -63,7 +58,7 @@ class _Metered:
 
     def ask(self, prompt: Prompt) -> Reply:
         if self._closed:
-            raise ModelUnusableError(STOPPED)
+            raise ModelClosedError()
         reply = self._model.ask(prompt)
         if self._prices is None:
             return reply

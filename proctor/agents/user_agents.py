@@ -11,17 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from proctor.agents.loop import Decision, Transcript
-from proctor.agents.models import STOPPED, ModelUnusableError
 from proctor.core.chat import Exchange, Model, Picture, Prompt, Reply
 from proctor.core.episode_agent import AgentObservation, AgentTask, EpisodeAgent
-from proctor.core.errors import FaultError, ProctorError
+from proctor.core.errors import FaultError, ModelClosedError, ModelUnusableError, ProctorError
 from proctor.core.navigation import NavObservation
 from proctor.engine.protocol import Job
 from proctor.policies.model_kinds import prices_of
 from proctor.policies.user_code import PolicyObject, code_of
 
 MOST_CALLS_PER_STEP = 100
-"""A budget is checked only between attempts, so this is what ends an agent's endless loop of calls."""
+"""It ends an agent's endless loop of calls in a study that has no budget."""
 
 
 class AgentFactory:
@@ -97,6 +96,7 @@ class AgentEpisode:
     ) -> None:
         self._factory, self._policy, self._transcript = factory, job.policy, transcript
         self._task = AgentTask(job.trial.id, job.seed, instructions, dict(pictures), self._ask)
+        self._allowance = job.allowance
         self._agent: EpisodeAgent | None = None
         self._step = 0
         self._exchanges: list[Exchange] = []
@@ -121,7 +121,7 @@ class AgentEpisode:
             self._fault = self._fault or fault
         except ProctorError as mistake:
             self._fault = self._fault or ModelUnusableError(f"Policy {self._policy}: {mistake}")
-        except Exception as raised:  # The user's code may raise anything.
+        except (Exception, SystemExit) as raised:  # The user's code may raise anything.
             error = "" if self._fault else self._noted(raised)
         exchanges, self._exchanges = self._exchanges, []
         last = exchanges.pop() if exchanges and not self._fault else None
@@ -133,7 +133,7 @@ class AgentEpisode:
 
     def _decide(self, shown: AgentObservation) -> str:
         if self._factory.closed:
-            raise ModelUnusableError(STOPPED)
+            raise ModelClosedError()
         if self._agent is None:
             agent = self._factory.new()
             agent.start(self._task)
@@ -148,7 +148,7 @@ class AgentEpisode:
     def _ask(self, prompt: Prompt, model: Model | None = None) -> Reply:
         factory = self._factory
         if factory.closed:
-            self._fault = ModelUnusableError(STOPPED)
+            self._fault = ModelClosedError()
         if self._fault:
             raise self._fault
         if (model := factory.model if model is None else model) is None:
@@ -156,6 +156,7 @@ class AgentEpisode:
         if len(self._exchanges) >= MOST_CALLS_PER_STEP:
             raise RuntimeError(f"An agent may ask {MOST_CALLS_PER_STEP} times in one step")
         try:
+            self._allowance.check()
             reply = model.ask(prompt)
         except FaultError as fault:
             self._fault = fault
@@ -163,12 +164,13 @@ class AgentEpisode:
         if reply.cost is None and factory.prices:
             cost = factory.prices.of(reply.input_tokens, reply.output_tokens)
             reply = reply.model_copy(update={"cost": cost})
+        self._allowance.charge(reply)
         # An agent may go on appending to the lists that it built the prompt from.
         turns = tuple(replace(turn, parts=tuple(turn.parts)) for turn in prompt.turns)
         self._exchanges.append(Exchange(replace(prompt, turns=turns), reply))
         return reply
 
-    def _noted(self, error: Exception) -> str:
+    def _noted(self, error: BaseException) -> str:
         """Counts the error, shows its traceback if it is the run's first, and returns it in words."""
         self._transcript.agent_errors += 1
         if not self._factory.has_warned:

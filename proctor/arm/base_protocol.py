@@ -48,6 +48,7 @@ class BaseArmProtocol:
             pilot_conditions=self.pilot_conditions,
             episodes=self.rig if config.record else None,
             judges_itself=judge == "auto",
+            time_limit_s=rules.limits.attempt_s,
         )
 
     def trials(self) -> Sequence[Trial]:

@@ -1,20 +1,30 @@
 """Keeps a blind operator from telling the policies apart by anything but how they move."""
 
+import ctypes
 import io
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+)
 from pathlib import Path
 
 from proctor.core.arm import Chunk, EpisodeContext, Observation
 from proctor.core.clock import Clock
-from proctor.core.errors import AttemptError, PolicyError, PolicyFaultError, ProctorError, as_unfit
+from proctor.core.errors import PolicyError, ProctorError, as_unfit
 from proctor.core.utils import durable
 from proctor.policies.handles import LocalPolicy, PolicyHandle
 from proctor.study.folder import Study
 
 _FILE = "policy-fault.txt"
+_C_LIBRARY = ctypes.CDLL(None)
 
 
 def blinded_handles(handles: Sequence[PolicyHandle], clock: Clock) -> list[PolicyHandle]:
@@ -66,26 +76,26 @@ class _BlindedHandle:
         return reply
 
 
-@contextmanager
-def _anonymous() -> Iterator[None]:
-    try:
-        with as_unfit("A policy could not go on."):
-            yield
-    except (ProctorError, AttemptError):
-        raise
-    except Exception as error:  # A traceback would show the operator whose code it is.
-        raise PolicyFaultError(f"The policy raised {error!r}.") from None
+def _anonymous() -> AbstractContextManager[None]:
+    return as_unfit("A policy could not go on.")
 
 
 @contextmanager
 def _silence() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable()
-    try:
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            yield
-    finally:
-        logging.disable(before)
+    """Native code prints past Python's streams, so their file descriptors are redirected too."""
+    with ExitStack() as stack:
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()
+        stack.enter_context(redirect_stdout(io.StringIO()))
+        stack.enter_context(redirect_stderr(io.StringIO()))
+        nowhere = stack.enter_context(Path(os.devnull).open("wb"))
+        _C_LIBRARY.fflush(None)
+        for descriptor in (1, 2):
+            stack.callback(os.close, before := os.dup(descriptor))
+            stack.callback(os.dup2, before, descriptor)
+            os.dup2(nowhere.fileno(), descriptor)
+        stack.callback(_C_LIBRARY.fflush, None)  # Or C would print it later, from its buffer.
+        yield
 
 
 @contextmanager

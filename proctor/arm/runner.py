@@ -28,6 +28,8 @@ from proctor.core.clock import NS_PER_S, WallClock
 from proctor.core.errors import (
     AttemptError,
     FaultError,
+    OutageError,
+    PolicyError,
     PolicyFaultError,
     ProctorError,
     StoppedError,
@@ -37,10 +39,11 @@ from proctor.core.errors import (
 from proctor.datasets.episode_writer import EpisodeWriter
 from proctor.datasets.traces import write_trace
 from proctor.engine.config import StudyConfig, rig_spec
+from proctor.engine.faults import halted, voided
 from proctor.engine.protocol import Job, Outcome
 from proctor.policies.chunk_executor import ChunkExecutor
 from proctor.policies.handles import LocalPolicy, PolicyHandle
-from proctor.policies.policy_process import PolicyProcess
+from proctor.policies.policy_process import PolicyProcess, needs_a_process
 from proctor.policies.pool import PolicyPool
 from proctor.robot.devices import ServoAlarms
 from proctor.robot.live import LiveRig
@@ -271,14 +274,17 @@ class ArmRunner:
             return Outcome(
                 void=Void(cause="interrupted", reason=str(stop)), halt=self._station.halt_at_a_stop
             )
+        except PolicyError as error:
+            unfit = UnfitPolicyError("A policy could not go on.", error.details)
+            return halted(unfit, job.policy, blind=self._config.blind)
         except UnfitPolicyError as unfit:
-            told = str(unfit) if self._config.blind else unfit.naming(job.policy)
-            return Outcome(void=Void(cause="interrupted", reason=unfit.summary), halt=told)
+            return halted(unfit, job.policy, blind=self._config.blind)
+        except PolicyFaultError as fault:
+            return _voided(fault)
         except (FaultError, UnsafeActionError) as fault:
-            if isinstance(fault, PolicyFaultError) or not self._station.fixes_faults:
-                raise FaultError(str(fault)) from fault
-            # The policy never began, so an unplugged cable must not use up the trial's retries.
-            return Outcome(void=Void(cause="interrupted", reason=f"The rig was not ready. {fault}"))
+            if self._station.fixes_faults:  # The policy never began, so it is not the trial's fault.
+                return _voided(OutageError(f"The rig was not ready. {fault}"))
+            return voided(fault if isinstance(fault, FaultError) else FaultError(str(fault)))
 
     def close(self) -> None:
         self._cleanup.close()
@@ -305,7 +311,7 @@ class ArmRunner:
                     else None
                 )
             except FaultError as fault:
-                return Outcome(void=Void(cause="fault", reason=str(fault)), reason_is_safe=True)
+                return _voided(fault)
 
         arrays = {**rollout.trace(), **_chunk_trace(chunks), **detector.trace()}
         devices = self._rig.describe() if isinstance(self._rig, LiveRig) else {}
@@ -346,8 +352,7 @@ class ArmRunner:
     def _conclude(self, rollout: Rollout, detector: SuccessDetector) -> Outcome:
         match rollout.ended_by:
             case FaultError() as fault:
-                safe = not isinstance(fault, PolicyFaultError)
-                return Outcome(void=Void(cause="fault", reason=str(fault)), reason_is_safe=safe)
+                return _voided(fault)
             case UnsafeActionError() as unsafe:
                 mode = self._station.rules.unsafe_failure_mode
                 return Outcome(
@@ -364,11 +369,16 @@ class ArmRunner:
         return Outcome(verdict=detector.verdict() if self._config.judge == "auto" else None)
 
 
+def _voided(fault: FaultError) -> Outcome:
+    """A blind operator may read what the rig said, in order to mend it."""
+    return voided(fault).model_copy(update={"reason_is_safe": not isinstance(fault, PolicyFaultError)})
+
+
 def policy_handles(policies: Sequence[PolicyEntry], spec: RigSpec, *, blind: bool) -> Sequence[PolicyHandle]:
     handles: Sequence[PolicyHandle] = [
-        LocalPolicy.build(entry.name, entry.kind, entry.config, spec)
-        if spec.has_truth
-        else PolicyProcess(entry, spec, quiet=blind)
+        PolicyProcess(entry, spec, quiet=blind)
+        if needs_a_process(entry, spec)
+        else LocalPolicy.build(entry.name, entry.kind, entry.config, spec)
         for entry in policies
     ]
     return blinded_handles(handles, WallClock()) if blind else handles

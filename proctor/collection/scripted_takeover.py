@@ -7,6 +7,7 @@ from typing import cast
 
 from proctor.arm.protocol import ArmRules, open_rig
 from proctor.arm.rollout import NoVerdict, SuccessDetector, TimeLimits, roll_out
+from proctor.arm.runner import policy_handles
 from proctor.arm.tabletop.baselines import PrivilegedState
 from proctor.arm.tabletop.recovery import MistakeDetector, RecoveryPlanner
 from proctor.collection.dataset import Remarks, write_remarks
@@ -20,7 +21,6 @@ from proctor.engine.config import StudyConfig
 from proctor.engine.protocol import Job, Outcome
 from proctor.policies.chunk_executor import ChunkExecutor
 from proctor.policies.config import ArmPolicyConfig
-from proctor.policies.handles import LocalPolicy
 from proctor.study.records import PolicyEntry, Recording, Verdict
 
 NO_ORACLE = (
@@ -37,9 +37,9 @@ class ScriptedTakeoverRunner:
         with ExitStack() as stack:
             self._rig = open_rig(config)
             stack.callback(self._rig.close)
-            self._policy = LocalPolicy.build(entry.name, entry.kind, entry.config, self._rig.spec)
-            self._policy.load()
+            [self._policy] = policy_handles([entry], self._rig.spec, blind=False)
             stack.callback(self._policy.unload)
+            self._policy.load()
             self._cleanup = stack.pop_all()
 
     def attempt(self, job: Job) -> Outcome:

@@ -1,8 +1,14 @@
 """The errors, typed by who is at fault: the user, the rig or the policy."""
 
+import sysconfig
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
+
+_LONGEST_ERROR_SHOWN, _MOST_CHOICES_SHOWN = 400, 100
+_LIBRARIES = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 
 
 class ProctorError(Exception):
@@ -54,6 +60,29 @@ class PolicyFaultError(FaultError):
     """A fault on the policy's side. Its words could name the model, so a blind operator never sees them."""
 
 
+class OutageError(FaultError):
+    """A service or a device that is not available, whatever the trial. The attempt uses no retry."""
+
+
+class PolicyOutageError(OutageError, PolicyFaultError):
+    """An outage on the policy's side, such as a provider's rate limit."""
+
+
+class ModelUnusableError(PolicyOutageError):
+    """A fault that asking again cannot cure, such as a bad key. It ends the run, and uses up no retry."""
+
+
+class ModelClosedError(ModelUnusableError):
+    """A request that was abandoned because the run is ending."""
+
+    def __init__(self, message: str = "Proctor was stopped.") -> None:
+        super().__init__(message)
+
+
+class BudgetSpentError(FaultError):
+    """A request that was not sent, because the budget is spent. The attempt uses no retry."""
+
+
 class UnsafeActionError(AttemptError):
     """An unsafe action of the policy's, or a servo that it overloaded. The attempt is its failure."""
 
@@ -66,7 +95,9 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> ProctorError:
     """The error for a name that is not among the valid ones, with the nearest as a hint."""
     valid = sorted(choices)
     hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name), valid, n=1))
-    return ProctorError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(valid) or 'none'}.")
+    more = f", and {len(valid) - _MOST_CHOICES_SHOWN:,} more" if valid[_MOST_CHOICES_SHOWN:] else ""
+    shown = ", ".join(valid[:_MOST_CHOICES_SHOWN]) or "none"
+    return ProctorError(f"Unknown {kind} {name!r}.{hint} Choose from: {shown}{more}.")
 
 
 @contextmanager
@@ -78,6 +109,34 @@ def about_policy(name: str) -> Iterator[None]:
         raise
     except ProctorError as error:
         raise PolicyError(name, str(error)) from error
+
+
+@contextmanager
+def as_policy_fault() -> Iterator[None]:
+    """Around a call to a policy's own code. Whatever breaks in it, even by `sys.exit`, is its fault."""
+    try:
+        yield
+    except OutageError as outage:
+        if isinstance(outage, PolicyOutageError):
+            raise
+        raise PolicyOutageError(str(outage)) from outage
+    except (PolicyFaultError, BudgetSpentError):
+        raise
+    except FaultError as fault:
+        raise PolicyFaultError(str(fault)) from fault
+    except (ProctorError, AttemptError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise PolicyFaultError(f"The policy raised {described(error)}.") from error
+
+
+def described(error: BaseException) -> str:
+    """An error of someone else's code, in a line that is fit to store and print, with where it was raised."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)] or frames
+    where = f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
+    words = "".join(c if c.isprintable() else " " for c in str(error)[:_LONGEST_ERROR_SHOWN]).rstrip(". ")
+    return f"{type(error).__name__}{where}{': ' if words else ''}{words}"
 
 
 @contextmanager

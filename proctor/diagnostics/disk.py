@@ -1,11 +1,11 @@
 """Checks that a study's video will fit on the disk."""
 
-import math
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from proctor.core.utils.words import size_in_bytes
 from proctor.diagnostics.findings import Finding
 from proctor.engine.config import StudyConfig
 from proctor.engine.protocol import Traits, open_protocol
@@ -39,11 +39,11 @@ def check(
         trials = snapshot.active_trials if snapshot else protocol.plan().trials
         attempts = len(trials) * (named or _POLICIES_ASSUMED)
     free, each = shutil.disk_usage(place).free, _bytes_per_attempt(protocol.traits)
-    text = f"{place} has {free / 1e9:.1f} GB free. "
+    text = f"{place} has {size_in_bytes(free)} free. "
     if has_a_plan:
-        text += f"{attempts} attempts need up to about {attempts * each / 1e9:.1f} GB."
+        text += f"{attempts} attempts need up to about {size_in_bytes(attempts * each)}."
     else:
-        text += f"An attempt needs up to about {math.ceil(each / 1e6)} MB."
+        text += f"An attempt needs up to about {size_in_bytes(each)}."
     if free >= attempts * each:
         yield Finding("disk", "ok", text)
         return

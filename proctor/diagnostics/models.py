@@ -14,6 +14,7 @@ from proctor.engine.policy_specs import PolicyRequest
 from proctor.engine.protocol import EvalProtocol
 from proctor.engine.stored_keys import refuse_a_stored_policy
 from proctor.policies.model_kinds import model_kind, unsent_setting
+from proctor.study.origins import HUMAN
 from proctor.study.records import PolicyEntry
 
 _QUESTION = "Name the last picture's colour, in one word."
@@ -33,6 +34,7 @@ def check(protocol: EvalProtocol, request: PolicyRequest, *, is_frozen: bool = F
     yield from (Finding(subject, "warning", note) for note in notes)
     if not has_a_model(entry):
         what = "an agent that names no model" if model_kind(entry.kind) else "a scripted baseline"
+        what = "a person, who plays in a browser" if entry.kind == HUMAN else what
         yield Finding(subject, "ok", f"It is {what}.")
         return
     if problem := unsent_setting(entry.kind, entry.config):

@@ -98,12 +98,14 @@ class EarlyStopping(StopRule):
     def observe(self, job: Job, commit: Commit) -> None:
         outcome, monitor = commit.outcome, self.monitor
         is_settled = not commit.retry if outcome.void else outcome.verdict is not None
-        if not (is_settled and monitor.is_needed(job.policy, job.trial.id)):
+        slot = (job.policy, job.trial.id)
+        # A slot enters as it was first settled, even if an amendment has since given it more retries.
+        if not (is_settled and monitor.is_needed(*slot)) or slot in monitor.values:
             return
         attempt = Attempt(
             job.attempt, job.policy, job.trial.id, "", outcome.recording, outcome.void, outcome.verdict
         )
-        self._has_cancelled_more |= self._record({(job.policy, job.trial.id): self.plan.value(attempt)})
+        self._has_cancelled_more |= self._record({slot: self.plan.value(attempt)})
 
     def prune(self, queue: deque[Queued]) -> str:
         if not self._has_cancelled_more:

@@ -1,13 +1,11 @@
 """The engine: the one loop that starts attempts, commits their outcomes and applies the stop rules."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import ClassVar, Protocol
 
-from proctor.core.errors import ProctorError
 from proctor.core.progress import Progress
-from proctor.engine.config import NO_RIG, StudyConfig
 from proctor.engine.protocol import Commit, Committer, Job, Outcome, Queued, Runner, StopRule
 from proctor.engine.staging import stage
 
@@ -17,6 +15,8 @@ class Executor(Protocol):
 
     runs_in_background: ClassVar[bool] = True
     """Attempts may still be staged after the engine has stopped waiting for them."""
+    shares_memory: ClassVar[bool] = False
+    """Attempts run in this process, so each sees what the others spend."""
 
     @property
     def capacity(self) -> int:
@@ -36,6 +36,7 @@ class InProcessExecutor(Executor):
     """Runs one attempt at a time, on the caller's thread."""
 
     runs_in_background = False
+    shares_memory = True
     capacity = 1
 
     def __init__(self, runner: Runner) -> None:
@@ -46,30 +47,6 @@ class InProcessExecutor(Executor):
 
     def close(self) -> None:
         self._runner.close()
-
-
-class FaultLimit(StopRule):
-    """Ends a run at an outcome that says to halt, or when a policy's attempts meet too many faults in a row.
-
-    A dead rig or server would otherwise use up the retries of every trial.
-    """
-
-    def __init__(self, config: StudyConfig) -> None:
-        self._limit = config.runtime.max_faults_in_a_row
-        self._suspects = "what failed" if config.rig.name == NO_RIG else "the rig and the policies"
-        self._in_a_row: Counter[str] = Counter()
-
-    def observe(self, job: Job, commit: Commit) -> None:
-        if commit.outcome.halt:
-            raise ProctorError(commit.outcome.halt)
-        void = commit.outcome.void
-        is_fault = void is not None and void.cause != "operator"
-        self._in_a_row[job.policy] = faults = self._in_a_row[job.policy] + 1 if is_fault else 0
-        if faults >= self._limit:
-            raise ProctorError(
-                f"Stopped after {faults} faults in a row. {commit.void_reason} "
-                f"Check {self._suspects}, then run the same command to resume."
-            )
 
 
 class Engine:
@@ -140,6 +117,8 @@ class Engine:
                     return
                 place = max(place, allowed)
             job = self._committer.start(*_take(self.queue, place))
+            for rule in self._stop_rules:
+                job = rule.equip(job, shares_memory=executor.shares_memory)
             self._running.append((job, executor.submit(job)))
 
 

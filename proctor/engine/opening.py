@@ -7,12 +7,14 @@ from typing import Any
 
 from proctor.core.errors import PolicyError, ProctorError
 from proctor.core.utils.nested import differences, listed
+from proctor.datasets.episode_writer import LONGEST_EPISODE_S
+from proctor.datasets.layout import RigIdentity
 from proctor.engine.config import NO_RIG, StudyConfig
 from proctor.engine.early_stopping import refuse_an_unfit_plan
 from proctor.engine.overrides import Overrides, resolve
 from proctor.engine.policy_servers import check_servers
 from proctor.engine.policy_specs import Policies, PolicyRequest, is_served, named_apart, policy_requests
-from proctor.engine.protocol import EvalProtocol, open_protocol
+from proctor.engine.protocol import EvalProtocol, PlansFromAFile, open_protocol
 from proctor.engine.stored_keys import Command, notes_on_keys, refuse_stored_keys
 from proctor.policies import model_kinds, user_code
 from proctor.policies.model_kinds import model_kind, prices_of
@@ -23,6 +25,7 @@ from proctor.study.records import Amendment, PolicyEntry, Trial
 from proctor.study.snapshot import Snapshot
 
 _REPLAN = "give the whole new design with --replan, since it has no attempts yet"
+_MORE_RETRIES = " To run trials that are out of retries again, use `proctor amend --retry-trial`."
 
 type _Check = Callable[[EvalProtocol, Sequence[PolicyEntry]], None]
 
@@ -94,6 +97,7 @@ def _freeze(
     replaced: Study | None,
 ) -> OpenedStudy:
     _refuse_duplicate_names([request.name for request in requests])
+    refuse_what_cannot_be_recorded(protocol)
     admitted = [protocol.admit(request.name, request.kind, request.settings) for request in requests]
     entries, notes = [entry for entry, _ in admitted], [note for _, notes in admitted for note in notes]
     check(protocol, entries)
@@ -115,11 +119,26 @@ def _freeze(
     )
     if replaced and _is_planned_as(replaced.snapshot(), manifest, plan.trials, entries):
         return OpenedStudy(replaced, protocol, entries, plan.notes, notes)
-    study = Study.create(root, manifest, plan.trials, entries, plan.maps, replace=replaced is not None)
+    study = Study.create(
+        root, manifest, plan.trials, entries, plan.maps, replace=replaced is not None, pictures=plan.pictures
+    )
     moved = (
         [f"The study was planned again. Its earlier plan is in {root / EARLIER_PLANS}."] if replaced else []
     )
     return OpenedStudy(study, protocol, entries, [*moved, *plan.notes], notes)
+
+
+def refuse_what_cannot_be_recorded(protocol: EvalProtocol) -> None:
+    """Before a plan is frozen, while its time limit and its cameras can still change."""
+    traits = protocol.traits
+    if traits.episodes is None:
+        return
+    RigIdentity.of(traits.episodes)
+    if (limit_s := traits.time_limit_s or traits.attempt_s) > LONGEST_EPISODE_S:
+        raise ProctorError(
+            f"The time limit is {limit_s:,g} s, and a recorded episode can last at most "
+            f"{LONGEST_EPISODE_S:,} s, or LeRobot cannot find its frames. Set a shorter time limit."
+        )
 
 
 def _is_planned_as(
@@ -151,9 +170,13 @@ def refuse_a_changed_design(
 ) -> None:
     """Refuse settings that would change the frozen design of the study or the dataset at `root`."""
     if changed := design_changes(frozen, protocol, may_change):
+        wants_retries = (
+            "max_retries" not in may_change and protocol.config.max_retries > frozen["max_retries"]
+        )
         raise ProctorError(
             f"The plan of {root} is frozen, and this would change it:\n{listed(changed)}\n"
             f"Resume without the change, or {_REPLAN if can_replan else 'start again in another folder'}."
+            f"{_MORE_RETRIES if wants_retries and not can_replan else ''}"
         )
 
 
@@ -210,7 +233,8 @@ def _resume(
                 store.add_policy(entry)
                 store.add_amendment(Amendment(kind="add_policy", subject=entry.name))
                 notes.append(f"Policy {entry.name} was added. The report will show this amendment.")
-    return OpenedStudy(study, protocol, [*current.values(), *added], (), notes)
+    plan_notes = protocol.notes_on_its_file() if isinstance(protocol, PlansFromAFile) else ()
+    return OpenedStudy(study, protocol, [*current.values(), *added], plan_notes, notes)
 
 
 def _refuse_unsent_settings(new: Sequence[PolicyEntry], judge: Mapping[str, Any]) -> None:

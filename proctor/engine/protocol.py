@@ -1,12 +1,13 @@
 """The interfaces that the engine uses: a protocol, its runner, a judge, a committer and a stop rule."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from proctor.core import registry
+from proctor.core.allowance import Allowance
 from proctor.core.arm import RigSpec
 from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
@@ -32,6 +33,8 @@ class Plan:
     notes: tuple[str, ...] = ()
     maps: tuple[Picture, ...] = ()
     """The pictures that the report's maps name."""
+    pictures: Iterable[Picture] = ()
+    """The pictures that the trials name. They may be read one at a time, as the study stores them."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Traits:
     """The protocol's settings that are not design, as dotted keys. They may change from run to run."""
     judges_itself: bool = False
     """Every outcome comes with a verdict, so a `Judge` is refused before the plan is frozen."""
+    time_limit_s: float = 0
+    """Of a rollout alone. If it is not given, `attempt_s` stands for it."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,10 @@ class Job:
     seed: int
     folder: Path
     """Where to stage files. Only the engine moves them into the study."""
+    pictures: Mapping[str, Picture] = field(default_factory=dict)
+    """The pictures that came with the trial. They travel with the job, since a worker may have no study."""
+    allowance: Allowance = field(default_factory=Allowance, compare=False)
+    """What is left of the budget for its requests to models."""
 
     @property
     def episode_folder(self) -> Path:
@@ -84,6 +93,8 @@ class Outcome(Frozen):
     """The void's reason cannot name a policy, so a blind operator may read it and mend the rig."""
     halt: str = ""
     """If the run must end once this attempt is saved, why."""
+    over_budget: bool = False
+    """The budget cut it short, which is nobody's fault."""
 
 
 class Runner(Protocol):
@@ -135,6 +146,8 @@ class Commit:
     notice: str = ""
     void_reason: str = ""
     """In words that a blind operator may read."""
+    blames_the_trial: bool = False
+    """The fault used the trial's last retry, and so is no sign of an outage."""
 
 
 class Committer(Protocol):
@@ -154,6 +167,10 @@ class StopRule(Protocol):
     def next_allowed(self, queue: Sequence[Queued], running: Sequence[Job]) -> int | None:
         """The place in the queue of the first attempt that may start. None waits, or ends an idle run."""
         return 0
+
+    def equip(self, job: Job, *, shares_memory: bool) -> Job:
+        """Called as an attempt starts, to give it what it needs to keep to the rule."""
+        return job
 
     def observe(self, job: Job, commit: Commit) -> None:
         """Called after each commit. Raises `ProctorError` to end the run with an error."""
@@ -200,3 +217,11 @@ class HasModelJudge(Protocol):
     @property
     def model_judge(self) -> Mapping[str, Any] | None:
         """As `admit_judge` gives it."""
+
+
+@runtime_checkable
+class PlansFromAFile(Protocol):
+    """A protocol whose trials may come from a user's file, which can change after the plan is frozen."""
+
+    def notes_on_its_file(self) -> Sequence[str]:
+        """What to tell a user who resumes the study."""

@@ -7,31 +7,39 @@ A folder that was copied while in use holds parts from different moments. Attemp
 so those parts are checked against each other before anything is run, moved or deleted.
 """
 
+import faulthandler
 import filecmp
 import shutil
+import threading
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from proctor.core.errors import FaultError, ProctorError
+from proctor.core.allowance import spending
+from proctor.core.errors import FaultError, ProctorError, UnfitPolicyError
 from proctor.core.seeds import derive_seed
 from proctor.core.utils import durable
 from proctor.core.utils.nested import listed
 from proctor.datasets import journal, staged
 from proctor.datasets.recorder import Recorder, SavedEpisode
 from proctor.engine.early_stopping import EarlyStopping
+from proctor.engine.faults import FaultHistory, halted, voided
 from proctor.engine.protocol import Commit, EvalProtocol, Job, Judge, Outcome, Queued, Runner
 from proctor.engine.schedule import schedule_families
 from proctor.study.damage import is_whole_video
 from proctor.study.folder import Study
 from proctor.study.order import ordered_families
+from proctor.study.pictures import stored_pictures
 from proctor.study.records import Attempt, Trial, Void
-from proctor.study.snapshot import Snapshot
+from proctor.study.snapshot import Slot, Snapshot
 from proctor.study.store import Store
 from proctor.study.trajectory import trace_path, traced_attempts
 
-_OUTCOME, _EPISODES = "outcome.json", "episodes"
+_OUTCOME, _CRASH, _EPISODES = "outcome.json", "crash.txt", "episodes"
+_crash_handler = threading.Lock()
 _ONE_COPY = "Restore the whole folder from one copy"
 
 
@@ -50,9 +58,33 @@ def stage(runner: Runner, job: Job) -> Outcome:
 def try_once(runner: Runner, job: Job) -> Outcome:
     durable.make_folder(job.folder)
     try:
-        return runner.attempt(job)
+        with spending(job.allowance), _noting_a_crash(job.folder / _CRASH):
+            return runner.attempt(job)
     except FaultError as fault:
-        return Outcome(void=Void(cause="fault", reason=str(fault)))
+        return voided(fault)
+    except UnfitPolicyError as unfit:
+        return halted(unfit, job.policy)
+
+
+@contextmanager
+def _noting_a_crash(path: Path) -> Iterator[None]:
+    """If native code ends this process, the next run must not take it for a kill, and try it for ever.
+
+    A process has one handler, so it is left to a program or another attempt that is using it.
+    """
+    if faulthandler.is_enabled() or not _crash_handler.acquire(blocking=False):
+        yield
+        return
+    try:
+        with path.open("wb") as file:
+            faulthandler.enable(file, all_threads=False)
+            try:
+                yield
+            finally:
+                faulthandler.disable()
+    finally:
+        _crash_handler.release()
+        path.unlink(missing_ok=True)
 
 
 def seal(job: Job, outcome: Outcome) -> Outcome:
@@ -135,13 +167,16 @@ class StudyCommitter:
         self.snapshot = study.snapshot()
         """As of the last `refresh`."""
         self.early_stopping = EarlyStopping.of(self.snapshot, store)
+        self.faults = FaultHistory(self.snapshot.attempts)
+        self._retries_used = self.snapshot.retries_used.copy()
         self._order = cache(self._schedule)
         self._recover()
         self.refresh()
         if judge and self.snapshot.unjudged:
             trials = {trial.id: trial for trial in self.snapshot.trials}
             for attempt in self.snapshot.unjudged:
-                self._have_judged(attempt.id, trials[attempt.trial], Outcome(recording=attempt.recording))
+                job = self._job(attempt.id, attempt.policy, trials[attempt.trial])
+                self._have_judged(job, Outcome(recording=attempt.recording))
             self.refresh()
 
     def refresh(self) -> Snapshot:
@@ -153,15 +188,17 @@ class StudyCommitter:
 
     def remaining(self, policies: Sequence[str], conditions: Collection[str] | None) -> list[Queued]:
         """As of the last `refresh`, in the order that an uninterrupted run would have taken."""
-        to_run = self.snapshot.remaining - {(each.policy, each.trial) for each in self.snapshot.unjudged}
-        return [
+        to_run = _to_run(self.snapshot)
+        return self.faults.reordered(
             (policy, trial)
             for policy, trial in self._order(tuple(policies))
             if (policy, trial.id) in to_run and (conditions is None or trial.condition in conditions)
-        ]
+        )
 
     def start(self, policy: str, trial: Trial) -> Job:
-        return self._job(self._store.start_attempt(policy, trial.id), policy, trial)
+        pictures = stored_pictures(self._study.root, trial.pictures)  # It may raise, so it comes first.
+        job = self._job(self._store.start_attempt(policy, trial.id), policy, trial)
+        return replace(job, pictures=pictures)
 
     def commit(self, job: Job, outcome: Outcome) -> Commit:
         outcome = self._save(job, outcome)
@@ -174,16 +211,17 @@ class StudyCommitter:
                 "The protocol gives verdicts of its own. `judge` is asked only where it gives none.",
                 stacklevel=1,
             )
-        outcome = self._have_judged(job.attempt, job.trial, outcome)
+        outcome = self._have_judged(job, outcome)
         if not (void := outcome.void):
             return Commit(outcome)
         slot = (job.policy, job.trial.id)
-        self._retries_used[slot] += void.cause != "interrupted"
-        retry = self._retries_used[slot] <= self._config.max_retries
+        retries_left = self.snapshot.retry_limit(slot) - self._retries_used[slot]
+        retry = retries_left >= 0
         # A fault's own words can name a model or its server.
-        hidden = self.snapshot.blind and void.cause == "fault" and not outcome.reason_is_safe
+        hidden = self.snapshot.blind and void.is_a_breakdown and not outcome.reason_is_safe
         reason = "The fault's details are kept for the report." if hidden else void.reason
-        fate = "will be run again" if retry else "is out of retries"
+        fate = "is set aside for now" if self.faults.is_set_aside(*slot) else "will be run again"
+        fate = fate if retry else "is out of retries"
         if self.early_stopping and not self.early_stopping.is_needed(*slot):
             retry, fate = False, "is no longer needed"
         notice = f"Attempt {job.attempt} is void, and {job.trial.id} {fate}."
@@ -192,6 +230,7 @@ class StudyCommitter:
             retry,
             notice=notice if reason == outcome.halt else f"{notice} {reason}",
             void_reason=reason,
+            blames_the_trial=void.cause == "fault" and retries_left == -1,
         )
 
     def recover(self) -> None:
@@ -203,16 +242,33 @@ class StudyCommitter:
         families = rule.plan.families if rule else ordered_families(self.snapshot.trials, seed)
         return schedule_families(families, policies, seed, self._config.block_size)
 
-    def _have_judged(self, attempt: int, trial: Trial, outcome: Outcome) -> Outcome:
+    def _have_judged(self, job: Job, outcome: Outcome) -> Outcome:
         if not outcome.recording or outcome.verdict or outcome.void:
             return outcome
         if self._judge is None and self._config.judge == "operator":
             return outcome
         if self._judge is None:
-            raise RuntimeError(f"The protocol gave attempt {attempt} no verdict, and there is no judge.")
-        answer = self._judge.judge(trial, outcome.recording)
-        self._store.add(attempt, answer)
+            raise RuntimeError(f"The protocol gave attempt {job.attempt} no verdict, and there is no judge.")
+        answer = self._judge.judge(job.trial, outcome.recording)
+        self._store.add(job.attempt, answer)
+        if isinstance(answer, Void):
+            self._retries_used[job.policy, job.trial.id] += answer.uses_a_retry
         return outcome.model_copy(update={"void" if isinstance(answer, Void) else "verdict": answer})
+
+    def _charged(self, job: Job, void: Void | None) -> Void | None:
+        """The void to store. A fault that could be an outage does not use a trial's last retry."""
+        slot = (job.policy, job.trial.id)
+        has_no_retry = self._retries_used[slot] == self.snapshot.retry_limit(slot)
+        ends_the_trial = void and void.cause == "fault" and has_no_retry
+        if void and ends_the_trial and not self.faults.blames_the_trial(slot, self._to_run_now):
+            void = void.model_copy(update={"cause": "interrupted", "outage": True})
+        if void:
+            self._retries_used[slot] += void.uses_a_retry
+        self.faults.add(job.attempt, slot, void)
+        return void
+
+    def _to_run_now(self) -> set[Slot]:
+        return _to_run(self._store.updated(self.snapshot))
 
     def _save(self, job: Job, outcome: Outcome) -> Outcome:
         """Returns the outcome as stored, with its episode's place."""
@@ -225,6 +281,7 @@ class StudyCommitter:
             outcome = outcome.model_copy(update={"recording": recording})
         if job.trace_path.exists() and outcome.recording:
             durable.move(job.trace_path, trace_path(self._study.root, job.attempt))
+        outcome = outcome.model_copy(update={"void": self._charged(job, outcome.void)})
         with self._store.transaction():
             for fact in (outcome.recording, outcome.verdict, outcome.void):
                 if fact is not None:
@@ -255,6 +312,8 @@ class StudyCommitter:
             if trace.exists() and job.trace_path.exists() and not filecmp.cmp(trace, job.trace_path, False):
                 raise another_attempt(job.folder, job.attempt)
             return outcome
+        if (crash := job.folder / _CRASH).is_file() and (said := crash.read_text(errors="replace").strip()):
+            return voided(FaultError(f"Proctor's process crashed. {' '.join(said.split())[:400]}"))
         if trace.exists() or (self._recorder and self._recorder.holds(job.attempt)):
             # Its files keep their number, which no later attempt takes.
             reason = "The study was copied before its result was stored. Its recording is kept, and not used."
@@ -302,6 +361,10 @@ class StudyCommitter:
     def _job(self, attempt: int, policy: str, trial: Trial) -> Job:
         seed = derive_seed(self._study.manifest.seed, trial.id)
         return Job(attempt, policy, trial, seed, self._staging / str(attempt))
+
+
+def _to_run(snapshot: Snapshot) -> set[Slot]:
+    return snapshot.remaining - {(attempt.policy, attempt.trial) for attempt in snapshot.unjudged}
 
 
 def _could_be_its_own(saved: SavedEpisode, attempt: Attempt) -> bool:

@@ -3,20 +3,31 @@
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
 
 from proctor.core import registry
 from proctor.core.arm import ArmPolicy, CameraSpec, Chunk, EpisodeContext, Observation, RigSpec
-from proctor.core.errors import FaultError, PolicyError, PolicyFaultError, ProctorError, about_policy
+from proctor.core.errors import (
+    PolicyError,
+    PolicyFaultError,
+    ProctorError,
+    UnfitPolicyError,
+    about_policy,
+    as_policy_fault,
+)
 from proctor.core.values import parse
 from proctor.policies.config import ArmPolicyConfig
-from proctor.policies.model_kinds import model_kind
-from proctor.policies.rtc import RtcSettings
+from proctor.policies.model_kinds import model_kind, refuse_a_question_baseline
+from proctor.policies.rtc import RtcChunk, RtcSettings
 from proctor.policies.training_data import HasTrainingPoses, TrainingPoses
 from proctor.policies.training_record import TrainingRecord
 from proctor.policies.units import refuse_another_arms_ranges
 from proctor.policies.user_code import PYTHON_POLICY, object_of
+from proctor.study.origins import HUMAN
 
 
 @runtime_checkable
@@ -85,7 +96,8 @@ class LocalPolicy:
     @classmethod
     def build(cls, name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec) -> Self:
         with about_policy(name):
-            if kind == "random" or model_kind(kind):
+            refuse_a_question_baseline(kind)
+            if kind in ("random", HUMAN) or model_kind(kind):
                 raise ProctorError(
                     "It cannot drive an arm. Evaluate it with protocol=campus_nav, campus_qa or cityarena."
                 )
@@ -138,7 +150,7 @@ class LocalPolicy:
 
     def load(self) -> None:
         if isinstance(self.policy, HasWeights):
-            with about_policy(self.name):
+            with loading(self.name), as_policy_fault():
                 self.policy.load(self._rig_with_its_camera_names)
 
     def unload(self) -> None:
@@ -146,23 +158,38 @@ class LocalPolicy:
             self.policy.unload()
 
     def reset(self, context: EpisodeContext) -> None:
-        with _as_policy_fault():
+        with self._running_its_code():
             self.policy.reset(context)
 
     def ask(self, observation: Observation) -> Future[Chunk]:
         """Answered at once: a simulator waits for its policy."""
         reply: Future[Chunk] = Future()
-        with _as_policy_fault():
-            reply.set_result(self.act(observation))
+        reply.set_result(self.act(observation))
         return reply
 
     def act(self, observation: Observation) -> Chunk:
-        if not hasattr(chunk := self.policy.act(observation), "targets"):
-            returned = type(chunk).__name__
-            raise PolicyError(
-                self.name, f"Its act() returned {returned}. Return Chunk(targets), from proctor.sdk."
-            )
-        return chunk
+        """The policy's chunk, with its targets as an array that holds nothing of its framework."""
+        with self._running_its_code():
+            chunk: Any = self.policy.act(observation)
+            cure = "Return Chunk(targets), from proctor.sdk."
+            if chunk is None or getattr(chunk, "targets", ()) is None:
+                raise PolicyFaultError(f"The policy's act() returned no actions. {cure}")
+            if not hasattr(chunk, "targets"):
+                raise ProctorError(f"Its act() returned {type(chunk).__name__}. {cure}")
+            targets = _as_array(chunk.targets)
+            if isinstance(chunk, RtcChunk):
+                return replace(chunk, targets=targets)
+            return Chunk(targets, bool(getattr(chunk, "last", False)))
+
+    @contextmanager
+    def _running_its_code(self) -> Iterator[None]:
+        try:
+            with as_policy_fault():
+                yield
+        except (PolicyError, UnfitPolicyError):
+            raise
+        except ProctorError as error:
+            raise PolicyError(self.name, str(error)) from error
 
     @property
     def _rig_with_its_camera_names(self) -> RigSpec:
@@ -176,9 +203,20 @@ def _training_of(policy: ArmPolicy) -> TrainingRecord | None:
     return policy.training() if isinstance(policy, WasTrained) else None
 
 
+def _as_array(targets: Any) -> NDArray[np.float32]:
+    """NumPy cannot read a torch tensor that has gradients, is on a GPU or is in bfloat16."""
+    if hasattr(targets, "detach"):
+        targets = targets.detach().float().cpu().numpy()
+    elif isinstance(targets, list | tuple):
+        targets = [_as_array(row) for row in targets]
+    return np.asarray(targets, np.float32)
+
+
 @contextmanager
-def _as_policy_fault() -> Iterator[None]:
-    try:
-        yield
-    except FaultError as fault:
-        raise PolicyFaultError(str(fault)) from fault
+def loading(policy: str) -> Iterator[None]:
+    """A policy that fails as it loads has begun no attempt. It is for the user to mend."""
+    with about_policy(policy):
+        try:
+            yield
+        except PolicyFaultError as fault:
+            raise ProctorError(f"It could not be loaded. {fault}") from fault

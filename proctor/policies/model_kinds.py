@@ -155,3 +155,8 @@ class Prices(Frozen):
 
 def prices_of(settings: Mapping[str, Any]) -> Prices | None:
     return None if settings.get("prices") is None else parse(Prices, settings["prices"], "its `prices`")
+
+
+def refuse_a_question_baseline(kind: str) -> None:
+    if kind in ("no_picture", "front_view", "marker_only"):
+        raise ProctorError("It is a baseline for spatial questions. Use it with protocol=campus_qa.")

@@ -1,38 +1,48 @@
-"""A policy in a process of its own, where it cannot delay a live rig's loop and can be ended if it hangs."""
+"""A policy in a process of its own, where it can neither delay a live rig's loop nor take Proctor down."""
 
-import ctypes
 import io
+import mmap
 import os
 import pickle
+import select
 import signal
+import subprocess
+import sys
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
+from contextlib import suppress
+from importlib import resources
+from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from proctor.core import registry
 from proctor.core.arm import Chunk, EpisodeContext, Observation, RigSpec
 from proctor.core.errors import (
-    FaultError,
+    AttemptError,
     PolicyError,
     PolicyFaultError,
+    PolicyOutageError,
     ProctorError,
     UnfitPolicyError,
+    UnsafeActionError,
+    as_policy_fault,
     as_unfit,
 )
 from proctor.core.utils.priority import lower_priority
-from proctor.core.utils.processes import SPAWN, exit_with_parent
 from proctor.policies import user_code
-from proctor.policies.handles import LocalPolicy
+from proctor.policies.handles import LocalPolicy, loading
 from proctor.policies.remote.policy import RemotePolicy
 from proctor.study.records import PolicyEntry
 
-_START_S = 120
+_START_S, _EXIT_S = 120, 5
+# Unlike multiprocessing, this does not run the user's script again, which may have no `__main__` guard.
+_CHILD = f"import sys; sys.path[:] = sys.argv[3:]; import {__name__} as m; m.serve(*map(int, sys.argv[1:3]))"
 _COLOUR_BYTES, _DEPTH_BYTES = 3, 2
 
-type _Memory = ctypes.Array[ctypes.c_uint8]
+type _Memory = mmap.mmap
 type _ArrayLayout = tuple[tuple[int, ...], str, int]
 """An array's shape, type and offset."""
 
@@ -75,10 +85,26 @@ def _view(memory: _Memory, layout: _ArrayLayout) -> NDArray[Any]:
     return np.ndarray(shape, dtype, memory, offset)
 
 
+def needs_a_process(entry: PolicyEntry, rig: RigSpec) -> bool:
+    """On the twin, only someone else's code that does not belong to the calling program gets one.
+
+    Proctor's own kinds would only start more slowly, and a privileged policy needs the twin itself.
+    """
+    if not rig.has_truth:
+        return True
+    if entry.privileged:
+        return False
+    if entry.kind == user_code.PYTHON_POLICY:
+        return user_code.FILE_HASH in entry.config
+    file = registry.registered("policy").get(entry.kind)
+    return file is not None and not file.is_relative_to(str(resources.files(registry.BUILT_IN)))
+
+
 class PolicyProcess:
     """The handle of a policy that runs in a child process."""
 
     _connection: Connection
+    _memory: _Memory
     _io_thread: ThreadPoolExecutor
     _last_call: Future[Any]
 
@@ -90,27 +116,39 @@ class PolicyProcess:
         if isinstance(local.policy, RemotePolicy):
             # It keeps its own deadlines, and a reset may have to reconnect and warm up.
             self._load_s = self._reset_s = local.policy.longest_wait_s + _START_S
-        frame_bytes = sum(
+        elif rig.has_truth:  # The twin waits for a slow policy, and gives up only on one that hangs.
+            self._reset_s = self._load_s
+        self._frame_bytes = sum(
             camera.width * camera.height * (_COLOUR_BYTES + _DEPTH_BYTES * camera.depth)
             for camera in rig.cameras.values()
         )
-        self._memory: _Memory = SPAWN.RawArray(ctypes.c_uint8, frame_bytes)
-        self._to_serve = (self._memory, entry, rig, quiet)
-        self._code = user_code.pack([entry])
-        self._process: BaseProcess | None = None
+        self._to_load, self._is_waited_for = (user_code.pack([entry]), entry, rig), rig.has_truth
+        # What a policy prints would tell a blind operator whose attempt it is.
+        self._output = subprocess.DEVNULL if quiet else None
+        self._process: subprocess.Popen[bytes] | None = None
 
     def load(self) -> None:
-        self._connection, theirs = SPAWN.Pipe()
-        self._process = SPAWN.Process(target=_serve, args=(theirs, *self._to_serve), daemon=True)
-        self._process.start()
-        theirs.close()
+        self._connection, theirs = Pipe()
         self._io_thread = ThreadPoolExecutor(1, thread_name_prefix="policy")
-        self._finish("load", self._load_s, self._code)
+        with theirs, os.fdopen(os.memfd_create("frames"), "wb") as frames:
+            frames.truncate(max(1, self._frame_bytes))
+            self._memory, files = mmap.mmap(frames.fileno(), 0), (theirs.fileno(), frames.fileno())
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _CHILD, *map(str, files), *map(str, sys.path)],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=files,
+                process_group=0,  # Ctrl-C is for Proctor, which then ends it.
+            )
+        with loading(self.name):
+            self._finish("load", self._load_s, *self._to_load)
 
     def unload(self) -> None:
         if self._process is not None:
-            self._process.kill()
-            self._process.join()
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
             self._io_thread.shutdown(cancel_futures=True)
             self._connection.close()
             self._process = None
@@ -118,14 +156,17 @@ class PolicyProcess:
     def reset(self, context: EpisodeContext) -> None:
         """A policy that died, or is still stuck on the last attempt's question, is started afresh."""
         stuck = wait([self._last_call], self.config.deadline_s).not_done
-        if stuck or self._process is None or not self._process.is_alive():
+        if stuck or self._process is None or self._process.poll() is not None:
             self.unload()
             with as_unfit("A policy could not be loaded again."):
                 self.load()
         self._finish("reset", self._reset_s, context)
 
     def ask(self, observation: Observation) -> Future[Chunk]:
-        return self._call("act", observation)
+        if not self._is_waited_for:
+            return self._call("act", observation)
+        self._finish("act", self._load_s, observation)
+        return self._last_call
 
     def _finish(self, method: str, timeout_s: float, *arguments: object) -> None:
         if wait([self._call(method, *arguments)], timeout_s).not_done:
@@ -134,13 +175,16 @@ class PolicyProcess:
         self._last_call.result()
 
     def _call(self, method: str, *arguments: object) -> Future[Any]:
+        process = self._process
+        assert process, "load() comes first"
+
         def exchange() -> object:
             _Packer(message := io.BytesIO(), self._memory).dump((method, arguments))
             try:
                 self._connection.send_bytes(message.getvalue())
                 reply = self._connection.recv()
             except (EOFError, OSError):
-                raise PolicyFaultError("The policy's process died.") from None
+                raise PolicyFaultError(f"The policy's process died{_cause_of_death(process)}.") from None
             if isinstance(reply, Exception):
                 raise reply
             return reply
@@ -149,30 +193,51 @@ class PolicyProcess:
         return self._last_call
 
 
-def _serve(connection: Connection, memory: _Memory, entry: PolicyEntry, rig: RigSpec, quiet: bool) -> None:
-    exit_with_parent()
-    if quiet:  # What a policy prints would tell a blind operator whose attempt it is.
-        nowhere = os.open(os.devnull, os.O_WRONLY)
-        os.dup2(nowhere, 1)
-        os.dup2(nowhere, 2)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _cause_of_death(process: subprocess.Popen[bytes]) -> str:
+    try:
+        code = process.wait(_EXIT_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        return ""
+    return f", with exit code {code}" if code >= 0 else f" ({signal.strsignal(-code)})"
 
-    def load(code: bytes) -> None:
+
+def serve(connection_fd: int, frames_fd: int) -> None:
+    """The child's side. It answers each call until the parent ends it."""
+    connection, memory = Connection(connection_fd), mmap.mmap(frames_fd, 0)
+    os.set_inheritable(connection_fd, False)  # Or the policy's own children would hide its death.
+    threading.Thread(target=_exit_with_parent, args=(connection_fd,), daemon=True).start()
+
+    def load(code: bytes, entry: PolicyEntry, rig: RigSpec) -> None:
         user_code.unpack(code)
         local = LocalPolicy.build(entry.name, entry.kind, entry.config, rig)
         methods.update(reset=local.reset, act=local.act)
         local.load()
-        lower_priority()  # Not before, or on a busy computer loading would take minutes.
+        if not rig.has_truth:
+            lower_priority()  # Not before, or on a busy computer loading would take minutes.
 
     methods: dict[str, Any] = {"load": load}
-    while True:
-        method, arguments = _Unpacker(connection.recv_bytes(), memory).load()
-        try:
-            connection.send(methods[method](*arguments))
-        except (PolicyError, UnfitPolicyError) as error:
-            connection.send(error)
-        except ProctorError as error:
-            connection.send(ProctorError(str(error)))
-        except Exception as error:  # The arm's process must outlive whatever a policy's code does.
-            told = str(error) if isinstance(error, FaultError) else f"The policy raised {error!r}."
-            connection.send(PolicyFaultError(told))
+    with suppress(EOFError, OSError):  # The parent has gone.
+        while True:
+            method, arguments = _Unpacker(connection.recv_bytes(), memory).load()
+            try:
+                with as_policy_fault():
+                    reply = methods[method](*arguments)
+            except (ProctorError, AttemptError) as error:
+                reply = _of_a_known_type(error)
+            connection.send(reply)
+
+
+def _of_a_known_type(error: Exception) -> Exception:
+    """The parent may be unable to import a policy's own subclass."""
+    if type(error) in (PolicyError, UnfitPolicyError):
+        return error
+    known = (ProctorError, PolicyOutageError, UnsafeActionError)
+    return next((kind for kind in known if isinstance(error, kind)), PolicyFaultError)(str(error))
+
+
+def _exit_with_parent(connection_fd: int) -> None:
+    closed = select.poll()
+    closed.register(connection_fd, select.POLLRDHUP)
+    closed.poll()
+    os.killpg(0, signal.SIGKILL)

@@ -8,9 +8,10 @@ import numpy as np
 from proctor.scoring.analysis import Analysis, Contrast
 from proctor.scoring.means import compare_means
 from proctor.scoring.paired import Difference, holm
-from proctor.scoring.policy_results import PolicyResults, StudySource
+from proctor.scoring.policy_results import PolicyResults, StudySource, TrialResult
 from proctor.scoring.sequential.evidence import TestEvidence
-from proctor.study.records import Trial
+from proctor.study.measures import Metric
+from proctor.study.records import Attempt, Trial
 from proctor.study.report_spec import Comparison, Primary
 
 type _Against = PolicyResults | Comparison
@@ -31,7 +32,15 @@ class PlannedTest:
     sequential: TestEvidence | None = None
     """In a study that can stop early, the stop rule's own test, which decides."""
     worst_case: Difference | None = None
-    """If trials were withdrawn after a look: the difference had they all gone against the leader."""
+    """If trials were withdrawn after a look: the difference had they all gone against the leader.
+
+    It also does without the results of any retries that an amendment gave.
+    """
+    has_cut_pairs: bool = False
+
+    @property
+    def has_retried_pairs(self) -> bool:
+        return any(_had_more_retries(outcome) for pair in self.contrast.pairs for outcome in pair)
 
     @property
     def established(self) -> bool:
@@ -84,8 +93,11 @@ def planned_tests(analysis: Analysis) -> list[PlannedTest]:
         else:
             contrast = analysis.within(policy, against, metric=metric)
         if contrast:
-            worst = None if sequential else _worst_case(policy, against, contrast, primary)
-            tests[policy, against] = PlannedTest(policy, against, contrast, None, sequential, worst)
+            cut = [] if sequential else _cut_trials(policy, against, primary)
+            test = PlannedTest(policy, against, contrast, None, sequential, has_cut_pairs=bool(cut))
+            is_amended = not sequential and (cut or test.has_retried_pairs)
+            worst = _worst_case(policy, contrast, cut) if is_amended else None
+            tests[policy, against] = replace(test, worst_case=worst)
         # A withdrawn policy's tests stay in the correction, so that withdrawing it lowers no p-value.
         if not sequential and any(map(_left_after_a_look, sides)) and len({s.source for s in sides}) == 1:
             fixed_p[policy, against] = 1.0
@@ -127,18 +139,29 @@ def _cut_trials(policy: PolicyResults, against: _Against, primary: Primary) -> l
     return [a for a, b in pairs if (policy.entry.name, a.id) in ours or (other.entry.name, b.id) in theirs]
 
 
-def _worst_case(
-    policy: PolicyResults, against: _Against, contrast: Contrast, primary: Primary
-) -> Difference | None:
-    if not (cut := _cut_trials(policy, against, primary)):
-        return None
+def _worst_case(policy: PolicyResults, contrast: Contrast, cut: Sequence[Trial]) -> Difference:
     metric, found = contrast.metric, contrast.difference
     no_evidence = replace(found, low=min(found.low, 0.0), high=max(found.high, 0.0), p=1.0)
-    if metric.kind == "unbounded":
+    if contrast.independent or (cut and metric.kind == "unbounded"):
         return no_evidence
-    values = [[outcome.value(metric) for outcome in pair] for pair in contrast.pairs]
-    first, second = np.array(values + [list(metric.limits[:: 1 if found.value > 0 else -1])] * len(cut)).T
-    trials = [pair[0].trial for pair in contrast.pairs] + cut
+    rows = [(pair[0].trial, [_planned_value(outcome, metric) for outcome in pair]) for pair in contrast.pairs]
+    rows = [(trial, values) for trial, values in rows if None not in values]
+    rows += [(trial, list(metric.limits[:: 1 if found.value > 0 else -1])) for trial in cut]
+    if not rows:
+        return no_evidence
+    trials, (first, second) = [trial for trial, _ in rows], np.array([values for _, values in rows]).T
     families = [policy.source.design.families[trial.id] for trial in trials]
     worst = compare_means(first, second, families, [trial.task for trial in trials], metric)
     return worst if worst.value * found.value > 0 else no_evidence
+
+
+def _had_more_retries(outcome: TrialResult) -> bool:
+    return (outcome.attempt.policy, outcome.trial.id) in outcome.source.snapshot.given_more_retries
+
+
+def _planned_value(outcome: TrialResult, metric: Metric) -> float | None:
+    """The value had no retries been added. Whoever added them may have chosen the trials that would help."""
+    if not _had_more_retries(outcome):
+        return outcome.value(metric)
+    lost = replace(outcome, attempt=Attempt(0, outcome.attempt.policy, outcome.trial.id, ""))
+    return lost.value(metric) if metric.unfinished_as_zero else None

@@ -1,9 +1,10 @@
 """The records that a study holds. A stored record is never changed."""
 
 from dataclasses import dataclass
+from operator import not_
 from typing import Any, Literal
 
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from proctor.core.values import Frozen
 from proctor.study.labels import AuthorKind as AuthorKind
@@ -32,6 +33,8 @@ class Trial(Frozen):
     """The physical objects that it needs. Withdrawing one withdraws the trial."""
     setup: dict[str, Any] = {}
     """Data that only the protocol reads."""
+    pictures: dict[str, str] = Field({}, exclude_if=not_)
+    """The pictures that came with it, in order: each one's name, and its file in the study's `pictures`."""
 
 
 class PolicyEntry(Frozen):
@@ -72,9 +75,20 @@ class Void(Frozen):
     """The reason that an attempt counts as neither a success nor a failure."""
 
     cause: Literal["fault", "operator", "interrupted"]
-    """An interruption (Ctrl-C, a kill, a power cut) uses up none of a trial's retries."""
+    """An interruption (Ctrl-C, a kill, a power cut, an outage) uses up none of a trial's retries."""
     reason: str
     author: str = ""
+    outage: bool = Field(False, exclude_if=not_)
+    """Whether the interruption was an outage, or a fault that could not be told from one."""
+
+    @property
+    def uses_a_retry(self) -> bool:
+        return self.cause != "interrupted"
+
+    @property
+    def is_a_breakdown(self) -> bool:
+        """Whether it was a fault or an outage, and not something that a person did."""
+        return self.cause == "fault" or self.outage
 
 
 class Skip(Frozen):
@@ -129,7 +143,14 @@ class Amendment(Frozen):
     """A recorded change to a study after its plan was frozen."""
 
     kind: Literal[
-        "add_policy", "add_trials", "withdraw_policy", "withdraw_task", "withdraw_object", "unblind"
+        "add_policy",
+        "add_trials",
+        "withdraw_policy",
+        "withdraw_task",
+        "withdraw_object",
+        "withdraw_trial",
+        "retry_trial",
+        "unblind",
     ]
     subject: str = ""
     """The name of what changed or, for added trials, their ids separated by spaces."""

@@ -92,6 +92,7 @@ class Snapshot:
             remaining=remaining,
             unjudged=[attempt for attempt in waiting if _awaits_a_verdict(attempt)],
             retries_used=self.retries_used,
+            given_more_retries=self.given_more_retries,
         )
         return later
 
@@ -112,7 +113,7 @@ class Snapshot:
         return bisect_left(self.attempts, id_, key=lambda attempt: attempt.id)
 
     def withdrawn(self, what: str) -> set[str]:
-        """The names of what was withdrawn. `what` is `policy`, `task` or `object`."""
+        """The names of what was withdrawn. `what` is `policy`, `task`, `object` or `trial`."""
         return {amendment.subject for amendment in self.amendments if amendment.kind == f"withdraw_{what}"}
 
     @cached_property
@@ -131,19 +132,23 @@ class Snapshot:
         return self._trials_left_by(self.amendments, self.skipped)
 
     def _trials_left_by(self, amendments: Sequence[Amendment], skipped: Collection[str]) -> list[Trial]:
-        tasks, objects = (
+        tasks, objects, ids = (
             {amendment.subject for amendment in amendments if amendment.kind == kind}
-            for kind in ("withdraw_task", "withdraw_object")
+            for kind in ("withdraw_task", "withdraw_object", "withdraw_trial")
         )
+        ids.update(skipped)
         return [
             trial
             for trial in self.trials
-            if trial.task not in tasks and objects.isdisjoint(trial.items) and trial.id not in skipped
+            if trial.task not in tasks and objects.isdisjoint(trial.items) and trial.id not in ids
         ]
 
     @cached_property
     def amendments_after_a_look(self) -> list[Amendment]:
-        """Those that were made when each policy's results could be read, whether or not anyone read them."""
+        """Those that were made when each policy's results could be read, whether or not anyone read them.
+
+        Blinding does not excuse withdrawing a single trial. The operator has seen how its partners ended.
+        """
         scored = [attempt for attempt in self.attempts if attempt.scored]
         first = min((attempt.id for attempt in scored), default=None)
         first_imported = min((attempt.id for attempt in scored if was_imported(attempt)), default=None)
@@ -151,7 +156,9 @@ class Snapshot:
         for amendment, moment in zip(self.amendments, self.moments, strict=False):
             if amendment.kind == "unblind":
                 visible_from = first
-            elif visible_from is not None and visible_from <= moment.last_attempt:
+                continue
+            since = first if amendment.kind == "withdraw_trial" else visible_from
+            if since is not None and since <= moment.last_attempt:
                 found.append(amendment)
         return found
 
@@ -209,18 +216,34 @@ class Snapshot:
 
     @cached_property
     def retries_used(self) -> Counter[Slot]:
-        return Counter(
-            (attempt.policy, attempt.trial)
-            for attempt in self.attempts
-            if attempt.void and attempt.void.cause != "interrupted"
-        )
+        return Counter((a.policy, a.trial) for a in self.attempts if a.void and a.void.uses_a_retry)
+
+    def retry_limit(self, slot: Slot) -> int:
+        return self.given_more_retries.get(slot, self.manifest.max_retries)
+
+    @cached_property
+    def given_more_retries(self) -> dict[Slot, int]:
+        """The new limit of each slot that had run out of retries when an amendment gave its trial more."""
+        limits: dict[Slot, int] = {}
+        planned = self.manifest.max_retries
+        grants = [
+            (a, m) for a, m in zip(self.amendments, self.moments, strict=False) if a.kind == "retry_trial"
+        ]
+        voids: dict[str, list[Attempt]] = {amendment.subject: [] for amendment, _ in grants}
+        for attempt in self.attempts if grants else ():
+            if attempt.trial in voids and attempt.void and attempt.void.uses_a_retry:
+                voids[attempt.trial].append(attempt)
+        for amendment, moment in grants:
+            earlier = (attempt for attempt in voids[amendment.subject] if attempt.id <= moment.last_attempt)
+            for slot, used in Counter((attempt.policy, attempt.trial) for attempt in earlier).items():
+                if used > limits.get(slot, planned):
+                    limits[slot] = used + planned
+        return limits
 
     @cached_property
     def out_of_retries(self) -> set[Slot]:
-        limit = self.manifest.max_retries
-        return {
-            slot for slot, voids in self.retries_used.items() if voids > limit and slot not in self.scored
-        }
+        spent = {slot for slot, voids in self.retries_used.items() if voids > self.retry_limit(slot)}
+        return {slot for slot in spent if slot not in self.scored}
 
     @cached_property
     def remaining(self) -> set[Slot]:
@@ -245,8 +268,11 @@ class Snapshot:
     @property
     def blind(self) -> bool:
         """While true, nothing shown may link an attempt or a result to a policy."""
-        unblinded = any(amendment.kind == "unblind" for amendment in self.amendments)
-        return self.manifest.judged_blind and not self.complete and not unblinded
+        return self.manifest.judged_blind and not self.complete and not self.was_unblinded
+
+    @property
+    def was_unblinded(self) -> bool:
+        return any(amendment.kind == "unblind" for amendment in self.amendments)
 
 
 def _awaits_a_verdict(attempt: Attempt) -> bool:

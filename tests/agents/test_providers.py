@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from proctor.agents.models import ModelUnusableError
-from proctor.core.errors import PolicyFaultError, ProctorError
+from proctor.agents.providers.errors import FirstRequestRejectedError
+from proctor.core.errors import PolicyFaultError, PolicyOutageError, ProctorError
 from proctor.core.utils.extras import require
 from tests.agents.fake_providers import (
     KEY,
@@ -134,7 +135,7 @@ def test_retries_are_ours_alone_and_bounded(serve, provider):
     assert model.ask(PROMPT).failed_requests == 2
     with pytest.raises(PolicyFaultError, match=r"HTTP 503.*asked 3 times") as error:
         model.ask(PROMPT)
-    assert (len(server.requests), type(error.value)) == (6, PolicyFaultError)
+    assert (len(server.requests), type(error.value)) == (6, PolicyOutageError)
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -195,9 +196,9 @@ def test_odd_replies(serve):
             model.ask(PROMPT)
 
 
-def test_a_server_that_is_not_there_or_refuses_the_first_request_ends_the_run(serve):
+def test_a_first_rejection_gives_advice_and_a_server_that_is_not_there_ends_the_run(serve):
     model, _ = serve(in_turn(failure(400, "max_tokens is too large")))
-    with pytest.raises(ModelUnusableError, match=r"too large. Check the model's name and settings"):
+    with pytest.raises(FirstRequestRejectedError, match=r"too large. If it rejects every request, check"):
         model.ask(PROMPT)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

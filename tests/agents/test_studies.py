@@ -1,6 +1,9 @@
 """Studies of models: threads, faults, budgets and keys."""
 
 import _thread
+import json
+import pickle
+import sys
 import threading
 import zlib
 from collections import defaultdict
@@ -8,8 +11,13 @@ from collections import defaultdict
 import pytest
 
 import proctor
+from proctor.core.chat import Reply
 from proctor.core.errors import ProctorError
+from proctor.engine.engine import Executor
+from proctor.engine.executors import ExecutorOptions
 from proctor.engine.policy_specs import model_request
+from proctor.engine.schedule import schedule
+from proctor.engine.staging import stage
 from proctor.policies.api_keys import Credentials, using_credentials
 from proctor.study.folder import Study
 from proctor.study.trajectory import read_trajectory
@@ -114,10 +122,7 @@ def test_a_bad_key_costs_no_retry_and_no_key_is_stored(study, policy_file, monke
         with using_credentials({"m": Credentials(KEY, {"X-Team": "dummy-team-0123456789"})}):
             told = run(study, [policy])
     assert "HTTP 500" in told
-    assert [attempt.void.cause for attempt in snapshot(study).attempts if attempt.void] == [
-        "interrupted",
-        "fault",
-    ]
+    assert [attempt.void.outage for attempt in snapshot(study).attempts if attempt.void] == [True, True]
     assert proctor.status(study).spend["m"].tokens == 17 * 110
     proctor.report(study)
     files = [file.read_bytes() for file in study.rglob("*") if file.is_file()]
@@ -148,7 +153,7 @@ def test_a_budget_stops_on_whole_families_and_resumes_when_raised(study, workers
 @pytest.mark.parametrize("block_size", [1, 4])
 def test_a_budget_finishes_the_families_that_a_limit_left_half_done(study, block_size):
     run(study, ["a=parrot", "b=parrot"], [*QUIZ, f"block_size={block_size}"], limit=5)
-    assert "every policy has had the same 4 trials" in run(study, [], ["runtime.budget.tokens=500"])
+    assert "every policy has had the same 4 trials" in run(study, [], ["runtime.budget.tokens=900"])
 
 
 def test_a_budget_in_money_needs_prices_and_counts_earlier_runs(study, policy_file):
@@ -171,6 +176,98 @@ def test_a_budget_counts_voids(study, policy_file):
     with ScriptedServer(lambda request: failure(500) if len(server.requests) == 2 else "yes") as server:
         told = run(study, [policy_file("m", **server.settings())], [*QUIZ, "runtime.budget.tokens=900"])
     assert "550 of 900 tokens" in told
+
+
+def test_an_outage_costs_no_trial_however_often_the_study_is_resumed(study, policy_file):
+    statuses = iter([429, 500, 503, 408] * 4)
+
+    with ScriptedServer(lambda request: failure(next(statuses)) if server.requests[12:] else "yes") as server:
+        policy = policy_file("m", **server.settings())
+        for _ in range(3):
+            with pytest.raises(ProctorError, match="5 faults in a row"):
+                run(study, [policy], QUIZ)
+        assert (proctor.status(study).total.scored, +snapshot(study).retries_used) == (6, {})
+        server.script = lambda request: "yes"
+        assert proctor.run(study).total.scored == 8
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+@pytest.mark.parametrize("first", [0, 2, 6])
+def test_neighbouring_trials_that_are_rejected_are_set_aside_and_the_rest_run(study, first, workers):
+    def script(request):
+        return failure(400, "Invalid image") if request.text.split()[-2] in bad else "yes"
+
+    with ScriptedServer(script) as server:
+        proctor.plan(study, [server.policy()], QUIZ)
+        bad = [trial.id for _, trial in schedule(snapshot(study).trials, ["m"], 0, 1)][first : first + 2]
+        told = run(study, workers=workers)
+    assert "is set aside for now" in told
+    assert (proctor.status(study).total.scored, snapshot(study).remaining) == (6, set())
+    assert {trial for _, trial in snapshot(study).out_of_retries} == set(bad)
+
+
+def test_a_model_that_rejects_everything_loses_no_trial(study):
+    with ScriptedServer(lambda request: failure(400, "max_tokens is too large")) as server:
+        for _ in range(3):
+            with pytest.raises(ProctorError, match=r"(?s)check its name and settings.*--withdraw-trial"):
+                run(study, [server.policy()], [*QUIZ, "protocol.families=1"])
+    assert proctor.status(study).total.remaining == 2
+
+
+@pytest.mark.parametrize(
+    ("mishap", "said"),
+    [(lambda: 1 / 0, "ZeroDivisionError at test_studies.py"), (sys.exit, "SystemExit"), (print, "NoneType")],
+)
+def test_the_crash_of_a_users_model_voids_its_attempt(study, mishap, said):
+    class Fragile:
+        def ask(self, prompt):
+            return mishap() if "f1a" in prompt.text else Reply(text="yes")
+
+    assert said in run(study, [Fragile()], QUIZ, workers=2)
+    assert (snapshot(study).out_of_retries, snapshot(study).remaining) == ({("Fragile", "f1a")}, set())
+
+
+class Elsewhere(Executor):
+    """As a cluster, whose attempts get a copy of their job."""
+
+    capacity = 8
+
+    def __init__(self, runner):
+        self.runner = runner
+
+    def submit(self, job):
+        outcome = stage(self.runner, pickle.loads(pickle.dumps(job)))
+        return lambda: outcome
+
+    def close(self):
+        self.runner.close()
+
+
+@pytest.mark.parametrize("budget", ["tokens=10000", "cost=10"])
+@pytest.mark.parametrize("where", ["threads", "elsewhere"])
+def test_a_budget_is_a_cap_when_later_attempts_cost_far_more(study, monkeypatch, where, budget):
+    asked = []
+
+    class Wanderer:
+        policy_settings = {"prices": {"input": 1000, "output": 0}}
+
+        def ask(self, prompt):
+            asked.append(prompt)
+            action = "A" if asked[1:] and not is_tired else "ANSWER"
+            return Reply(text=json.dumps({"action": action, "answer": "1"}), input_tokens=1000)
+
+    if where == "elsewhere":
+        monkeypatch.setattr(ExecutorOptions, "open", lambda *given: Elsewhere(given[-1]()))
+    town = ["protocol.town.tasks_per_family=2", "protocol.town.width=32", "protocol.town.height=32"]
+    design, is_tired = ["protocol=cityarena", "record=false", *town], False
+    told = run(study, [Wanderer()], [*design, f"runtime.budget.{budget}"], workers=8)
+    assert 10 <= len(asked) < 10 + 8
+    assert proctor.status(study).spend["Wanderer"].tokens == 1000 * len(asked)
+    assert "The budget stopped the run" in told
+    assert not +snapshot(study).retries_used
+
+    is_tired = True
+    assert proctor.run(study, [Wanderer()], [f"runtime.budget.{budget}000"], workers=8).complete
 
 
 def test_a_budget_is_not_kept_blindly(study):

@@ -116,7 +116,7 @@ def test_a_bad_policy_is_refused_before_anything_is_frozen(study, policies, comp
 
 def test_a_policy_that_returns_a_bare_array_is_told_what_to_return(study):
     bare = type("Bare", (Pan,), {"act": lambda self, observation: observation.joints[None]})()
-    with pytest.raises(proctor.PolicyError, match=r"returned ndarray. Return Chunk\(targets\)"):
+    with pytest.raises(ProctorError, match=r"Policy Bare: .*returned ndarray. Return Chunk\(targets\)"):
         proctor.run(study, [bare], TURNING)
     assert proctor.run(study, [type("Bare", (Pan,), {})()]).total.scored == 2
 

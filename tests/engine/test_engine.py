@@ -93,7 +93,7 @@ def test_a_pilot_runs_first_and_counts(study):
     assert proctor.run(study).total.scored == len(snapshot(study).attempts) == 16
 
 
-def test_a_fault_is_retried_at_once_and_a_bounded_number_of_times(study, coin):
+def test_a_fault_is_retried_at_once_then_later_and_a_bounded_number_of_times(study, coin):
     status = proctor.run(
         study,
         [coin("flaky", faults={"f1a": 2, "f2b": 3}), "steady=coin"],
@@ -103,15 +103,15 @@ def test_a_fault_is_retried_at_once_and_a_bounded_number_of_times(study, coin):
     assert status.complete
     assert vars(status.by_policy["flaky"]) == {"scored": 7, "remaining": 0, "out_of_retries": 1, "voids": 5}
     tries = [a for a in snapshot(study).attempts if (a.policy, a.trial) == ("flaky", "f1a")]
-    assert [a.id - tries[0].id for a in tries] == [0, 1, 2]
+    assert [a.id - tries[0].id for a in tries] == [0, 1, 4]  # Set aside for one trial of both policies.
     assert [a.scored for a in tries] == [False, False, True]
     assert snapshot(study).out_of_retries == {("flaky", "f2b")}
 
 
-def test_a_dead_server_stops_the_run_before_it_uses_up_every_trial(study, coin):
+def test_a_dead_server_stops_the_run_and_loses_no_trial(study, coin):
     with pytest.raises(ProctorError, match=r"5 faults in a row\. The server of dead dropped"):
         proctor.run(study, [coin("dead", faults={"all": 99}), "steady=coin"], COINS)
-    assert proctor.status(study).total.out_of_retries == 1
+    assert proctor.status(study).total.out_of_retries == 0
 
 
 @pytest.mark.parametrize(

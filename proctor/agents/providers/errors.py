@@ -1,6 +1,8 @@
-"""The error that a failed request to a provider raises."""
+"""The errors that a failed request to a provider raises."""
 
 from typing import Literal
+
+from proctor.core.errors import PolicyFaultError
 
 type Cause = Literal[
     "key", "quota", "model", "rejected", "too long", "busy", "unreachable", "garbled", "transient"
@@ -13,3 +15,7 @@ class RequestError(Exception):
     def __init__(self, cause: Cause, message: str, wait_s: float | None = None) -> None:
         super().__init__(message)
         self.cause, self.wait_s = cause, wait_s
+
+
+class FirstRequestRejectedError(PolicyFaultError):
+    """A rejection by a model that has yet to answer. Either its settings or this one trial are at fault."""

@@ -11,12 +11,17 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from proctor.agents.models import STOPPED, ModelUnusableError
 from proctor.agents.providers import pictures
-from proctor.agents.providers.errors import RequestError
+from proctor.agents.providers.errors import FirstRequestRejectedError, RequestError
 from proctor.agents.providers.reply_checks import ReplyChecker
 from proctor.core.chat import Prompt, Reply
-from proctor.core.errors import PolicyFaultError, ProctorError
+from proctor.core.errors import (
+    ModelClosedError,
+    ModelUnusableError,
+    PolicyFaultError,
+    PolicyOutageError,
+    ProctorError,
+)
 from proctor.core.utils.extras import require
 from proctor.core.utils.words import counted
 from proctor.core.values import parse
@@ -134,7 +139,7 @@ class ProviderModel:
             try:
                 return self._ask_once(prompt).model_copy(update={"failed_requests": failed})
             except CancelledError:
-                raise ModelUnusableError(STOPPED) from None
+                raise ModelClosedError() from None
             except RequestError as error:
                 if fault := self._reason_to_give_up(error, failed, prompt):
                     raise fault from None
@@ -176,10 +181,13 @@ class ProviderModel:
         size = f" {_about_the_size(prompt)}" if is_refused else ""
         if advice := self._advice(error, failed):
             return ModelUnusableError(f"{said} {advice}{size if len(prompt.pictures) > 1 else ''}")
+        if error.cause == "rejected" and not self._has_answered:
+            advice = "If it rejects every request, check its name and settings, and that it takes pictures."
+            return FirstRequestRejectedError(f"{said} {advice}{size if len(prompt.pictures) > 1 else ''}")
         if is_refused:
             return PolicyFaultError(said + size)
         if failed >= self._settings.retries:
-            return PolicyFaultError(f"{said} It was asked {failed + 1} times." if failed else said)
+            return PolicyOutageError(f"{said} It was asked {failed + 1} times." if failed else said)
         return None
 
     def _advice(self, error: RequestError, failed: int) -> str:
@@ -194,8 +202,6 @@ class ProviderModel:
                 return "It needs OpenAI's Responses API: start a new study with `api: responses` in its YAML."
             case "model":
                 return "Check the model's name and the address."
-            case "rejected" if not self._has_answered:
-                return "Check the model's name and settings, and that it takes pictures."
             case "unreachable" | "garbled" if tried_enough and not self._has_answered:
                 return "Check the address, and that the server is running."
         if error.wait_s is not None and error.wait_s > self._settings.longest_wait_s:

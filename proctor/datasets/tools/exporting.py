@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from proctor.core.errors import ProctorError
 from proctor.core.progress import OnProgress, Progress
+from proctor.core.utils.words import size_in_bytes
 from proctor.datasets import layout
 from proctor.datasets.decisions import read_decisions
 from proctor.datasets.tools import aloha, checks, copying
@@ -67,7 +68,7 @@ def _require_room(dataset: Dataset, cameras: list[str], root: Path) -> None:
     needed, free = 3 * pixels * dataset.info.total_frames, shutil.disk_usage(root).free
     if needed > free:
         raise ProctorError(
-            f"The raw pictures need {needed / 1e9:.1f} GB, and the disk has {free / 1e9:.1f}. "
+            f"The raw pictures need {size_in_bytes(needed)}, and the disk has {size_in_bytes(free)} free. "
             "Use --compress, or another disk."
         )
 

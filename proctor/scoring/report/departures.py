@@ -23,6 +23,8 @@ _AMENDMENTS = {
     "withdraw_policy": "Policy withdrawn",
     "withdraw_task": "Task withdrawn",
     "withdraw_object": "Object withdrawn",
+    "withdraw_trial": "Trial withdrawn",
+    "retry_trial": "Trial given more retries",
     "unblind": "Unblinded",
 }
 _VOIDS = {

@@ -4,8 +4,8 @@ import os
 import subprocess
 import sys
 import threading
-from multiprocessing import active_children
 
+import psutil
 import pytest
 
 from tests.robot.live.operator import ScriptedOperator
@@ -35,7 +35,7 @@ def test_the_loop_outranks_the_cameras_and_the_encoders_for_as_long_as_a_rollout
 
     def look(controls):
         during.update(priorities())
-        niceness.extend(os.getpriority(os.PRIO_PROCESS, child.pid) for child in active_children())
+        niceness.extend(os.getpriority(os.PRIO_PROCESS, child.pid) for child in psutil.Process().children())
         controls.end()
 
     lab.run(ScriptedOperator(lab.once_moving(look)))
