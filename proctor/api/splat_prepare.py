@@ -3,13 +3,15 @@
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from proctor.core.errors import ProctorError
 from proctor.core.utils import durable
+from proctor.sim.splat.formats import LoadedScene, is_streamed
 from proctor.sim.splat.gaussians import MAX_MAGNITUDE, Gaussians
 from proctor.sim.splat.rendering import check_device
 from proctor.sim.splat.scene.folder import (
@@ -19,6 +21,7 @@ from proctor.sim.splat.scene.folder import (
     RECORD,
     PreparedScene,
     SceneRecord,
+    read_layers,
     read_record,
     save_scene,
 )
@@ -26,10 +29,10 @@ from proctor.sim.splat.scene.frame import SceneFrame
 from proctor.sim.splat.scene.ground import CELL_M, Cells, Ground
 from proctor.sim.splat.scene.levelling import estimate_up, find_core
 from proctor.sim.splat.scene.mask import Strokes, draw_mask, is_painted, no_strokes, read_mask
-from proctor.sim.splat.scene.overhead import Overhead, look_down
+from proctor.sim.splat.scene.overhead import Overhead, look_down, look_under_ceilings
 from proctor.sim.splat.scene.preview_map import draw_preview_map
 from proctor.sim.splat.scene.traversability import Traversability, find_traversability
-from proctor.sim.splat.source import CampusSource, source_of
+from proctor.sim.splat.source import CampusSource, FileSource, Source, source_of
 
 _GUESSED_ACROSS_M = 30
 _ACROSS_M = (3, 600)
@@ -62,23 +65,20 @@ def prepare_splat(
     metres: float | None = None,
     mask: str | Path | None = None,
     spz_axes: str | None = None,
+    level: int | None = None,
 ) -> PreparedSplat:
     """Level a splat scene, find where it can be walked, and save that with a map in the folder `out`.
 
     `between` is two points on that map, and `metres` their real distance. `mask` is a painted copy of the
-    folder's mask.png. A folder keeps its up, scale and mask until they are given again.
+    folder's mask.png. `level` is a streamed SOG's level of detail, by default the finest that can be read. A
+    folder keeps its up, scale, mask and level until they are given again.
     """
     _check_options(up, between, metres)
     check_device("cpu")
     folder = Path(f"{source_of(file).name}.scene" if out is None else out)
     earlier = _earlier(folder)
-    source = source_of(file, spz_axes or (earlier.spz_axes if earlier else "rub"))
-    loaded, fingerprint = source.load(), source.fingerprint()
-    if earlier and (earlier.fingerprint, earlier.spz_axes) != (fingerprint, source.spz_axes):
-        raise ProctorError(
-            f"{folder} was prepared from another scene, or with other SPZ axes, so its scale and mask may "
-            "not fit this one. Give another --out, or delete it."
-        )
+    source = source_of(file, spz_axes or (earlier.spz_axes if earlier else "rub"), level)
+    source, loaded = _load(source, folder, earlier)
     notes, gaussians = list(loaded.notes), loaded.gaussians
     if earlier and (up is None or _degrees_between(up, earlier.frame.up) < _SAME_UP_DEG):
         frame = earlier.frame
@@ -95,17 +95,20 @@ def prepare_splat(
         scale = 1.0 if isinstance(source, CampusSource) else None
     frame = frame if scale is None else _rescaled(frame, scale)
 
-    overhead = look_down(gaussians, frame)
-    strokes = _strokes(folder, mask, overhead)
-    ground = _corrected(find_traversability(gaussians, frame), overhead, strokes, notes)
-    _save(
-        folder,
-        PreparedScene(source, gaussians, frame, ground),
-        overhead,
-        strokes,
-        fingerprint,
-        scale is not None,
-    )
+    captured = isinstance(source, FileSource) and not (earlier and earlier.format_version == 1)
+    if isinstance(source, FileSource) and not captured:
+        notes.append(
+            f"{folder} is from an earlier release, and keeps its way of finding the ground so that its "
+            "studies still run. A new --out does better under ceilings, in doorways and on thick ground."
+        )
+    found = find_traversability(gaussians, frame, captured=captured)
+    overhead = look_under_ceilings(gaussians, frame, found.cut_m) if captured else look_down(gaussians, frame)
+    strokes = _strokes(folder, mask, overhead.for_mask(), earlier)
+    ground = _corrected(found, overhead.for_mask(), strokes, notes)
+    if np.isfinite(found.cut_m).all():
+        notes.append("The scene is indoors, so its maps leave out the ceiling.")
+    scene = PreparedScene(source, gaussians, frame, ground, overhead if captured else None)
+    _save(folder, scene, overhead, found.clear, strokes, scale is not None)
     width_m, depth_m, _ = np.ptp(frame.box_m, axis=0).tolist()
     areas_m2 = _area_m2(ground.walkable), _area_m2(ground.trusted)
     return PreparedSplat(folder, frame.up, scale, (width_m, depth_m), *areas_m2, tuple(notes))
@@ -131,6 +134,22 @@ def _earlier(folder: Path) -> SceneRecord | None:
     if folder.is_file() or any(path.name not in ours for path in folder.glob("[!.]*")):
         raise ProctorError(f"{folder} exists, and is not a prepared scene. Give a new folder as --out.")
     return None
+
+
+def _load(source: Source, folder: Path, earlier: SceneRecord | None) -> tuple[Source, LoadedScene]:
+    """Reads the scene, and checks that it is the folder's own. The source that it returns names its level."""
+    if earlier and isinstance(source, FileSource) and is_streamed(source.path):
+        as_before = replace(source, level=earlier.level)
+        source = as_before if source.level is None else source
+    else:
+        as_before = source
+    loaded = source.load()
+    if earlier and (earlier.fingerprint, earlier.spz_axes) != (as_before.fingerprint(), source.spz_axes):
+        raise ProctorError(
+            f"{folder} was prepared from another scene, or with other SPZ axes, so its scale and mask may "
+            "not fit this one. Give another --out, or delete it."
+        )
+    return replace(source, level=loaded.level) if isinstance(source, FileSource) else source, loaded
 
 
 def _degrees_between(one: Sequence[float], other: Sequence[float]) -> float:
@@ -186,10 +205,16 @@ def _rescaled(frame: SceneFrame, metres_per_unit: float) -> SceneFrame:
     return frame.model_copy(update={"metres_per_unit": float(metres_per_unit)})
 
 
-def _strokes(folder: Path, mask: str | Path | None, overhead: Overhead) -> Strokes:
+def _strokes(
+    folder: Path, mask: str | Path | None, overhead: Overhead, earlier: SceneRecord | None
+) -> Strokes:
+    shown = None
+    with suppress(ProctorError):  # Preparing again is the cure for a damaged ground.npz.
+        shown = read_layers(folder, earlier)[1] if earlier else None
+    shown = shown and shown.for_mask()
     if mask is None:
-        return read_mask(folder / MASK, overhead) if (folder / MASK).exists() else no_strokes(overhead)
-    if not (strokes := read_mask(Path(mask), overhead)):
+        return read_mask(folder / MASK, overhead, shown) if (folder / MASK).exists() else no_strokes(overhead)
+    if not (strokes := read_mask(Path(mask), overhead, shown)):
         raise ProctorError(f"{mask} has no paint on it. Use pure white and black, at full opacity.")
     return strokes
 
@@ -217,7 +242,7 @@ def _area_m2(cells: Cells) -> float:
 
 
 def _save(
-    folder: Path, scene: PreparedScene, overhead: Overhead, strokes: Strokes, fingerprint: str, scaled: bool
+    folder: Path, scene: PreparedScene, overhead: Overhead, clear: Cells, strokes: Strokes, scaled: bool
 ) -> None:
     frame, ground = scene.frame, scene.ground
     scale = (
@@ -226,14 +251,15 @@ def _save(
         else f"UNSCALED. The walkable area assumes that it is {_GUESSED_ACROSS_M} m across"
     )
     preview, mask = io.BytesIO(), io.BytesIO()
-    draw_preview_map(overhead, ground, frame, f"{scene.source.name}: {scale}", scaled).savefig(
+    draw_preview_map(overhead, ground, frame, f"{scene.source.name}: {scale}", scaled, clear).savefig(
         preview, format="png"
     )
-    draw_mask(overhead, overhead.on_pixels(ground.walkable, ground.grid), strokes).save(mask, "png")
+    small = overhead.for_mask()
+    draw_mask(small, small.on_pixels(ground.walkable, ground.grid), strokes).save(mask, "png")
     try:
         durable.make_folder(folder)
         durable.write_bytes(folder / MAP, preview.getvalue())
         durable.write_bytes(folder / MASK, mask.getvalue())
-        save_scene(folder, scene, fingerprint, scaled)
+        save_scene(folder, scene, scene.source.fingerprint(), scaled)
     except OSError as error:
         raise ProctorError(f"Cannot write to {folder}: {error.strerror}. Give another --out.") from None

@@ -40,13 +40,15 @@ def render_splat(
     out: str | Path | None = None,
     device: str = "cpu",
     spz_axes: str = "rub",
+    level: int | None = None,
 ) -> SplatPicture:
     """Draw a splat scene, and save the picture if `out` names a PNG.
 
     Points are in the file's own frame and units, with an SPZ turned to match PLY. `fov_y` is in degrees, and
-    `size` is width, then height. `up` is 0,-1,0 unless given, or 0,0,1 if `file` is "campus".
+    `size` is width, then height. `up` is 0,-1,0 unless given, or 0,0,1 if `file` is "campus". `level` is a
+    streamed SOG's level of detail, and is by default the finest that can be read.
     """
-    source = source_of(file, spz_axes)
+    source = source_of(file, spz_axes, level)
     camera = PinholeCamera.look_at(eye, target, source.up if up is None else up, fov_y_deg=fov_y, size=size)
     if out is not None and Path(out).suffix.lower() != ".png":
         raise ProctorError(f"The picture is a PNG, and cannot be saved as {out}. Give a name ending in .png.")

@@ -17,6 +17,9 @@ app = typer.Typer(
 SplatFile = Annotated[
     str, typer.Argument(metavar="FILE", help="A PLY, .splat, SPZ or SOG, or campus[:SEED].")
 ]
+Level = Annotated[
+    int | None, typer.Option(metavar="N", help="A streamed SOG's level of detail. By default the finest.")
+]
 
 
 @app.command()
@@ -34,6 +37,7 @@ def render(
     spz_axes: Annotated[
         str, typer.Option(metavar="rub|rdf", help="Give rdf if an SPZ is upside down.")
     ] = "rub",
+    level: Level = None,
 ) -> None:
     """Draw one view of a scene."""
     picture = proctor.render_splat(
@@ -46,6 +50,7 @@ def render(
         out=out,
         device=device.lower(),
         spz_axes=spz_axes,
+        level=level,
     )
     for note in picture.notes:
         say(note)
@@ -68,6 +73,7 @@ def prepare(
         Path | None, typer.Option(metavar="IMAGE", help="A painted copy of the folder's mask.png.")
     ] = None,
     spz_axes: Annotated[str | None, typer.Option(metavar="rub|rdf", help="As for render.")] = None,
+    level: Level = None,
 ) -> None:
     """Level a scene, find where it can be walked, and draw its map."""
     ends = {"--from": start, "--to": end}
@@ -79,6 +85,7 @@ def prepare(
         metres=metres,
         mask=mask,
         spz_axes=spz_axes,
+        level=level,
     )
     say(f"Up is {','.join(f'{part:z.4f}' for part in scene.up)}.")
     size = "{:.1f} by {:.1f} m".format(*scene.size_m)

@@ -10,9 +10,12 @@ import numpy as np
 import zstandard
 from PIL import Image
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 from scipy.special import logit
 
 from proctor.sim.splat.gaussians import Gaussians
+
+_ARRAYS = ("means", "quats", "scales", "opacities", "sh")
 
 
 def random_scene(count=600, degree=0, seed=0, spread=1.0, log_scales=(-4.5, -1.5)):
@@ -153,6 +156,47 @@ def sog_members(scene, **changes):
         meta["shN"] = {"count": count, "bands": scene.sh_degree, "codebook": codebook, "files": files}
     members = {f"{name}.webp": image for name, image in images.items()}
     return members | {"meta.json": json.dumps(meta | changes).encode()}
+
+
+def sog_3_members(scene, **changes):
+    """As `sog_members`, but with rotations, opacities and labels as version 3 encodes them."""
+    members = sog_members(scene, version=3, **changes)
+    turns = Rotation.from_quat(scene.quats, scalar_first=True).as_rotvec() / np.pi
+    first = np.c_[(scene.sh[:, 0] + 1) * 127.5, 204 * np.sqrt(scene.opacities)]
+    members |= {"quats.webp": webp(_bytes(turns * 127 + 128)), "sh0.webp": webp(_bytes(first))}
+    if scene.sh_degree:
+        members["labels.webp"] = webp(np.arange(len(scene))[:, None] >> [0, 8, 16] & 255)
+    return members
+
+
+def streamed_sog(folder, levels, leaves=2, **changes):
+    """Writes a scene for each level, cut along x into one chunk for each leaf."""
+    names, lods = [], [{} for _ in range(leaves)]
+    for level, scene in enumerate(levels):
+        for leaf, rows in enumerate(np.array_split(scene.means[:, 0].argsort(), leaves)):
+            lods[leaf][level] = {"file": len(names), "offset": 0, "count": len(rows)}
+            names.append(f"{level}_{leaf}/meta.json")
+            unzipped(sog_members(rows_of(scene, rows)), folder / f"{level}_{leaf}")
+    tree = {"lods": lods[0]}
+    for leaf in lods[1:]:
+        tree = {"children": [tree, {"lods": leaf}]}
+    index = {"lodLevels": len(levels), "environment": None, "filenames": names, "tree": tree}
+    (folder / "lod-meta.json").write_text(json.dumps(index | changes))
+    return folder
+
+
+def rows_of(scene, rows):
+    return Gaussians(*(getattr(scene, name)[rows] for name in _ARRAYS))
+
+
+def joined(*scenes):
+    return Gaussians(*(np.concatenate([getattr(scene, name) for scene in scenes]) for name in _ARRAYS))
+
+
+def unzipped(members, folder):
+    folder.mkdir(parents=True)
+    for name, content in members.items():
+        (folder / name).write_bytes(content)
 
 
 def zipped(members, folder=""):

@@ -214,7 +214,7 @@ REFUSED = {
     "claims 50,000,000 Gaussians in only": spz(SCENE, 3, count=50_000_000),
     "coordinate system, number 9": spz(SCENE, 4, flags=2, extensions=struct.pack("<III", 0xADBE0003, 4, 9)),
     "zip, but not of one SOG": zipped({"scene.ply": ply(COLUMNS)}),
-    "SOG version 3": zipped(sog_members(SCENE, version=3)),
+    "SOG version 4": zipped(sog_members(SCENE, version=4)),
     "claims 9,000,000 Gaussians in only": zipped(sog_members(SCENE, count=9_000_000)),
     "meta.json has no 'files'": zipped(sog_members(SCENE, quats={})),
     "other.webp is missing": zipped(sog_members(SCENE, quats={"files": ["other.webp"]})),
@@ -230,13 +230,32 @@ def test_a_refusal_says_what_the_file_is(read, cause):
         read(REFUSED[cause], "scene.splat")
 
 
+@pytest.mark.parametrize("degree", range(5))
+def test_sog_version_3_at_every_degree(read, degree):
+    scene = random_scene(300, degree)
+    loaded = read(zipped(made.sog_3_members(scene, model="antialiased")), "a.sog").gaussians
+    assert_same_scene(loaded, scene, 0.03)
+    assert loaded.antialiased
+
+
+def test_the_worked_values_of_sog_version_3(read):
+    """The specification gives these bytes for no turn and a half turn, and for opacities of 1 and over."""
+    images = {
+        "quats.webp": made.webp(np.array([(128, 128, 128), (218, 218, 128)])),
+        "sh0.webp": made.webp(np.array([(0, 0, 0, 204), (0, 0, 0, 255)])),
+    }
+    loaded = read(zipped(made.sog_3_members(random_scene(2)) | images), "a.sog").gaussians
+    np.testing.assert_allclose(loaded.quats, [(1, 0, 0, 0), (0, 0.5**0.5, 0.5**0.5, 0)], atol=0.004)
+    assert loaded.opacities.tolist() == [1, 1]
+
+
 def test_paths_that_hold_no_scene(tmp_path):
     with pytest.raises(ProctorError, match="No such file"):
         load(tmp_path / "absent.ply")
     with pytest.raises(ProctorError, match="a folder with no meta"):
         load(tmp_path)
     (tmp_path / "lod-meta.json").write_text("{}")
-    with pytest.raises(ProctorError, match="several levels of detail"):
+    with pytest.raises(ProctorError, match="filenames is missing or wrong in its lod-meta"):
         load(tmp_path / "lod-meta.json")
     with (tmp_path / "huge.ply").open("wb") as sparse:
         sparse.truncate(SPLAT_BYTES.most + 1)
@@ -246,13 +265,14 @@ def test_paths_that_hold_no_scene(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kind", ["ply", "text", "ply_compressed", "spz 3", "spz 4", "sog"])
+@pytest.mark.parametrize("kind", ["ply", "text", "ply_compressed", "spz 3", "spz 4", "sog", "sog 3"])
 def test_a_damaged_file_is_refused_or_gives_finite_values(read, kind):
     content = {
         "text": lambda: ply(ply_columns(random_scene(5)), "ascii"),
         "spz 3": lambda: spz(SCENE, 3),
         "spz 4": lambda: spz(SCENE, 4),
         "sog": lambda: zipped(sog_members(SCENE)),
+        "sog 3": lambda: zipped(made.sog_3_members(SCENE)),
     }.get(kind, lambda: made.by_gsplat(SCENE, kind))()
     rng = np.random.default_rng(0)
     for length in rng.integers(4, len(content) - 30, 15):

@@ -160,7 +160,7 @@ def test_a_distance_in_centimetres_is_refused(home):
         ("yard.ply", lambda old: old[:-4] + bytes(4), "has changed"),
         ("yard.scene/ground.npz", lambda old: old[:99], "does not match"),
         ("yard.scene/scene.json", lambda old: old[:99], "damaged"),
-        ("yard.scene/scene.json", lambda old: json.dumps({"format_version": 2}).encode(), "Upgrade Proctor"),
+        ("yard.scene/scene.json", lambda old: json.dumps({"format_version": 3}).encode(), "Upgrade Proctor"),
     ],
 )
 def test_a_folder_that_cannot_be_trusted_is_refused(home, name, spoil, message):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from proctor.sim.splat.formats import load
 from proctor.sim.splat.gaussians import Gaussians
@@ -9,13 +10,14 @@ from proctor.sim.splat.scene.frame import SceneFrame
 from proctor.sim.splat.scene.levelling import estimate_up, find_core
 from proctor.sim.splat.scene.traversability import find_traversability
 from tests.shipped import SHARED_DATA, needs_shared_data
+from tests.sim.splat.made_files import joined
 from tests.sim.splat.phone_capture import phone_capture
 
 BOX = SceneFrame(up=(0, 0, 1), origin=(0, 0, 0), low=(-7, -5, -4), high=(11, 5, 9), metres_per_unit=1)
 
 
-def ground_of(gaussians, frame):
-    found = find_traversability(gaussians, frame)
+def ground_of(gaussians, frame, captured=True):
+    found = find_traversability(gaussians, frame, captured=captured)
     return found.ground(added=np.zeros_like(found.clear), removed=np.zeros_like(found.clear))
 
 
@@ -78,10 +80,11 @@ def test_a_tilted_mis_scaled_phone_capture(seed):
         pytest.param(lambda x: -1.0 * (x > 2), False, id="drop"),
     ],
 )
-def test_changes_of_level(profile, passable):
+@pytest.mark.parametrize("captured", [False, True])
+def test_changes_of_level(profile, passable, captured):
     points = block()
     points[:, 2] = profile(points[:, 0])
-    ground = ground_of(scene(points), BOX)
+    ground = ground_of(scene(points), BOX, captured)
     assert walkable(ground, (-4, 0), (5, 0)) == [True, passable]
     assert ground.height_m[ground.grid.cells((5, 0))] == pytest.approx(profile(np.float64(5)), abs=0.02)
 
@@ -99,10 +102,55 @@ def test_changes_of_level(profile, passable):
         pytest.param(block((-1, 1), (-1, 1), -1.2), True, id="reflection under the ground"),
     ],
 )
-def test_things_at_body_height(thing, passable):
-    ground = ground_of(scene(block(), thing), BOX)
+@pytest.mark.parametrize("captured", [False, True])
+def test_things_at_body_height(thing, passable, captured):
+    ground = ground_of(scene(block(), thing), BOX, captured)
     assert walkable(ground, (-4, 0), (0.1, 0.1)) == [True, passable]
     assert abs(ground.height_m[ground.walkable]).max() < 0.1
+
+
+def blobs(count, low, high, scales, opacity):
+    return scene(np.random.default_rng(count).uniform(low, high, (count, 3)), scales=scales, opacity=opacity)
+
+
+@pytest.mark.parametrize("slope", [0, 0.2])
+@pytest.mark.parametrize(
+    "ground",
+    [
+        pytest.param(
+            joined(
+                scene(block(spacing=0.2), scales=(0.14, 0.14, 0.01)),
+                blobs(600, (-6, -4, -1), (6, 4, -0.2), (0.39, 0.1, 0.03), 0.98),
+            ),
+            id="hidden under a yard",
+        ),
+        pytest.param(
+            joined(
+                blobs(600, (-6, -4, -0.01), (6, 4, 0.01), (0.1, 0.03, 0.005), 0.7),
+                blobs(1500, (-6, -4, -1), (6, 4, 0.45), (0.6, 0.3, 0.15), 0.2),
+            ),
+            id="a road from a drone",
+        ),
+    ],
+)
+def test_the_floor_is_the_thin_sheet_among_large_gaussians(ground, slope):
+    gaussians = joined(ground, scene(block(3.1, 0.1, (0, 3)), block((1, 5), (-2, 2), (2.6, 3), 0.2)))
+    gaussians.means[:, 2] += slope * gaussians.means[:, 0]
+    found, inner = ground_of(gaussians, BOX), block((-5, 5), (-3, 3), spacing=0.25)[:, :2]
+    cells = found.grid.cells(inner)
+    assert found.walkable[cells].mean() > 0.97
+    assert np.percentile(abs(found.height_m[cells] - slope * inner[:, 0]), 95) < 0.1
+    assert walkable(found, (3.1, 0.1), (2, 1)) == [False, True]  # The tree's trunk, and under its crown.
+
+
+@pytest.mark.parametrize("turn_deg", range(0, 90, 15))
+@pytest.mark.parametrize(("width_m", "passable"), [(0.8, True), (0.3, False)])
+def test_a_doorway_at_any_angle(turn_deg, width_m, passable):
+    turn = Rotation.from_euler("z", turn_deg, degrees=True)
+    wall = block(0.07, (-3, 3), (0, 2.4), 0.05)
+    wall = turn.apply(wall[(abs(wall[:, 1]) > width_m / 2) | (wall[:, 2] > 2)])
+    gaussians = joined(scene(block((-2, 2), (-2, 2))), scene(wall, scales=(0.03, 0.03, 0.03)))
+    assert all(walkable(ground_of(gaussians, BOX), *turn.apply([(-1, 0, 0), (1, 0, 0)])[:, :2])) == passable
 
 
 def test_a_roof_that_is_wider_than_the_street_is_not_the_ground():

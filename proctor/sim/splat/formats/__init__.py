@@ -17,7 +17,7 @@ from proctor.sim.splat.formats.dot_splat import looks_like_rows, read_splat
 from proctor.sim.splat.formats.ply import read_ply
 from proctor.sim.splat.gaussians import MAX_MAGNITUDE, Gaussians
 
-__all__ = ["LoadedScene", "load"]
+__all__ = ["LoadedScene", "is_streamed", "load", "whole_of"]
 
 SPZ_AXES = ("rub", "rdf")
 _FORMATS = "PLY, compressed PLY, .splat, SPZ or SOG"
@@ -35,10 +35,11 @@ _FOREIGN = {
 }
 
 
-def load(path: Path, spz_axes: str = "rub") -> LoadedScene:
+def load(path: Path, spz_axes: str = "rub", level: int | None = None) -> LoadedScene:
     """Reads a splat file. Positions keep the file's frame and units, except that SPZ is rotated to match PLY.
 
     `spz_axes` is how an SPZ was written: `rub` as its specification says, or `rdf` if it is as PLY already.
+    `level` chooses a streamed SOG's level of detail. By default it is the finest that can be read.
     """
     if spz_axes.lower() not in SPZ_AXES:
         raise unknown("SPZ axes", spz_axes, SPZ_AXES)
@@ -46,7 +47,7 @@ def load(path: Path, spz_axes: str = "rub") -> LoadedScene:
     try:
         # Values that overflow or are not numbers are counted and dropped.
         with np.errstate(all="ignore"):
-            return _valid_rows(_read(path, spz_axes.lower()))
+            return _valid_rows(_read(path, spz_axes.lower(), level))
     except ProctorError as error:
         raise ProctorError(f"Cannot read {path}: {error}") from None
     except OSError as error:
@@ -57,13 +58,29 @@ def load(path: Path, spz_axes: str = "rub") -> LoadedScene:
         ) from None
 
 
-def _read(path: Path, spz_axes: str) -> LoadedScene:
-    from proctor.sim.splat.formats.sog import read_sog_folder, read_sog_zip
-    from proctor.sim.splat.formats.spz import read_spz
+def whole_of(path: Path) -> Path:
+    """The file or folder that holds all of the scene: for a SOG's JSON file, its folder."""
+    return path.parent if path.name in ("meta.json", "lod-meta.json") else path
 
-    size_bytes = path.stat().st_size
-    if path.is_dir() or path.name in ("meta.json", "lod-meta.json"):
-        return read_sog_folder(path if path.is_dir() else path.parent)
+
+def is_streamed(path: Path) -> bool:
+    if path.name == "lod-meta.json":
+        return True
+    return (path / "lod-meta.json").is_file() and not (path / "meta.json").exists()
+
+
+def _read(path: Path, spz_axes: str, level: int | None) -> LoadedScene:
+    from proctor.sim.splat.formats.sog import META, read_sog_folder, read_sog_zip
+    from proctor.sim.splat.formats.spz import read_spz
+    from proctor.sim.splat.formats.streamed_sog import StreamedSog, notes_on_a_part
+
+    size_bytes, whole = path.stat().st_size, whole_of(path)
+    if is_streamed(path):
+        return StreamedSog.open(whole).read(level)
+    if level is not None:
+        raise ProctorError("it is not a streamed SOG, so it has no levels of detail. Leave out --level.")
+    if whole.is_dir():
+        return replace(read_sog_folder(whole), notes=tuple(notes_on_a_part(whole / META)))
     if not size_bytes:
         raise damaged("it is empty")
     SPLAT_BYTES.check(size_bytes, "it")
@@ -72,7 +89,7 @@ def _read(path: Path, spz_axes: str) -> LoadedScene:
     if start.removeprefix(codecs.BOM_UTF8).startswith((b"ply\n", b"ply\r")):
         return read_ply(path)
     if start.startswith(b"PK\x03\x04"):
-        return read_sog_zip(path)
+        return replace(read_sog_zip(path), notes=tuple(notes_on_a_part(path)))
     if start.startswith((b"NGSP", b"\x1f\x8b\x08")):
         return read_spz(path, spz_axes)
     if path.suffix.lower() == ".splat" and looks_like_rows(start):
@@ -101,7 +118,7 @@ def _valid_rows(loaded: LoadedScene) -> LoadedScene:
         )
     means, quats, scales, opacities, sh = (np.ascontiguousarray(array, np.float32) for array in arrays)
     scene = replace(scene, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh)
-    return LoadedScene(scene, (*notes, *_precision_notes(scene)))
+    return replace(loaded, gaussians=scene, notes=(*notes, *_precision_notes(scene)))
 
 
 def _precision_notes(scene: Gaussians) -> list[str]:

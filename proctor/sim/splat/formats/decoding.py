@@ -35,6 +35,8 @@ class LoadedScene:
     gaussians: Gaussians
     notes: tuple[str, ...] = ()
     """What the user should be told, such as how many rows were dropped."""
+    level: int | None = None
+    """The level of detail that was read, if the file is a streamed SOG."""
 
 
 def sh_of_colours(colours: Floats) -> Floats:

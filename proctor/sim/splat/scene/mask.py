@@ -52,8 +52,11 @@ def is_painted(path: Path) -> bool:
     return bool(_strokes(_read(path), path))
 
 
-def read_mask(path: Path, overhead: Overhead) -> Strokes:
-    """Refuses a picture that does not line up with the scene, or is painted in colour."""
+def read_mask(path: Path, overhead: Overhead, earlier: Overhead | None = None) -> Strokes:
+    """Refuses a picture that does not line up with the scene, or is painted in colour.
+
+    It may show the `earlier` picture, whose ceilings were cut away at another scale.
+    """
     pixels = _read(path)
     (height, width), (rows, columns) = pixels.shape[:2], overhead.grid.shape
     if (height, width) != (rows, columns):
@@ -63,14 +66,18 @@ def read_mask(path: Path, overhead: Overhead) -> Strokes:
         )
     greys, strokes = pixels.mean(axis=2), _strokes(pixels, path)
     untouched = ~ndimage.maximum_filter(strokes.white | strokes.black, 25)
-    theirs, ours = greys[untouched], _greys(overhead)[untouched]
-    shows_a_scene = untouched.mean() > 0.2 and theirs.std() > ours.std() / 2 > 1
-    if shows_a_scene and np.corrcoef(theirs, ours)[0, 1] < 0.6:
+    known = [each for each in (overhead, earlier) if each and each.grid.shape == (rows, columns)]
+    if untouched.mean() > 0.2 and all(_differ(greys[untouched], _greys(each)[untouched]) for each in known):
         raise ProctorError(
             f"{path} does not line up with this scene: it is turned, flipped or of another map. Move it "
             "away, prepare the scene again, and paint on the new mask.png."
         )
     return strokes
+
+
+def _differ(theirs: NDArray[np.float32], ours: NDArray[np.float64]) -> bool:
+    """Whether both show a scene, and not the same one."""
+    return bool(theirs.std() > ours.std() / 2 > 1 and np.corrcoef(theirs, ours)[0, 1] < 0.6)
 
 
 def _greys(overhead: Overhead) -> NDArray[np.float64]:

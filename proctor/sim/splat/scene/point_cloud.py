@@ -1,6 +1,7 @@
 """A scene's Gaussians as a point cloud, with no point larger than a cell of the ground's grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,7 @@ class PointCloud:
     grid: Grid
     cells: NDArray[np.intp]
     """Indices into the flattened grid."""
+    places_m: NDArray[np.float32]
     heights_m: Floats
     cover_m2: Floats
     """Each point's area times its opacity."""
@@ -34,10 +36,15 @@ class PointCloud:
     """The fraction of one Gaussian that each point stands for."""
     widths_m: Floats
     """The middle one of the three standard deviations of each point's Gaussian."""
+    rows: NDArray[np.intp]
+    """The Gaussian that each point comes from."""
 
     def per_cell(self, weights: Floats) -> Floats:
         rows, columns = self.grid.shape
         return np.bincount(self.cells, weights, rows * columns).astype(np.float64).reshape(rows, columns)
+
+    def subset(self, chosen: NDArray[np.bool_]) -> Self:
+        return replace(self, **{name: array[chosen] for name, array in vars(self).items() if name != "grid"})
 
     def above_m(self, surface_m: Floats) -> Floats:
         return self.heights_m - surface_m.ravel()[self.cells]
@@ -49,7 +56,7 @@ def to_point_cloud(gaussians: Gaussians, frame: SceneFrame) -> PointCloud:
     _, widths_m, lengths_m = np.sort(sigmas_m, axis=1).astype(np.float64).T
     counts = np.ceil(8 * lengths_m * np.maximum(widths_m, CELL_M / 3) / CELL_M**2)
     counts[lengths_m <= _WIDEST_POINT_M] = 1
-    counts[(lengths_m > _WIDEST_M) | (gaussians.opacities < _FAINTEST) | ~_inside(centres_m, frame)] = 0
+    counts[(lengths_m > _WIDEST_M) | (gaussians.opacities < _FAINTEST) | ~is_inside(centres_m, frame)] = 0
     counts = np.ceil(counts * min(1, _MOST_POINTS / max(1, counts.sum())))
     rows = np.arange(len(counts)).repeat(counts.astype(np.intp))
     points_m, broken = centres_m[rows], counts[rows] > 1
@@ -57,13 +64,14 @@ def to_point_cloud(gaussians: Gaussians, frame: SceneFrame) -> PointCloud:
         offsets_m = stream("matter").uniform(-1.5, 1.5, (broken.sum(), 3)) * sigmas_m[rows[broken]]
         turns = Rotation.from_quat(gaussians.quats[rows[broken]], scalar_first=True)
         points_m[broken] += turns.apply(offsets_m) @ frame.axes.T
-    inside = _inside(points_m, frame)
+    inside = is_inside(points_m, frame)
     rows, points_m, grid = rows[inside], points_m[inside], Grid.over(frame)
     cover_m2 = (2 * np.pi * widths_m * lengths_m * gaussians.opacities)[rows] / counts[rows]
     cells = np.ravel_multi_index(grid.cells(points_m[:, :2]), grid.shape)
-    return PointCloud(grid, cells, points_m[:, 2], cover_m2, 1 / counts[rows], widths_m[rows])
+    places_m, heights_m = points_m[:, :2].astype(np.float32), points_m[:, 2].copy()
+    return PointCloud(grid, cells, places_m, heights_m, cover_m2, 1 / counts[rows], widths_m[rows], rows)
 
 
-def _inside(points_m: Floats, frame: SceneFrame) -> NDArray[np.bool_]:
+def is_inside(points_m: Floats, frame: SceneFrame) -> NDArray[np.bool_]:
     low_m, high_m = frame.box_m
     return np.asarray(((points_m > low_m) & (points_m < high_m)).all(axis=1))

@@ -3,22 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from proctor.sim.splat.gaussians import Gaussians
+from proctor.sim.splat.scene.floor import STEP_M, find_captured_floor, find_lowest_floor, window_sums
 from proctor.sim.splat.scene.frame import SceneFrame
 from proctor.sim.splat.scene.ground import CELL_M, Cells, Grid, Ground, largest_piece
+from proctor.sim.splat.scene.overhead import cut_heights_m
 from proctor.sim.splat.scene.point_cloud import Floats, PointCloud, to_point_cloud
-
-STEP_M = 0.25
-"""The most that the ground may rise from one cell to the next."""
-_LAYER_M = 0.125
-_THINNEST_COVER = 0.4
-_SMALLEST_ISLAND_M2 = 10
-_STOREY_M = 1.5
 
 _KNEE_M, _HEAD_M = 0.3, 1.8
 _LAYERS = round((_HEAD_M - _KNEE_M) / CELL_M)
@@ -32,78 +25,10 @@ _HAZE_M2 = 0.25
 _BLURRED_M = 0.35
 _SEE_THROUGH_COVER = 1.0
 
-
-def find_floor(cloud: PointCloud) -> tuple[Floats, Floats]:
-    """The height in each cell, and how many times over Gaussians cover it there, or 0 in a hole."""
-    lowest_m = _lowest_surface(cloud)
-    on_ground = _ground_among(lowest_m)
-    if not on_ground.any():
-        return np.zeros(cloud.grid.shape), np.zeros(cloud.grid.shape)
-    height_m = ndimage.median_filter(_filled_from_nearest(lowest_m, on_ground), 3)
-    # Measured again near that surface, which gets back the cells that have a floater under them.
-    for reach_m in (STEP_M, 0.6 * STEP_M):
-        above_m = cloud.above_m(height_m)
-        weights = cloud.cover_m2 * (abs(above_m) < reach_m)
-        cover_m2 = cloud.per_cell(weights)
-        height_m = height_m + cloud.per_cell(weights * above_m) / (cover_m2 + 1e-9)
-        height_m = ndimage.median_filter(height_m, 3)
-    cover = ndimage.uniform_filter(cover_m2, 3) / CELL_M**2
-    seen = cover > _THINNEST_COVER
-    return _filled_from_nearest(height_m, seen) if seen.any() else height_m, cover * seen
-
-
-def _lowest_surface(cloud: PointCloud) -> Floats:
-    """The height of each cell's lowest points that are not isolated, or NaN if it has none."""
-    rows, columns = cloud.grid.shape
-    layers = ((cloud.heights_m - cloud.heights_m.min(initial=0)) / _LAYER_M).astype(np.intp) + 1
-    depth = layers.max(initial=0) + 2
-    voxels, members = np.unique(cloud.cells * depth + layers, return_inverse=True)
-    cover_m2 = np.bincount(members, cloud.cover_m2)
-    totals, around_m2 = np.r_[0, cover_m2.cumsum()], np.zeros(len(voxels))
-    for shift in (depth * (row * columns + column) for row in (-1, 0, 1) for column in (-1, 0, 1)):
-        around_m2 += totals[voxels.searchsorted(voxels + shift + 2)]
-        around_m2 -= totals[voxels.searchsorted(voxels + shift - 1)]
-    solid = np.flatnonzero(around_m2 - cover_m2 > 8 * CELL_M**2 * _THINNEST_COVER / 2)
-    cells, firsts = np.unique(voxels[solid] // depth, return_index=True)
-    lowest_m = np.full(rows * columns, np.nan)
-    lowest_m[cells] = (np.bincount(members, cloud.heights_m) / np.bincount(members))[solid[firsts]]
-    return lowest_m.reshape(rows, columns)
-
-
-def _ground_among(lowest_m: Floats) -> Cells:
-    """The widest smooth piece that is not a roof, and any others at about its level."""
-    found = np.isfinite(lowest_m)
-    if not found.any():
-        return found
-    # Gaps of a cell between Gaussians should not part one piece from the next.
-    found = ndimage.binary_closing(found, np.ones((3, 3), bool)) | found
-    heights_m = np.where(found, _filled_from_nearest(lowest_m, np.isfinite(lowest_m)), np.nan)
-    starts, ends = _pairs_of_neighbours(found.shape)
-    rises_m = heights_m.ravel()[ends] - heights_m.ravel()[starts]
-    joined = abs(rises_m) <= STEP_M
-    links = coo_array((np.ones(joined.sum()), (starts[joined], ends[joined])), shape=(found.size, found.size))
-    count, labels = connected_components(links, directed=False)
-    areas_m2 = np.bincount(labels, found.ravel()) * CELL_M**2
-    cliffs = abs(rises_m) > _STOREY_M
-    feet, tops = (
-        np.bincount(labels[np.where(rises_m > 0, *sides)[cliffs]], minlength=count)
-        for sides in ((starts, ends), (ends, starts))
-    )
-    main = labels == np.argmax(areas_m2 * (feet + 0.05 * tops + 1) / (feet + tops + 1))
-    apart_m = abs(heights_m - _filled_from_nearest(heights_m, main.reshape(found.shape))).ravel()
-    level = np.bincount(labels, apart_m < _STOREY_M) > np.bincount(labels) / 2
-    ground = main | (level & (areas_m2 > _SMALLEST_ISLAND_M2))[labels]
-    return np.asarray(ground.reshape(found.shape) & np.isfinite(lowest_m))
-
-
-def _pairs_of_neighbours(shape: tuple[int, ...]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    cells = np.arange(np.prod(shape)).reshape(shape)
-    return np.r_[cells[1:].ravel(), cells[:, 1:].ravel()], np.r_[cells[:-1].ravel(), cells[:, :-1].ravel()]
-
-
-def _filled_from_nearest(heights_m: Floats, known: Cells) -> Floats:
-    rows, columns = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
-    return np.asarray(heights_m[rows, columns])
+_BODY_RADIUS_M = 0.2
+_OUTLINE_CELL_M = CELL_M / 5
+_LEAST_OUTLINE_COVER = 0.6
+_SMEAR_M, _SMEAR_OPACITY = 0.175, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +40,8 @@ class Traversability:
     clear: Cells
     """Where an agent could stand, whether or not it could get there."""
     poor: Cells
+    cut_m: Floats
+    """The height above which a map must leave things out to show the floor. It is infinite in the open."""
 
     def ground(self, added: Cells, removed: Cells) -> Ground:
         """The final ground, with the user's corrections applied."""
@@ -123,12 +50,27 @@ class Traversability:
         return Ground(self.grid, self.height_m.astype(np.float32), walkable, walkable & ~self.poor)
 
 
-def find_traversability(gaussians: Gaussians, frame: SceneFrame) -> Traversability:
+def find_traversability(gaussians: Gaussians, frame: SceneFrame, *, captured: bool = False) -> Traversability:
+    """`captured` allows for what training leaves around the ground, for doorways and for ceilings.
+
+    Studies in the campus, and in scenes of format 1, depend on the exact result without it.
+    """
     cloud = to_point_cloud(gaussians, frame)
-    height_m, cover = find_floor(cloud)
+    height_m, cover = find_captured_floor(gaussians, frame, cloud) if captured else find_lowest_floor(cloud)
     above_m = cloud.above_m(height_m)
-    obstacles, haze_m2 = _obstacles_and_haze(cloud, above_m)
-    clear = ndimage.binary_erosion((cover > 0) & ~obstacles, _BODY) & ~_too_steep(height_m)
+    at_body_height = (above_m >= _KNEE_M) & (above_m < _KNEE_M + (_LAYERS + 2) * CELL_M)
+    standing = cloud.subset(at_body_height)
+    if captured:
+        standing = standing.subset(~_is_smear(gaussians, frame, standing, height_m))
+    obstacles, in_obstacle, haze_m2 = _obstacles_and_haze(standing, standing.above_m(height_m))
+    if captured:
+        clear = (
+            ndimage.binary_erosion(cover > 0, _BODY)
+            & ~obstacles
+            & ~_within_reach(standing.subset(in_obstacle))
+        )
+    else:
+        clear = ndimage.binary_erosion((cover > 0) & ~obstacles, _BODY)
     # A wall hides the emptiness behind it, so a hole spoils only the places that can see into it.
     holes = ndimage.binary_opening((cover == 0) & ~obstacles, _BODY)
     by_hole = ndimage.binary_dilation(holes, iterations=_NEARBY_CELLS + 1, mask=~obstacles, border_value=1)
@@ -136,12 +78,37 @@ def find_traversability(gaussians: Gaussians, frame: SceneFrame) -> Traversabili
     weights = cloud.cover_m2 * (abs(above_m) < STEP_M)
     blurred = _nearby(cloud.per_cell(weights * (cloud.widths_m - _BLURRED_M))) > 0
     thin = _nearby((cover - _SEE_THROUGH_COVER) * (cover > 0)) < 0
-    return Traversability(cloud.grid, height_m, clear, by_hole | hazy | blurred | thin)
+    clear &= ~_too_steep(height_m)
+    cut_m = cut_heights_m(cloud, above_m, cover > 0, largest_piece(clear)) if captured else np.inf
+    poor = by_hole | hazy | blurred | thin
+    return Traversability(cloud.grid, height_m, clear, poor, height_m + cut_m)
 
 
 def _nearby(values: Floats) -> Floats:
-    side = 2 * _NEARBY_CELLS + 1
-    return np.asarray(ndimage.uniform_filter(values, side) * side**2)
+    return window_sums(values, 2 * _NEARBY_CELLS + 1)
+
+
+def _is_smear(gaussians: Gaussians, frame: SceneFrame, cloud: PointCloud, height_m: Floats) -> Cells:
+    """The points of Gaussians that are large and faint, or belong to the ground or to what is overhead."""
+    centres_m = frame.to_world(gaussians.means[cloud.rows])
+    above_m = centres_m[:, 2] - height_m[cloud.grid.cells(centres_m[:, :2])]
+    large = gaussians.scales[cloud.rows].max(axis=1) * frame.metres_per_unit > _SMEAR_M
+    faint = gaussians.opacities[cloud.rows] < _SMEAR_OPACITY
+    return np.asarray((above_m < _KNEE_M) | (large & (faint | (above_m > _HEAD_M))))
+
+
+def _within_reach(obstacles: PointCloud) -> Cells:
+    """The cells where a body would touch an obstacle. Outlines are finer than cells, for doorways."""
+    grid = obstacles.grid
+    rows, columns = (round(side * CELL_M / _OUTLINE_CELL_M) for side in grid.shape)
+    fine = Grid(grid.corner_m, (rows, columns), _OUTLINE_CELL_M)
+    found, members = np.unique(
+        np.ravel_multi_index(fine.cells(obstacles.places_m), fine.shape), return_inverse=True
+    )
+    solid = found[np.bincount(members, obstacles.cover_m2) > _LEAST_OUTLINE_COVER * fine.cell_m**2]
+    places_m = (np.c_[solid % columns, solid // columns] + 0.5) * fine.cell_m + grid.corner_m
+    distances_m, _ = KDTree(places_m).query(grid.centres_m(), distance_upper_bound=_BODY_RADIUS_M + 1e-3)
+    return np.asarray(np.isfinite(distances_m))
 
 
 def _too_steep(height_m: Floats) -> Cells:
@@ -153,22 +120,22 @@ def _too_steep(height_m: Floats) -> Cells:
     return np.asarray((slopes > _STEEPEST) | ledges)
 
 
-def _obstacles_and_haze(cloud: PointCloud, above_m: Floats) -> tuple[Cells, Floats]:
-    """Sorts the points at body height into obstacles and haze.
+def _obstacles_and_haze(cloud: PointCloud, above_m: Floats) -> tuple[Cells, Cells, Floats]:
+    """Sorts the points at body height into obstacles, by cell and by point, and haze.
 
     A cluster is an obstacle if it stands on the ground, hangs from above or is as long as a rail. The rest is
     haze.
     """
     shape = (_LAYERS + 2, *cloud.grid.shape)
-    layers = np.floor((above_m - _KNEE_M) / CELL_M).astype(np.intp)
-    within = (layers >= 0) & (layers < shape[0])
-    voxels = layers[within] * np.prod(cloud.grid.shape) + cloud.cells[within]
-    cover_m2 = np.bincount(voxels, cloud.cover_m2[within], int(np.prod(shape))).reshape(shape)
+    layers = np.floor((above_m - _KNEE_M) / CELL_M).astype(np.intp).clip(max=shape[0] - 1)
+    voxels = layers * np.prod(cloud.grid.shape) + cloud.cells
+    cover_m2 = np.bincount(voxels, cloud.cover_m2, int(np.prod(shape))).reshape(shape)
     labels, count = ndimage.label(cover_m2 > _FAINTEST_VOXEL_M2, np.ones((3, 3, 3), bool))
     boxes = [[(side.start, side.stop) for side in box] for box in ndimage.find_objects(labels) if box]
     starts, stops = np.array(boxes).reshape(-1, 3, 2).T
     anchored = (starts[0] == 0) | (stops[0] == shape[0])
     long = (stops - starts)[1:].max(axis=0) * CELL_M >= _SHORTEST_RAIL_M
-    members = np.bincount(labels.ravel()[voxels], cloud.shares[within], count + 1)[1:]
+    members = np.bincount(labels.ravel()[voxels], cloud.shares, count + 1)[1:]
     solid = np.r_[False, (anchored | long) & (members >= _FEWEST_GAUSSIANS)][labels]
-    return np.asarray(solid[:_LAYERS].any(axis=0)), (cover_m2 * ~solid)[:-1].sum(axis=0, dtype=np.float64)
+    haze_m2 = (cover_m2 * ~solid)[:-1].sum(axis=0, dtype=np.float64)
+    return np.asarray(solid[:_LAYERS].any(axis=0)), solid.ravel()[voxels] & (layers < _LAYERS), haze_m2

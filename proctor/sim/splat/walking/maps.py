@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from proctor.core.navigation import Pose2D
+from proctor.sim.splat.scene.overhead import scale_bar_m
 from proctor.sim.splat.walking.geometry import heading_deg, moved
 from proctor.sim.splat.walking.site import Site
 
@@ -69,7 +70,7 @@ class BirdsEye:
 
     def scale_bar(self) -> None:
         across_m, mark_px = self.extent_m[1] - self.extent_m[0], self._mark_px
-        bar_m = max((m for m in (1, 2, 5, 10, 20, 50, 100) if m <= across_m / 4), default=0.5)
+        bar_m = scale_bar_m(across_m)
         pen, row = ImageDraw.Draw(self.image), self.image.height - mark_px
         right = mark_px + bar_m / across_m * self.image.width
         pen.rectangle((mark_px, row - mark_px / 2, right, row), "black", _OUTLINE)
