@@ -30,6 +30,10 @@ class CampusNavEnv(gymnasium.Env[Observation, np.int64]):
             raise unknown("render mode", render_mode, self.metadata["render_modes"])
         config = resolve(["protocol=campus_nav", *override_list(overrides)])
         self._settings = settings = parse(NavSettings, config.protocol.settings, "protocol")
+        if settings.file:
+            raise ProctorError(
+                "The environment samples its own cases. Drop protocol.file, or run it in a study."
+            )
         self._seed, self._viewer = config.seed, settings.viewer()
         self._cases = CaseMaker.fitted(self._viewer, settings.cases, settings.view_test)
         shape = settings.optics.height, settings.optics.width, 3

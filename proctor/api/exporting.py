@@ -1,7 +1,7 @@
 """`proctor export`."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from proctor.api.releasing import write_release
@@ -11,6 +11,7 @@ from proctor.datasets.tools.output import new_folder
 from proctor.engine.overrides import resolve
 from proctor.engine.protocol import Exportable, ExportedTrial, open_protocol
 from proctor.study.folder import Study
+from proctor.study.pictures import stored_pictures
 from proctor.study.records import Trial
 
 FORMAT_VERSION = 1
@@ -46,6 +47,8 @@ def export(
     trials, images = opened.snapshot().active_trials, 0
     with new_folder(Path(folder), ()) as draft, (draft / _LINES).open("w", encoding="utf-8") as lines:
         for done, (trial, exported) in enumerate(zip(trials, protocol.exhibits(trials), strict=True), 1):
+            if trial.pictures:
+                exported = replace(exported, pictures=stored_pictures(opened.root, trial.pictures))
             line = {
                 "format_version": FORMAT_VERSION,
                 "protocol": opened.manifest.config["protocol"]["name"],

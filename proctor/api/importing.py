@@ -18,6 +18,7 @@ from proctor.eval_protocols.cityarena.upstream.importing import import_rows
 from proctor.eval_protocols.cityarena.upstream.reading import results_sheets
 from proctor.eval_protocols.sheet.stages import Stages
 from proctor.scoring.importing import ImportedEpisode, ImportOptions, ImportSummary, eval_info, import_files
+from proctor.scoring.importing.answers import REPLY, ScoresAnswers, import_answers, read_answers
 from proctor.scoring.importing.scores import number
 from proctor.study.folder import Study
 from proctor.study.records import Recording
@@ -39,7 +40,8 @@ def import_results(
 
     `policy` and `task` stand in for columns that a file lacks. One of `files` may be the folder of a LeRobot
     dataset of that policy's rollouts, to be labelled. Results of Spa-Bench and of 360CityArena are known by
-    their contents, and a folder that `export` wrote becomes the study that it holds.
+    their contents, and a folder that `export` wrote becomes the study that it holds. A planned study of
+    navigation or questions also takes answers, in JSONL too, and scores them itself.
 
     The other arguments are for a lab's own tasks. `stages` names a task's stages in order. `success` is the
     score or code that a success has. `matched` says whether trials of the same number had the same scene for
@@ -52,6 +54,8 @@ def import_results(
         if paths[1:] or policy or task or options != ImportOptions():
             raise ProctorError("A release is a whole study. Import it by itself, with no option.")
         return restore_release(paths[0], root)
+    if summary := _import_answers(root, paths, policy, task, options):
+        return _with_cutoffs_updated(root, summary)
     paths = [path / eval_info.FILE if (path / eval_info.FILE).is_file() else path for path in paths]
     tables = [results_sheets(path) if path.is_file() else [] for path in paths]
     if any(tables):
@@ -76,10 +80,42 @@ def import_results(
         options=options,
         own_report=lambda contents: imported_report(contents, options),
     )
+    return _with_cutoffs_updated(root, summary)
+
+
+def _with_cutoffs_updated(root: Path, summary: ImportSummary) -> ImportSummary:
     if (opened := Study.open(root)).manifest.stopping:
         with opened.writing() as store:
             update_cutoffs(opened.snapshot(), store)
     return summary
+
+
+def _import_answers(
+    root: Path, paths: Sequence[Path], policy: str | None, task: str | None, options: ImportOptions
+) -> ImportSummary | None:
+    """Has the study's protocol score the files. None if they hold something other than answers."""
+    study = Study.open(root) if Study.exists(root) else None
+    if not (study and study.manifest.origin == "planned" and study.manifest.report.attempts == "journeys"):
+        if any(path.suffix.lower() == ".jsonl" or (path / "trials.jsonl").is_file() for path in paths):
+            raise ProctorError(
+                f"{root} is no planned study of navigation or questions, so it cannot score answers. "
+                "Plan one first. To plan it from a file of cases or questions, give that as protocol.file."
+            )
+        return None
+    header = dict(options.columns).get(REPLY, "")
+    found = [read_answers(p, header) if p.is_file() and not results_sheets(p) else None for p in paths]
+    if not any(found):
+        return None
+    if task or not all(found) or options != ImportOptions(columns=((REPLY, header),) if header else ()):
+        raise ProctorError(
+            f"Import answers by themselves, with no option but --policy and --column {REPLY}=HEADER."
+        )
+    protocol = open_protocol(resolve(frozen=study.manifest.config))
+    if not isinstance(protocol, ScoresAnswers):
+        raise ProctorError(
+            f"The protocol of {root} cannot score answers. Add a Status column of their outcomes."
+        )
+    return import_answers(study, [row for rows in found for row in rows or ()], protocol, policy)
 
 
 class _Design(Frozen):

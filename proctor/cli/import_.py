@@ -12,7 +12,8 @@ def import_results(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...", help="CSV, xlsx, eval_info.json, a dataset of rollouts, or a release."
+            metavar="FILE...",
+            help="CSV, xlsx, JSONL of answers, eval_info.json, a dataset of rollouts, or a release.",
         ),
     ],
     policy: Annotated[
@@ -38,7 +39,7 @@ def import_results(
         typer.Option(metavar="FIELD=HEADER", help="A column with an unusual header, such as outcome=final."),
     ] = None,
 ) -> None:
-    """Add results and failure labels scored elsewhere, or rollouts recorded elsewhere."""
+    """Add results and failure labels scored elsewhere, or answers and rollouts made elsewhere."""
     from proctor.cli.output import say
 
     columns: dict[str, list[str]] = {}

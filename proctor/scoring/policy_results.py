@@ -108,7 +108,8 @@ class TrialResult:
     @property
     def map(self) -> Map | None:
         maps = self.source.snapshot.manifest.report.maps
-        return next((m for m in maps if len(maps) == 1 or m.id == self.trial.tags.get("map")), None)
+        named = self.trial.tags.get("map") or self.trial.tags.get("scene")
+        return next((m for m in maps if len(maps) == 1 or m.id == named), None)
 
     @property
     def stages(self) -> tuple[str, ...]:
@@ -148,7 +149,9 @@ class TrialResult:
         name = metric.of or metric.id
         if name == DURATION:
             return self.duration_s
-        return float(self.success) if name == SUCCESS.id else self.stored(name)
+        stored = self.stored(name)
+        is_bare = stored is None and metric.falls_back_on_success and was_imported(self.attempt)
+        return float(self.success) if name == SUCCESS.id or is_bare else stored
 
     def _computed(self, metric: Metric) -> float | None:
         if metric.computed == "progress":

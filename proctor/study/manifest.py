@@ -13,8 +13,11 @@ from proctor.study.records import Trial
 from proctor.study.report_spec import ReportSpec
 from proctor.study.stopping import Stopping
 
-FORMAT_VERSION = 3
-"""The newest that this release reads. Version 2 added stages and computed metrics, and 3 early stopping."""
+FORMAT_VERSION = 4
+"""The newest that this release reads.
+
+Version 2 added stages and computed metrics, 3 early stopping, and 4 a main table.
+"""
 
 
 class Manifest(Frozen):
@@ -43,6 +46,8 @@ class Manifest(Frozen):
     @classmethod
     def _with_the_version_it_needs(cls, fields: Any) -> Any:
         report = fields.get("report") if isinstance(fields, dict) else None
+        if isinstance(report, ReportSpec) and report.has_a_main_table:
+            return {"format_version": 4} | fields
         if isinstance(report, ReportSpec) and fields.get("stopping"):
             return {"format_version": 3} | fields
         if isinstance(report, ReportSpec) and not report.fits_first_format:

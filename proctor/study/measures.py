@@ -49,6 +49,15 @@ class Metric(Frozen):
             return None
         return self.limits[self.better == "lower"]
 
+    @property
+    def falls_back_on_success(self) -> bool:
+        """Whether a result that was imported without this metric counts 1 for a success and 0 for a failure.
+
+        A score from 0 to 1 that counts every trial cannot leave such a result out.
+        """
+        is_a_score = self.kind != "unbounded" and self.limits == (0, 1) and self.better == "higher"
+        return self.unfinished_as_zero and is_a_score
+
     @model_validator(mode="after")
     def _limits_are_usable(self) -> Self:
         low, high = self.limits
@@ -88,7 +97,7 @@ class Map(Frozen):
     """A map image with north at the top, and the positions of its edges in the frame of a `Pose2D`."""
 
     id: str
-    """If there are several maps, a trial's `map` tag holds the id of its map."""
+    """If there are several maps, a trial's `map` tag, or else its `scene` tag, holds the id of its map."""
     picture: str = Field(pattern=r"^[0-9a-f]+\.(png|jpeg)$")
     """The name of a `Picture` that the plan stores in the study."""
     west_m: float

@@ -15,7 +15,7 @@ from proctor.study.matrix import Matrix
 from proctor.study.measures import SUCCESS, Flag, Map, Metric, MetricChange
 from proctor.study.vocabulary import Vocabulary
 
-ALL_TASKS = "all"
+ALL_TASKS, EACH_TASK, MEAN_OF_TASKS = "all", "each", "task_mean"
 _SECTIONS_OF_EVERY_REPORT = ("overview", "planned_tests", "all_results", "departures", "provenance")
 
 
@@ -157,6 +157,31 @@ class TasksSection(_Section):
     """The score of random guessing, by task."""
 
 
+class TableColumn(Frozen):
+    """A column of a main table: one metric, over some tasks."""
+
+    title: str = ""
+    """If empty, the metric's."""
+    metric: str = SUCCESS.id
+    task: str = ALL_TASKS
+    """A task, `all`, `task_mean` for the unweighted mean of the tasks, or `each` for a column for each."""
+    group: str = ""
+    """A heading above the titles, which neighbouring columns share."""
+
+
+class MainTableSection(_Section):
+    """A section of one table in a paper's layout: a row for each policy, and a bare figure in each cell."""
+
+    kind: Literal["main_table"]
+    condition: str
+    columns: tuple[TableColumn, ...] = Field(min_length=1)
+    row_title: str = "Policy"
+    chance: dict[str, float] = {}
+    """The score of random guessing, by task."""
+    by_tag: str = Field("", pattern=r"^[a-z0-9_]*$")
+    """If this tag of the trials varies, a second table has a row for each value, and a pooled one."""
+
+
 class ChangesSection(_Section):
     """A section of differences between two metrics of the same attempts."""
 
@@ -189,6 +214,7 @@ type SectionSpec = (
     | MetricsSection
     | FactorsSection
     | TasksSection
+    | MainTableSection
     | ChangesSection
     | FlagsSection
     | RoutesSection
@@ -245,6 +271,10 @@ class ReportSpec(Frozen):
         return not (self.stages or computed or factors) and self.pairing == "planned"
 
     @property
+    def has_a_main_table(self) -> bool:
+        return any(isinstance(section, MainTableSection) for section in self.sections)
+
+    @property
     def families(self) -> str:
         """The report's words for this study's families."""
         return "scene families" if self.attempts == "rollouts" else "independent cases"
@@ -294,6 +324,8 @@ class ReportSpec(Frozen):
                     yield from section.metrics
                 case TasksSection():
                     yield section.metric
+                case MainTableSection():
+                    yield from (column.metric for column in section.columns)
 
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
@@ -312,6 +344,9 @@ class ReportSpec(Frozen):
                 _check("comparison", comparisons, section.comparisons)
             elif isinstance(section, RatesSection):
                 _check("task group", totals, [section.total])
+            elif isinstance(section, MainTableSection):
+                scopes = {*totals, EACH_TASK, MEAN_OF_TASKS, *(task.id for task in self.vocabulary.tasks)}
+                _check("task", sorted(scopes), (column.task for column in section.columns))
         return self
 
     def _conditions_named(self) -> Iterable[str]:
@@ -329,6 +364,8 @@ class ReportSpec(Frozen):
                 case MatricesSection() | MetricsSection() | ChangesSection():
                     yield from section.conditions
                 case PoliciesSection() | FailuresSection() | TasksSection() | RoutesSection():
+                    yield section.condition
+                case MainTableSection():
                     yield section.condition
 
 

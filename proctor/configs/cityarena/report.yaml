@@ -14,6 +14,19 @@ report:
       - {id: unusable_replies, title: No usable reply, meaning: Too many replies in a row were not the JSON asked for.}
       - {id: validation_error, title: Answer not checked, meaning: "The answer was not a JSON string, or upstream's judge failed."}
       - {id: unjudged, title: Not judged, meaning: "The judge failed, and the answer awaits rescoring."}
+      # Only a rater gives these, in `proctor label`. A label takes the place of the mode above.
+      - {id: wrong_turn, title: Wrong turn, meaning: Took a street that led away from the goal or the directions.}
+      - {id: misread_map, title: Misread the map, meaning: Placed itself or the goal wrongly on a map.}
+      - {id: misrecognised, title: Mistook the place, meaning: Took another shop or landmark for the one asked for.}
+      - {id: overlooked, title: Overlooked it, meaning: Had what it needed in view and did not use it.}
+      - {id: no_search, title: Did not search, meaning: Answered before it had seen what the task is about.}
+      - {id: misused_keys, title: Misused the actions, meaning: Walked on at a junction or chose a street away from one.}
+      - {id: circling, title: Went in circles, meaning: Kept turning on the spot or coming back to the same places.}
+      - {id: unfair_case, title: Unfair task, meaning: The pictures do not show enough to solve it.}
+      - {id: other, title: Other, meaning: Failed in a way that no other mode describes. Say how in the note.}
+    labelling:
+      version: city 1
+      precedence: [Choose the first mistake that it never put right., "Prefer a cause, such as Wrong turn, to an ending, such as Out of steps."]
   metrics:
     - id: official_score
       title: Official score
@@ -43,6 +56,20 @@ report:
   headline: [world]
   headline_metrics: [official_score, scored_success, corrected_score]
   sections:
+    - kind: main_table  # The columns of the paper's Table 2.
+      id: main_table
+      title: Overall results
+      condition: world
+      row_title: Agent
+      columns:
+        - {group: Environment Understanding, title: Loc., task: localization, metric: official_score}
+        - {group: Environment Understanding, title: Landmark (Lang.), task: landmark_search_language, metric: official_score}
+        - {group: Environment Understanding, title: Landmark (Img.), task: landmark_search_image, metric: official_score}
+        - {group: Path Reasoning, title: Map Nav., task: map_navigation, metric: official_score}
+        - {group: Path Reasoning, title: VLN, task: language_guided_navigation, metric: official_score}
+        - {group: Spatial Reasoning, title: Obj. Count, task: counting, metric: official_score}
+        - {group: Spatial Reasoning, title: Rel. Reason., task: relational_spatial_reasoning, metric: official_score}
+        - {title: Average, task: task_mean, metric: official_score}
     - kind: tasks
       id: families
       title: Score by kind of task

@@ -2,8 +2,10 @@
 # each is Proctor's own. docs/navigation/campus.md explains them.
 _target_: proctor.eval_protocols.campus.nav.protocol.CampusNav
 
-scene: campus          # campus:SEED, or a folder from `proctor splat prepare`
+scene: campus          # campus:SEED, a folder from `proctor splat prepare`, or a list of several
 scene_fingerprint: ""  # filled in when the plan is frozen
+file: null             # your own cases, in place of sampled ones: docs/navigation/own-cases.md
+file_summary: null     # filled in when the plan is frozen
 device: cpu            # or cuda. Like the scene's path, it may change from run to run
 optics: {width: 320, height: 240, fov_deg: 90, eye_height_m: 1.5, near_m: 0.2}
 view_test: {ground_within_m: 6, most_missing: 0.1, close_m: 2, most_close: 0.2}
@@ -54,6 +56,18 @@ vocabulary:
     - {id: wrong_way, title: Went the wrong way, meaning: Ended further from the goal than it began.}
     - {id: stopped_early, title: Stopped early, meaning: Stopped 5 m or more from the goal.}
     - {id: ran_out, title: Ran out, meaning: Used up its calls or its actions.}
+    # Only a rater gives these, in `proctor label`. A label takes the place of the mode above.
+    - {id: lookalike, title: Mistook the place, meaning: Went to another place that looks like the goal image.}
+    - {id: no_search, title: Did not search, meaning: Never looked or walked towards what the goal image shows.}
+    - {id: overlooked, title: Overlooked the goal, meaning: Had the goal's landmarks in view and went elsewhere.}
+    - {id: misread_aid, title: Misread the route, meaning: Did not follow the directions or the map that it was given.}
+    - {id: misjudged_distance, title: Misjudged distance, meaning: Faced the right things from too near or too far.}
+    - {id: circling, title: Went in circles, meaning: Kept turning on the spot or coming back to the same places.}
+    - {id: unfair_case, title: Unfair case, meaning: The pictures do not show enough to find the goal.}
+    - {id: other, title: Other, meaning: Failed in a way that no other mode describes. Say how in the note.}
+  labelling:
+    version: campus 1
+    precedence: [Choose the first mistake that it never put right., "Prefer a cause, such as Mistook the place, to an ending, such as Ran out."]
 
 report:
   title: Campus navigation
@@ -64,7 +78,6 @@ report:
     with the goal image alone, and with directions in words, a map that marks the goal, or a map of the route.
   caveats:
     - Not comparable with the scores in the Lost on Campus paper.
-    - Its scenes and cases are unpublished, so the cases, actions, limits and formulas here are Proctor's own.
   metrics:
     - {id: success, title: SR@2.5, kind: rate, meaning: Stopped by itself within 2.5 m of the goal.}
     - {id: sr_5, title: SR@5, kind: rate, meaning: Stopped by itself within 5 m of the goal.}
@@ -91,6 +104,25 @@ report:
   headline: [image_goal]
   headline_metrics: [success, sr_5, spl_2_5, dtg_m]
   sections:
+    - kind: main_table  # The metrics of the paper's navigation table.
+      id: main_table
+      title: Navigation results
+      condition: image_goal
+      row_title: Model
+      by_tag: scene
+      columns:
+        - {group: Within 2.5 m, metric: success}
+        - {group: Within 2.5 m, metric: osr_2_5}
+        - {group: Within 2.5 m, metric: spl_2_5}
+        - {group: Within 5 m, metric: sr_5}
+        - {group: Within 5 m, metric: osr_5}
+        - {group: Within 5 m, metric: spl_5}
+        - {metric: dtg_m}
+        - {metric: sim}
+        - {metric: progress}
+        - {metric: trajectory_m}
+        - {metric: calls}
+        - {metric: actions}
     - kind: metrics
       id: navigation
       title: Reaching the goal

@@ -1,7 +1,9 @@
 # Multiple-choice questions about a splat scene. docs/navigation/campus-questions.md explains each setting.
 _target_: proctor.eval_protocols.campus.qa.protocol.CampusQuestions
-scene: campus  # or campus:SEED, or a folder that `proctor splat prepare` made
+scene: campus  # or campus:SEED, a folder that `proctor splat prepare` made, or a list of several
 scene_fingerprint: ""
+file: null     # your own questions, in place of generated ones: docs/navigation/own-cases.md
+file_summary: null
 device: cpu
 optics: {width: 512, height: 384, fov_deg: 90, eye_height_m: 1.5, near_m: 0.2}
 view_test: {ground_within_m: 6, most_missing: 0.1, close_m: 2, most_close: 0.2}
@@ -13,11 +15,12 @@ templates: [which_action, two_actions, next_view, marker_bearing, marker_distanc
 design:
   step_m: 1.5
   turn_deg: 30
+  glance_deg: null
   approach_m: 6
   off_diagonal_deg: 10
   option_ratio: 1.6
   least_distance_m: 2.6
-  least_gap_m: 1
+  least_gap_m: 1.3
   least_walk_m: 1.2
   goal_distances_m: [4, 8]
   goal_bearing_deg: 25
@@ -29,10 +32,14 @@ design:
   detour_margin_m: 0.5
   map_side_m: 50
   arrows_apart: 0.2
+  directions_apart_deg: 90
   marker_range_m: [3, 9]
   markers_apart: 0.11
   markers_apart_m: 2
+  viewpoint_turn_deg: 30
+  anchor_m: 6
   landmark_height_m: 0.6
+  landmark_contrast: 0.04
   landmark_reach_m: 30
   parallax_reach_m: 15
   least_landmarks: 0.04
@@ -40,7 +47,7 @@ design:
   least_difference: 0.04
   visible_change: 0.15
   slope_error: 0.15
-  tries: 2000
+  tries: 8000
 
 report:
   title: Spatial questions
@@ -50,8 +57,6 @@ report:
     geometry. A reply that names no one option is wrong.
   caveats:
     - These scores are not comparable with those of Lost on Campus.
-    - Only the six capabilities and their chance levels follow that paper. The scene, questions and prompts do not.
-    - The questions share one scene, and the intervals speak of that scene alone.
   vocabulary:
     tasks:
       - {id: action_grounding, title: Action grounding}
@@ -68,6 +73,13 @@ report:
   primary: {condition: question}
   headline: [question]
   sections:
+    - kind: main_table  # The columns of the paper's table of questions.
+      id: main_table
+      title: Question results
+      condition: question
+      row_title: Model
+      by_tag: scene
+      columns: [{task: each}, {title: Average, task: task_mean}]
     - kind: tasks
       id: capabilities
       title: Accuracy by capability

@@ -1,8 +1,8 @@
 """The `cityarena` protocol: its plan, its token estimate and its runner."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 from proctor.agents.admission import (
@@ -23,6 +23,7 @@ from proctor.core.utils.words import counted
 from proctor.core.values import parse
 from proctor.engine.config import Component, StudyConfig
 from proctor.engine.protocol import Plan, Traits
+from proctor.eval_protocols.cityarena.answers import score_answer
 from proctor.eval_protocols.cityarena.backends import CityBackend, KnownCity, TaskSource
 from proctor.eval_protocols.cityarena.catalogue import Catalogue, open_catalogue
 from proctor.eval_protocols.cityarena.judging import ExactJudge, ModelJudge, NameJudge
@@ -37,6 +38,7 @@ from proctor.eval_protocols.cityarena.runner import CityRunner
 from proctor.eval_protocols.cityarena.selection import select
 from proctor.eval_protocols.cityarena.settings import INCIDENTAL, TOWN, CitySettings
 from proctor.eval_protocols.cityarena.tasks import CityTask
+from proctor.scoring.importing.answers import AnswerScorer
 from proctor.sim.city.actions import Move
 from proctor.sim.city.unity import UnityBridge, UnitySettings
 from proctor.sim.splat.extra import require_splat_extra
@@ -136,12 +138,17 @@ class CityArena:
             require_splat_extra()
         with ExitStack() as stack:
             backend = stack.enter_context(closing(self._open_backend()))
-            name_judge = stack.enter_context(closing(self._open_judge()))
-            agents = stack.enter_context(closing(Agents(policies)))
+            name_judge = stack.enter_context(closing(self._open_judge(key_is_checked=True)))
+            agents = stack.enter_context(closing(Agents(policies, operator)))
             close = stack.pop_all().close
         return CityRunner(
             settings, self.source, backend, agents, name_judge, close, record=self.config.record
         )
+
+    @contextmanager
+    def answer_scorer(self) -> Iterator[AnswerScorer]:
+        with closing(self._open_judge(key_is_checked=False)) as judge:
+            yield partial(score_answer, judge=judge, corrected_rules=self.settings.corrected)
 
     @cached_property
     def _town(self) -> KnownCity | None:
@@ -180,10 +187,12 @@ class CityArena:
                 "protocol.judge=openai:MODEL, or leave those tasks out with protocol.families."
             )
 
-    def _open_judge(self) -> NameJudge:
+    def _open_judge(self, *, key_is_checked: bool) -> NameJudge:
         settings = self.settings
         if settings.judge:
-            return ModelJudge(settings.judge, settings.judge_prompt_config["prompt"], key_is_checked=True)
+            return ModelJudge(
+                settings.judge, settings.judge_prompt_config["prompt"], key_is_checked=key_is_checked
+            )
         return ExactJudge(names_are_real=not settings.in_town)
 
     def _open_backend(self) -> CityBackend:

@@ -18,7 +18,7 @@ from proctor.study.snapshot import Slot, Snapshot
 from proctor.study.stages import PROGRESS, progress
 from proctor.study.store import Store
 
-_OUTRANKED = "A person's judgement is stored and outranks this machine's, so the row was passed over."
+OUTRANKED = "A person's judgement is stored and outranks this machine's, so the row was passed over."
 
 
 @dataclass
@@ -176,7 +176,7 @@ def _add_verdict(
         changes.already_present += 1
         messages.note(row.where, "Raters have re-scored this rollout since, and their verdict stands.")
     elif _outranks(now, verdict):
-        messages.note(row.where, _OUTRANKED)
+        messages.note(row.where, OUTRANKED)
     else:
         # What was measured stays true when the outcome is judged again.
         kept: dict[str, object] = {"metrics": now.metrics | verdict.metrics}
@@ -244,7 +244,7 @@ def _add_label(changes: Changes, row: ResultRow[Label], held: _Stored, messages:
             row.where, f"{subject} is a success, so it takes no failure mode. Correct one or the other."
         )
     elif _outranks(consensus.label, label):
-        messages.note(row.where, _OUTRANKED)
+        messages.note(row.where, OUTRANKED)
     else:
         changes.labels[row.slot] = label
         if consensus.ratings.keys() - {IMPORT_RATER}:

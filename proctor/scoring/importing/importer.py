@@ -1,6 +1,6 @@
 """An import from start to finish: read every file, check it all, then append in one transaction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -22,7 +22,7 @@ from proctor.study.folder import Study
 from proctor.study.manifest import Manifest
 from proctor.study.origins import judge_of
 from proctor.study.report_spec import ReportSpec
-from proctor.study.snapshot import Snapshot
+from proctor.study.snapshot import Slot, Snapshot
 
 _NO_OPTIONS = ImportOptions()
 _TYPO_LIKENESS = 0.85
@@ -162,12 +162,13 @@ def _check(study: Snapshot, request: _Request) -> tuple[Changes, list[ImportedEp
         parsed = _parse_rows(study, request, messages) if request.sheets else ParsedRows()
         changes = find_changes(study, parsed, messages)
         _note_unused_cells(study, changes, messages)
-    _refuse_results_that_reopen(study, parsed, changes, messages)
+    new = {row.slot: row.where for row in parsed.verdicts if row.slot in changes.results}
+    refuse_results_that_reopen(study, new, messages)
     messages.stop_at_problems()
     if request.rollouts:
         to_copy = join_rollouts(study, request.rollouts, request.policy, request.task, changes, messages)
         messages.stop_at_problems()
-    _note_consequences(study, changes, messages)
+    note_consequences(study, changes, messages)
     summary = ImportSummary(
         trials=len(changes.trials),
         results=len(changes.results),
@@ -206,17 +207,15 @@ def _own_changes(study: Snapshot, request: _Request, messages: ImportMessages) -
     return reader.parsed, changes
 
 
-def _refuse_results_that_reopen(
-    study: Snapshot, parsed: ParsedRows, changes: Changes, messages: ImportMessages
-) -> None:
+def refuse_results_that_reopen(study: Snapshot, new: Mapping[Slot, str], messages: ImportMessages) -> None:
     """A stop rule has passed over withdrawn and skipped trials. Adding them would give it a second chance."""
     if not study.manifest.stopping:
         return
     active = {trial.id for trial in study.active_trials}
-    for row in parsed.verdicts:
-        if row.slot in changes.results and row.slot[1] not in active:
+    for (_, trial), where in new.items():
+        if trial not in active:
             messages.problem(
-                row.where,
+                where,
                 "The trial was withdrawn or skipped, and this study stops early, so a late result would "
                 "raise its error rate. Delete the row.",
             )
@@ -239,9 +238,11 @@ def _parse_rows(study: Snapshot, request: _Request, messages: ImportMessages) ->
             layouts.append(reader.read(sheet))
     messages.stop_at_problems()
     if all(layout.only_trials for layout in layouts):
+        takes_answers = study.manifest.origin == "planned" and study.manifest.report.attempts == "journeys"
         messages.problem(
             sheets[0].where(),
-            "Found no outcomes. Add a Status column, or a column for each policy, of Success and Failure.",
+            "Found no outcomes. Add a Status column, or a column for each policy, of Success and Failure."
+            + (" To have answers scored, put them under the header Reply." if takes_answers else ""),
         )
     elif not (reader.parsed.trials or study.trials):
         messages.problem(
@@ -271,13 +272,21 @@ def _tables(sheets: list[Sheet], messages: ImportMessages) -> list[Sheet]:
     return tables
 
 
-def _note_consequences(study: Snapshot, changes: Changes, messages: ImportMessages) -> None:
+def note_consequences(study: Snapshot, changes: Changes, messages: ImportMessages) -> None:
     if study.manifest.origin == "planned":
         for name in changes.policies:
             messages.note("", f"The plan had no policy {name!r}, so it was added by an amendment.")
     if study.manifest.judged_blind and changes.results:
         messages.note("", "The study was planned blind, but a sheet that names each policy is not blind.")
     _note_broken_rules(study, changes, messages)
+    for metric in study.manifest.report.metrics:
+        is_bare = any((metric.of or metric.id) not in verdict.metrics for verdict in changes.results.values())
+        if is_bare and metric.falls_back_on_success and metric.kind != "rate":
+            messages.note(
+                "",
+                f"In {metric.title}, a bare success counts in full and a failure as 0. For partial credit, "
+                "import the answers, under the header Reply.",
+            )
     trials = [trial.id for trial in (*study.active_trials, *changes.trials)]
     policies = [policy.name for policy in study.active_policies] + changes.policies
     settled = study.scored.keys() | study.out_of_retries | changes.results.keys()

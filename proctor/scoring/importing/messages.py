@@ -32,13 +32,15 @@ class ImportMessages:
         except ProctorError as error:
             self.problem(where, str(error))
 
-    def stop_at_problems(self) -> None:
+    def stop_at_problems(
+        self, heading: str = "Nothing was imported. Put this right and import again:"
+    ) -> None:
         if not self._problems:
             return
         lines = _lines(self._problems)
         if len(lines) > _MOST_SHOWN:
             lines[_MOST_SHOWN:] = [f"... and {counted(len(lines) - _MOST_SHOWN, 'more problem')}."]
-        raise ProctorError("\n  ".join(["Nothing was imported. Put this right and import again:", *lines]))
+        raise ProctorError("\n  ".join([heading, *lines]))
 
     @property
     def notes(self) -> tuple[str, ...]:

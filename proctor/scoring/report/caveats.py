@@ -9,6 +9,7 @@ from proctor.scoring.policy_results import StudySource
 from proctor.scoring.primary import PlannedTest, have_worst_value, planned_tests
 from proctor.scoring.report.comparability import settings_caveat
 from proctor.scoring.report.differences import label_of
+from proctor.scoring.report.people import people_caveats
 from proctor.scoring.report.spend import request_caveats, unparseable_caveat
 from proctor.scoring.report.stopping import (
     stopping_caveats,
@@ -37,6 +38,13 @@ def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
     for source in analysis.sources:
         prefix = f"{source.name}: " if len(analysis.sources) > 1 else ""
         sentences += [prefix + sentence for sentence in _conduct(source)]
+    if baselines := [
+        f"{p.name} {sees}" for p in analysis.policies if (sees := p.entry.provenance.get("baseline"))
+    ]:
+        sentences.append(
+            f"Baselines: {'; '.join(baselines)}. Each is a scripted shortcut. Where one beats chance, "
+            "a model can score without seeing the whole question."
+        )
     if privileged := [policy.name for policy in analysis.policies if policy.entry.privileged]:
         sentences.append(
             f"Privileged: {listed(privileged)}. Such a baseline reads the simulator's state, so its results "
@@ -44,6 +52,7 @@ def caveats(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[str]:
         )
     if withdrawn := [policy.name for policy in analysis.policies if policy.withdrawn]:
         sentences.append(f"No conclusion is drawn about a withdrawn policy: {listed(withdrawn)}.")
+    sentences += people_caveats(analysis)
     sentences += request_caveats(analysis)
     sentences += [*_about_prompts(analysis), *unparseable_caveat(analysis), *_about_zeros(analysis)]
     return [*sentences, *_about_lost_trials(analysis, tests), *_about_combining(analysis)]
@@ -64,6 +73,13 @@ def _conduct(source: StudySource) -> Iterator[str]:
         )
     if withdrawn := sorted(snapshot.withdrawn("task") | snapshot.withdrawn("object")):
         yield f"Withdrawn after the plan was frozen: {listed(withdrawn)}."
+    if trials := sorted(snapshot.withdrawn("trial")):
+        yield f"Trials withdrawn after the plan was frozen: {listed_briefly(trials)}."
+    if retried := sorted({trial for _, trial in snapshot.given_more_retries}):
+        yield (
+            f"Given more retries after they had run out: {listed_briefly(retried)}. So a conclusion is drawn "
+            "only if it also holds without those results."
+        )
     if snapshot.skips:
         yield _skipped_scenes(snapshot)
     if cut := snapshot.cut_after_a_look - snapshot.cancelled:
@@ -127,7 +143,12 @@ def _imports(source: StudySource) -> Iterator[str]:
         which = "These results" if imported.total() == len(scored) else f"Some results ({shares})"
         yield f"{which} were imported: Proctor planned their trials, but did not run, order or blind them."
         if manifest.simulated and imported.keys() - source.simulated_policies:
-            yield "The plan names a simulated rig, but the imported results do not say where they were run."
+            yield (
+                "The imported outcomes were judged elsewhere, and Proctor has not checked them."
+                if source.has_trajectories
+                else "The plan names a simulated rig, but the imported results do not say where they were "
+                "run."
+            )
 
 
 def _judges(snapshot: Snapshot, names: dict[str, str]) -> Iterator[str]:

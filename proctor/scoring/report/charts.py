@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from itertools import batched
@@ -38,6 +39,7 @@ type Linker = Callable[[LinkedTrials], str]
 _RADIUS_PT, _SPOKE_LABEL_PT, _MOST_TICK_LABEL_PT = 105, 125, 76
 _TREND_LEFT_PT, _TREND_MARGIN_PT, _TREND_HEIGHT_PT, _DODGE_PT = 50, 34, 150, 3
 _GAP_PT, _LEAST_SPAN_M, _MARGIN = 8, 10, 1.15
+_LEAST_MAP_PX, _WIDEST_LEAST_SPAN_M = 240, 70
 _NAMED_OF_MANY = 5
 _PIXELS_PER_PT, _FADE = 3, 0.5
 _SUCCESS, _FAILURE = series_style(0)[1], series_style(1)[1]
@@ -258,8 +260,20 @@ def _square(routes: Sequence[Route]) -> tuple[float, float, float]:
             if pose:
                 xs += [pose.x_m - reach, pose.x_m + reach]
                 ys += [pose.y_m - reach, pose.y_m + reach]
-    span = _MARGIN * max(_LEAST_SPAN_M, max(xs) - min(xs), max(ys) - min(ys))
+    span = max(_least_span_m(routes[0].outcome), _MARGIN * max(max(xs) - min(xs), max(ys) - min(ys)))
     return (min(xs) + max(xs) - span) / 2, (min(ys) + max(ys) + span) / 2, span
+
+
+def _least_span_m(outcome: TrialResult) -> float:
+    """A close-up of a coarse map is wider, since a few of its pixels would be a blur."""
+    sharp_m = 0.0
+    if shown := outcome.map:
+        with (
+            suppress(OSError),
+            Image.open(outcome.source.study.map_path(shown), formats=["png", "jpeg"]) as file,
+        ):
+            sharp_m = (shown.east_m - shown.west_m) * min(1, _LEAST_MAP_PX / file.width)
+    return max(_MARGIN * _LEAST_SPAN_M, min(sharp_m, _WIDEST_LEAST_SPAN_M))
 
 
 def _draw_background(canvas: Canvas, view: _View, outcome: TrialResult) -> None:

@@ -20,6 +20,7 @@ from proctor.scoring.report.differences import (
 from proctor.scoring.report.document import Block, Document, ReportTable, Section
 from proctor.scoring.report.failures import failures_blocks, flags_blocks
 from proctor.scoring.report.layout import laid_out
+from proctor.scoring.report.main_table import main_table_blocks
 from proctor.scoring.report.metrics import factors_blocks, metrics_blocks, tasks_blocks
 from proctor.scoring.report.provenance import provenance_section, training_caveats
 from proctor.scoring.report.ranking import rank, ranking_table
@@ -128,6 +129,8 @@ def _blocks(analysis: Analysis, section: spec.SectionSpec) -> list[Block]:
             return factors_blocks(analysis, section)
         case spec.TasksSection():
             return tasks_blocks(analysis, section)
+        case spec.MainTableSection():
+            return main_table_blocks(analysis, section)
         case spec.ChangesSection():
             return changes_blocks(analysis, section)
         case spec.FlagsSection():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal
 
 from proctor.scoring.analysis import Group
@@ -34,6 +35,7 @@ class TableCell:
     """In a matrix, the cell's status, such as `withheld`."""
     bar: tuple[float, float, float] | None = None
     """An interval to draw in the cell: its low end, its value and its high end, as shares of the width."""
+    bold: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,15 @@ class ReportTable:
     labels: int = 1
     """How many leading columns hold words rather than numbers."""
     folded: bool = False
+    groups: Sequence[str] = ()
+    """A heading above each column's title, or none at all. Neighbours with the same heading share it."""
+    has_csv: bool = False
+    """Whether it is also written as CSV, in the same layout."""
+
+    @property
+    def spans(self) -> list[tuple[str, int]]:
+        """Each of `groups` with the number of columns that it covers."""
+        return [(heading, len(list(columns))) for heading, columns in groupby(self.groups)]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import batched
+from itertools import accumulate, batched
 
 from proctor.scoring.report.document import MatrixFigure, ReportTable, TableCell, TableRow
 from proctor.scoring.report.wording import MINUS
@@ -59,6 +59,7 @@ def _tabular(table: ReportTable, rows: Sequence[TableRow]) -> Iterator[str]:
     columns, heading = len(table.header), ""
     yield rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (columns - table.labels)}}}"
     yield r"\toprule"
+    yield from _group_headings(table)
     yield (
         " & ".join(_stacked(title) if columns > _NARROW_COLUMNS else _escape(title) for title in table.header)
         + r" \\"
@@ -74,13 +75,21 @@ def _tabular(table: ReportTable, rows: Sequence[TableRow]) -> Iterator[str]:
     yield r"\end{tabular}%"
 
 
+def _group_headings(table: ReportTable) -> Iterator[str]:
+    if spans := table.spans:
+        yield " & ".join(rf"\multicolumn{{{n}}}{{c}}{{{_escape(heading)}}}" for heading, n in spans) + r" \\"
+        ends = zip(spans, accumulate(n for _, n in spans), strict=True)
+        yield " ".join(rf"\cmidrule(lr){{{end - n + 1}-{end}}}" for (heading, n), end in ends if heading)
+
+
 def _stacked(title: str) -> str:
     lines = textwrap.wrap(title, 12, break_long_words=False)
     return r"\shortstack[r]{" + r"\\".join(map(_escape, lines)) + "}"
 
 
 def _cell(cell: TableCell, total: bool) -> str:
-    text = rf"\textbf{{{_escape(cell.text)}}}" if total or cell.status == "withheld" else _escape(cell.text)
+    is_bold = total or cell.bold or cell.status == "withheld"
+    text = rf"\textbf{{{_escape(cell.text)}}}" if is_bold else _escape(cell.text)
     return rf"{text} {{\scriptsize {_escape(' '.join(cell.details))}}}" if cell.details else text
 
 

@@ -87,7 +87,7 @@ def _served_weights(policy: PolicyResults) -> str:
 def _world(attempt: Attempt, manifest: Manifest) -> str:
     if was_simulated(attempt, manifest):
         return "simulator"
-    return "not recorded" if was_imported(attempt) else "physical"
+    return "not recorded" if was_imported(attempt) or manifest.report.attempts == "journeys" else "physical"
 
 
 def _tally(counts: Counter[str]) -> str:

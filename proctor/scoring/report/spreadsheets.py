@@ -1,4 +1,4 @@
-"""results.csv, summary.csv and comparisons.csv."""
+"""results.csv, summary.csv and comparisons.csv, and a main table as CSV."""
 
 import math
 import re
@@ -12,14 +12,19 @@ from proctor.core.utils.files import write_csv
 from proctor.scoring.analysis import Analysis, Contrast, Mean, Rate, mode_shares
 from proctor.scoring.policy_results import DURATION, PolicyResults, StudySource, TrialResult
 from proctor.scoring.primary import PlannedTest
+from proctor.scoring.report.document import ReportTable, TableCell
+from proctor.scoring.report.main_table import column_mean, table_columns, tag_values
 from proctor.scoring.report.metrics import factor_means, factor_tags
 from proctor.scoring.report.spend import spend_of
+from proctor.scoring.report.wording import BLANK, MINUS
 from proctor.study.measures import SUCCESS, Metric
 from proctor.study.origins import judge_of
 from proctor.study.report_spec import (
     ALL_TASKS,
+    MEAN_OF_TASKS,
     ConsistencySection,
     FactorsSection,
+    MainTableSection,
     MetricsSection,
     ReportSpec,
     TasksSection,
@@ -40,7 +45,6 @@ _LABELS = (
     "stages_completed"
 )
 
-_MEAN_OF_TASKS = "task_mean"
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]{1,6})?")
 
 type _Rows = Iterator[list[object]]
@@ -70,6 +74,22 @@ def write_spreadsheets(analysis: Analysis, tests: Sequence[PlannedTest], folder:
         sheets["ratings.csv"] = ReportSheet(_LABELS.split(), labels)
     for name, sheet in sheets.items():
         write_csv(folder / name, sheet.header, sheet.rows)
+
+
+def write_table(table: ReportTable, path: Path) -> None:
+    """A table of bare figures, as the page shows it. Rows' headings become a first column of policies."""
+
+    def figure(cell: TableCell) -> Decimal | None:
+        return None if cell == BLANK else Decimal(cell.text.replace(MINUS, "-").replace(",", ""))
+
+    has_headings = any(row.heading for row in table.rows)
+    # Without the arrow that says which way is better.
+    header = [
+        *["Policy"] * has_headings,
+        *(title.partition("\N{NO-BREAK SPACE}")[0] for title in table.header),
+    ]
+    rows = ([*[r.heading] * has_headings, r.cells[0].text, *map(figure, r.cells[1:])] for r in table.rows)
+    write_csv(path, header, rows)
 
 
 def summary_sheet(analysis: Analysis) -> ReportSheet:
@@ -223,7 +243,21 @@ def _section_rows(analysis: Analysis) -> _Rows:
     for policy, section in product(analysis.policies, analysis.spec.sections):
         if isinstance(section, TasksSection):
             mean = analysis.mean_of_tasks(policy, analysis.spec.metric(section.metric), section.condition)
-            means[policy, _MEAN_OF_TASKS, section.condition, section.metric] = mean
+            means[policy, MEAN_OF_TASKS, section.condition, section.metric] = mean
+        elif isinstance(section, MainTableSection):
+            for value, column in product(
+                ("", *tag_values(analysis, section)), table_columns(analysis, section)
+            ):
+                if value or column.task == MEAN_OF_TASKS:
+                    parts = (
+                        column.task if column.task != ALL_TASKS else "",
+                        value and f"{section.by_tag}={value}",
+                    )
+                    scope, mean = (
+                        ";".join(filter(None, parts)),
+                        column_mean(analysis, policy, section, column, value),
+                    )
+                    means[policy, scope, section.condition, column.metric] = mean
         elif isinstance(section, MetricsSection) and (tag := section.by_tag):
             for condition, name in product(section.conditions, section.metrics):
                 found = analysis.means_by_tag(policy, analysis.spec.metric(name), condition, tag)

@@ -21,7 +21,7 @@ from proctor.scoring.report.latex import latex_table, matrix_table
 from proctor.scoring.report.page import TrialBrowser, render_page
 from proctor.scoring.report.ranking import ranking_lines
 from proctor.scoring.report.replays import FOLDER, write_replays
-from proctor.scoring.report.spreadsheets import write_spreadsheets
+from proctor.scoring.report.spreadsheets import write_spreadsheets, write_table
 from proctor.scoring.report.stopping import stopping_notice
 from proctor.scoring.report.wording import (
     format_value,
@@ -37,7 +37,7 @@ from proctor.study.folder import Study
 
 _MARKER = ".proctor-report"
 _SHEETS = ("results.csv", "summary.csv", "comparisons.csv", "ratings.csv")
-_REPORT_FILES = ("index.html", *_SHEETS, "figures/*.pdf", "tables/*.tex")
+_REPORT_FILES = ("index.html", *_SHEETS, "figures/*.pdf", "tables/*.tex", "tables/*.csv")
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,9 @@ def write_report(studies: Sequence[Study], folder: Path) -> Report:
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
         write_spreadsheets(analysis, tests, folder)
+        for block in (block for section in document.sections for block in section.blocks):
+            if isinstance(block, ReportTable) and block.has_csv:
+                write_table(block, folder / "tables" / f"{block.name}.csv")
         durable.write_text(folder / "index.html", page)  # Last, so that a page never has files missing.
     except OSError as error:
         raise ProctorError(
@@ -140,6 +143,8 @@ def _notice(analysis: Analysis) -> str:
             if len(simulated) == len(analysis.policies)
             else f"In simulation: {listed_briefly(simulated)}."
         )
+    if baselines := [policy.name for policy in analysis.policies if "baseline" in policy.entry.provenance]:
+        notices.append(f"Baselines: {listed(baselines)}.")
     if privileged:
         notices.append(f"With privileged state: {listed(privileged)}.")
     return " ".join(notices)

@@ -1,7 +1,8 @@
 """The `campus_nav` protocol: its plan, its token estimate and its report."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,27 +18,33 @@ from proctor.agents.admission import (
 )
 from proctor.agents.prompts import PromptConfig
 from proctor.core.chat import Picture
+from proctor.core.errors import ProctorError
 from proctor.core.utils.words import counted
 from proctor.core.values import parse
 from proctor.engine.config import Component, StudyConfig
 from proctor.engine.protocol import ExportedTrial, Plan, Traits
+from proctor.eval_protocols.campus.nav.answers import NavAnswerScorer
 from proctor.eval_protocols.campus.nav.baselines import oracle_actions
 from proctor.eval_protocols.campus.nav.cases import CaseMaker, NavCase
-from proctor.eval_protocols.campus.nav.directions import describe
 from proctor.eval_protocols.campus.nav.env import CampusEnv
 from proctor.eval_protocols.campus.nav.metrics import NavMetrics
 from proctor.eval_protocols.campus.nav.pictures import VIEWS, WITH_A_MAP, CasePictures
 from proctor.eval_protocols.campus.nav.prompts import DEFAULT_PROMPTS, check_placeholders, placeholders
 from proctor.eval_protocols.campus.nav.runner import NavRunner, planned_route
 from proctor.eval_protocols.campus.nav.settings import (
-    BIRDS_EYE,
     GENERAL,
-    IMAGE,
-    LANGUAGE,
-    ROUTE_MAP,
     NavSettings,
 )
-from proctor.eval_protocols.campus.scene_settings import INCIDENTAL
+from proctor.eval_protocols.campus.nav.trials import (
+    CONDITIONS,
+    matched_trials,
+    read_case_file,
+    summary_of,
+    trial_of,
+    trials_from,
+)
+from proctor.eval_protocols.campus.scene_settings import INCIDENTAL, SceneViewers, in_scene
+from proctor.scoring.importing.answers import AnswerScorer
 from proctor.sim.splat.walking.geometry import apart_m
 from proctor.sim.splat.walking.maps import BirdsEye
 from proctor.sim.splat.walking.site import Site
@@ -48,51 +55,58 @@ from proctor.study.report_spec import ReportSpec
 _SIMILARITY_METRICS = {"sim", "sim_refined"}
 _REFINED_METRICS = {"success_refined", "sr_5_refined", "dtg_refined_m", "sim_refined"}
 _NO_SIM = "Sim. was not measured: protocol.refining.similarity_model is null."
+_OF_SAMPLED_CASES = (
+    "Its scenes and cases are unpublished, so the cases, actions, limits and formulas here are Proctor's own."
+)
+_OF_A_FILE = "The cases come from a file. The actions, limits and formulas are Proctor's own."
 
-_TASK = "navigation"
-_GO = "Go to where the goal image was taken"
-_INSTRUCTIONS = {
-    GENERAL: f"{_GO}.",
-    IMAGE: f"{_GO}.",
-    BIRDS_EYE: f"{_GO}, which the map marks.",
-    ROUTE_MAP: f"{_GO}, by the route on the map.",
-}
 _METRES_A_CALL = 2
 _REPLY_CHARACTERS, _OUTCOME_CHARACTERS = 300, 200
 
 
 def report_spec(settings: NavSettings) -> ReportSpec:
-    refining = settings.refining
+    refining, lead = settings.refining, _conditions(settings)[0]
     spec = parse(ReportSpec, settings.report | {"vocabulary": settings.vocabulary}, "protocol.report")
     absent = (set() if refining.similarity_model else _SIMILARITY_METRICS) | (
         set() if refining.optimise_pose else _REFINED_METRICS
     )
-    sections = [_without_metrics(section.model_dump(), absent) for section in spec.sections]
-    if not settings.cases.count:
-        sections = [_for_matched_cases(section) for section in sections]
+    sections = [_led_by(lead, _without_metrics(section.model_dump(), absent)) for section in spec.sections]
     fields = spec.model_dump() | {
         "metrics": [metric for metric in spec.metrics if metric.id not in absent],
-        "sections": [s for s in sections if s.get("metrics") != [] and s.get("changes") != []],
+        "sections": [s for s in sections if [] not in map(s.get, ("metrics", "changes", "columns"))],
         "methods": _methods(settings) | refining.methods | spec.methods,
-        "caveats": [*spec.caveats, *([] if refining.similarity_model else [_NO_SIM])],
+        "caveats": [
+            *spec.caveats,
+            _OF_A_FILE if settings.file else _OF_SAMPLED_CASES,
+            *([] if refining.similarity_model else [_NO_SIM]),
+        ],
     }
-    if not settings.cases.count and spec.primary:
-        fields |= {"primary": spec.primary.model_copy(update={"condition": IMAGE}), "headline": [IMAGE]}
+    if lead != GENERAL and spec.primary:
+        fields |= {"primary": spec.primary.model_copy(update={"condition": lead}), "headline": [lead]}
     return parse(ReportSpec, fields, "protocol.report")
 
 
-def _for_matched_cases(section: dict[str, Any]) -> dict[str, Any]:
-    """Points a section at the matched image-only cases, for a study that has no general cases."""
+def _conditions(settings: NavSettings) -> Sequence[str]:
+    """The conditions that the study has trials in. The report leads with the first."""
+    if settings.file_summary and settings.file_summary.conditions:
+        return settings.file_summary.conditions
+    return [c for c in CONDITIONS if (settings.cases.count if c == GENERAL else settings.cases.matched)]
+
+
+def _led_by(condition: str, section: dict[str, Any]) -> dict[str, Any]:
+    """Points a section about the general cases at this condition, since a study may have none of those."""
     if section.get("condition") == GENERAL:
-        return section | {"condition": IMAGE}
+        return section | {"condition": condition}
     if tuple(section.get("conditions", ())) == (GENERAL,):
-        return section | {"conditions": [IMAGE]}
+        return section | {"conditions": [condition]}
     return section
 
 
 def _without_metrics(section: dict[str, Any], absent: set[str]) -> dict[str, Any]:
     if "metrics" in section:
         return section | {"metrics": [metric for metric in section["metrics"] if metric not in absent]}
+    if "columns" in section:
+        return section | {"columns": [c for c in section["columns"] if c["metric"] not in absent]}
     if "changes" in section:
         return section | {
             "changes": [c for c in section["changes"] if not {c["first"], c["second"]} & absent]
@@ -101,15 +115,18 @@ def _without_metrics(section: dict[str, Any], absent: set[str]) -> dict[str, Any
 
 
 def _methods(settings: NavSettings) -> dict[str, str]:
-    optics, actions, limits, scene = settings.optics, settings.actions, settings.limits, Path(settings.scene)
+    optics, actions, limits = settings.optics, settings.actions, settings.limits
     amounts = f"up to {actions.longest_step_m:g} m or {actions.widest_turn_deg:g}°"
     if actions.amounts == "fixed":
         amounts = f"{actions.step_m:g} m or {actions.turn_deg:g}°"
     within_deg = settings.judging.heading_within_deg
     return {
-        "Scene": f"{scene.name} ({settings.scene_fingerprint[:19]})"
-        if scene.is_absolute()
-        else f"The embedded synthetic campus ({settings.scene})",
+        "Scene": "; ".join(
+            f"{Path(scene.location).name} ({scene.fingerprint[:19]})"
+            if Path(scene.location).is_absolute()
+            else f"The embedded synthetic campus ({scene.location})"
+            for scene in settings.scenes
+        ),
         "Views": f"{optics.width}x{optics.height}, {optics.fov_deg:g}° wide, from {optics.eye_height_m:g} m; "
         f"side views at {settings.side_views_deg:g}°",
         "Actions": f"{', '.join(actions.names)}; {amounts} each, and {actions.per_call} in a call",
@@ -126,8 +143,16 @@ class CampusNav:
     """The protocol for image-goal navigation in a splat scene."""
 
     def __init__(self, config: StudyConfig) -> None:
-        self._settings = settings = parse(NavSettings, config.protocol.settings, "protocol").pinned()
-        pinned = settings.model_dump(include={"scene", "scene_fingerprint"})
+        settings = parse(NavSettings, config.protocol.settings, "protocol").pinned()
+        if not settings.scenes:
+            raise ProctorError(
+                "protocol.scene is null, and navigation needs a scene. Give one, such as campus."
+            )
+        self._file = read_case_file(settings.file) if settings.file and not settings.file_summary else None
+        if self._file:
+            settings = settings.model_copy(update={"file_summary": summary_of(self._file)})
+        self._settings = settings
+        pinned = settings.model_dump(mode="json", include={"scene", "scene_fingerprint", "file_summary"})
         protocol = Component.model_validate(config.protocol.model_dump() | pinned)
         self.config = without_a_rig(config).model_copy(update={"protocol": protocol})
         self.traits = Traits(simulated=True, concurrency="threads", incidental=INCIDENTAL, judges_itself=True)
@@ -138,23 +163,37 @@ class CampusNav:
     def plan(self) -> Plan:
         settings = self._settings
         settings.refining.check()
-        spec, viewer = self.report_spec(), settings.viewer()
-        maker, seed = CaseMaker.fitted(viewer, settings.cases, settings.view_test), self.config.seed
-        general = [maker.numbered(seed, number, matched=False) for number in range(settings.cases.count)]
-        matched = [maker.numbered(seed, number, matched=True) for number in range(settings.cases.matched)]
-        trials = [_trial(f"case-{number:04d}", GENERAL, case) for number, case in enumerate(general)]
-        for number, case in enumerate(matched):
-            trials += self._in_each_setting(f"matched-{number:04d}", case, viewer.site)
-        birds_eye = BirdsEye.of(viewer.site)
-        picture, (west, east, south, north) = Picture.of(birds_eye.image), birds_eye.extent_m
-        on_map = Map(id="scene", picture=picture.name, west_m=west, east_m=east, south_m=south, north_m=north)
-        cases = [*general, *matched]
-        notes = (
-            *self._shortened_route_notes(maker),
-            *self._unreachable_case_notes(cases, viewer.site),
-            *self._near_start_notes(cases),
-        )
-        return Plan(trials, spec.model_copy(update={"maps": (on_map,)}), notes, maps=(picture,))
+        spec, viewers = self.report_spec(), settings.viewers()
+        if settings.file:
+            file = self._file or read_case_file(settings.file)
+            trials, notes = trials_from(file, settings, viewers)
+            notes.insert(0, f"Every case comes from {settings.file}, and none is sampled.")
+            spec = spec.model_copy(update={"methods": file.methods | spec.methods})
+        else:
+            trials, notes = self._sampled(viewers)
+        walks = {(viewers.of(trial).site, NavCase.model_validate(trial.setup)): None for trial in trials}
+        notes += [*self._unreachable_case_notes(walks), *self._near_start_notes([case for _, case in walks])]
+        has_several = len(viewers.by_name) > 1
+        maps = dict(_map_of(name if has_several else "scene", v.site) for name, v in viewers.by_name.items())
+        return Plan(trials, spec.model_copy(update={"maps": tuple(maps)}), tuple(notes), tuple(maps.values()))
+
+    def _sampled(self, viewers: SceneViewers) -> tuple[list[Trial], list[str]]:
+        """Each scene's trials, which are those that a study of it alone would have, and notes on them."""
+        settings, seed, has_several = self._settings, self.config.seed, len(viewers.by_name) > 1
+        planned, notes = [], list[str]()
+        for name, viewer in viewers.by_name.items():
+            maker = CaseMaker.fitted(viewer, settings.cases, settings.view_test)
+            general = [maker.numbered(seed, number, matched=False) for number in range(settings.cases.count)]
+            matched = [maker.numbered(seed, number, matched=True) for number in range(settings.cases.matched)]
+            trials = [trial_of(f"case-{number:04d}", GENERAL, case) for number, case in enumerate(general)]
+            for number, case in enumerate(matched):
+                trials += matched_trials(f"matched-{number:04d}", case, viewer.site, settings)
+            planned += [in_scene(trial, name) for trial in trials] if has_several else trials
+            notes += self._shortened_route_notes(maker, name if has_several else "the scene")
+        return planned, notes
+
+    def notes_on_its_file(self) -> list[str]:
+        return self._settings.notes_on_its_file()
 
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
         entry, notes = admit_agent(name, kind, settings, DEFAULT_PROMPTS, own_agents=True)
@@ -163,7 +202,10 @@ class CampusNav:
         return entry, notes
 
     def open_runner(self, policies: Sequence[PolicyEntry], operator: object) -> NavRunner:
-        return NavRunner(self._settings, policies, record=self.config.record)
+        return NavRunner(self._settings, policies, record=self.config.record, operator=operator)
+
+    def answer_scorer(self) -> AbstractContextManager[AnswerScorer]:
+        return nullcontext(NavAnswerScorer(self._settings))
 
     def files(self) -> list[Path]:
         return self._settings.files()
@@ -177,9 +219,9 @@ class CampusNav:
     def largest_request(self, prompt_config: PromptConfig) -> RequestSize:
         """The last call of an episode that runs to its limit."""
         settings = self._settings
-        condition = ROUTE_MAP if settings.cases.matched else GENERAL
+        condition, summary = _conditions(settings)[-1], settings.file_summary
         earlier = min(settings.limits.calls, settings.limits.actions) - 1
-        return self._request_size(prompt_config, condition, 0, earlier)
+        return self._request_size(prompt_config, condition, summary.characters if summary else 0, earlier)
 
     def _request_size(
         self, prompt_config: PromptConfig, condition: str, instruction_characters: int, earlier_calls: int
@@ -197,36 +239,31 @@ class CampusNav:
         )
 
     def exhibits(self, trials: Sequence[Trial]) -> Iterator[ExportedTrial]:
-        viewer = self._settings.viewer()
+        viewers = self._settings.viewers()
         for trial in trials:
+            viewer, scene = viewers.of(trial), self._settings.exported_scene(viewers.name_of(trial))
             route = planned_route(viewer.site, trial)
             pictures = CasePictures(viewer, self._settings, trial.condition, route)
             bends = [[round(place.x_m, 3), round(place.y_m, 3)] for place in route]
             yield ExportedTrial(
-                trial.setup | {"shortest_route": bends}, pictures.given | pictures.at(route[0])
+                trial.setup | {"shortest_route": bends} | scene, pictures.given | pictures.at(route[0])
             )
 
-    def _in_each_setting(self, family: str, case: NavCase, site: Site) -> list[Trial]:
-        alone = _trial(family, IMAGE, case)
-        words = describe(site, site.area.route(case.start, case.goal), self._settings.language)
-        aided = [_trial(family, LANGUAGE, case, words), *(_trial(family, aid, case) for aid in WITH_A_MAP)]
-        return [alone, *(trial.model_copy(update={"paired_with": alone.id}) for trial in aided)]
-
-    def _shortened_route_notes(self, maker: CaseMaker) -> Iterator[str]:
+    def _shortened_route_notes(self, maker: CaseMaker, scene: str) -> Iterator[str]:
         cases = self._settings.cases
         kinds = (cases.count, cases.route_m, False), (cases.matched, cases.matched_route_m, True)
         for count, asked_m, matched in kinds:
             if count and (fitted_m := maker.lengths_m(matched=matched)) != asked_m:
                 yield (
-                    f"To fit the scene, the {'matched' if matched else 'image-goal'} routes are "
+                    f"To fit {scene}, the {'matched' if matched else 'image-goal'} routes are "
                     f"{fitted_m[0]:g} to {fitted_m[1]:g} m long, and not {asked_m[0]:g} to {asked_m[1]:g} m."
                 )
 
-    def _unreachable_case_notes(self, cases: Sequence[NavCase], site: Site) -> Iterator[str]:
+    def _unreachable_case_notes(self, walks: Iterable[tuple[Site, NavCase]]) -> Iterator[str]:
         actions, limits = self._settings.actions, self._settings.limits
         allowed = min(limits.actions, limits.calls * actions.per_call)
         beyond = 0
-        for case in cases:
+        for site, case in walks:
             env = CampusEnv(site.area, case.start)
             env.step(
                 tuple(
@@ -252,13 +289,7 @@ class CampusNav:
             )
 
 
-def _trial(family: str, condition: str, case: NavCase, instruction: str = "") -> Trial:
-    return Trial(
-        id=family if condition == GENERAL else f"{family}-{condition}",
-        task=_TASK,
-        condition=condition,
-        family=family,
-        instruction=instruction or _INSTRUCTIONS[condition],
-        tags={"shortest_m": f"{case.shortest_m:.1f}"},
-        setup=case.model_dump(mode="json"),
-    )
+def _map_of(name: str, site: Site) -> tuple[Map, Picture]:
+    birds_eye = BirdsEye.of(site)
+    picture, (west, east, south, north) = Picture.of(birds_eye.image), birds_eye.extent_m
+    return Map(id=name, picture=picture.name, west_m=west, east_m=east, south_m=south, north_m=north), picture

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, Pos
 
 from proctor.core.values import Frozen
 from proctor.eval_protocols.campus.refinement import RefinementSettings
-from proctor.eval_protocols.campus.scene_settings import SceneSettings
+from proctor.eval_protocols.campus.trial_file import FileSettings
 from proctor.sim.splat.walking.actions import TURNS, Action, Name
 from proctor.sim.splat.walking.viewing import Share, ViewTest
 from proctor.study.vocabulary import Vocabulary
@@ -111,7 +111,7 @@ class MapSettings(Frozen):
     agent: Literal["start", "current", "none"]
 
 
-class NavSettings(SceneSettings):
+class NavSettings(FileSettings):
     """All the settings of `protocol=campus_nav`."""
 
     side_views_deg: Angle

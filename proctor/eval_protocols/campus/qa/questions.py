@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import not_
 from string import ascii_uppercase
 from typing import Annotated, Literal
+
+from pydantic import Field
 
 from proctor.core.navigation import Pose2D
 from proctor.core.utils.versions import up_to
@@ -40,6 +43,16 @@ class Question(Frozen):
     options: tuple[str, ...]
     answer: str
     """The right option's letter."""
+    # Only a question from a user's file has these, and they are stored only when set.
+    captions: tuple[tuple[str, str], ...] = Field((), exclude_if=not_)
+    """A picture's name, and the words that go before it in place of the usual ones."""
+    preamble: str = Field("", exclude_if=not_)
+    """What is said of plain images before the question, as a camera's details are of rendered views."""
+    images_px: tuple[tuple[int, int], ...] = Field((), exclude_if=not_)
+    """The size of each plain image. The images themselves are the trial's `pictures`."""
+
+    def caption_of(self, name: str) -> str:
+        return dict(self.captions).get(name) or caption(name)
 
     @property
     def lettered(self) -> dict[str, str]:
@@ -50,10 +63,6 @@ class Question(Frozen):
         return "\n".join(f"{letter}. {option}" for letter, option in self.lettered.items())
 
 
-def marked_view(place: Pose2D, *spots: Pose2D) -> dict[str, Figure]:
-    return {"view": Figure(place=place, marks=tuple(Marker(place=spot) for spot in spots))}
-
-
 def frames(places: Sequence[Pose2D]) -> dict[str, Figure]:
     return {f"frame-{number}": Figure(place=place) for number, place in enumerate(places, 1)}
 
@@ -61,7 +70,7 @@ def frames(places: Sequence[Pose2D]) -> dict[str, Figure]:
 def caption(name: str) -> str:
     """`picture-a` is "Picture A"."""
     first, *rest = name.split("-")
-    return " ".join([first.title(), *map(str.upper, rest)])
+    return " ".join([first.title(), *(word.upper() if len(word) == 1 else word for word in rest)])
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,23 @@ from functools import lru_cache, partial
 import numpy as np
 
 from proctor.agents.admission import ORACLE, RANDOM, Agents, voided
+from proctor.agents.human import model_for
 from proctor.agents.loop import AGENT_RULES_VERSION, Decision, Transcript
 from proctor.agents.prompts import PromptConfig
 from proctor.agents.reasoning import boxed_answer, strip_reasoning
 from proctor.agents.user_agents import AgentEpisode
 from proctor.core.chat import Exchange, Picture, Prompt, Turn
-from proctor.core.errors import FaultError
+from proctor.core.errors import FaultError, ProctorError
 from proctor.core.navigation import NavObservation
 from proctor.engine.protocol import Job, Outcome
+from proctor.eval_protocols.campus.qa.baselines import BASELINES, baseline_answer
 from proctor.eval_protocols.campus.qa.drawing import draw
-from proctor.eval_protocols.campus.qa.questions import Question, caption
+from proctor.eval_protocols.campus.qa.keys import question_form
+from proctor.eval_protocols.campus.qa.questions import Question
+from proctor.eval_protocols.campus.scene_settings import SceneSettings
+from proctor.scoring.importing.answers import GivenReply
 from proctor.sim.splat.walking.viewing import Optics, Viewer
-from proctor.study.records import PolicyEntry, Verdict
+from proctor.study.records import PolicyEntry, Trial, Verdict
 
 _DECORATION = re.compile(r"""\\(?:text|textbf|mathrm|mathbf)\b|\\[()\[\]]|```(?:json)?|[*_`$"“”{}]""")
 _ANSWER = r"\b(?:answer|(?:correct|right|best|final|my) (?:option|choice))'?"
@@ -48,6 +53,10 @@ DEFAULT_PROMPTS = PromptConfig(
         "reply": 'Think briefly if you need to. End with a line that reads "Answer: " and the letter of '
         "one option.",
     }
+)
+PROMPTS_WITHOUT_A_SCENE = PromptConfig(
+    prompt=DEFAULT_PROMPTS.prompt
+    | {"system": "You answer multiple-choice questions from pictures. Exactly one option is right."}
 )
 
 
@@ -99,7 +108,7 @@ def _declarations(text: str, options: Mapping[str, str]) -> Iterator[str]:
 
 
 def _stated_letter(text: str, options: Mapping[str, str], *, declared: bool) -> str:
-    by_words = {_normalised(words): letter for letter, words in options.items()}
+    by_words = _letters_by_words(options)
     if _normalised(text) in by_words:
         return by_words[_normalised(text)]
     found = _LETTER.fullmatch(text.strip(" :"))
@@ -120,38 +129,90 @@ def _stated_letter(text: str, options: Mapping[str, str], *, declared: bool) -> 
     return letter if declared and not doubtful else ""
 
 
+def _letters_by_words(options: Mapping[str, str]) -> dict[str, str]:
+    """A user's options may differ only in their signs, as -5 and 5 do, or be letters. Those identify none."""
+    words = [_normalised(text) for text in options.values()]
+    return {
+        said: letter
+        for letter, said in zip(options, words, strict=True)
+        if said and words.count(said) == 1 and said.upper() not in options
+    }
+
+
 def _normalised(text: str) -> str:
     words = re.findall(r"\d+(?:\.\d+)?|[^\W\d]+", text.casefold())
     return " ".join("m" if word in ("metres", "meters") else word for word in words)
 
 
-def wording(question: Question, optics: Optics) -> str:
-    """The question's full text, with the camera's details. It does not depend on a policy's prompt."""
+def camera_details(question: Question, optics: Optics) -> str:
+    """What a question says of its rendered pictures. It is empty for plain images."""
+    if not question.figures:
+        return ""
     camera = (
         f"Views are from a level camera {optics.eye_height_m:g} m above the ground, "
         f"and span {optics.fov_deg:g} degrees from side to side."
     )
     if any(figure.kind == "map" for _, figure in question.figures):
         camera += " The map shows the scene from straight above."
-    return f"{camera}\n\n{question.text}\n{question.listed_options}"
+    return camera
 
 
-def prompt_for(prompt_config: PromptConfig, words: str, pictures: Mapping[str, Picture]) -> Prompt:
-    shown = [part for name, picture in pictures.items() for part in (f"{caption(name)}:", picture)]
+def wording(question: Question, optics: Optics) -> str:
+    """The question's full text, with the camera's details. It does not depend on a policy's prompt."""
+    preamble = camera_details(question, optics) or question.preamble
+    return "\n\n".join(filter(None, (preamble, f"{question.text}\n{question.listed_options}")))
+
+
+def prompt_for(
+    prompt_config: PromptConfig, question: Question, words: str, pictures: Mapping[str, Picture]
+) -> Prompt:
+    shown = [
+        part for name, picture in pictures.items() for part in (f"{question.caption_of(name)}:", picture)
+    ]
     return Prompt(
         prompt_config.prompt["system"],
         (Turn("user", (*shown, f"{words}\n\n{prompt_config.prompt['reply']}")),),
     )
 
 
+def score_reply(trial: Trial, reply: GivenReply) -> Verdict:
+    """An `AnswerScorer`. It reads a reply that was given elsewhere as it would a model's."""
+    if not isinstance(reply, str) and len(reply) != 1:
+        raise ProctorError(f"A question takes one reply, and this is a list of {len(reply)}. Keep one.")
+    question, text = Question.model_validate(trial.setup), reply if isinstance(reply, str) else reply[0]
+    letter = _decision(text, question.lettered, cut_off=False).move
+    if not letter and text.strip().isdecimal():
+        raise ProctorError(
+            "The reply is a number, which could count from 0 or from 1. Give the option's letter."
+        )
+    return _verdict(question, letter).model_copy(
+        update={"metrics": {"replies": 1, "unparseable": int(not letter)}}
+    )
+
+
+def _verdict(question: Question, letter: str) -> Verdict:
+    right = letter == question.answer
+    mode = "" if right else "wrong_option" if letter else "unparseable"
+    author = "geometry" if question.figures else "answer key"
+    return Verdict(success=right, author=author, author_kind="simulator", failure_mode=mode)
+
+
 class QuestionRunner:
     """The runner of `campus_qa`. Threads may share it."""
 
-    def __init__(self, viewer: Viewer, policies: Sequence[PolicyEntry], *, record: bool) -> None:
-        self._viewer, self._record = viewer, record
-        self._agents = Agents(policies)
+    def __init__(
+        self,
+        settings: SceneSettings,
+        policies: Sequence[PolicyEntry],
+        *,
+        record: bool,
+        operator: object = None,
+    ) -> None:
+        self._viewers, self._optics, self._record = settings.viewers(), settings.optics, record
+        self._baselines = {policy.name: policy.kind for policy in policies if policy.kind in BASELINES}
+        self._agents = Agents([policy for policy in policies if policy.kind not in BASELINES], operator)
         # Policies take each question in turn, so its pictures are cached.
-        self._draw = lru_cache(_QUESTIONS_KEPT)(partial(draw, viewer))
+        self._draw = lru_cache(_QUESTIONS_KEPT)(draw)
         self._drawing = threading.Lock()  # The rasteriser uses every core already.
 
     def attempt(self, job: Job) -> Outcome:
@@ -159,12 +220,13 @@ class QuestionRunner:
             Question.model_validate(job.trial.setup),
             Transcript(keep_pictures=self._record),
         )
-        with self._drawing:
-            needed = self._record or self._agents.sees(job.policy)
-            pictures = self._draw(question) if needed else {}
+        viewer, pictures = self._viewers.of(job.trial) if question.figures else None, job.pictures
+        if viewer and (self._record or self._agents.sees(job.policy)):
+            with self._drawing:
+                pictures = self._draw(viewer, question)
         save = partial(transcript.save, job.trace_path, {}, {}, rules_version=AGENT_RULES_VERSION)
         try:
-            decision = self._decide(job, question, pictures, transcript)
+            decision = self._decide(job, viewer, question, pictures, transcript)
         except FaultError as fault:
             return voided(fault, save() if transcript.steps else None)
         transcript.add(NavObservation(None, pictures), decision)
@@ -174,26 +236,28 @@ class QuestionRunner:
             "Answer given": f"{letter}. {options[letter]}" if letter else "None",
             "Right answer": f"{question.answer}. {options[question.answer]}",
         }
-        right = letter == question.answer
-        mode = "" if right else "wrong_option" if letter else "unparseable"
-        return Outcome(
-            recording=save(facts=facts),
-            verdict=Verdict(success=right, author="geometry", author_kind="simulator", failure_mode=mode),
-        )
+        return Outcome(recording=save(facts=facts), verdict=_verdict(question, letter))
 
     def close(self) -> None:
         self._agents.close()
 
     def _decide(
-        self, job: Job, question: Question, pictures: Mapping[str, Picture], transcript: Transcript
+        self,
+        job: Job,
+        viewer: Viewer | None,
+        question: Question,
+        pictures: Mapping[str, Picture],
+        transcript: Transcript,
     ) -> Decision[str]:
         """The policy's decision. Its move is the chosen letter, or empty if there is none."""
         agents, options = self._agents, question.lettered
+        if kind := self._baselines.get(job.policy):
+            return _answered(baseline_answer(kind, viewer, question, np.random.default_rng(job.seed)))
         if agents.kinds[job.policy] == ORACLE:
             return _answered(question.answer)
         if agents.kinds[job.policy] == RANDOM:
             return _answered(str(np.random.default_rng(job.seed).choice(list(options))))
-        prompt_config, words = agents.briefs[job.policy], wording(question, self._viewer.optics)
+        prompt_config, words = agents.briefs[job.policy], wording(question, self._optics)
         if factory := agents.factories.get(job.policy):
             instructions = "\n\n".join(prompt_config.prompt[part] for part in ("system", "reply"))
             return AgentEpisode(factory, job, transcript, instructions, {}).decide(
@@ -201,8 +265,8 @@ class QuestionRunner:
                 words,
                 lambda reply: _decision(reply.text, options, cut_off=reply.cut_off),
             )
-        prompt = prompt_for(prompt_config, words, pictures)
-        reply = agents.models[job.policy].ask(prompt)
+        prompt = prompt_for(prompt_config, question, words, pictures)
+        reply = model_for(job, agents.models[job.policy], partial(question_form, options)).ask(prompt)
         decision = _decision(reply.text, options, cut_off=reply.finish_reason == "length")
         return replace(decision, exchange=Exchange(prompt, reply))
 

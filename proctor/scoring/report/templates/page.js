@@ -5,18 +5,6 @@ const dialog = document.querySelector("dialog");
 const [filter, order] = dialog.querySelectorAll("select");
 const list = document.getElementById("browser-list");
 
-// Children are appended as nodes or as text, never parsed as markup.
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-
-function terms(facts) {
-  return element("dl", {}, ...facts.filter(([, value]) => value !== "")
-    .flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, String(value))]));
-}
-
 function measured(number, metrics) {
   return metrics.filter(({ values }) => values[number] !== null).map(({ title, unit, binary, values }) =>
     [title, binary ? (values[number] ? "yes" : "no") : values[number] + (unit.length && unit !== "%" ? " " : "") + unit]);
