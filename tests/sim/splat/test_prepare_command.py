@@ -182,6 +182,17 @@ def test_the_maps_axes_do_not_depend_on_the_scale():
     assert len(preview_map.axes[0].images) == 1
 
 
+@pytest.mark.parametrize("high", [(30, 3, 1), (30, 14, 1), (30, 30, 1), (3, 30, 1)])
+def test_no_label_of_the_map_is_off_the_page(high):
+    frame = SceneFrame(up=(0, 0, 1), origin=(0, 0, 0), low=(0, 0, 0), high=high, metres_per_unit=1)
+    grid = Grid.over(frame)
+    cells, overhead = np.ones(grid.shape, bool), Overhead(np.zeros((*grid.shape, 3), np.uint8), grid)
+    figure = draw_preview_map(overhead, Ground(grid, cells * 1.0, cells, cells), frame, "yard", True)
+    drawn = figure.get_tightbbox()
+    assert (drawn.min >= 0).all()
+    assert (drawn.max <= figure.get_size_inches()).all()
+
+
 OVERHEAD = Overhead(
     np.random.default_rng(0).integers(0, 256, (30, 30, 3), np.uint8).repeat(8, 0).repeat(8, 1),
     Grid((0, 0), (240, 240), 0.1),

@@ -4,6 +4,7 @@ The *file* frame is the Gaussians' own, and never changes. The *map* frame is le
 in the file's units, so it does not depend on the scale. The *world* frame is the map frame in metres.
 """
 
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,14 @@ def level_axes(up: ArrayLike) -> NDArray[np.float64]:
     y = np.cross(z, (1, 0, 0) if abs(z[0]) < 0.9 else (0, 1, 0))
     y = y / np.linalg.norm(y)
     return np.stack([np.cross(y, z), y, z])
+
+
+@lru_cache(16)
+def _shared_axes(up: Vector) -> NDArray[np.float64]:
+    """Every camera needs them, and they take longer to compute than a small picture takes to draw."""
+    axes = level_axes(up)
+    axes.flags.writeable = False
+    return axes
 
 
 class SceneFrame(Frozen):
@@ -55,8 +64,8 @@ class SceneFrame(Frozen):
 
     @property
     def axes(self) -> NDArray[np.float64]:
-        """The rotation from the file frame to the map frame or the world frame."""
-        return level_axes(self.up)
+        """The rotation from the file frame to the map frame or the world frame. It is read-only."""
+        return _shared_axes(self.up)
 
     @property
     def box_m(self) -> NDArray[np.float64]:
