@@ -41,6 +41,12 @@ class QuestionDesign(Frozen):
     visible_change: Share
     slope_error: Share
     tries: PositiveInt
+    # A study that was frozen without these must still open, so they have defaults.
+    landmark_contrast: Share = 0.04
+    anchor_m: PositiveFloat = 6
+    viewpoint_turn_deg: float = Field(30, ge=0, le=90)
+    glance_deg: float | None = Field(None, ge=0, le=45)
+    directions_apart_deg: int = Field(90, ge=30, le=90)
 
     @model_validator(mode="after")
     def _one_option_is_clearly_right(self) -> Self:

@@ -26,15 +26,22 @@ def size(figure: Figure, optics: Optics) -> tuple[int, int]:
     return optics.width, optics.width if figure.kind == "map" else optics.height
 
 
-def _view(viewer: Viewer, figure: Figure) -> Image.Image:
-    """A camera view with its markers. All dots have one size, so that size does not reveal their distance."""
-    site, camera = viewer.site, viewer.camera(figure.place)
-    (view,) = viewer.render([camera])
-    image = Image.fromarray(view.pixels())
+def marker_pixels(viewer: Viewer, figure: Figure) -> list[tuple[float, float]]:
+    """The column and row at which each marker of a view is drawn."""
+    site, camera, pixels = viewer.site, viewer.camera(figure.place), []
     for mark in figure.marks:
         point_m = mark.place.x_m, mark.place.y_m, site.ground_height_m(mark.place)
         column, row, _ = camera.project(site.scene.frame.to_file(point_m)).tolist()
-        _dot(image, (column, row), mark.label)
+        pixels.append((column, row))
+    return pixels
+
+
+def _view(viewer: Viewer, figure: Figure) -> Image.Image:
+    """A camera view with its markers. All dots have one size, so that size does not reveal their distance."""
+    (view,) = viewer.render([viewer.camera(figure.place)])
+    image = Image.fromarray(view.pixels())
+    for mark, pixel in zip(figure.marks, marker_pixels(viewer, figure), strict=True):
+        _dot(image, pixel, mark.label)
     return image
 
 

@@ -1,5 +1,6 @@
 """Actions in the words that questions use, and positions relative to the agent."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -12,6 +13,12 @@ from proctor.sim.splat.walking.geometry import heading_deg, moved, turned
 type Offsets = NDArray[np.complex128]
 """Positions relative to the agent in metres, as complex numbers: real is ahead, and imaginary is left."""
 
+QUADRANTS_DEG = {
+    "Ahead of you, to the left": 45,
+    "Ahead of you, to the right": -45,
+    "Behind you, to the left": 135,
+    "Behind you, to the right": -135,
+}
 _WORDS = {
     "forward": "walk {:g} m forward",
     "backward": "walk {:g} m backward",
@@ -20,6 +27,12 @@ _WORDS = {
     "turn_left": "turn left {:g} degrees",
     "turn_right": "turn right {:g} degrees",
 }
+_ACTION = re.compile(
+    "|".join(words.replace("{:g}", rf"(?P<{name}>\d+(?:\.\d+)?)") for name, words in _WORDS.items()),
+    re.IGNORECASE,
+)
+_NAMED = {str(name): name for name in NAMES}
+ORIGIN = Pose2D(x_m=0, y_m=0, heading_deg=0)
 
 
 def turn(left_deg: float) -> Action:
@@ -39,6 +52,12 @@ def in_words(actions: Iterable[Action]) -> str:
     return ", then ".join(_WORDS[action.name].format(action.amount) for action in actions)
 
 
+def from_words(text: str) -> list[Action]:
+    """The actions that a text names, in the words of `in_words`."""
+    amounts = (pair for found in _ACTION.finditer(text) for pair in found.groupdict().items())
+    return [Action(_NAMED[name], float(amount)) for name, amount in amounts if amount]
+
+
 def route(start: Pose2D, actions: Iterable[Action]) -> list[Pose2D]:
     """The start and the pose after each action, ignoring obstacles."""
     places = [start]
@@ -49,6 +68,17 @@ def route(start: Pose2D, actions: Iterable[Action]) -> list[Pose2D]:
         else:
             places.append(rounded(moved(here, heading_deg(here) + STEPS_DEG[action.name], action.amount)))
     return places
+
+
+def end_of(actions: Iterable[Action]) -> complex:
+    """Where the actions lead, as an offset from the start."""
+    end = route(ORIGIN, actions)[-1]
+    return complex(end.x_m, end.y_m)
+
+
+def carried(offset: complex, actions: Iterable[Action]) -> complex:
+    """A spot's offset after the actions."""
+    return complex(offsets_from(route(ORIGIN, actions)[-1], np.array([offset.real, offset.imag])))
 
 
 def polar(distance_m: ArrayLike, left_deg: ArrayLike) -> Offsets:

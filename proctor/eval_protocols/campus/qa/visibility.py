@@ -29,6 +29,7 @@ CANDIDATES = 200
 _PREVIEW_PX = 64
 _SOLID_ALPHA = 0.8
 _SAME_DEPTH = 0.2
+_CORNER_WINDOW_PX = 5
 
 
 class ViewGeometry:
@@ -44,6 +45,11 @@ class ViewGeometry:
     def clearance_m(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
         """The distance to the nearest obstacle. Inside one, it is minus the distance to walkable ground."""
         return self._clearance_m[self._ground.grid.cells(points)]
+
+    def random_places_m(self, rng: np.random.Generator, count: int) -> NDArray[np.float64]:
+        """Points on well-reconstructed ground, rounded to 1 cm: count x 2."""
+        grid, cells = self._ground.grid, rng.choice(self._trusted_cells, count)
+        return np.asarray(((cells[:, ::-1] + 0.5) * grid.cell_m + grid.corner_m).round(2))
 
     def unproject(self, place: Pose2D, depth_m: NDArray[np.float32]) -> NDArray[np.float64]:
         """The world position that each pixel shows."""
@@ -72,6 +78,10 @@ class ViewGeometry:
         drop_m = self._eye_m(place) - self.heights_m(points_at(place, offsets))
         return np.asarray(offsets * self._optics.eye_height_m / drop_m.clip(1e-6))
 
+    def apparent_m(self, place: Pose2D, points_m: NDArray[np.float64]) -> NDArray[np.float64]:
+        """As `apparent`, in map coordinates."""
+        return points_at(place, self.apparent(place, offsets_from(place, points_m)))
+
     def seems_level(self, place: Pose2D, offsets: Offsets, slope_error: float) -> NDArray[np.bool_]:
         return np.asarray(abs(self.apparent(place, offsets) - offsets) <= slope_error * abs(offsets))
 
@@ -88,6 +98,10 @@ class ViewGeometry:
 
     def _eye_m(self, place: Pose2D) -> float:
         return self._site.ground_height_m(place) + self._optics.eye_height_m
+
+    @cached_property
+    def _trusted_cells(self) -> NDArray[np.intp]:
+        return np.argwhere(self._ground.trusted)
 
     @cached_property
     def _clearance_m(self) -> NDArray[np.float64]:
@@ -119,8 +133,25 @@ class Preview:
     depth_m: NDArray[np.float32]
     """0 where nothing solid is within `landmark_reach_m`."""
     points_m: NDArray[np.float64]
+    above_m: NDArray[np.float64]
+    """How far above the ground each pixel's point is, or 0 where it shows nothing solid."""
     landmarks: NDArray[np.bool_]
-    """The pixels that show something standing above the ground."""
+    """The pixels that show a recognisable part of something that stands above the ground."""
+
+
+def _corner_contrast(colour: NDArray[np.float32]) -> NDArray[np.float32]:
+    """How steeply the colour changes near each pixel, in the direction in which it changes least.
+
+    This is the root of Shi and Tomasi's corner measure. It is low on a hedge or a blank wall, and along their
+    straight edges, which look the same from many places.
+    """
+    down, across = np.gradient(colour.clip(0, 1), axis=(0, 1))
+    xx, yy, xy = (
+        ndimage.uniform_filter(product.mean(axis=2), _CORNER_WINDOW_PX)
+        for product in (across**2, down**2, across * down)
+    )
+    least = (xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)
+    return np.asarray(np.sqrt(ndimage.maximum_filter(least, 3).clip(0)))
 
 
 class VisibilityChecker:
@@ -143,20 +174,29 @@ class VisibilityChecker:
         (view,) = self._viewer.render([replace(camera, far=self.design.landmark_reach_m / scale)])
         depth_m = view.depth * np.float32(scale) * (view.alpha > _SOLID_ALPHA)
         points_m = self.geometry.unproject(place, depth_m)
-        above_m = points_m[..., 2] - self.geometry.heights_m(points_m[..., :2])
-        landmarks = (depth_m > 0) & (above_m > self.design.landmark_height_m)
+        above_m = (points_m[..., 2] - self.geometry.heights_m(points_m[..., :2])) * (depth_m > 0)
+        landmarks = above_m > self.design.landmark_height_m
+        landmarks &= _corner_contrast(view.colour) >= self.design.landmark_contrast
         require(landmarks.mean() >= self.design.least_landmarks)
-        return Preview(place, view.colour, depth_m, points_m, landmarks)
+        return Preview(place, view.colour, depth_m, points_m, above_m, landmarks)
 
     def next_preview(self, before: Preview, place: Pose2D) -> Preview:
         """Renders a preview that must share near landmarks with `before`, so that the motion is visible."""
-        near = before.landmarks & (before.depth_m < self.design.parallax_reach_m)
-        pixels, depth_m = self.geometry.project(place, before.points_m[near])
-        enough = self.design.least_shared * near.size
-        require(self.geometry.in_frame(pixels).sum() >= enough)
+        in_frame = self.geometry.in_frame(self.geometry.project(place, self._near_landmarks_m(before))[0])
+        require(in_frame.sum() >= self.design.least_shared * before.landmarks.size)
         after = self.preview_at(place)
-        require((abs(self._read(after.depth_m, pixels) / depth_m - 1) < _SAME_DEPTH).sum() >= enough)
+        require(self.shares_landmarks(before, after))
         return after
+
+    def shares_landmarks(self, preview: Preview, other: Preview) -> bool:
+        """Whether enough of the first view shows near landmarks that the other shows too."""
+        shared = self.seen(other, self._near_landmarks_m(preview)).sum()
+        return bool(shared >= self.design.least_shared * preview.landmarks.size)
+
+    def seen(self, preview: Preview, points_m: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Which points are in the frame, and hidden by nothing."""
+        pixels, depth_m = self.geometry.project(preview.place, points_m)
+        return np.asarray(abs(self._read(preview.depth_m, pixels) / depth_m - 1) < _SAME_DEPTH)
 
     def require_clear_path(self, places: Sequence[Pose2D]) -> None:
         require(all(self.site.area.is_clear(*leg) for leg in pairwise(places)))
@@ -177,11 +217,19 @@ class VisibilityChecker:
     def require_bare_ground(self, preview: Preview, spots: Sequence[Pose2D]) -> None:
         """Checks that the picture shows bare ground at each spot, and no hole, foliage or floater."""
         offsets = offsets_from(preview.place, np.array([(spot.x_m, spot.y_m) for spot in spots]))
-        bare = (preview.depth_m > 0) & ~ndimage.binary_dilation(preview.landmarks)
+        bare = (preview.depth_m > 0) & ~ndimage.binary_dilation(
+            preview.above_m > self.design.landmark_height_m
+        )
         require(self._read(bare, self.geometry.in_picture(preview.place, offsets)).all())
 
     def open_ground(self, place: Pose2D, offsets: Offsets) -> NDArray[np.bool_]:
         return self.geometry.open_ground(place, offsets, self.design.slope_error)
+
+    def beside_an_obstacle(self, place: Pose2D, offsets: Offsets) -> NDArray[np.bool_]:
+        """Which spots are on open ground, and near enough to an obstacle that it may be their anchor."""
+        fit = self.geometry.clearance_m(points_at(place, offsets)) <= self.design.anchor_m
+        fit[fit] = self.open_ground(place, offsets[fit])
+        return fit
 
     def bearings_deg(self, rng: np.random.Generator) -> NDArray[np.float64]:
         return rng.uniform(-0.5, 0.5, CANDIDATES) * self._viewer.optics.fov_deg
@@ -189,6 +237,11 @@ class VisibilityChecker:
     def spots_ahead(self, rng: np.random.Generator) -> Offsets:
         near_m, far_m = sorted(self.design.marker_range_m)
         return polar(rng.uniform(near_m, far_m, CANDIDATES), self.bearings_deg(rng))
+
+    def _near_landmarks_m(self, preview: Preview) -> NDArray[np.float64]:
+        return np.asarray(
+            preview.points_m[preview.landmarks & (preview.depth_m < self.design.parallax_reach_m)]
+        )
 
     def _measurable(self, preview: Preview) -> Preview:
         """The preview with only those landmarks whose distance shows from where they meet the ground."""

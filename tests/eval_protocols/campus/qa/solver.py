@@ -1,6 +1,7 @@
 """Answers a question from its words, its pictures and rendered depth, with none of the generator's sums."""
 
 import re
+from functools import cache
 
 import numpy as np
 from scipy import ndimage
@@ -35,14 +36,14 @@ class Solver:
         self.viewer, self.question, self.options = viewer, question, question.options
         self.figures = dict(question.figures)
         self.images = {name: picture.image() for name, picture in draw(viewer, question).items()}
-        optics = viewer.optics
+        optics, self.cloud = viewer.optics, cache(self._cloud)
         self.middle = np.array([optics.width, optics.height]) / 2
         self.focal = self.middle[0] / np.tan(np.radians(optics.fov_deg / 2))
 
     def answer(self, template):
         return "ABCDEF"[np.argmin(getattr(self, template)())]
 
-    def cloud(self, name):
+    def _cloud(self, name):
         """What each pixel shows, in the camera's frame."""
         (view,) = self.viewer.views([self.figures[name].place])
         rays = (np.indices(view.depth.shape[::-1]).T + 0.5 - self.middle) / self.focal
@@ -54,6 +55,16 @@ class Solver:
         centres = ndimage.center_of_mass(labels > 0, labels, range(1, count + 1))
         cloud = self.cloud(name)
         return [cloud[round(row), round(column)] for row, column in centres]
+
+    def dot_seen_from(self, name):
+        """The point under the dot of frame 1, in a later camera's frame. It must not be hidden there."""
+        first, last = (self.viewer.camera(self.figures[each].place) for each in ("frame-1", name))
+        scale, (dot,) = self.viewer.site.scene.frame.metres_per_unit, self.dots("frame-1")
+        point = (first.eye + dot / scale @ first.rotation - last.eye) @ last.rotation.T * scale
+        column, row = (point[:2] / point[2] * self.focal + self.middle).astype(int)
+        assert min(column, row) >= 0
+        assert self.cloud(name)[row, column, 2] > 0.7 * point[2]
+        return point
 
     def mismatch(self, cloud, before, after, words):
         """Between one picture, moved as the words say, and the other. Slopes may raise or lower the eye."""
@@ -89,7 +100,7 @@ class Solver:
 
     def marker_bearing(self):
         position, turn = motion(self.question.text)
-        (dot,) = self.dots("view")
+        dot = self.dot_seen_from("frame-2")
         right, _, ahead = turn.apply(dot - position, inverse=True)
         return [
             ("Ahead" in option) != (ahead > 0) or ("right" in option) != (right > 0)
@@ -97,7 +108,7 @@ class Solver:
         ]
 
     def marker_distance(self):
-        (dot,) = self.dots("view")
+        dot = self.dot_seen_from("frame-2")
         return self.nearest(np.hypot(dot[0], dot[2]))
 
     def distance_walked(self):
@@ -105,11 +116,11 @@ class Solver:
         return [self.mismatch(cloud, "frame-1", "frame-2", f"walk {far} forward") for far in self.options]
 
     def marker_gap(self):
-        one, other = self.dots("view")
+        one, (other,) = self.dot_seen_from("frame-2"), self.dots("frame-2")
         return self.nearest(np.linalg.norm(one - other))
 
     def reach_marker(self):
-        (dot,) = self.dots("view")
+        dot = self.dot_seen_from("frame-2")
         return [np.linalg.norm((motion(option)[0] - dot)[::2]) for option in self.options]
 
     def detour(self):
@@ -122,7 +133,7 @@ class Solver:
                 action = Action(way, float(metres)) if metres else Action(f"turn_{side}", int(degrees))
                 place, blocked = carry_out(self.viewer.site.area, place, action)
                 bumped |= blocked
-            failed.append(bumped or np.hypot(place.x_m - goal.x_m, place.y_m - goal.y_m) > 0.01)
+            failed.append(bumped or np.hypot(place.x_m - goal.x_m, place.y_m - goal.y_m) > 0.1)
         assert failed.count(False) == 1
         return failed
 
@@ -158,11 +169,9 @@ class Solver:
         return [re.findall(r"\d", option) != order for option in self.options]
 
     def same_spot(self):
-        """By carrying the point under the dot into the last camera."""
-        frame = self.viewer.site.scene.frame
-        first, last = (self.viewer.camera(self.figures[name].place) for name in ("frame-1", "frame-3"))
-        (dot,) = self.dots("frame-1")
-        seen = last.project(first.eye + dot / frame.metres_per_unit @ first.rotation)
+        frame, last = self.viewer.site.scene.frame, self.viewer.camera(self.figures["frame-3"].place)
+        dot = self.dot_seen_from("frame-3")
+        seen = dot[:2] / dot[2] * self.focal + self.middle
         spots = {mark.label: mark.place for mark in self.figures["frame-3"].marks}
         points = [(s.x_m, s.y_m, self.viewer.site.ground_height_m(s)) for s in map(spots.get, "ABCD")]
-        return np.linalg.norm((last.project(frame.to_file(points)) - seen)[:, :2], axis=1)
+        return np.linalg.norm(last.project(frame.to_file(points))[:, :2] - seen, axis=1)

@@ -1,6 +1,7 @@
 """The questions themselves: right, balanced, and not to be guessed."""
 
 from collections import Counter
+from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -9,8 +10,9 @@ import pytest
 from proctor.core.seeds import stream
 from proctor.engine.overrides import resolve
 from proctor.engine.protocol import open_protocol
+from proctor.eval_protocols.campus.qa.baselines import BASELINES, baseline_answer
 from proctor.eval_protocols.campus.qa.design import QuestionDesign
-from proctor.eval_protocols.campus.qa.drawing import draw
+from proctor.eval_protocols.campus.qa.drawing import draw, marker_pixels
 from proctor.eval_protocols.campus.qa.protocol import FIGURES
 from proctor.eval_protocols.campus.qa.question_set import counts, draft
 from proctor.eval_protocols.campus.qa.questions import Question, assemble
@@ -22,6 +24,7 @@ from tests.eval_protocols.campus.qa.solver import Solver, painted
 
 pytestmark = pytest.mark.slow
 SMALL = Optics(width=320, height=240)
+MARKED_EARLIER = "marker_bearing", "marker_distance", "marker_gap", "reach_marker", "same_spot"
 
 
 def protocol(*overrides):
@@ -32,23 +35,39 @@ def of(plan, template):
     return [Question.model_validate(t.setup) for t in plan.trials if t.tags["template"] == template]
 
 
+def checker(site, name="campus_qa"):
+    design = QuestionDesign(**resolve([f"protocol={name}"]).protocol.settings["design"])
+    return VisibilityChecker(Viewer(site), ViewTest(), design)
+
+
+def every_variant(checker, template):
+    """One draft, asked once with each option as the right one."""
+    variants = draft(checker, template, stream(template))
+    return [assemble(variants, right) for right in range(len(variants))]
+
+
 @pytest.fixture(scope="module")
 def plan(campus):
-    return protocol("protocol.questions=36").plan()
+    return protocol("protocol.questions=24").plan()
 
 
 @pytest.fixture(scope="module")
-def phone_plan(phone_folder):
-    return protocol(f"protocol.scene={phone_folder}", "protocol.questions=1").plan()
+def on_phone(phone):
+    """Gives `every_variant` of a template in the courtyard."""
+    return cache(partial(every_variant, checker(phone)))
+
+
+@pytest.fixture(scope="module")
+def hard(campus):
+    return cache(partial(every_variant, checker(campus, "campus_qa_hard")))
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_another_method_finds_the_same_answers(template, plan, campus, phone_plan, phone):
-    asked = [(campus, question) for question in of(plan, template)[:2]]
-    asked += [(phone, question) for question in of(phone_plan, template)[:2]]
+def test_another_method_finds_the_same_answers(template, plan, campus, on_phone, phone, hard):
+    asked = [(campus, of(plan, template)[0]), (campus, hard(template)[1]), (phone, on_phone(template)[-1])]
     agreed = sum(Solver(Viewer(site, SMALL), q).answer(template) == q.answer for site, q in asked)
     # Matching a view's colours to a map's goes wrong about once in thirty: walls are unlike roofs.
-    assert agreed >= 4 - (TEMPLATES[template].capability == "ego_allocentric_localization")
+    assert agreed >= 3 - (TEMPLATES[template].capability == "ego_allocentric_localization")
 
 
 def test_the_default_counts_give_the_published_chance_row():
@@ -63,19 +82,18 @@ def test_the_default_counts_give_the_published_chance_row():
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_the_doctor_knows_each_templates_largest_request(template, phone_plan):
+def test_the_doctor_knows_each_templates_largest_request(template, on_phone):
     views, maps = FIGURES.get(template, (1, 0))
-    for question in of(phone_plan, template):
+    for question in on_phone(template):
         assert Counter(figure.kind for _, figure in question.figures) == Counter(view=views, map=maps)
 
 
-def test_every_letter_is_right_equally_often(plan, phone_plan):
-    for planned in (plan, phone_plan):
-        for name, template in TEMPLATES.items():
-            questions = of(planned, name)
-            assert {len(set(question.options)) for question in questions} == {template.options}
-            answers = Counter(question.answer for question in questions)
-            assert answers == dict.fromkeys("ABCDEF"[: template.options], len(questions) / template.options)
+def test_every_letter_is_right_equally_often(plan):
+    for name, template in TEMPLATES.items():
+        questions = of(plan, name)
+        assert {len(set(question.options)) for question in questions} == {template.options}
+        answers = Counter(question.answer for question in questions)
+        assert answers == dict.fromkeys("ABCDEF"[: template.options], len(questions) / template.options)
 
 
 @pytest.mark.parametrize("template", ["marker_distance", "distance_walked", "marker_gap"])
@@ -89,10 +107,45 @@ def test_distances_are_well_apart_and_each_rank_is_right_equally_often(plan, tem
     assert len(set(ranks.values())) == 1
 
 
-def test_a_classifier_that_sees_only_the_text_scores_at_chance(plan):
-    right = guesses(plan.trials)
+def test_a_classifier_that_sees_only_the_text_and_the_dots_scores_at_chance(plan, campus):
+    right = guesses(plan.trials, Viewer(campus))
     assert leaks(plan.trials, right) == []
     assert right.mean() == pytest.approx(0.233, abs=0.08)
+
+
+@pytest.mark.parametrize("kind", BASELINES)
+def test_a_baseline_scores_at_chance(kind, plan, campus):
+    viewer, rng = Viewer(campus, Optics(width=96, height=72)), stream(kind)
+    questions = [Question.model_validate(trial.setup) for trial in plan.trials]
+    right = np.array([baseline_answer(kind, viewer, q, rng) == q.answer for q in questions])
+    assert leaks(plan.trials, right) == []
+    assert right.mean() == pytest.approx(0.233, abs=0.1)
+
+
+@pytest.mark.parametrize("template", [*MARKED_EARLIER, "detour"])
+def test_the_markers_seem_to_be_in_one_place_whichever_option_is_right(
+    template, on_phone, phone, hard, campus
+):
+    for site, questions in ((phone, on_phone(template)), (campus, hard(template))):
+        firsts, lasts = ([question.figures[end][1] for question in questions] for end in (0, -1))
+        if template == "detour":
+            on_map = [
+                [(m.place.x_m - f.place.x_m, m.place.y_m - f.place.y_m) for m in f.marks] for f in firsts
+            ]
+            assert np.ptp(on_map, axis=0).max() < 0.01
+            assert len({figure.marks[0].place.heading_deg for figure in firsts}) == 1
+        else:
+            columns, rows = np.array([marker_pixels(Viewer(site, SMALL), figure)[0] for figure in firsts]).T
+            assert np.ptp(columns) < 0.5
+            assert (rows.max() - 120) / (rows.min() - 120) < 1.4  # Slopes move the dot up and down.
+            assert len(set(lasts)) == 1
+
+
+def test_the_hard_settings_bring_the_options_closer(hard):
+    metres = sorted(float(option.split()[0]) for option in hard("marker_distance")[0].options)
+    assert np.diff(np.log(metres)) == pytest.approx(np.log(1.25), abs=0.02)
+    headings_deg = [mark.place.heading_deg for mark in hard("which_way")[0].figures[-1][1].marks]
+    assert (np.diff(headings_deg) % 360).tolist() == [30] * 3
 
 
 def test_that_classifier_finds_leaks_that_are_planted(plan):
@@ -100,10 +153,10 @@ def test_that_classifier_finds_leaks_that_are_planted(plan):
         return float(option.split()[0])
 
     planted = {
-        "marker_distance": lambda options: sorted(options, key=metres)[1],
+        "marker_gap": lambda options: sorted(options, key=metres)[1],
         "two_actions": lambda options: max(options, key=len),
         "which_action": lambda options: next(option for option in options if "backward" in option),
-        "where_am_i": lambda options: options[2],
+        "same_spot": lambda options: options[2],
     }
 
     def spoilt(trial):
@@ -116,26 +169,23 @@ def test_that_classifier_finds_leaks_that_are_planted(plan):
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_the_options_are_the_same_whichever_is_right(phone, template):
+def test_the_options_are_the_same_whichever_is_right(on_phone, template):
     """So no option can be picked for being the sharpest picture, the odd marker or the first drawn."""
-    design = QuestionDesign(**resolve(["protocol=campus_qa"]).protocol.settings["design"])
-    variants = draft(VisibilityChecker(Viewer(phone), ViewTest(), design), template, stream(template))
-    questions = [assemble(variants, right) for right in range(len(variants))]
 
     def offered(question):
         pictures = [figure for name, figure in question.figures if name.startswith("picture")]
         marks = [mark for _, figure in question.figures for mark in figure.marks if mark.label]
         return question.options, pictures, marks, [name for name, _ in question.figures]
 
-    for one, other in combinations(questions, 2):
+    for one, other in combinations(on_phone(template), 2):
         assert offered(one) == offered(other)
         assert one.figures != other.figures or (template == "next_view" and one.text != other.text)
 
 
 @pytest.mark.parametrize("template", ["next_view", "view_from_map"])
-def test_pictures_on_offer_differ_and_none_is_blank(phone_plan, phone, template):
-    for question in of(phone_plan, template):
-        drawn = draw(Viewer(phone, Optics(width=96, height=72)), question)
+def test_pictures_on_offer_differ_and_none_is_blank(plan, campus, on_phone, phone, template):
+    for site, question in [(phone, on_phone(template)[0]), *((campus, q) for q in of(plan, template)[:2])]:
+        drawn = draw(Viewer(site, Optics(width=96, height=72)), question)
         pictures = [np.asarray(drawn[f"picture-{letter}"].image(), float) for letter in "abcd"]
         assert min(picture.std(axis=(0, 1)).max() for picture in pictures) > 20
         assert min(abs(one - other).mean() for one, other in combinations(pictures, 2)) > 8

@@ -5,9 +5,10 @@ from itertools import permutations
 import numpy as np
 
 from proctor.core.navigation import Pose2D
-from proctor.eval_protocols.campus.qa.moves import offsets_from, points_at, route, spot_at, steps, turns
-from proctor.eval_protocols.campus.qa.questions import Figure, Marker, QuestionVariant, frames
-from proctor.eval_protocols.campus.qa.visibility import VisibilityChecker, first, require
+from proctor.eval_protocols.campus.qa.moves import route, spot_at
+from proctor.eval_protocols.campus.qa.questions import Figure, QuestionVariant, frames
+from proctor.eval_protocols.campus.qa.templates.marked_spot import EarlierFrames
+from proctor.eval_protocols.campus.qa.visibility import VisibilityChecker, first
 from proctor.sim.splat.walking.actions import Action
 from proctor.sim.splat.walking.geometry import turned
 
@@ -19,7 +20,8 @@ def frame_order(checker: VisibilityChecker, rng: np.random.Generator) -> list[Qu
     """
     design = checker.design
     start, *later = route(checker.site.random_place(rng), [Action("forward", design.step_m)] * 3)
-    later = [turned(place, round(design.turn_deg * rng.uniform(-0.5, 0.5))) for place in later]
+    glance_deg = design.turn_deg / 2 if design.glance_deg is None else design.glance_deg
+    later = [turned(place, round(glance_deg * rng.uniform(-1, 1))) for place in later]
     checker.require_clear_path([start, *later])
     previews = [checker.preview_at(start)]
     for place in later:
@@ -38,36 +40,25 @@ def frame_order(checker: VisibilityChecker, rng: np.random.Generator) -> list[Qu
 
 
 def same_spot(checker: VisibilityChecker, rng: np.random.Generator) -> list[QuestionVariant]:
-    plan = steps(checker.design.step_m)[rng.integers(4)], turns(checker.design.turn_deg)[rng.integers(2)]
-    start, between, end = route(checker.site.random_place(rng), plan)
-    checker.require_clear_path([start, between])
-    spots = _spots_seen_twice(checker, rng, start, end)
-    checker.require_bare_ground(before := checker.preview_at(start), spots)
-    checker.require_bare_ground(checker.next_preview(checker.next_preview(before, between), end), spots)
+    now = checker.site.random_place(rng)
+    offsets, earlier = _spots_apart(checker, rng, now), EarlierFrames(checker, rng, now)
+    spots = [spot_at(now, offset) for offset in offsets]
+    checker.require_bare_ground(earlier.now, spots)
+    shown = earlier.of_each(offsets, halfway_frame=True)
     text = (
         "The dot in frame 1 marks a spot on the ground. You then moved, seeing frames 2 and 3. "
         "Which marker in frame 3 is on that same spot?"
     )
-    shown = frames([start, between, end])
-    return [
-        QuestionVariant(spot, text, shown | {"frame-1": Figure(place=start, marks=(Marker(place=spot),))})
-        for spot in spots
-    ]
+    return [QuestionVariant(spot, text, figures) for spot, figures in zip(spots, shown, strict=True)]
 
 
-def _spots_seen_twice(
-    checker: VisibilityChecker, rng: np.random.Generator, start: Pose2D, end: Pose2D
-) -> list[Pose2D]:
-    from_start = checker.spots_ahead(rng)
-    from_end = offsets_from(end, points_at(start, from_start))
-    fit = checker.open_ground(start, from_start) & checker.open_ground(end, from_end)
-    was, now = checker.geometry.in_picture(start, from_start), checker.geometry.in_picture(end, from_end)
-    chosen: list[int] = []
+def _spots_apart(checker: VisibilityChecker, rng: np.random.Generator, place: Pose2D) -> list[complex]:
+    offsets = checker.spots_ahead(rng)
+    fit = checker.beside_an_obstacle(place, offsets)
+    pixels, spots = checker.geometry.in_picture(place, offsets), []
     for _ in range(4):
-        chosen.append(index := first(np.arange(len(fit)), fit))
-        fit &= abs(from_end - from_end[index]) >= checker.design.markers_apart_m
-        fit &= abs(now - now[index]) >= checker.design.markers_apart
-    # Picking the marker nearest to where the dot was in the picture must do no better than chance.
-    nearest = abs(was[chosen, None] - now[chosen]).argmin(axis=1)
-    require((nearest == np.arange(4)).sum() == 1)
-    return [spot_at(start, from_start[index]) for index in chosen]
+        index = first(np.arange(len(fit)), fit)
+        spots.append(offsets[index])
+        fit &= abs(offsets - offsets[index]) >= checker.design.markers_apart_m
+        fit &= abs(pixels - pixels[index]) >= checker.design.markers_apart
+    return spots

@@ -33,7 +33,8 @@ def where_am_i(checker: VisibilityChecker, rng: np.random.Generator) -> list[Que
 
 def which_way(checker: VisibilityChecker, rng: np.random.Generator) -> list[QuestionVariant]:
     map_figure = _map(checker, rng)
-    places = _viewpoints(checker, rng, map_figure, count=1, turns_deg=(0, 90, 180, 270))
+    turns_deg = [number * checker.design.directions_apart_deg for number in range(4)]
+    places = _viewpoints(checker, rng, map_figure, count=1, turns_deg=turns_deg)
     text = "You stand where the four arrows on the map begin. Along which are you looking?"
     return [
         QuestionVariant(place, text, {"view": Figure(place=place), "map": map_figure}) for place in places
@@ -43,7 +44,8 @@ def which_way(checker: VisibilityChecker, rng: np.random.Generator) -> list[Ques
 def view_from_map(checker: VisibilityChecker, rng: np.random.Generator) -> list[QuestionVariant]:
     """Asks which view an arrow has. The options are two places, each with the same two headings."""
     map_figure = _map(checker, rng)
-    places = _viewpoints(checker, rng, map_figure, count=2, turns_deg=(0, int(rng.choice([90, 180]))))
+    apart_deg = int(rng.choice([1, 2])) * checker.design.directions_apart_deg
+    places = _viewpoints(checker, rng, map_figure, count=2, turns_deg=(0, apart_deg))
     text = "You stand where the arrow on the map begins, and look along it. Which picture shows what you see?"
     return [
         QuestionVariant(

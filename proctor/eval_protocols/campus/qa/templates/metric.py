@@ -1,26 +1,30 @@
 """Metric awareness: distances in metres. The options are chosen first, and then a spot is found for each."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from proctor.core.navigation import Pose2D
-from proctor.eval_protocols.campus.qa.moves import polar, route, spot_at
-from proctor.eval_protocols.campus.qa.questions import QuestionVariant, frames, marked_view
-from proctor.eval_protocols.campus.qa.visibility import CANDIDATES, VisibilityChecker, first
+from proctor.eval_protocols.campus.qa.moves import Offsets, points_at, polar, route, spot_at
+from proctor.eval_protocols.campus.qa.questions import Figure, Marker, QuestionVariant, frames
+from proctor.eval_protocols.campus.qa.templates.marked_spot import MOVED, EarlierFrames
+from proctor.eval_protocols.campus.qa.visibility import VisibilityChecker, require
 from proctor.sim.splat.walking.actions import Action
+
+_SPOTS = 40
+"""How many spots are sampled for each option."""
+_BESIDE_M = 1.5
 
 
 def marker_distance(checker: VisibilityChecker, rng: np.random.Generator) -> list[QuestionVariant]:
-    start, options_m = (
-        checker.site.random_place(rng),
-        _distance_options_m(checker, rng, checker.design.least_distance_m, 4),
-    )
-    arcs = (polar(metres, checker.bearings_deg(rng)) for metres in options_m)
-    spots = [spot_at(start, first(arc, checker.open_ground(start, arc))) for arc in arcs]
-    checker.require_bare_ground(checker.preview_at(start), spots)
-    text = "The dot marks a spot on the ground. How far is it from your feet, in a straight line?"
+    now = checker.site.random_place(rng)
+    options_m = _distance_options_m(checker, rng, checker.design.least_distance_m, 4)
+    bearings_deg = checker.bearings_deg(rng)[: 4 * _SPOTS].reshape(4, _SPOTS)
+    arcs = _markable(checker, now, polar(np.c_[options_m], bearings_deg))
+    earlier = EarlierFrames(checker, rng, now)
+    text = f"{MOVED} How far is that spot from your feet now, in a straight line?"
     return [
-        QuestionVariant(f"{metres:g} m", text, marked_view(start, spot))
-        for metres, spot in zip(options_m, spots, strict=True)
+        QuestionVariant(f"{metres:g} m", text, earlier.of_distance(arc, metres))
+        for metres, arc in zip(options_m, arcs, strict=True)
     ]
 
 
@@ -39,29 +43,33 @@ def distance_walked(checker: VisibilityChecker, rng: np.random.Generator) -> lis
 
 
 def marker_gap(checker: VisibilityChecker, rng: np.random.Generator) -> list[QuestionVariant]:
-    start, options_m = (
-        checker.site.random_place(rng),
-        _distance_options_m(checker, rng, checker.design.least_gap_m, 5),
-    )
-    pairs = [_spots_apart(checker, rng, start, metres) for metres in options_m]
-    checker.require_bare_ground(checker.preview_at(start), [spot for pair in pairs for spot in pair])
-    text = "The two dots mark spots on the ground. How far apart are they?"
+    """Asks how far apart two spots are. The one marked in the present view is the same for every option."""
+    design, geometry, now = checker.design, checker.geometry, checker.site.random_place(rng)
+    options_m = _distance_options_m(checker, rng, design.least_gap_m, 5)
+    ahead = checker.spots_ahead(rng)[:_SPOTS]
+    # A short gap can be judged only beside a landmark.
+    (beside,) = _markable(checker, now, ahead[None, geometry.clearance_m(points_at(now, ahead)) <= _BESIDE_M])
+    ahead = beside[:1]
+    around = ahead + polar(np.c_[options_m], rng.uniform(0, 360, (5, _SPOTS)))
+    seeming_m = abs(geometry.apparent(now, around) - geometry.apparent(now, ahead))
+    circles = _markable(checker, now, around, abs(seeming_m / np.c_[options_m] - 1) <= design.slope_error)
+    earlier, other = EarlierFrames(checker, rng, now), spot_at(now, ahead.item())
+    checker.require_bare_ground(earlier.now, [other])
+    marked = {"frame-2": Figure(place=now, marks=(Marker(place=other),))}
+    text = f"{MOVED} The dot in frame 2 marks another spot. How far apart are the two spots?"
     return [
-        QuestionVariant(f"{metres:g} m", text, marked_view(start, *pair))
-        for metres, pair in zip(options_m, pairs, strict=True)
+        QuestionVariant(f"{metres:g} m", text, earlier.of_distance(circle, metres) | marked)
+        for metres, circle in zip(options_m, circles, strict=True)
     ]
 
 
-def _spots_apart(
-    checker: VisibilityChecker, rng: np.random.Generator, start: Pose2D, metres: float
-) -> list[Pose2D]:
-    geometry, design, ones = checker.geometry, checker.design, checker.spots_ahead(rng)
-    others = ones + polar(metres, rng.uniform(0, 360, CANDIDATES))
-    seeming_m = abs(geometry.apparent(start, ones) - geometry.apparent(start, others))
-    fit = checker.open_ground(start, ones) & checker.open_ground(start, others)
-    fit &= abs(seeming_m / metres - 1) <= design.slope_error
-    fit &= abs(geometry.in_picture(start, ones) - geometry.in_picture(start, others)) >= design.markers_apart
-    return [spot_at(start, first(ends, fit)) for ends in (ones, others)]
+def _markable(
+    checker: VisibilityChecker, place: Pose2D, offsets: Offsets, fit: NDArray[np.bool_] | bool = True
+) -> list[Offsets]:
+    """The spots of each row that could be marked. Every row must have some."""
+    usable = fit & checker.beside_an_obstacle(place, offsets.ravel()).reshape(offsets.shape)
+    require(usable.any(axis=1).all())
+    return [row[kept] for row, kept in zip(offsets, usable, strict=True)]
 
 
 def _distance_options_m(

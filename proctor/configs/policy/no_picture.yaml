@@ -1,0 +1,2 @@
+# Answers from the wording alone. A scripted baseline for campus_qa.
+privileged: false
