@@ -1,5 +1,7 @@
 # `make demo` and `make test` need nothing run before them.
 BIN := .venv/bin
+# The interpreter of a new .venv. Without it, uv finds one.
+PYTHON :=
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
@@ -70,7 +72,7 @@ pins: | $(UV)
 	@touch $@
 
 .venv/pyvenv.cfg: | $(UV)
-	$(UV) venv --quiet .venv
+	$(UV) venv --quiet $(PYTHON:%=--python %) .venv
 
 .tools/uv/bin/uv:
 	python3 -m venv .tools/uv || { scripts/system-packages python3-venv && python3 -m venv .tools/uv; }
