@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from proctor.api.loading import StudyResults, load_study
     from proctor.api.planning import PlanSummary, plan
     from proctor.api.registering import register
+    from proctor.api.repairing import repair
     from proctor.api.reporting import report
     from proctor.api.reviewing import review
     from proctor.api.ros import ros_node
@@ -112,6 +113,7 @@ __all__ = [
     "register",
     "relabel_dataset",
     "render_splat",
+    "repair",
     "report",
     "rescore_cityarena",
     "review",
@@ -146,6 +148,7 @@ _NAMES_BY_MODULE = {
     "api.loading": "StudyResults load_study",
     "api.planning": "PlanSummary plan",
     "api.registering": "register",
+    "api.repairing": "repair",
     "api.reporting": "report",
     "api.reviewing": "review",
     "api.ros": "ros_node",

@@ -22,9 +22,10 @@ from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
 from proctor.core.progress import Progress
 from proctor.engine.config import StudyConfig, rig_spec
-from proctor.engine.engine import Engine, Executor, FaultLimit, InProcessExecutor
+from proctor.engine.engine import Engine, Executor, InProcessExecutor
 from proctor.engine.executors import ExecutorOptions
-from proctor.engine.opening import refuse_a_changed_design
+from proctor.engine.faults import FaultLimit
+from proctor.engine.opening import refuse_a_changed_design, refuse_what_cannot_be_recorded
 from proctor.engine.overrides import Overrides, override_list, resolve
 from proctor.engine.policy_specs import (
     PolicyRequest,
@@ -42,6 +43,9 @@ from proctor.study.records import PolicyEntry
 _MAY_CHANGE = ("judge", "block_size", "max_retries", "protocol.time_limit_s")
 """Part of a study's design, but not of a dataset's."""
 _DEMONSTRATIONS_OF_A_PLACED_TASK = 50
+_UNDECIDED = (
+    "The last episode is saved, but is not in the dataset yet. Run the same command to keep or drop it."
+)
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,8 @@ def collect(
     protocol = _arm_protocol(resolve(overrides, Path(config) if config else None, base))
     if frozen:
         refuse_a_changed_design(root, frozen.config, protocol, _MAY_CHANGE)
+    else:
+        refuse_what_cannot_be_recorded(protocol)
     instruction = _free_instruction(root, frozen, instruction)
     is_free = bool(instruction or (frozen and frozen.free))
     request = None if policy is None else _request(policy)
@@ -119,7 +125,7 @@ def collect(
             plan = frozen or _new_plan(protocol, instruction, on_progress)
         if takeover:
             plan = plan.model_copy(update={"takeover": True, "format_version": PLAN_VERSION})
-        with open_collection(root, plan, protocol.config) as collection:
+        with open_collection(root, plan, protocol.config, on_progress) as collection:
             collection.withdraw(withdraw)
             unused = notes_on_unused_cameras(protocol.config.rig.settings)
             for note in [*unused, *notes_on_videos(root, collection.videos)]:
@@ -320,6 +326,7 @@ def _by_hand(
             as_asked = True
         finally:
             warnings = [LEFT_HOLDING] if page.interlock.stopped and not rig_spec(config).has_truth else []
+            warnings += [_UNDECIDED] if collection.undecided else []
             for warning in warnings:
                 show(Progress(0, 0, warning))
             page.close(warnings, as_asked=as_asked)

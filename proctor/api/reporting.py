@@ -53,7 +53,9 @@ def _log(project: str, studies: Sequence[Study], written: Report) -> None:
     with wandb_run(project, folder, name=name, notes=notes, job_type="report", config=about) as run:
         from wandb import Table
 
-        tables = {sheet: pd.read_csv(folder / f"{sheet}.csv", **_AS_WRITTEN) for sheet in _SPREADSHEETS}
+        tables = {
+            sheet: pd.read_csv(folder.absolute() / f"{sheet}.csv", **_AS_WRITTEN) for sheet in _SPREADSHEETS
+        }
         summary = tables["summary"]
         headline = ["success", *studies[0].manifest.report.headline_metrics]
         totals = summary[(summary["task"] == ALL_TASKS) & summary["metric"].isin(headline)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from proctor.api.playing import check_people, people_among, play
 from proctor.api.status import Status, status
 from proctor.api.stop_rules import stop_rules
 from proctor.arm.blinding import hiding_policy_names
@@ -24,6 +25,7 @@ from proctor.engine.opening import OpenedStudy, open_study
 from proctor.engine.overrides import Overrides, override_list
 from proctor.engine.policy_specs import Policies, policy_requests, with_their_code
 from proctor.engine.protocol import EvalProtocol, Judge, Queued, Runner, Traits
+from proctor.engine.repair import open_committer
 from proctor.engine.staging import StudyCommitter
 from proctor.robot.direct import notes_on_unused_cameras
 from proctor.robot.live import LEFT_HOLDING
@@ -70,13 +72,14 @@ def run(
     A study with `judge=operator` is run from a page served at `host` and `port`. Its address is given to
     `on_progress` as a notice, or else printed. A `judge`, which scores each recording, takes the page's
     place. A live rig then also needs an `operator`, who builds the scenes and can stop the arm. One object
-    may be both, given as `judge`.
+    may be both, given as `judge`. The policy `human` is played on such a page, before the others run.
     """
     options = ExecutorOptions(workers, ray)
     if limit is not None and limit < 0:
         raise ProctorError("The limit must be at least 0.")
 
     def check(protocol: EvalProtocol, entries: Sequence[PolicyEntry]) -> None:
+        check_people(protocol, entries, options)
         options.check(protocol, entries)
         _refuse_who_would_be_ignored(protocol, judge, operator)
 
@@ -90,7 +93,8 @@ def run(
                 root, requests, overrides, config_file, to_run=True, replan=replan, check=check
             )
         in_a_browser = opened.protocol.config.judge == "operator" and judge is None
-        show = on_progress or (print_notice if in_a_browser else lambda progress: None)
+        has_a_page = in_a_browser or people_among(opened.policies)
+        show = on_progress or (print_notice if has_a_page else lambda progress: None)
         for note in _notes(opened, pilot):
             show(Progress(0, 0, note))
         if in_a_browser and not pilot and not opened.study.has_attempts():
@@ -99,12 +103,16 @@ def run(
         names = [policy.name for policy in opened.policies]
         conditions = opened.protocol.traits.pilot_conditions if pilot else None
         with opened.study.writing() as store:
-            run = _Run(opened, store, StudyCommitter(opened.study, store, opened.protocol, judge), show)
+            committer = open_committer(opened.study, store, opened.protocol, judge, show)
+            for note in notes_on_videos(root, videos_of(committer.snapshot)):
+                show(Progress(0, 0, note))
+            run = _Run(opened, store, committer, show)
             remaining = partial(run.committer.remaining, names, conditions)
             if in_a_browser:
                 run.from_the_page(remaining, limit, host, port)
             else:
-                run.as_a_batch(remaining(), limit, options, operator or judge)
+                queue, limit_left = play(opened, run.committer, remaining(), limit, (host, port), show)
+                run.as_a_batch(queue, limit_left, options, operator or judge)
                 # A study that was begun in the browser, where this judge has nothing to undo.
                 if judge and run.committer.refresh().awaiting_finish:
                     store.finish(author="")
@@ -114,7 +122,13 @@ def run(
 def run_slots(opened: OpenedStudy, slots: Sequence[Slot], show: Callable[[Progress, Snapshot], None]) -> None:
     """Run those slots that have no score, one at a time in this order, even if they are out of retries."""
     with opened.study.writing() as store:
-        committer = StudyCommitter(opened.study, store, opened.protocol)
+        committer = open_committer(
+            opened.study,
+            store,
+            opened.protocol,
+            None,
+            lambda progress: show(progress, opened.study.snapshot()),
+        )
         trials, scored = {trial.id: trial for trial in committer.snapshot.trials}, committer.snapshot.scored
         queue = [(policy, trials[trial]) for policy, trial in slots if (policy, trial) not in scored]
         run = _Run(opened, store, committer, lambda progress: show(progress, committer.refresh()))
@@ -156,7 +170,6 @@ def _notes(opened: OpenedStudy, pilot: bool) -> Iterator[str]:
     snapshot, conditions = opened.study.snapshot(), opened.protocol.traits.pilot_conditions
     yield from opened.plan_notes if snapshot.blind else opened.notes
     yield from notes_on_unused_cameras(opened.protocol.config.rig.settings)
-    yield from notes_on_videos(opened.study.root, videos_of(snapshot))
     if snapshot.blind and opened.policy_notes:
         yield (
             "There are notes on the policies, which a blind operator should not read. "

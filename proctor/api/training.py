@@ -88,7 +88,7 @@ def train(
     def say(notice: str) -> None:
         on_progress(Progress(0, 0, notice))
 
-    with folder.writing():
+    with folder.writing(say):
         latest = folder.latest()
         is_begun = latest is not None and latest[1].update > 0
         begun = latest[1].recipe if latest and (is_begun or not parent) else inherited

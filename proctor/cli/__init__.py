@@ -1,105 +1,34 @@
-"""The command line. Heavy imports happen inside each command."""
+"""The command line's entry point. It imports little, so that signals are handled from the start."""
 
-import signal
 import sys
-from collections.abc import Callable
-from typing import Annotated
+from importlib import import_module
+from typing import Any
 
-import typer
-
-import proctor
-from proctor.cli import (
-    amend,
-    cityarena,
-    collect,
-    compare,
-    dataset,
-    demo,
-    doctor,
-    export,
-    import_,
-    label,
-    plan,
-    report,
-    review,
-    ros,
-    run,
-    splat,
-    status,
-    train,
-)
-from proctor.cli.arguments import LeRobotFlagsCommand
 from proctor.core.errors import FaultError, ProctorError
-
-app = typer.Typer(
-    help="Matched, blind, recorded trials for vision-language-action policies.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "compare": compare.compare,
-    "plan": plan.plan,
-    "run": run.run,
-    "status": status.status,
-    "report": report.report,
-    "amend": amend.amend,
-    "import": import_.import_results,
-    "export": export.export,
-    "label": label.label,
-    "collect": collect.collect,
-    "review": review.review,
-    "train": train.train,
-    "doctor": doctor.doctor,
-}
-_LEROBOT_FLAGS_HELP = (
-    "LeRobot's --robot.* and --teleop.* flags describe a real arm and its cameras, as in "
-    "--robot.type=so101_follower --robot.port=/dev/ttyACM0 --robot.id=my_follower --robot.cameras='{...}'."
-)
-for name, command in _COMMANDS.items():
-    if name in ("compare", "plan", "run", "collect", "doctor"):
-        app.command(name, cls=LeRobotFlagsCommand, epilog=_LEROBOT_FLAGS_HELP)(command)
-    else:
-        app.command(name)(command)
-app.add_typer(dataset.app, name="dataset")
-app.add_typer(splat.app, name="splat")
-app.add_typer(cityarena.app, name="cityarena")
-app.add_typer(ros.app, name="ros")
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"proctor {proctor.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
-    ] = False,
-) -> None:
-    pass
+from proctor.core.utils.signals import stopping_on_signals
 
 
 def main() -> None:
-    # A lost terminal or a polite kill then unwinds as Ctrl-C does, which is what parks an arm.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
-    try:
-        app()
-    except (ProctorError, FaultError) as error:
-        _fail(str(error))
-    except OSError as error:
-        _fail(
-            f"{error}. Check the path, its permissions and the disk's free space, then run the command again."
-        )
+    with stopping_on_signals():
+        from proctor.cli.commands import app
+
+        try:
+            app()
+        except (ProctorError, FaultError) as error:
+            _fail(str(error))
+        except OSError as error:
+            _fail(
+                f"{error}. Check the path, its permissions and the disk's free space, then run the command "
+                "again."
+            )
 
 
 def _fail(message: str) -> None:
     print(f"Error: {message}", file=sys.stderr)
     sys.exit(2)
+
+
+def __getattr__(name: str) -> Any:
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("proctor.cli.commands").app

@@ -7,6 +7,7 @@ import typer
 import proctor
 from proctor.cli.arguments import ConfigFile, Host, Overrides, Places, Port, Ray, Workers, not_an_override
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
+from proctor.core.utils.signals import say_when_stopped
 
 
 def collect(
@@ -48,29 +49,26 @@ def collect(
     """Record demonstrations or corrections into a LeRobot dataset, or resume doing so."""
     from proctor.cli.output import progress_bar, say
 
-    try:
-        with progress_bar() as show:
-            collected = proctor.collect(
-                dataset,
-                overrides or (),
-                policy=policy,
-                instruction=instruction,
-                place=place or (),
-                takeover=takeover,
-                scripted=scripted,
-                failures_of=failures_of,
-                withdraw=withdraw or (),
-                config=config,
-                limit=limit,
-                workers=workers,
-                ray=ray,
-                host=host,
-                port=port,
-                on_progress=show,
-            )
-    except KeyboardInterrupt:
-        say("Stopped. Every finished episode is saved; run the same command to resume.")
-        raise
+    say_when_stopped("Stopped. Every finished episode is saved; run the same command to resume.")
+    with progress_bar("episodes") as show:
+        collected = proctor.collect(
+            dataset,
+            overrides or (),
+            policy=policy,
+            instruction=instruction,
+            place=place or (),
+            takeover=takeover,
+            scripted=scripted,
+            failures_of=failures_of,
+            withdraw=withdraw or (),
+            config=config,
+            limit=limit,
+            workers=workers,
+            ray=ray,
+            host=host,
+            port=port,
+            on_progress=show,
+        )
     left = f" Left in the plan: {collected.remaining}." if collected.remaining else ""
     say(f"Episodes in {collected.path}: {collected.episodes}.{left}")
     if collected.episodes:

@@ -10,6 +10,7 @@ import proctor
 from proctor.cli.arguments import ConfigFile, Host, Places, Port, StudyFolder
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
 from proctor.core.errors import ProctorError
+from proctor.core.utils.signals import say_when_stopped
 
 Arguments = Annotated[
     list[str] | None,
@@ -50,25 +51,22 @@ def compare(
     from proctor.cli.output import progress_bar, say, show_report
 
     policies, overrides = policies_and_overrides(arguments or ())
-    try:
-        with progress_bar() as show:
-            report = proctor.compare(
-                study,
-                [*policies, *(policy or ())],
-                overrides,
-                task=task,
-                stages=stages,
-                place=place or (),
-                gap=gap,
-                trials=trials,
-                config=config,
-                port=port,
-                host=host,
-                on_progress=show,
-            )
-    except KeyboardInterrupt:
-        say("Stopped. Every finished attempt is saved; run the same command to resume.")
-        raise
+    say_when_stopped("Stopped. Every finished attempt is saved; run the same command to resume.")
+    with progress_bar() as show:
+        report = proctor.compare(
+            study,
+            [*policies, *(policy or ())],
+            overrides,
+            task=task,
+            stages=stages,
+            place=place or (),
+            gap=gap,
+            trials=trials,
+            config=config,
+            port=port,
+            host=host,
+            on_progress=show,
+        )
     if report:
         show_report(report)
     else:

@@ -15,6 +15,7 @@ from proctor.cli.arguments import (
     Workers,
 )
 from proctor.core.address import DEFAULT_HOST, DEFAULT_PORT
+from proctor.core.utils.signals import say_when_stopped
 
 
 def run(
@@ -36,26 +37,23 @@ def run(
     host: Host = DEFAULT_HOST,
 ) -> None:
     """Plan a study if it is new, then run or resume it. If a person judges, they do so in a browser."""
-    from proctor.cli.output import progress_bar, say, show_status
+    from proctor.cli.output import progress_bar, show_status
 
-    try:
-        with progress_bar() as show:
-            status = proctor.run(
-                study,
-                policy or (),
-                overrides or (),
-                instruction=instruction,
-                config=config,
-                replan=replan,
-                limit=limit,
-                workers=workers,
-                ray=ray,
-                pilot=pilot,
-                port=port,
-                host=host,
-                on_progress=show,
-            )
-    except KeyboardInterrupt:
-        say("Stopped. Every finished attempt is saved; run the same command to resume.")
-        raise
+    say_when_stopped("Stopped. Every finished attempt is saved; run the same command to resume.")
+    with progress_bar() as show:
+        status = proctor.run(
+            study,
+            policy or (),
+            overrides or (),
+            instruction=instruction,
+            config=config,
+            replan=replan,
+            limit=limit,
+            workers=workers,
+            ray=ray,
+            pilot=pilot,
+            port=port,
+            host=host,
+            on_progress=show,
+        )
     show_status(status)

@@ -8,6 +8,7 @@ import typer
 
 import proctor
 from proctor.cli.arguments import ConfigFile
+from proctor.core.utils.signals import say_when_stopped
 
 _MORE_DATASETS = "proctor.datasets"
 
@@ -51,22 +52,19 @@ def train(
     """Check one or more datasets, then train a policy on them, or resume doing so."""
     from proctor.cli.output import progress_bar, say
 
-    try:
-        with progress_bar("updates") as show:
-            trained = proctor.train(
-                [dataset, *context.meta[_MORE_DATASETS]],
-                overrides or (),
-                out=out,
-                start_from=start_from,
-                config=config,
-                study=study,
-                limit=limit,
-                wandb=wandb,
-                on_progress=show,
-            )
-    except KeyboardInterrupt:
-        say("Stopped. Run the same command to resume from the last checkpoint.")
-        raise
+    say_when_stopped("Stopped. Run the same command to resume from the last checkpoint.")
+    with progress_bar("updates") as show:
+        trained = proctor.train(
+            [dataset, *context.meta[_MORE_DATASETS]],
+            overrides or (),
+            out=out,
+            start_from=start_from,
+            config=config,
+            study=study,
+            limit=limit,
+            wandb=wandb,
+            on_progress=show,
+        )
     if trained.remaining:
         say(f"Updates left: {trained.remaining:,}. Run the same command to resume.")
     else:

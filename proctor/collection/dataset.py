@@ -8,12 +8,14 @@ import json
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from proctor.arm.home import HomeQuestion, Pose, choose_home, with_home
 from proctor.core.errors import ProctorError
+from proctor.core.progress import OnProgress
 from proctor.core.seeds import derive_seed
 from proctor.core.utils import durable
 from proctor.core.utils.files import read_json
@@ -24,10 +26,12 @@ from proctor.datasets import journal, layout
 from proctor.datasets.decisions import decide, read_decisions
 from proctor.datasets.layout import FORMAT_VERSION
 from proctor.datasets.recorder import Recorder
+from proctor.datasets.repair import Rewind
 from proctor.datasets.tools.metadata import DERIVATION
 from proctor.datasets.tools.source import Dataset
 from proctor.engine.config import StudyConfig, rig_spec
 from proctor.engine.protocol import Commit, Job, Outcome
+from proctor.engine.repair import Repair, is_staged_whole, mending
 from proctor.engine.staging import another_attempt, clear, read_sealed, sealed_attempts, staging_folder
 from proctor.policies.training_data import TrainingPoses
 from proctor.study.matrix import Matrix
@@ -129,18 +133,24 @@ def read_remarks(job: Job) -> Remarks | None:
 
 
 @contextmanager
-def open_collection(root: Path, plan: FrozenPlan, config: StudyConfig) -> Iterator["Collection"]:
-    """Freezes the plan if the dataset is new, and holds its write lock."""
+def open_collection(
+    root: Path, plan: FrozenPlan, config: StudyConfig, show: OnProgress = lambda progress: None
+) -> Iterator["Collection"]:
+    """Freezes the plan if the dataset is new, and holds its write lock. `show` hears of any repair."""
     if (root / DERIVATION).exists():
         raise ProctorError(
             f"{root} was written by `proctor dataset`, and takes no more episodes. To record its missing "
             "episodes again, go back to the folder that you collected into: `proctor collect FOLDER "
             "--withdraw N`, with the numbers that you dropped. `train` and `merge` then leave those out."
         )
+
+    def open_it() -> Collection:
+        return Collection(root, plan, Recorder(root, rig_spec(config)), config.max_retries)
+
     durable.make_folder(root)
-    with sole_writer(root / ".lock", f"Another Proctor is collecting into {root}. Stop it first."):
-        recorder = Recorder(root, rig_spec(config))
+    with _locked(root):
         if not (root / _PLAN).exists():
+            Recorder(root, rig_spec(config))  # It refuses a folder that holds other files.
             if (root / layout.MANIFEST).exists():
                 raise ProctorError(
                     f"{root} was not made by `proctor collect`. Collect into a new folder, "
@@ -148,7 +158,43 @@ def open_collection(root: Path, plan: FrozenPlan, config: StudyConfig) -> Iterat
                 )
             durable.make_folder(root / _TAKES)
             durable.write_text(root / _PLAN, plan.model_dump_json())
-        yield Collection(root, plan, recorder, config.max_retries)
+        yield mending(open_it, partial(_plan_repair, root), show)
+
+
+def repair_collection(root: Path) -> list[str]:
+    """Mend a collection that was copied while in use. Returns what was done."""
+    with _locked(root):
+        repair = _plan_repair(root)
+        return repair.carry_out() if repair.is_needed else []
+
+
+def _locked(root: Path) -> AbstractContextManager[None]:
+    return sole_writer(root / ".lock", f"Another Proctor is collecting into {root}. Stop it first.")
+
+
+def _read_takes(root: Path) -> dict[int, Take]:
+    takes = (journal.read(Take, path) for path in (root / _TAKES).glob("[!.]*.json"))
+    return {take.attempt: take for take in sorted(takes, key=lambda take: take.attempt)}
+
+
+def _plan_repair(root: Path) -> Repair:
+    takes, staging = _read_takes(root), staging_folder(root)
+    kept = {attempt: take.trial for attempt, take in takes.items() if take.fate == "kept"}
+
+    def can_stay_staged(attempt: int) -> bool:
+        if not (path := staging / str(attempt) / _TRIAL).exists():
+            return False
+        started, take = journal.read(Started, path), takes.get(attempt)
+        is_its_own = take is None or (take.trial, take.by) == (started.trial.id, started.by)
+        return is_its_own and is_staged_whole(Job(attempt, started.by, started.trial, 0, path.parent))
+
+    rewind = Rewind.plan(root, lambda episode: kept.get(episode.attempt) == episode.saved.trial)
+    sealed = sealed_attempts(staging)
+    unusable = [attempt for attempt in sealed if not can_stay_staged(attempt)]
+    held = {episode.attempt for episode in rewind.kept}
+    lost = sorted(kept.keys() - held - set(sealed).difference(unusable))
+    files = [*(root / _TAKES / f"{n}.json" for n in lost), *(staging / str(n) for n in unusable)]
+    return Repair(root, rewind, files, {*lost, *unusable} - held)
 
 
 class Collection:
@@ -159,12 +205,11 @@ class Collection:
 
     def __init__(self, root: Path, plan: FrozenPlan, recorder: Recorder, max_retries: int) -> None:
         self.root, self.plan, self._recorder, self._max_retries = root, plan, recorder, max_retries
-        takes = (journal.read(Take, path) for path in (root / _TAKES).glob("[!.]*.json"))
         self._takes: dict[int, Take] = {}
         self._indices: dict[int, int] = {}
         self._times_kept: Counter[str] = Counter()
         self._failures: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for take in sorted(takes, key=lambda take: take.attempt):
+        for take in _read_takes(root).values():
             self._remember(take)
         self.undecided: list[tuple[Job, Outcome]] = []
         """Episodes that are staged whole, and that a person has yet to keep or drop."""

@@ -49,7 +49,7 @@ class JointLog:
     @classmethod
     def read(cls, path: Path, about: JointLogInfo | None = None) -> Self:
         """Read a Parquet file. `about` can be left out for a file made by `write`, which holds its own."""
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path.absolute()) as file:
             about = about or JointLogInfo.model_validate_json((file.metadata.metadata or {}).get(_ABOUT, b""))
             return cls.of(file.read([STATE, ACTION], use_threads=False), about)
 
@@ -61,7 +61,7 @@ class JointLog:
         }
         feature = Feature(dtype="float32", shape=(len(self.names),), names=list(self.names))
         about = JointLogInfo(fps=self.fps, features=dict.fromkeys(columns, feature))
-        pq.write_table(pa.table(columns, metadata={_ABOUT: about.model_dump_json()}), path)
+        pq.write_table(pa.table(columns, metadata={_ABOUT: about.model_dump_json()}), path.absolute())
 
 
 def _matrix(rows: pa.Table, key: str) -> NDArray[np.float32]:

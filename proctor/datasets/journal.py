@@ -5,6 +5,7 @@ last, and from then on the episode is saved. Only renames remain, and the next p
 finishes them. So no file that LeRobot can see is ever partly written or rolled back.
 """
 
+import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from proctor.core.utils.versions import refuse_newer
 from proctor.core.values import Frozen
 from proctor.datasets import layout
 
-_FOLDER = ".commit"
+FOLDER = ".commit"
 
 
 class DatasetManifest(Frozen):
@@ -41,9 +42,13 @@ def explaining_damage(path: Path) -> Iterator[None]:
 def read[Model: Frozen](model: type[Model], path: Path) -> Model:
     """Read one of Proctor's own JSON files."""
     with explaining_damage(path):
-        stored = read_json(path)
+        return _validated(model, read_json(path), path)
+
+
+def _validated[Model: Frozen](model: type[Model], stored: object, path: Path) -> Model:
+    if isinstance(stored, dict):
         refuse_newer(stored.get("format_version"), layout.FORMAT_VERSION, path)
-        return model.model_validate(stored)
+    return model.model_validate(stored)
 
 
 def prepare(root: Path, manifest: DatasetManifest, files: Mapping[str, bytes | Path]) -> None:
@@ -51,7 +56,7 @@ def prepare(root: Path, manifest: DatasetManifest, files: Mapping[str, bytes | P
 
     `files` maps each new path in the dataset to its content, or to an already synced file to link.
     """
-    durable.make_folder(root / _FOLDER)
+    durable.make_folder(root / FOLDER)
     for name, content in files.items():
         if isinstance(content, bytes):
             _waiting(root, name).write_bytes(content)
@@ -59,29 +64,39 @@ def prepare(root: Path, manifest: DatasetManifest, files: Mapping[str, bytes | P
             share(content, _waiting(root, name))
     for name in files:
         durable.sync(_waiting(root, name))
-    durable.sync(root / _FOLDER)
+    durable.sync(root / FOLDER)
     durable.write_text(_waiting(root, layout.MANIFEST), manifest.model_dump_json(indent=2))
+
+
+def pending(root: Path) -> DatasetManifest | None:
+    """The manifest of a commit that is prepared, and not yet published in full. A reader may ask too."""
+    path = _waiting(root, layout.MANIFEST)
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    with explaining_damage(path):
+        return _validated(DatasetManifest, json.loads(content), path)
 
 
 def finish_pending(root: Path) -> None:
     """Publish a commit that was fully prepared, and discard one that was not."""
-    if _waiting(root, layout.MANIFEST).exists():
-        waiting = read(DatasetManifest, _waiting(root, layout.MANIFEST))
+    if waiting := pending(root):
         published = (
             read(DatasetManifest, root / layout.MANIFEST).episodes if (root / layout.MANIFEST).exists() else 0
         )
         # A copy of a dataset in use can hold a commit from before or after the rest of its files.
         if waiting.episodes > published + 1:
             raise ProctorError(
-                f"{root / _FOLDER} holds episode {waiting.episodes - 1}, and the dataset lacks episode "
+                f"{root / FOLDER} holds episode {waiting.episodes - 1}, and the dataset lacks episode "
                 f"{published}. They were copied at different times: copy the whole folder again."
             )
         for name in _publishing_order(waiting):
             is_outdated = waiting.episodes <= published and (root / name).exists()
             if _waiting(root, name).exists() and not is_outdated:
                 durable.move(_waiting(root, name), root / name)
-    if (root / _FOLDER).exists():
-        shutil.rmtree(root / _FOLDER)
+    if (root / FOLDER).exists():
+        shutil.rmtree(root / FOLDER)
 
 
 def _publishing_order(manifest: DatasetManifest) -> list[str]:
@@ -104,7 +119,7 @@ def _publishing_order(manifest: DatasetManifest) -> list[str]:
 
 
 def _waiting(root: Path, name: str) -> Path:
-    return root / _FOLDER / name.replace("/", "+")
+    return root / FOLDER / name.replace("/", "+")
 
 
 def share(source: Path, destination: Path) -> None:

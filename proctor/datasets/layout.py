@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -144,6 +145,16 @@ def listing_path(episode: int) -> str:
 
 def episode_paths(episode: int, rig: RigIdentity) -> list[str]:
     return [data_path(episode), listing_path(episode), *media_paths(episode, rig)]
+
+
+def episode_files(root: Path) -> dict[int, list[Path]]:
+    """The files that are named as an episode's, by its number."""
+    found = defaultdict(list)
+    for folder in ("data", "meta/episodes", "videos/*", "depth/*"):
+        for path in sorted(root.glob(f"{folder}/chunk-*/file-*")):
+            if place := re.fullmatch(r"chunk-(\d+)/file-(\d+)", f"{path.parent.name}/{path.stem}"):
+                found[int(place[1]) * FILES_PER_CHUNK + int(place[2])].append(path)
+    return dict(found)
 
 
 def receipt_path(attempt: int) -> str:

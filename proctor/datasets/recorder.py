@@ -3,7 +3,6 @@
 import filecmp
 import json
 from collections.abc import Iterator
-from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +47,7 @@ class Recorder:
         with layout.explaining_disk_errors(root):
             if manifest := self._recover():
                 self._refuse_another(manifest.rig)
-                self._refuse_altered(manifest)
+                refuse_altered(root, manifest)
             elif _holds_other_files(root):
                 raise ProctorError(
                     f"{root} holds files but no {layout.MANIFEST}, so Proctor did not record it and will "
@@ -60,8 +59,7 @@ class Recorder:
 
     def episodes(self) -> dict[int, SavedEpisode]:
         """What each saved attempt became, by the attempt's number."""
-        receipts = (path for path in (self._root / layout.RECEIPTS).glob("*.json") if path.stem.isdecimal())
-        return {int(path.stem): journal.read(SavedEpisode, path) for path in receipts}
+        return _receipts(self._root)
 
     def videos(self, episodes: int) -> Iterator[str]:
         """The video files of the first `episodes` episodes, relative to the root."""
@@ -134,19 +132,17 @@ class Recorder:
         frames = first_frame + episode.frames
         files: dict[str, bytes | Path] = {}
 
-        tasks = self._tasks() if before else []
+        tasks = _tasks(self._root) if before else []
         if episode.instruction not in tasks:
             tasks.append(episode.instruction)
             files[layout.TASKS] = tables.tasks_file(tasks)
 
         rows, task = np.load(folder / staged.ROWS), tasks.index(episode.instruction)
         data = tables.columns(episode, rows, index=index, first_frame=first_frame, task=task)
-        overall = own = tables.distributions(episode, data)
+        overall = own = tables.distributions(data, episode.pixel_counts)
         if before:
-            overall = stats.merged(self._distributions(), own)
+            overall = stats.merged(_distributions(self._root), own)
 
-        info = layout.info(rig, episodes=index + 1, frames=frames, tasks=len(tasks))
-        info["features"] = layout.features(rig, interventions=layout.INTERVENTION in data)
         videos = {camera: layout.video_path(index, camera) for camera in rig.cameras}
         saved = SavedEpisode(index=index, frames=episode.frames, trial=episode.trial, videos=videos)
         files |= {path: staged.video_file(folder, camera) for camera, path in videos.items()}
@@ -158,21 +154,11 @@ class Recorder:
             layout.listing_path(index): tables.listing_file(
                 episode, own, extras, index=index, first_frame=first_frame
             ),
-            layout.STATS: _json(stats.for_lerobot(overall, frames)),
-            layout.INFO: _json(info),
-            layout.DISTRIBUTIONS: stats.to_bytes(overall),
-            layout.receipt_path(episode.attempt): _json(saved.model_dump()),
+            layout.receipt_path(episode.attempt): json_file(saved.model_dump()),
         }
         after = DatasetManifest(rig=rig, episodes=index + 1, frames=frames, last_attempt=episode.attempt)
+        files |= totals_files(after, overall, len(tasks), interventions=layout.INTERVENTION in data)
         journal.prepare(self._root, after, files)
-
-    def _tasks(self) -> list[str]:
-        with journal.explaining_damage(self._root / layout.TASKS):
-            return tables.read_tasks(self._root / layout.TASKS)
-
-    def _distributions(self) -> stats.Distributions:
-        with journal.explaining_damage(self._root / layout.DISTRIBUTIONS):
-            return stats.from_bytes((self._root / layout.DISTRIBUTIONS).read_bytes())
 
     def _refuse_another(self, recorded: layout.RigIdentity, holder: Path | None = None) -> None:
         then, now = recorded.described(), self._rig.described()
@@ -185,55 +171,76 @@ class Recorder:
             heading = f"{holder or self._root} was recorded on a different rig:"
             raise ProctorError("\n".join([heading, *differences, "Use that rig, or record to a new folder."]))
 
-    def _refuse_altered(self, manifest: DatasetManifest) -> None:
-        """Refuse a dataset with missing or foreign episodes.
 
-        Appending to it would pair rows with the wrong video.
-        """
-        needed = [layout.INFO, layout.TASKS, layout.DISTRIBUTIONS]
-        for index in range(manifest.episodes):
-            needed += layout.episode_paths(index, manifest.rig)
-        for name in needed:
-            if not (self._root / name).is_file():
-                raise ProctorError(f"{self._root / name} is missing. Restore it from a copy.")
-        # Read these now, so that damage is found before an attempt is run.
-        tasks, distributions = self._tasks(), self._distributions()
-        totals = journal.read(_Totals, self._root / layout.INFO)
-        if (totals.total_episodes, totals.total_frames) != (manifest.episodes, manifest.frames):
+def totals_files(
+    manifest: DatasetManifest, overall: stats.Distributions, tasks: int, *, interventions: bool
+) -> dict[str, bytes]:
+    """The counts and statistics of a dataset that has the manifest's episodes."""
+    info = layout.info(manifest.rig, episodes=manifest.episodes, frames=manifest.frames, tasks=tasks)
+    info["features"] = layout.features(manifest.rig, interventions=interventions)
+    return {
+        layout.STATS: json_file(stats.for_lerobot(overall, manifest.frames)),
+        layout.INFO: json_file(info),
+        layout.DISTRIBUTIONS: stats.to_bytes(overall),
+    }
+
+
+def refuse_altered(root: Path, manifest: DatasetManifest) -> None:
+    """Refuse a dataset with missing or foreign episodes.
+
+    Appending to it would pair rows with the wrong video.
+    """
+    needed = [layout.INFO, layout.TASKS, layout.DISTRIBUTIONS]
+    for index in range(manifest.episodes):
+        needed += layout.episode_paths(index, manifest.rig)
+    for name in needed:
+        if not (root / name).is_file():
+            raise ProctorError(f"{root / name} is missing. Restore it from a copy.")
+    # Read these now, so that damage is found before an attempt is run.
+    tasks, distributions = _tasks(root), _distributions(root)
+    totals = journal.read(_Totals, root / layout.INFO)
+    if (totals.total_episodes, totals.total_frames) != (manifest.episodes, manifest.frames):
+        raise ProctorError(
+            f"Another program has changed {root}: it lists {totals.total_episodes} episodes of "
+            f"{totals.total_frames} frames, and Proctor saved {manifest.episodes} of {manifest.frames}. "
+            "Restore it from a copy."
+        )
+    agreements = {
+        layout.TASKS: len(tasks) == totals.total_tasks,
+        layout.DISTRIBUTIONS: distributions["index"][0].counts.sum() == manifest.frames,
+        layout.RECEIPTS: sorted(saved.index for saved in _receipts(root).values())
+        == list(range(manifest.episodes)),
+    }
+    for name, agrees in agreements.items():
+        if not agrees:
             raise ProctorError(
-                f"Another program has changed {self._root}: it lists {totals.total_episodes} episodes of "
-                f"{totals.total_frames} frames, and Proctor saved {manifest.episodes} of {manifest.frames}. "
-                "Restore it from a copy."
+                f"{root / name} is older or newer than {layout.MANIFEST}, as when a folder is "
+                "copied while it is recorded. Restore the whole folder from one copy."
             )
-        agreements = {
-            layout.TASKS: len(tasks) == totals.total_tasks,
-            layout.DISTRIBUTIONS: distributions["index"][0].counts.sum() == manifest.frames,
-            layout.RECEIPTS: sorted(saved.index for saved in self.episodes().values())
-            == list(range(manifest.episodes)),
-        }
-        for name, agrees in agreements.items():
-            if not agrees:
-                raise ProctorError(
-                    f"{self._root / name} is older or newer than {layout.MANIFEST}, as when a folder is "
-                    "copied while it is recorded. Restore the whole folder from one copy."
-                )
-        self._refuse_later_files(manifest)
+    # New episodes would overwrite these.
+    files = sorted(layout.episode_files(root).items())
+    if later := [
+        str(p.relative_to(root)) for index, paths in files if index >= manifest.episodes for p in paths
+    ]:
+        raise ProctorError(
+            f"{root} lists {counted(manifest.episodes, 'episode')}, and has files of later ones:\n"
+            f"{listed(later)}\nRestore the whole folder from one copy, or move those files out of it."
+        )
 
-    def _refuse_later_files(self, manifest: DatasetManifest) -> None:
-        """Refuse files beyond the last listed episode, which new episodes would overwrite."""
 
-        def present(index: int) -> list[str]:
-            return [
-                name for name in layout.episode_paths(index, manifest.rig) if (self._root / name).exists()
-            ]
+def _receipts(root: Path) -> dict[int, SavedEpisode]:
+    paths = (path for path in (root / layout.RECEIPTS).glob("*.json") if path.stem.isdecimal())
+    return {int(path.stem): journal.read(SavedEpisode, path) for path in paths}
 
-        if later := [
-            name for names in takewhile(bool, map(present, count(manifest.episodes))) for name in names
-        ]:
-            raise ProctorError(
-                f"{self._root} lists {counted(manifest.episodes, 'episode')}, and has files of later ones:\n"
-                f"{listed(later)}\nRestore the whole folder from one copy, or move those files out of it."
-            )
+
+def _tasks(root: Path) -> list[str]:
+    with journal.explaining_damage(root / layout.TASKS):
+        return tables.read_tasks(root / layout.TASKS)
+
+
+def _distributions(root: Path) -> stats.Distributions:
+    with journal.explaining_damage(root / layout.DISTRIBUTIONS):
+        return stats.from_bytes((root / layout.DISTRIBUTIONS).read_bytes())
 
 
 def _holds_other_files(root: Path) -> bool:
@@ -242,5 +249,5 @@ def _holds_other_files(root: Path) -> bool:
     return any(path.is_file() and not any(map(path.is_relative_to, ours)) for path in paths)
 
 
-def _json(content: object) -> bytes:
+def json_file(content: object) -> bytes:
     return json.dumps(content, indent=2, allow_nan=False).encode()

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from proctor.core.values import Frozen
-from proctor.datasets import layout
+from proctor.datasets import journal, layout
+from proctor.study.damage import is_whole_video
 
 SUMMARY, ROWS = "episode.json", "rows.npy"
 
@@ -43,6 +44,17 @@ def files(folder: Path, rig: layout.RigIdentity) -> list[Path]:
     """Every file of a finished episode except its summary."""
     videos = (video_file(folder, camera) for camera in rig.cameras)
     return [folder / ROWS, *videos, *(depth_file(folder, camera) for camera in rig.depth_cameras)]
+
+
+def is_whole(folder: Path, trial: str) -> bool:
+    """Whether the folder holds a finished episode of this trial, with none of its files missing."""
+    if not (folder / SUMMARY).is_file():
+        return False
+    episode = journal.read(StagedEpisode, folder / SUMMARY)
+    return episode.trial == trial and all(
+        is_whole_video(path) if path.suffix == ".mp4" else path.is_file()
+        for path in files(folder, episode.rig)
+    )
 
 
 def row_type(rig: layout.RigIdentity) -> np.dtype[np.void]:

@@ -17,6 +17,7 @@ from proctor.datasets.stats import Distribution, Distributions
 type Columns = Mapping[str, NDArray[Any]]
 
 _COUNTERS = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+_OF_ITS_ATTEMPT = ("attempt", "trial", "length", "tasks")
 
 
 def columns(
@@ -38,19 +39,19 @@ def columns(
     }
 
 
-def distributions(episode: StagedEpisode, data: Columns) -> Distributions:
+def distributions(data: Columns, pixel_counts: Mapping[str, list[list[int]]]) -> Distributions:
     """The distributions of LeRobot's own features.
 
     The other columns are never normalised, and need not be finite.
     """
     levels = np.arange(256, dtype=np.float64) / 255
     numbers = {
-        key: [Distribution.of(dimension) for dimension in data[key].reshape(episode.frames, -1).T]
+        key: [Distribution.of(dimension) for dimension in data[key].reshape(len(data[key]), -1).T]
         for key in (layout.ACTION, layout.STATE, *_COUNTERS)
     }
     images = {
         layout.video_key(camera): [Distribution.of_counts(levels, np.array(counts)) for counts in channels]
-        for camera, channels in episode.pixel_counts.items()
+        for camera, channels in pixel_counts.items()
     }
     return numbers | images
 
@@ -97,19 +98,33 @@ def tasks_file(instructions: Sequence[str]) -> bytes:
 
 
 def read_tasks(path: Path) -> list[str]:
-    with pq.ParquetFile(path) as file:
-        return list(file.read(["task"], use_threads=False)["task"].to_pylist())
+    return list(_read(path, ["task"])["task"].to_pylist())
+
+
+def read_listing(path: Path) -> dict[str, Any]:
+    """What an episode's row of `meta/episodes` says of its attempt. Any other file raises `ValueError`."""
+    [row] = _read(path, _OF_ITS_ATTEMPT).to_pylist()
+    if missing := set(_OF_ITS_ATTEMPT) - row.keys():
+        raise ValueError(f"It has no column {min(missing)}.")
+    return dict(row)
+
+
+def read_columns(path: Path, names: Sequence[str] | None = None) -> Columns:
+    table = _read(path, names)
+    return {name: np.array(table[name].to_pylist()) for name in table.column_names}
 
 
 def holds_rows(path: Path, rows: NDArray[np.void]) -> bool:
     """Whether an episode's data file was made from these staged rows."""
-    names = list(rows.dtype.names or ())
-    with path.open("rb") as file:
-        saved = pq.ParquetFile(file).read(names, use_threads=False)
-    return all(
-        np.array_equal(np.ravel(saved[name].to_pylist()), rows[name].ravel(), equal_nan=True)
-        for name in names
-    )
+    names = rows.dtype.names or ()
+    saved = read_columns(path, names)
+    return all(np.array_equal(saved[name].ravel(), rows[name].ravel(), equal_nan=True) for name in names)
+
+
+def _read(path: Path, columns: Sequence[str] | None) -> pa.Table:
+    # Arrow takes a relative path with a colon for a URI.
+    with pq.ParquetFile(path.absolute()) as file:
+        return file.read(columns, use_threads=False)
 
 
 def _parquet(table: pa.Table) -> bytes:

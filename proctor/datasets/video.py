@@ -41,6 +41,11 @@ def quiet_ffmpeg() -> None:
     av.logging.set_level(av.logging.get_level())
 
 
+def pixel_stride(width: int, height: int) -> int:
+    """The spacing of the pixels that are sampled for a camera's statistics."""
+    return max(1, min(width, height) // _SAMPLED_ROWS)
+
+
 class VideoEncoder(ABC):
     """Encodes frames into one video file, on its own thread."""
 
@@ -105,7 +110,7 @@ class ColourEncoder(VideoEncoder):
         stream.width, stream.height, stream.pix_fmt = camera.width, camera.height, "yuv420p"
         self.pixel_counts = np.zeros((3, 256), dtype=np.int64)
         self._reformatter = VideoReformatter()
-        self._stride = max(1, min(camera.width, camera.height) // _SAMPLED_ROWS)
+        self._stride = pixel_stride(camera.width, camera.height)
 
     def _picture(self, frame: Frame) -> av.VideoFrame:
         self._count_pixels(frame.pixels)

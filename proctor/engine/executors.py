@@ -1,13 +1,14 @@
 """Executors that run several attempts at once, and the choice among them: `--workers` and `--ray`."""
 
-import ctypes
-import signal
 import threading
+import time
+import traceback
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 
 from proctor.core import registry
 from proctor.core.errors import ProctorError
@@ -23,6 +24,7 @@ from proctor.policies.model_kinds import model_kind
 from proctor.study.records import PolicyEntry, Void
 
 _GRACE_S = 3
+_WORKER_EXIT_S = 2
 
 MAX_WORKER_RETRIES = 3
 """How often a job whose worker was lost is given to another, as the same attempt."""
@@ -43,6 +45,8 @@ def code_for_workers(config: StudyConfig, policies: Sequence[PolicyEntry]) -> by
 
 class ThreadExecutor(Executor):
     """An executor on threads, for attempts that mostly wait on a server. Each is committed as it ends."""
+
+    shares_memory = True
 
     def __init__(self, runner: Runner, count: int) -> None:
         self._runner, self._count = runner, count
@@ -67,10 +71,7 @@ class ThreadExecutor(Executor):
 
     def next_to_commit(self, jobs: Sequence[Job]) -> int:
         futures = [self._futures[job.attempt] for job in jobs]
-        # With no timeout, a signal that another thread received would go unnoticed.
-        while not (done := wait(futures, 0.2, FIRST_COMPLETED).done):
-            pass
-        return min(map(futures.index, done))
+        return futures.index(_first_done(futures))
 
     def close(self) -> None:
         """Closing the runner fails its requests, and the attempts then stage what they have spent."""
@@ -82,74 +83,130 @@ class ProcessExecutor(Executor):
     """An executor with worker processes. It commits attempts in the order in which they began."""
 
     def __init__(self, config: StudyConfig, policies: Sequence[PolicyEntry], count: int) -> None:
-        self._count = count
-        code = code_for_workers(config, policies)
-        # Shared, since sending a large argument to a worker that dies as it starts would block for ever.
-        shared = SPAWN.RawArray(ctypes.c_char, len(code))
-        shared.raw = code
-        self._study = (config, policies, shared)
-        self._pool = self._new_pool()
+        study = (config, policies, code_for_workers(config, policies))
+        self._workers = [_Worker(study) for _ in range(count)]
+        self._idle = list(self._workers)
+        self._threads = ThreadPoolExecutor(count, thread_name_prefix="worker")
 
     @property
     def capacity(self) -> int:
         # Outcomes are committed in order, so spare jobs keep workers busy behind a long attempt.
-        return 3 * self._count
+        return 3 * len(self._workers)
 
     def submit(self, job: Job) -> Callable[[], Outcome]:
-        future = self._hand_over(job)
-        return lambda: self._outcome(job, future)
+        future = self._threads.submit(self._stage, job)
+        return lambda: _first_done([future]).result()
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        """Attempts under way are given up. Those that are staged whole are kept."""
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.dismiss()
+        self._threads.shutdown()
+        deadline_s = time.monotonic() + _WORKER_EXIT_S
+        for worker in self._workers:
+            worker.join(deadline_s)
 
-    def _hand_over(self, job: Job, *, again: bool = False) -> Future[Outcome]:
+    def _stage(self, job: Job) -> Outcome:
+        worker = self._idle.pop()
         try:
-            return self._pool.submit(_stage_in_worker, job, again)
-        except BrokenProcessPool:
-            self._pool.shutdown()  # Waits for its other workers, which may still be writing.
-            self._pool = self._new_pool()
-            return self._pool.submit(_stage_in_worker, job, again)
-
-    def _outcome(self, job: Job, future: Future[Outcome]) -> Outcome:
-        """One death fails every job in the pool. They go again one by one, so only its cause is void."""
-        for _ in range(MAX_WORKER_RETRIES):
-            if not isinstance(future.exception(), BrokenProcessPool):
-                break
-            future = self._hand_over(job, again=True)
-        if not isinstance(future.exception(), BrokenProcessPool):
-            return future.result()
+            for deaths in range(MAX_WORKER_RETRIES + 1):
+                if outcome := worker.stage(job, again=deaths > 0):
+                    return outcome
+        finally:
+            self._idle.append(worker)
         if job.folder.exists():
             return WORKERS_LOST
         # The trial is not to blame, so it keeps its retries.
         return Outcome(void=Void(cause="interrupted", reason=_CANNOT_START), halt=_CANNOT_START)
 
-    def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(self._count, SPAWN, _start_worker, self._study)
+
+def _first_done(futures: Sequence[Future[Outcome]]) -> Future[Outcome]:
+    # With no timeout, a signal that another thread received would go unnoticed.
+    while not (done := wait(futures, 0.2, FIRST_COMPLETED).done):
+        pass
+    return min(done, key=futures.index)
 
 
-_worker_runner: Callable[[], Runner]
+class _Worker:
+    """A process that stages one job at a time. It starts with its first job, and again after a death."""
+
+    def __init__(self, study: tuple[StudyConfig, Sequence[PolicyEntry], bytes]) -> None:
+        self._study = study
+        self._lock = threading.Lock()
+        self._child: tuple[BaseProcess, Connection] | None = None
+        self._busy = self._dismissed = False
+
+    def stage(self, job: Job, *, again: bool) -> Outcome | None:
+        """None if the process died."""
+        with self._lock:
+            if self._dismissed:
+                return None
+            is_new = self._child is None
+            _, connection = self._child = self._child or self._start()
+            self._busy = True
+        try:
+            if is_new:
+                connection.send(self._study)
+            connection.send((job, again))
+            reply: Outcome | Exception = connection.recv()
+        except (EOFError, OSError):
+            self.join(deadline_s=0)
+            return None
+        finally:
+            self._busy = False
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def dismiss(self) -> None:
+        """A busy process is killed, since its policy may never return. An idle one exits by itself."""
+        with self._lock:
+            self._dismissed = True
+            if self._child:
+                process, connection = self._child
+                process.kill() if self._busy else connection.close()
+
+    def join(self, deadline_s: float) -> None:
+        with self._lock:
+            child, self._child = self._child, None
+        if child:
+            process, connection = child
+            connection.close()
+            process.join(max(0, deadline_s - time.monotonic()))
+            process.kill()
+            process.join()
+
+    @staticmethod
+    def _start() -> tuple[BaseProcess, Connection]:
+        ours, theirs = SPAWN.Pipe()
+        with theirs:
+            (process := SPAWN.Process(target=_serve, args=(theirs,))).start()
+        return process, ours
 
 
-def _start_worker(
-    config: StudyConfig, policies: Sequence[PolicyEntry], code: "ctypes.Array[ctypes.c_char]"
-) -> None:
-    global _worker_runner
-    keep_to_one_core()
-
-    def open_runner() -> Runner:
-        user_code.unpack(code.raw)
-        return open_protocol(config).open_runner(policies, None)
-
-    # Opened with the first job, whose future can carry an error back to the user.
-    _worker_runner = cache(open_runner)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def _serve(connection: Connection) -> None:
     exit_with_parent()
-
-
-def _stage_in_worker(job: Job, again: bool) -> Outcome:
-    if again:
-        unstage(job)
-    return stage(_worker_runner(), job)
+    keep_to_one_core()
+    runner: Runner | None = None
+    with suppress(EOFError, ConnectionError):  # The driver has no more jobs, or is gone.
+        config, policies, code = connection.recv()
+        while True:
+            job, again = connection.recv()
+            reply: Outcome | Exception
+            try:
+                if runner is None:  # With the first job, whose reply can carry an error to the user.
+                    user_code.unpack(code)
+                    runner = open_protocol(config).open_runner(policies, None)
+                if again:
+                    unstage(job)
+                reply = stage(runner, job)
+            except ProctorError as error:
+                reply = error
+            except Exception as error:
+                error.add_note(f"In a worker:\n{traceback.format_exc()}")
+                reply = error
+            connection.send(reply)
 
 
 @dataclass(frozen=True)

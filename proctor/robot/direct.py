@@ -8,6 +8,7 @@ from proctor.core import registry
 from proctor.core.arm import Joints, JointSpec, Observation
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import ProctorError
+from proctor.core.utils.signals import uninterrupted
 from proctor.core.values import parse
 from proctor.robot.alignment import Aligner, Sample
 from proctor.robot.devices import Arm, Camera
@@ -25,7 +26,10 @@ class DirectSettings(LiveSettings):
 
 
 class DirectHardware:
-    """The `Hardware` of an arm and cameras that are opened in this process."""
+    """The `Hardware` of an arm and cameras that are opened in this process.
+
+    No signal interrupts a call to the arm. Half a packet would leave its bus unable to hold or park it.
+    """
 
     def __init__(self, arm: Arm, cameras: Mapping[str, Camera], fps: int) -> None:
         self._arm, self._cameras = arm, cameras
@@ -37,7 +41,8 @@ class DirectHardware:
 
     def observe(self, cameras: Collection[str]) -> Observation:
         """The joints are read now, so only the cameras are aligned."""
-        reading = self._arm.read()
+        with uninterrupted():
+            reading = self._arm.read()
         frames = {
             name: [
                 Sample(frame, frame.captured_ns, frame.captured_ns) for frame in self._cameras[name].recent()
@@ -48,10 +53,12 @@ class DirectHardware:
         return self._aligner.align([state], frames, reading.captured_ns)
 
     def write(self, targets: Joints) -> None:
-        self._arm.write(targets)
+        with uninterrupted():
+            self._arm.write(targets)
 
     def recover(self) -> None:
-        self._arm.recover()
+        with uninterrupted():
+            self._arm.recover()
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -81,7 +88,9 @@ def notes_on_unused_cameras(settings: Mapping[str, Any]) -> list[str]:
 
 
 def open_rig(settings: Mapping[str, Any]) -> LiveRig:
-    from proctor.robot.arms import open_arm
+    from proctor.robot.arms.config import ARM
+    from proctor.robot.arms.driver import Driver
+    from proctor.robot.arms.follower import Follower
     from proctor.robot.cameras import open_camera
 
     rig = parse(DirectSettings, settings, "rig")
@@ -93,6 +102,11 @@ def open_rig(settings: Mapping[str, Any]) -> LiveRig:
         for name, camera in rig.spec.cameras.items():
             cameras[name] = open_camera(name, rig.cameras[name], camera, rig.spec.fps)
             opened.callback(cameras[name].close)
-        arm = open_arm(rig.arm, rig.spec)
+        driver = Driver(ARM, rig.arm, rig.spec)
+        with uninterrupted():  # Connecting turns the torque on.
+            arm = Follower(driver)
+            live = LiveRig(rig, DirectHardware(arm, cameras, rig.spec.fps), found_limp=arm.found_limp)
+            opened.pop_all()
+            opened.callback(live.close_unmoved)
         opened.pop_all()
-    return LiveRig(rig, DirectHardware(arm, cameras, rig.spec.fps), found_limp=arm.found_limp)
+    return live

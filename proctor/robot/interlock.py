@@ -41,7 +41,7 @@ class Interlock:
 
     @property
     def stopped(self) -> bool:
-        """By the page's key, or from the arm's own side, as a ROS arm node can be."""
+        """By the page's key, or from the arm's own side: by a ROS arm node, or by a second signal."""
         arm = self._arm
         return self._stopped or (arm is not None and arm.stopped)
 

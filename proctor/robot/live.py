@@ -22,11 +22,13 @@ from proctor.core.errors import (
     unknown,
 )
 from proctor.core.tabletop import Scene
+from proctor.core.utils import signals
 from proctor.core.values import Frozen, Removable
 from proctor.robot.devices import Hardware, ServoAlarms
 from proctor.robot.guard import Guard
 
 LEFT_HOLDING = "The arm was stopped, so it keeps its torque. Support it before you switch it off."
+_NOT_PARKED = "The arm did not park, so it keeps its torque. Support it before you switch it off."
 
 _AT_REST = 0.2
 """Per tick: two counts of a servo, in degrees."""
@@ -101,10 +103,12 @@ class LiveRig:
         self._holding = False
         self.viewer: Callable[[Mapping[str, Frame]], None] | None = None
         """Called with the cameras' frames at each `check_health`, and while the arm moves slowly."""
+        signals.wait_for(self, _NOT_PARKED)
 
     @property
     def stopped(self) -> bool:
-        return self._stop.is_set()
+        """By `stop`, or by a second signal, which `resume` does not clear."""
+        return self._stop.is_set() or signals.was_repeated()
 
     def stop(self) -> None:
         """Stop the arm, from any thread. The next `observe`, `send` or `close` holds the arm instead."""
@@ -264,21 +268,27 @@ class LiveRig:
             raise
 
     def close(self) -> None:
-        """Park, then release. An arm that was stopped, or that could not park, keeps its torque."""
+        """Park, then release. An arm that was stopped, or that could not park, keeps its torque.
+
+        A first signal lets it finish parking, and a second holds it.
+        """
         parked = False
-        try:
-            if self.stopped:
-                self.hold()
-            else:
-                self._recover()
-                self._park()
-                parked = True
-        except AttemptError as error:
-            raise ProctorError(
-                f"The arm did not park, so it keeps its torque. {error} Support it before you switch it off."
-            ) from error
-        finally:
-            self._hardware.close(release=parked)
+        with signals.uninterrupted():
+            try:
+                if self.stopped:
+                    self.hold()
+                else:
+                    self._recover()
+                    self._park()
+                    parked = True
+            except AttemptError as error:
+                if not signals.was_repeated():
+                    raise ProctorError(
+                        f"The arm did not park, so it keeps its torque. {error} "
+                        "Support it before you switch it off."
+                    ) from error
+            finally:
+                self._close_hardware(release=parked)
 
     def close_unmoved(self) -> None:
         """Close an arm that was only read. It is released only if it was found limp and folded.
@@ -294,7 +304,13 @@ class LiveRig:
             logging.getLogger(__name__).warning(
                 "The arm is not folded, so it keeps its torque. Support it before you switch it off."
             )
-        self._hardware.close(release=self._found_limp and folded)
+        self._close_hardware(release=self._found_limp and folded)
+
+    def _close_hardware(self, *, release: bool) -> None:
+        try:
+            self._hardware.close(release=release)
+        finally:
+            signals.finished(self)
 
     def _park(self) -> None:
         park, names = self._safety.park, self.spec.joint_names

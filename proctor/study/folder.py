@@ -1,9 +1,10 @@
 """A study's folder: creating it, opening it and holding its write lock."""
 
 import json
+import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -21,18 +22,21 @@ from proctor.core.utils.files import read_yaml, write_csv
 from proctor.core.utils.locks import sole_writer
 from proctor.core.utils.nested import differences, listed
 from proctor.core.utils.processes import collector_paused
+from proctor.core.utils.set_aside import new_place, repair_command
 from proctor.core.utils.versions import refuse_newer
 from proctor.core.values import parse
 from proctor.study.manifest import FORMAT_VERSION, Manifest, plan_hash
 from proctor.study.measures import Map
+from proctor.study.pictures import PICTURES_FOLDER, store_pictures
 from proctor.study.records import PolicyEntry, Trial
+from proctor.study.salvage import salvage
 from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
 
 _MANIFEST, _STORE, _PLAN, _LOCK = "study.yaml", "study.sqlite", "plan.csv", ".lock"
 _MAPS = "maps"
 EARLIER_PLANS = "earlier_plans"
-_OF_ONE_PLAN = (_PLAN, _MAPS, "servers.json", "setup.json", "table", _MANIFEST, _STORE)
+_OF_ONE_PLAN = (_PLAN, _MAPS, PICTURES_FOLDER, "servers.json", "setup.json", "table", _MANIFEST, _STORE)
 """What Proctor writes before a study's first attempt, in the order in which it is safe to move it away."""
 _PACKAGES_THAT_SHAPE_RESULTS = ("proctor", "numpy", "mujoco", "av", "lerobot", "torch")
 
@@ -58,12 +62,15 @@ class Study:
         maps: Sequence[Picture] = (),
         *,
         replace: bool = False,
+        pictures: Iterable[Picture] = (),
     ) -> Self:
         """Create a study in a new or empty folder or, with `replace`, in place of one that has no attempts.
 
         The manifest is written last, so a study is either complete or absent.
         """
         leftovers = {_STORE, f"{_STORE}-journal", _PLAN, _MAPS}
+        if (root / _STORE).exists():  # Otherwise a folder of that name is the user's own.
+            leftovers.add(PICTURES_FOLDER)
         # A kill may have come between moving a plan away and writing the next.
         was_a_study = replace or (not cls.exists(root) and (root / EARLIER_PLANS / "1").is_dir())
         if not was_a_study and root.exists() and {entry.name for entry in root.glob("[!.]*")} - leftovers:
@@ -91,6 +98,7 @@ class Study:
             for picture in maps:
                 durable.make_folder(root / _MAPS)
                 durable.write_bytes(root / _MAPS / picture.name, picture.data)
+            store_pictures(root, pictures)
             text = yaml.safe_dump(study.manifest.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
             durable.write_text(
                 root / _MANIFEST, f"# Frozen: Proctor refuses a study whose design is edited here.\n{text}"
@@ -110,7 +118,7 @@ class Study:
     @collector_paused()  # Records hold no cycles, and searching for them is half the time in a large study.
     def snapshot(self) -> Snapshot:
         # SQLite needs write access to roll back what a killed writer left; it falls back to reading alone.
-        with _opened_store(self.root) as store, store.transaction():
+        with _opened_store(self.root) as store, store.reading():
             frozen = store.manifest()
             snapshot = store.snapshot(self.manifest, store.trials())
         added = {id_ for a in snapshot.amendments if a.kind == "add_trials" for id_ in a.subject.split()}
@@ -136,6 +144,38 @@ class Study:
     def writing(self) -> Iterator[Store]:
         """Take the write lock and yield the store. The lock is released if the process dies."""
         with _locked(self.root), _opened_store(self.root) as store:
+            if not store.is_sound():  # Adding to it could spoil what is still readable.
+                raise sqlite3.DatabaseError("its pages do not agree with one another")
+            yield store
+
+    def salvage_store(self) -> list[str]:
+        """Replace a damaged store by one with every record that can be read. Returns what was done."""
+        path, draft = self.root / _STORE, self.root / f".{_STORE}.draft"
+        with _locked(self.root):
+            with suppress(sqlite3.DatabaseError), closing(Store(path, "rw")) as store:
+                if store.is_sound():
+                    return []
+            try:
+                salvage(path, draft)
+            except sqlite3.DatabaseError as error:
+                draft.unlink(missing_ok=True)
+                raise ProctorError(
+                    f"The plan in {path} cannot be read: {error}. Restore the file from a copy."
+                ) from error
+            durable.make_folder(place := new_place(self.root))
+            durable.write_bytes(place / _STORE, path.read_bytes())
+            durable.move(draft, path)
+        return [f"Rebuilt {path} from the records that could be read. The damaged file is in {place}."]
+
+    @contextmanager
+    def labelling(self) -> Iterator[Store]:
+        """Yield the store without the write lock, for labels and the verdicts that follow from them.
+
+        SQLite lets these transactions take turns with a run's.
+        """
+        if not os.access(self.root / _STORE, os.W_OK, effective_ids=True):
+            raise ProctorError(f"Cannot write to {self.root}. Check its permissions, or work on a copy.")
+        with _opened_store(self.root) as store:
             yield store
 
     def map_path(self, shown: Map) -> Path:
@@ -164,10 +204,12 @@ def _opened_store(root: Path, mode: Literal["rw", "rwc"] = "rw") -> Iterator[Sto
     except sqlite3.IntegrityError:
         raise
     except sqlite3.DatabaseError as error:
-        raise ProctorError(
-            f"Cannot use {root / _STORE}: {error}. "
+        cure = (
             "Check the disk's free space and permissions, or restore the file from a copy."
-        ) from error
+            if isinstance(error, sqlite3.OperationalError)
+            else f"Restore it from a copy, or keep what is readable with {repair_command(root)}."
+        )
+        raise ProctorError(f"Cannot use {root / _STORE}: {error}. {cure}") from error
 
 
 def _design(manifest: Manifest) -> object:

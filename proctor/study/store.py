@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from proctor.core.errors import ProctorError
 from proctor.core.values import Frozen
+from proctor.study import salvage
 from proctor.study.labels import Label, LogEntry, effective_labels
 from proctor.study.manifest import Manifest
 from proctor.study.records import (
@@ -69,6 +70,7 @@ _DECISIONS: dict[str, type[Verdict | Void | Skip]] = {
 _PROGRESS = {"attempts", "recordings", "verdicts", "decisions"}
 """The tables to which an ordinary attempt and its verdict add."""
 _SINCE_THE_FINISH = "id > (SELECT COALESCE(MAX(last_decision), 0) FROM finishes)"
+_UNDONE_IN = "SELECT undone FROM undos WHERE judgement = ?"
 _UNDONE = "(judgement, decided) IN (SELECT judgement, undone FROM undos)"
 
 
@@ -92,10 +94,23 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Save all of the block's writes or none. Its reads see one consistent state."""
-        self._connection.execute("BEGIN")
-        with self._connection:
+        """Save all of the block's writes or none. Another process that writes meanwhile waits its turn."""
+        with self._begun("BEGIN IMMEDIATE"):
             yield
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """The block's reads see one consistent state."""
+        with self._begun("BEGIN"):
+            yield
+
+    def is_sound(self) -> bool:
+        with self.reading():
+            return salvage.is_sound(self._connection)
+
+    def version(self) -> int:
+        """A number that changes whenever another connection has written."""
+        return int(self._connection.execute("PRAGMA data_version").fetchone()[0])
 
     def add_manifest(self, manifest: Manifest) -> None:
         self._append("manifests", body=manifest.model_dump_json())
@@ -157,6 +172,16 @@ class Store:
     def undo(self, judgement: Judgement, judgement_id: int, author: str) -> None:
         self._append("undos", judgement=judgement, undone=judgement_id, author=author)
 
+    def give_up(self, attempt: int, reason: str) -> None:
+        """Void an attempt whose recording is lost, at no retry, and undo all that rests on the recording."""
+        with self.transaction():
+            for table in ("recordings", "verdicts", "labels"):
+                query = f"SELECT id FROM {table} WHERE attempt = ? AND id NOT IN ({_UNDONE_IN})"
+                for (row,) in self._connection.execute(query, (attempt, table)).fetchall():
+                    self._append("undos", judgement=table, undone=row, author="")
+            if not self._connection.execute("SELECT 1 FROM voids WHERE attempt = ?", (attempt,)).fetchone():
+                self.add(attempt, Void(cause="interrupted", reason=reason))
+
     def decide(self, attempt: int | None, fact: Verdict | Void | Skip) -> None:
         """Append an operator's decision, which they can undo until `finish`. A skip has no attempt."""
         table = next(name for name, kind in _DECISIONS.items() if isinstance(fact, kind))
@@ -211,7 +236,7 @@ class Store:
 
         After ordinary attempts and verdicts only the new rows are read, so a long study does not slow down.
         """
-        with self.transaction():
+        with self.reading():
             before, last_rows = snapshot.last_rows, self._last_rows()
             if {table for table, row in last_rows.items() if row != before.get(table, 0)} <= _PROGRESS:
                 query = "SELECT id, policy, trial, at FROM attempts WHERE id > ? ORDER BY id"
@@ -280,6 +305,12 @@ class Store:
 
     def label_log(self) -> list[LogEntry[Label]]:
         return self._log("labels", Label)
+
+    @contextmanager
+    def _begun(self, statement: str) -> Iterator[None]:
+        with self._connection:  # First, so that Ctrl-C at any point leaves no transaction open.
+            self._connection.execute(statement)
+            yield
 
     def _create(self, tables: dict[str, str]) -> None:
         for table, columns in tables.items():

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 
 from proctor.core.errors import ProctorError
+from proctor.core.utils import signals
 from proctor.training.messages import TrainingEvent, TrainingJob
 from proctor.training.run_folder import RunFolder
 
@@ -48,9 +49,11 @@ def launch(
             listen()
         except KeyboardInterrupt:
             if begun:
+                signals.wait_for(trainer)
                 folder.stop_request.touch()
                 on_stop()
                 listen()
+                signals.finished(trainer)
             raise
     if trainer.returncode:
         raise ProctorError(f"{errors[0] if errors else _cause(trainer.returncode)}\nThe log is {folder.log}.")

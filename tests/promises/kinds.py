@@ -7,6 +7,7 @@ from pathlib import Path
 
 import h5py
 import pyarrow.parquet as pq
+from lab_plugins.arms import Swing
 
 import proctor
 from proctor.datasets import layout
@@ -19,6 +20,9 @@ _CAMERA = "rig.spec.cameras={wrist:null,middle:{width:64,height:48}}"
 _BRIEF = (_CAMERA, "protocol.time_limit_s=0.3")
 _SHEET = Path(__file__).parents[2] / "docs/examples/prompts.csv"
 _TIMINGS = {"duration_s": True, "details": {"elapsed_s", "latency_s"}}
+
+# Registered, since an installed policy would start a process of its own in every run.
+proctor.register("policy", "swinging", Swing, {"to": 20})
 
 
 class Strict:
@@ -82,7 +86,7 @@ class CollectionKind:
 
 
 def _episode(root, index):
-    rows = pq.read_table(root / layout.data_path(index), use_threads=False)
+    rows = pq.read_table((root / layout.data_path(index)).absolute(), use_threads=False)
     columns = [layout.STATE, layout.ACTION, "index", "episode_index", "task_index"]
     video = (root / layout.video_path(index, "middle")).read_bytes()
     return {"episode": index, "rows": rows.select(columns).to_pydict(), "video": _digest(video)}
@@ -93,9 +97,9 @@ def _digest(content):
 
 
 ARMS = {
-    "spa_bench": StudyKind(("swing",), (*FOUR_TRIALS, *_BRIEF)),
-    "pick_place": StudyKind(("swing",), ("protocol=pick_place", "protocol.trials=4", *_BRIEF)),
-    "sheet": StudyKind(("swing",), ("protocol=sheet", f"protocol.path={_SHEET}", *_BRIEF), Strict()),
+    "spa_bench": StudyKind(("swinging",), (*FOUR_TRIALS, *_BRIEF)),
+    "pick_place": StudyKind(("swinging",), ("protocol=pick_place", "protocol.trials=4", *_BRIEF)),
+    "sheet": StudyKind(("swinging",), ("protocol=sheet", f"protocol.path={_SHEET}", *_BRIEF), Strict()),
 }
 JOURNEYS = {
     "campus_nav": StudyKind(

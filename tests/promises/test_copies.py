@@ -2,11 +2,15 @@
 
 import json
 import random
+import re
 import shutil
+import sqlite3
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 import proctor
@@ -14,11 +18,14 @@ from proctor import ProctorError
 from proctor.collection.dataset import open_collection, read_plan
 from proctor.core.utils import durable
 from proctor.datasets import layout
+from proctor.datasets.tools.source import Dataset
+from proctor.datasets.tools.verify import verify
 from proctor.engine.overrides import resolve
 from proctor.engine.protocol import open_protocol
-from proctor.engine.staging import StudyCommitter
+from proctor.engine.repair import open_committer
 from proctor.study.folder import Study
 from proctor.study.trajectory import trace_path
+from tests.engine import rigged
 from tests.promises.commands import refused
 from tests.promises.kinds import KINDS
 from tests.promises.mishaps import contents, cut_short
@@ -37,7 +44,8 @@ PARTS = {
     "cityarena": ["study.sqlite", ".staging", "traces"],
     "collecting": [".staging", f"{layout.COLLECTION}/takes", *DATASET],
 }
-MIXTURES = 40
+MIXTURES = 24
+PAGE_BYTES = 4096
 
 
 def across(*names):
@@ -76,6 +84,14 @@ def take_from(source, root, *parts):
             (shutil.copytree if (source / part).is_dir() else shutil.copy)(source / part, root / part)
 
 
+def check_mended(kind, root, words):
+    """A run mends it by itself, says so, deletes no recording, and finishes."""
+    saved, told = recordings(root), []
+    assert kind.resume(root, on_progress=told.append) == 0
+    assert re.search(f"(?s)^Mended .*{words}", told[0].notice)
+    assert saved <= recordings(root)
+
+
 def check_refused(kind, root, words):
     before = contents(root)
     with refused(words):
@@ -97,27 +113,111 @@ def check_refused(kind, root, words):
         ("pick_place", ["study.sqlite"], "episodes", "lacks the episode of attempt 3"),
         ("pick_place", ["episodes/videos"], "study.sqlite", "files of later ones.*file-003.mp4"),
         ("collecting", ["data", "videos", "meta"], f"{layout.COLLECTION}/takes", "that episode 2 was kept"),
-        ("collecting", [layout.RECEIPTS], layout.MANIFEST, "attempts is older or newer"),
-        ("collecting", [layout.DISTRIBUTIONS], layout.MANIFEST, "distributions.arrow is older or newer"),
     ],
 )
-def test_parts_of_different_ages_are_refused_until_the_rest_is_copied(
+def test_parts_that_are_two_attempts_apart_are_refused_until_copied_again_or_repaired(
     name, kind, root, moments, newer, older, words
 ):
     first, *_, last = moments(name)
     take_from(last, root, *newer)
     take_from(first, root, older)
-    check_refused(kind, root, words)
+    check_refused(kind, root, f"{words}.*`proctor repair .*` sets 2 attempts aside")
+    mended, saved = shutil.copytree(root, root.with_name("mended")), recordings(root)
     shutil.copytree(last, root, dirs_exist_ok=True)
     assert kind.resume(root) == 0
 
+    assert proctor.repair(mended)
+    assert not proctor.repair(mended)
+    assert kind.resume(mended, limit=0) == 2
+    assert saved <= recordings(mended)
+
+
+@across("pick_place")
+def test_a_backup_whose_store_is_one_attempt_ahead_of_its_episodes_resumes(
+    name, kind, root, moments, cli_in_process
+):
+    copies = moments(name)
+    take_from(copies[-1], root, "study.sqlite", "traces")
+    take_from(staged(copies, 4), root, "episodes")
+    check_mended(kind, root, "without using a retry.*attempt 4")
+    assert kind.saved(root) == kind.saved(copies[-1])
+    *_, given_up, again = Study.open(root).snapshot().attempts
+    assert (given_up.recording, given_up.verdict, given_up.trial) == (None, None, again.trial)
+    assert "lacks this attempt's episode" in given_up.void.reason
+    assert "needs no repair" in cli_in_process("repair", root)
+    assert "not a study, a collection or a training run" in cli_in_process("repair", root.parent, code=2)
+
+
+@across("collecting")
+@pytest.mark.parametrize("part", [layout.RECEIPTS, layout.DISTRIBUTIONS, layout.MANIFEST, layout.INFO])
+def test_totals_of_another_moment_are_worked_out_again_from_the_episodes(name, kind, moments, tmp_path, part):
+    first, *_, last = moments(name)
+    take_from(first, root := shutil.copytree(last, tmp_path / "copy"), part)
+    assert proctor.repair(root)[1:] == ["The dataset now has 4 episodes."]
+
+    for file in (layout.INFO, layout.MANIFEST, layout.receipt_path(4)):
+        assert (root / file).read_bytes() == (last / file).read_bytes()
+    rebuilt, recorded = (json.loads((folder / layout.STATS).read_text()) for folder in (root, last))
+    camera = layout.video_key("middle")
+    assert np.allclose(rebuilt.pop(camera)["mean"], recorded.pop(camera)["mean"], atol=0.02)
+    assert rebuilt == recorded
+    assert recovery(name, root)(root) == 5
+
+
+def test_a_store_with_pages_of_two_moments_resumes_or_is_repaired(tmp_path):
+    names, design = rigged.policies("p90", "p10"), rigged.design(families=60)
+    proctor.run(live := tmp_path / "live", names, design, limit=20)
+    older = (live / "study.sqlite").read_bytes()
+    proctor.run(live, limit=80)
+    newer, results = (live / "study.sqlite").read_bytes(), Study.open(live).snapshot().scored
+    repaired = 0
+    for page in random.Random(0).sample(range(1, len(older) // PAGE_BYTES), 6):
+        root = shutil.copytree(live, tmp_path / str(page))
+        (root / "study.sqlite").write_bytes(older[: page * PAGE_BYTES] + newer[page * PAGE_BYTES :])
+        with suppress(ProctorError), Study.open(root).writing():
+            continue
+        with refused("study.sqlite.*`proctor repair"):
+            proctor.run(root)
+        assert "Rebuilt" in proctor.repair(root)[0]
+        assert (root / ".set_aside/1/study.sqlite").exists()
+        kept = Study.open(root).snapshot().scored
+        assert dict(list(results.items())[:20]).items() <= kept.items()
+        with closing(sqlite3.connect(root / "study.sqlite")) as store, pytest.raises(sqlite3.IntegrityError):
+            store.execute("DELETE FROM attempts")
+        assert proctor.run(root).total.scored == 120
+        repaired += 1
+    assert repaired
+
+
+@across("pick_place", "collecting")
+def test_a_tool_that_reads_at_any_moment_of_a_run_finds_nothing_wrong(name, kind, moments, tmp_path):
+    copies = moments(name)
+    usual = {
+        finding.text for copy in (copies[0], copies[-1]) for finding in proctor.verify_dataset(copy).warnings
+    }
+    in_a_commit = [copy for copy in copies if (kind.episodes(copy) / ".commit/meta+proctor.json").exists()]
+    for copy in in_a_commit[len(in_a_commit) // 2 :]:
+        found = proctor.verify_dataset(copy)
+        [unusual] = [finding.text for finding in found.warnings if finding.text not in usual] or [
+            "still saving"
+        ]
+        assert (found.errors, "still saving" in unusual) == ((), True)
+    listed = next(copy for copy in in_a_commit if (kind.episodes(copy) / layout.listing_path(3)).exists())
+    assert proctor.merge_datasets([listed], tmp_path / "merged").episodes == 3
+
+    # The run goes on after the dataset was opened.
+    opened = Dataset.open(root := shutil.copytree(copies[0], tmp_path / "live"))
+    shutil.copytree(copies[-1], root, dirs_exist_ok=True)
+    found = verify(opened, False, lambda progress: None)
+    assert (found.episodes, found.errors) == (2, ())
+    assert [finding.episodes for finding in found.warnings if finding.text not in usual] == [(2, 3)]
+
 
 @across("pick_place", "cityarena")
-def test_a_result_staged_after_the_store_was_copied_is_not_deleted(name, kind, root, moments, tmp_path):
+def test_a_result_staged_after_the_store_was_copied_is_not_deleted(name, kind, root, moments):
     take_from(staged(moments(name), 3), root, ".staging")
-    check_refused(kind, root, r"older than these.*\.staging/3.*move them out")
-    (root / ".staging/3").rename(tmp_path / "aside")
-    assert kind.resume(root) == 0
+    check_mended(kind, root, r"Set aside in .*\.staging/3")
+    assert (root / ".set_aside/1/.staging/3/outcome.json").exists()
 
 
 @across("pick_place")
@@ -137,7 +237,9 @@ def test_another_policys_staged_result_is_not_adopted(name, kind, root, moments)
     outcome = root / ".staging/3/outcome.json"
     written = json.loads(outcome.read_text())
     outcome.write_text(json.dumps(written | {"policy": "another"}))
-    check_refused(kind, root, "attempt 3 in another copy")
+    anothers = shutil.copytree(root, root.with_name("anothers"))
+    assert kind.resume(anothers, limit=0) == 2
+    assert (anothers / ".set_aside/1/.staging/3/outcome.json").exists()
 
     # Earlier releases did not say whose it was.
     outcome.write_text(json.dumps({key: written[key] for key in written.keys() - {"policy", "trial"}}))
@@ -145,10 +247,10 @@ def test_another_policys_staged_result_is_not_adopted(name, kind, root, moments)
 
 
 @across("pick_place", "collecting")
-def test_an_episode_that_was_copied_as_it_was_staged_is_refused(name, kind, root, moments):
+def test_an_episode_that_was_copied_as_it_was_staged_is_set_aside(name, kind, root, moments):
     take_from(staged(moments(name), 3), root, *PARTS[name])
     cut_short(next(root.glob(".staging/3/episode/*.mp4")))
-    check_refused(kind, root, r"cut short.*move .*\.staging/3 out")
+    check_mended(kind, root, r"Set aside in .*\.staging/3")
 
 
 @across("pick_place")
@@ -156,7 +258,8 @@ def test_a_commit_that_was_copied_before_the_rest_takes_nothing_back(name, kind,
     copies = moments(name)
     prepared = [copy for copy in copies if (copy / "episodes/.commit/meta+proctor.json").exists()]
     take_from(prepared[-1], root, "episodes/.commit")
-    check_refused(kind, root, "holds episode 3, and the dataset lacks episode 2")
+    assert kind.resume(root, limit=0) == 2
+    (root / ".set_aside/1/episodes/.commit").rename(root.with_name("commit"))
 
     take_from(copies[-1], root, *PARTS[name])
     before = contents(root)
@@ -180,27 +283,32 @@ def test_folders_of_format_version_1_are_checked_too(archive, older, tmp_path):
 
     resume()
     take_from(before, root, older)
-    with refused("older"):
-        resume()
+    saved = recordings(root)
+    resume()
+    assert list(root.glob(".set_aside/1/**/*.mp4"))
+    assert saved <= recordings(root)
+    assert not proctor.verify_dataset(root).errors
 
 
 @across(*PARTS)
-def test_any_mixture_is_refused_or_keeps_every_recording_with_its_own_attempt(name, kind, moments, tmp_path):
+def test_any_mixture_resumes_or_is_repaired_and_keeps_every_recording_with_its_own_attempt(
+    name, kind, moments, tmp_path
+):
     copies, chance, fates = moments(name), random.Random(0), set()
     truth, recover = kind.saved(copies[-1]), recovery(name, copies[-1])
     for number in range(MIXTURES):
         root = shutil.copytree(chance.choice(copies), tmp_path / str(number))
-        for part in chance.sample(PARTS[name], chance.choice([1, 1, 2])):
+        for part in chance.sample(PARTS[name], chance.choice([1, 2, 3])):
             take_from(chance.choice(copies), root, part)
         saved = recordings(root)
         try:
             begun_next = recover(root)
             fates.add("resumed")
         except ProctorError:
-            fates.add("refused")
-            assert saved.items() <= recordings(root).items()
-            continue
-        assert saved.items() <= recordings(root).items()
+            fates.add("repaired")
+            assert proctor.repair(root)
+            begun_next = recover(root)
+        assert saved <= recordings(root)
         # The next attempt and the next episode find their places free.
         dataset = kind.episodes(root)
         assert not trace_path(root, begun_next).exists()
@@ -209,13 +317,24 @@ def test_any_mixture_is_refused_or_keeps_every_recording_with_its_own_attempt(na
         assert len(list(dataset.glob("videos/*/*/*.mp4"))) == episodes
         if name != "collecting":
             take_from(copies[-1], root, "traces")  # A result counts without its trace.
-        assert kind.saved(root).items() <= truth.items()
-    assert fates == {"resumed", "refused"}
+        assert unnumbered(kind.saved(root)).items() <= unnumbered(truth).items()
+    assert fates == {"resumed", "repaired"}
+
+
+def unnumbered(saved):
+    """A staged episode takes the number of one that was set aside."""
+    return {
+        slot: {
+            key: content[key]
+            for key in content.keys() & {"verdict", "video", "joints", "journey", "pictures"}
+        }
+        for slot, content in saved.items()
+    }
 
 
 def recordings(root):
-    saved = (*root.glob("traces/*.h5"), *root.rglob("file-*"))
-    return {path: path.read_bytes() for path in saved}
+    """The content of each, in its place or set aside."""
+    return {path.read_bytes() for pattern in ("attempt-*.h5", "file-*") for path in root.rglob(pattern)}
 
 
 def recovery(name, root):
@@ -226,7 +345,7 @@ def recovery(name, root):
     def of_a_study(root):
         study = Study.open(root)
         with study.writing() as store:
-            StudyCommitter(study, store, protocol)
+            open_committer(study, store, protocol, None, lambda progress: None)
         return len(study.snapshot().attempts) + 1
 
     def of_a_collection(root):

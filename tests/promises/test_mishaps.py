@@ -62,7 +62,7 @@ def test_a_report_and_an_export_on_a_full_disk_say_so_and_can_be_repeated(root, 
 
 
 @across(KINDS)
-def test_a_second_writer_is_refused_while_the_first_runs_and_a_reader_is_not(name, kind, root):
+def test_a_second_writer_is_refused_while_the_first_runs_and_a_reader_or_a_rater_is_not(name, kind, root):
     def intrude(progress):
         if progress.done == 1:
             before = contents(root)
@@ -72,14 +72,15 @@ def test_a_second_writer_is_refused_while_the_first_runs_and_a_reader_is_not(nam
                 assert proctor.status(root).total.scored == 3
                 with refused("Another Proctor"):
                     proctor.amend(root, withdraw_policies=kind.policies, reason="It is slow.")
+            intrusions.append(contents(root) == before)
             if name in ARMS:
                 with labelling(root) as page:
-                    assert "Another Proctor" in save_a_label(page).json()["detail"]
-            intrusions.append(contents(root) == before)
+                    assert save_a_label(page).is_success
 
     intrusions = []
     assert kind.resume(root, on_progress=intrude) == 0
     assert intrusions == [True]
+    assert name not in ARMS or len(Study.open(root).snapshot().label_log) == 1
 
 
 @across(KINDS)

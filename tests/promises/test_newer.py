@@ -44,9 +44,9 @@ def check_refused(root, commands, words=NEWER):
 def test_a_manifest(kind, root):
     text = (root / "study.yaml").read_text()
     (root / "study.yaml").write_text(
-        re.sub(r"format_version: \d", "format_version: 4\nnovelty: true", text, count=1)
+        re.sub(r"format_version: \d", "format_version: 99\nnovelty: true", text, count=1)
     )
-    check_refused(root, every_command(kind, root), "format version 4.*reads up to 3.*Upgrade Proctor")
+    check_refused(root, every_command(kind, root), r"format version 99.*reads up to \d.*Upgrade Proctor")
 
 
 @pytest.mark.parametrize("name", ["sheet"])

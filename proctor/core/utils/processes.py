@@ -3,12 +3,44 @@
 import gc
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing import resource_tracker
+from multiprocessing.context import SpawnContext, SpawnProcess
+
+from proctor.core.utils.signals import uninterrupted
+
+
+class _ShieldedProcess(SpawnProcess):
+    """A child that a terminal's Ctrl-C and hang-up never reach. Its parent gets them too, and ends it."""
+
+    def start(self) -> None:
+        with uninterrupted():
+            # The tracker is a child too, and starting it unblocks SIGINT.
+            with _terminal_signals_blocked():
+                resource_tracker.ensure_running()
+            with _terminal_signals_blocked():
+                super().start()
+
+
+@contextmanager
+def _terminal_signals_blocked() -> Iterator[None]:
+    """A child inherits this thread's mask, so it is covered even while it imports."""
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGHUP))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+class _ShieldingContext(SpawnContext):
+    Process = _ShieldedProcess
+
 
 # Neither an OpenGL context nor CUDA survives a fork.
-SPAWN = multiprocessing.get_context("spawn")
+SPAWN = _ShieldingContext()
 
 
 @contextmanager

@@ -86,7 +86,10 @@ class Dataset:
         """Open a dataset's folder or, given a study's folder, the study's episodes."""
         from proctor.datasets.tools.v2 import V2Dataset
 
-        root = root / STUDY_EPISODES if Study.exists(root) else root
+        if Study.exists(study := root):
+            root = study / STUDY_EPISODES
+            if not any((root / name).exists() for name in (layout.INFO, layout.MANIFEST)):
+                raise ProctorError(f"The study {study} has saved no episode yet. Run it, with record=true.")
         info = read_info(root)
         return V2Dataset.counted(root, info, hub_id) if info.is_v2 else Dataset(root, info, hub_id)
 
@@ -114,6 +117,16 @@ class Dataset:
         """Proctor's manifest. Only a dataset that is still as Proctor recorded it has one."""
         path = self.root / layout.MANIFEST
         return journal.read(journal.DatasetManifest, path) if path.exists() else None
+
+    def recorded_since(self) -> range:
+        """The episodes that a run has saved since the dataset was opened, or is saving. They are not read.
+
+        Ask after looking at the files, and this accounts for all that a run had put among them.
+        """
+        pending, total = journal.pending(self.root), self.info.total_episodes
+        if not pending and not (self.root / layout.MANIFEST).exists():
+            return range(total, total)
+        return range(total, max(pending.episodes if pending else 0, read_info(self.root).total_episodes))
 
     @cached_property
     def simulated(self) -> bool | None:
@@ -168,7 +181,7 @@ class Dataset:
                 f"Hidden files such as {min(hidden).relative_to(self.root)}, which macOS leaves, were passed "
                 f"over. LeRobot fails on them. {COPY_MENDS}"
             )
-        if self.info.total_tasks != len(self.tasks):
+        if self.info.total_tasks != len(self.tasks) and not self.recorded_since():
             yield f"total_tasks in {layout.INFO} is not the number in {layout.TASKS}."
         if self.has_task_column:
             yield (
@@ -195,7 +208,8 @@ class Dataset:
     @cached_property
     def listing_files(self) -> list[str]:
         files = sorted(path.relative_to(self.root).as_posix() for path in self.root.glob(_LISTINGS))
-        if not files:
+        later = {layout.listing_path(index) for index in self.recorded_since()}
+        if not (files := [name for name in files if name not in later]):
             raise DamageError(self.root, "meta/episodes lists no episodes.")
         return files
 
@@ -370,7 +384,9 @@ class Dataset:
         if not (self.root / name).is_file():
             raise DamageError(self.root, f"{name} is missing.")
         try:
-            with pq.ParquetFile(self.root / name, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+            with pq.ParquetFile(
+                (self.root / name).absolute(), buffer_size=_BUFFER_BYTES, pre_buffer=False
+            ) as file:
                 yield file
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise DamageError(self.root, f"{name} cannot be read ({str(error).strip(' .\n')}).") from None

@@ -14,7 +14,7 @@ import pyarrow as pa
 from proctor.core.errors import ProctorError
 from proctor.core.progress import OnProgress, Progress
 from proctor.core.utils.words import counted
-from proctor.datasets import layout
+from proctor.datasets import journal, layout
 from proctor.datasets.decisions import Decisions, read_decisions
 from proctor.datasets.suspects import EpisodeMeasurer, plain_faults
 from proctor.datasets.tools import checks, timing
@@ -126,8 +126,6 @@ class _Inspection:
 
     def check_totals(self) -> None:
         info, root = self._info, self._dataset.root
-        if (root / ".commit").exists():
-            self.errors.add("An episode is being saved. If the recording was killed, resume it to finish.")
         if (info.total_episodes, info.total_frames) != (len(self.listed), self.frames):
             self.errors.add(
                 f"{layout.INFO} counts {info.total_episodes} episodes of {info.total_frames} frames, "
@@ -137,7 +135,11 @@ class _Inspection:
         if unlisted := [index for index in expected if index not in self.listed]:
             self.errors.add("not listed in meta/episodes.", *unlisted)
         on_disk = {path.relative_to(root).as_posix() for path in root.glob("data/*/[!.]*.parquet")}
-        strays = sorted(on_disk.difference(self._data_files))
+        if later := self._dataset.recorded_since():
+            self.warnings.add(
+                "not checked, since a run was still saving. If it was killed, resume it to finish.", *later
+            )
+        strays = sorted(on_disk.difference(self._data_files, map(layout.data_path, later)))
         if strays and info.is_v2:
             self.warnings.add(f"No episode lists {counted(len(strays), 'data file')}, such as {strays[0]}.")
         for name in () if info.is_v2 else strays:
@@ -156,7 +158,8 @@ class _Inspection:
             for warning in self._dataset.warnings():
                 self.warnings.add(warning)
         with self._collecting_errors():
-            if (saved := self._dataset.manifest) and saved.episodes != info.total_episodes:
+            saved = self._dataset.manifest
+            if saved and saved.episodes != info.total_episodes and not self._has_grown():
                 self.warnings.add(f"Proctor saved {saved.episodes} episodes here, and will append no more.")
 
     def check_joints(self) -> None:
@@ -166,12 +169,20 @@ class _Inspection:
             for key in self._info.joint_keys:
                 if uses_stored and key not in stored:
                     self.warnings.add(f"{layout.STATS} has nothing to normalise {key} with. {COPY_MENDS}")
-            sound = uses_stored and not any(self.errors)
+            sound = uses_stored and not any(self.errors) and not self._dataset.recorded_since()
             for key, column in self._joints.items():
                 summary = column.summary()
                 self._check_spread(key, summary)
                 if sound and key in stored:
                     self._check_stored(key, summary, stored[key])
+
+    def _has_grown(self) -> bool:
+        """Whether a run has changed the manifest since it was read, or is about to."""
+        root, saved = self._dataset.root, self._dataset.manifest
+        return (
+            bool(journal.pending(root) or self._dataset.recorded_since())
+            or Dataset.open(root).manifest != saved
+        )
 
     def _check_rows(self, episode: Episode, rows: pa.Table) -> None:
         faults = list(checks.row_faults(self._dataset, rows))

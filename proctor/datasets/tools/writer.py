@@ -233,7 +233,7 @@ class _Series:
             self._number += 1
             path = self._root / self._name(self._number)
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = pq.ParquetWriter(path, self._schema, use_dictionary=False)
+            self._file = pq.ParquetWriter(path.absolute(), self._schema, use_dictionary=False)
         self._file.write_table(table if table.schema == self._schema else table.cast(self._schema))
         self.tables, self.bytes = self.tables + 1, self.bytes + table.nbytes
         return self._number

@@ -85,7 +85,7 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
     from proctor.datasets.tools.source import unpacked_bytes
 
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path.absolute()) as file:
             if missing := [column for column in _REQUIRED if column not in file.schema_arrow.names]:
                 raise ProctorError(f"{path} has no column {missing[0]}. It needs: {', '.join(_REQUIRED)}.")
             limits.TASK_ROWS.check(file.metadata.num_rows, path)

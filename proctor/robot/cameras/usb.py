@@ -158,7 +158,7 @@ class VideoFile:
                 raise FaultError(f"{self._path} holds no frames.")
 
     def _rewind(self) -> None:
-        if not self._video.open(str(self._path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]):
+        if not self._video.open(str(self._path.absolute()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]):
             raise ProctorError(f"{self._path} cannot be played. Set `device` to a video file or a camera.")
         self._fps = self._video.get(cv2.CAP_PROP_FPS)
         width, height = (

@@ -105,8 +105,10 @@ def exit_requests() -> Iterator[list[int]]:
         number: signal.signal(number, lambda number, frame: received.append(number))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     }
+    wakeup_fd = signal.set_wakeup_fd(-1)  # The command line's deadline does not apply to a node.
     try:
         yield received
     finally:
+        signal.set_wakeup_fd(wakeup_fd)
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -12,6 +12,7 @@ from proctor.core.arm import Joints, JointSpec, Observation
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import AttemptError, FaultError, ProctorError
 from proctor.core.tabletop import Scene
+from proctor.core.utils.signals import uninterrupted
 from proctor.robot.alignment import Aligner
 from proctor.robot.devices import Leader, Reading
 from proctor.robot.live import LiveRig
@@ -145,11 +146,12 @@ class RosRig(LiveRig):
     def close(self) -> None:
         """A node that has just had a fault is given time to recover, so that the arm can park."""
         deadline = time.monotonic() + self._ready_timeout_s
-        try:
-            while self._node_state == "recovering" and not self.stopped and time.monotonic() < deadline:
-                time.sleep(_POLL_S)
-        finally:
-            self._park_and_close()
+        with uninterrupted():
+            try:
+                while self._node_state == "recovering" and not self.stopped and time.monotonic() < deadline:
+                    time.sleep(_POLL_S)
+            finally:
+                self._park_and_close()
 
     @property
     def _node_state(self) -> State | None:

@@ -168,13 +168,21 @@ def test_raters_who_save_at_once_lose_nothing(raters):
     assert {raters.result(slot) for slot in VERDICTS} == {"drop", "unnecessary"}
 
 
-def test_while_a_run_holds_the_study_a_label_is_refused_and_can_be_given_afterwards(raters):
+def test_while_a_run_holds_the_study_a_label_is_saved_beside_what_the_run_writes(raters):
     with raters.study.writing() as store:
-        assert "Another Proctor is writing" in raters.say("a", FAILED, "drop", 400)
+        raters.say("a", FAILED, "drop")
         store.add(1, Label(failure_mode="grasp", author="b", author_kind="person", role="rating"))
         assert raters.look("b", FAILED)["own"]["failure_mode"] == "grasp"
-    raters.say("a", FAILED, "drop")
     assert raters.result(FAILED) == "unsettled"
+
+
+def test_a_rollout_that_a_run_may_be_judging_cannot_be_labelled_until_the_run_ends(raters):
+    with raters.study.writing() as store:
+        failed = raters.study.snapshot().scored[FAILED].id
+        store.undo("verdicts", next(e.id for e in store.verdict_log() if e.attempt == failed), "operator-1")
+        assert "Another Proctor is writing" in raters.say("a", FAILED, "drop", 400)
+    raters.say("a", FAILED, "drop")
+    assert raters.result(FAILED) == "drop"
 
 
 def test_only_the_studys_own_files_are_served(raters, tmp_path):

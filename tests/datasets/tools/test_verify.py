@@ -82,7 +82,6 @@ def test_each_corruption_is_found_in_its_episode_alone(ours, copy, name):
         (lambda root: halve(root / layout.STATS), "damaged"),
         (lambda root: edit_json(root / layout.STATS, lambda s: s["action"].update(std=[1, 2])), "unusable"),
         (lambda root: shutil.copy(root / DATA, root / layout.data_path(7)), "No episode lists"),
-        (lambda root: (root / ".commit").mkdir(), "resume"),
         (in_row(LISTING, 0, dataset_from_index=47, dataset_to_index=74), "gap or an overlap"),
         (in_row(LISTING, 0, **{f"{WRIST}/file_index": 0}), "Episodes 0,2: they point at the same frames"),
         (in_row(DATA, 3, episode_index=1), "unlisted or out of order"),
