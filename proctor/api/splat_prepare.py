@@ -102,7 +102,11 @@ def prepare_splat(
             "studies still run. A new --out does better under ceilings, in doorways and on thick ground."
         )
     found = find_traversability(gaussians, frame, captured=captured)
-    overhead = look_under_ceilings(gaussians, frame, found.cut_m) if captured else look_down(gaussians, frame)
+    overhead = (
+        look_under_ceilings(gaussians, frame, found.height_m, found.cut_m)
+        if captured
+        else look_down(gaussians, frame)
+    )
     strokes = _strokes(folder, mask, overhead.for_mask(), earlier)
     ground = _corrected(found, overhead.for_mask(), strokes, notes)
     if np.isfinite(found.cut_m).all():

@@ -21,7 +21,7 @@ from proctor.sim.splat.walking.site import fingerprint, open_site
 from tests.sim.splat.made_files import joined, ply, ply_columns
 from tests.sim.splat.test_traversability import block, scene
 
-RED, GREEN, BLUE = range(3)
+RED, GREEN, BLUE, DARK = range(4)
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +45,11 @@ def prepared(*parts, metres=None):
 def colours_on_the_agents_map(*places):
     birds_eye = BirdsEye.of(open_site("place.scene"))
     pixels = [tuple(map(int, birds_eye.pixel(Pose2D(x_m=x, y_m=y)))) for x, y in places]
-    return [np.argmax(birds_eye.image.getpixel(pixel)) for pixel in pixels]
+    return colours_of(np.array([birds_eye.image.getpixel(pixel) for pixel in pixels]))
+
+
+def colours_of(pixels):
+    return np.where(pixels.max(axis=1) < 80, DARK, pixels.argmax(axis=1)).tolist()
 
 
 def hall(half_length):
@@ -57,7 +61,7 @@ def hall(half_length):
 
 def test_indoors_the_maps_show_the_floor_and_walls_and_have_a_scale():
     assert "indoors" in prepared(*hall(5), metres=4).notes[-1]
-    assert colours_on_the_agents_map((-3, 0), (0, -1), (0, 2), (3, 0)) == [GREEN, RED, GREEN, GREEN]
+    assert colours_on_the_agents_map((-3, 0), (0, -1), (0, 2), (3, 0)) == [GREEN, DARK, GREEN, GREEN]
     stored = load_scene(Path("place.scene"))
     for scaled in (True, False):
         figure = draw_preview_map(stored.overhead, stored.ground, stored.frame, "", scaled)
@@ -68,9 +72,10 @@ def test_indoors_the_maps_show_the_floor_and_walls_and_have_a_scale():
 def test_the_ceiling_is_cut_away_however_wrong_the_guessed_scale_is(half_length):
     prepared(*hall(half_length))
     with np.load("place.scene/ground.npz") as layers:
-        shown = layers["overhead"][np.ptp(layers["overhead"], axis=2) > 100].argmax(axis=1)
-    assert np.mean(shown == GREEN) > 0.8
-    assert (shown == RED).any()
+        pixels = layers["overhead"].reshape(-1, 3)
+    shown = colours_of(pixels[pixels.min(axis=1) < 80])  # Without the background.
+    assert shown.count(GREEN) > 0.8 * len(shown)
+    assert {RED, DARK} & set(shown)
 
 
 def test_outdoors_a_tree_stays_on_the_map_and_a_wide_roof_does_not():

@@ -153,6 +153,18 @@ def test_a_doorway_at_any_angle(turn_deg, width_m, passable):
     assert all(walkable(ground_of(gaussians, BOX), *turn.apply([(-1, 0, 0), (1, 0, 0)])[:, :2])) == passable
 
 
+def test_faint_haze_does_not_close_a_passage():
+    haze = scene(block(0.1, (-4, 4), (0, 0.8)), scales=(0.09, 0.09, 0.09), opacity=0.08)
+    assert walkable(ground_of(joined(scene(block()), haze), BOX), (-4, 0), (4, 0)) == [True, True]
+
+
+def test_a_bed_is_not_floor_though_steps_lead_onto_it():
+    points = block()
+    steps = np.minimum(0.6, 0.2 * np.ceil((points[:, 0] + 1) / 0.3)) * (abs(points[:, 0]) < 1)
+    points[:, 2] = steps * (abs(points[:, 1]) < 0.9)
+    assert walkable(ground_of(scene(points), BOX), (-4, 0), (0.4, 0), (4, 0)) == [True, False, True]
+
+
 def test_a_roof_that_is_wider_than_the_street_is_not_the_ground():
     ground = ground_of(scene(block((-6, -2)), block(-2.0, z=(0, 6)), block((-2, 10), z=6.0)), BOX)
     assert walkable(ground, (-4, 0), (4, 0)) == [True, False]

@@ -28,6 +28,7 @@ _THIN_M = 0.02
 _FEWEST_IN_SHEET = 4
 _LEAST_SHARE_OF_DENSEST = 0.3
 _COARSE_CELLS = 3
+_WIDEST_FURNITURE_M = 2.75
 _FIT_REACHES_M = (0.3, 0.2, 0.12)
 _FIT_WINDOWS_CELLS = (15, 7, 3, 1)
 
@@ -41,7 +42,7 @@ def find_captured_floor(gaussians: Gaussians, frame: SceneFrame, cloud: PointClo
     fine_m = _lowest_sheet(grid, points_m, weights)
     coarse_m = _lowest_sheet(coarse, points_m, weights)[coarse.cells(grid.centres_m())]
     lowest_m = np.where(np.isnan(fine_m) | (coarse_m < fine_m - _STOREY_M), coarse_m, fine_m)
-    on_ground = _ground_among(lowest_m)
+    on_ground = _without_furniture(lowest_m, _ground_among(lowest_m))
     if not on_ground.any():
         return np.zeros(grid.shape), np.zeros(grid.shape)
     height_m = ndimage.median_filter(_filled_from_nearest(lowest_m, on_ground), 3)
@@ -98,6 +99,17 @@ def _lowest_sheet(grid: Grid, points_m: Floats, weights: Floats) -> Floats:
     lowest_m = np.full(grid.shape, np.nan)
     lowest_m.ravel()[found] = (moments[stops] - moments[starts]) / (totals[stops] - totals[starts])
     return lowest_m
+
+
+def _without_furniture(lowest_m: Floats, on_ground: Cells) -> Cells:
+    """The ground without small raised tops, such as a bed that a bench beside it joins to the floor."""
+    side = round(_WIDEST_FURNITURE_M / CELL_M)
+    around_m = ndimage.minimum_filter(np.where(on_ground, lowest_m, np.inf), side)
+    around_m = ndimage.maximum_filter(np.where(on_ground, around_m, -np.inf), side)
+    raised = on_ground & (lowest_m > around_m + STEP_M)
+    labels, _ = ndimage.label(raised)
+    small = np.bincount(labels.ravel()) * CELL_M**2 < _SMALLEST_ISLAND_M2
+    return np.asarray(on_ground & ~(raised & small[labels]))
 
 
 def _fitted(height_m: Floats, grid: Grid, points_m: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from proctor.sim.splat.camera import PinholeCamera
-from proctor.sim.splat.gaussians import Gaussians
+from proctor.sim.splat.gaussians import SH_DC, Gaussians
 from proctor.sim.splat.rendering import open_renderer
 from proctor.sim.splat.scene.frame import SceneFrame
 from proctor.sim.splat.scene.ground import CELL_M, Cells, Grid
@@ -23,6 +23,7 @@ _COARSEST_PIXEL_M, _MOST_ZOOM = 0.1, 3
 _CUT_M = 1.9
 """Over a person's head and under a door's frame."""
 _LOWEST_CEILING_M = 0.3
+_WALL_TOP_SHARE, _WALL_GREY = 0.12, 0.1
 _HIDING_COVER = 0.7
 _ROOM_M = 5
 """Outdoors, a roof or a canopy is cut away if it hides half of a square this wide from above."""
@@ -78,19 +79,29 @@ def cut_heights_m(cloud: PointCloud, above_m: Floats, floor: Cells, walkable: Ce
     if (covered := hidden_above(_LOWEST_CEILING_M)).sum() > 0.7 * floor.sum():
         weights = cloud.cover_m2 * (above_m > _LOWEST_CEILING_M)
         ceilings_m = cloud.per_cell(weights * above_m) / (cloud.per_cell(weights) + 1e-9)
-        return np.full(floor.shape, min(_CUT_M, 0.75 * np.median(ceilings_m[covered])))
+        # The upper quartile, because walls and furniture lower the mean height in their cells.
+        return np.full(floor.shape, min(_CUT_M, 0.75 * np.percentile(ceilings_m[covered], 75)))
     side = round(_ROOM_M / CELL_M)
     roofed = ndimage.uniform_filter((walkable & hidden_above(_CUT_M)).astype(np.float64), side) > 0.5
     return np.where(ndimage.maximum_filter(roofed, 2 * side), _CUT_M, np.inf)
 
 
-def look_under_ceilings(gaussians: Gaussians, frame: SceneFrame, cut_m: Floats) -> Overhead:
-    """As `look_down`, without the Gaussians above each cell's `cut_m`, and larger for a large scene."""
+def look_under_ceilings(gaussians: Gaussians, frame: SceneFrame, floor_m: Floats, cut_m: Floats) -> Overhead:
+    """As `look_down`, without what is over `cut_m` above each cell's floor, and larger for a large scene.
+
+    Indoors, walls are dark where they are cut, as on a floor plan. Otherwise they look like the floor.
+    """
     centres_m = frame.to_world(gaussians.means)
-    under = centres_m[:, 2] < cut_m[Grid.over(frame).cells(centres_m[:, :2])]
+    cells = Grid.over(frame).cells(centres_m[:, :2])
+    shares = (centres_m[:, 2] - floor_m[cells]) / cut_m[cells]
+    shown = replace(gaussians, opacities=gaussians.opacities * (shares < 1))
+    if np.isfinite(cut_m).all():
+        small = gaussians.scales.max(axis=1) * frame.metres_per_unit < _WALL_TOP_SHARE * cut_m.min()
+        shown = replace(shown, sh=gaussians.sh[:, :1].copy())
+        shown.sh[small & (shares > 1 - _WALL_TOP_SHARE)] = (_WALL_GREY - 0.5) / SH_DC
     pixel_m = np.ptp(frame.box_m, axis=0)[:2].max() / _LONGER_SIDE_PX
     zoom = min(_MOST_ZOOM, math.ceil(pixel_m / _COARSEST_PIXEL_M))
-    return look_down(replace(gaussians, opacities=gaussians.opacities * under), frame, zoom)
+    return look_down(shown, frame, zoom)
 
 
 def look_down(gaussians: Gaussians, frame: SceneFrame, zoom: int = 1) -> Overhead:

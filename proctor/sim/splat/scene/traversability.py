@@ -28,7 +28,8 @@ _SEE_THROUGH_COVER = 1.0
 _BODY_RADIUS_M = 0.2
 _OUTLINE_CELL_M = CELL_M / 5
 _LEAST_OUTLINE_COVER = 0.6
-_SMEAR_M, _SMEAR_OPACITY = 0.175, 0.3
+_LARGE_M = 0.175
+_FAINTEST_SMALL, _FAINTEST_LARGE = 0.15, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Traversability:
     """Where an agent could stand, whether or not it could get there."""
     poor: Cells
     cut_m: Floats
-    """The height above which a map must leave things out to show the floor. It is infinite in the open."""
+    """How far above the floor a map must leave things out to show it. It is infinite in the open."""
 
     def ground(self, added: Cells, removed: Cells) -> Ground:
         """The final ground, with the user's corrections applied."""
@@ -79,9 +80,13 @@ def find_traversability(gaussians: Gaussians, frame: SceneFrame, *, captured: bo
     blurred = _nearby(cloud.per_cell(weights * (cloud.widths_m - _BLURRED_M))) > 0
     thin = _nearby((cover - _SEE_THROUGH_COVER) * (cover > 0)) < 0
     clear &= ~_too_steep(height_m)
-    cut_m = cut_heights_m(cloud, above_m, cover > 0, largest_piece(clear)) if captured else np.inf
+    cut_m = (
+        cut_heights_m(cloud, above_m, cover > 0, largest_piece(clear))
+        if captured
+        else np.full(clear.shape, np.inf)
+    )
     poor = by_hole | hazy | blurred | thin
-    return Traversability(cloud.grid, height_m, clear, poor, height_m + cut_m)
+    return Traversability(cloud.grid, height_m, clear, poor, cut_m)
 
 
 def _nearby(values: Floats) -> Floats:
@@ -89,12 +94,12 @@ def _nearby(values: Floats) -> Floats:
 
 
 def _is_smear(gaussians: Gaussians, frame: SceneFrame, cloud: PointCloud, height_m: Floats) -> Cells:
-    """The points of Gaussians that are large and faint, or belong to the ground or to what is overhead."""
+    """The points of Gaussians that are too faint to be solid, or are centred underfoot or overhead."""
     centres_m = frame.to_world(gaussians.means[cloud.rows])
     above_m = centres_m[:, 2] - height_m[cloud.grid.cells(centres_m[:, :2])]
-    large = gaussians.scales[cloud.rows].max(axis=1) * frame.metres_per_unit > _SMEAR_M
-    faint = gaussians.opacities[cloud.rows] < _SMEAR_OPACITY
-    return np.asarray((above_m < _KNEE_M) | (large & (faint | (above_m > _HEAD_M))))
+    large = gaussians.scales[cloud.rows].max(axis=1) * frame.metres_per_unit > _LARGE_M
+    faint = gaussians.opacities[cloud.rows] < np.where(large, _FAINTEST_LARGE, _FAINTEST_SMALL)
+    return np.asarray(faint | (above_m < _KNEE_M) | (large & (above_m > _HEAD_M)))
 
 
 def _within_reach(obstacles: PointCloud) -> Cells:
