@@ -15,6 +15,7 @@ repeats: 1
 stages: []  # in order, as in [open, grasp, place, close], for tasks that have none in the sheet
 positions: null  # objects and their regions, as in "sock: E6-J8; drawer: K4", for tasks that have none in the sheet
 bowl: false  # whether table.bowl is on the table
+as_typed: true  # whether prompts, scenes and answers keep their line breaks and spaces
 criteria: [The instruction was carried out.]  # shown at every verdict, beneath the row's answer
 time_limit_s: 60
 scene_setup_s: 30

@@ -295,7 +295,9 @@ class InstructionDesign(SheetDesign):
             task = f"task_{derive_seed(task):08x}"
         row = PromptRow(prompt=instruction, task=task, condition=_ONLY_CONDITION)
         super().__init__([row], trials, stages, positions)
-        self._tasks = {key: Term(id=term.id, title=instruction) for key, term in self._tasks.items()}
+        self._tasks = {
+            key: Term(id=term.id, title=" ".join(instruction.split())) for key, term in self._tasks.items()
+        }
 
     def _trial(self, row: _Row, repeat: int) -> Trial:
         name = f"trial-{repeat + 1:03d}"

@@ -47,11 +47,12 @@ class PromptRow(Frozen):
 
 
 def read_prompts(
-    path: Path, own_headers: Mapping[str, str], *, without: Collection[str] = ()
+    path: Path, own_headers: Mapping[str, str], *, without: Collection[str] = (), as_typed: bool = True
 ) -> tuple[list[PromptRow], list[str]]:
     """Read a sheet, and return its rows and notes for the user.
 
     `own_headers` maps a field to the header of its column. The fields in `without` are not read.
+    Unless `as_typed`, the lines of each prompt, scene and answer are joined into one.
     """
     for field in own_headers.keys() - _HEADERS.keys():
         raise unknown("field in protocol.columns:", field, _HEADERS)
@@ -75,14 +76,16 @@ def read_prompts(
             if name not in sheet.headers:
                 raise unknown(f"column of {sheet.where()}:", own_headers[field], sheet.headers.values())
         task = sheet.worksheet if len(tables) > 1 else ""
-        prompts += [_read_row(sheet, row, columns, task) for row in sheet.rows]
+        prompts += [_read_row(sheet, row, columns, task, as_typed=as_typed) for row in sheet.rows]
         read = {name for names in columns.values() for name in names}
         if unread := [typed for name, typed in sheet.headers.items() if name not in read]:
             notes.append(f"Columns of {sheet.where()} that the plan does not use: {', '.join(unread)}.")
     return prompts, notes
 
 
-def _read_row(sheet: Sheet, row: Row, columns: Mapping[str, tuple[str, ...]], task: str) -> PromptRow:
+def _read_row(
+    sheet: Sheet, row: Row, columns: Mapping[str, tuple[str, ...]], task: str, *, as_typed: bool
+) -> PromptRow:
     cells = {field: " ".join(row.get(*names).split()) for field, names in columns.items()}
     where, repeats = sheet.where(row.line), cells.pop("repeats")
     if not cells["prompt"]:
@@ -99,6 +102,8 @@ def _read_row(sheet: Sheet, row: Row, columns: Mapping[str, tuple[str, ...]], ta
             cells[field] = ""
     # Line breaks separate the parts of these.
     cells |= {field: row.get(*columns[field]) for field in ("stages", "positions") if cells[field]}
+    if as_typed:
+        cells |= {field: row.get(*columns[field]) for field in ("prompt", "scene", "answer")}
     try:
         return PromptRow.model_validate({**cells, "repeats": int(repeats) if repeats else None})
     except ValidationError as invalid:

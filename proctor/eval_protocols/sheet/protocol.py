@@ -54,6 +54,8 @@ class SheetSettings(Frozen):
     positions: Positions = ""
     bowl: bool = True
     """True only for studies that were frozen before this setting, whose twin always had the bowl."""
+    as_typed: bool = False
+    """False for studies that were frozen before this setting, whose policies got each prompt as one line."""
 
 
 class _OwnMetrics(Frozen, extra="ignore"):
@@ -141,7 +143,7 @@ class SheetProtocol(BaseArmProtocol):
         introduction = _TASK_INTRODUCTION if instruction else _SHEET_INTRODUCTION
         if self._design.regions:
             introduction += " The objects' start positions were drawn at random, the same for every policy."
-        return {"title": instruction or _SHEET_TITLE, "introduction": introduction}
+        return {"title": " ".join((instruction or _SHEET_TITLE).split()), "introduction": introduction}
 
 
 def _with_rows(settings: SheetSettings) -> tuple[SheetSettings, list[str]]:
@@ -149,7 +151,8 @@ def _with_rows(settings: SheetSettings) -> tuple[SheetSettings, list[str]]:
     if settings.instruction is not None:
         if settings.path or settings.rows:
             raise ProctorError("There is both an instruction and a sheet of prompts. Give only one of them.")
-        if not (instruction := " ".join(settings.instruction.split())):
+        typed = settings.instruction
+        if not (instruction := typed.strip() if settings.as_typed else " ".join(typed.split())):
             raise ProctorError('The instruction is empty. Give one, such as "Put the sock in the drawer".')
         return settings.model_copy(update={"instruction": instruction}), []
     if settings.path is None:
@@ -162,5 +165,7 @@ def _with_rows(settings: SheetSettings) -> tuple[SheetSettings, list[str]]:
     own_headers = {field: header for field, header in settings.columns.items() if header}
     # A study that was frozen before these columns existed has no key for them, and goes on ignoring them.
     newer = {"stages", "positions"} - settings.columns.keys()
-    rows, notes = read_prompts(typed_path(settings.path), own_headers, without=newer)
+    rows, notes = read_prompts(
+        typed_path(settings.path), own_headers, without=newer, as_typed=settings.as_typed
+    )
     return settings.model_copy(update={"path": None, "rows": tuple(rows)}), notes

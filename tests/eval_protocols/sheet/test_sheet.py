@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 
 import proctor
 from proctor import ProctorError
+from proctor.engine.opening import design_changes
+from proctor.engine.overrides import resolve
+from proctor.engine.protocol import open_protocol
 from proctor.eval_protocols.sheet.planning import SheetDesign
 from proctor.eval_protocols.sheet.prompts import PromptRow, read_prompts
 from proctor.study.folder import Study
@@ -198,3 +201,17 @@ def test_ids_are_unique_and_no_trial_is_compared_twice(rows):
         partner = trials[trial.paired_with]
         assert (partner.family, partner.repeat) == (trial.family, trial.repeat)
         assert partner.condition != trial.condition
+
+
+@pytest.mark.parametrize("source", ["protocol.path", "protocol.instruction"])
+def test_a_prompt_keeps_its_lines_unless_the_study_was_frozen_with_them_joined(tmp_path, source):
+    typed = "Open  it.\nThen shut it."
+    (tmp_path / "p.csv").write_text(f'Prompt\n"{typed}"\n')
+    command = {"protocol": "sheet", source: str(tmp_path / "p.csv") if source == "protocol.path" else typed}
+    assert open_protocol(resolve(command)).plan().trials[0].instruction == typed
+
+    frozen = open_protocol(resolve(command | {"protocol.as_typed": False})).config.model_dump(mode="json")
+    del frozen["protocol"]["as_typed"]
+    resumed = open_protocol(resolve(command, frozen=frozen))
+    assert resumed.plan().trials[0].instruction == "Open it. Then shut it."
+    assert not design_changes(frozen, resumed)
