@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from proctor.arm.paced_twin import PacedTwin
 from proctor.core.arm import Frame, Observation
 from proctor.core.errors import AttemptError, StoppedError
+from proctor.core.utils.signals import uninterrupted
 from proctor.engine.protocol import Judge
 from proctor.robot.interlock import Interlock, Movement
 from proctor.robot.live import LiveRig
@@ -101,7 +102,7 @@ class SupervisedArm:
     def close(self) -> None:
         """Park, unless the interlock holds the arm."""
         try:
-            with self.moving("parking"):
+            with uninterrupted(), self.moving("parking"):
                 self.rig.close()
         finally:
             self._interlock.attach(None)
@@ -149,6 +150,8 @@ class SessionStatus:
     notice: str
     may_stop_early: bool = False
     """If so, `remaining` and `left_s` are upper bounds."""
+    last_try: bool = False
+    """Whether a void of `attempt` would leave its trial without a retry."""
 
 
 @runtime_checkable
@@ -167,7 +170,7 @@ class OperatorUI(Judge, Protocol):
     def interlock(self) -> Interlock: ...
 
     def sign_in(self) -> str:
-        """The person's name."""
+        """The name of whoever is there now. Only the first call waits for it."""
 
     def show_status(self, status: SessionStatus) -> None:
         """Comes before each question."""

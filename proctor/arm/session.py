@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from itertools import islice, pairwise, takewhile
@@ -16,7 +16,7 @@ from proctor.core.progress import Progress
 from proctor.engine.engine import Engine, InProcessExecutor
 from proctor.engine.protocol import Job, Outcome, Queued, Runner, StopRule
 from proctor.engine.staging import StudyCommitter
-from proctor.study.records import OperatorDecision, Skip, Trial, Void
+from proctor.study.records import Attempt, OperatorDecision, Skip, Trial, Void
 from proctor.study.snapshot import Snapshot
 from proctor.study.store import Store
 
@@ -69,7 +69,7 @@ class OperatorSession:
         self._scenes: dict[tuple[str, str], list[str]] = defaultdict(list)
         for trial in self._now.trials:
             self._scenes[trial.task, _scene(trial)].append(trial.id)
-        self._notice = ""
+        self._notice = self._about_an_interruption()
 
     @property
     def _now(self) -> Snapshot:
@@ -93,40 +93,78 @@ class OperatorSession:
             if self._next:
                 runner()
             ui.show_status(self._status())
-            author = ui.sign_in()
+            ui.sign_in()
             shown, before = None, self._now
-            while self._step(ui, author, runner):
+            scored_before = len(before.scored)
+            while self._step(ui, runner):
                 if self._study.refresh().scored_since(before) is None:
                     self._engine.queue = deque(self._remaining())
                 before = self._now
-                progress = Progress(self._engine.done, self._engine.total, self._notice)
+                scored_before = min(scored_before, len(before.scored))  # An undo can reach an earlier run.
+                progress = self._progress(len(before.scored) - scored_before)
+                if self._notice:
+                    on_progress(replace(progress, notice=self._notice))
                 if progress != shown:
                     on_progress(shown := progress)
 
-    def _step(self, ui: OperatorUI, author: str, runner: Callable[[], Runner]) -> bool:
-        """False once the run is over."""
+    def _progress(self, scored: int) -> Progress:
+        """It counts results, as the page does. The engine also counts the attempts that the person voids."""
+        return Progress(scored, scored + len(self._now.unjudged) + self._engine.total - self._engine.done)
+
+    def _step(self, ui: OperatorUI, runner: Callable[[], Runner]) -> bool:
+        """False once the run is over. The name is read at each decision, since someone may take over."""
         status = self._status()
         ui.show_status(status)
         self._notice = ""
         try:
             if unjudged := next(iter(self._now.unjudged), None):
-                assert unjudged.recording
-                self._store.decide(unjudged.id, ui.judge(self._trials[unjudged.trial], unjudged.recording))
+                self._judge(ui, unjudged)
             elif self._next:
                 self._attempt(runner(), *self._next)
             else:
                 ui.finish()
                 if self._now.awaiting_finish:
-                    self._store.finish(author)
+                    self._store.finish(ui.sign_in())
                 return False
         except Undo:
-            if status.last_decision:
-                self._store.undo_decision(status.last_decision, author)
+            self._study.refresh()  # A rater may have labelled the attempt while the page offered the undo.
+            if status.last_decision and self._decision_to_undo() == status.last_decision:
+                self._store.undo_decision(status.last_decision, ui.sign_in())
+            elif status.last_decision:
+                self._notice = "That verdict stands, because a rater has labelled the attempt since."
         except SkipScene as skip:
-            self._skip(self._engine.queue[0][1], str(skip), author)
+            self._skip(self._engine.queue[0][1], str(skip), ui.sign_in())
         except Leave:
             return False
         return True
+
+    def _judge(self, ui: OperatorUI, attempt: Attempt) -> None:
+        assert attempt.recording
+        decision = ui.judge(self._trials[attempt.trial], attempt.recording)
+        self._store.decide(attempt.id, decision)
+        if isinstance(decision, Void):
+            self._notice = self._after_a_void(attempt)
+
+    def _is_last_try(self, attempt: Attempt) -> bool:
+        slot = (attempt.policy, attempt.trial)
+        return self._now.retries_used[slot] >= self._now.retry_limit(slot)
+
+    def _after_a_void(self, attempt: Attempt) -> str:
+        notice = f"Attempt {attempt.id} is void, and {attempt.trial}"
+        if self._is_last_try(attempt):
+            return f"{notice} is out of retries. It stays without a result for that policy."
+        return f"{notice} will be run again."
+
+    def _about_an_interruption(self) -> str:
+        """What a person should know at the start, if the last run ended in the middle of an attempt."""
+        for last in self._now.attempts[-1:]:
+            if (
+                last.void
+                and last.void.cause == "interrupted"
+                and (last.policy, last.trial) in self._now.remaining
+            ):
+                return f"Attempt {last.id} was interrupted, so {last.trial} is repeated. That uses no retry."
+        return ""
 
     def _attempt(self, runner: Runner, policy: str, trial: Trial) -> None:
         try:
@@ -157,15 +195,17 @@ class OperatorSession:
 
     def _status(self) -> SessionStatus:
         now = self._now
+        unjudged = next(iter(now.unjudged), None)
         return SessionStatus(
             scored=len(now.scored),
             remaining=len(now.remaining),
             left_s=len(now.remaining) * self._pace_s(),
-            attempt=next((attempt.id for attempt in now.unjudged), None),
+            attempt=unjudged.id if unjudged else None,
             left_in_scene=len(self._left_in_scene(self._next[1])) if self._next else 0,
             last_decision=self._decision_to_undo(),
             notice=self._notice,
             may_stop_early=now.manifest.stopping is not None,
+            last_try=unjudged is not None and self._is_last_try(unjudged),
         )
 
     def _decision_to_undo(self) -> OperatorDecision | None:

@@ -5,6 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Protocol
 
+import numpy as np
+
+from proctor.arm.motion import Tolerances, joint_travel
 from proctor.arm.operator import EarlyEnd, Leave, SupervisedArm
 from proctor.arm.protocol import ArmRules
 from proctor.arm.rollout import (
@@ -33,8 +36,8 @@ from proctor.study.records import Recording, Trial, Void
 type TeleopPhase = Literal[
     "joining", "positioning", "recording", "policy", "aligning", "paused", "correcting"
 ]
-type Key = Fate | Literal["pause", "correct", "hand_back"]
-"""What a person can press while the arm moves. A fate also ends the take."""
+type Key = Fate | Literal["pause", "correct", "hand_back", "leave"]
+"""What a person can press while the arm moves. A fate ends the take, and so does leaving."""
 
 _LONGEST_POSITIONING_S = 300
 _TOLERABLE_SHARE_OF_BAD_FRAMES = 0.02
@@ -130,6 +133,8 @@ class TeleopSession:
         commit = self._engine.step(InProcessExecutor(recorder))
         self._engine.queue.clear()  # The person chooses what comes next, even after a fault.
         assert commit
+        if recorder.loop.key == "leave":
+            raise Leave  # The episode stays staged, for a review at the next start.
         if commit.outcome.void:
             return commit.void_reason
         if (key := recorder.loop.key) in ("redone", "discarded"):
@@ -149,7 +154,7 @@ class TeleopSession:
         detector, limit_s = self._detector(trial), self._rules.limits.attempt_s
         self._ui.show_teleop("recording", limit_s)
         loop = _DemoLoop(self._teleop, source, self._ui, detector.watch, limit_s)
-        return TakeRecorder(self._teleop, loop, detector, remarks)
+        return TakeRecorder(self._teleop, loop, detector, remarks, self._rules.tolerances)
 
     def _detector(self, trial: Trial) -> SuccessDetector:
         if isinstance(self._teleop, TwinTeleopRig) and not self._queue.free:
@@ -173,6 +178,8 @@ class TeleopSession:
         loop = _DemoLoop(self._teleop, leader, self._ui, is_ready, _LONGEST_POSITIONING_S)
         if error := loop.run().ended_by:
             raise error
+        if loop.key == "leave":
+            raise Leave
         if not (loop.key or ready):
             raise FaultError(f"No start pose was taken in {_LONGEST_POSITIONING_S // 60} minutes.")
         self._ui.interlock.announce_homing(loop.key == "redone")
@@ -237,6 +244,7 @@ class TakeRecorder:
     loop: TakeLoop
     detector: SuccessDetector
     before: Remarks
+    tolerances: Tolerances
 
     def attempt(self, job: Job) -> Outcome:
         try:
@@ -257,7 +265,8 @@ class TakeRecorder:
             episode = writer.finish(attempt=job.attempt, trial=trial.id, instruction=trial.instruction)
         verdict, own = self.detector.verdict(), loop.remarks(rollout)
         cut_short = f"It was cut short. {rollout.ended_by}" if rollout.ended_by else ""
-        flaws = [cut_short, *own.warnings, *self._bad_frames(episode), verdict.note if verdict else ""]
+        still = "" if self._has_moved(rollout) else "The arm never moved."
+        flaws = [cut_short, still, *own.warnings, *self._bad_frames(episode), verdict.note if verdict else ""]
         remarks = Remarks(
             passed=verdict.success if verdict else None,
             warnings=tuple(filter(None, [*self.before.warnings, *flaws])),
@@ -267,6 +276,10 @@ class TakeRecorder:
         duration_s = episode.frames / episode.rig.fps if loop.pauses else rollout.duration_s
         recording = Recording(duration_s=round(duration_s, 3), frames=episode.frames)
         return Outcome(recording=recording, has_episode=True, halt=str(rollout.ended_by or ""))
+
+    def _has_moved(self, rollout: Rollout) -> bool:
+        path = np.array([tick[0] for tick in rollout.ticks])
+        return bool(path.size and joint_travel(path).max() >= self.tolerances.still)
 
     def _bad_frames(self, episode: StagedEpisode) -> Iterator[str]:
         for count, what in (

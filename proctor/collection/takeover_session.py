@@ -85,7 +85,7 @@ class TakeoverSession(TeleopSession):
         remarks = remarks.model_copy(
             update={"measured": remarks.measured | provenance(policy.entry, teleop.by)}
         )
-        return TakeRecorder(teleop, loop, detector, remarks)
+        return TakeRecorder(teleop, loop, detector, remarks, self._rules.tolerances)
 
 
 class _TakeoverLoop(NoVerdict):

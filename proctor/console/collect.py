@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from proctor.arm.operator import SupervisedArm
 from proctor.arm.reset_check.checker import ResetChecker
+from proctor.arm.reset_check.overlay import MAT
 from proctor.collection.dataset import Collection, Fate, Remarks, TakeDecision, read_remarks
 from proctor.collection.queue import DemoQueue
 from proctor.collection.session import Key, TeleopPhase
@@ -31,7 +32,13 @@ from proctor.robot.interlock import Movement
 from proctor.study.records import Trial
 
 _FATES: dict[str, Fate] = {"go": "kept", "redo": "redone", "discard": "discarded"}
-_PRESSES: dict[str, Key] = {**_FATES, "pause": "pause", "correct": "correct", "hand_back": "hand_back"}
+_PRESSES: dict[str, Key] = {
+    **_FATES,
+    "pause": "pause",
+    "correct": "correct",
+    "hand_back": "hand_back",
+    "quit": "leave",
+}
 _KEYS = {
     "joining": ["redo"],
     "positioning": ["go", "redo"],
@@ -68,6 +75,7 @@ class CollectController:
             "twin": self._spec.has_truth,
             "cameras": list(self._spec.cameras),
             "takeover": collection.plan.takeover,
+            "mat": MAT,
         } | self._counts()
         own = APIRouter()
         own.add_api_route("/coverage", queue.coverage)
@@ -85,7 +93,10 @@ class CollectController:
         self._trial = trial
         shown = trial.model_dump(include={"id", "task", "condition", "instruction"})
         tags = {tag: trial.tags.get(tag, "") for tag in ("cell", "object", "start_words")}
-        self.dialogue.heading |= self._counts() | {"trial": shown | tags | {"answer": expected_answer(trial)}}
+        # The twin builds a planned scene, but not one that a lab has described in its own words.
+        scene = "" if "goal" in trial.setup else trial.tags.get("scene", "")
+        words = {"answer": expected_answer(trial), "scene": scene}
+        self.dialogue.heading |= self._counts() | {"trial": shown | tags | words}
 
     def show_movement(self, movement: Movement) -> None:
         if movement == "parking":
@@ -134,7 +145,9 @@ class CollectController:
 
     def show_teleop(self, phase: TeleopPhase, limit_s: float) -> None:
         self._ticks = 0
-        self.dialogue.show(phase, _KEYS[phase], limit_s=limit_s, elapsed_s=0, leader_holds=self._leader_holds)
+        self.dialogue.show(
+            phase, [*_KEYS[phase], "quit"], limit_s=limit_s, elapsed_s=0, leader_holds=self._leader_holds
+        )
 
     def show_tick(self, observation: Observation) -> Key | None:
         self.dialogue.live.offer(observation.frames)

@@ -85,7 +85,7 @@ class AccessControl:
             return "Proctor answers only its own page."
         offered = request.query_params.get("token") or request.cookies.get(_cookie_name(request), "")
         if self.token and not secrets.compare_digest(offered.encode(), self.token.encode()):
-            return "This page needs its token. Open the whole address that Proctor printed."
+            return "This page needs Proctor's present token. Open the new address that it printed, whole."
         return ""
 
     def _answers_to(self, name: str) -> bool:

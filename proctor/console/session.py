@@ -1,7 +1,7 @@
 """The trial session: the page at which a person builds scenes, watches the arm and gives verdicts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from proctor.arm.protocol import ArmProtocol
 from proctor.arm.reset_check.checker import ResetChecker
 from proctor.arm.rollout import MEASURED_JOINTS
 from proctor.arm.setup import SetupAnswers, SetupScreen
+from proctor.console.channel import Command
 from proctor.console.dialogue import Dialogue, PageAnswer, PageWords
 from proctor.console.page_data import expected_answer
 from proctor.console.server import Address, file_within, serve
@@ -142,6 +143,9 @@ class SessionController:
         self._videos: Mapping[str, str] = {}
         self._author = ""
         self._seconds_shown = 0
+        self._details_given: dict[int | None, dict[str, object]] = {}
+        """What came with each verdict that could be undone, by its attempt."""
+        dialogue.on_input = self._hand_over
         dialogue.heading = {
             "study": study.root.resolve().name,
             "created_at": study.manifest.created_at,
@@ -157,12 +161,15 @@ class SessionController:
 
     def show_status(self, status: SessionStatus) -> None:
         last = status.last_decision
+        if last and isinstance(verdict := last.fact, Verdict):
+            self._details_given[last.attempt] = verdict.model_dump(include={"note", "unsure"})
         self._dialogue.heading |= {
             "scored": status.scored,
             "remaining": status.remaining,
             "left_s": status.left_s,
             "may_stop_early": status.may_stop_early,
             "attempt": status.attempt,
+            "last_try": status.last_try,
             "left_in_scene": status.left_in_scene,
             "notice": status.notice,
             "undo": decision_in_words(last) if last and self._author else None,
@@ -171,8 +178,8 @@ class SessionController:
     def sign_in(self) -> str:
         while not self._author:
             self._author = self._dialogue.ask("sign_in", ["sign_in"], may_leave=False).text
-        self._dialogue.heading["operator"] = self._author
-        self._dialogue.show("loading")
+            self._dialogue.heading["operator"] = self._author
+            self._dialogue.show("loading")
         return self._author
 
     def show_loading(self, words: str, done: int = 0, total: int = 0) -> None:
@@ -253,6 +260,7 @@ class SessionController:
                 "stages": stages,
                 "then_home": then_home,
                 "refusal": refusal,
+                "undone": self._details_given.get(self._dialogue.heading["attempt"]),
             }
             answer = self._dialogue.ask("verdict", ("success", *failure_actions(stages), "void"), **shown)
             try:
@@ -270,6 +278,14 @@ class SessionController:
     def close(self, *, as_asked: bool) -> None:
         """An error's own words are for the terminal."""
         self._dialogue.close(as_asked=as_asked, notice="")
+
+    def _hand_over(self, command: Command) -> None:
+        """A person who takes control from another browser gives their name, in whichever step they find."""
+        with suppress(ValidationError):
+            answer = PageAnswer.model_validate(command)
+            if answer.do == "sign_in" and answer.text and self._author:
+                self._author = self._dialogue.heading["operator"] = answer.text
+                self._dialogue.channel.update(operator=answer.text)
 
     def _start(self, *, just_checked: bool) -> dict[str, float]:
         self._dialogue.heading["notice"] = ""

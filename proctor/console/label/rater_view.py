@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 from fastapi import HTTPException
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from proctor.console.label.service import LabelItem
 from proctor.console.page_data import expected_answer
 from proctor.console.server import file_within
 from proctor.core.arm import is_gripper
+from proctor.core.tabletop import Scene
 from proctor.datasets import layout
 from proctor.datasets.joint_log import JointLog, JointLogInfo
 from proctor.study.codebook import Codebook
 from proctor.study.labels import Label
-from proctor.study.records import Recording
+from proctor.study.records import Recording, Trial
 
 # In degrees, or in LeRobot's normalised units, which are much the same size.
 _STILL, _HOME, _SQUEEZE, _STROKE, _SWING = 5.0, 15.0, 4.0, 10.0, 10.0
@@ -122,6 +124,7 @@ def describe(root: Path, codebook: Codebook, rollout: LabelItem, rater: str) -> 
         "condition": trial.condition,
         "instruction": trial.instruction,
         "scene": trial.tags.get("scene", ""),
+        "has_plan": _scene(trial) is not None,
         "answer": expected_answer(trial),
         "scored": "" if verdict is None else "success" if verdict.success else "failure",
         "unsure": verdict is not None and verdict.unsure,
@@ -137,6 +140,26 @@ def describe(root: Path, codebook: Codebook, rollout: LabelItem, rater: str) -> 
         "ruled": fixed_mode,
         "own": _label_json(own) if own else None,
     }
+
+
+def table_plan(trial: Trial) -> Json:
+    """The scene as the trial page draws it, on the mat whose cells an expected answer names."""
+    # These load SciPy, which the page need not wait for when it opens.
+    from proctor.arm.reset_check.changes import SceneChange
+    from proctor.arm.reset_check.overlay import MAT, item_figure
+
+    if (scene := _scene(trial)) is None:
+        raise HTTPException(404, "The trial has no scene to draw.")
+    items = [item_figure(SceneChange("keep", placed), None) for placed in scene.placements]
+    return {"mat": MAT, "items": items, "bowl": scene.bowl, "own_task": not scene.has_bowl}
+
+
+def _scene(trial: Trial) -> Scene | None:
+    """Another protocol may keep anything under the same key."""
+    try:
+        return Scene.model_validate(trial.setup.get("scene"))
+    except ValidationError:
+        return None
 
 
 def opinions(rollout: LabelItem, rater: str) -> Json | None:
@@ -163,7 +186,16 @@ def suggestion(seen: list[Symptom], offered: list[str], fixed_mode: str) -> str:
 
 def _label_json(label: Label) -> Json:
     return label.model_dump(
-        include={"author", "failure_mode", "flags", "confidence", "note", "moment_s", "stages_completed"}
+        include={
+            "author",
+            "failure_mode",
+            "flags",
+            "confidence",
+            "note",
+            "moment_s",
+            "stages_completed",
+            "suggested",
+        }
     )
 
 

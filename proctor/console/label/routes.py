@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from proctor.console.label.rater_view import Json, describe, opinions
+from proctor.console.label.rater_view import Json, describe, opinions, table_plan
 from proctor.console.label.service import LabelItem, LabelService, Queue, RaterView
 from proctor.console.page_data import PageResponse
 from proctor.console.server import file_within
@@ -34,6 +34,8 @@ class LabelRequest(Frozen):
     moment_s: NonNegativeFloat | None = None
     suggested: bool = False
     stages_completed: NonNegativeInt | None = None
+    settlement_seen: int | None = None
+    """The id of the settlement that the page showed, if it showed one."""
 
 
 class UndoRequest(Frozen):
@@ -53,6 +55,7 @@ class Routes:
         self.router.add_api_route("/queue", self._queue)
         self.router.add_api_route("/rollouts/{handle}", self._rollout)
         self.router.add_api_route("/rollouts/{handle}/videos/{camera}", self._video)
+        self.router.add_api_route("/rollouts/{handle}/plan", self._plan)
         self.router.add_api_route("/labels", self._save, methods=["POST"])
         self.router.add_api_route("/undo", self._undo, methods=["POST"])
 
@@ -101,9 +104,13 @@ class Routes:
         view = self._service.view()
         rollout, rater = view.rollout(handle), view.rater(rater)
         shown = describe(self._service.study.root, self._service.codebook, rollout, rater)
-        return PageResponse(
-            shown | {"opinions": opinions(rollout, rater) if queue == "disagreements" else None}
-        )
+        others = opinions(rollout, rater) if queue == "disagreements" else None
+        if others and (settlement := view.last_settlement(rollout)):
+            others["settlement_id"] = settlement.id
+        return PageResponse(shown | {"opinions": others})
+
+    def _plan(self, handle: str) -> PageResponse:
+        return PageResponse(table_plan(self._service.view().rollout(handle).trial))
 
     def _video(self, handle: str, camera: int) -> FileResponse:
         files = [file for _, file in sorted(self._service.view().rollout(handle).recording.videos.items())]
@@ -117,8 +124,9 @@ class Routes:
         return FileResponse(path, 200, undated, "video/mp4")
 
     def _save(self, request: LabelRequest) -> Json:
-        fields = request.model_dump(exclude={"handle", "rater"})
-        self._service.save(request.handle, Label(author=request.rater, author_kind="person", **fields))
+        fields = request.model_dump(exclude={"handle", "rater", "settlement_seen"})
+        label = Label(author=request.rater, author_kind="person", **fields)
+        self._service.save(request.handle, label, request.settlement_seen)
         return {}
 
     def _undo(self, request: UndoRequest) -> Json:

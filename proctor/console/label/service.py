@@ -11,7 +11,7 @@ from typing import Literal
 from proctor.core.errors import ProctorError
 from proctor.study.folder import Study
 from proctor.study.labels import IMPORT_RATER, Consensus, Label, LogEntry
-from proctor.study.origins import GUARD, judge_of
+from proctor.study.origins import GUARD, judge_of, was_imported
 from proctor.study.records import Attempt, Recording, Trial
 from proctor.study.review import RaterRecord, records, rescore
 from proctor.study.snapshot import Snapshot
@@ -93,7 +93,9 @@ class RaterView:
                 study.manifest.report.stages.get(trials[attempt.trial].task, ()),
             )
             for attempt in study.attempts
-            if attempt.recording and attempt.recording.videos and not attempt.void
+            if attempt.recording
+            and not attempt.void
+            and (attempt.recording.videos or _is_a_failure_to_replay(study, attempt, judged[attempt.id]))
         )
         return {rollout.handle: rollout for rollout in sorted(found, key=lambda rollout: rollout.handle)}
 
@@ -110,6 +112,10 @@ class RaterView:
         known = (entry.judgement.author for entry in self.snapshot.label_log if _from_page(entry))
         return next((author for author in known if author.casefold() == name.casefold()), name)
 
+    def last_settlement(self, rollout: LabelItem) -> LogEntry[Label] | None:
+        own = (entry for entry in reversed(self.snapshot.label_log) if entry.attempt == rollout.attempt)
+        return next((entry for entry in own if entry.judgement.role == "settlement"), None)
+
     def last_label(self, rater: str) -> LogEntry[Label] | None:
         newest_first = filter(_from_page, reversed(self.snapshot.label_log))
         return next((entry for entry in newest_first if entry.judgement.author == rater), None)
@@ -118,7 +124,7 @@ class RaterView:
 class LabelService:
     """Reads a study for the labelling page, and saves and undoes labels.
 
-    It holds the study's write lock only while it saves, so a run or an import can start at any time.
+    A run may go on meanwhile. Only a rollout with no verdict needs the write lock, as a run may yet judge it.
     """
 
     def __init__(self, study: Study) -> None:
@@ -134,9 +140,17 @@ class LabelService:
                 self._view, self._read_at = RaterView(self.study.snapshot()), stamp
             return self._view
 
-    def save(self, handle: str, label: Label) -> None:
-        with self._saving() as (store, view):
+    def save(self, handle: str, label: Label, settlement_seen: int | None = None) -> None:
+        """A settlement replaces another rater's only if `settlement_seen` is that one's id."""
+        is_unjudged = self.view().rollout(handle).record.before_review is None
+        with self._saving(alone=is_unjudged) as (store, view):
             rollout, rater = view.rollout(handle), view.rater(label.author)
+            last = view.last_settlement(rollout) if label.role == "settlement" else None
+            if last and last.id != settlement_seen and last.judgement.author != rater:
+                raise ProctorError(
+                    f"{last.judgement.author} settled this while you were looking at it. Their settlement is "
+                    "now shown. To replace it, give yours again."
+                )
             store.add(rollout.attempt, self._checked(rollout, label.model_copy(update={"author": rater})))
             rescore(store, [rollout.attempt], rater)
 
@@ -170,6 +184,8 @@ class LabelService:
         if label.failure_mode:
             mode, flags = self.codebook.apply(rollout.trial.condition, label.failure_mode, label.flags)
             return label.model_copy(update=changes | {"failure_mode": mode, "flags": flags})
+        if not rollout.recording.videos:
+            raise ProctorError("The protocol's rules scored this attempt as a failure. Choose its mode.")
         if rollout.ended_by_guard:
             raise ProctorError(
                 "The safety guard ended this rollout, which is always a failure. Choose its mode."
@@ -177,20 +193,27 @@ class LabelService:
         return label.model_copy(update=changes | {"flags": (), "moment_s": None})
 
     @contextmanager
-    def _saving(self) -> Iterator[tuple[Store, RaterView]]:
-        with self._lock, self.study.writing() as store:
-            view = self.view()
+    def _saving(self, *, alone: bool = False) -> Iterator[tuple[Store, RaterView]]:
+        with self._lock, self.study.writing() if alone else self.study.labelling() as store:
             with store.transaction():
+                view, version = self.view(), store.version()
                 yield store, view
-            # Only the logs have changed, and they are all that a view reads judgements from.
-            self._view = RaterView(
-                replace(view.snapshot, verdict_log=store.verdict_log(), label_log=store.label_log())
-            )
-            self._read_at = self._stamp()
+                # Only the logs have changed, and they are all that a view reads judgements from.
+                saved = replace(view.snapshot, verdict_log=store.verdict_log(), label_log=store.label_log())
+            self._view, self._read_at = RaterView(saved), self._stamp()
+            if store.version() != version:  # A run has written since, so the next view is read afresh.
+                self._read_at = (0, 0)
 
     def _stamp(self) -> tuple[int, int]:
         status = (self.study.root / "study.sqlite").stat()
         return status.st_mtime_ns, status.st_size
+
+
+def _is_a_failure_to_replay(study: Snapshot, attempt: Attempt, record: RaterRecord) -> bool:
+    """An agent's attempt is scored by the protocol's rules, so raters only name the modes of its failures."""
+    verdict = record.before_review
+    is_traced = study.manifest.report.attempts == "journeys" and not was_imported(attempt)
+    return is_traced and verdict is not None and not verdict.success
 
 
 def _handle(attempt: Attempt) -> str:

@@ -28,6 +28,7 @@ export async function request(path, body) {
   const post = { method: "POST", headers, body: JSON.stringify(body) };
   const response = await fetch(path, body === undefined ? {} : post);
   if (response.ok) return response.json();
-  const { detail } = await response.json().catch(() => ({}));
+  const isPlain = response.status === 403 && response.headers.get("content-type").startsWith("text/plain");
+  const { detail } = isPlain ? { detail: await response.text() } : await response.json().catch(() => ({}));
   throw new Error(typeof detail === "string" ? detail : `Proctor refused the request (${response.status}).`);
 }

@@ -9,7 +9,7 @@ const SILENCE_MS = 3000;
  * Calls `render(state, { step, controlling })` at each change, and returns `send(action, details)`.
  * A banner says when the page is cut off or only watching. A state with `closed` is the program's last.
  */
-export function connect(render) {
+export function connect(render, { movesAnArm = true } = {}) {
   const banner = html("div", { class: "banner", role: "alert", hidden: true });
   document.body.prepend(banner);
   let socket, step, closed, watchdog;
@@ -34,8 +34,16 @@ export function connect(render) {
     socket.onclose = socket.onmessage = null;
     socket.close();
     if (closed) announce("closed");
-    else announce("lost", "No connection to Proctor. The arm holds. Trying again…");
-    setTimeout(open, RETRY_MS);
+    else announce("lost", `No connection to Proctor. ${movesAnArm ? "The arm holds" : "Nothing is lost"}. Trying again…`);
+    setTimeout(openIfAnswered, RETRY_MS);
+  }
+
+  /** A websocket cannot tell why it was refused, and Firefox waits up to a minute after each one that fails. */
+  async function openIfAnswered() {
+    const answer = await fetch("/favicon.ico", { signal: AbortSignal.timeout(SILENCE_MS) }).catch(() => null);
+    if (answer?.ok) return open();
+    if (answer?.status === 403) announce("lost", await answer.text().catch(() => ""));
+    setTimeout(openIfAnswered, answer ? SILENCE_MS : RETRY_MS);
   }
 
   function hear({ data }) {
@@ -48,7 +56,7 @@ export function connect(render) {
     closed = news.state.closed;
     const takeOver = html("button", { type: "button", onclick: () => send("take_control") }, "Take control");
     if (news.controlling) announce("controlling");
-    else announce("watching", "This page only watches, and can stop the arm.", takeOver);
+    else announce("watching", `This page only watches${movesAnArm ? ", and can stop the arm" : ""}.`, takeOver);
     render(news.state, news);
   }
 
@@ -61,6 +69,6 @@ export function connect(render) {
   open();
   document.addEventListener("visibilitychange", tellPresence);
   // Whatever has the focus, and whichever other keys are down.
-  addEventListener("keydown", ({ key, repeat }) => key === "Escape" && !repeat && send("stop"), { capture: true });
+  if (movesAnArm) addEventListener("keydown", ({ key, repeat }) => key === "Escape" && !repeat && send("stop"), { capture: true });
   return send;
 }

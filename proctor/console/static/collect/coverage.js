@@ -1,6 +1,7 @@
 // How far each task, and each cell of its concept matrix, has been demonstrated.
 
 import { html } from "../dom.js";
+import { isolated } from "../text.js";
 
 const LEGEND = "Kept / planned. Dashed cells are withheld: they are shown only under masked prompts.";
 
@@ -31,7 +32,7 @@ export function coverage(tasks, trial, choose) {
     return html(
       "section",
       { class: "panel" },
-      html("h2", {}, `${title}: ${kept}${planned ? ` of ${planned}` : ""}`, next),
+      html("h2", {}, html("span", {}, isolated(title), `: ${kept}${planned ? ` of ${planned}` : ""}`), next),
       cells?.length > 0 && matrix(cells, isNow && trial.cell),
     );
   });

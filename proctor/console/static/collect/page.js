@@ -6,7 +6,9 @@ import { homeKeys, homeTable } from "../home.js";
 import { keyButton } from "../keys.js";
 import { connect } from "../link.js";
 import { keptImage } from "../live.js";
+import { listenForPedals, pedalMenu, resetPedals } from "../pedals.js";
 import { tablePanel } from "../table/panel.js";
+import { isolated, promptHeading } from "../text.js";
 import { inStep, silentVideo } from "../videos.js";
 import { aboveView, drawAbove } from "./above.js";
 import { coverage } from "./coverage.js";
@@ -38,12 +40,13 @@ const ADVICE = {
   joining: "Hold the leader still, near the follower's pose. The follower comes to it slowly.",
   positioning: "The follower now copies the leader.",
   parking: "The arm is parking.",
-  closed: "Everything is saved. Run the same command to carry on.",
+  closed: "What you kept is saved. Run the same command to carry on.",
 };
 const ENDED_EARLY = "Proctor has ended, and its terminal says why. What you kept is saved.";
 
 const LEADER_HOLDS = "The leader is holding itself up. Take hold of it: it goes limp when the arm goes home or parks.";
 const TIMED = ["recording", "policy", "correcting"];
+const MOVING = ["gripper", "homing", "joining", "positioning", "recording", ...TURNS, "parking"];
 const STEERED = ["recording", "paused", "correcting"];
 const DRAWN = ["set_up", "recording", ...TURNS];
 
@@ -58,18 +61,24 @@ let showingAll = false;
 
 const send = connect(render);
 const { pad, repeat } = steering((axes) => state?.twin && STEERED.includes(state.stage) && send("steer", { axes }));
+listenForPedals({
+  isMoving: () => MOVING.includes(state?.stage),
+  stop: () => send("stop"),
+  isTaken: ({ key }) => state?.twin && key.startsWith("Arrow"), // They steer the twin.
+});
 
 function render(now, { step, controlling }) {
   state = now;
   if (!state.stage) return;
   if (step !== shownStep || controlling !== wasControlling) {
     [shownStep, wasControlling, showingAll] = [step, controlling, false];
+    resetPedals();
     awaitQuiet();
     layOut();
     repeat();
     if (["set_up", "review"].includes(state.stage)) refreshCoverage();
   }
-  if (state.above) drawAbove(above, state.above, state.trial.object);
+  if (state.above) drawAbove(above, state.mat, state.above, state.trial.object);
   drawOffsets(offsets, state);
   timer.textContent = TIMED.includes(state.stage) ? `${Math.floor(state.elapsed_s)} s of ${state.limit_s}` : "";
   problem.textContent = [state.stopped && "Stopped. The arm holds.", state.problem].filter(Boolean).join(" ");
@@ -97,11 +106,12 @@ function layOut() {
     html("span", { class: "grow" }, trial && `Episode ${episode}${planned ? ` · trial ${trial.id}` : ""}`),
     planned > 0 && html("progress", { value: kept, max: planned }),
     html("span", { id: "count" }, planned ? `${kept} of ${planned} kept` : `${kept} kept`),
+    pedalMenu(),
   );
   const steered = state.twin && !showingAll && DRAWN.includes(stage);
   show(
     main,
-    trial && stage !== "held" && html("h1", {}, trial.instruction),
+    trial && stage !== "held" && promptHeading(trial.instruction),
     html("div", { class: "notes" }, notes()),
     problem,
     html("div", { class: steered ? "work steered" : "work" }, work()),
@@ -123,7 +133,8 @@ function notes() {
     line("lead start", takeoverAdvice(state)),
     state.leader_holds && !TURNS.includes(stage) && line("lead start", LEADER_HOLDS),
     stage === "review" && takeover && line("lead", `Did it end in success? Takeovers: ${takeovers}.`),
-    stage !== "held" && line("lead quiet", trial?.answer && `To show: ${trial.answer}`),
+    stage === "set_up" && twin && line("lead quiet", trial.scene && ["Scene: ", isolated(trial.scene)]),
+    stage !== "held" && line("lead quiet", trial?.answer && ["To show: ", isolated(trial.answer)]),
     beforeStart && line("lead start", trial.start_words || ownStart),
     stage === "review" && !twin && line("lead start", "Hands clear: the arm may go home or park as soon as you decide."),
     state.passed && line("lead passed", "The twin counts it as a success."),
@@ -148,24 +159,21 @@ function replay([name, path]) {
 
 function keys() {
   const { stage, twin, planned, warnings, takeover, last_episode: last } = state;
-  const key = (name, label, action, kind) => keyButton(name, label, () => send(action), { class: kind });
-  // A second press must not keep an episode unseen, or set a real arm going.
-  const goButton = stage === "review" || (!twin && ["held", "set_up"].includes(stage)) ? guardedButton : keyButton;
-  const go = (label, kind = "go") => goButton(" ", label, () => send("go"), { class: kind });
+  const key = (name, label, action, attributes) => guardedButton(name, label, () => send(action), attributes);
+  const go = (label, kind = "go") => key(" ", label, "go", { class: kind });
   const andHome = !twin && stage !== "review" ? ", arm goes home" : "";
-  const dropButton = !twin && stage === "review" ? guardedButton : keyButton;
   const dropping = [
-    dropButton("r", `Redo${andHome}`, () => send("redo")),
-    dropButton("x", `${planned ? "Discard, do later" : "Discard"}${andHome}`, () => send("discard")),
+    key("r", `Redo${andHome}`, "redo", { "data-pedal": !takeover && stage === "review" && "left" }),
+    key("x", `${planned ? "Discard, do later" : "Discard"}${andHome}`, "discard"),
   ];
-  const leave = key("End", "End session", "quit");
+  const leave = keyButton("End", !twin && MOVING.includes(stage) ? "End session, arm parks" : "End session", () => send("quit"));
   const all = keyButton("c", "Coverage", toggleCoverage, { "aria-pressed": String(showingAll) });
-  const open = !twin && guardedButton("g", "Open the gripper", () => send("open"));
+  const open = !twin && key("g", "Open the gripper", "open");
   const outcomes = [
-    guardedButton("s", "Keep as a success", () => send("success"), { class: "good" }),
-    guardedButton("f", "Keep as a failure", () => send("failure")),
+    key("s", "Keep as a success", "success", { class: "good", "data-pedal": "right", "data-choice": true }),
+    key("f", "Keep as a failure", "failure", { "data-pedal": "left", "data-choice": true }),
   ];
-  if (TURNS.includes(stage)) return [takeoverKeys(state, send), stage !== "aligning" && dropping];
+  if (TURNS.includes(stage)) return [takeoverKeys(state, send), stage !== "aligning" && dropping, leave];
   switch (stage) {
     case "choose_home":
       return [homeKeys(state, (source) => send("choose", { source })), leave];
@@ -175,17 +183,17 @@ function keys() {
       return [
         go(twin ? (takeover ? "Start the policy" : "Record") : warnings.length ? "Start anyway" : "Hands clear: start"),
         (planned > 0 || twin) && key("x", planned ? "Do later" : "Another scene", "discard"),
-        Number.isInteger(last) && guardedButton("u", `Withdraw episode ${last}`, () => send("withdraw")),
+        Number.isInteger(last) && key("u", `Withdraw episode ${last}`, "withdraw"),
         open,
         all,
         leave,
       ];
     case "joining":
-      return key("r", `Back${andHome}`, "redo");
+      return [key("r", `Back${andHome}`, "redo"), leave];
     case "positioning":
-      return [go("Record"), key("r", `Back${andHome}`, "redo")];
+      return [go("Record"), key("r", `Back${andHome}`, "redo"), leave];
     case "recording":
-      return [go("Finish"), twin && key("h", "Go home", "home"), dropping];
+      return [go("Finish"), twin && keyButton("h", "Go home", () => send("home")), dropping, leave];
     case "review":
       return [takeover ? outcomes : go("Keep", "good"), dropping, all, leave];
   }

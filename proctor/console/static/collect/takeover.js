@@ -19,20 +19,19 @@ export function takeoverAdvice({ stage, twin, takeover, leader_moves, leader_hol
 
 /** Space goes round the whole cycle, so one pedal is enough. Only the key that pauses works at once. */
 export function takeoverKeys({ stage, twin, leader_moves }, send) {
-  const moving = twin ? keyButton : guardedButton;
   const go = { class: "go" };
-  const finish = keyButton("Enter", "Finish", () => send("go"));
-  const resume = moving("p", "Let the policy go on", () => send("hand_back"));
+  const finish = guardedButton("Enter", "Finish", () => send("go"));
+  const resume = guardedButton("p", "Let the policy go on", () => send("hand_back"));
   switch (stage) {
     case "policy":
       return [keyButton(" ", leader_moves ? "Take over: the leader moves" : "Take over", () => send("pause"), go), finish];
     case "aligning":
       return finish;
     case "paused":
-      return [moving(" ", "Take the arm", () => send("correct"), go), resume, finish];
+      return [guardedButton(" ", "Take the arm", () => send("correct"), go), resume, finish];
     case "correcting":
       return [
-        moving(" ", "Hand back to the policy", () => send("hand_back"), go),
+        guardedButton(" ", "Hand back to the policy", () => send("hand_back"), go),
         twin && keyButton("h", "Go home", () => send("home")),
         finish,
       ];

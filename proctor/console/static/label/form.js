@@ -2,32 +2,59 @@
 // A task with stages asks for the stage first.
 
 import { html, show } from "../dom.js";
+import { applyGuard, guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
+import { isolated, textBox } from "../text.js";
+import { detailsOf } from "./drafts.js";
 
 const CONFIDENCES = ["", "high", "medium", "low"];
-const BLANK = { flags: [], confidence: "", note: "", moment_s: null, stages_completed: null };
+const CHOICE = { "data-choice": true };
 
-export const detailsOf = (label) => Object.fromEntries(Object.keys(BLANK).map((name) => [name, label?.[name] ?? BLANK[name]]));
-
-/** `draft` is changed in place, and `keep` is called after each change. */
-export function makeForm({ study, rollout, player, draft, keep, save }) {
+/** `saved` is the rater's own label of this rollout, if they have one. `keep` is called after each change. */
+export function makeForm({ study, rollout, player, saved, draft: { details: draft, ...stored }, keep, save: send }) {
   const title = (mode) => (mode ? (study.titles[mode] ?? mode) : "Success");
   const chosen = (rollout.opinions ? rollout.opinions.settlement : rollout.own)?.failure_mode;
   const [modes, extras] = [html("div"), html("div", { class: "row" })];
-  const note = html("input", { type: "text", maxlength: 2000, "aria-label": "Note", value: draft.note });
-  const [question, suggested] = [html("h2"), html("div")];
+  const note = textBox({ label: "Note", value: draft.note, oninput: (text) => change({ note: text }) });
+  const [question, suggested, unsaved] = [html("h2"), html("div"), html("div", { id: "unsaved", class: "row", role: "status" })];
   const stageTitles = ["None", ...rollout.stages];
   let flagging = false;
+  let warned = false;
 
-  note.oninput = () => change({ note: note.value });
   note.onkeydown = (event) => {
-    if (["Enter", "Escape"].includes(event.key) && !event.isComposing) note.blur();
+    if (["Enter", "Escape"].includes(event.key) && !event.isComposing && !event.shiftKey) note.blur();
   };
 
   function change(changes) {
-    Object.assign(draft, changes);
+    stored.change(changes);
+    warned = false;
     keep();
     draw();
+  }
+
+  /** A success is stored without flags or a moment, so the first press only says that they would go. */
+  function save(mode, options) {
+    if (!note.reportValidity()) return;
+    if (mode || warned || (!draft.flags.length && draft.moment_s === null)) return send(mode, options);
+    warned = true;
+    draw();
+  }
+
+  function drawUnsaved(asksStage) {
+    const canSave = saved && !(asksStage && saved.failure_mode);
+    const words = warned
+      ? "A success has no flags or decisive moment. Give it again to save it without them."
+      : canSave ? "Your changes are not saved." : "Not saved yet. It is saved with your choice above.";
+    const again = () => save(saved.failure_mode, { suggested: saved.suggested, stay: true });
+    const discard = () => ((note.value = saved?.note ?? ""), change(detailsOf(saved)));
+    show(
+      unsaved,
+      (warned || stored.isUnsaved()) && [
+        html("p", { class: warned || saved ? "warning" : "quiet" }, words),
+        canSave && guardedButton("Enter", "Save", again),
+        html("button", { type: "button", onclick: discard }, "Discard"),
+      ],
+    );
   }
 
   function flag(mode) {
@@ -37,12 +64,12 @@ export function makeForm({ study, rollout, player, draft, keep, save }) {
 
   function modeButtons({ id, key, title, meaning }) {
     const press = () => (flagging ? flag(id) : save(id));
-    const looks = { title: meaning, "aria-pressed": String(id === chosen) };
+    const looks = { title: meaning, "aria-pressed": String(id === chosen), "data-guarded": true, ...CHOICE };
     const flagLooks = { "aria-label": `Also seen: ${title}`, "aria-pressed": String(draft.flags.includes(id)) };
     return html(
       "div",
       { class: "mode" },
-      key ? keyButton(key, title, press, looks) : html("button", { type: "button", onclick: press, ...looks }, title),
+      key ? keyButton(key, title, press, looks) : html("button", { type: "button", onclick: press, ...looks }, isolated(title)),
       html("button", { type: "button", class: "flag", onclick: () => flag(id), ...flagLooks }, "+"),
     );
   }
@@ -52,8 +79,8 @@ export function makeForm({ study, rollout, player, draft, keep, save }) {
   }
 
   function stageButton(title, count) {
-    if (count === rollout.stages.length) return keyButton(`${count}`, `${title} (success)`, () => save(""));
-    return keyButton(`${count}`, title, () => change({ stages_completed: count }));
+    if (count === rollout.stages.length) return guardedButton(`${count}`, `${title} (success)`, () => save(""), CHOICE);
+    return guardedButton(`${count}`, title, () => change({ stages_completed: count }), CHOICE);
   }
 
   function draw() {
@@ -66,16 +93,19 @@ export function makeForm({ study, rollout, player, draft, keep, save }) {
     show(
       modes,
       asksStage ? stageTitles.map(stageButton) : study.codebook.modes.filter((mode) => rollout.offered.includes(mode.id)).map(modeButtons),
-      stage && keyButton("Backspace", `Stage: ${stage}`, () => change({ stages_completed: null }), { class: "stage" }),
-      keyButton("s", "It succeeded", () => save(""), { disabled: rollout.ended_by_guard, "aria-pressed": String(chosen === "") }),
+      stage && keyButton("Backspace", `Stage: ${stage}`, () => change({ stages_completed: null }), { class: "stage", ...CHOICE }),
+      rollout.cameras > 0 &&
+        guardedButton("s", "It succeeded", () => save(""), { "data-unavailable": rollout.ended_by_guard || flagging, "aria-pressed": String(chosen === ""), ...CHOICE }),
     );
     const confidence = CONFIDENCES[(CONFIDENCES.indexOf(draft.confidence) + 1) % CONFIDENCES.length];
     show(
       extras,
-      keyButton("a", "Also seen", () => ((flagging = !flagging), draw()), { disabled: asksStage, "aria-pressed": String(flagging) }),
-      keyButton("m", draft.moment_s === null ? "Moment" : `At ${draft.moment_s.toFixed(2)} s`, markMoment, { "aria-pressed": String(draft.moment_s !== null) }),
+      guardedButton("a", "Also seen", () => ((flagging = !flagging), draw()), { "data-unavailable": asksStage, "aria-pressed": String(flagging) }),
+      rollout.cameras > 0 && guardedButton("m", draft.moment_s === null ? "Moment" : `At ${draft.moment_s.toFixed(2)} s`, markMoment, { "aria-pressed": String(draft.moment_s !== null) }),
       keyButton("c", draft.confidence ? `Confidence: ${draft.confidence}` : "Confidence", () => change({ confidence }), { "aria-pressed": String(!!draft.confidence) }),
     );
+    drawUnsaved(asksStage);
+    applyGuard();
     player.markS(draft.moment_s);
   }
 
@@ -84,7 +114,7 @@ export function makeForm({ study, rollout, player, draft, keep, save }) {
   function opinion(label, who = label.author) {
     const stage = stageTitles[label.stages_completed];
     const details = [stage && `stage: ${stage}`, label.flags.length && `also ${label.flags.map(title).join(", ")}`, label.confidence && `${label.confidence} confidence`, label.note];
-    return html("p", {}, `${who}: `, html("b", {}, title(label.failure_mode)), details.filter(Boolean).map((text) => ` · ${text}`), moment(label.moment_s));
+    return html("p", {}, isolated(who), ": ", html("b", {}, title(label.failure_mode)), details.filter(Boolean).map((text) => [" · ", isolated(text)]), moment(label.moment_s));
   }
 
   function opinions({ ratings, settlement, verdict_mode }) {
@@ -102,7 +132,7 @@ export function makeForm({ study, rollout, player, draft, keep, save }) {
       "div",
       { class: "panel suggestion" },
       html("p", {}, html("span", { class: "quiet" }, "From the joint log: "), rollout.signs.map((sign) => [sign.text, moment(sign.at_s), " "])),
-      rollout.suggestion && keyButton("g", `Accept the suggestion: ${title(rollout.suggestion)}`, () => save(rollout.suggestion, true)),
+      rollout.suggestion && guardedButton("g", `Accept the suggestion: ${title(rollout.suggestion)}`, () => save(rollout.suggestion, { suggested: true })),
     );
 
   draw();
@@ -113,6 +143,7 @@ export function makeForm({ study, rollout, player, draft, keep, save }) {
     modes,
     extras,
     html("div", { class: "row" }, keyButton("n", "Note", () => note.focus()), note),
+    unsaved,
     suggested,
   ];
 }

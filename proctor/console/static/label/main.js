@@ -2,21 +2,29 @@
 
 import { actionRunner } from "../actions.js";
 import { html, request, show } from "../dom.js";
+import { applyGuard, awaitQuiet, guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
-import { detailsOf, makeForm } from "./form.js";
+import { listenForPedals, pedalMenu, pedalSettings, resetPedals, usesPedals } from "../pedals.js";
+import { drawing } from "../table/drawing.js";
+import { asTyped, isolated, promptHeading } from "../text.js";
+import { detailsOf, hasDraft, openDraft } from "./drafts.js";
+import { makeForm } from "./form.js";
 import { makePlayer } from "./player.js";
+import { makeReplay } from "./replay.js";
 
 const QUEUES = { failed: "Failed", unsure: "Unsure verdicts", unscored: "Not scored", all: "All rollouts", disagreements: "Disagreements" };
 const [header, main, footer] = ["header", "main", "footer"].map((name) => document.querySelector(name));
 const place = { queue: "", task: "", condition: "", rollout: "", ...Object.fromEntries(new URLSearchParams(location.hash.slice(1))) };
 let study, queue, player;
 let said = "";
+let showsScene = false;
 
 const get = (path, query) => request(`${path}?${new URLSearchParams({ rater: sessionStorage.rater, ...query })}`);
 const handles = () => queue.rollouts.map(([handle]) => handle);
 const titleOf = (pairs, id) => pairs.find(([other]) => other === id)?.[1] ?? id;
 
 const act = actionRunner("proctor label");
+listenForPedals({ isTaken: ({ key }) => key === " " || !usesPedals() }); // Space plays and pauses.
 
 /** Shows the wanted rollout if it is in the queue, or else the first one to do after the present one. */
 async function go(wanted) {
@@ -32,6 +40,7 @@ async function go(wanted) {
   place.rollout = handle;
   history.replaceState(null, "", `#${new URLSearchParams(place)}`);
   player?.close();
+  resetPedals();
   drawHeader();
   show(main, rollout ? rolloutPanel(rollout) : finished());
   drawFooter();
@@ -58,53 +67,64 @@ function drawHeader() {
     chooser("condition", "Condition", [["", "Every condition"], ...study.conditions]),
     html("progress", { class: "grow", value: done, max: queue.rollouts.length || 1 }),
     html("span", { id: "progress" }, `${done} of ${queue.rollouts.length} done`),
-    html("button", { type: "button", title: "Change rater", onclick: askName }, queue.rater),
+    html("button", { type: "button", title: "Change rater", onclick: askName }, isolated(queue.rater)),
+    pedalMenu(),
   );
 }
 
 function drawFooter() {
   const at = handles().indexOf(place.rollout);
   const mover = (key, label, handle) => keyButton(key, label, () => act(() => go(handle)), { disabled: !handle });
+  const role = place.queue === "disagreements" ? "settlement" : "rating";
+  const unsaved = handles().filter((handle) => handle !== place.rollout && hasDraft(queue.rater, role, handle));
+  const toUnsaved = { type: "button", class: "warning", onclick: () => act(() => go(unsaved[0])) };
   show(
     footer,
     mover("ArrowUp", "Previous", at < 0 ? handles().at(-1) : handles()[at - 1]),
     mover("ArrowDown", "Next", handles()[at + 1]),
-    keyButton("u", "Undo", () => act(undo), { disabled: queue.undo === null }),
+    guardedButton("u", "Undo", () => act(undo), { "data-unavailable": queue.undo === null }),
+    unsaved.length > 0 && html("button", toUnsaved, `Unsaved changes: ${unsaved.length}`),
     html("span", { id: "said", class: "quiet", role: "status" }, said),
     keyButton("h", "Codebook", codebook),
   );
+  applyGuard();
 }
 
 function rolloutPanel(rollout) {
   const role = rollout.opinions ? "settlement" : "rating";
-  const name = draftName(role, rollout.handle);
-  const draft = JSON.parse(sessionStorage[name] ?? "null") ?? detailsOf(rollout.opinions ? rollout.opinions.settlement : rollout.own);
+  // Another rater's settlement is no starting point, or their note would be saved under this name.
+  const { settlement, settlement_id: settlement_seen } = rollout.opinions ?? {};
+  const saved = rollout.opinions ? (settlement?.author === queue.rater ? settlement : null) : rollout.own;
+  const draft = openDraft(queue.rater, role, rollout.handle, saved);
 
-  async function save(failure_mode, suggested = false) {
-    const label = { ...draft, handle: rollout.handle, rater: queue.rater, role, failure_mode, suggested };
-    await request("/labels", label).catch((error) => {
-      throw error instanceof TypeError ? error : new Error(`Not saved. ${error.message}`);
+  async function save(failure_mode, { suggested = false, stay = false } = {}) {
+    const label = { ...draft.details, handle: rollout.handle, rater: queue.rater, role, failure_mode, suggested, settlement_seen };
+    await request("/labels", label).catch(async (error) => {
+      if (error instanceof TypeError) throw error;
+      said = "";
+      if (rollout.opinions) await goUnseen(rollout.handle); // Someone else may have settled it meanwhile.
+      throw new Error(`Not saved. ${error.message}`);
     });
-    sessionStorage.removeItem(name);
+    draft.forget();
     said = `Saved: ${failure_mode ? study.titles[rollout.ruled || failure_mode] : "Success"}`;
     // A rater who is new to a disagreement rates it blind, then sees the other ratings and settles it.
-    await go(place.queue === "disagreements" && role === "rating" ? rollout.handle : undefined);
+    await goUnseen(stay || (place.queue === "disagreements" && role === "rating") ? rollout.handle : undefined);
   }
 
-  player = makePlayer(rollout, `/rollouts/${rollout.handle}/videos`);
-  const keep = () => (sessionStorage[name] = JSON.stringify(draft));
-  const form = makeForm({ study, rollout, player, draft, keep, save: (...choice) => act(() => save(...choice)) });
+  player = rollout.cameras ? makePlayer(rollout, `/rollouts/${rollout.handle}/videos`) : makeReplay(rollout);
+  const keep = () => ((said = ""), drawFooter());
+  const form = makeForm({ study, rollout, player, saved, draft, keep, save: (...choice) => act(() => save(...choice)) });
   const facts = [
     study.tasks.length > 1 && titleOf(study.tasks, rollout.task),
     study.conditions.length > 1 && titleOf(study.conditions, rollout.condition),
     rollout.scored ? `scored as a ${rollout.scored}${rollout.unsure ? ", unsure" : ""}` : "not scored",
     rollout.ended_by_guard && "ended by the safety guard",
-    rollout.answer && `expected: ${rollout.answer}`,
+    rollout.answer && ["expected: ", isolated(rollout.answer)],
   ];
   const about = [
-    html("h1", {}, rollout.instruction),
-    html("p", { class: "quiet" }, facts.filter(Boolean).join(" · ")),
-    rollout.scene && html("details", { class: "quiet" }, html("summary", {}, "Scene"), rollout.scene),
+    promptHeading(rollout.instruction),
+    html("p", { class: "quiet" }, facts.filter(Boolean).map((fact, at) => [at > 0 && " · ", fact])),
+    (rollout.scene || rollout.has_plan) && scenePanel(rollout),
   ];
   return html(
     "div",
@@ -114,17 +134,32 @@ function rolloutPanel(rollout) {
   );
 }
 
-const draftName = (role, handle) => `draft ${queue.rater} ${role} ${handle}`;
+/** As `go`, after a key that saved or undid. A second press must not decide what nobody has seen yet. */
+const goUnseen = (wanted) => go(wanted).finally(awaitQuiet);
+
+/** It stays open from one rollout to the next. */
+function scenePanel({ handle, scene, has_plan }) {
+  const plan = html("div");
+  async function ontoggle({ target }) {
+    showsScene = target.open;
+    if (!showsScene || !has_plan || plan.firstChild) return;
+    show(plan, await request(`/rollouts/${handle}/plan`).then((state) => drawing(state, "facing the robot"), (error) => error.message));
+  }
+  const summary = html("summary", {}, has_plan ? "Scene, on the mat's grid" : "Scene");
+  return html("details", { class: "scene quiet", open: showsScene, ontoggle }, summary, html("div", {}, has_plan && plan, html("p", {}, asTyped(scene))));
+}
+
 const agreement = () => queue.agreement.map((line) => html("p", { class: "quiet" }, line));
 
 async function undo() {
   const { handle, label } = await request("/undo", { rater: queue.rater, label: queue.undo });
-  sessionStorage[draftName(label.role, handle)] = JSON.stringify(detailsOf(label));
+  // What was entered with it comes back, unless the rater has entered something newer.
+  if (!hasDraft(queue.rater, label.role, handle)) openDraft(queue.rater, label.role, handle).change(detailsOf(label));
   said = `Undone: ${study.titles[label.failure_mode] ?? "Success"}`;
   if (!handles().includes(handle) || (label.role === "rating" && place.queue === "disagreements")) {
     Object.assign(place, { queue: label.role === "rating" ? "all" : "disagreements", task: "", condition: "" });
   }
-  await go(handle);
+  await goUnseen(handle);
 }
 
 function finished() {
@@ -145,20 +180,24 @@ function codebook() {
 
 function askName() {
   player?.close();
-  const name = html("input", { type: "text", required: true, maxlength: 60, "aria-label": "Your name", value: localStorage.rater ?? "" });
+  const name = html("input", { type: "text", required: true, dir: "auto", maxlength: 60, "aria-label": "Your name", value: localStorage.rater ?? "" });
 
   function begin(event) {
     event.preventDefault();
-    localStorage.rater = sessionStorage.rater = name.value;
-    said = place.rollout = "";
-    act(go);
+    act(async () => {
+      await get("/queue", { rater: name.value }); // A name that is refused is not remembered.
+      localStorage.rater = sessionStorage.rater = name.value;
+      said = place.rollout = "";
+      await go();
+    });
   }
 
   const advice = "Use the same name each time. You will not see the policy, nor anyone's label before giving your own.";
   const entry = html("div", { class: "row" }, name, html("button", { class: "go" }, "Start"));
   show(header, study.title);
   show(footer);
-  show(main, html("form", { class: "notice", onsubmit: begin }, html("h1", {}, "Who is labelling?"), html("p", {}, advice), entry));
+  show(main, html("form", { class: "notice", onsubmit: begin }, html("h1", {}, "Who is labelling?"), html("p", {}, advice), entry, pedalSettings()));
+  name.focus();
   name.select();
 }
 

@@ -5,6 +5,7 @@ import { html, request, show } from "../dom.js";
 import { applyGuard, awaitQuiet, guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
 import { makePlayer } from "../label/player.js";
+import { isolated, promptHeading, textBox } from "../text.js";
 
 const ORDERS = { suspect: "Most suspect first", number: "By number", dropped: "Dropped only" };
 const DECISIONS = { keep: "Kept", drop: "Dropped", prompt: "Corrected" };
@@ -138,8 +139,8 @@ const undo = () =>
 
 function episodePanel({ index, digest, decision, prompt }, shown, path) {
   const recorded = shown.instructions.join(" → ");
-  const text = html("input", { type: "text", required: true, maxlength: 2000, "aria-label": "Prompt", value: prompt || (shown.instructions[0] ?? "") });
-  const editor = html("form", { class: "row", hidden: true, onsubmit: correct }, text, keyButton("Escape", "Cancel", () => edit(false)), html("button", { class: "go" }, html("kbd", {}, "Enter"), "Save"));
+  const text = Object.assign(textBox({ label: "Prompt", value: prompt || (shown.instructions[0] ?? "") }), { required: true });
+  const editor = html("div", { class: "row", hidden: true }, text, keyButton("Escape", "Cancel", () => edit(false)), keyButton("Enter", "Save", correct, { class: "go" }));
   const keys = html(
     "div",
     { id: "keys", class: "row" },
@@ -158,8 +159,8 @@ function episodePanel({ index, digest, decision, prompt }, shown, path) {
     else text.blur();
   }
 
-  function correct(event) {
-    event.preventDefault();
+  function correct() {
+    if (!text.reportValidity()) return;
     if (!prompt && text.value === recorded) decide("keep");
     else decide("prompt", text.value);
   }
@@ -173,8 +174,8 @@ function episodePanel({ index, digest, decision, prompt }, shown, path) {
     html(
       "section",
       { class: "watch" },
-      html("h1", {}, prompt || recorded || "No prompt"),
-      prompt && html("p", { class: "quiet" }, `Recorded as: ${recorded}`),
+      promptHeading(prompt || recorded || "No prompt"),
+      prompt && html("p", { class: "quiet" }, "Recorded as: ", isolated(recorded)),
       player.nodes,
     ),
     html(

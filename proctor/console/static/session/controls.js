@@ -3,25 +3,25 @@
 import { html, show } from "../dom.js";
 import { applyGuard, guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
-
-const MAX_TEXT = 2000;
+import { textBox } from "../text.js";
 
 export function showKeys(...keys) {
   show(document.querySelector("#keys"), ...keys);
   applyGuard();
 }
 
-/** Turns the keys into a line of text. Enter gives it to `done`, or goes `back` if there is none. */
-export function askFor(question, label, { done, back, value = "", oninput = () => {} }) {
-  const input = html("input", { "aria-label": question, placeholder: question, maxlength: MAX_TEXT, value });
-  input.addEventListener("input", () => oninput(input.value));
+/** Turns the keys into a box for text. Enter gives it to `done`, or goes `back` if there is none. Back undoes the edit. */
+export function askFor(question, label, { done, back, value = "", oninput = () => {}, warning }) {
+  const box = textBox({ label: question, placeholder: question, value, oninput });
+  const enter = () => box.reportValidity() && (box.value.trim() ? done(box.value) : back());
   showKeys(
-    input,
-    keyButton("Enter", label, () => (input.value.trim() ? done(input.value) : back()), { class: "go" }),
-    html("button", { type: "button", onclick: back }, "Back"),
+    warning && html("p", { class: "warning question", role: "alert" }, warning),
+    box,
+    keyButton("Enter", label, enter, { class: "go" }),
+    html("button", { type: "button", onclick: () => (oninput(value), back()) }, "Back"),
   );
-  input.focus();
-  input.setSelectionRange(value.length, value.length);
+  box.focus();
+  box.setSelectionRange(value.length, value.length);
 }
 
 export const undoKey = (state, send, attributes) =>

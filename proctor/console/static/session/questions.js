@@ -5,6 +5,7 @@ import { guardedButton } from "../guard.js";
 import { homeKeys, homeTable } from "../home.js";
 import { keyButton } from "../keys.js";
 import { keptImage } from "../live.js";
+import { isolated } from "../text.js";
 import { showKeys } from "./controls.js";
 
 const MOST_NAMES_SHOWN = 4;
@@ -32,7 +33,7 @@ function form({ policies, questions }, answers) {
   return html(
     "form",
     { class: "questions panel", onsubmit: (event) => (event.preventDefault(), document.activeElement.blur()) },
-    html("h2", {}, names),
+    html("h2", {}, isolated(names)),
     questions.map((question) => field(question, answers[question.key])),
   );
 }

@@ -4,36 +4,41 @@ import { html } from "../dom.js";
 import { guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
 import { keptImage } from "../live.js";
+import { pedalSettings } from "../pedals.js";
 import { tablePanel } from "../table/panel.js";
+import { promptHeading } from "../text.js";
 import { askFor, leaveKey, showKeys, undoKey } from "./controls.js";
-import { pedalSettings } from "./pedals.js";
 import { setUpStudy } from "./questions.js";
 import { verdict } from "./verdict.js";
 
 const MAX_NAME = 80;
+const NAME_STORED_AS = "proctor.operator";
 const LEFT_PEDAL = { "data-pedal": "left" };
 const table = tablePanel();
 
-const title = (words, ...beside) => html("div", { class: "title" }, html("h1", {}, words), beside);
+const title = (words, ...beside) => html("div", { class: "title" }, promptHeading(words), beside);
 const cameras = (state) => html("div", { class: "cameras fill" }, state.cameras.map(keptImage));
 const centred = (heading, ...more) => html("div", { class: "centre" }, html("h1", {}, heading), more);
 const line = (words, attributes = {}) => words && html("p", attributes, words);
 
+/** The name that was given in this tab. It outlives a reload, but not a spell of watching. */
+export const ownName = () => sessionStorage.getItem(NAME_STORED_AS);
+export const forgetOwnName = () => sessionStorage.removeItem(NAME_STORED_AS);
+
 function signIn(state, send) {
-  const value = localStorage.getItem("proctor.operator") ?? "";
-  const name = html("input", { "aria-label": "Your name", maxlength: MAX_NAME, value });
+  const value = localStorage.getItem(NAME_STORED_AS) ?? "";
+  const name = html("input", { "aria-label": "Your name", dir: "auto", maxlength: MAX_NAME, value });
   function begin() {
-    localStorage.setItem("proctor.operator", name.value);
-    if (name.value.trim()) send("sign_in", { text: name.value });
-    else name.focus();
+    if (!name.value.trim()) return name.focus();
+    for (const storage of [localStorage, sessionStorage]) storage.setItem(NAME_STORED_AS, name.value.trim());
+    send("sign_in", { text: name.value });
   }
   showKeys(keyButton("Enter", "Begin", begin, { class: "go" }));
-  queueMicrotask(() => name.select());
+  queueMicrotask(() => (name.focus(), name.select()));
   return centred(
     "Who is at the table?",
     name,
     line("Your name is stored with your verdicts. Esc stops the arm at any time."),
-    line("If your pedal sends another key, choose it below and press it.", { class: "quiet" }),
     pedalSettings(),
   );
 }
@@ -144,4 +149,4 @@ export const STEPS = {
   closed,
 };
 
-export const MOVING = ["homing", "opening", "starting", "rollout", "saving", "parking"];
+export const MOVING = ["homing", "opening", "starting", "rollout", "parking"];

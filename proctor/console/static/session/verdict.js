@@ -3,16 +3,24 @@
 import { html, show } from "../dom.js";
 import { awaitQuiet, guardedButton } from "../guard.js";
 import { keyButton } from "../keys.js";
+import { chooseNext, takeChosen, usesPedals } from "../pedals.js";
+import { asTyped, lengthClass, promptHeading } from "../text.js";
 import { inStep, play, silentVideo } from "../videos.js";
 import { askFor, leaveKey, showKeys, undoKey } from "./controls.js";
-import { chooseNext, takeChosen } from "./pedals.js";
 
-/** What has been typed or ticked outlives a reload and a restart. */
+const DRAFTS_STORED_AS = "proctor.drafts";
+const MOST_DRAFTS = 100;
+const LAST_TRY = "This trial has no retry left. If you void this attempt too, the trial stays without a result for this policy.";
+
+/** What has been typed or ticked for an attempt outlives a reload, a restart and an undo. */
 function openDraft(state) {
   const owner = `${state.study} ${state.created_at} ${state.attempt}`;
-  const stored = JSON.parse(localStorage.getItem("proctor.draft") ?? "{}");
-  const draft = stored.owner === owner ? stored : { owner, note: "", reason: "", unsure: false };
-  const change = (changes) => localStorage.setItem("proctor.draft", JSON.stringify(Object.assign(draft, changes)));
+  const stored = () => JSON.parse(localStorage.getItem(DRAFTS_STORED_AS) ?? "[]");
+  const draft = stored().find((each) => each.owner === owner) ?? { owner, note: "", reason: "", unsure: false, ...state.undone };
+  function change(changes) {
+    const others = stored().filter((each) => each.owner !== owner);
+    localStorage.setItem(DRAFTS_STORED_AS, JSON.stringify([Object.assign(draft, changes), ...others].slice(0, MOST_DRAFTS)));
+  }
   return [draft, change];
 }
 
@@ -48,19 +56,15 @@ export function verdict(state, send) {
   const giveStage = (count) => (count < state.stages.length ? give(`failure_after_${count}`, draft.mode) : give("success"));
   const stageTitles = ["None", ...state.stages.slice(0, -1), `${state.stages.at(-1)} (success)`];
   const stageList = (buttons) => [html("h2", {}, "Furthest stage completed"), html("div", { class: "modes stages" }, buttons)];
-  const homing = () =>
-    state.then_home && state.has_arm && html("p", { class: "warning" }, "Hands clear: the arm goes home at your verdict.");
 
   function choose() {
     show(
       side,
-      staged && homing(), // Below the stages it could be out of sight.
       staged && stageList(stageTitles.map((title, count) => guardedButton(`${count}`, title, () => giveStage(count)))),
       html("h2", {}, "Success means"),
-      state.expected && html("p", { class: "expected" }, state.expected),
-      html("ul", {}, state.criteria.map((criterion) => html("li", {}, criterion))),
-      draft.note && html("p", { class: "panel note" }, draft.note),
-      !staged && homing(),
+      state.expected && html("p", { class: `expected ${lengthClass(state.expected)}` }, asTyped(state.expected)),
+      html("ul", {}, state.criteria.map((criterion) => html("li", {}, asTyped(criterion)))),
+      draft.note && html("p", { class: "panel note" }, asTyped(draft.note)),
     );
     const fail = staged ? nameTheStage : state.modes.length ? nameTheMode : () => give("failure");
     const mode = state.modes.find(({ id }) => id === draft.mode);
@@ -79,14 +83,13 @@ export function verdict(state, send) {
   }
 
   const pedalKeys = () => [
-    keyButton("Backspace", "Back", choose, { "data-choice": true }),
-    keyButton("ArrowLeft", "Next", chooseNext),
-    keyButton("ArrowRight", "Take it", takeChosen),
+    guardedButton("Backspace", "Back", choose, { "data-choice": true }),
+    usesPedals() && [guardedButton("ArrowLeft", "Next", chooseNext, { "data-repeats": true }), guardedButton("ArrowRight", "Take it", takeChosen)],
   ];
 
   function nameTheStage() {
-    const stageButton = (title, count) => keyButton(`${count}`, title, () => giveStage(count), { "data-choice": true });
-    show(side, homing(), stageList(stageTitles.slice(0, -1).map(stageButton)));
+    const stageButton = (title, count) => guardedButton(`${count}`, title, () => giveStage(count), { "data-choice": true });
+    show(side, stageList(stageTitles.slice(0, -1).map(stageButton)));
     showKeys(pedalKeys());
     chooseNext();
   }
@@ -101,7 +104,7 @@ export function verdict(state, send) {
 
   function nameTheMode() {
     const modeButton = ({ id, key, title, meaning }) => {
-      const attributes = { title: meaning, "data-choice": true };
+      const attributes = { title: meaning, "data-choice": true, "data-guarded": true };
       const press = () => takeMode(id);
       return key ? keyButton(key, title, press, attributes) : html("button", { ...attributes, onclick: press }, title);
     };
@@ -111,10 +114,11 @@ export function verdict(state, send) {
       html("p", { class: "rules" }, state.precedence.join(" ")),
     );
     showKeys(
-      keyButton("Enter", staged ? "No mode" : "Failure, mode left for later", () => takeMode(), { class: "bad", "data-choice": true }),
+      guardedButton("Enter", staged ? "No mode" : "Failure, mode left for later", () => takeMode(), { class: "bad", "data-choice": true }),
       pedalKeys(),
     );
     document.querySelector("#keys .bad").toggleAttribute("data-chosen");
+    side.scrollIntoView({ block: "nearest" });
   }
 
   function writeNote() {
@@ -125,12 +129,13 @@ export function verdict(state, send) {
     askFor("Why is it void? What the policy did is never a reason.", "Void", {
       done: (text) => send("void", { text }),
       back: choose,
-      value: draft.reason,
+      value: draft.reason || draft.note, // A void has no note of its own.
+      warning: state.last_try && LAST_TRY,
       oninput: (reason) => change({ reason }),
     });
   }
 
   choose();
   const evidence = html("div", { class: "evidence" }, videos, html("div", { class: "motion" }, state.motion.map(finding)));
-  return [html("div", { class: "title" }, html("h1", {}, state.instruction)), html("div", { class: "verdict fill" }, evidence, side)];
+  return [html("div", { class: "title" }, promptHeading(state.instruction)), html("div", { class: "verdict fill" }, evidence, side)];
 }

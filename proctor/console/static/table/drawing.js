@@ -1,6 +1,8 @@
 // The scene to scale, seen from above and from the operator's side. Lengths here are millimetres.
 
-import { svg } from "../dom.js";
+import { html, svg } from "../dom.js";
+
+document.head.append(html("link", { rel: "stylesheet", href: new URL("table.css", import.meta.url) }));
 
 /** Each turns the table's (x, y) to the screen's (right, down). */
 export const SIDES = {
@@ -11,13 +13,17 @@ export const SIDES = {
 };
 const MARGIN = 40;
 const TEXT = 25;
+const HALO = 8;
 const LETTERS_PER_LINE = 14;
+const RULER = html("canvas").getContext("2d");
+
+const seenFrom = (side) => (point) => SIDES[side](point).map((metres) => 1000 * metres);
 
 export const points = (list) => list.map((point) => point.join(",")).join(" ");
 
 /** `nextMark` is the index of the mark to point out, while the table is being registered. */
 export function drawing({ mat, items, bowl, own_task }, side, nextMark) {
-  const at = (point) => SIDES[side](point).map((metres) => 1000 * metres);
+  const at = seenFrom(side);
   const [xs, ys] = [mat.x_lines, mat.y_lines];
   const corners = [[xs[0], ys[0]], [xs.at(-1), ys.at(-1)]].map(at);
   const rim = bowl ? [-1, 1].map((way) => at([bowl.x_m + way * bowl.radius_m, bowl.y_m + way * bowl.radius_m])) : [];
@@ -30,9 +36,7 @@ export function drawing({ mat, items, bowl, own_task }, side, nextMark) {
     "svg",
     { class: "plan", viewBox: viewBox.join(" "), role: "img", "aria-label": `The table, for someone ${side}` },
     svg("rect", { class: "mat", ...around(corners) }),
-    xs.map((x) => line(at([x, ys[0]]), at([x, ys.at(-1)]), "grid")),
-    ys.map((y) => line(at([xs[0], y]), at([xs.at(-1), y]), "grid")),
-    [-1, 1].map((end) => edgeLabels(mat, at, end)),
+    matGrid(mat, side),
     bowl && circle(at([bowl.x_m, bowl.y_m]), 1000 * bowl.radius_m, "bowl"),
     svg("polygon", { class: "base", points: points(base) }),
     words(middle(around(base)), ["robot"], "edge"),
@@ -42,6 +46,16 @@ export function drawing({ mat, items, bowl, own_task }, side, nextMark) {
     shown.map((item) => figure(item, at, own_task)),
     names.map(({ text }) => text),
   );
+}
+
+/** The mat's lines, with its letters and numbers round the edge. */
+export function matGrid(mat, side) {
+  const [at, xs, ys] = [seenFrom(side), mat.x_lines, mat.y_lines];
+  return [
+    xs.map((x) => line(at([x, ys[0]]), at([x, ys.at(-1)]), "grid")),
+    ys.map((y) => line(at([xs[0], y]), at([xs.at(-1), y]), "grid")),
+    [-1, 1].map((end) => edgeLabels(mat, at, end)),
+  ];
 }
 
 function edgeLabels({ x_lines: xs, y_lines: ys, rows, columns }, at, end) {
@@ -84,13 +98,23 @@ function figure(item, at, turnMatters) {
 
 const journey = (from, to) => [line(from, to, "journey"), circle(from, 6, "journey")];
 
-/** Each name takes the nearest place round its object that covers the least, above all of the objects. */
 function labels(items, at, frame, taken) {
-  const bodies = items.map((item) => around(item.outline.map(at), 6));
-  return items.map((item, index) => {
-    const lines = [...wrap(item.name), ...(item.action === "remove" ? [] : item.states)];
-    const [width, height] = [0.6 * TEXT * (Math.max(...lines.map((text) => text.length)) + 1), 1.1 * TEXT * lines.length];
-    const [body, [x, y]] = [bodies[index], at(item.centre)];
+  const named = items.map((item) => ({
+    lines: [...wrap(item.name), ...(item.action === "remove" ? [] : item.states)],
+    body: around(item.outline.map(at), HALO),
+  }));
+  return placeNames(named, TEXT, frame, taken).map(({ centre, leader }, index) => ({
+    leader: line(...leader, "leader"),
+    text: words(centre, named[index].lines, `name ${items[index].action}`),
+  }));
+}
+
+/** Each name takes the nearest place round its object's box that covers the least, and above all no object. */
+export function placeNames(named, size, frame, taken = []) {
+  RULER.font = `700 ${size}px system-ui, sans-serif`;
+  return named.map(({ lines, body }) => {
+    const width = Math.max(...lines.map((text) => RULER.measureText(text).width)) + size / 2;
+    const [height, [x, y]] = [size * (1.1 * lines.length + 0.1), middle(body)];
     const places = [0, 30, 70, 120, 180].flatMap((gap) =>
       [[0, 1], [0, -1], [1, 0], [-1, 0], [1, 1], [-1, 1], [1, -1], [-1, -1]].map(([right, down]) => {
         const box = {
@@ -100,14 +124,13 @@ function labels(items, at, frame, taken) {
           height,
         };
         const covered = taken.reduce((sum, other) => sum + overlap(box, other), width * height - overlap(box, frame));
-        const hidden = bodies.reduce((sum, other) => sum + overlap(box, other), 0);
-        return { box, cost: covered + 10 * hidden + 4 * gap + 60 * Math.abs(right * down) };
+        const hidden = named.reduce((sum, other) => sum + overlap(box, other.body), 0);
+        return { box, cost: covered + 100 * hidden + 4 * gap + 60 * Math.abs(right * down) };
       }),
     );
     const { box } = places.reduce((best, place) => (place.cost < best.cost ? place : best));
     taken.push(box);
-    const nearest = [clamp(x, box.x, box.x + width), clamp(y, box.y, box.y + height)];
-    return { leader: line([x, y], nearest, "leader"), text: words(middle(box), lines, `name ${item.action}`) };
+    return { centre: middle(box), leader: [[x, y], [clamp(x, box.x, box.x + width), clamp(y, box.y, box.y + height)]] };
   });
 }
 

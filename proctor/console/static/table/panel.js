@@ -2,6 +2,7 @@
 
 import { html, request, show } from "../dom.js";
 import { keyButton } from "../keys.js";
+import { asTyped, isolated, lengthClass } from "../text.js";
 import { cameraView } from "./camera.js";
 import { drawing, SIDES } from "./drawing.js";
 
@@ -9,8 +10,6 @@ const PERIOD_MS = 300;
 const SIDE_SETTING = "proctor-table-side";
 const VERBS = { remove: "Remove", move: "Move", turn: "Turn", restore: "Put back", add: "Add" };
 const PAPERS = { a1: "A1", a4: "A4", letter: "Letter" };
-
-document.head.append(html("link", { rel: "stylesheet", href: new URL("table.css", import.meta.url) }));
 
 /** Make one and keep it. It fills its parent, and asks for news only while it is on the screen. */
 export function tablePanel() {
@@ -115,11 +114,11 @@ export function tablePanel() {
 }
 
 function stepList({ items, words, follows_attempt, own_task }) {
-  if (!items.length) return html("p", { class: "scene" }, words || "Set the table as the task needs it.");
+  if (!items.length) return html("p", { class: `scene ${lengthClass(words)}` }, asTyped(words || "Set the table as the task needs it."));
   if (own_task) return measuredList(items, words);
   const changes = items.filter((item) => item.action !== "keep");
   const step = (item) =>
-    html("li", {}, html("b", { class: item.action }, VERBS[item.action]), " ", html("b", {}, item.name), ` ${item.words}`);
+    html("li", {}, html("b", { class: item.action }, VERBS[item.action]), " ", html("b", {}, isolated(item.name)), ` ${item.words}`);
   const unchanged = changes.length ? "The rest as before" : "The same scene again";
   return html(
     "ul",
@@ -138,11 +137,11 @@ function measuredList(items, words) {
       {},
       html("b", { class: item.action }, VERBS[item.action] ?? "Check"),
       " ",
-      html("b", {}, item.name),
+      html("b", {}, isolated(item.name)),
       item.action !== "remove" && `${cell(item)}: ${item.measures}`,
     );
   return [
-    html("ul", { class: items.length > 4 && "many" }, words && html("li", {}, words), items.map(step)),
+    html("ul", { class: items.length > 4 && "many" }, words && html("li", {}, asTyped(words)), items.map(step)),
     html("p", { class: "quiet origin" }, "From the axis of the robot's base to each object's centre. Left and right are the robot's."),
   ];
 }
