@@ -175,6 +175,8 @@ class MainTableSection(_Section):
     kind: Literal["main_table"]
     condition: str
     columns: tuple[TableColumn, ...] = Field(min_length=1)
+    caption: str = ""
+    """If empty, the section's title."""
     row_title: str = "Policy"
     chance: dict[str, float] = {}
     """The score of random guessing, by task."""

@@ -58,7 +58,8 @@ report:
   sections:
     - kind: main_table  # The columns of the paper's Table 2.
       id: main_table
-      title: Overall results
+      title: Main table
+      caption: Overall results
       condition: world
       row_title: Agent
       columns:

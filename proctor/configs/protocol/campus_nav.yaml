@@ -106,7 +106,8 @@ report:
   sections:
     - kind: main_table  # The metrics of the paper's navigation table.
       id: main_table
-      title: Navigation results
+      title: Main table
+      caption: Navigation results
       condition: image_goal
       row_title: Model
       by_tag: scene

@@ -75,7 +75,8 @@ report:
   sections:
     - kind: main_table  # The columns of the paper's table of questions.
       id: main_table
-      title: Question results
+      title: Main table
+      caption: Question results
       condition: question
       row_title: Model
       by_tag: scene

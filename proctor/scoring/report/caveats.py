@@ -142,9 +142,9 @@ def _imports(source: StudySource) -> Iterator[str]:
         shares = listed_briefly(f"{count:,} of {policy}" for policy, count in imported.items())
         which = "These results" if imported.total() == len(scored) else f"Some results ({shares})"
         yield f"{which} were imported: Proctor planned their trials, but did not run, order or blind them."
-        if manifest.simulated and imported.keys() - source.simulated_policies:
+        if manifest.simulated and (unchecked := sorted(imported.keys() - source.simulated_policies)):
             yield (
-                "The imported outcomes were judged elsewhere, and Proctor has not checked them."
+                f"The outcomes of {listed_briefly(unchecked)} were judged elsewhere, and are not checked."
                 if source.has_trajectories
                 else "The plan names a simulated rig, but the imported results do not say where they were "
                 "run."

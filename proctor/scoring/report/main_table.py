@@ -1,7 +1,7 @@
 """A benchmark's main table, in the layout of its paper, and the same table with a row for each scene."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -16,22 +16,24 @@ from proctor.scoring.report.wording import (
     listed,
     mean_evidence,
 )
+from proctor.study.origins import HUMAN
 from proctor.study.report_spec import EACH_TASK, MEAN_OF_TASKS, MainTableSection, TableColumn
 
-_HUMAN = "human"
-_BEST = "Bold marks the best figure of a model or an agent, which is no test."
+_BASELINE, _MODEL, _PRIVILEGED, _PERSON = _ROLES = ("baseline", "", "privileged", "person")
+"""In the order of the rows."""
+_BEST = "Bold marks the best figure among the models. It does not mean that a test found a difference."
 
 
 def main_table_blocks(analysis: Analysis, section: MainTableSection) -> list[Block]:
     columns = table_columns(analysis, section)
     means = {
         policy: found
-        for policy in sorted(analysis.policies, key=_is_a_person)
+        for policy in sorted(analysis.policies, key=lambda policy: _ROLES.index(_role(policy)))
         if any(found := [column_mean(analysis, policy, section, column) for column in columns])
     }
     if not means:
         return []
-    best = _best(means)
+    best = _best(analysis, means)
     rows = [
         TableRow([_label(analysis, policy, section), *_cells(found, policy.name, columns, best[policy])])
         for policy, found in means.items()
@@ -39,7 +41,7 @@ def main_table_blocks(analysis: Analysis, section: MainTableSection) -> list[Blo
     note = _note(analysis, section, columns)
     table = ReportTable(
         section.id,
-        section.title,
+        section.caption or section.title,
         [section.row_title, *(_title(analysis, column) for column in columns)],
         [*_chance_rows(analysis, section, columns), *rows],
         f"{note} {_BEST}" if any(best.values()) else note,
@@ -60,7 +62,7 @@ def main_table_blocks(analysis: Analysis, section: MainTableSection) -> list[Blo
     by_tag = replace(
         table,
         name=f"{section.id}_by_{tag}",
-        caption=f"{section.title}, by {tag}",
+        caption=f"{table.caption}, by {tag}",
         header=[tag.capitalize(), "Trials", *table.header[1:]],
         groups=table.groups and ["", *table.groups],
         rows=rows,
@@ -108,14 +110,19 @@ def column_mean(
     return mean_of(metric, measured, [1 / sizes[outcome.trial.task] for outcome in measured])
 
 
-def _is_a_person(policy: PolicyResults) -> bool:
-    return _HUMAN in (policy.entry.kind, policy.entry.name.casefold())
+def _role(policy: PolicyResults) -> str:
+    entry = policy.entry
+    if HUMAN in (entry.kind, entry.name.casefold()):
+        return _PERSON
+    if entry.privileged:
+        return _PRIVILEGED
+    return _BASELINE if entry.kind == "random" or "baseline" in entry.provenance else _MODEL
 
 
-def _best(means: dict[PolicyResults, list[Mean | None]]) -> dict[PolicyResults, set[int]]:
-    """The columns in which each policy leads. People and privileged baselines do not compete."""
+def _best(analysis: Analysis, means: dict[PolicyResults, list[Mean | None]]) -> dict[PolicyResults, set[int]]:
+    """The columns in which each policy leads. Only models compete, and only in a finished study."""
     best: dict[PolicyResults, set[int]] = {policy: set() for policy in means}
-    rivals = [policy for policy in means if not (policy.entry.privileged or _is_a_person(policy))]
+    rivals = [policy for policy in means if analysis.complete and _role(policy) == _MODEL]
     for number, column in enumerate(zip(*(means[policy] for policy in rivals), strict=True)):
         found = {policy: mean for policy, mean in zip(rivals, column, strict=True) if mean}
         shown = {policy: format_number(mean.value, mean.metric) for policy, mean in found.items()}
@@ -127,18 +134,20 @@ def _best(means: dict[PolicyResults, list[Mean | None]]) -> dict[PolicyResults, 
 
 
 def _label(analysis: Analysis, policy: PolicyResults, section: MainTableSection) -> TableCell:
-    """The policy's name and, since the figures have no counts, a warning if it lacks results."""
+    """The policy's name and role. The figures have no counts, so it also says if results are lacking."""
     active = {trial.id for trial in policy.source.snapshot.active_trials}
     planned = sum(trial.id in active for trial in policy.source.design.select(section.condition))
     scored = len(analysis.outcomes(policy, section.condition))
-    return TableCell(policy.name, (f"{scored:,} of {planned:,} scored",) if scored < planned else ())
+    lacking = [f"{scored:,} of {planned:,} scored"] if scored < planned else []
+    role = [] if _role(policy) in (_MODEL, _PERSON) else [_role(policy)]
+    return TableCell(policy.name, (*role, *lacking))
 
 
 def _cells(
     means: Sequence[Mean | None],
     subject: str,
     columns: Sequence[TableColumn],
-    best: Sequence[int] | set[int] = (),
+    best: Collection[int] = (),
 ) -> Iterator[TableCell]:
     for number, (mean, column) in enumerate(zip(means, columns, strict=True)):
         if mean is None:
@@ -149,8 +158,7 @@ def _cells(
 
 
 def _title(analysis: Analysis, column: TableColumn) -> str:
-    metric = analysis.spec.metric(column.metric)
-    return column.title or column_title(metric)
+    return column.title or column_title(analysis.spec.metric(column.metric))
 
 
 def _chance_rows(

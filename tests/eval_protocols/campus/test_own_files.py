@@ -24,6 +24,7 @@ from proctor.sim.splat.walking.geometry import moved
 from proctor.study.folder import Study
 from proctor.study.trajectory import read_trajectory, trace_path
 from tests.eval_protocols.campus.drawn import settings
+from tests.scoring.undrawn import report_undrawn
 
 pytestmark = pytest.mark.slow
 
@@ -129,8 +130,8 @@ def test_a_scene_has_the_cases_that_it_would_have_alone_and_may_move(walked, pho
 
 
 def test_the_main_table_has_a_row_for_each_scene_and_a_pooled_one(walked):
-    folder = proctor.report(walked.study).index.parent
-    oracle, _ = table(folder / "tables/main_table.csv")
+    folder = report_undrawn(walked.study, figures := {}).index.parent
+    _, oracle = table(folder / "tables/main_table.csv")
     assert list(oracle) == [
         *("Model", "SR@2.5", "OSR@2.5", "SPL@2.5", "SR@5", "OSR@5", "SPL@5"),
         *("DTG (m)", "Prog.", "Traj. (m)", "Calls", "Actions"),
@@ -149,7 +150,7 @@ def test_the_main_table_has_a_row_for_each_scene_and_a_pooled_one(walked):
     summary = {(row["policy"], row["task"], row["metric"]): row for row in table(folder / "summary.csv")}
     assert float(summary["oracle", "scene=yard", "success"]["low"]) == pytest.approx(0.342, abs=1e-3)
     assert r"\cmidrule(lr){2-4} \cmidrule(lr){5-7}" in (folder / "tables/main_table.tex").read_text()
-    assert "oracle, yard: 2 of 2 attempts" in (folder / "index.html").read_text()
+    assert "oracle, yard: 2 of 2 attempts" in dict(figures["routes"].panels)
 
 
 def test_actions_chosen_elsewhere_score_as_they_do_when_run(walked, phone, tmp_path):
@@ -300,6 +301,14 @@ def test_a_question_whose_poses_do_not_fit_is_refused(asked, tmp_path, change, m
         open_protocol(resolve([*asked.settings, f"protocol.file={write(tmp_path / 'q.jsonl', line)}"])).plan()
 
 
+def test_questions_of_several_scenes_are_asked_in_their_own(asked, phone_folder, tmp_path):
+    scenes, model = f"protocol.scene=[campus,'{phone_folder}']", Reader()
+    few = ["protocol.questions=4", "protocol.templates=[which_way]"]
+    proctor.run(tmp_path / "study", {"m": model}, [*QA, scenes, *few])
+    assert [t.id for t in trials(tmp_path / "study")][::4] == ["campus-which_way-0000", "yard-which_way-0000"]
+    assert asked.model.shown < model.shown
+
+
 DOOR = {"question": "Where is the door?", "choices": ["left", "right"], "answer": "A", "image": "red.png"}
 
 
@@ -412,7 +421,7 @@ def test_answers_given_elsewhere_are_scored_and_corrected(photos, tmp_path):
 
     sheet.write_text("trial,status\nturn,success\n")
     proctor.import_results(study, sheet, policy="judged")
-    report = proctor.report(study)
+    report = report_undrawn(study)
     assert (report.index.parent / "tables/main_table.csv").read_text().splitlines() == [
         "Model,Action grounding,Doors,Average",
         "Chance,50.0,41.7,45.8",
@@ -436,11 +445,22 @@ def test_answers_given_elsewhere_are_scored_and_corrected(photos, tmp_path):
             proctor.import_results(study, sheet, policy="o", columns={"reply": "Mine"})
 
 
+def test_a_scenes_average_weighs_its_own_tasks_the_same(photos, tmp_path):
+    kinds = [("hall", "a", "A"), ("hall", "a", "A"), ("hall", "b", "B"), ("lab", "a", "B")]
+    write(photos, *(DOOR | {"scene": scene, "task": task, "answer": right} for scene, task, right in kinds))
+    proctor.plan(study := tmp_path / "study", overrides=["protocol=campus_qa", f"protocol.file={photos}"])
+    answers = write(tmp_path / "a.jsonl", *({"id": trial.id, "answer": "A"} for trial in trials(study)))
+    proctor.import_results(study, answers, policy="m")
+    means = proctor.load_study(study).summary().query("metric == 'success'").set_index("task").value
+    expected = {"a;scene=hall": 1, "task_mean;scene=hall": 0.5, "task_mean;scene=lab": 0, "task_mean": 1 / 3}
+    assert means[list(expected)].to_dict() == pytest.approx(expected)
+
+
 def test_outcomes_imported_into_questions_speak_of_no_rig(asked, tmp_path):
     study, sheet = shutil.copytree(asked.study, tmp_path / "study"), tmp_path / "outcomes.csv"
     sheet.write_text("trial,human\nwhich_way-0000,success\n")
     proctor.import_results(study, sheet)
-    said = " ".join(proctor.report(study).headline.conclusions)
+    said = " ".join(report_undrawn(study).headline.conclusions)
     assert "judged elsewhere" in said
     assert " rig" not in said
 

@@ -8,6 +8,7 @@ from proctor.core.errors import ProctorError
 from proctor.study.folder import Study
 from tests.agents.scripted import ScriptedServer
 from tests.eval_protocols.cityarena.samples import write_benchmark
+from tests.scoring.undrawn import report_undrawn
 
 pytestmark = pytest.mark.slow
 
@@ -38,10 +39,13 @@ def test_imported_outcomes_and_answers_fill_the_main_table(tmp_path):
         sheet.write_text("trial,reply\n21,the café\n")
         with pytest.raises(ProctorError, match="line 2: This task is scored by where the agent stopped"):
             proctor.import_results(study, sheet, policy="far")
-        sheet.write_text("trial,reply\n11,x:2 y:2\n41,10\n")
+        sheet.write_text(
+            "trial,reply\n11,x:2 y:2\n41,10\n81,a bank\n"
+            + "".join(f"{n},x:9 y:0\n" for n in (21, 31, 71, 51))
+        )
         proctor.import_results(study, sheet, policy="far")
 
-    folder = proctor.report(study).index.parent
+    folder = report_undrawn(study).index.parent
     assert (folder / "tables/main_table.csv").read_text().splitlines() == [
         "Agent,Loc.,Landmark (Lang.),Landmark (Img.),Map Nav.,VLN,Obj. Count,Rel. Reason.,Average",
         "near,100.0,100.0,0.0,100.0,0.0,80.0,100.0,68.6",

@@ -192,4 +192,5 @@ def _notes(trials: Sequence[Trial], settings: NavSettings, viewers: SceneViewers
         (unpaired, f"the aid is compared with nothing, for want of the same walk in the condition {IMAGE}"),
     ):
         if ids:
-            yield f"In {counted(len(ids), 'case')}, such as {ids[0]}, {words}."
+            others = f" and {counted(len(ids) - 1, 'other case')}" if ids[1:] else ""
+            yield f"In {ids[0]}{others}, {words}."

@@ -266,7 +266,9 @@ class QuestionRunner:
                 lambda reply: _decision(reply.text, options, cut_off=reply.cut_off),
             )
         prompt = prompt_for(prompt_config, question, words, pictures)
-        reply = model_for(job, agents.models[job.policy], partial(question_form, options)).ask(prompt)
+        reply = model_for(job, agents.models[job.policy], partial(question_form, options, question.text)).ask(
+            prompt
+        )
         decision = _decision(reply.text, options, cut_off=reply.finish_reason == "length")
         return replace(decision, exchange=Exchange(prompt, reply))
 

@@ -80,7 +80,7 @@ def test_a_policy_has_its_own_prompt_and_a_providers_fault_is_no_wrong_answer(tm
     assert {request.system for request in server.requests} == {"Be {brief}."}
     assert all(re.search(r"1\.5 m above.*\nD\. .*One letter\.$", r.text, re.S) for r in server.requests)
     made = attempts(study, "model")
-    assert [attempt.void.cause for attempt in made if attempt.void] == ["fault"]
+    assert [attempt.void.outage for attempt in made if attempt.void] == [True]
     assert sorted(attempt.verdict.success for attempt in made if attempt.scored) == [False] * 6 + [True] * 2
 
 
@@ -88,7 +88,7 @@ def test_the_export_holds_what_a_model_is_shown(tmp_path, tiny):
     study, out = tmp_path / "study", tmp_path / "out"
     proctor.plan(study, overrides=tiny)
     result = CliRunner().invoke(app, ["export", str(study), str(out)])
-    assert "Wrote 8 trials and 24 images" in result.output
+    assert "Wrote 8 trials and 28 images" in result.output
     lines = [json.loads(line) for line in (out / "trials.jsonl").read_text().splitlines()]
     assert [line["trial"] for line in lines] == [trial.id for trial in Study.open(study).snapshot().trials]
     assert {(line["format_version"], line["protocol"]) for line in lines} == {(1, "campus_qa")}
