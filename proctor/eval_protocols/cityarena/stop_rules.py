@@ -100,7 +100,8 @@ class StopRules:
             away = gained_m > max(epsilon_m, _LEAST_AWAY_M)
             self._away = self._away + 1 if away else 0
             self._away_between_turns = self._away_between_turns + away if away or still else 0
-        self.place, self._previous_action = place, action
+        # The town's heading is for replays. Results hold only what Unity also reports.
+        self.place, self._previous_action = Pose2D(x_m=place.x_m, y_m=place.y_m), action
 
     def _remember(self, turn: AgentTurn) -> None:
         self.parsed_replies.append(turn.parsed)

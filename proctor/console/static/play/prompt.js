@@ -7,6 +7,7 @@ import { asTyped } from "../text.js";
 const LONGEST_CAPTION = 60;
 const [CAPTION_PX, GAP_PX] = [26, 8];
 const ROLES = { system: "Instructions", user: "Shown to you", assistant: "You replied" };
+const VIEW_SHARE = 0.7;
 const RETRY_MS = 500;
 let fit = () => {};
 new ResizeObserver(() => fit()).observe(document.querySelector("main"));
@@ -31,6 +32,11 @@ function heightsPx(rows, box) {
   let room = box.height - rows.length * (CAPTION_PX + GAP_PX);
   [...tallest.entries()].sort((a, b) => a[1] - b[1]).forEach(([row, height], done) => (room -= heights[row] = Math.min(height, room / (rows.length - done))));
   return heights;
+}
+
+function column(rows, box) {
+  heightsPx(rows, box).forEach((height, row) => rows[row].forEach((figure) => (figure.lastChild.style.height = `${Math.floor(height)}px`)));
+  return html("div", {}, rows.map((row) => html("div", {}, row)));
 }
 
 /** Of the ways to break the figures into two rows, or none, the one whose smallest picture is largest. */
@@ -68,13 +74,25 @@ export function promptView({ prompt, task, top_row }, main, goesOn) {
   const text = html("aside", { tabindex: 0, "aria-label": "The prompt" }, conversation(prompt, lastStart));
   let enlarged = -1;
 
-  function arrange() {
-    const box = stage.getBoundingClientRect();
-    const usual = () => (top.length ? [top, figures.filter((figure) => !top.includes(figure))].filter((row) => row.length) : bestRows(figures, box));
-    const rows = enlarged < 0 ? usual() : [[figures[enlarged]]];
-    heightsPx(rows, box).forEach((height, row) => rows[row].forEach((figure) => (figure.lastChild.style.height = `${Math.floor(height)}px`)));
-    show(stage, rows.map((row) => html("div", {}, row)));
+  function columns(box) {
+    const [first, ...rest] = figures;
+    if (enlarged >= 0) return column([[figures[enlarged]]], box);
+    if (top.length) {
+      const below = figures.filter((figure) => !top.includes(figure));
+      const [node, view] = [column([top, below].filter((row) => row.length), box), top[0].lastChild];
+      // A goal is matched by the size of things in it, so it is drawn at the scale of the views.
+      for (const { lastChild: picture } of below) {
+        if (picture.naturalWidth === view.naturalWidth && picture.naturalHeight === view.naturalHeight) picture.style.height = view.style.height;
+      }
+      return node;
+    }
+    if (!rest.length || pictures[0].caption) return column(bestRows(figures, box), box);
+    // A first picture with no caption is the view, and the others stand beside it.
+    const part = (share) => ({ width: share * box.width - GAP_PX, height: box.height });
+    return [column([[first]], part(VIEW_SHARE)), column(rest.map((figure) => [figure]), part(1 - VIEW_SHARE))];
   }
+
+  const arrange = () => show(stage, columns(stage.getBoundingClientRect()));
 
   function enlarge(place) {
     enlarged = place < figures.length ? place : -1;
