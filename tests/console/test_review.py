@@ -3,9 +3,11 @@
 import io
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 import av
 import httpx
+import psutil
 import pytest
 
 import proctor
@@ -13,6 +15,7 @@ from proctor import ProctorError
 from proctor.datasets.decisions import LOG, DecisionLog, decide, read_decisions
 from proctor.datasets.tools.source import Dataset
 from tests.console.label.studies import filmed_study
+from tests.console.programs import serving
 from tests.console.reviewing import reviewing
 from tests.datasets.recordings import frame_id, instruction_of, number_in
 from tests.datasets.tools.makers import CUTS, LENGTHS, record
@@ -75,7 +78,7 @@ def test_a_request_sent_twice_acts_once_and_a_wrong_one_not_at_all(root):
         assert client.get("/queue?order=number&after=0").json()["episode"] == 2
 
     assert [each.action for each in DecisionLog(dataset).read()] == ["drop", "prompt", "drop", "undo"]
-    assert (read_decisions(dataset).dropped, read_decisions(dataset).prompts) == ({3}, {1: "Lift it"})
+    assert (read_decisions(dataset).dropped, read_decisions(dataset).prompts) == ({3}, {1: "Lift\n it"})
 
 
 def test_a_decision_that_cannot_be_written_is_reported(root, monkeypatch):
@@ -99,3 +102,25 @@ def test_a_blind_study_and_a_damaged_log_are_refused(root, tmp_path):
     (root / LOG).write_text("episode,decision\n")
     with pytest.raises(ProctorError, match="Line 1"), reviewing(root):
         pass
+
+
+def test_a_large_dataset_is_ranked_whole_after_pausing_for_the_page(root, monkeypatch):
+    monkeypatch.setattr("proctor.console.review.service._MOST_TO_WAIT_FOR", 1)
+    with reviewing(root) as url, httpx.Client(base_url=url, trust_env=False, timeout=PATIENCE_S) as client:
+        assert client.get("/episodes/{episode}/{digest}/videos/0".format(**named(client, 0))).is_success
+        until(lambda: client.get("/queue").json()["complete"])
+        assert client.get("/queue").json()["measured"] == len(LENGTHS)
+
+
+@pytest.mark.slow
+def test_an_episode_is_shown_without_the_half_second_that_pandas_takes_to_load(root):
+    with (
+        serving(root.parent, "review", root) as program,
+        httpx.Client(base_url=program.url, trust_env=False, timeout=PATIENCE_S) as client,
+    ):
+        path = "/episodes/{episode}/{digest}".format(**named(client, 0))
+        assert client.get(path).json()["instructions"] == [instruction_of(0)]
+        assert client.get(f"{path}/videos/0").is_success
+        loaded = {Path(each.path).parent.name for each in psutil.Process(program.process.pid).memory_maps()}
+    assert "pyarrow" in loaded
+    assert "tslibs" not in loaded  # The folder of pandas' compiled modules.

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import av
 import numpy as np
 import pyarrow as pa
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Depends, HTTPException
 from fastapi.responses import FileResponse
 from pydantic import Field
 
@@ -61,8 +61,9 @@ class ReviewRoutes:
         self._cutting = threading.Lock()
         self.router = APIRouter()
         self.router.add_api_route("/queue", self._queue)
-        self.router.add_api_route("/episodes/{index}/{digest}", self._episode)
-        self.router.add_api_route("/episodes/{index}/{digest}/videos/{camera}", self._video)
+        episode, first = "/episodes/{index}/{digest}", [Depends(service.pause)]
+        self.router.add_api_route(episode, self._episode, dependencies=first)
+        self.router.add_api_route(episode + "/videos/{camera}", self._video, dependencies=first)
         self.router.add_api_route("/decisions", self._decide, methods=["POST"])
         self.router.add_api_route("/undo", self._undo, methods=["POST"])
 

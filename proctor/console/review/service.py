@@ -1,6 +1,7 @@
 """The order in which a dataset's episodes are shown, and saving the decisions about them."""
 
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,8 +14,9 @@ from proctor.datasets.decisions import Choice, DecisionLog, Decisions, EpisodeDe
 from proctor.datasets.suspects import EpisodeMeasurer, Measured, Ranked, rank
 from proctor.datasets.tools.source import DamageError, Dataset, Episode
 
-_FIRST_RANKING_S = 0.3
+_FIRST_RANKING_S, _MOST_TO_WAIT_FOR = 0.3, 100
 """A dataset that is measured in this time opens at its most suspect episode. A larger one does not wait."""
+_PAUSE_FOR_THE_PAGE_S = 0.4
 _GROWTH_BEFORE_RANKING = 1.05
 
 
@@ -38,6 +40,7 @@ class ReviewService:
         self._measured: list[tuple[Measured, str]] = []
         self._ranking = Ranking({}, {}, complete=False)
         self._lock = threading.RLock()
+        self._paused_until_s = 0.0
         self._begun, self._finished, self._stopping = (threading.Event() for _ in range(3))
 
     @contextmanager
@@ -53,10 +56,19 @@ class ReviewService:
             self._stopping.set()
             thread.join()
 
+    def pause(self) -> None:
+        """Leave the processors to the page for a moment, since measuring a large dataset takes them all."""
+        if self._is_large:
+            self._paused_until_s = time.monotonic() + _PAUSE_FOR_THE_PAGE_S
+
+    @property
+    def _is_large(self) -> bool:
+        return self.dataset.info.total_episodes > _MOST_TO_WAIT_FOR
+
     def ranking(self) -> Ranking:
         with self._lock:
             ranked = len(self._ranking.episodes)
-            complete = self._finished.wait(0 if ranked else _FIRST_RANKING_S)
+            complete = self._finished.wait(0 if ranked or self._is_large else _FIRST_RANKING_S)
             if complete != self._ranking.complete or len(self._measured) > ranked * _GROWTH_BEFORE_RANKING:
                 measured = self._measured.copy()
                 self._ranking = Ranking(
@@ -84,7 +96,7 @@ class ReviewService:
 
     def decide(self, index: int, digest: str, action: Choice, prompt: str) -> None:
         """A decision that changes nothing is not logged, so one that is sent twice is undone in one step."""
-        prompt = " ".join(prompt.split()) if action == "prompt" else ""
+        prompt = prompt.strip() if action == "prompt" else ""
         if action == "prompt" and not prompt:
             raise ProctorError("A prompt cannot be empty.")
         with self._lock:
@@ -118,7 +130,11 @@ class ReviewService:
                     self._episodes[episode.index] = replace(episode, listed={})
                     digest = decisions.episode_digest(dataset, episode, rows)
                     self._measured.append((measurer.measure(episode, rows), digest))
-                    self._begun.set()
+                    if not self._begun.is_set():
+                        self.pause()
+                        self._begun.set()
+                    while (left_s := self._paused_until_s - time.monotonic()) > 0:
+                        time.sleep(left_s)
         except Exception as error:
             self.fault = str(error)
             if not isinstance(error, ProctorError):

@@ -155,8 +155,8 @@ class Dataset:
         LeRobot treats `task_index` as a row number, and the pandas index, whatever its name, as the text.
         Other programs put the text in a column `task`.
         """
-        table = self._task_table
-        texts = list(table["task"] if self.has_task_column else table.index)
+        index, columns = self._task_table
+        texts = columns["task"] if self.has_task_column else index
         if not all(isinstance(text, str) for text in texts):
             raise DamageError(self.root, f"{layout.TASKS} has no instructions in its index or in `task`.")
         return texts
@@ -164,8 +164,8 @@ class Dataset:
     @property
     def has_task_column(self) -> bool:
         """Whether the instructions are in a column, so that LeRobot gives a policy numbers in their place."""
-        table = self._task_table
-        return "task" in table and not all(isinstance(text, str) for text in table.index)
+        index, columns = self._task_table
+        return "task" in columns and not all(isinstance(text, str) for text in index)
 
     @property
     def hidden_files(self) -> list[Path]:
@@ -193,8 +193,8 @@ class Dataset:
 
     @property
     def misnumbers_tasks(self) -> bool:
-        table = self._task_table
-        return "task_index" in table and list(table["task_index"]) != list(range(len(table)))
+        index, columns = self._task_table
+        return "task_index" in columns and columns["task_index"] != list(range(len(index)))
 
     def episode_warnings(self, episode: Episode) -> Iterator[str]:
         """What was changed in an episode's rows as they were read. v3.0 is read as it is."""
@@ -320,7 +320,7 @@ class Dataset:
             for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False):
                 if batch["episode_index"].null_count:
                     raise DamageError(self.root, f"{name} has rows with no episode_index.")
-                episodes = batch["episode_index"].to_numpy()
+                episodes = _as_numpy(batch["episode_index"])
                 for start, stop in pairwise([0, *(np.flatnonzero(np.diff(episodes)) + 1), len(batch)]):
                     yield int(episodes[start]), batch.slice(start, stop - start)
 
@@ -363,11 +363,15 @@ class Dataset:
         return Episode(index, length, file(self.info.data_path, "data"), videos, listed)
 
     @cached_property
-    def _task_table(self) -> Any:
+    def _task_table(self) -> tuple[list[Any], dict[str, list[Any]]]:
+        """Its index and its other columns, as pandas would give them."""
         with self._reading(layout.TASKS) as file:
             limits.DATASET_TASKS.check(file.metadata.num_rows, self.root)
             limits.TASK_BYTES.check(unpacked_bytes(file), self.root / layout.TASKS)
-            return file.read(use_threads=False).to_pandas(use_threads=False)
+            table = file.read(use_threads=False)
+        columns, indexed = table.to_pydict(), (table.schema.pandas_metadata or {}).get("index_columns", ())
+        levels = [columns.pop(name) for name in table.column_names if name in indexed]
+        return levels[0] if len(levels) == 1 else list(range(len(table))), columns
 
     @cached_property
     def derivation(self) -> Derivation:
@@ -403,5 +407,11 @@ def numbers(rows: pa.Table, key: str) -> NDArray[Any]:
     values = values.storage if isinstance(values, pa.ExtensionArray) else values
     while pa.types.is_nested(values.type):
         values = values.flatten()
-    flat: NDArray[Any] = values.to_numpy(zero_copy_only=False)
-    return flat.reshape(len(rows), -1)
+    return _as_numpy(values).reshape(len(rows), -1)
+
+
+def _as_numpy(values: pa.Array) -> NDArray[Any]:
+    """Plain numbers do without `to_numpy`, which first spends half a second importing pandas."""
+    is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    is_plain = is_number and not values.null_count
+    return np.from_dlpack(values) if is_plain else np.asarray(values.to_numpy(zero_copy_only=False))
