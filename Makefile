@@ -2,17 +2,18 @@
 BIN := .venv/bin
 # The interpreter of a new .venv. Without it, uv finds one.
 PYTHON :=
+INSTALL_FLAGS :=
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
-INSTALL := $(UV) pip install --quiet --python .venv --constraint constraints.txt
+INSTALL := $(UV) pip install --quiet --python .venv --constraint constraints.txt $(INSTALL_FLAGS)
 # The twin renders through EGL, in software where there is no GPU.
 RENDERING := libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libopengl0
 BENCHMARKS := $(filter-out __init__,$(basename $(notdir $(wildcard benchmarks/*.py))))
 SCREENSHOTS := $(filter-out saving,$(basename $(notdir $(wildcard scripts/screenshots/*.py))))
 
-.PHONY: demo test test-main test-real-time check lint bench screenshots setup pins
+.PHONY: demo test test-main test-real-time check lint bench screenshots setup system-packages pins
 
 demo: .venv/.base
 	@scripts/system-packages $(RENDERING)
@@ -48,8 +49,12 @@ bench: setup
 screenshots: setup
 	set -e; for name in $(SCREENSHOTS); do $(BIN)/python -m scripts.screenshots.$$name; done
 
-setup: .venv/.everything .venv-ros/.ready
-	@scripts/system-packages $(RENDERING) chromium gcc libc6-dev libusb-1.0-0 poppler-utils
+setup: .venv/.everything .venv-ros/.ready system-packages
+
+# Firefox plays H.264 through libavcodec, whose -dev package has the same name in every release.
+system-packages: | $(UV)
+	@scripts/system-packages $(RENDERING) chromium firefox-esr libavcodec-dev \
+		gcc libc6-dev libusb-1.0-0 poppler-utils
 
 pins: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --group ros --universal \
@@ -66,7 +71,7 @@ pins: | $(UV)
 # These wheels re-execute every Python process in their environment, so they get one that borrows from .venv.
 .venv-ros/.ready: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
 	$(UV) venv --quiet --allow-existing --python .venv .venv-ros
-	$(UV) pip install --quiet --python .venv-ros --constraint constraints.txt --group ros
+	$(UV) pip install --quiet --python .venv-ros --constraint constraints.txt $(INSTALL_FLAGS) --group ros
 	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
 		> $$(echo .venv-ros/lib/python*/site-packages)/shared.pth
 	@touch $@
