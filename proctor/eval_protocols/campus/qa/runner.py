@@ -266,9 +266,8 @@ class QuestionRunner:
                 lambda reply: _decision(reply.text, options, cut_off=reply.cut_off),
             )
         prompt = prompt_for(prompt_config, question, words, pictures)
-        reply = model_for(job, agents.models[job.policy], partial(question_form, options, question.text)).ask(
-            prompt
-        )
+        form = partial(question_form, options, question.text)
+        reply = model_for(job, agents.models[job.policy], form).ask(prompt)
         decision = _decision(reply.text, options, cut_off=reply.finish_reason == "length")
         return replace(decision, exchange=Exchange(prompt, reply))
 
