@@ -55,6 +55,8 @@ def show_status(status: "Status") -> None:
         say(f"Skipped scene {scene}: {reason}")
     if status.dropped:
         say(f"Dropped, as unlikely to lead by the gap: {', '.join(status.dropped)}.")
+    if status.total.out_of_retries:
+        say("To run what is out of retries again, use `proctor amend STUDY --retry-trial all --reason TEXT`.")
     if status.cut_after_a_look:
         say(
             f"Attempts withdrawn or skipped once results could be read: {status.cut_after_a_look}. "
@@ -108,7 +110,8 @@ def progress_bar(unit: str = "attempts", *, terminal_only: bool = False) -> Iter
         is_a_tenth = now.done and now.done % max(1, now.total // 10) == 0
         if is_a_tenth and not console.is_terminal and not now.notice and not terminal_only:
             left_s = bar.tasks[0].time_remaining
-            say(f"{now.done}/{now.total} {unit}" + (f", {left_s / 60:.1f} min left" if left_s else ""))
+            count = f"{now.done}/{now.total} {unit}" if now.total else f"{unit.capitalize()}: {now.done}"
+            say(count + (f", {left_s / 60:.1f} min left" if left_s else ""))
 
     with bar:
         yield show

@@ -59,7 +59,7 @@ def operator_session(opened, store, limit=None):
     return OperatorSession(committer, store, remaining, rules, attempt_s=60, limit=limit)
 
 
-def sit(study, attendant, families=1, limit=None, changes=()):
+def sit(study, attendant, families=1, limit=None, changes=(), on_progress=lambda progress: None):
     overrides = ["protocol=coins", "judge=operator", f"protocol.families={families}", *changes]
     session = open_study(study, ["alpha=coin", "omega=coin"], overrides, None, to_run=True)
     protocol = session.protocol
@@ -68,7 +68,7 @@ def sit(study, attendant, families=1, limit=None, changes=()):
     with session.study.writing() as store:
         sitting = operator_session(session, store, limit)
         try:
-            sitting.run(attendant, lambda: runner, lambda progress: None)
+            sitting.run(attendant, lambda: runner, on_progress)
         except KeyboardInterrupt:
             attendant.questions.append("killed")
     return session.study.snapshot()
@@ -221,3 +221,19 @@ def test_any_run_of_decisions_and_kills_scores_each_slot_once_at_most(study, see
     assert not snapshot.remaining
     assert all(attempt.recording for attempt in snapshot.attempts)
     assert max(snapshot.retries_used.values(), default=0) <= snapshot.manifest.max_retries + 1
+
+
+def test_the_page_is_told_when_an_attempt_that_a_kill_cut_short_is_repeated(study):
+    first = sit(study, Scripted([GO, PASS]))
+    with Study.open(study).writing() as store:
+        store.start_attempt(*min(first.remaining))
+    sit(study, operator := Scripted([]))
+    assert operator.status.notice.startswith("Attempt 2 was interrupted, so ")
+
+
+def test_progress_counts_results_and_not_voids_or_undone_verdicts(study):
+    shown = []
+    script = [GO, VOID, GO, PASS, Undo(), VOID, *[GO, PASS] * 4, FINISH]
+    sit(study, Scripted(script), on_progress=shown.append)
+    assert {progress.total for progress in shown} == {4}
+    assert shown[-1].done == 4

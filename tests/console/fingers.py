@@ -10,6 +10,7 @@ from tests.waiting import until
 _READ = """() => {
   const numbers = (node) => node.getAttribute("transform").match(/-?[\\d.]+(e-?\\d+)?/g).map(Number);
   const view = document.querySelector(".above"), span = view.querySelector(".span");
+  const bowl = view.querySelector(".bowl");
   const items = [...view.querySelectorAll(".item")].map((shape) => [
     shape.parentNode.nextSibling.textContent,
     [...numbers(shape.parentNode.parentNode), ...numbers(shape.parentNode)],
@@ -19,7 +20,7 @@ _READ = """() => {
     opening: span.getAttribute("x2") - span.getAttribute("x1"),
     height: 10 * view.querySelector(".reading").textContent.match(/-?[\\d.]+/)[0],
     holding: view.querySelector(".held") !== null,
-    places: { bowl: numbers(view.querySelector(".bowl")), ...Object.fromEntries(items) },
+    places: { bowl: bowl && numbers(bowl), ...Object.fromEntries(items) },
   };
 }"""
 

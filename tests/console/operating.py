@@ -4,14 +4,24 @@ import re
 
 from playwright.sync_api import expect
 
+QUIET_MS = 700
 PATIENT_PAGE = ["runtime.page_silence_s=120"]
 """Under this override a busy machine never passes for a lost page."""
 
-PRESS_AT_THE_NEXT = """([phase, key]) => new MutationObserver((_, observer) => {
-  if ((document.body.dataset.phase ?? document.body.dataset.stage) !== phase) return;
-  observer.disconnect();
-  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-}).observe(document.body, { attributes: true })"""
+PRESS_AT_THE_NEXT = """([phase, key]) => {
+  const second = new KeyboardEvent("keydown", { key, bubbles: true });
+  const follow = ({ timeStamp }) => Object.defineProperty(second, "timeStamp", { value: timeStamp + 300 });
+  addEventListener("keydown", follow, { capture: true, once: true });
+  new MutationObserver((_, observer) => {
+    if ((document.body.dataset.phase ?? document.body.dataset.stage) !== phase) return;
+    observer.disconnect();
+    document.body.dispatchEvent(second);
+  }).observe(document.body, { attributes: true });
+}"""
+"""The second half of a double press. It comes as a step appears, and is dated 0.3 s after the first half."""
+
+PRESS_AT_ONCE = """(keys) => keys.forEach((key) =>
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { bubbles: true, ...key })))"""
 
 VISIBLE_KEYS = """[...document.querySelectorAll("button[data-key]")]
   .filter((button) => button.checkVisibility()).map((button) => button.dataset.key)"""
@@ -31,6 +41,30 @@ def press(page, key, label):
     page.keyboard.press(key)
 
 
+def press_twice(page, key, label):
+    """In one go, so that a busy machine cannot make two presses of it."""
+    expect(page.locator("button[data-key]:enabled", has_text=label)).to_be_visible()
+    page.evaluate(PRESS_AT_ONCE, [{"key": key}] * 2)
+
+
+def use_pedals(page):
+    """From the header's menu."""
+    page.get_by_text("Pedal: off").click()
+    page.get_by_label("I use a foot pedal").check()
+    page.get_by_text("Pedal: on").click()
+
+
+def tap(page, label):
+    """With a finger, and not so soon after the last tap that it could be the second half of a double tap."""
+    page.wait_for_timeout(QUIET_MS)
+    page.get_by_role("button", name=label).tap()
+
+
+def fits_the_width(page):
+    return page.evaluate("""[...document.querySelectorAll("body, header, header *, main, footer")]
+      .every((node) => node.scrollWidth <= node.clientWidth + 1 || node.matches("select"))""")
+
+
 def write(page, key, label, text):
     press(page, key, label)
     page.keyboard.type(text)
@@ -40,7 +74,7 @@ def write(page, key, label, text):
 def sign_in(page, name="operator-1"):
     at(page, "sign_in")
     page.get_by_label("Your name").fill(name)
-    page.keyboard.press("Enter")
+    press(page, "Enter", "Begin")
 
 
 def choose_home(page):

@@ -4,12 +4,14 @@ import json
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from proctor.engine.staging import sealed_attempts
 from tests.cli.small import SMALL_CAMERAS
 from tests.console.fingers import hold, look, pick_up, put_in_bowl, stage
-from tests.console.operating import PRESS_AT_THE_NEXT
+from tests.console.operating import PRESS_AT_THE_NEXT, fits_the_width, tap, use_pedals
 from tests.console.programs import serving
 from tests.datasets.conftest import stock
 from tests.shipped import twin_spec
@@ -61,6 +63,7 @@ def test_a_person_collects_by_keyboard_through_a_reload_and_a_kill(new_page, tmp
     with serving(tmp_path, "collect", "demos", *plan, *PATIENT) as first:
         page = new_page(first.url)
         stage(page, "set_up")
+        assert {"A", "J", "8"} <= set(page.locator(".above .edge").all_text_contents())
         wave(page)
         press(page, "r", "set_up")
         wave(page)
@@ -151,4 +154,48 @@ def test_a_free_instruction_by_gamepad_with_a_stop_and_a_lost_focus(new_page, tm
         press(page, " ", "held")
         press(page, " ", "set_up")
         expect(page.locator("#count")).to_have_text("1 kept")
+        for key, then in [(" ", "recording"), (" ", "review"), ("End", "closed")]:
+            press(page, key, then)
+        expect(page.locator(".notes")).to_contain_text("is not in the dataset yet")
+    assert "Episodes: 1\n" in program.output
     assert fates(tmp_path / "demos") == [("episode-0000", "kept")]
+
+
+def test_a_sheet_by_touch_and_by_pedal_until_the_session_ends_in_a_recording(new_page, tmp_path):
+    (tmp_path / "tasks.csv").write_text('Prompt,Scene\n"Wave,\nthen rest.","A towel.\nA cup."\n')
+    sheet = ["protocol=sheet", "protocol.path=tasks.csv", "protocol.repeats=2"]
+    with serving(tmp_path, "collect", "demos", *sheet, *PATIENT) as program:
+        page = new_page(program.url, 390, 760, has_touch=True)
+        stage(page, "set_up")
+        assert "Scene: A towel.\nA cup." in page.locator(".notes").inner_text()
+        assert fits_the_width(page)
+        page.keyboard.press("PageDown")  # No pedal is in use.
+        page.evaluate(PRESS_AT_THE_NEXT, ["recording", " "])
+        press(page, " ", "recording")
+        tap(page, "Finish")
+        stage(page, "review")
+        expect(page.locator(".notes")).to_contain_text("The arm never moved.")
+
+        use_pedals(page)
+        press(page, "PageUp", "set_up")
+        page.evaluate(PRESS_AT_THE_NEXT, ["recording", "PageDown"])
+        press(page, "PageDown", "recording")
+        before, left = look(page)["hand"][0], page.get_by_role("button", name="left")
+        left.dispatch_event("pointerdown", {"pointerType": "touch"})
+        until(lambda: look(page)["hand"][0] < before - 40)
+        left.dispatch_event("pointerup", {"pointerType": "touch"})
+        press(page, "PageUp", "review")
+        expect(page.locator(".notes .warning").first).to_contain_text("The arm was stopped.")
+        expect(page.locator(".notes")).not_to_contain_text("never moved")
+        tap(page, "Keep")
+        stage(page, "held")
+        press(page, "PageDown", "set_up")
+        press(page, "PageDown", "recording")
+        press(page, "End", "closed")
+        expect(page.locator(".notes")).to_contain_text("is not in the dataset yet")
+        assert program.process.wait(PATIENCE_S) == 0
+
+    assert "is not in the dataset yet" in program.output
+    assert [fate for _, fate in fates(tmp_path / "demos")] == ["redone", "kept"]
+    assert len(sealed_attempts(tmp_path / "demos/.staging")) == 1
+    assert list(pd.read_parquet(tmp_path / "demos/meta/tasks.parquet").index) == ["Wave,\nthen rest."]

@@ -5,7 +5,8 @@ from playwright.sync_api import expect
 
 import proctor
 from proctor.study.folder import Study
-from tests.console.label.studies import MARKUP, POLICIES, SECRET, filmed_study, handles
+from tests.console.label.studies import MARKUP, POLICIES, SECRET, filmed_study, handles, labelling
+from tests.console.operating import PRESS_AT_ONCE, fits_the_width, tap, use_pedals
 from tests.console.programs import serving
 from tests.datasets.recordings import frame_id
 from tests.datasets.tools.makers import record_with_lerobot
@@ -21,8 +22,16 @@ SHOWS = """wanted => [...document.querySelectorAll("video")].every((video, camer
 }) && document.querySelectorAll("video").length === wanted.length"""
 
 
+PRESS_AT_THE_NEXT_ROLLOUT = """(key) => new MutationObserver((_, observer) => {
+  if (document.querySelector("main").ariaBusy === "true") return;
+  observer.disconnect();
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+}).observe(document.querySelector("main"), { attributeFilter: ["aria-busy"] })"""
+
+
 def idle(page):
     expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("[data-guarded]:disabled:not([data-unavailable])")).to_have_count(0)
 
 
 def press(page, *keys):
@@ -51,7 +60,8 @@ def expect_frame(page, episode, tick):
     page.wait_for_function(SHOWS, arg=[frame_id(episode, tick, camera) for camera in ("middle", "wrist")])
 
 
-def test_two_raters_through_a_reload_and_a_kill_to_the_report(tmp_path, new_page):
+def test_two_raters_through_a_reload_and_a_kill_to_the_report(tmp_path, new_page, expected_errors):
+    expected_errors.append("status of 400.*/labels")
     study = filmed_study(tmp_path / "study")
     slots = {handle: slot for slot, handle in handles(study).items()}
     disputed, rescored = ("zebra", "t0"), ("quokka", "t0")
@@ -101,8 +111,12 @@ def test_two_raters_through_a_reload_and_a_kill_to_the_report(tmp_path, new_page
             f"rater-a: Grasp failure · also Control drift · medium confidence · {MARKUP} 5s 0.4 s"
         )
         assert b.evaluate("document.querySelector('main').scrollWidth <= innerWidth")
-        b.get_by_role("button", name="5 Grasp failure").tap()
+        choose(a, "Queue", "disagreements")
+        tap(b, "5 Grasp failure")
         expect(b.locator("h1")).to_have_text("This queue is done.")
+        press(a, "6")
+        expect(a.get_by_role("alert")).to_contain_text("Not saved. rater-b settled this")
+        expect(a.locator(".opinions")).to_contain_text("Settled by rater-b: Grasp failure")
     assert not any(policy in first.output + second.output for policy in POLICIES)
 
     written = Written(study)
@@ -139,3 +153,53 @@ def test_an_episode_cut_from_a_shared_av1_file_plays_and_is_scored(tmp_path, new
         press(page, "g")
     [attempt] = study.snapshot().scored.values()
     assert (attempt.trial, attempt.verdict.success, attempt.label.suggested) == ("rollouts-002", False, True)
+
+
+def test_what_looks_saved_is_saved_by_key_touch_and_pedal_while_a_run_holds_the_study(
+    tmp_path, new_page, expected_errors
+):
+    expected_errors.append("status of 400.*/queue")
+    study = filmed_study(tmp_path / "study")
+
+    def stored():
+        labels = (entry.judgement for entry in study.snapshot().label_log)
+        return [(label.failure_mode, label.flags, label.note) for label in labels]
+
+    with labelling(study) as raters, study.writing():
+        page = sign_in(new_page(str(raters.client.base_url), 390, 760, has_touch=True), "Imported sheets")
+        expect(page.get_by_role("alert")).to_contain_text("Give your own name")
+        page.reload()
+        sign_in(page, "rater-a")
+        choose(page, "Condition", "ood")
+        first, unsaved = on_screen(page), page.locator("#unsaved")
+        page.evaluate(PRESS_AT_THE_NEXT_ROLLOUT, "5")
+        press(page, "5")
+        assert stored() == [("grasp", (), "")]
+
+        press(page, "ArrowUp", "a", "7", "n")
+        page.keyboard.type("late")
+        press(page, "Escape", "ArrowDown")
+        page.reload()
+        tap(page, "Unsaved changes: 1")
+        expect(unsaved).to_contain_text("Your changes are not saved.")
+        assert fits_the_width(page)
+        tap(page, "Save")
+        expect(unsaved).to_be_empty()
+        assert (on_screen(page), stored()[1:]) == (first, [("grasp", ("drift",), "late")])
+
+        idle(page)
+        press(page, "ArrowDown", "m", "a", "s", "7")
+        page.evaluate(PRESS_AT_ONCE, [{"key": "s"}] * 2)
+        expect(unsaved).to_contain_text("A success has no flags or decisive moment.")
+        idle(page)
+        assert len(stored()) == 2
+        press(page, "s", "ArrowLeft", "ArrowRight", "PageDown")
+        assert stored()[2:] == [("", (), "")]
+
+        use_pedals(page)
+        press(page, "PageUp", "PageUp")
+        page.evaluate(PRESS_AT_THE_NEXT_ROLLOUT, "PageDown")
+        press(page, "PageDown")
+        expect(page.locator("h1")).to_have_text("This queue is done.")
+        assert stored()[3:] == [("wrong_instance", (), "")]
+        page.goto("about:blank")

@@ -95,7 +95,7 @@ def test_collecting(tmp_path, new_page, rules):
             turn_to(page, trial)
             stage(page, "set_up")
             expect(page.locator("h1")).to_have_text(trial.instruction)
-            drawn = page.locator(".above g > text").all_text_contents()
+            drawn = page.locator(".above g[transform] > text").all_text_contents()
             assert sorted(drawn) == item_names(rules, trial)
             shows_pictures(page, "img.live", 2)
 
@@ -137,6 +137,9 @@ def test_labelling(tmp_path, new_page, filmed):
             prompts = {trial.instruction for trial in filmed.snapshot().trials if trial.task == task}
             assert page.locator("h1").inner_text() in prompts
             shows_pictures(page, "video", 2)
+            page.locator("details.scene").evaluate("details => (details.open = true)")
+            expect(page.locator(".plan .edge", has_text="J").first).to_be_visible()
+            expect(page.locator(".plan .body").first).to_be_visible()
             expect(page.locator("#trouble")).to_be_hidden()
 
 

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections import defaultdict
+from urllib.parse import urlsplit
 
 import pyarrow.parquet as pq
 import pytest
@@ -11,10 +12,25 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import proctor
+from proctor.console import server
+from proctor.console.channel import Channel
 from proctor.study.folder import Study
 from tests.cli.small import FOUR_TRIALS, SMALL_CAMERAS
 from tests.console.label.studies import labelling
-from tests.console.operating import PATIENT_PAGE, PRESS_AT_THE_NEXT, at, press, sign_in, start, write
+from tests.console.operating import (
+    PATIENT_PAGE,
+    PRESS_AT_ONCE,
+    PRESS_AT_THE_NEXT,
+    at,
+    fits_the_width,
+    press,
+    press_twice,
+    sign_in,
+    start,
+    tap,
+    use_pedals,
+    write,
+)
 from tests.console.programs import serving
 from tests.robot.live.operator import policy_file
 from tests.waiting import until
@@ -127,6 +143,7 @@ def test_a_blind_session_reaches_its_report_through_a_reload_and_two_kills(tmp_p
     with serving(tmp_path, *command, port=first.port) as third:
         sign_in(page, "operator-2")
         press(page, "u", "Undo success of attempt 5")
+        use_pedals(page)
         press(page, "ArrowLeft", "Failure")
         press(page, "ArrowLeft", "Next")
         press(page, "ArrowRight", "Take it")
@@ -186,6 +203,7 @@ def test_pedals_run_a_session_and_a_double_press_does_nothing(tmp_path, new_page
 
     with serving(tmp_path, *command, "protocol.time_limit_s=600") as program:
         page.goto(program.url)
+        page.get_by_label("I use a foot pedal").check()
         page.get_by_text("Right pedal").click()
         page.keyboard.press("b")
         sign_in(page)
@@ -207,6 +225,7 @@ def test_pedals_run_a_session_and_a_double_press_does_nothing(tmp_path, new_page
         for _ in range(2):
             page.evaluate(TAP_THE_PEDAL)
         for then in ("mode left for later", "Go on"):
+            expect(page.locator("[data-chosen]")).to_be_enabled()
             page.keyboard.down("Space")
             expect(page.locator("#keys")).to_contain_text(then)
             page.keyboard.up("Space")
@@ -228,3 +247,126 @@ def test_pedals_run_a_session_and_a_double_press_does_nothing(tmp_path, new_page
     ends = [(a.recording.ended_early, a.recording.stopped, a.verdict.success) for a in snapshot.attempts[:2]]
     assert (ends, snapshot.skips) == ([(True, False, True), (False, True, False)], ())
     assert snapshot.attempts[2].void.cause == "fault"
+
+
+ARABIC = "iPhone ضع في الدرج، ثم أغلق الدرج"
+LONG_PROMPT = f"{ARABIC}\nThen  wait.\n\n" + "Fold the towel and smooth it. " * 30 + "Stop."
+LONG_SCENE = "A drawer.\n" + "A towel lies on the left. " * 10 + "No more."
+CUT_TEXT = """[...document.querySelectorAll(".typed")].filter((line) => {
+  for (let node = line; node.tagName !== "MAIN"; node = node.parentNode) {
+    const clips = getComputedStyle(node).overflowY !== "visible";
+    if (clips && node.scrollHeight > node.clientHeight + 1) return true;
+  }
+}).map((line) => line.textContent)"""
+
+
+def test_what_operators_type_is_kept_under_their_own_names_by_key_and_by_touch(tmp_path, new_page):
+    with (tmp_path / "prompts.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("Prompt", "Scene", "Answer"), (LONG_PROMPT, LONG_SCENE, "iPhone is in")])
+    sheet = ["protocol=sheet", "protocol.path=prompts.csv", "protocol.repeats=2", "max_retries=1"]
+    command = ["run", "study", "--policy=still", *sheet, "protocol.time_limit_s=600"]
+    page = new_page("about:blank")
+    wiretap, alerts, note = Wiretap(page), page.locator("#alerts"), page.locator(".note")
+
+    def roll_out():
+        start(page)
+        press(page, "Space", "End early")
+        at(page, "verdict")
+
+    def scroll(ready):
+        expect(page.locator("button:enabled", has_text=ready)).to_be_visible()
+        for key in ("PageDown", "ArrowRight", "PageUp", "ArrowLeft"):
+            page.keyboard.press(key)
+
+    with serving(tmp_path, *command, *SMALL_CAMERAS, *PATIENT_PAGE) as program:
+        page.goto(program.url)
+        at(page, "sign_in")
+        sign_in(page)
+        at(page, "set_up")
+        expect(page.locator(".scene")).to_be_visible()
+        assert [page.locator(part).text_content() for part in ("h1", ".scene")] == [LONG_PROMPT, LONG_SCENE]
+        assert [line.get_attribute("dir") for line in page.locator("h1 .typed").all()[:2]] == ["rtl", "ltr"]
+        assert not page.evaluate(CUT_TEXT)
+        scroll("Hands clear: start")
+        roll_out()
+        assert page.locator(".expected").inner_text() == "iPhone is in"
+        scroll("Success")
+        write(page, "n", "Note", "first")
+        press_twice(page, "d", "Unsure")
+        press(page, "n", "Note")
+        page.keyboard.type(" thoughts")
+        page.get_by_role("button", name="Back").click()
+        expect(note).to_have_text("first")
+        page.evaluate(PRESS_AT_ONCE, [{"key": "ы", "code": "KeyS"}])
+
+        roll_out()
+        press(page, "n", "Note")
+        page.keyboard.type("second")
+        page.keyboard.press("Shift+Enter")
+        page.keyboard.insert_text("x" * 2000)
+        page.keyboard.press("Enter")
+        assert "Shorten it" in page.get_by_label("Note").evaluate("box => box.validationMessage")
+        page.get_by_label("Note").fill("second\nline")
+        page.keyboard.press("Enter")
+        press(page, "u", "Undo success of attempt 1")
+        expect(note).to_have_text("first")
+
+        phone = new_page(program.url, 390, 760, has_touch=True)
+        expect(phone.locator("video").first).to_be_attached()
+        expect(phone.locator("footer button:visible")).to_have_text(["EscStop"])
+        tap(phone, "Take control")
+        phone.get_by_label("Your name").fill("operator-2")
+        tap(phone, "Begin")
+        expect(phone.locator(".note")).to_have_text("first")
+        assert fits_the_width(phone)
+        assert not phone.evaluate(CUT_TEXT)
+        phone.locator("h1").click(position={"x": 5, "y": 5})
+        phone.keyboard.press("PageDown")
+        phone.wait_for_function("() => document.querySelector('main').scrollTop > 0")
+        tap(phone, "Failure")
+        at(phone, "verdict")
+        tap(phone, "mode left for later")
+        expect(phone.locator("#progress")).to_have_text("1 of 2")
+
+        page.get_by_role("button", name="Take control").click()
+        sign_in(page)
+        expect(note).to_have_js_property("textContent", "second\nline")
+        press(page, "v", "Void")
+        expect(page.locator("#keys .warning")).to_have_count(0)
+        page.keyboard.press("Enter")
+        expect(alerts).to_contain_text("will be run again")
+        start(page)
+        page.keyboard.press("PageDown")
+        press(page, "v", "Void")
+        expect(page.locator("#keys .warning")).to_contain_text("no retry left")
+        page.keyboard.type("A hand.")
+        page.keyboard.press("Enter")
+        expect(alerts).to_contain_text("is out of retries")
+        press(page, "Enter", "Finish")
+        assert program.process.wait(120) == 0
+
+    until(lambda: page.title() and "finish" in wiretap.commands)
+    once = "sign_in start end success start end undo take_control sign_in void start stop void finish"
+    assert " ".join(wiretap.commands) == once
+    assert re.findall(r"\d+/\d+", program.output.partition("The session is at")[2])[-1] == "1/1"
+    first, second, third = Study.open(tmp_path / "study").snapshot().attempts
+    assert (first.verdict.author, first.verdict.note, first.verdict.unsure) == ("operator-2", "first", True)
+    assert (second.void.author, second.void.reason) == ("operator-1", "second\nline")
+    assert third.recording.stopped
+
+
+def test_after_a_restart_with_a_new_token_the_page_says_to_open_the_new_address(
+    new_page, expected_errors, monkeypatch
+):
+    expected_errors.append("403")
+    monkeypatch.setattr(server, "is_loopback", lambda host: False)
+    channel = Channel(lambda command: None, lambda: None, 120)
+    channel.begin({"phase": "loading"})
+    with server.serve("session", server.Address("127.0.0.1", 0), channel.router) as url:
+        page = new_page(url)
+        at(page, "loading")
+    expect(page.locator(".banner")).to_contain_text("No connection")
+    with server.serve("session", server.Address("127.0.0.1", urlsplit(url).port), channel.router) as new_url:
+        expect(page.locator(".banner")).to_contain_text("Open the new address")
+        page.goto(new_url)
+        at(page, "loading")

@@ -46,7 +46,7 @@ def test_a_stop_or_a_lost_page_holds_the_servos_and_the_session_goes_on(lab, new
         expect(page.locator("img.live").first).to_have_js_property("naturalWidth", 64)
 
         roll_out(page)
-        page.keyboard.press("Escape")
+        page.keyboard.press("ArrowDown")  # No pedal is in use.
         at(page, "verdict")
         assert lab.is_holding()
         press(page, "f", "Failure")
@@ -58,6 +58,7 @@ def test_a_stop_or_a_lost_page_holds_the_servos_and_the_session_goes_on(lab, new
         until(lambda: lab.attempts[-1].void)
         assert lab.is_holding()
         page = new_page(program.url)
+        sign_in(page)
         expect(page.locator("#alerts")).to_contain_text("so the arm held")
         go_home(page)
 

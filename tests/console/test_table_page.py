@@ -1,12 +1,16 @@
 """Registering the table, in Chromium, on the twin's pictures."""
 
+import json
 from contextlib import closing
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from fastapi import APIRouter, Response
 from playwright.sync_api import expect
 
+from proctor.arm.reset_check.changes import changes
+from proctor.arm.reset_check.overlay import MAT, item_figure
 from proctor.console.channel import Channel
 from proctor.console.server import Address, serve
 from proctor.console.table import table_router
@@ -33,6 +37,19 @@ _HOST_SCRIPT = """import { connect } from "/static/link.js";
 import { tablePanel } from "/static/table/panel.js";
 connect(() => {});
 document.querySelector("main").append(tablePanel());"""
+_COVERED = """async (states) => {
+  const { drawing, SIDES } = await import("/static/table/drawing.js");
+  const box = (node) => node.getBoundingClientRect();
+  const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+  return states.flatMap((state) => Object.keys(SIDES).flatMap((side) => {
+    const plan = document.body.appendChild(drawing(state, side));
+    const bodies = [...plan.querySelectorAll(".body")].map(box);
+    const names = [...plan.querySelectorAll(".name")];
+    const covering = names.filter((name) => bodies.some((body) => meet(box(name), body)));
+    plan.remove();
+    return covering.map((name) => name.textContent);
+  }));
+}"""
 _POST = """async ([path, body]) =>
   (await import("/static/dom.js")).request(path, body).catch((error) => error.message)"""
 
@@ -128,3 +145,9 @@ def test_an_operator_registers_the_table_and_is_warned_of_a_wrong_reset_and_a_bu
             stand.table.start()
         expect(page.locator(".steps li").first).to_have_text("Shut the drawer.")
         expect(page.locator(".plan .bowl")).to_have_count(0)
+
+        # The most crowded drawings, which also show what is to be removed.
+        crowded = sorted(planned_scenes(0, "protocol.fraction=0.2"), key=lambda s: -len(s.placements))[:30]
+        steps = (changes(before.placements, after.placements) for before, after in pairwise(crowded))
+        states = [{"mat": MAT, "items": [item_figure(step, None) for step in each]} for each in steps]
+        assert page.evaluate(_COVERED, json.loads(json.dumps(states))) == []

@@ -12,6 +12,7 @@ from tests.cli.small import SMALL_CAMERAS
 from tests.collection.policies import Pan
 from tests.collection.remote import collecting
 from tests.console.fingers import stage
+from tests.console.operating import use_pedals
 from tests.emulators.fixtures import leader_servos, servos
 from tests.emulators.so101 import HOME, JOINTS
 from tests.robot.cameras.sources import make_video
@@ -94,10 +95,11 @@ def test_no_hand_over_jumps_and_esc_stops_the_leader(new_page, servos, leader_se
         goals = leader_servos.goals()
         assert goals[0] < POLICY_PAN - 5
         expect(page.locator(".notes")).to_contain_text("The leader is holding itself up")
-        press(page, "f", "held")
+        use_pedals(page)
+        press(page, "ArrowLeft", "held")
         assert all(leader_servos.torque())
         assert (leader_servos.goals() == goals).all()
-        press(page, " ", "set_up")
+        press(page, "ArrowRight", "set_up")
         assert not any(leader_servos.torque())
         expect(page.locator("header")).to_contain_text("Episode 1")
         press(page, "End", "closed")

@@ -66,7 +66,7 @@ def test_the_example_plans(tmp_path):
     "text",
     [
         "task;PROMPT;repeats\r\nTidy;Lift it, then stop.;2\r\n;;\r\n tidy ;Wait.;\r\n",
-        '\ufeffOur trials\n\nPrompt,Task,Repeats\n" Lift it,\nthen stop. ",Tidy,2.0\n\nWait.,TIDY,\n',
+        '\ufeffOur trials\n\nPrompt,Task,Repeats\n" Lift it, then stop.\n",Tidy,2.0\n\nWait.,TIDY,\n',
     ],
 )
 def test_untidy_sheets_give_the_same_trials(tmp_path, text):

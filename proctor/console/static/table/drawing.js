@@ -118,7 +118,7 @@ export function placeNames(named, size, frame, taken = []) {
     const places = [0, 30, 70, 120, 180].flatMap((gap) =>
       [[0, 1], [0, -1], [1, 0], [-1, 0], [1, 1], [-1, 1], [1, -1], [-1, -1]].map(([right, down]) => {
         const box = {
-          x: x + right * ((body.width + width) / 2 + gap) - width / 2,
+          x: clamp(x + right * ((body.width + width) / 2 + gap) - width / 2, frame.x, frame.x + frame.width - width),
           y: y + down * ((body.height + height) / 2 + gap) - height / 2,
           width,
           height,
