@@ -11,6 +11,7 @@ from proctor.sim.splat.camera import PinholeCamera
 from proctor.sim.splat.gaussians import SH_DC, Gaussians
 from proctor.sim.splat.rendering import check_device, cpu, open_renderer
 from proctor.sim.splat.rendering.raster import frame, tiles, tree
+from proctor.sim.splat.rendering.views import HALF_A_LEVEL
 from tests.sim.splat.gsplat_on_cpu import reference_views
 from tests.sim.splat.made_files import random_scene
 
@@ -115,6 +116,28 @@ def test_threads_slabs_and_working_memory_change_no_bit(monkeypatch):
             assert_same_bits(view, wanted)
 
 
+@pytest.mark.parametrize("tolerance", [HALF_A_LEVEL, 0.45])
+def test_a_tolerance_leaves_out_only_what_is_behind_nearly_opaque_pixels(tolerance, monkeypatch):
+    scene = random_scene(5000, spread=3, log_scales=(-3, -1))
+    scene = replace(scene, sh=scene.sh.clip(-0.5 / SH_DC, 0.5 / SH_DC))
+    renderer = open_renderer(scene)
+    exact, quick = (renderer.render([INSIDE], SKY, tolerance=share)[0] for share in (0, tolerance))
+    assert tolerance / 10 < abs(quick.colour - exact.colour).max() <= tolerance
+    assert (quick.alpha <= exact.alpha).all()
+    assert (quick.depth <= exact.depth * 1.0001).all()
+    still_open = quick.alpha < 1 - tolerance
+    np.testing.assert_array_equal(quick.colour[still_open], exact.colour[still_open])
+    monkeypatch.setattr(cpu, "_SLAB_LEAVES", 1e9)
+    assert_same_bits(renderer.render([INSIDE], SKY, tolerance=tolerance)[0], quick)
+
+
+def test_the_top_rows_are_those_of_the_whole_view():
+    renderer = open_renderer(random_scene(2000))
+    for camera, rows in ((INSIDE, 22), (PARALLEL, 259)):
+        (whole,), (top,) = renderer.render([camera]), renderer.render([camera], rows=rows)
+        np.testing.assert_array_equal(top.colour, whole.colour[:rows])
+
+
 def test_gaussians_behind_a_wall_or_out_of_view_are_never_gathered():
     def fits_in_a_small_scratch(means, scale):
         scene = balls(means, 0.05, 0.99, 1)
@@ -122,7 +145,12 @@ def test_gaussians_behind_a_wall_or_out_of_view_are_never_gathered():
         outputs = [np.empty(shape, np.float32) for shape in ((41, 41, 3), (41, 41), (41, 41))]
         view = frame.Lens.of(AHEAD), frame.Tile(0, 0, 41, 41, 20.0, 20.0), np.float32([0.01, 2, 100])
         return tiles.draw_tile(
-            tree.build(scene), *view, frame.Scratch.for_splats(64), np.float32(SKY), *outputs
+            tree.build(scene),
+            *view,
+            frame.Scratch.for_splats(64),
+            np.float32(SKY),
+            *outputs,
+            np.float32(1e-4),
         )
 
     wall, crowd = [[0, 0, 1]] * 5, random_scene(5000).means

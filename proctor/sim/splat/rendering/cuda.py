@@ -63,7 +63,9 @@ class CudaRenderer:
         self._scene = [self._tensor(array) for array in arrays]
         self._one_at_a_time = threading.Lock()
 
-    def render(self, cameras: Sequence[PinholeCamera], background: Colour = BLACK) -> list[RenderedView]:
+    def render(
+        self, cameras: Sequence[PinholeCamera], background: Colour = BLACK, *, tolerance: float = 0
+    ) -> list[RenderedView]:
         # One camera at a time, since gsplat's memory grows with cameras times Gaussians.
         with self._one_at_a_time:
             return [self._render(camera, background) for camera in cameras]

@@ -11,6 +11,8 @@ from proctor.sim.splat.camera import PinholeCamera
 
 type Colour = tuple[float, float, float]
 BLACK: Colour = (0.0, 0.0, 0.0)
+HALF_A_LEVEL = 1 / 512
+"""The tolerance for pictures that are kept in 8 bits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,4 +36,7 @@ class RenderedView:
 class Renderer(Protocol):
     """Renders views of one scene. It is built once for the scene, and threads may share it."""
 
-    def render(self, cameras: Sequence[PinholeCamera], background: Colour = BLACK) -> list[RenderedView]: ...
+    def render(
+        self, cameras: Sequence[PinholeCamera], background: Colour = BLACK, *, tolerance: float = 0
+    ) -> list[RenderedView]:
+        """The renderer may leave out what is behind a pixel that lets no more than `tolerance` through."""

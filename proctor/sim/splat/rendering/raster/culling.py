@@ -1,18 +1,21 @@
 """Finding the children of a node that could change a pixel of the tile."""
 
+import numpy as np
+
 from proctor.sim.splat.rendering.raster import lanes
 from proctor.sim.splat.rendering.raster.frame import (
+    BLOCK,
+    BLOCKS_ACROSS,
     BLUR_PX2,
     BOTTOM,
     LEFT,
     RIGHT,
+    TILE_HEIGHT,
     TOP,
     Lens,
     Tile,
     Vector,
     along,
-    column_bits,
-    first_open_row,
     from_eye,
 )
 from proctor.sim.splat.rendering.raster.lanes import Floats, Ints, Lanes, Mask, kernel, least, most, sqrt
@@ -20,6 +23,9 @@ from proctor.sim.splat.rendering.raster.tree import HIGH, LOW, MAX_REACH, RADIUS
 
 _BLUR_REACH_PX2 = BLUR_PX2 * MAX_REACH**2
 _ROUNDING = 2e-6
+_LOW_NIBBLES = 0x000F_000F_000F_000F
+_NIBBLES_TO_TOP = np.uint64(1 << 48 | 1 << 36 | 1 << 24 | 1 << 12)
+"""Multiplying by it puts those four nibbles side by side, in a word's top 16 bits."""
 
 
 @kernel
@@ -75,22 +81,36 @@ def stage_boxes(tile: Tile, left: Lanes, right: Lanes, top: Lanes, bottom: Lanes
     right = least(lanes.floor(right + tile.axis_column), tile.width - 1)
     top = most(lanes.ceil(top + tile.axis_row), 0.0)
     bottom = least(lanes.floor(bottom + tile.axis_row), tile.height - 1)
-    lanes.store(staged, LEFT, left)
-    lanes.store(staged, RIGHT, right)
-    lanes.store(staged, TOP, top)
-    lanes.store(staged, BOTTOM, bottom)
     has_pixels: Mask = (left <= right) & (top <= bottom)
+    # An empty box becomes the first pixel, so that any box can be looked up.
+    lanes.store(staged, LEFT, lanes.where(has_pixels, left, 0.0))
+    lanes.store(staged, RIGHT, lanes.where(has_pixels, right, 0.0))
+    lanes.store(staged, TOP, lanes.where(has_pixels, top, 0.0))
+    lanes.store(staged, BOTTOM, lanes.where(has_pixels, bottom, 0.0))
     return has_pixels
 
 
 @kernel
-def unhidden(candidates: int, staged: Floats, open_rows: Ints) -> int:
-    """Returns a bit for each staged box that holds an unfinished pixel."""
-    found = 0
-    while candidates:
-        lane = lanes.highest_bit(candidates)
-        candidates ^= 1 << lane
-        columns = column_bits(int(staged[LEFT, lane]), int(staged[RIGHT, lane]))
-        top, bottom = int(staged[TOP, lane]), int(staged[BOTTOM, lane])
-        found |= (first_open_row(open_rows, columns, top, bottom) <= bottom) << lane
+def unhidden(staged: Floats, open_rows: Ints) -> int:
+    """Returns a bit for each staged box that holds an unfinished pixel. Two runs of 2ⁿ rows cover any box."""
+    top, end = lanes.load(staged, TOP), lanes.load(staged, BOTTOM) + 1.0
+    runs = lanes.exponent(end - top) * TILE_HEIGHT
+    upper, lower = runs + top, runs + end - lanes.power_below(end - top)
+    left, right = lanes.load(staged, LEFT), lanes.load(staged, RIGHT)
+    found: int = lanes.bits(lanes.any_bit_between(open_rows, left, right, upper, lower))
     return found
+
+
+@kernel
+def find_open_rows(unfinished_words: Ints, height: int, open_rows: Ints) -> None:
+    """Brings `open_rows` up to date with the blocks."""
+    for row in range(height):
+        words, columns = unfinished_words[np.uintp(row // BLOCK)], 0
+        for word in range(BLOCKS_ACROSS // 4):
+            nibbles = words[word] >> row % BLOCK * BLOCK & _LOW_NIBBLES
+            columns |= np.int64(np.uint64(nibbles) * _NIBBLES_TO_TOP >> np.uint64(48)) << 16 * word
+        open_rows[0, np.uintp(row)] = columns
+    for level in range(lanes.highest_bit(height)):
+        shorter, longer, half = open_rows[level], open_rows[level + 1], np.uintp(1 << level)
+        for row in range(np.uintp(height + 1 - (2 << level))):
+            longer[row] = shorter[row] | shorter[row + half]

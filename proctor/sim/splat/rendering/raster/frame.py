@@ -14,6 +14,11 @@ BLOCK = 4
 """A square of pixels with this side fills the lanes."""
 TILE_WIDTH, TILE_HEIGHT = 64, 256
 """A row of a tile has a bit for each pixel in one word. Tall tiles seldom cut the busy horizon."""
+BLOCKS_ACROSS, BLOCKS_DOWN = TILE_WIDTH // BLOCK, TILE_HEIGHT // BLOCK
+TILE_BLOCKS = BLOCKS_ACROSS * BLOCKS_DOWN
+BATCH_SPLATS, BATCH_PAIRS = (1 << 16) // TILE_BLOCKS, 256
+"""A batch ends at either limit. A pair of a splat and a block is numbered in 16 bits."""
+DIGIT_BITS = 12
 
 # A box of pixels, inclusive and counted from the tile's corner, and then the rest of a splat.
 LEFT, RIGHT, TOP, BOTTOM = range(4)
@@ -42,8 +47,8 @@ class Lens(NamedTuple):
     @classmethod
     def of(cls, camera: PinholeCamera) -> Self:
         eye = camera.eye.astype(np.float32)
-        vectors = np.array([eye, camera.eye - eye, *camera.rotation], np.float32)
-        eye3, remainder, right, down, forward = ((x, y, z) for x, y, z in vectors)
+        numbers = np.concatenate([eye, camera.eye - eye, camera.rotation.ravel()], dtype=np.float32).flat
+        eye3, remainder, right, down, forward = zip(numbers, numbers, numbers, strict=True)
         focal_px, parallel = float(camera.focal_px), bool(camera.orthographic)
         limit = 0.0 if parallel else 1.3 / 2 / focal_px
         limits = limit * camera.width, limit * camera.height
@@ -68,10 +73,14 @@ class Scratch(NamedTuple):
     blocks: Floats
     unfinished: NDArray[np.uint16]
     """For each block, a bit for each pixel that can still change."""
+    unfinished_words: Ints
+    """The same memory, as one word for each four blocks."""
     open_rows: Ints
-    """The same bits again, in one word for each row of pixels."""
+    """At [n, row], a bit for each column with an unfinished pixel in the 2ⁿ rows from there."""
     pending: Ints
     """The stack of nodes that the tree's traversal has yet to visit."""
+    leaves: Ints
+    """The leaves that it found."""
     staged: Floats
     """Sixteen splats or boxes, one in each lane."""
     splats: Floats
@@ -80,22 +89,31 @@ class Scratch(NamedTuple):
     """Where each splat's Gaussian is in the tree."""
     keys: Ints
     spare_keys: Ints
-    tallies: Ints
+    tallies: NDArray[np.uint32]
+    batch: Floats
+    """The splats that are being painted."""
+    pairs: NDArray[np.uint16]
+    """Each is a splat of the batch, times TILE_BLOCKS, plus a block that it touches."""
 
     @classmethod
     def for_splats(cls, count: int) -> Self:
-        blocks = TILE_HEIGHT // BLOCK, TILE_WIDTH // BLOCK
+        # A square of blocks that starts in the last row reads on past it.
+        unfinished = np.zeros((BLOCKS_DOWN + BLOCK, BLOCKS_ACROSS), np.uint16)
         return cls(
-            blocks=aligned(*blocks, BLOCK_ROWS, WIDTH),
-            unfinished=np.empty(blocks, np.uint16),
-            open_rows=np.empty(TILE_HEIGHT, np.int64),
+            blocks=aligned(TILE_BLOCKS, BLOCK_ROWS, WIDTH),
+            unfinished=unfinished.ravel(),
+            unfinished_words=unfinished.view(np.int64),
+            open_rows=np.zeros((TILE_HEIGHT.bit_length(), TILE_HEIGHT), np.int64),
             pending=np.empty(WIDTH * WIDTH, np.int64),
+            leaves=np.empty(count, np.int64),
             staged=aligned(WIDTH, WIDTH),
             splats=aligned(count, WIDTH),
             sources=np.empty(count, np.int64),
             keys=np.empty(count, np.int64),
             spare_keys=np.empty(count, np.int64),
-            tallies=np.empty(256, np.int64),
+            tallies=np.empty((2, 1 << DIGIT_BITS), np.uint32),
+            batch=aligned(BATCH_SPLATS, WIDTH),
+            pairs=np.empty(BATCH_PAIRS + TILE_BLOCKS + WIDTH, np.uint16),
         )
 
 
@@ -107,20 +125,6 @@ def from_eye(lens: Lens, rows: Floats, first: int) -> tuple[Lanes, Lanes, Lanes]
         load(rows, first + 1) - lens.eye[1] - lens.eye_remainder[1],
         load(rows, first + 2) - lens.eye[2] - lens.eye_remainder[2],
     )
-
-
-@kernel
-def column_bits(left: int, right: int) -> int:
-    return (2 << right) - (1 << left)
-
-
-@kernel
-def first_open_row(open_rows: Ints, columns: int, top: int, bottom: int) -> int:
-    """The first row with an unfinished pixel among `columns`, or the one after `bottom`."""
-    for row in range(top, bottom + 1):
-        if open_rows[np.uintp(row)] & columns:
-            return row
-    return bottom + 1
 
 
 @kernel

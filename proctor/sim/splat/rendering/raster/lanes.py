@@ -6,7 +6,7 @@ work as in numpy, and a scalar operand is repeated in every lane.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numba
@@ -33,6 +33,7 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
 _FLOATS, _INTS, _BITS = (
     ir.VectorType(kind, WIDTH) for kind in (ir.FloatType(), ir.IntType(32), ir.IntType(1))
 )
+_SHORT, _INDEX = ir.IntType(16), ir.IntType(64)
 _VectorType: Any = type("_VectorType", (types.Type,), {"__module__": __name__})
 _LANES, _MASK = _VectorType("lanes"), _VectorType("mask")
 register_model(_VectorType)(
@@ -112,10 +113,23 @@ def _exp2(builder: Any, power: Any) -> Any:
     series, *terms = (_FLOATS([math.log(2) ** n / math.factorial(n)] * WIDTH) for n in range(5, -1, -1))
     for term in terms:
         series = builder.fadd(builder.fmul(series, fraction, flags=["contract"]), term, flags=["contract"])
-    exponent = builder.shl(builder.bitcast(shifted, _INTS), _INTS([23] * WIDTH))
-    return builder.bitcast(builder.add(builder.bitcast(series, _INTS), exponent), _FLOATS)
+    scaling = builder.shl(builder.bitcast(shifted, _INTS), _INTS([23] * WIDTH))
+    return builder.bitcast(builder.add(builder.bitcast(series, _INTS), scaling), _FLOATS)
 
 
+def _exponent(builder: Any, value: Any) -> Any:
+    """The base-2 logarithm of a positive number, rounded down."""
+    biased = builder.lshr(builder.bitcast(value, _INTS), _INTS([23] * WIDTH))
+    return builder.sitofp(builder.sub(biased, _INTS([127] * WIDTH)), _FLOATS)
+
+
+def _power_below(builder: Any, value: Any) -> Any:
+    """A positive number, rounded down to a power of two."""
+    return builder.bitcast(builder.and_(builder.bitcast(value, _INTS), _INTS([0xFF << 23] * WIDTH)), _FLOATS)
+
+
+exponent = _operation(_LANES, _exponent)
+power_below = _operation(_LANES, _power_below)
 exp2 = _operation(_LANES, _exp2)
 repeat = _operation(_LANES, lambda builder, a: a)
 sqrt = _operation(_LANES, lambda builder, a: _call(builder, "sqrt", a))
@@ -148,10 +162,94 @@ def _highest_bit(context: Any, builder: Any, signature: Any, values: Any) -> Any
     return builder.xor(builder.ctlz(values[0], ir.IntType(1)(0)), ir.IntType(64)(63))
 
 
+def _element_pointer(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
+    """The array's element of that number, as if the array were flat, seen as the start of a `kind`."""
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(data, [values[1]]), kind.as_pointer())
+
+
+def _shuffled(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(list(order)))
+
+
+def _transpose(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    """Interleaving the first half of the rows with the second, four times over, transposes them."""
+    pointers = [_row_pointer(context, builder, signature, (values[0], _INDEX(row))) for row in range(WIDTH)]
+    rows, half = [builder.load(pointer, align=4) for pointer in pointers], WIDTH // 2
+    orders = [[start + lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)] for start in (0, half)]
+    for _ in range(4):
+        rows = [
+            _shuffled(builder, rows[row], rows[row + half], order) for row in range(half) for order in orders
+        ]
+    for row, pointer in zip(rows, pointers, strict=True):
+        builder.store(row, pointer, align=4)
+
+
+def _nonzero_square(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    first = _element_pointer(context, builder, signature, values, ir.VectorType(_SHORT, 4))
+    rows = [builder.load(builder.gep(first, [_INDEX(row * WIDTH // 4)]), align=2) for row in range(4)]
+    upper, lower = (_shuffled(builder, *pair, range(8)) for pair in (rows[:2], rows[2:]))
+    square = _shuffled(builder, upper, lower, range(WIDTH))
+    return builder.icmp_unsigned("!=", square, square.type(None))
+
+
+def _store_sums(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    kind = ir.VectorType(_SHORT, 8)
+    terms = context.make_array(signature.args[2])(context, builder, values[2]).data
+    added = builder.insert_element(kind(ir.Undefined), builder.trunc(values[3], _SHORT), _INDEX(0))
+    sums = builder.add(
+        builder.load(builder.bitcast(terms, kind.as_pointer()), align=2),
+        _shuffled(builder, added, added, [0] * 8),
+    )
+    builder.store(sums, _element_pointer(context, builder, signature, values, kind), align=2)
+
+
+def _any_bit_between(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    words = ir.VectorType(_INDEX, WIDTH)
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    left, right, first, second = (builder.fptosi(value, _INTS) for value in values[1:])
+    found = words(None)
+    for numbers in (first, second):
+        loaded = words(ir.Undefined)
+        for lane in map(_INDEX, range(WIDTH)):
+            number = builder.zext(builder.extract_element(numbers, lane), _INDEX)
+            loaded = builder.insert_element(loaded, builder.load(builder.gep(data, [number])), lane)
+        found = builder.or_(found, loaded)
+    above = builder.shl(words([2] * WIDTH), builder.zext(right, words))
+    columns = builder.sub(above, builder.shl(words([1] * WIDTH), builder.zext(left, words)))
+    return builder.icmp_unsigned("!=", builder.and_(found, columns), words(None))
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    pointer, number = _row_pointer(context, builder, signature, values), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, number, number, number])
+    for_reading, into_every_cache, as_data = number(0), number(3), number(1)
+    function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, for_reading, into_every_cache, as_data])
+
+
+def _bit_count(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.ctpop(values[0])
+
+
 # `rows` is a contiguous float32 array, N x WIDTH.
 load = intrinsic(lambda _, rows, row: (_LANES(rows, types.intp), _load))
 store = intrinsic(lambda _, rows, row, value: (types.void(rows, types.intp, _LANES), _store))
+prefetch = intrinsic(lambda _, rows, row: (types.void(rows, types.intp), _prefetch))
+transpose = intrinsic(lambda _, rows: (types.void(rows), _transpose))
+"""Transposes the first WIDTH rows in place."""
+nonzero_square = intrinsic(lambda _, shorts, first: (_MASK(shorts, types.intp), _nonzero_square))
+"""Which of 4 x 4 elements of an N x WIDTH uint16 array are not 0, from the flat index of the first."""
+store_sums = intrinsic(
+    lambda _, shorts, at, terms, added: (types.void(shorts, types.intp, terms, types.int64), _store_sums)
+)
+"""`shorts[at : at + 8] = terms + added`, for uint16 arrays."""
+any_bit_between = intrinsic(
+    lambda _, words, low, high, first, second: (_MASK(words, *[_LANES] * 4), _any_bit_between)
+)
+"""Whether either of two int64s, given by flat index, has a bit from `low` to `high`. All four are lanes."""
 highest_bit = intrinsic(lambda _, number: (types.int64(types.int64), _highest_bit))
+bit_count = intrinsic(lambda _, number: (types.int64(types.int64), _bit_count))
 
 
 def aligned(*shape: int) -> Floats:
