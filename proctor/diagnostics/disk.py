@@ -8,7 +8,7 @@ from pathlib import Path
 from proctor.core.utils.words import size_in_bytes
 from proctor.diagnostics.findings import Finding
 from proctor.engine.config import StudyConfig
-from proctor.engine.protocol import Traits, open_protocol
+from proctor.engine.protocol import CountsItsTrials, EvalProtocol, Traits, open_protocol
 from proctor.study.snapshot import Snapshot
 
 # Rough figures for a camera's noisy pictures: H.264 for colour, and lossless for depth.
@@ -36,8 +36,7 @@ def check(
     elif snapshot and snapshot.active_policies:
         attempts = len(snapshot.remaining)
     else:
-        trials = snapshot.active_trials if snapshot else protocol.plan().trials
-        attempts = len(trials) * (named or _POLICIES_ASSUMED)
+        attempts = _trial_count(protocol, snapshot) * (named or _POLICIES_ASSUMED)
     free, each = shutil.disk_usage(place).free, _bytes_per_attempt(protocol.traits)
     text = f"{place} has {size_in_bytes(free)} free. "
     if has_a_plan:
@@ -51,6 +50,12 @@ def check(
     yield Finding(
         "disk", "problem" if free < min(attempts, _FEWEST_ATTEMPTS) * each else "warning", text, cure
     )
+
+
+def _trial_count(protocol: EvalProtocol, snapshot: Snapshot | None) -> int:
+    if snapshot:
+        return len(snapshot.active_trials)
+    return protocol.trial_count() if isinstance(protocol, CountsItsTrials) else len(protocol.plan().trials)
 
 
 def _bytes_per_attempt(traits: Traits) -> float:

@@ -225,3 +225,11 @@ class PlansFromAFile(Protocol):
 
     def notes_on_its_file(self) -> Sequence[str]:
         """What to tell a user who resumes the study."""
+
+
+@runtime_checkable
+class CountsItsTrials(Protocol):
+    """A protocol that is slow to plan, and can tell from its settings how many trials it would have."""
+
+    def trial_count(self) -> int:
+        """The most that `plan` would give. It raises what `plan` would find without its slow work."""

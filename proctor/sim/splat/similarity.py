@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from proctor.core.chat import Picture
 from proctor.core.errors import ProctorError
 
+DEFAULT_MODEL = "facebook/dinov2-small"
+_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 _KINDS = ("dinov2", "dinov2_with_registers")
 _LOADING = threading.Lock()
 
@@ -27,11 +29,7 @@ class Embedder:
         try:
             self._prepare, self._network = _load(os.path.expanduser(model))  # noqa: PTH111
         except (OSError, ValueError, SafetensorError) as error:
-            raise ProctorError(
-                f"Cannot load {model} for Sim.: {str(error).splitlines()[0]}\n"
-                "Give the id of a DINOv2 on the Hugging Face Hub, such as facebook/dinov2-small, "
-                "or a folder that holds one."
-            ) from None
+            raise _unloadable(model, error) from None
         self._lock = threading.Lock()
 
     def embed(self, picture: Picture) -> NDArray[np.float64]:
@@ -47,6 +45,33 @@ class Embedder:
 def similarity(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
     """The cosine of two embeddings, rounded so that it does not depend on the number of torch's threads."""
     return round(float(first @ second), 4)
+
+
+def check_model(model: str) -> None:
+    """Raises if the model cannot be used.
+
+    The default is known to load, so it is only downloaded. Importing torch and transformers takes as long as
+    planning a study, and can wait until the first episode has ended.
+    """
+    if model != DEFAULT_MODEL:
+        open_embedder(model)
+        return
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        for file in _FILES:
+            if not isinstance(try_to_load_from_cache(model, file), str):
+                hf_hub_download(model, file)
+    except OSError as error:
+        raise _unloadable(model, error) from None
+
+
+def _unloadable(model: str, error: Exception) -> ProctorError:
+    return ProctorError(
+        f"Cannot load {model} for Sim.: {str(error).splitlines()[0]}\n"
+        f"Give the id of a DINOv2 on the Hugging Face Hub, such as {DEFAULT_MODEL}, "
+        "or a folder that holds one."
+    )
 
 
 def open_embedder(model: str) -> Embedder:

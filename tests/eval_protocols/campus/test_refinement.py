@@ -86,6 +86,21 @@ def test_without_torch_sim_is_refused_or_absent(episode, monkeypatch):
     assert neither.methods == {"Sim.": "Not measured", "Pose optimisation": "Off"}
 
 
+def test_the_default_model_is_downloaded_at_once_and_loaded_when_it_is_needed(monkeypatch):
+    def offline(model, file):
+        raise FileNotFoundError("No connection.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("proctor.sim.splat.similarity._opened", pytest.fail)
+        Refiner(RefinementSettings())
+    with pytest.raises(ProctorError, match="Cannot load /absent/folder"):
+        Refiner(RefinementSettings(similarity_model="/absent/folder"))
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda model, file: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    with pytest.raises(ProctorError, match=f"Cannot load {MODEL} for Sim.: No connection"):
+        Refiner(RefinementSettings())
+
+
 def test_a_folder_will_do_if_it_holds_a_whole_dinov2(episode, tmp_path):
     from transformers import AutoImageProcessor, Dinov2Config, Dinov2Model
 

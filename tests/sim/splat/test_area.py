@@ -66,6 +66,9 @@ def test_routes_through_clutter_match_another_method(seed):
     area, places = WalkableArea(Grid((3, -7), free.shape), free), [at(*p) for p in points * 0.25 + (3, -7)]
     ours = np.array([[area.distance_m(start, goal) for goal in places] for start in places])
     assert ours == pytest.approx(by_clipping(free, points) * 0.25, abs=5e-3)
+    for goal, metres in zip(places, ours[0], strict=True):
+        assert area.distance_m(places[0], goal, most_m=metres) == metres
+        assert area.distance_m(places[0], goal, most_m=0.9 * metres) in (metres, math.inf)
     assert (ours > 1.1 * np.array([[apart_m(start, goal) for goal in places] for start in places])).any()
 
 

@@ -92,7 +92,9 @@ def _search_fixed_steps(
             end, blocked = carry_out(area, place, move)
             if not blocked:
                 more_m, then_m = (
-                    (_TURN_COST * step_m, rest_m) if move.name in TURNS else (step_m, left_m(end))
+                    (_TURN_COST * step_m, rest_m)
+                    if move.name in TURNS
+                    else (step_m, left_m(end.x_m, end.y_m))
                 )
                 heapq.heappush(
                     queue,

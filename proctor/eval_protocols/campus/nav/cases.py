@@ -9,6 +9,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.navigation import Pose2D
 from proctor.core.seeds import stream
 from proctor.core.values import Frozen
+from proctor.eval_protocols.campus import planning_threads
 from proctor.eval_protocols.campus.nav.settings import SHORTEST_CASE_M, CaseSettings
 from proctor.sim.splat.walking.geometry import apart_m, bearing_deg, moved
 from proctor.sim.splat.walking.site import Site
@@ -16,6 +17,7 @@ from proctor.sim.splat.walking.viewing import Viewer, ViewTest
 
 _PAIRS_TO_MEASURE = 100
 _LONG_ROUTE_QUANTILE = 0.9
+_ROUNDING_M = 1e-3
 _TRIES = 5000
 _TRIES_FOR_A_DETOUR = 100
 """An open scene may have no detours. After this many tries, a straight route is accepted."""
@@ -60,13 +62,18 @@ class CaseMaker:
         """The case with this number. It does not depend on how many cases the study has."""
         return self.draw(stream(seed, "matched case" if matched else "case", number), matched=matched)
 
+    def first(self, seed: int, count: int, *, matched: bool) -> list[NavCase]:
+        return planning_threads.numbered(lambda number: self.numbered(seed, number, matched=matched), count)
+
     def draw(self, rng: np.random.Generator, *, matched: bool = False) -> NavCase:
         shortest_m, longest_m = self.lengths_m(matched=matched)
         for tried in range(_TRIES):
-            case = self._propose(rng, rng.uniform(shortest_m, longest_m))
-            if not case or not shortest_m <= case.shortest_m <= longest_m:
+            case = self._propose(rng, rng.uniform(shortest_m, longest_m), longest_m)
+            if not case or case.shortest_m < shortest_m:
                 continue
-            is_direct = case.shortest_m < self.settings.matched_detour * apart_m(case.start, case.goal) - 1e-3
+            is_direct = (
+                case.shortest_m < self.settings.matched_detour * apart_m(case.start, case.goal) - _ROUNDING_M
+            )
             if not (matched and is_direct and tried < _TRIES_FOR_A_DETOUR) and self._looks_right(case):
                 return case
         raise ProctorError(
@@ -75,28 +82,28 @@ class CaseMaker:
             "protocol.view_test, protocol.cases.goal_view_test or protocol.cases.least_goal_variety."
         )
 
-    def _propose(self, rng: np.random.Generator, straight_m: float) -> NavCase | None:
+    def _propose(self, rng: np.random.Generator, straight_m: float, longest_m: float) -> NavCase | None:
         site, settings = self.viewer.site, self.settings
         start = site.random_place(rng)
         goal = _facing(moved(start, rng.uniform(0, 360), straight_m), 0)
         if not site.is_trusted(goal) or apart_m(start, goal) < SHORTEST_CASE_M:
             return None
         onward_deg, (first, last) = bearing_deg(start, goal), rng.uniform(-1, 1, 2)
+        shortest_m = round(site.area.distance_m(start, goal, longest_m + _ROUNDING_M), 3)
+        if shortest_m > longest_m:
+            return None
         return NavCase(
             start=_facing(start, onward_deg + first * settings.start_faces_within_deg),
             goal=_facing(goal, onward_deg + last * settings.goal_faces_within_deg),
-            shortest_m=round(site.area.distance_m(start, goal), 3),
+            shortest_m=shortest_m,
         )
 
     def _looks_right(self, case: NavCase) -> bool:
-        tests = (
-            (case.goal, self.settings.goal_view_test),
-            (case.goal, self.view_test),
-            (case.start, self.view_test),
-        )
+        goal = self.viewer.surroundings(case.goal)
         return (
-            all(self.viewer.is_well_reconstructed(place, test) for place, test in tests)
-            and self.viewer.variety(case.goal) >= self.settings.least_goal_variety
+            goal.are_well_reconstructed(self.settings.goal_view_test, self.view_test)
+            and self.viewer.is_well_reconstructed(case.start, self.view_test)
+            and goal.have_variety(self.settings.least_goal_variety)
         )
 
 

@@ -91,19 +91,40 @@ def _best_leg(
 ) -> _Leg | None:
     """The collision-free leg, in rounded figures, that makes the most progress with the least detour."""
     start, whole_m, rest_m = route[0], length_m(route), area.rest_of(route)
-    best, least_m = None, math.inf
+    best = math.inf, 0, 0.0, 0.0
+    for metres, order, left_deg, end_m in sorted(_leg_ends(route, language, slack_m), reverse=True):
+        # A leg leaves at least the rest of the shortest route, so no shorter leg can do better.
+        if whole_m - metres > best[0] + _SAME_PLACE_M:
+            break
+        if area.is_clear_between((start.x_m, start.y_m), end_m):
+            strayed_m = metres + (left_m := rest_m(*end_m)) - whole_m
+            if strayed_m <= slack_m and left_m < whole_m - language.round_m / 4:
+                best = min(best, (left_m + strayed_m / 2, order, metres, left_deg))
+    cost_m, _, metres, left_deg = best
+    facing = turned(start, left_deg)
+    return (
+        _Leg(left_deg, metres, start, moved(facing, heading_deg(facing), metres))
+        if cost_m < math.inf
+        else None
+    )
+
+
+def _leg_ends(
+    route: Sequence[Pose2D], language: DirectionSettings, slack_m: float
+) -> Iterator[tuple[float, int, float, tuple[float, float]]]:
+    """The length, the turn's rank by size, the turn and the end of each leg that may keep to the slack."""
+    start, goal, longest_m = route[0], route[-1], length_m(route) + slack_m
     most = math.floor(180 / language.round_deg)
-    for left_deg in (turns * language.round_deg for turns in sorted(range(-most, most + 1), key=abs)):
-        facing = turned(start, left_deg)
-        for metres in (steps * language.round_m for steps in count(1)):
-            end = moved(facing, heading_deg(facing), metres)
-            if metres + apart_m(end, route[-1]) > whole_m + slack_m or not area.is_clear(start, end):
+    for order, turns in enumerate(sorted(range(-most, most + 1), key=abs)):
+        left_deg = turns * language.round_deg
+        bearing = math.radians((heading_deg(start) + left_deg) % 360)
+        east, north = math.cos(bearing), math.sin(bearing)
+        for steps in count(1):
+            metres = steps * language.round_m
+            x_m, y_m = start.x_m + metres * east, start.y_m + metres * north
+            if metres + math.hypot(x_m - goal.x_m, y_m - goal.y_m) > longest_m:
                 break
-            strayed_m = metres + (left_m := rest_m(end)) - whole_m
-            leads_on = strayed_m <= slack_m and left_m < whole_m - language.round_m / 4
-            if leads_on and left_m + strayed_m / 2 < least_m:
-                best, least_m = _Leg(left_deg, metres, start, end), left_m + strayed_m / 2
-    return best
+            yield metres, order, left_deg, (x_m, y_m)
 
 
 def _offsets_m(start: Pose2D, end: Pose2D, place: Pose2D) -> tuple[float, float]:

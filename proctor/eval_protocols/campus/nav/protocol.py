@@ -60,6 +60,7 @@ _OF_SAMPLED_CASES = (
 )
 _OF_A_FILE = "The cases come from a file. The actions, limits and formulas are Proctor's own."
 
+_MATCHED_SETTINGS = 4
 _METRES_A_CALL = 2
 _REPLY_CHARACTERS, _OUTCOME_CHARACTERS = 300, 200
 
@@ -177,14 +178,23 @@ class CampusNav:
         maps = dict(_map_of(name if has_several else "scene", v.site) for name, v in viewers.by_name.items())
         return Plan(trials, spec.model_copy(update={"maps": tuple(maps)}), tuple(notes), tuple(maps.values()))
 
+    def trial_count(self) -> int:
+        settings = self._settings
+        settings.refining.check()
+        settings.check()
+        self.report_spec()
+        if settings.file:
+            return len(self.plan().trials)  # Nothing is sampled, and the file's poses are checked.
+        return len(settings.scenes) * (settings.cases.count + _MATCHED_SETTINGS * settings.cases.matched)
+
     def _sampled(self, viewers: SceneViewers) -> tuple[list[Trial], list[str]]:
         """Each scene's trials, which are those that a study of it alone would have, and notes on them."""
         settings, seed, has_several = self._settings, self.config.seed, len(viewers.by_name) > 1
         planned, notes = [], list[str]()
         for name, viewer in viewers.by_name.items():
             maker = CaseMaker.fitted(viewer, settings.cases, settings.view_test)
-            general = [maker.numbered(seed, number, matched=False) for number in range(settings.cases.count)]
-            matched = [maker.numbered(seed, number, matched=True) for number in range(settings.cases.matched)]
+            general = maker.first(seed, settings.cases.count, matched=False)
+            matched = maker.first(seed, settings.cases.matched, matched=True)
             trials = [trial_of(f"case-{number:04d}", GENERAL, case) for number, case in enumerate(general)]
             for number, case in enumerate(matched):
                 trials += matched_trials(f"matched-{number:04d}", case, viewer.site, settings)
@@ -264,14 +274,12 @@ class CampusNav:
         allowed = min(limits.actions, limits.calls * actions.per_call)
         beyond = 0
         for site, case in walks:
+            route = site.area.route(case.start, case.goal)
+            script = tuple(islice(oracle_actions(site.area, route, actions), allowed))
+            if actions.amounts == "chosen" and script[-1].name == "stop":
+                continue  # It follows the route exactly.
             env = CampusEnv(site.area, case.start)
-            env.step(
-                tuple(
-                    islice(
-                        oracle_actions(site.area, site.area.route(case.start, case.goal), actions), allowed
-                    )
-                )
-            )
+            env.step(script)
             beyond += not NavMetrics(site.area, case.goal, self._settings.judging).succeeds(env)
         if beyond:
             yield (

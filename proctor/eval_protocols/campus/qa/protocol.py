@@ -120,6 +120,14 @@ class CampusQuestions:
         )
         return replace(plan, report=_with_chance(report, plan.trials))
 
+    def trial_count(self) -> int:
+        settings = self._settings
+        settings.check()
+        self.report_spec()
+        if settings.file:
+            return len(self.plan().trials)  # Nothing is sampled, and the file's poses are checked.
+        return len(settings.scenes) * sum(counts(settings.templates, settings.questions).values())
+
     def _generated_plan(self, viewers: SceneViewers) -> Plan:
         settings, report = self._settings, self.report_spec()
         advice = "Check the scene's scale and its map.png, or ease protocol.design."

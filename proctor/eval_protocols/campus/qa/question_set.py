@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from proctor.core.seeds import stream
+from proctor.eval_protocols.campus.planning_threads import numbered
 from proctor.eval_protocols.campus.qa.questions import Question, QuestionVariant, assemble
 from proctor.eval_protocols.campus.qa.templates import TEMPLATES
 from proctor.eval_protocols.campus.qa.visibility import UnsuitablePlaceError, VisibilityChecker
@@ -36,8 +37,8 @@ def generate_questions(checker: VisibilityChecker, template: str, count: int, se
         _shuffled_rounds(options, stream(seed, template, deck)) for deck in ("truths", "letters")
     )
     questions = []
-    for number in range(count):
-        variants = draft(checker, template, stream(seed, template, number))
+    drafts = numbered(lambda number: draft(checker, template, stream(seed, template, number)), count)
+    for number, variants in enumerate(drafts):
         true, right = variants.pop(next(truths)), next(letters)
         listed = [
             variants[index] for index in stream(seed, template, number, "order").permutation(options - 1)

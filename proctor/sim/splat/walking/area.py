@@ -1,9 +1,7 @@
 """The walkable area of a scene: motion with collisions, and shortest routes."""
 
-import heapq
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import numba
 import numpy as np
@@ -11,13 +9,15 @@ from numpy.typing import NDArray
 
 from proctor.core.navigation import Pose2D
 from proctor.sim.splat.scene.ground import Cells, Grid
-from proctor.sim.splat.walking.geometry import apart_m, length_m, moved
+from proctor.sim.splat.walking.geometry import length_m, moved
 
 type Point = tuple[float, float]
 
 _STOP_SHORT_M = 0.01
 _SLIDES_DEG = [side * off_deg for off_deg in range(5, 90, 5) for side in (1, -1)]
-_START = -1
+_START = _NO_CORNER = -1
+_FIRST_DETOUR_CELLS, _DETOUR_GROWTH = 2, 3
+_ROUNDING_CELLS = 1e-6
 _CORNER_GAP = 1e-3
 """Routes pass this far from a corner, so that rounding never decides on which side they pass."""
 
@@ -33,15 +33,18 @@ class WalkableArea:
         self._corner_m = grid.corner_m[0] - grid.cell_m, grid.corner_m[1] - grid.cell_m
         self._free = np.pad(walkable, 1)
         self._corners = _corners(self._free)
-        self._onward = cache(lambda corner: self._in_reach(*self._corners[corner].tolist()))
 
     def holds(self, place: Pose2D) -> bool:
-        (x, y), (rows, columns) = self._point(place), self._free.shape
-        return 0 <= x < columns and 0 <= y < rows and bool(self._free[int(y), int(x)])
+        return self._holds(*self._point(place))
 
     def is_clear(self, start: Pose2D, end: Pose2D) -> bool:
         """Whether the agent can go in a straight line from `start` to `end`."""
-        return self.holds(start) and _free_share(self._free, *self._point(start), *self._point(end)) == 1
+        return self.is_clear_between((start.x_m, start.y_m), (end.x_m, end.y_m))
+
+    def is_clear_between(self, start_m: Point, end_m: Point) -> bool:
+        """`is_clear` for plain coordinates, in searches that cannot afford a pose for each."""
+        start = self._in_cells(*start_m)
+        return self._holds(*start) and _free_share(self._free, *start, *self._in_cells(*end_m)) == 1
 
     def advance(self, start: Pose2D, bearing_deg: float, metres: float) -> tuple[Pose2D, bool]:
         """Where a straight move ends, and whether it was blocked. The agent does not slide or turn."""
@@ -60,64 +63,67 @@ class WalkableArea:
                 return end
         return contact
 
-    def distance_m(self, start: Pose2D, goal: Pose2D) -> float:
-        """The length of the shortest route."""
-        return length_m(self.route(start, goal))
+    def distance_m(self, start: Pose2D, goal: Pose2D, most_m: float = math.inf) -> float:
+        """The length of the shortest route. Over `most_m` it may be infinity, which is quicker to find."""
+        route = self._route(start, goal, most_m)
+        return length_m(route) if route else math.inf
 
     def route(self, start: Pose2D, goal: Pose2D) -> tuple[Pose2D, ...]:
         """The start, each bend and the goal of the shortest route. Bends have no heading."""
-        first, last = self._inside(start), self._inside(goal)
-        if _free_share(self._free, *first, *last) == 1:
-            return start, goal
-        bends_m = self._corners[self._bends(first, last), :2] * self._cell_m + self._corner_m
-        return start, *(Pose2D(x_m=x, y_m=y) for x, y in bends_m.tolist()), goal
+        return self._route(start, goal, math.inf)
 
-    def rest_of(self, route: Sequence[Pose2D]) -> Callable[[Pose2D], float]:
-        """A fast `distance_m` to the route's end, for places near the route.
+    def rest_of(self, route: Sequence[Pose2D]) -> Callable[[float, float], float]:
+        """A fast `distance_m` to the route's end, from the x and y of a place near the route.
 
         It goes by the best visible bend.
         """
-        onward_m = [length_m(route[number:]) for number in range(len(route))]
+        bends = [(bend.x_m, bend.y_m, length_m(route[number:])) for number, bend in enumerate(route)]
 
-        def rest_m(place: Pose2D) -> float:
-            ways = sorted((apart_m(place, bend) + onward_m[index], index) for index, bend in enumerate(route))
-            return next((metres for metres, index in ways if self.is_clear(place, route[index])), math.inf)
+        def rest_m(x_m: float, y_m: float) -> float:
+            ways = sorted([(math.hypot(x_m - x, y_m - y) + onward_m, (x, y)) for x, y, onward_m in bends])
+            return next(
+                (metres for metres, bend in ways if self.is_clear_between((x_m, y_m), bend)), math.inf
+            )
 
         return rest_m
 
-    def _bends(self, start: Point, goal: Point) -> list[int]:
-        """A* over the corners. Which corners see each other is worked out as it is needed, and kept."""
-        to_goal = np.hypot(*(self._corners[:, :2] - goal).T)
-        sees_goal = set(self._in_reach(*goal)[0].tolist())
-        walked, came_from = np.full(len(to_goal), np.inf), np.full(len(to_goal), _START)
-        queue = [(0.0, 0.0, _START)]
-        while queue:
-            _, so_far, corner = heapq.heappop(queue)
-            if corner in sees_goal:
-                bends = [corner]
-                while came_from[bends[-1]] != _START:
-                    bends.append(int(came_from[bends[-1]]))
-                return bends[::-1]
-            if corner != _START and so_far > walked[corner]:
-                continue
-            others, lengths = self._in_reach(*start) if corner == _START else self._onward(corner)
-            shorter = so_far + lengths < walked[others]
-            others, totals = others[shorter], so_far + lengths[shorter]
-            walked[others], came_from[others] = totals, corner
-            for entry in zip(
-                (totals + to_goal[others]).tolist(), totals.tolist(), others.tolist(), strict=True
-            ):
-                heapq.heappush(queue, entry)
-        raise ValueError("No route joins the two places.")
+    def _route(self, start: Pose2D, goal: Pose2D, most_m: float) -> tuple[Pose2D, ...]:
+        """Searches under a limit on the length, and raises it until a route fits or it passes `most_m`.
 
-    def _in_reach(
-        self, x: float, y: float, slant: float = 0.0
-    ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        found = _corners_in_reach(self._free, self._corners, x, y, slant)
-        return found, np.hypot(*(self._corners[found, :2] - (x, y)).T)
+        A limit leaves only the corners in an ellipse around the straight line, which are usually few.
+        """
+        first, last = self._inside(start), self._inside(goal)
+        if _free_share(self._free, *first, *last) == 1:
+            return start, goal
+        numbers, lengths = np.empty((3, len(self._corners)), np.intp), np.empty((2, len(self._corners)))
+        detour, most = _FIRST_DETOUR_CELLS, most_m / self._cell_m + _ROUNDING_CELLS
+        while True:
+            longest = min(math.dist(first, last) + detour, most)
+            corner = _last_bend(self._free, self._corners, *first, *last, longest, *numbers, *lengths)
+            if corner != _NO_CORNER:
+                break
+            if longest == most:
+                return ()
+            if longest > 2 * self._free.size:
+                raise ValueError("No route joins the two places.")
+            detour *= _DETOUR_GROWTH
+        bends, came_from = [], numbers[0]
+        while corner != _START:
+            x, y, _ = self._corners[corner].tolist()
+            west_m, south_m = self._corner_m
+            bends.append(Pose2D(x_m=x * self._cell_m + west_m, y_m=y * self._cell_m + south_m))
+            corner = came_from[corner]
+        return start, *bends[::-1], goal
+
+    def _holds(self, x: float, y: float) -> bool:
+        rows, columns = self._free.shape
+        return 0 <= x < columns and 0 <= y < rows and bool(self._free[int(y), int(x)])
 
     def _point(self, place: Pose2D) -> Point:
-        return (place.x_m - self._corner_m[0]) / self._cell_m, (place.y_m - self._corner_m[1]) / self._cell_m
+        return self._in_cells(place.x_m, place.y_m)
+
+    def _in_cells(self, x_m: float, y_m: float) -> Point:
+        return (x_m - self._corner_m[0]) / self._cell_m, (y_m - self._corner_m[1]) / self._cell_m
 
     def _inside(self, place: Pose2D) -> Point:
         if not self.holds(place):
@@ -138,7 +144,8 @@ def _corners(free: Cells) -> NDArray[np.float64]:
     return np.concatenate(found)
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+# It keeps the GIL, since winning that back would take longer than the call.
+@numba.njit(cache=True, _nrt=False)  # type: ignore[untyped-decorator]
 def _free_share(free: Cells, x: float, y: float, to_x: float, to_y: float) -> float:
     """The fraction of a line that lies before its first blocked cell. The grid's border must be blocked.
 
@@ -160,18 +167,59 @@ def _free_share(free: Cells, x: float, y: float, to_x: float, to_y: float) -> fl
     return 1.0
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _corners_in_reach(
-    free: Cells, corners: NDArray[np.float64], x: float, y: float, slant: float
-) -> NDArray[np.intp]:
-    """The corners that a taut string could run to from a point, which is itself a corner if it has a slant.
+@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[untyped-decorator]
+def _grazes(across: float, up: float, slant: float) -> bool:
+    """Whether a taut string could pass a corner in this direction.
 
-    A row of `corners` is a point and its slant: 1 if the obstacle is north-east or south-west of it, else -1.
+    The slant is 1 if the obstacle is north-east or south-west of the corner, -1 if not, and 0 at the start.
     """
-    found = np.zeros(len(corners), np.bool_)
-    for index, (to_x, to_y, to_slant) in enumerate(corners):
-        across, up = to_x - x, to_y - y
-        slack = 4 * _CORNER_GAP * (abs(across) + abs(up))
-        grazes = across * up * to_slant <= slack and across * up * slant <= slack
-        found[index] = grazes and _free_share(free, x, y, to_x, to_y) == 1
-    return np.flatnonzero(found)
+    return across * up * slant <= 4 * _CORNER_GAP * (abs(across) + abs(up))
+
+
+@numba.njit(cache=True, nogil=True, _nrt=False)  # type: ignore[untyped-decorator]
+def _last_bend(
+    free: Cells,
+    corners: NDArray[np.float64],
+    x: float,
+    y: float,
+    goal_x: float,
+    goal_y: float,
+    longest: float,
+    came_from: NDArray[np.intp],
+    near: NDArray[np.intp],
+    is_open: NDArray[np.intp],
+    walked: NDArray[np.float64],
+    to_goal: NDArray[np.float64],
+) -> int:
+    """A* over the corners, for a route no longer than `longest`. It fills `came_from`, and uses the rest."""
+    count = 0
+    for other in range(len(corners)):
+        to_x, to_y = corners[other, 0], corners[other, 1]
+        by_it = math.sqrt((to_x - x) ** 2 + (to_y - y) ** 2)
+        if by_it + math.sqrt((to_x - goal_x) ** 2 + (to_y - goal_y) ** 2) <= longest + _ROUNDING_CELLS:
+            near[count], is_open[other], walked[other] = other, 0, math.inf
+            to_goal[other] = math.hypot(to_x - goal_x, to_y - goal_y)
+            count += 1
+    corner, so_far, slant = _START, 0.0, 0.0
+    while True:
+        best, least = _NO_CORNER, math.inf
+        for index in range(count):
+            other = near[index]
+            to_x, to_y = corners[other, 0], corners[other, 1]
+            across, up = to_x - x, to_y - y
+            # The square root rules most out at a tenth of the cost. `hypot` decides between equal routes.
+            at_least = so_far + math.sqrt(across * across + up * up) - _ROUNDING_CELLS
+            may_help = at_least < walked[other] and at_least + to_goal[other] <= longest
+            if may_help and _grazes(across, up, slant) and _grazes(across, up, corners[other, 2]):
+                total = so_far + math.hypot(across, up)
+                if total < walked[other] and _free_share(free, x, y, to_x, to_y) == 1:
+                    walked[other], came_from[other], is_open[other] = total, corner, 1
+            whole = walked[other] + to_goal[other]
+            if is_open[other] and (whole < least or (whole == least and walked[other] < walked[best])):
+                best, least = other, whole
+        if least > longest:
+            return _NO_CORNER
+        corner, so_far, is_open[best] = best, walked[best], 0
+        x, y, slant = corners[corner, 0], corners[corner, 1], corners[corner, 2]
+        if _grazes(x - goal_x, y - goal_y, slant) and _free_share(free, goal_x, goal_y, x, y) == 1:
+            return corner

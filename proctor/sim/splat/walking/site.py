@@ -1,19 +1,23 @@
 """Opens the scene that a setting names, for navigation. Each scene is loaded once in a process."""
 
 import hashlib
+import math
 import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import ndimage
 
 from proctor.core.errors import ProctorError
 from proctor.core.navigation import Pose2D
 from proctor.core.utils.files import typed_path
 from proctor.sim.splat.campus.planning import plan_campus
 from proctor.sim.splat.extra import require_splat_extra
+from proctor.sim.splat.formats import whole_of
 from proctor.sim.splat.rendering import Renderer, open_renderer
 from proctor.sim.splat.scene.folder import RECORD, PreparedScene, load_scene, read_record
 from proctor.sim.splat.scene.frame import SceneFrame
@@ -21,6 +25,10 @@ from proctor.sim.splat.scene.levelling import find_core
 from proctor.sim.splat.scene.overhead import Overhead, look_down
 from proctor.sim.splat.scene.traversability import find_traversability
 from proctor.sim.splat.source import CampusSource, source_of
+from proctor.sim.splat.walking.disk_cache import cached
+
+if TYPE_CHECKING:
+    from proctor.sim.splat.rendering.cpu import CpuRenderer
 
 _LOADING = threading.RLock()
 _SITES_KEPT = 3
@@ -40,23 +48,32 @@ class Landmark:
 class Site:
     """A prepared scene with its walkable area, its renderers and its landmarks. Threads may share it."""
 
-    def __init__(self, scene: PreparedScene) -> None:
+    def __init__(self, scene: PreparedScene, cache_name: str = "") -> None:
+        """With a `cache_name`, the rasteriser's tree and the overhead picture are kept on disk under it."""
         from proctor.sim.splat.walking.area import WalkableArea
 
-        self.scene = scene
+        self.scene, self._cache_name = scene, cache_name
         self.area = WalkableArea(scene.ground.grid, scene.ground.walkable)
-        self._renderer = cache(lambda device: open_renderer(scene.gaussians, device))
-        self._overhead = cache(lambda: look_down(scene.gaussians, scene.frame))
+        self._on_device = cache(lambda device: open_renderer(scene.gaussians, device))
+        self._on_cpu = cache(self._open_cpu_renderer)
+        self._overhead = cache(
+            lambda: self._cached("overhead", lambda: look_down(scene.gaussians, scene.frame))
+        )
         self._trusted_cells = np.argwhere(scene.ground.trusted)
 
     def renderer(self, device: str = "cpu") -> Renderer:
         with _LOADING:
-            return self._renderer(device)
+            return self._on_cpu() if device == "cpu" else self._on_device(device)
+
+    @property
+    def cpu_renderer(self) -> "CpuRenderer":
+        with _LOADING:
+            return self._on_cpu()
 
     @property
     def overhead(self) -> Overhead:
         with _LOADING:
-            return self._overhead()
+            return self.scene.overhead or self._overhead()
 
     @cached_property
     def landmarks(self) -> tuple[Landmark, ...]:
@@ -72,21 +89,41 @@ class Site:
         )
 
     def ground_height_m(self, place: Pose2D) -> float:
-        grid = self.scene.ground.grid
-        column, row = np.subtract((place.x_m, place.y_m), grid.corner_m) / grid.cell_m - 0.5
-        heights_m = self.scene.ground.height_m
-        return float(ndimage.map_coordinates(heights_m, [[row], [column]], order=1, mode="nearest")[0])
+        """Interpolated between the centres of the four nearest cells, with the height map's precision."""
+        grid, height_m = self.scene.ground.grid, self.scene.ground.height_m.item
+        south, north, up = _between((place.y_m - grid.corner_m[1]) / grid.cell_m - 0.5, grid.shape[0])
+        west, east, across = _between((place.x_m - grid.corner_m[0]) / grid.cell_m - 0.5, grid.shape[1])
+        lower_m = height_m(south, west) * (1 - across) + height_m(south, east) * across
+        upper_m = height_m(north, west) * (1 - across) + height_m(north, east) * across
+        return float(np.float32(lower_m * (1 - up) + upper_m * up))
 
     def is_trusted(self, place: Pose2D) -> bool:
         """Whether the ground there is walkable and well reconstructed."""
-        ground = self.scene.ground
-        return bool(ground.trusted[ground.grid.cells((place.x_m, place.y_m))])
+        trusted, grid = self.scene.ground.trusted, self.scene.ground.grid
+        column = math.floor((place.x_m - grid.corner_m[0]) / grid.cell_m)
+        row = math.floor((place.y_m - grid.corner_m[1]) / grid.cell_m)
+        return 0 <= row < grid.shape[0] and 0 <= column < grid.shape[1] and bool(trusted[row, column])
 
     def random_place(self, rng: np.random.Generator) -> Pose2D:
         """A uniformly random pose on well-reconstructed ground, rounded to 1 cm and 1 degree."""
         grid, cell = self.scene.ground.grid, self._trusted_cells[rng.integers(len(self._trusted_cells))]
         x_m, y_m = ((cell[::-1] + rng.uniform(0.1, 0.9, 2)) * grid.cell_m + grid.corner_m).round(2).tolist()
         return Pose2D(x_m=x_m, y_m=y_m, heading_deg=int(rng.integers(360)))
+
+    def _open_cpu_renderer(self) -> "CpuRenderer":
+        from proctor.sim.splat.rendering.cpu import CpuRenderer
+        from proctor.sim.splat.rendering.raster import tree
+
+        return CpuRenderer(self._cached("tree", lambda: tree.build(self.scene.gaussians)))
+
+    def _cached[Value](self, part: str, make: Callable[[], Value]) -> Value:
+        return cached(f"{self._cache_name}-{part}", make) if self._cache_name else make()
+
+
+def _between(position: float, count: int) -> tuple[int, int, float]:
+    """The indices on either side of a position, and how far it is from the first to the second."""
+    inside = min(max(position, 0.0), count - 1)
+    return int(inside), min(int(inside) + 1, count - 1), inside % 1
 
 
 def open_site(setting: str) -> Site:
@@ -123,7 +160,7 @@ def files_of(setting: str) -> list[Path]:
     if isinstance(source, CampusSource):
         return [where]
     file = (where / source.path).resolve()
-    return [where, file.parent if file.name == "meta.json" else file]
+    return [where, whole_of(file)]
 
 
 def _located(setting: str) -> CampusSource | Path:
@@ -143,7 +180,9 @@ def _located(setting: str) -> CampusSource | Path:
 
 @lru_cache(_SITES_KEPT)
 def _load(where: CampusSource | Path, _fingerprint: str) -> Site:
-    scene = _prepare_campus(where) if isinstance(where, CampusSource) else load_scene(where)
+    if isinstance(where, CampusSource):
+        return Site(cached(f"{where.name}-scene", lambda: _prepare_campus(where)), where.name)
+    scene = load_scene(where)
     if not scene.ground.trusted.any():
         raise ProctorError(
             f"{where} has no ground that is both walkable and well reconstructed. "
@@ -154,9 +193,14 @@ def _load(where: CampusSource | Path, _fingerprint: str) -> Site:
 
 def _prepare_campus(source: CampusSource) -> PreparedScene:
     """Prepares the campus as `proctor splat prepare campus` does: from the Gaussians, never the layout."""
-    gaussians = source.load().gaussians
-    frame = SceneFrame.around(find_core(gaussians).points, source.up, across_m=1)
-    frame = frame.model_copy(update={"metres_per_unit": 1.0})
-    found = find_traversability(gaussians, frame)
+    from proctor.sim.splat.rendering.cpu import compile_kernels
+
+    # A first run needs the rasteriser next, and compiling it takes as long as all of this.
+    with ThreadPoolExecutor(1, "compiler") as compiler:
+        compiler.submit(compile_kernels)
+        gaussians = source.load().gaussians
+        frame = SceneFrame.around(find_core(gaussians).points, source.up, across_m=1)
+        frame = frame.model_copy(update={"metres_per_unit": 1.0})
+        found = find_traversability(gaussians, frame)
     unpainted = np.zeros_like(found.clear)
     return PreparedScene(source, gaussians, frame, found.ground(unpainted, unpainted))

@@ -170,9 +170,9 @@ def test_a_map_has_north_at_the_top_and_its_marks_where_the_places_are(campus):
 def test_a_view_of_only_hedge_and_lawn_is_no_goal(campus):
     viewer, (_, (east_m, _, _)) = Viewer(campus), campus.scene.frame.box_m
     edge, _ = campus.area.advance(at(east_m - 12, 0), 0, 20)
-    assert viewer.variety(moved(edge, 180, 3)) < 0.02
+    assert viewer.surroundings(moved(edge, 180, 3)).variety() < 0.02
     goals = [maker(campus).numbered(0, number, matched=False).goal for number in (3, 11, 13)]
-    assert min(map(viewer.variety, goals)) >= 0.1
+    assert min(viewer.surroundings(goal).variety() for goal in goals) >= 0.1
 
 
 @slow
