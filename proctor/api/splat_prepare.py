@@ -110,7 +110,10 @@ def prepare_splat(
     strokes = _strokes(folder, mask, overhead.for_mask(), earlier)
     ground = _corrected(found, overhead.for_mask(), strokes, notes)
     if np.isfinite(found.cut_m).all():
-        notes.append("The scene is indoors, so its maps leave out the ceiling.")
+        notes.append(
+            "The scene is indoors, so its maps leave out the ceiling. Walls are near, so give a campus_nav "
+            "study protocol.view_test.close_m=1 and protocol.cases.goal_view_test.close_m=2."
+        )
     scene = PreparedScene(source, gaussians, frame, ground, overhead if captured else None)
     _save(folder, scene, overhead, found.clear, strokes, scale is not None)
     width_m, depth_m, _ = np.ptp(frame.box_m, axis=0).tolist()

@@ -12,8 +12,6 @@ from proctor.sim.splat.campus.layout import CampusLandmark, CampusLayout, Solid,
 from proctor.sim.splat.gaussians import Gaussians
 from proctor.sim.splat.scene.ground import largest_piece
 
-BODY_RADIUS_M = 0.25
-
 
 @dataclass(frozen=True, eq=False)
 class Capture:
@@ -24,6 +22,7 @@ class Capture:
     turn: Rotation = Rotation.identity()  # noqa: RUF009
     units_per_m: float = 1
     shift: tuple = (0, 0, 0)
+    body_radius_m: float = 0.2
 
     @property
     def up(self):
@@ -65,7 +64,7 @@ class Capture:
             if places[block].size:
                 near = np.linalg.norm(centres - places[block].mean(axis=(0, 1)), axis=1) < reaches + 9
                 local = replace(self.layout, landmarks=(), scenery=[solids[i] for i in np.flatnonzero(near)])
-                clear[block] = local.clearance_m(places[block]) > BODY_RADIUS_M
+                clear[block] = local.clearance_m(places[block]) > self.body_radius_m
         return clear
 
 

@@ -66,7 +66,7 @@ def test_edition_1_of_the_campus_is_unchanged(campus):
 @pytest.mark.slow
 def test_derived_ground_matches_the_layout(campus):
     layout, ground = plan_campus(), campus.ground
-    figures = Capture(campus.gaussians, layout).figures(campus.frame, ground)
+    figures = Capture(campus.gaussians, layout, body_radius_m=0.25).figures(campus.frame, ground)
     assert figures["precision"] > 0.999
     assert figures["recall"] > 0.96
     assert figures["height_worst_m"] < 0.04

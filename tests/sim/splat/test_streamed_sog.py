@@ -15,6 +15,7 @@ from proctor.sim.splat.formats import load
 from proctor.sim.splat.scene.folder import load_scene, read_record
 from proctor.sim.splat.source import source_of
 from proctor.sim.splat.walking.site import files_of
+from tests.fuzz.mutations import altered, from_file, readings
 from tests.sim.splat import made_files as made
 from tests.sim.splat.made_files import assert_same_scene, joined, random_scene, sog_members, streamed_sog
 
@@ -119,6 +120,12 @@ def test_a_wrong_index_is_refused(folder, change, message):
     edit_index(folder, change)
     with pytest.raises(ProctorError, match=message):
         load(folder)
+
+
+def test_a_damaged_index_is_read_or_refused(folder):
+    index = json.loads((folder / "lod-meta.json").read_text())
+    texts = [json.dumps(each).encode() for each in (index, *altered(index, 60))]
+    readings(from_file(folder / "lod-meta.json", load), texts)
 
 
 @pytest.mark.parametrize(("name", "message"), [("", "one of 0, 1, 2"), ("0_0", "not a streamed SOG")])

@@ -55,8 +55,8 @@ def test_a_tilted_mis_scaled_phone_capture(seed):
     assert figures["up_deg"] < 1
     assert figures["height_rms_m"] < 0.02
     assert figures["height_worst_m"] < 0.08
-    assert figures["precision"] > 0.97
-    assert figures["recall"] > 0.95
+    assert figures["precision"] > 0.98
+    assert figures["recall"] > 0.98
     assert figures["trusted"] > 0.7
     places = capture.truth_on(frame, ground)[0]
     assert (

@@ -34,9 +34,13 @@ class Grid:
 
     def cells(self, places_m: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The row and column of each of ... x 2 places. One outside the grid gets the nearest cell."""
-        found = np.floor((np.asarray(places_m) - self.corner_m) / self.cell_m)
-        inside = found.clip(0, np.subtract(self.shape[::-1], 1)).astype(np.intp)
-        return inside[..., 1], inside[..., 0]
+        places = np.asarray(places_m)
+        # An axis at a time, since numpy is slow to broadcast along a last axis of two.
+        column, row = (
+            np.minimum(np.maximum((places[..., axis] - np.float64(corner_m)) / self.cell_m, 0), count - 1)
+            for axis, (corner_m, count) in enumerate(zip(self.corner_m, self.shape[::-1], strict=True))
+        )
+        return row.astype(np.intp), column.astype(np.intp)
 
 
 @dataclass(frozen=True, eq=False)
