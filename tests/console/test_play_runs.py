@@ -8,6 +8,7 @@ import pytest
 import proctor
 from proctor.agents.human import PersonChoice
 from proctor.api import playing as playing_module
+from proctor.console.label.service import LabelService
 from proctor.core.errors import ProctorError
 from proctor.engine.overrides import resolve
 from proctor.engine.protocol import open_protocol
@@ -16,6 +17,7 @@ from proctor.eval_protocols.cityarena.keys import city_form
 from proctor.eval_protocols.cityarena.replies import read_strictly
 from proctor.sim.city.actions import ACTIONS, KeyPress
 from proctor.study.folder import Study
+from proctor.study.labels import Label
 from tests.agents.scripted import ScriptedServer
 from tests.console.playing import linked, playing
 from tests.eval_protocols.cityarena.samples import Street, say, task, write_benchmark
@@ -78,6 +80,11 @@ def test_people_take_turns_and_then_the_models_run(study, monkeypatch):
             page.then("start", "playing")
             assert page.then("reply", "closed", key="x")["played"] == 1
     assert run.status.total.remaining == 2
+
+    service = LabelService(Study.open(study))
+    failure, *_ = service.view().rollouts
+    with pytest.raises(ProctorError, match="rules scored this attempt"):
+        service.save(failure, Label(failure_mode="", author="rater", author_kind="person", role="rating"))
 
 
 def _undrawn(self, task, *, drawn):
