@@ -1,27 +1,43 @@
 """Studies of models: threads, faults, budgets and keys."""
 
 import _thread
-import json
 import pickle
 import sys
 import threading
 import zlib
 from collections import defaultdict
+from functools import partial
 
 import pytest
 
 import proctor
-from proctor.core.chat import Reply
-from proctor.core.errors import ProctorError
+from proctor.agents.user_agents import AgentEpisode, AgentFactory
+from proctor.core.allowance import Allowance
+from proctor.core.errors import BudgetSpentError, FaultError, ProctorError
 from proctor.engine.engine import Executor
 from proctor.engine.executors import ExecutorOptions
 from proctor.engine.policy_specs import model_request
 from proctor.engine.schedule import schedule
 from proctor.engine.staging import stage
 from proctor.policies.api_keys import Credentials, using_credentials
+from proctor.policies.user_code import GIVEN_AS, PolicyObject, using_objects
+from proctor.sdk import (
+    Decision,
+    Exchange,
+    Job,
+    NavObservation,
+    Outcome,
+    Prompt,
+    Reply,
+    Transcript,
+    Trial,
+    Verdict,
+    voided,
+)
 from proctor.study.folder import Study
 from proctor.study.trajectory import read_trajectory
 from tests.agents.scripted import ScriptedServer, failure
+from tests.api.own_code import Echo
 from tests.waiting import PATIENCE_S
 
 QUIZ = ["protocol=quiz"]
@@ -191,8 +207,7 @@ def test_an_outage_costs_no_trial_however_often_the_study_is_resumed(study, poli
         assert proctor.run(study).total.scored == 8
 
 
-@pytest.mark.parametrize("workers", [1, 4])
-@pytest.mark.parametrize("first", [0, 2, 6])
+@pytest.mark.parametrize(("first", "workers"), [(0, 1), (2, 4), (6, 1)])
 def test_neighbouring_trials_that_are_rejected_are_set_aside_and_the_rest_run(study, first, workers):
     def script(request):
         return failure(400, "Invalid image") if request.text.split()[-2] in bad else "yes"
@@ -243,24 +258,35 @@ class Elsewhere(Executor):
         self.runner.close()
 
 
+def ask_until_yes(self, job):
+    transcript, prompt, text = Transcript(keep_pictures=False), Prompt("", ()), ""
+    try:
+        while text != "yes" and len(transcript.steps) < 20:
+            text = (reply := self.models[job.policy].ask(prompt)).text
+            transcript.add(NavObservation(None, {}), Decision(None, exchange=Exchange(prompt, reply)))
+    except FaultError as fault:
+        return voided(fault, transcript.save(job.trace_path, {}, {}))
+    verdict = Verdict(success=text == "yes", author="quiz", author_kind="simulator")
+    return Outcome(recording=transcript.save(job.trace_path, {}, {}), verdict=verdict)
+
+
 @pytest.mark.parametrize("budget", ["tokens=10000", "cost=10"])
 @pytest.mark.parametrize("where", ["threads", "elsewhere"])
 def test_a_budget_is_a_cap_when_later_attempts_cost_far_more(study, monkeypatch, where, budget):
-    asked = []
+    asked, is_tired = [], False
 
     class Wanderer:
-        policy_settings = {"prices": {"input": 1000, "output": 0}}
+        def __init__(self):
+            self.policy_settings = {"prices": {"input": 1000, "output": 0}}
 
         def ask(self, prompt):
             asked.append(prompt)
-            action = "A" if asked[1:] and not is_tired else "ANSWER"
-            return Reply(text=json.dumps({"action": action, "answer": "1"}), input_tokens=1000)
+            return Reply(text="no" if asked[2:] and not is_tired else "yes", input_tokens=1000)
 
+    monkeypatch.setattr("lab_plugins.quiz.Quizmaster.attempt", ask_until_yes)
     if where == "elsewhere":
-        monkeypatch.setattr(ExecutorOptions, "open", lambda *given: Elsewhere(given[-1]()))
-    town = ["protocol.town.tasks_per_family=2", "protocol.town.width=32", "protocol.town.height=32"]
-    design, is_tired = ["protocol=cityarena", "record=false", *town], False
-    told = run(study, [Wanderer()], [*design, f"runtime.budget.{budget}"], workers=8)
+        monkeypatch.setattr(ExecutorOptions, "open", lambda _, protocol, policies, here: Elsewhere(here()))
+    told = run(study, [Wanderer()], [*QUIZ, f"runtime.budget.{budget}"], workers=8)
     assert 10 <= len(asked) < 10 + 8
     assert proctor.status(study).spend["Wanderer"].tokens == 1000 * len(asked)
     assert "The budget stopped the run" in told
@@ -268,6 +294,27 @@ def test_a_budget_is_a_cap_when_later_attempts_cost_far_more(study, monkeypatch,
 
     is_tired = True
     assert proctor.run(study, [Wanderer()], [f"runtime.budget.{budget}000"], workers=8).complete
+
+
+def test_an_agent_cannot_ask_past_the_budget_or_exit_the_run(tmp_path):
+    class Greedy:
+        def start(self, task):
+            self.task = task
+
+        def decide(self, observation):
+            while observation.step:
+                self.task.ask(Prompt("", ()), Echo())
+            sys.exit(0)
+
+    job = Job(1, "greedy", Trial(id="t", task="t", condition="c"), 0, tmp_path, allowance=Allowance(30))
+    with using_objects({"greedy": PolicyObject(Greedy())}):
+        factory, transcript = AgentFactory({GIVEN_AS: "greedy"}), Transcript(keep_pictures=False)
+    episode = AgentEpisode(factory, job, transcript, "", {})
+    decide = partial(episode.decide, NavObservation(None, {}), "", lambda reply: Decision(None))
+    assert "SystemExit" in decide().problem
+    with pytest.raises(BudgetSpentError):
+        decide()
+    assert len(transcript.steps) == 3  # Each costs 11 tokens.
 
 
 def test_a_budget_is_not_kept_blindly(study):

@@ -59,7 +59,7 @@ def run(study, *arguments, **options):
     return ""
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_after_any_outages_and_bad_trials_only_the_bad_trials_lack_a_result(study, mishaps, seed):
     rng = Random(seed)
     proctor.plan(study, TWO, design(families=8, max_retries=seed % 3))

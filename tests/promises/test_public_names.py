@@ -16,10 +16,10 @@ from proctor.cli import app
 SDK = """
 Agents ArmPolicy ArmRules BaseArmProtocol Chunk Controls Decision EpisodeContext EvalProtocol Exchange
 FaultError Frame Hardware HasWeights Item Job Joints Judge LiveRig LiveSettings Model NavObservation
-Observation Operator Outcome Picture Placement Plan PolicyEntry PolicyFaultError ProctorError Prompt
-PromptConfig Recording Reply ReportSpec Rig RigSpec Runner Scene StudyConfig SuccessDetector SuccessWhen
-Table TimeLimits TokenEstimate Traits Transcript Trial Turn Verdict Void admit_agent basic_report_spec
-open_twin parse voided without_a_rig
+Observation Operator OutageError Outcome Picture Placement Plan PolicyEntry PolicyFaultError ProctorError
+Prompt PromptConfig Recording Reply ReportSpec Rig RigSpec Runner Scene StudyConfig SuccessDetector
+SuccessWhen Table TimeLimits TokenEstimate Traits Transcript Trial Turn Verdict Void admit_agent
+basic_report_spec open_twin parse voided without_a_rig
 AgentObservation AgentTask EpisodeAgent
 """
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.core.arm import Chunk, EpisodeContext, Observation, RigSpec
-from proctor.core.errors import PolicyFaultError, ProctorError, UnfitPolicyError
+from proctor.core.errors import PolicyFaultError, PolicyOutageError, ProctorError, UnfitPolicyError
 from proctor.core.utils.nested import differences, listed
 from proctor.core.values import parse
 from proctor.policies.config import ArmPolicyConfig
@@ -204,7 +204,7 @@ class RemotePolicy[Settings: ServerSettings](ABC):
         except TimeoutError:
             raise PolicyFaultError(f"{server} gave no reply within {timeout_s:g} s.") from None
         except OSError as error:
-            raise PolicyFaultError(f"{server} is out of reach ({self._quoted(error)}).") from None
+            raise PolicyOutageError(f"{server} is out of reach ({self._quoted(error)}).") from None
         except ServerError as error:
             raise _ReportedError(f"{server} reported an error: {self._quoted(error)}") from None
         except MismatchError as error:

@@ -73,9 +73,9 @@ def raise_for_status(status: int, body: str) -> None:
     """Raise the error that an HTTP status other than 200 stands for."""
     if status in (401, 403):
         raise MismatchError(f"It refuses access (HTTP {status}). Check `api_key_env`, and that variable.")
-    if status in (502, 503, 504):
+    if status in (429, 502, 503, 504):
         raise ConnectionError(f"HTTP {status}")
-    if status >= 500 or status in (408, 429):
+    if status >= 500 or status == 408:
         raise ServerError(f"HTTP {status} {body}")
     if status != 200:
         raise MismatchError(f"It answered HTTP {status}. Check the kind of server, and its port.")

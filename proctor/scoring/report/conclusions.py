@@ -161,9 +161,10 @@ def _conclusion(test: PlannedTest, analysis: Analysis, primary: Primary) -> Conc
         case False, _ if test.sequential and test.sequential.state == "rescored":
             text = f"Re-scoring has withdrawn the study's conclusion on {label_of(test)}."
         case False, _ if test.worst_case and test.contrast.difference.p < ALPHA:
-            text = (
-                f"There is no conclusion on {label_of(test)}: the trials that were withdrawn could change it."
-            )
+            why = "the trials that were withdrawn could change it"
+            if not test.has_cut_pairs:
+                why = "it does not hold without the trials that were given more retries"
+            text = f"There is no conclusion on {label_of(test)}: {why}."
         case False, True:
             text = f"The data cannot tell {ahead} and {behind} apart on {outcome}."
         case _:

@@ -184,8 +184,10 @@ def planned_blocks(analysis: Analysis, tests: Sequence[PlannedTest]) -> list[Blo
     title = "Planned tests" if of_success else f"Planned tests of {metric.title}"
     labels = {point.row: False for point in points}
     note = method_note(contrasts)
-    if any(test.worst_case for test in tests):
+    if any(test.has_cut_pairs for test in tests):
         note += " The corrected p counts each pair that was withdrawn after a look against the leader."
+    if any(test.worst_case and test.has_retried_pairs for test in tests):
+        note += " The corrected p also holds without the trials that were given more retries."
     return [
         IntervalFigure("planned_tests", caption, [("", points)], labels, [], True, evidence_metrics(metric)),
         _noting_omitted_pairs(analysis, ReportTable("planned_tests", title, header, rows, note)),

@@ -143,7 +143,7 @@ def test_a_model_that_never_writes_json_fails_within_the_bound(lab):
 def test_a_provider_s_fault_voids_and_the_retry_starts_with_no_memory(lab):
     void, scored = lab.run(ids=[41], model=[say("W", memory="seen nine"), failure(500), say("ANSWER", "10")])
     summary = EpisodeSummary.of(void.recording)
-    assert (void.void.cause, summary.status, summary.last_error_type) == ("fault", "FAULT", "llm_api_error")
+    assert (void.void.outage, summary.status, summary.last_error_type) == (True, "FAULT", "llm_api_error")
     assert (summary.steps, summary.act_requests, summary.place.y_m) == (1, 2, 10)
     assert void.recording.metrics["input_tokens"] == 100
     assert scored.verdict.success

@@ -46,7 +46,7 @@ def test_a_drop_voids_a_wrong_shape_stops_and_a_nan_fails(start, tmp_path, study
     server = start(kind, Model({2: drop, 7: too_wide, 8: not_a_number}))
     with pytest.raises(ProctorError, match=r"Policy served: .* returned actions of shape"):
         proctor.run(study, [server_file(tmp_path, server)], UNRECORDED)
-    assert outcomes(study) == ["fault", "scored", "interrupted"]
+    assert outcomes(study) == ["interrupted", "scored", "interrupted"]
     assert server.model.warm_ups == 2
 
     proctor.run(study)
@@ -54,7 +54,7 @@ def test_a_drop_voids_a_wrong_shape_stops_and_a_nan_fails(start, tmp_path, study
     dropped, retried, stopped, failed, *others = after.attempts
     assert "out of reach" in dropped.void.reason
     assert (retried.trial, failed.trial) == (dropped.trial, stopped.trial)
-    assert +after.retries_used == {("served", dropped.trial): 1}
+    assert (dropped.void.outage, +after.retries_used) == (True, {})
     assert (failed.verdict.success, failed.void) == (False, None)
     assert "asked for nan" in failed.verdict.note
     assert [attempt.scored for attempt in others] == [True, True]
@@ -84,7 +84,7 @@ def test_a_server_that_stays_away_stops_the_run_before_a_trial_is_lost(start, tm
     server = start(Openpi, Model({2: drop_from_now_on}))
     with pytest.raises(ProctorError, match=r"Policy served: .*out of reach.*Restart it"):
         proctor.run(study, [server_file(tmp_path, server, reconnect_s=0.3)], UNRECORDED)
-    assert outcomes(study) == ["fault", "interrupted"]
+    assert outcomes(study) == ["interrupted", "interrupted"]
     assert len(snapshot(study).remaining) == 4
 
 

@@ -94,7 +94,7 @@ def test_every_call_of_an_agent_in_a_file_counts(yard, study, tmp_path):
             proctor.run(study, {"planner": planner | {"temperature": 1}})
         proctor.run(study, {"planner": planner | {"timeout_s": 99}}, ["runtime.budget.tokens=null"])
     # The agent caught the provider's fault, which voids the attempt all the same.
-    assert (void.void.cause, void.recording.metrics["input_tokens"]) == ("fault", 100)
+    assert (void.void.outage, void.recording.metrics["input_tokens"]) == (True, 100)
     assert {"calls": 2, "replies": 3, "input_tokens": 300}.items() <= scored.recording.metrics.items()
     assert [step.reply.text for step in trajectory.steps] == ["A hut.", "forward 1", "stop"]
     last = server.requests[-1]

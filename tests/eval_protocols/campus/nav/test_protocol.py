@@ -209,7 +209,7 @@ def test_a_providers_fault_voids_and_keeps_what_was_spent(yard, tmp_path):
         own = server.settings(prompt="Find it, for $$1. {Go} $per_call at a time.", history=0)
         proctor.run(tmp_path / "study", [policy_file(tmp_path, own)], [*yard, *cases(1, 0)])
     (void, _, cut), (scored, _, _) = attempts(tmp_path / "study")
-    assert (void.void.cause, void.verdict, cut.ending) == ("fault", None, "")
+    assert (void.void.outage, void.verdict, cut.ending) == (True, None, "")
     assert void.recording.metrics["input_tokens"] == 100
     assert scored.recording.metrics["calls"] == 2
     assert server.requests[0].system.startswith("Find it, for $1. {Go} 4 at a time.\n\nYour actions are:")
