@@ -169,13 +169,13 @@ def test_a_sheet_by_touch_and_by_pedal_until_the_session_ends_in_a_recording(new
         stage(page, "set_up")
         assert "Scene: A towel.\nA cup." in page.locator(".notes").inner_text()
         assert fits_the_width(page)
-        page.keyboard.press("PageDown")  # No pedal is in use.
         page.evaluate(PRESS_AT_THE_NEXT, ["recording", " "])
         press(page, " ", "recording")
         tap(page, "Finish")
         stage(page, "review")
         expect(page.locator(".notes")).to_contain_text("The arm never moved.")
 
+        page.keyboard.press("PageDown")  # No pedal is in use, so it does not keep the episode.
         use_pedals(page)
         press(page, "PageUp", "set_up")
         page.evaluate(PRESS_AT_THE_NEXT, ["recording", "PageDown"])

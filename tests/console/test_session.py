@@ -307,7 +307,7 @@ def test_what_operators_type_is_kept_under_their_own_names_by_key_and_by_touch(t
         page.keyboard.press("Enter")
         assert "Shorten it" in page.get_by_label("Note").evaluate("box => box.validationMessage")
         page.get_by_label("Note").fill("second\nline")
-        page.keyboard.press("Enter")
+        press(page, "Enter", "Done")
         press(page, "u", "Undo success of attempt 1")
         expect(note).to_have_text("first")
 
