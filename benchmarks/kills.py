@@ -33,8 +33,12 @@ def open_with_lerobot(root: Path) -> object:
 
 
 def main(kills: int = 1000, first_seed: int = 0) -> None:
-    from tests.promises import machine, unbroken
+    from tests import waiting
 
+    waiting.PATIENCE_S = 3600  # It may run at a low priority on a busy machine.
+    from tests.promises import kinds, machine, unbroken
+
+    kinds.register()
     tally: Counter[str] = Counter()
     for seed in count(first_seed):
         if tally["kill"] >= kills:

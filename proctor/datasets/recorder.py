@@ -83,7 +83,7 @@ class Recorder:
         """Raise if `commit` would refuse this staged episode. Nothing is changed."""
         if not (folder / staged.SUMMARY).is_file():
             raise ProctorError(f"{folder} holds no finished episode. Record the attempt again.")
-        episode = journal.read(StagedEpisode, folder / staged.SUMMARY)
+        episode = staged.read_summary(folder)
         self._refuse_another(episode.rig, holder=folder)
         if self.holds(episode.attempt):
             saved = journal.read(SavedEpisode, self._root / layout.receipt_path(episode.attempt))

@@ -72,6 +72,11 @@ class Rewind:
         agrees = manifest is not None and manifest.episodes == len(kept) and _agrees(root, manifest)
         return cls(root, rig, kept, files, len(later), rebuilds=bool(kept) and not agrees)
 
+    @property
+    def rewritten(self) -> list[Path]:
+        """The files that `rebuild` replaces."""
+        return [self.root / name for name in _TOTALS if self.rebuilds and (self.root / name).exists()]
+
     def rebuild(self) -> None:
         """Once the files are set aside, work the totals out again from the episodes that are kept."""
         assert self.rig

@@ -46,15 +46,18 @@ def files(folder: Path, rig: layout.RigIdentity) -> list[Path]:
     return [folder / ROWS, *videos, *(depth_file(folder, camera) for camera in rig.depth_cameras)]
 
 
-def is_whole(folder: Path, trial: str) -> bool:
-    """Whether the folder holds a finished episode of this trial, with none of its files missing."""
+def read_summary(folder: Path) -> StagedEpisode:
+    return journal.read(StagedEpisode, folder / SUMMARY)
+
+
+def first_missing(folder: Path) -> Path | None:
+    """A file of a finished episode that the folder lacks, or that is cut short."""
     if not (folder / SUMMARY).is_file():
-        return False
-    episode = journal.read(StagedEpisode, folder / SUMMARY)
-    return episode.trial == trial and all(
-        is_whole_video(path) if path.suffix == ".mp4" else path.is_file()
-        for path in files(folder, episode.rig)
-    )
+        return folder / SUMMARY
+    for path in files(folder, read_summary(folder).rig):
+        if not (is_whole_video(path) if path.suffix == ".mp4" else path.is_file()):
+            return path
+    return None
 
 
 def row_type(rig: layout.RigIdentity) -> np.dtype[np.void]:

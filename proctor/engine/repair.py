@@ -12,6 +12,7 @@ from pathlib import Path
 from proctor.core.errors import ProctorError
 from proctor.core.progress import OnProgress, Progress
 from proctor.core.utils.set_aside import repair_command, set_aside
+from proctor.core.utils.versions import NewerFormatError
 from proctor.core.utils.words import counted
 from proctor.datasets import staged
 from proctor.datasets.repair import Rewind, WholeEpisode
@@ -60,8 +61,8 @@ class Repair:
             noun = "attempts" if len(self.attempts) > 1 else "attempt"
             numbers = ", ".join(map(str, sorted(self.attempts)))
             told.append(f"To be run again without using a retry, since a part is missing: {noun} {numbers}.")
-        if files := [*self.files, *self.rewind.files]:
-            told.append(set_aside(self.root, files))
+        if (files := [*self.files, *self.rewind.files]) or self.rewind.rebuilds:
+            told.append(set_aside(self.root, files, copies=self.rewind.rewritten))
         if self.rewind.rebuilds:
             self.rewind.rebuild()
             told.append(f"The dataset now has {counted(len(self.rewind.kept), 'episode')}.")
@@ -72,6 +73,8 @@ def mending[Opened](open_it: Callable[[], Opened], plan: Callable[[], Repair], s
     """Open a folder to add to it. If it is refused, make a small repair, or name the command for a large."""
     try:
         return open_it()
+    except NewerFormatError:
+        raise
     except ProctorError as refusal:
         try:
             repair = plan()
@@ -136,7 +139,12 @@ def plan_repair(study: Study, store: Store) -> Repair:
 def is_staged_whole(job: Job) -> bool:
     """Whether the job's folder holds its own outcome, with all the files that go with it."""
     try:
-        return not read_sealed(job, None).has_episode or staged.is_whole(job.episode_folder, job.trial.id)
+        if not read_sealed(job, None).has_episode:
+            return True
+        folder = job.episode_folder
+        return not staged.first_missing(folder) and staged.read_summary(folder).trial == job.trial.id
+    except NewerFormatError:
+        raise
     except ProctorError:
         return False
 

@@ -29,7 +29,6 @@ from proctor.engine.early_stopping import EarlyStopping
 from proctor.engine.faults import FaultHistory, halted, voided
 from proctor.engine.protocol import Commit, EvalProtocol, Job, Judge, Outcome, Queued, Runner
 from proctor.engine.schedule import schedule_families
-from proctor.study.damage import is_whole_video
 from proctor.study.folder import Study
 from proctor.study.order import ordered_families
 from proctor.study.pictures import stored_pictures
@@ -121,15 +120,11 @@ def another_attempt(path: Path, attempt: int) -> ProctorError:
 
 
 def _refuse_a_partial_episode(job: Job) -> None:
-    needed = [summary := job.episode_folder / staged.SUMMARY]
-    if summary.is_file():
-        needed = staged.files(job.episode_folder, journal.read(staged.StagedEpisode, summary).rig)
-    for path in needed:
-        if not (is_whole_video(path) if path.suffix == ".mp4" else path.is_file()):
-            raise ProctorError(
-                f"{path} is missing or cut short, as when a folder is copied while it is recorded. "
-                f"{_ONE_COPY}, or move {job.folder} out of it to give up that attempt."
-            )
+    if path := staged.first_missing(job.episode_folder):
+        raise ProctorError(
+            f"{path} is missing or cut short, as when a folder is copied while it is recorded. "
+            f"{_ONE_COPY}, or move {job.folder} out of it to give up that attempt."
+        )
 
 
 def unstage(job: Job) -> None:

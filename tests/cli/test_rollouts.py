@@ -34,7 +34,7 @@ def test_a_rig_fault_voids_the_attempt_keeps_its_video_and_requeues_it(tmp_path)
 
 
 def test_a_study_whose_episodes_have_gone_is_not_given_new_ones_in_their_place(tmp_path):
-    proctor.run(tmp_path, ["swing"], BRIEF, limit=1)
+    proctor.run(tmp_path, ["swing"], BRIEF, limit=2)
     shutil.rmtree(tmp_path / "episodes")
     with pytest.raises(proctor.ProctorError, match="lacks the episode of attempt 1"):
         proctor.run(tmp_path)

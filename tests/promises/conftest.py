@@ -8,7 +8,7 @@ from proctor.study.folder import Study
 from proctor.study.records import Amendment
 from tests.api.cityarena.drop_in import harness
 from tests.datasets.conftest import stock
-from tests.promises.kinds import KINDS
+from tests.promises.kinds import WITH_DICE, register
 
 __all__ = ["harness", "stock"]
 
@@ -19,6 +19,12 @@ def no_pdfs(monkeypatch):
     monkeypatch.setattr(Canvas, "pdf", lambda canvas: b"")
 
 
+@pytest.fixture(autouse=True)
+def registered(monkeypatch):
+    monkeypatch.setattr("proctor.core.registry._added", {})
+    register()
+
+
 @pytest.fixture(scope="session")
 def begun(tmp_path_factory):
     """By name, a folder in which two of the four attempts are saved. It is shared: do not change it."""
@@ -26,7 +32,7 @@ def begun(tmp_path_factory):
     @cache
     def folder(name):
         root = tmp_path_factory.mktemp(name) / "begun"
-        assert KINDS[name].begin(root, limit=2) == 2
+        assert WITH_DICE[name].begin(root, limit=2) == 2
         if name == "sheet":
             with Study.open(root).writing() as store:
                 store.add_amendment(Amendment(kind="unblind"))
@@ -37,7 +43,7 @@ def begun(tmp_path_factory):
 
 @pytest.fixture
 def kind(name):
-    return KINDS[name]
+    return WITH_DICE[name]
 
 
 @pytest.fixture

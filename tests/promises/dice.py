@@ -102,10 +102,13 @@ def _hang():
 MISHAPS = {"outage": _outage, "exception": lambda: 1 / 0, "segfault": os.abort, "hang": _hang}
 
 
-def design(trials):
+def register():
     proctor.register("protocol", "dice", Dice, {"trials": 4})
     proctor.register("rig", "instant", InstantArm, {"spec": _SPEC})
-    proctor.register("policy", "roller", Roller, {"player": "sure", "mishap": ""})
+    proctor.register("policy", "roller", Roller, {"player": "sure", "mishap": os.devnull})
+
+
+def design(trials):
     return ["protocol=dice", "rig=instant", f"protocol.trials={trials}"]
 
 

@@ -15,14 +15,18 @@ from proctor.study.folder import Study
 from proctor.study.records import Verdict
 from proctor.study.trajectory import PICTURES, read_trajectory, trace_path
 from tests.cli.small import FOUR_TRIALS
+from tests.promises import dice
 
 _CAMERA = "rig.spec.cameras={wrist:null,middle:{width:64,height:48}}"
 _BRIEF = (_CAMERA, "protocol.time_limit_s=0.3")
 _SHEET = Path(__file__).parents[2] / "docs/examples/prompts.csv"
 _TIMINGS = {"duration_s": True, "details": {"elapsed_s", "latency_s"}}
 
-# Registered, since an installed policy would start a process of its own in every run.
-proctor.register("policy", "swinging", Swing, {"to": 20})
+
+def register():
+    """An installed policy would start a process of its own in every run."""
+    proctor.register("policy", "swinging", Swing, {"to": 20})
+    dice.register()
 
 
 class Strict:
@@ -144,3 +148,5 @@ KINDS = STUDIES | {
     )
 }
 """Each has four attempts."""
+WITH_DICE = KINDS | {"dice": StudyKind(("roller",), tuple(dice.design(4)))}
+"""The same, and an arm's study that needs no twin."""

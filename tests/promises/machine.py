@@ -55,7 +55,6 @@ class Subject:
         proctor.plan(root, dice.policies(mishap_file(root), "strong", "weak"), design)
 
     def resume(self, root, workers, seed, show, limit=None):
-        dice.design(0)
         if self.kind == "collection":
             policy = dice.policies(mishap_file(root), "sure")
             proctor.collect(

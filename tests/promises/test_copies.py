@@ -28,7 +28,7 @@ from proctor.study.trajectory import trace_path
 from tests.engine import rigged
 from tests.promises.commands import refused
 from tests.promises.kinds import KINDS
-from tests.promises.mishaps import contents, cut_short
+from tests.promises.mishaps import contents, cut_short, make_newer
 
 pytestmark = pytest.mark.slow
 
@@ -153,7 +153,9 @@ def test_a_backup_whose_store_is_one_attempt_ahead_of_its_episodes_resumes(
 def test_totals_of_another_moment_are_worked_out_again_from_the_episodes(name, kind, moments, tmp_path, part):
     first, *_, last = moments(name)
     take_from(first, root := shutil.copytree(last, tmp_path / "copy"), part)
-    assert proctor.repair(root)[1:] == ["The dataset now has 4 episodes."]
+    replaced = (root / layout.INFO).read_bytes()
+    assert proctor.repair(root)[-1] == "The dataset now has 4 episodes."
+    assert (root / ".set_aside/1" / layout.INFO).read_bytes() == replaced
 
     for file in (layout.INFO, layout.MANIFEST, layout.receipt_path(4)):
         assert (root / file).read_bytes() == (last / file).read_bytes()
@@ -249,6 +251,10 @@ def test_another_policys_staged_result_is_not_adopted(name, kind, root, moments)
 @across("pick_place", "collecting")
 def test_an_episode_that_was_copied_as_it_was_staged_is_set_aside(name, kind, root, moments):
     take_from(staged(moments(name), 3), root, *PARTS[name])
+    newer = shutil.copytree(root, root.with_name("newer"))
+    make_newer(newer / ".staging/3/episode/episode.json")
+    check_refused(kind, newer, "Upgrade Proctor")
+
     cut_short(next(root.glob(".staging/3/episode/*.mp4")))
     check_mended(kind, root, r"Set aside in .*\.staging/3")
 
@@ -297,9 +303,10 @@ def test_any_mixture_resumes_or_is_repaired_and_keeps_every_recording_with_its_o
     copies, chance, fates = moments(name), random.Random(0), set()
     truth, recover = kind.saved(copies[-1]), recovery(name, copies[-1])
     for number in range(MIXTURES):
-        root = shutil.copytree(chance.choice(copies), tmp_path / str(number))
+        ages = copies if number % 3 else [copies[0], copies[-1]]
+        root = shutil.copytree(chance.choice(ages), tmp_path / str(number))
         for part in chance.sample(PARTS[name], chance.choice([1, 2, 3])):
-            take_from(chance.choice(copies), root, part)
+            take_from(chance.choice(ages), root, part)
         saved = recordings(root)
         try:
             begun_next = recover(root)

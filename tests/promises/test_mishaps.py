@@ -21,12 +21,13 @@ def across(names):
     return pytest.mark.parametrize("name", list(names))
 
 
-@across(KINDS)
+@across(["dice", *JOURNEYS, "collecting"])
 def test_a_full_disk_is_explained_and_costs_neither_a_result_nor_a_retry(name, kind, root, tmp_path):
     whole = shutil.copytree(root, tmp_path / "whole")
     kind.resume(whole, limit=1)
-    # Arms share their writes, and so do journeys. Each protocol takes a third of the moments.
-    first, step = list(KINDS).index(name) % 3, 3
+    before, after = kind.saved(root), kind.saved(whole)
+    # Arms share their writes, so the cheapest takes every moment. Journeys do too, and take a third each.
+    first, step = (0, 1) if name == "dice" else (list(KINDS).index(name) % 3, 3)
     for syncs in count(first, step):
         copy = shutil.copytree(root, tmp_path / str(syncs))
         try:
@@ -36,10 +37,10 @@ def test_a_full_disk_is_explained_and_costs_neither_a_result_nor_a_retry(name, k
         except ProctorError as error:
             told = str(error)
         assert "free space" in told
-        assert kind.saved(root).items() <= kind.saved(copy).items()
+        assert before.items() <= kind.saved(copy).items()
         left = kind.resume(copy, limit=0)
         assert kind.resume(copy, limit=left - 1) == 1
-        assert kind.saved(copy) == kind.saved(whole)
+        assert kind.saved(copy) == after
     assert syncs > 4
 
 

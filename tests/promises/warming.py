@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from proctor.sim.splat.rendering import cpu
-from tests.promises.kinds import KINDS
+from tests.promises.kinds import KINDS, register
 from tests.promises.machine import Subject
 
 
@@ -26,6 +26,7 @@ cpu.ThreadPoolExecutor = _OnThisThread
 for module in ("proctor.sim.tabletop.rig", "mujoco.egl", "multiprocessing.popen_forkserver"):
     with suppress(ImportError):
         import_module(module)
+register()
 with tempfile.TemporaryDirectory() as scratch:
     for name, limit in {"pick_place": 0, "collecting": 0, "campus_nav": 1, "cityarena": 1}.items():
         KINDS[name].begin(Path(scratch, name), limit=limit)

@@ -7,10 +7,14 @@ from pydantic import BeforeValidator
 from proctor.core.errors import ProctorError
 
 
+class NewerFormatError(ProctorError):
+    """A file from a later release. It is not damaged, so nothing may mend it."""
+
+
 def refuse_newer(found: object, known: int, holder: object) -> None:
     """Refuse a format version above `known`. One that is not a number is left to the reader's own checks."""
     if isinstance(found, Integral) and int(found) > known:
-        raise ProctorError(
+        raise NewerFormatError(
             f"{holder} has format version {found}, and this Proctor reads up to {known}. "
             "Upgrade Proctor to open it."
         )
