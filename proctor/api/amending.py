@@ -93,6 +93,8 @@ def _refuse_a_finished_trial(snapshot: Snapshot, trials: Sequence[str]) -> None:
 
 
 def _trials_to_retry(snapshot: Snapshot, names: Sequence[str]) -> list[str]:
+    if snapshot.manifest.origin == "imported":
+        raise ProctorError("This study holds imported results, and cannot be run. Import the missing ones.")
     active = {policy.name for policy in snapshot.active_policies}
     spent = {trial for policy, trial in snapshot.out_of_retries - snapshot.cancelled if policy in active}
     lost = [trial.id for trial in snapshot.active_trials if trial.id in spent]
