@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -130,7 +131,8 @@ class PolicyProcess:
     def load(self) -> None:
         self._connection, theirs = Pipe()
         self._io_thread = ThreadPoolExecutor(1, thread_name_prefix="policy")
-        with theirs, os.fdopen(os.memfd_create("frames"), "wb") as frames:
+        # Not memfd_create, which conda's builds of Python lack.
+        with theirs, tempfile.TemporaryFile(dir="/dev/shm") as frames:
             frames.truncate(max(1, self._frame_bytes))
             self._memory, files = mmap.mmap(frames.fileno(), 0), (theirs.fileno(), frames.fileno())
             self._process = subprocess.Popen(
@@ -145,13 +147,13 @@ class PolicyProcess:
             self._finish("load", self._load_s, *self._to_load)
 
     def unload(self) -> None:
-        if self._process is not None:
+        process, self._process = self._process, None
+        if process is not None:
             with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
             self._io_thread.shutdown(cancel_futures=True)
             self._connection.close()
-            self._process = None
 
     def reset(self, context: EpisodeContext) -> None:
         """A policy that died, or is still stuck on the last attempt's question, is started afresh."""

@@ -1,7 +1,7 @@
 """Which policies are in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 from proctor.core.clock import Clock
@@ -49,11 +49,15 @@ class PolicyPool:
             yield handle
             return
         started_ns = self._clock.now_ns()
-        with ThreadPoolExecutor(1) as beside:
-            swap = beside.submit(self._swap_to, handle)
+        swap = (beside := ThreadPoolExecutor(1)).submit(self._swap_to, handle)
+        beside.shutdown(wait=False)
+        try:
             yield handle
-            with as_unfit("A policy could not be loaded again."):
-                swap.result()
+        except Exception:  # Ctrl-C does not wait for the load, or the arm would park long after it.
+            wait([swap])
+            raise
+        with as_unfit("A policy could not be loaded again."):
+            swap.result()
         if self._equal_wait:
             # A shorter pause would tell the operator that the policy is the same, or the smaller one.
             self._clock.sleep_until(started_ns + self._wait_ns)

@@ -1,7 +1,10 @@
 import threading
 
+import pytest
+
 from proctor.policies.pool import PolicyPool
 from tests.clock import ManualClock
+from tests.waiting import PATIENCE_S
 
 
 class Heavy:
@@ -49,3 +52,13 @@ def test_policies_that_fit_together_never_wait():
     pool, clock, memory = pool_of_two(hold_one=False, equal_wait=True)
     assert [ns for ns, _ in waits(pool, clock, ["large", "small"])] == [0, 0]
     assert memory == ["large", "small"]
+
+
+def test_ctrl_c_does_not_wait_for_a_swap(monkeypatch):
+    pool, *_ = pool_of_two(hold_one=True, equal_wait=False)
+    released, finished = threading.Event(), threading.Event()
+    monkeypatch.setattr(Heavy, "load", lambda self: (released.wait(PATIENCE_S), finished.set()))
+    with pytest.raises(KeyboardInterrupt), pool.preparing("large"):
+        raise KeyboardInterrupt
+    assert not finished.is_set()
+    released.set()
