@@ -1,14 +1,21 @@
-"""Navigation on the campus: a whole step against its three views alone, and routes against a grid search."""
+"""Navigation: the wait for a study's first step, a whole step against its views, and routes against a grid.
 
+With no argument it uses the campus. Given the folders of prepared scenes, it times steps and routes in those.
+"""
+
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from huggingface_hub.constants import HF_HOME
 from scipy import sparse
 
+from benchmarks.splat.first_step import MARK
 from proctor.agents.loop import Transcript, run_episode
 from proctor.core.chat import Prompt, Reply
 from proctor.engine.overrides import resolve
@@ -20,14 +27,15 @@ from proctor.eval_protocols.campus.nav.pictures import CasePictures, facings
 from proctor.eval_protocols.campus.nav.prompts import DEFAULT_PROMPTS
 from proctor.eval_protocols.campus.nav.protocol import CampusNav
 from proctor.eval_protocols.campus.nav.runner import planned_route
-from proctor.eval_protocols.campus.nav.settings import GENERAL, NavSettings
+from proctor.eval_protocols.campus.nav.settings import NavSettings
 from proctor.sim.splat.scene.ground import Ground
+from proctor.sim.splat.similarity import DEFAULT_MODEL, check_model
 from proctor.sim.splat.walking.actions import Action
 from proctor.sim.splat.walking.area import WalkableArea
 from proctor.sim.splat.walking.viewing import Viewer
 from proctor.study.records import Trial
 
-EPISODES, ROUTES = 15, 100
+EPISODES, ROUTES = 10, 40
 
 
 class InstantModel:
@@ -79,10 +87,10 @@ def steps(viewer: Viewer, settings: NavSettings, trials: list[Trial]) -> None:
             )
             whole_ms, count = whole_ms + spent_ms, count + len(transcript.steps)
             for step in transcript.steps:
-                cameras = [viewer.camera(place) for place in facings(step.place, settings.side_views_deg)]
-                views_ms += timed_ms(lambda cameras=cameras: viewer.render(cameras))[1]
+                places = facings(step.place, settings.side_views_deg)
+                views_ms += timed_ms(lambda places=places: viewer.views(places))[1]
     (whole, whole_cpu), (views, views_cpu) = whole_ms / count, views_ms / count
-    print(f"A whole step, mean of {count}: {whole:.1f} ms (target 100), {whole_cpu:.1f} ms of CPU")
+    print(f"A whole step, mean of {count}: {whole:.1f} ms (target 50), {whole_cpu:.1f} ms of CPU")
     print(f"  Its three 320x240 views alone: {views:.1f} ms, {views_cpu:.1f} ms of CPU")
     print(f"  {whole / views:.2f} times as long, {whole_cpu / views_cpu:.2f} by CPU time")
 
@@ -114,19 +122,49 @@ def routes(ground: Ground, cases: list[NavCase]) -> None:
     print(f"  Its routes are {longer.mean():.1%} longer on average, and up to {longer.max():.1%}")
 
 
-def main() -> None:
-    config = resolve(["protocol=campus_nav", "protocol.refining.similarity_model=null"])
-    settings = NavSettings(**config.protocol.settings)
-    plan, spent_ms = timed_ms(CampusNav(config).plan)
-    elapsed_s, cpu_s = spent_ms / 1e3
-    print(
-        f"Making the campus and planning {len(plan.trials):,} trials: {elapsed_s:.1f} s, {cpu_s:.1f} s of CPU"
+def first_step(title: str, protocol: str, folder: Path, **variables: str) -> None:
+    """Times a new study with its default settings, from the start of the process."""
+    study = tempfile.mkdtemp(dir=folder)
+    command = ["run", f"{study}/study", f"protocol={protocol}", "--policy", "oracle", "--limit", "1"]
+    start_s = time.time()
+    output = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.splat.first_step", *command], env=os.environ | variables, text=True
     )
+    step_s, cpu_s = map(float, output.partition(MARK)[2].split()[:2])
+    print(
+        f"{protocol}, {title}: the first step at {step_s - start_s:.1f} s ({cpu_s:.1f} s of CPU), "
+        f"and the first attempt saved at {time.time() - start_s:.1f} s"
+    )
+
+
+def waits() -> None:
+    check_model(DEFAULT_MODEL)
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {"XDG_CACHE_HOME": folder, "NUMBA_CACHE_DIR": f"{folder}/numba", "HF_HOME": HF_HOME}
+        first_step("with nothing compiled or cached", "campus_nav", Path(folder), **caches)
+        for protocol in ("campus_nav", "campus_qa"):
+            first_step("later (target 10 s)", protocol, Path(folder), **caches)
+        doctor = [sys.executable, "-m", "proctor", "doctor", "protocol=campus_nav"]
+        _, spent_ms = timed_ms(lambda: subprocess.check_output(doctor, cwd=folder))
+        print(f"proctor doctor protocol=campus_nav: {spent_ms[0] / 1e3:.1f} s")
+
+
+def walks(scene: str) -> None:
+    sizes = {"protocol.scene": scene, "protocol.cases.count": ROUTES, "protocol.cases.matched": 0}
+    config = resolve(["protocol=campus_nav", "protocol.refining.similarity_model=null", sizes])
+    settings, trials = NavSettings(**config.protocol.settings), list(CampusNav(config).plan().trials)
     viewer = settings.viewer()
-    trials = list(islice((trial for trial in plan.trials if trial.condition == GENERAL), ROUTES))
+    print(f"{scene}, {len(viewer.site.scene.gaussians):,} Gaussians")
     steps(viewer, settings, trials[:EPISODES])
     routes(viewer.site.scene.ground, [NavCase(**trial.setup) for trial in trials])
 
 
+def main(scenes: list[str]) -> None:
+    if not scenes:
+        waits()
+    for scene in scenes or ["campus"]:
+        walks(scene)
+
+
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

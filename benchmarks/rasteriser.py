@@ -1,13 +1,16 @@
 """The splat rasteriser: against gausscam on the plant, on a campus of two sizes, and against gsplat on a GPU.
 
+Given the folders of prepared scenes, it times those in place of the campus.
 The peer runs in an environment of its own, named by GAUSSCAM_PYTHON. See docs/navigation/splat-files.md.
 """
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -20,17 +23,23 @@ from proctor.sim.splat.campus.planning import SIDE_M, plan_campus
 from proctor.sim.splat.formats import load
 from proctor.sim.splat.gaussians import Gaussians
 from proctor.sim.splat.rendering import Renderer, check_device, open_renderer
+from proctor.sim.splat.rendering.views import HALF_A_LEVEL
+from proctor.sim.splat.walking.geometry import turned
+from proctor.sim.splat.walking.site import open_site
+from proctor.sim.splat.walking.viewing import Viewer
 
 PLANT = Path(os.environ.get("SPLAT_PLANT", Path(__file__).parents[2] / "shared/data/splats/plant/plant.ply"))
 FOV_Y_DEG = 51.282
 FRONT = PinholeCamera.look_at((0, 0, -1), (0, 0, 0), (0, -1, 0), fov_y_deg=FOV_Y_DEG, size=(640, 480))
-FRAMES, STEPS = 21, 60
+FRAMES, STEPS, CAPTURE_STEPS = 21, 60, 40
 
 
-def timed_ms(renderer: Renderer, cameras: Sequence[PinholeCamera]) -> tuple[float, float]:
+def timed_ms(
+    renderer: Renderer, cameras: Sequence[PinholeCamera], tolerance: float = 0
+) -> tuple[float, float]:
     """Elapsed time and CPU time, up to 8-bit pictures."""
     start_s, start_cpu_s = time.perf_counter(), time.process_time()
-    for view in renderer.render(cameras):
+    for view in renderer.render(cameras, tolerance=tolerance):
         view.pixels()
     return 1e3 * (time.perf_counter() - start_s), 1e3 * (time.process_time() - start_cpu_s)
 
@@ -59,7 +68,7 @@ def plant() -> None:
     if python := os.environ.get("GAUSSCAM_PYTHON"):
         theirs, their_pixels = by_gausscam(python, scene)
         print(f"  gausscam on lavapipe: {theirs[0]:.0f} ms ({theirs[1]:.0f} ms of CPU)")
-        print(f"  {theirs[0] / ours[0]:.1f} times as fast (target 15), {theirs[1] / ours[1]:.1f} by CPU time")
+        print(f"  {theirs[0] / ours[0]:.1f} times as fast (target 30), {theirs[1] / ours[1]:.1f} by CPU time")
         print(f"  The two pictures agree to {psnr_db(pixels, their_pixels):.1f} dB")
     else:
         print("  Set GAUSSCAM_PYTHON to compare with gausscam")
@@ -99,9 +108,38 @@ def campus() -> None:
         )
     small, large = times.mean(axis=0)
     cost, cpu_cost = large / small
-    print(f"  A step on the smaller takes {small[0]:.1f} ms (target 100)")
+    print(f"  A step on the smaller takes {small[0]:.1f} ms (target 50)")
     print(f"  Ten times the area costs {cost:.2f} times as much (target 2), {cpu_cost:.2f} by CPU time")
     on_gpu(scenes[0], renderers[0], walks[0])
+
+
+def capture(folder: str) -> None:
+    """An agent's three views from where a case could start: as an agent gets them, and with no tolerance."""
+    viewer, rng = Viewer(open_site(folder)), np.random.default_rng(1)
+    places = (viewer.site.random_place(rng) for _ in range(100 * CAPTURE_STEPS))
+    walk = [
+        [viewer.camera(turned(place, left_deg)) for left_deg in (90, 0, -90)]
+        for place in islice(filter(viewer.is_well_reconstructed, places), CAPTURE_STEPS)
+    ]
+    renderer, tolerances = viewer.site.renderer(), (HALF_A_LEVEL, 0)
+    print(f"{folder}, {len(viewer.site.scene.gaussians):,} Gaussians, three 320x240 views")
+    # The first pass also warms up.
+    quick, exact = (
+        np.array([view.pixels() for step in walk for view in viewer.render(step, tolerance)])
+        for tolerance in tolerances
+    )
+    times = np.array([[timed_ms(renderer, step, tolerance) for tolerance in tolerances] for step in walk])
+    for title, own in zip(
+        ("For an agent (target 50)", "With no tolerance"), times.swapaxes(0, 1), strict=True
+    ):
+        print(
+            f"  {title}: mean {own[:, 0].mean():.1f} ms, slowest {own[:, 0].max():.1f} ms "
+            f"({own[:, 1].mean():.1f} ms of CPU)"
+        )
+    most = abs(quick.astype(np.int16) - exact).max()
+    print(
+        f"  The two agree to {psnr_db(quick, exact):.1f} dB, and no pixel differs by more than {most} of 255"
+    )
 
 
 def on_gpu(scene: Gaussians, cpu: Renderer, steps: Sequence[Sequence[PinholeCamera]]) -> None:
@@ -117,13 +155,16 @@ def on_gpu(scene: Gaussians, cpu: Renderer, steps: Sequence[Sequence[PinholeCame
     print(f"  Its picture agrees to {agreement_db:.1f} dB")
 
 
-def main() -> None:
+def main(folders: list[str]) -> None:
     if PLANT.exists():
         plant()
     else:
         print(f"{PLANT} is absent. Set SPLAT_PLANT to the houseplant's file")
-    campus()
+    for folder in folders:
+        capture(folder)
+    if not folders:
+        campus()
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

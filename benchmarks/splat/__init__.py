@@ -1,1 +1,1 @@
-"""What `benchmarks.rasteriser` draws, and its peer."""
+"""What `benchmarks.rasteriser` and `benchmarks.navigation` run in processes of their own."""

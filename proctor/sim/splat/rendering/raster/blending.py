@@ -70,7 +70,7 @@ def clear(tile: Tile, blocks: Floats, unfinished: NDArray[np.uint16]) -> None:
 
 
 @kernel
-def paint(count: int, opaque_at: float, scratch: Scratch) -> None:
+def paint(count: int, opaque_at: np.float32, scratch: Scratch) -> None:
     """Paints the slab's splats, in the order of their keys.
 
     A pixel is finished once its transmittance is down to `opaque_at`, which is at least MIN_CLEAR.
@@ -122,7 +122,7 @@ def _list_blocks(
 
 
 @kernel
-def _blend(splat: Floats, number: np.uintp, block: Floats, opaque_at: float) -> int:
+def _blend(splat: Floats, number: np.uintp, block: Floats, opaque_at: np.float32) -> int:
     """Returns a bit for each pixel of the block that is still unfinished."""
     dy = load(_ROW_AND_COLUMN, 0) + _FIRST_PIXELS[number // np.uintp(BLOCKS_ACROSS)] - splat[frame.ROW]
     dx = load(_ROW_AND_COLUMN, 1) - splat[frame.COLUMN] - dy * splat[frame.SHEAR]

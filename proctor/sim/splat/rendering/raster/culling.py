@@ -108,7 +108,7 @@ def find_open_rows(unfinished_words: Ints, height: int, open_rows: Ints) -> None
         words, columns = unfinished_words[np.uintp(row // BLOCK)], 0
         for word in range(BLOCKS_ACROSS // 4):
             nibbles = words[word] >> row % BLOCK * BLOCK & _LOW_NIBBLES
-            columns |= np.int64(np.uint64(nibbles) * _NIBBLES_TO_TOP >> np.uint64(48)) << 16 * word
+            columns |= int(np.int64(np.uint64(nibbles) * _NIBBLES_TO_TOP >> np.uint64(48))) << 16 * word
         open_rows[0, np.uintp(row)] = columns
     for level in range(lanes.highest_bit(height)):
         shorter, longer, half = open_rows[level], open_rows[level + 1], np.uintp(1 << level)

@@ -188,7 +188,7 @@ def _transpose(context: Any, builder: Any, signature: Any, values: Any) -> None:
 def _nonzero_square(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     first = _element_pointer(context, builder, signature, values, ir.VectorType(_SHORT, 4))
     rows = [builder.load(builder.gep(first, [_INDEX(row * WIDTH // 4)]), align=2) for row in range(4)]
-    upper, lower = (_shuffled(builder, *pair, range(8)) for pair in (rows[:2], rows[2:]))
+    upper, lower = (_shuffled(builder, rows[row], rows[row + 1], range(8)) for row in (0, 2))
     square = _shuffled(builder, upper, lower, range(WIDTH))
     return builder.icmp_unsigned("!=", square, square.type(None))
 
