@@ -24,7 +24,7 @@ from proctor.study.records import Attempt, Recording, Void
 from proctor.study.snapshot import Slot
 
 _FAULTS_BEFORE_SETTING_ASIDE = 2
-_MOST_TRIALS_LOST_AT_THE_END = 2
+_MOST_TRIALS_LOST_IN_A_ROW = 2
 
 
 def voided(fault: FaultError, recording: Recording | None = None) -> Outcome:
@@ -69,6 +69,8 @@ class FaultHistory(StopRule):
         self._completed: dict[str, list[int]] = defaultdict(list)
         self._last_fault: Counter[str] = Counter()
         self._faults: dict[Slot, _TrialFaults] = {}
+        self._failing: dict[str, set[str]] = defaultdict(set)
+        """The trials on which each policy has broken down since it last completed one."""
         self._must_reorder = False
         for attempt in attempts:
             if attempt.void or attempt.recording or attempt.verdict:
@@ -79,7 +81,9 @@ class FaultHistory(StopRule):
         if void is None or void.cause == "operator":
             insort(self._completed[slot[0]], attempt)
             self._faults.pop(slot, None)
+            self._failing[slot[0]].clear()
         elif void.is_a_breakdown:
+            self._failing[slot[0]].add(slot[1])
             faults = self._faults.setdefault(slot, _TrialFaults())
             faults.returns += bool(faults.count and self._completed_since(slot[0], faults.last_attempt))
             faults.count, faults.last_attempt = faults.count + 1, attempt
@@ -88,13 +92,15 @@ class FaultHistory(StopRule):
     def blames_the_trial(self, slot: Slot, unsettled: Callable[[], Collection[Slot]]) -> bool:
         """Whether a new fault may use the slot's last retry. If not, it could be an outage."""
         policy, faults = slot[0], self._faults.get(slot)
-        if self._completed_since(policy, faults.last_attempt if faults else self._last_fault[policy]):
+        previous_fault = faults.last_attempt if faults else self._last_fault[policy]
+        is_down_again = len(self._failing[policy] - {slot[1]}) >= _MOST_TRIALS_LOST_IN_A_ROW
+        if self._completed_since(policy, previous_fault) and not is_down_again:
             return True
         if not self._completed[policy]:
             return False
         # At the end of a study there is no other trial to try, and the study must still be able to finish.
         others = [other for other in unsettled() if other[0] == policy and other != slot]
-        return len(others) < _MOST_TRIALS_LOST_AT_THE_END and all(other in self._faults for other in others)
+        return len(others) < _MOST_TRIALS_LOST_IN_A_ROW and all(other in self._faults for other in others)
 
     def is_set_aside(self, policy: str, trial: str) -> bool:
         return self._attempts_to_wait((policy, trial)) > 0

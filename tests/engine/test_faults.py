@@ -92,6 +92,14 @@ def test_a_long_breakdown_that_is_not_known_for_an_outage_costs_no_trial_either(
     assert proctor.run(study).total.scored == 6
 
 
+def test_a_breakdown_that_lets_one_attempt_through_costs_at_most_two_trials(study, mishaps):
+    mishaps.append(failing(lambda job: job.attempt != 16))
+    for _ in range(4):
+        assert "5 faults in a row" in run(study, policies("p50"), design(families=12))
+    assert len(snapshot(study).scored) == 1
+    assert len(snapshot(study).out_of_retries) <= 2
+
+
 def test_many_bad_trials_in_a_row_stop_one_run_and_the_next_goes_on(study, mishaps):
     proctor.plan(study, policies("p50"), design(families=8))
     bad = planned_order(study)[1:5]
