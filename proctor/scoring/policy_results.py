@@ -107,9 +107,7 @@ class TrialResult:
 
     @property
     def map(self) -> Map | None:
-        maps = self.source.snapshot.manifest.report.maps
-        named = self.trial.tags.get("map") or self.trial.tags.get("scene")
-        return next((m for m in maps if len(maps) == 1 or m.id == named), None)
+        return self.source.snapshot.manifest.report.map_of(self.trial.tags)
 
     @property
     def stages(self) -> tuple[str, ...]:

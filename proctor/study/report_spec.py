@@ -4,7 +4,7 @@ A field that names a condition can also name a subset. A study need not have tri
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from operator import not_
 from typing import Annotated, Literal, Self
 
@@ -271,6 +271,11 @@ class ReportSpec(Frozen):
         computed = any(metric.computed for metric in self.metrics)
         factors = any(isinstance(section, FactorsSection) for section in self.sections)
         return not (self.stages or computed or factors) and self.pairing == "planned"
+
+    def map_of(self, tags: Mapping[str, str]) -> Map | None:
+        """The map of the trial that has these tags."""
+        named = tags.get("map") or tags.get("scene")
+        return next((each for each in self.maps if len(self.maps) == 1 or each.id == named), None)
 
     @property
     def has_a_main_table(self) -> bool:

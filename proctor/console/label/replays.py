@@ -51,8 +51,7 @@ def replay_router(service: LabelService) -> APIRouter:
             for name, picture in read_pictures(trace).items()
             if name in seen
         }
-        maps = study.manifest.report.maps
-        shown = next((m for m in maps if len(maps) == 1 or m.id == rollout.trial.tags.get("map")), None)
+        shown = study.manifest.report.map_of(rollout.trial.tags)
         return PageResponse(
             {
                 "trajectory": trajectory.model_dump(exclude_defaults=True),

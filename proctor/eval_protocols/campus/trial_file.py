@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import AfterValidator, AliasChoices, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from proctor.core import limits
 from proctor.core.errors import ProctorError
@@ -126,7 +127,7 @@ def read_trial_file[Line: TrialLine](setting: str, model: type[Line], noun: str)
     stop_at_problems(messages)
     known = {*model.model_fields, *model.derived}
     for field in model.model_fields.values():
-        known.update(map(str, getattr(field.validation_alias, "choices", ())))
+        known.update(_spellings(field))
     unread = dict.fromkeys(key for _, fields in objects for key in fields if key not in known)
     notes = [f"Fields of {path.name} that are not read: {', '.join(unread)}."] if unread else []
     return TrialFile(path, _fingerprint(path), lines, notes)
@@ -192,9 +193,17 @@ def _fingerprint(path: Path) -> str:
     return f"sha256:{hashlib.sha256(read_bytes(path, limits.JSON_BYTES)).hexdigest()}"
 
 
+def _spellings(field: FieldInfo) -> list[str]:
+    return list(map(str, getattr(field.validation_alias, "choices", ())))
+
+
 def _parsed[Line: TrialLine](model: type[Line], fields: dict[str, Any]) -> Line:
     if str(fields.get("protocol")).startswith(model.other_protocol):
         raise ProctorError(f"It was exported from {fields['protocol']}. Give protocol={fields['protocol']}.")
+    for name, field in model.model_fields.items():
+        given = [key for key in _spellings(field) if key in fields]
+        if name != "trial" and any(fields[key] != fields[given[0]] for key in given):
+            raise ProctorError(f"It has both `{given[0]}` and `{given[1]}`, and only one is read. Keep one.")
     try:
         return model.model_validate(fields)
     except ValidationError as error:

@@ -20,7 +20,7 @@ def score_answer(trial: Trial, reply: GivenReply, *, judge: NameJudge, corrected
     if not isinstance(reply, str):
         raise ProctorError("The reply is a list. Give the task's final answer alone.")
     task, place = CityTask.of(trial), None
-    if task.goal:
+    if task.goal and reply:
         if not (found := _POSITION.fullmatch(reply.strip())):
             raise ProctorError(
                 "This task is scored by where the agent stopped. Write that as in x:12.5 y:-40."

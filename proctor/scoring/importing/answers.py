@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 
 from proctor.core.errors import ProctorError
 from proctor.core.utils.json_lines import read_json_lines
-from proctor.core.utils.spreadsheets import SPREADSHEET_ERROR, normalise, read_sheets
+from proctor.core.utils.spreadsheets import SPREADSHEET_ERROR, normalise, read_sheets, spelling_key
 from proctor.scoring.importing import columns
 from proctor.scoring.importing.aliases import UserNames
 from proctor.scoring.importing.changes import OUTRANKED, Changes
@@ -28,6 +28,8 @@ _REPLIES = (REPLY, "replies", "response", "prediction", "output", _ACTIONS)
 _TRIAL = (*columns.TRIAL, "id")
 _BESIDE_A_GIVEN_ANSWER = {"answer", *_TRIAL, *columns.POLICY, *columns.TASK, *columns.NOTE}
 """In plan.csv and in an export, `answer` is the right one. So it is a reply only in a file with no more."""
+_OF_THE_TRIAL = ("instruction", "answer", "start", "goal")
+"""What a row that was copied from an export or from plan.csv says of its trial."""
 _JSON = (".jsonl", ".ndjson", ".json")
 _LONGEST_QUOTE = 2000
 
@@ -53,6 +55,7 @@ class AnswerRow:
     trial: str
     reply: GivenReply | None
     """None if it was not collected."""
+    of_the_trial: Mapping[str, object]
 
 
 def read_answers(path: Path, header: str = "") -> list[AnswerRow] | None:
@@ -131,14 +134,32 @@ def _row(where: str, fields: Mapping[str, object], column: str) -> AnswerRow:
     given: GivenReply | None = None if reply is None else text(reply)
     if isinstance(reply, list) and column != _ACTIONS:
         given = tuple(map(text, reply))
-    return AnswerRow(where, first(columns.POLICY), first(_TRIAL), given)
+    copied = _OF_THE_TRIAL if {"family", "condition"} <= fields.keys() else ()
+    of_the_trial = {key: fields[key] for key in copied if key in fields and key != column}
+    return AnswerRow(where, first(columns.POLICY), first(_TRIAL), given, of_the_trial)
+
+
+def _refuse_another_trial(row: AnswerRow, trial: Trial) -> None:
+    """Studies with other seeds or scenes have the same ids, so an id does not show what was answered."""
+    for key, said in row.of_the_trial.items():
+        planned = trial.instruction if key == "instruction" else trial.setup.get(key)
+        if isinstance(said, str) and isinstance(planned, str):
+            is_in_words = key == "answer" and len(said) > 1
+            differs = not is_in_words and spelling_key(said) != spelling_key(planned)
+        else:
+            differs = isinstance(said, dict) and isinstance(planned, dict) and said != planned
+        if differs:
+            raise ProctorError(
+                f"Its `{key}` is not that of this study's trial, so it may answer another study. Import it "
+                f"into the study that it was copied from. If you changed `{key}` yourself, remove it."
+            )
 
 
 def _by_slot(
     study: Snapshot, rows: Sequence[AnswerRow], policy: str, messages: ImportMessages
 ) -> dict[Slot, AnswerRow]:
     ids, policies = UserNames(t.id for t in study.trials), UserNames(p.name for p in study.policies)
-    given: dict[Slot, AnswerRow] = {}
+    given, trials = dict[Slot, AnswerRow](), {trial.id: trial for trial in study.trials}
     for row in (row for row in rows if row.reply is not None):
         with messages.at(row.where):
             if row.trial not in ids:
@@ -149,6 +170,7 @@ def _by_slot(
             if isinstance(row.reply, str) and SPREADSHEET_ERROR.fullmatch(row.reply):
                 raise ProctorError(f"The reply is the error {row.reply}. Repair its formula.")
             slot = policies.canonical(row.policy or policy), ids.canonical(row.trial)
+            _refuse_another_trial(row, trials[slot[1]])
             if (first := given.setdefault(slot, row)).reply != row.reply:
                 raise ProctorError(f"{' on '.join(slot)} has another answer in {first.where}. Keep one.")
     named = {"policy": {name for name, _ in given}}

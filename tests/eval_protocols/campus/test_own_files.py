@@ -11,6 +11,8 @@ import pytest
 from PIL import ExifTags, Image
 
 import proctor
+from proctor.console.label.replays import replay_router
+from proctor.console.label.service import LabelService
 from proctor.core.errors import ProctorError
 from proctor.core.navigation import Pose2D
 from proctor.core.utils.json_lines import read_json_lines
@@ -153,6 +155,16 @@ def test_the_main_table_has_a_row_for_each_scene_and_a_pooled_one(walked):
     assert "oracle, yard: 2 of 2 attempts" in dict(figures["routes"].panels)
 
 
+def test_a_rater_is_shown_the_map_of_the_trials_own_scene(walked):
+    service = LabelService(Study.open(walked.study))
+    (replay,) = (route.endpoint for route in replay_router(service).routes if route.name == "replay")
+    shown = {
+        (rollout.trial.tags["scene"], json.loads(replay(rollout.handle).body)["map"]["id"])
+        for rollout in service.view().rollouts.values()
+    }
+    assert shown == {("campus", "campus"), ("yard", "yard")}
+
+
 def test_actions_chosen_elsewhere_score_as_they_do_when_run(walked, phone, tmp_path):
     study, lines = shutil.copytree(walked.study, tmp_path / "study"), []
     for attempt in (each for each in Study.open(study).snapshot().attempts if each.policy == "random"):
@@ -163,11 +175,11 @@ def test_actions_chosen_elsewhere_score_as_they_do_when_run(walked, phone, tmp_p
             {"trial": attempt.trial, "model": n, "reply": r} for n, r in [("calls", calls), ("flat", flat)]
         ]
     assert proctor.import_results(study, write(tmp_path / "a.jsonl", *lines)).results == 24
-    run = {
-        t: (*outcome, metrics | {"unparseable": 0})
-        for t, (*outcome, metrics) in scores(study, "random").items()
+    assert scores(study, "flat") == (run := scores(study, "random"))
+    assert scores(study, "calls") == {
+        t: (*outcome, metrics | {"replies": metrics["calls"], "unparseable": 0})
+        for t, (*outcome, metrics) in run.items()
     }
-    assert scores(study, "calls") == scores(study, "flat") == run
 
     trial = next(trial for trial in trials(study) if trial.id == "yard-case-0000")
     *way, stop = oracle_actions(phone.area, planned_route(phone, trial), settings().actions)
@@ -184,6 +196,16 @@ def test_actions_chosen_elsewhere_score_as_they_do_when_run(walked, phone, tmp_p
         proctor.import_results(study, sheet, policy="bird")
     with pytest.raises(ProctorError, match="Proctor has run random on this trial"):
         proctor.import_results(study, sheet, policy="random")
+    sheet.write_text('trial,reply\nyard-case-0000,"Actions: forward 3\nActions: stop"\n')
+    with pytest.raises(ProctorError, match="several lists of actions"):
+        proctor.import_results(study, sheet, policy="log")
+
+    first, second, *_ = (line | {"reply": "forward 10; stop"} for line in read(walked.file))
+    with pytest.raises(ProctorError, match="line 1: Its `start` is not that of this study's trial"):
+        proctor.import_results(study, write(file, first | {"trial": second["trial"]}), policy="far")
+    proctor.import_results(study, write(file, first), policy="far")
+    note = Study.open(study).snapshot().scored["far", first["trial"]].verdict.note
+    assert note.startswith("forward 10 m was carried out as forward 3 m.")
 
 
 @pytest.fixture
@@ -374,6 +396,10 @@ def test_plain_images_need_no_scene_and_travel_with_the_study(photos, tmp_path):
         ({"choices": {"A": "up", "C": "down"}}, "lettered A, C"),
         ({"choices": ["up", "up"]}, "are the same"),
         ({"choices": ["up"]}, "at least 2"),
+        ({"choices": ["the", "a", "an"], "answer": "a"}, r"Write \(A\) or \(B\)"),
+        ({"instruction": "Answer with a letter."}, "both `instruction` and `question`"),
+        ({"images": ["phone.JPG"]}, "both `images` and `image`"),
+        ({"image": "iVBOR" * 100}, "too long for a path"),
         ({"question": " "}, "no `instruction`"),
         ({"image": None, "picture": "red.png"}, "It has no pictures"),
         ({"image": "gone.png"}, "There is no image"),
@@ -408,6 +434,9 @@ def test_answers_given_elsewhere_are_scored_and_corrected(photos, tmp_path):
     lines = read(proctor.export(study, tmp_path / "files").path)
     replies = ["<think>Answer: B</think>It is (A).\nAnswer: A", "No idea.", "Right"]
     file = write(tmp_path / "a.jsonl", *(line | {"reply": r} for line, r in zip(lines, replies, strict=True)))
+    other = write(tmp_path / "b.jsonl", lines[0] | {"trial": lines[1]["trial"], "reply": "A"})
+    with pytest.raises(ProctorError, match="Its `answer` is not that of this study's trial"):
+        proctor.import_results(study, other, policy="m")
     assert "could not be read" in proctor.import_results(study, file, policy="m").describe()
     assert [mode for _, mode, _ in scores(study, "m").values()] == ["", "unparseable", ""]
     assert proctor.import_results(study, file, policy="m").describe().startswith("Added nothing")
@@ -435,6 +464,8 @@ def test_answers_given_elsewhere_are_scored_and_corrected(photos, tmp_path):
     for right_answers in (study / "plan.csv", tmp_path / "files/trials.jsonl"):
         with pytest.raises(ProctorError, match=r"(?i)reply"):
             proctor.import_results(study, right_answers, policy="cheat")
+    sheet.write_text((study / "plan.csv").read_text().replace("\n", ",reply\n"))
+    assert proctor.import_results(study, sheet, policy="copied").results == 3
     for rows, message in [
         ("turn,1", "could count from 0"),
         ("trun,A", "no trial 'trun'"),

@@ -40,10 +40,10 @@ def test_imported_outcomes_and_answers_fill_the_main_table(tmp_path):
         with pytest.raises(ProctorError, match="line 2: This task is scored by where the agent stopped"):
             proctor.import_results(study, sheet, policy="far")
         sheet.write_text(
-            "trial,reply\n11,x:2 y:2\n41,10\n81,a bank\n"
-            + "".join(f"{n},x:9 y:0\n" for n in (21, 31, 71, 51))
+            "trial,reply\n11,x:2 y:2\n41,10\n81,a bank\n" + "".join(f"{n},x:9 y:0\n" for n in (31, 71, 51))
         )
-        proctor.import_results(study, sheet, policy="far")
+        (silent := tmp_path / "silent.jsonl").write_text('{"trial": 21, "reply": ""}')
+        assert proctor.import_results(study, sheet, silent, policy="far").results == 7
 
     folder = report_undrawn(study).index.parent
     assert (folder / "tables/main_table.csv").read_text().splitlines() == [

@@ -1,5 +1,6 @@
 """Scores actions that were chosen elsewhere, by carrying them out under the study's own rules."""
 
+import re
 from collections.abc import Iterator
 from itertools import batched
 
@@ -14,6 +15,8 @@ from proctor.eval_protocols.campus.refinement import Refiner
 from proctor.scoring.importing.answers import GivenReply
 from proctor.study.records import Trial, Verdict
 
+_LIST_LABEL = re.compile(r"actions\W{0,3}[:=]", re.IGNORECASE)
+
 
 class NavAnswerScorer:
     """An `AnswerScorer` for `campus_nav`."""
@@ -27,13 +30,16 @@ class NavAnswerScorer:
         route = planned_route(viewer.site, trial)
         env = CampusEnv(viewer.site.area, route[0], slides=settings.slide)
         limits, observation = EpisodeLimits(settings.actions, settings.limits), env.reset()
-        note = "The actions end without a stop."
+        notes = []
         for move in self._calls(reply):
             decision = limits.enforce(observation, Decision(move))
             observation = env.step(decision.move)
+            asked = zip(move, decision.move, strict=False)
+            notes += [f"{wanted} was carried out as {done}." for wanted, done in asked if wanted != done]
             if decision.ending:
-                note = ""
                 break
+        else:
+            notes.append("The actions end without a stop.")
         nav_metrics = NavMetrics(viewer.site.area, route[-1], settings.judging)
         metrics = nav_metrics.measure(env)
         mode, success = failure_mode(env, metrics), bool(metrics.pop("success"))
@@ -43,13 +49,14 @@ class NavAnswerScorer:
             metrics |= refined.metrics | (
                 nav_metrics.measure_refined(env, refined.place) if refined.place else {}
             )
-        metrics["unparseable"] = sum(not call for call in env.calls)
+        if not isinstance(reply, str):
+            metrics |= {"replies": len(env.calls), "unparseable": sum(not call for call in env.calls)}
         return Verdict(
             success=success,
             author="geometry",
             author_kind="simulator",
             failure_mode=mode,
-            note=note,
+            note=" ".join(dict.fromkeys(notes)),
             metrics=metrics,
         )
 
@@ -62,6 +69,11 @@ class NavAnswerScorer:
             except UnparseableError:
                 yield ()
         if isinstance(reply, str) and reply:
+            if _LIST_LABEL.findall(reply)[1:]:  # Within one reply, only the last list counts.
+                raise ProctorError(
+                    "It holds several lists of actions. Join them into one, as in `turn_left 45; forward "
+                    "2.5; stop`. Or use JSONL, and give `reply` as a list with the reply to each call."
+                )
             try:
                 yield from batched(read_actions(reply, actions), actions.per_call)
             except UnparseableError as error:

@@ -39,6 +39,7 @@ from proctor.study.vocabulary import Term
 
 CONDITION = "question"
 _MOST_PICTURES, _WIDEST_MAP_M = 100, 10_000
+_LONGEST_PATH_BYTES = 255
 _LISTS_OPTIONS = re.compile(r"\nA\. .*\nB\. ")
 _OWN_LETTER = r"\(?{}[.):]\s+"
 _WITHOUT_A_SCENE = ", or give protocol.scene=null to ask with the images"
@@ -104,7 +105,7 @@ class _ImageFile:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _CheckedQuestion:
     where: str
     line: QuestionLine
     question: Question
@@ -118,7 +119,7 @@ class QuestionFile:
         self._file, self._optics = read_trial_file(setting, QuestionLine, "question"), settings.optics
         self._has_a_scene = settings.scene is not None
         self._images: dict[Path, _ImageFile] = {}
-        self._entries: list[_Entry] = []
+        self._entries: list[_CheckedQuestion] = []
         messages = ImportMessages()
         for where, line in self._file.lines:
             with messages.at(where):
@@ -185,7 +186,7 @@ class QuestionFile:
                 raise ProctorError(f"{image.path} changed while the study was planned. Plan it again.")
             yield picture
 
-    def _entry(self, where: str, line: QuestionLine) -> _Entry:
+    def _entry(self, where: str, line: QuestionLine) -> _CheckedQuestion:
         if normalise(line.condition) not in ("", CONDITION):
             raise ProctorError(
                 f"Its condition is {line.condition!r}. To group questions, use `task` or `template`."
@@ -220,7 +221,7 @@ class QuestionFile:
             images_px=tuple(image.size_px for image in images.values()),
         )
         pictures = {name: image.name for name, image in images.items()}
-        return _Entry(where, line, self._worded(line, question), pictures)
+        return _CheckedQuestion(where, line, self._worded(line, question), pictures)
 
     def _worded(self, line: QuestionLine, question: Question) -> Question:
         """An export has the question twice: alone in `instruction`, and in `text` as a model is shown it."""
@@ -242,6 +243,11 @@ class QuestionFile:
         return question.model_copy(update={"text": asked, "preamble": "" if camera else preamble})
 
     def _image(self, written: str) -> _ImageFile:
+        if "://" in written or len(written.encode()) > _LONGEST_PATH_BYTES:
+            raise ProctorError(
+                f"The image {written[:40]!r} is a URL, or too long for a path. "
+                "Save the picture as a file, and give its path."
+            )
         folder = self._file.path.parent
         path = folder / written.replace("\\", "/")
         # The file may come from anyone, and must not choose which of the user's pictures go to a provider.
@@ -281,9 +287,14 @@ def _right_letter(line: QuestionLine) -> str:
         )
     if len(set(options.values())) < len(options):
         raise ProctorError("Two of its options are the same. Change one.")
-    if (letter := line.answer.strip(".() ").upper()) in options:
-        return letter
     worded = [key for key, text in options.items() if text.casefold() == line.answer.casefold()]
+    if (letter := line.answer.strip(".() ").upper()) in options:
+        if worded and letter not in worded and not line.protocol:  # An export always gives the letter.
+            raise ProctorError(
+                f"Its answer {line.answer!r} is the letter of one option and the words of another. "
+                f"Write ({letter}) or ({worded[0]})."
+            )
+        return letter
     if len(worded) != 1 or line.answer.isdecimal():
         raise ProctorError(
             f"Its answer is {line.answer[:60]!r}. Give one of the letters {', '.join(options)}."
