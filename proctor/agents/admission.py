@@ -41,7 +41,7 @@ from proctor.policies.user_code import (
     notes_on_identity,
     stated_fingerprint,
 )
-from proctor.study.origins import HUMAN
+from proctor.study.origins import HUMAN, is_a_person
 from proctor.study.records import PolicyEntry, Trial
 
 ORACLE, RANDOM = "oracle", "random"
@@ -106,7 +106,7 @@ def admit_agent(
             if not own_agents:
                 raise ProctorError("It is an agent, and this protocol takes only a model, with ask(prompt).")
             return _admit_own_agent(name, settings, defaults)
-        if kind == HUMAN:
+        if kind == HUMAN and registry.is_built_in("policy", kind):
             if not own_agents:
                 raise ProctorError(
                     "A person cannot play this protocol. Use campus_nav, campus_qa or cityarena."
@@ -240,7 +240,7 @@ class Agents:
                     self.factories[policy.name] = stack.enter_context(closing(factory))
                     if has_a_model(policy):
                         factory.model = stack.enter_context(closing(connect(policy)))
-                elif policy.kind == HUMAN:
+                elif is_a_person(policy):
                     self.models[policy.name] = stack.enter_context(closing(person_at(operator)))
                 else:
                     self.models[policy.name] = _ModelInAStudy(stack.enter_context(closing(connect(policy))))

@@ -14,7 +14,7 @@ from proctor.core.chat import Model, Prompt, Reply
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import Frozen
 from proctor.engine.protocol import Job
-from proctor.study.origins import HUMAN
+from proctor.study.origins import HUMAN, PLAYED_BY
 from proctor.study.records import Attempt, PolicyEntry
 from proctor.study.trajectory import PromptPart, TrajectoryStep, read_trajectory, trace_path
 
@@ -80,7 +80,7 @@ def admit_person(name: str, settings: Mapping[str, Any], defaults: PromptConfig)
         raise unknown("setting for a person:", key, PROMPT_KEYS - {"prompt_source"})
     prompt = frozen_prompt_config(settings, defaults)
     provenance = {
-        "played by": "a person at the keyboard",
+        PLAYED_BY: "a person at the keyboard",
         "prompt": prompt["prompt_source"],
         "history": str(prompt["history"]),
     }

@@ -11,12 +11,12 @@ from proctor.engine.executors import ExecutorOptions
 from proctor.engine.opening import OpenedStudy
 from proctor.engine.protocol import EvalProtocol, Queued
 from proctor.engine.staging import StudyCommitter
-from proctor.study.origins import HUMAN
+from proctor.study.origins import is_a_person
 from proctor.study.records import PolicyEntry
 
 
 def people_among(policies: Sequence[PolicyEntry]) -> list[str]:
-    return [policy.name for policy in policies if policy.kind == HUMAN]
+    return [policy.name for policy in policies if is_a_person(policy)]
 
 
 def check_people(protocol: EvalProtocol, policies: Sequence[PolicyEntry], options: ExecutorOptions) -> None:

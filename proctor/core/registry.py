@@ -21,6 +21,8 @@ from proctor.core.utils.files import read_yaml
 Group = Literal["protocol", "rig", "policy", "recipe"]
 BUILT_IN = "proctor.configs"
 TARGET = "_target_"
+_ADDED_LATER = ("human", "no_picture", "front_view", "marker_only")
+"""Built-in policies whose names a plug-in could take in the first release. Such a plug-in keeps its name."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,13 @@ def outside_packages() -> list[str]:
 def registered(group: Group) -> dict[str, Path]:
     """The installed names, each with its YAML file."""
     folders = [Path(str(resources.files(package))) / group for package in [*outside_packages(), BUILT_IN]]
-    return {file.stem: file for folder in folders for file in folder.glob("*.yaml")}
+    files = [file for folder in folders for file in folder.glob("*.yaml")]
+    return {f.stem: f for f in files} | {f.stem: f for f in reversed(files) if f.stem in _ADDED_LATER}
+
+
+def is_built_in(group: Group, name: str) -> bool:
+    file = registered(group).get(name)
+    return file is not None and file.parents[1] == Path(str(resources.files(BUILT_IN)))
 
 
 def defaults(group: Group, name: str) -> dict[str, Any]:

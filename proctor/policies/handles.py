@@ -97,7 +97,7 @@ class LocalPolicy:
     def build(cls, name: str, kind: str, settings: Mapping[str, Any], rig: RigSpec) -> Self:
         with about_policy(name):
             refuse_a_question_baseline(kind)
-            if kind in ("random", HUMAN) or model_kind(kind):
+            if (kind in ("random", HUMAN) and registry.is_built_in("policy", kind)) or model_kind(kind):
                 raise ProctorError(
                     "It cannot drive an arm. Evaluate it with protocol=campus_nav, campus_qa or cityarena."
                 )

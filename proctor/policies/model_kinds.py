@@ -158,5 +158,5 @@ def prices_of(settings: Mapping[str, Any]) -> Prices | None:
 
 
 def refuse_a_question_baseline(kind: str) -> None:
-    if kind in ("no_picture", "front_view", "marker_only"):
+    if kind in ("no_picture", "front_view", "marker_only") and registry.is_built_in("policy", kind):
         raise ProctorError("It is a baseline for spatial questions. Use it with protocol=campus_qa.")

@@ -1,12 +1,18 @@
 """Where a result came from."""
 
 from proctor.study.manifest import Manifest
-from proctor.study.records import Attempt, Verdict
+from proctor.study.records import Attempt, PolicyEntry, Verdict
 
 GUARD = "guard"
 """The author of an automatic failure for an unsafe action. The guard also gives verdicts on real rigs."""
 HUMAN = "human"
 """The kind of a policy that a person plays."""
+PLAYED_BY = "played by"
+"""The key of a person's provenance. A plug-in's policy of the kind `human` does not have it."""
+
+
+def is_a_person(policy: PolicyEntry) -> bool:
+    return policy.kind == HUMAN and PLAYED_BY in policy.provenance
 
 
 def judge_of(verdict: Verdict) -> str:

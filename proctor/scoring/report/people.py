@@ -6,14 +6,14 @@ from proctor.core.utils.words import counted
 from proctor.scoring.analysis import Analysis
 from proctor.scoring.policy_results import PolicyResults
 from proctor.scoring.report.wording import listed
-from proctor.study.origins import HUMAN, was_imported
+from proctor.study.origins import is_a_person, was_imported
 
 
 def people_caveats(analysis: Analysis) -> Iterator[str]:
     people = [
         policy
         for policy in analysis.policies
-        if policy.entry.kind == HUMAN and not all(was_imported(o.attempt) for o in policy.attempts)
+        if is_a_person(policy.entry) and not all(was_imported(o.attempt) for o in policy.attempts)
     ]
     if not people:
         return

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from proctor.agents.admission import RequestSize, TokenEstimate, admit_agent, without_a_rig
 from proctor.agents.prompts import PromptConfig
+from proctor.core import registry
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.values import parse
 from proctor.engine.config import Component, StudyConfig
@@ -179,7 +180,7 @@ class CampusQuestions:
         return self._settings.notes_on_its_file()
 
     def admit(self, name: str, kind: str, settings: Mapping[str, Any]) -> tuple[PolicyEntry, list[str]]:
-        if kind in BASELINES:
+        if kind in BASELINES and registry.is_built_in("policy", kind):
             return admit_baseline(name, kind, settings), []
         prompts = DEFAULT_PROMPTS if self._settings.scene else PROMPTS_WITHOUT_A_SCENE
         entry, notes = admit_agent(name, kind, settings, prompts, own_agents=True)

@@ -18,7 +18,7 @@ from proctor.core.chat import Exchange, Picture, Prompt, Turn
 from proctor.core.errors import FaultError, ProctorError
 from proctor.core.navigation import NavObservation
 from proctor.engine.protocol import Job, Outcome
-from proctor.eval_protocols.campus.qa.baselines import BASELINES, baseline_answer
+from proctor.eval_protocols.campus.qa.baselines import baseline_answer
 from proctor.eval_protocols.campus.qa.drawing import draw
 from proctor.eval_protocols.campus.qa.keys import question_form
 from proctor.eval_protocols.campus.qa.questions import Question
@@ -209,8 +209,8 @@ class QuestionRunner:
         operator: object = None,
     ) -> None:
         self._viewers, self._optics, self._record = settings.viewers(), settings.optics, record
-        self._baselines = {policy.name: policy.kind for policy in policies if policy.kind in BASELINES}
-        self._agents = Agents([policy for policy in policies if policy.kind not in BASELINES], operator)
+        self._baselines = {p.name: p.kind for p in policies if "baseline" in p.provenance}
+        self._agents = Agents([policy for policy in policies if policy.name not in self._baselines], operator)
         # Policies take each question in turn, so its pictures are cached.
         self._draw = lru_cache(_QUESTIONS_KEPT)(draw)
         self._drawing = threading.Lock()  # The rasteriser uses every core already.
