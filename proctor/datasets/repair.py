@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -43,6 +43,8 @@ class Rewind:
     episodes_set_aside: int
     rebuilds: bool
     """The files that describe the whole dataset must be written again."""
+    lacks_files: bool
+    """The dataset lists an episode that is not whole. Its file may only have been moved."""
 
     @classmethod
     def plan(cls, root: Path, belongs: Callable[[WholeEpisode], bool]) -> Self:
@@ -57,11 +59,8 @@ class Rewind:
             journal.finish_pending(root)
             manifest = journal.read(DatasetManifest, path)
         rig = known.rig if (known := manifest or pending) else None
-        kept = []
-        for episode in _whole_episodes(root, rig) if rig else ():
-            if not belongs(episode):
-                break
-            kept.append(episode)
+        whole = list(_whole_episodes(root, rig)) if rig else []
+        kept = list(takewhile(belongs, whole))
         later = {index: paths for index, paths in layout.episode_files(root).items() if index >= len(kept)}
         receipts = {root / layout.receipt_path(episode.attempt) for episode in kept}
         files = [file for index in sorted(later) for file in later[index]]
@@ -70,7 +69,8 @@ class Rewind:
         if not kept:
             files += [root / name for name in (LOG, *_TOTALS) if (root / name).exists()]
         agrees = manifest is not None and manifest.episodes == len(kept) and _agrees(root, manifest)
-        return cls(root, rig, kept, files, len(later), rebuilds=bool(kept) and not agrees)
+        lacks_files = manifest is not None and manifest.episodes > len(whole)
+        return cls(root, rig, kept, files, len(later), bool(kept) and not agrees, lacks_files)
 
     @property
     def rewritten(self) -> list[Path]:

@@ -21,7 +21,7 @@ from proctor.engine.protocol import EvalProtocol, Job, Judge
 from proctor.engine.staging import StudyCommitter, read_sealed, sealed_attempts, staging_folder
 from proctor.study.folder import Study
 from proctor.study.origins import was_imported
-from proctor.study.records import Attempt
+from proctor.study.records import Amendment, Attempt
 from proctor.study.store import Store
 from proctor.study.trajectory import trace_path, traced_attempts
 
@@ -82,10 +82,10 @@ def mending[Opened](open_it: Callable[[], Opened], plan: Callable[[], Repair], s
             raise refusal from None
         if not repair.is_needed:
             raise
-        if repair.cost > _MOST_MENDED_UNASKED:
+        if repair.cost > _MOST_MENDED_UNASKED or repair.rewind.lacks_files:
             raise ProctorError(
-                f"{refusal}\nIf there is no better copy, {repair_command(repair.root)} sets {repair.cost:,} "
-                "attempts aside, to be run again."
+                f"{refusal}\nIf there is no better copy, {repair_command(repair.root)} sets "
+                f"{counted(max(repair.cost, 1), 'attempt')} aside, to be run again."
             ) from None
     show(Progress(0, 0, "\n".join(repair.carry_out())))
     return open_it()
@@ -129,6 +129,11 @@ def plan_repair(study: Study, store: Store) -> Repair:
     unusable = [number for number in sealed_attempts(staging) if not can_stay_staged(number)]
 
     def give_up() -> None:
+        if lost and snapshot.manifest.judged_blind and snapshot.complete and not snapshot.was_unblinded:
+            with store.transaction():  # Its results could be read, so what is run again is not blind.
+                store.add_amendment(
+                    Amendment(kind="unblind", reason="It was complete before it was repaired.")
+                )
         for number in lost:
             store.give_up(number, _LACKED_ITS_EPISODE)
 

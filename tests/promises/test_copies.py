@@ -26,8 +26,9 @@ from proctor.engine.repair import open_committer
 from proctor.study.folder import Study
 from proctor.study.trajectory import trace_path
 from tests.engine import rigged
+from tests.promises import dice
 from tests.promises.commands import refused
-from tests.promises.kinds import KINDS
+from tests.promises.kinds import KINDS, Strict
 from tests.promises.mishaps import contents, cut_short, make_newer
 
 pytestmark = pytest.mark.slow
@@ -146,6 +147,21 @@ def test_a_backup_whose_store_is_one_attempt_ahead_of_its_episodes_resumes(
     assert "lacks this attempt's episode" in given_up.void.reason
     assert "needs no repair" in cli_in_process("repair", root)
     assert "not a study, a collection or a training run" in cli_in_process("repair", root.parent, code=2)
+
+
+def test_a_video_that_was_moved_away_costs_no_result_until_a_repair_is_asked_for(tmp_path):
+    study, judge = tmp_path / "study", Strict()
+    proctor.run(study, ["roller"], [*dice.design(2), "judge=operator"], judge=judge)
+    before, video = Study.open(study).snapshot(), study / "episodes" / layout.video_path(1, "middle")
+    video.rename(tmp_path / "moved.mp4")
+    with refused("is missing.*`proctor repair .*` sets 1 attempt aside"):
+        proctor.run(study, judge=judge)
+    assert Study.open(study).snapshot().scored == before.scored
+
+    proctor.repair(study)
+    after = Study.open(study).snapshot()
+    assert (len(after.remaining), before.blind, after.blind) == (1, False, False)
+    assert [amendment.kind for amendment in after.amendments] == ["unblind"]
 
 
 @across("collecting")

@@ -135,11 +135,11 @@ class _Inspection:
         if unlisted := [index for index in expected if index not in self.listed]:
             self.errors.add("not listed in meta/episodes.", *unlisted)
         on_disk = {path.relative_to(root).as_posix() for path in root.glob("data/*/[!.]*.parquet")}
-        if later := self._dataset.recorded_since():
+        if unread := self._dataset.recorded_since():
             self.warnings.add(
-                "not checked, since a run was still saving. If it was killed, resume it to finish.", *later
+                "not checked, since a run was still saving. If it was killed, resume it to finish.", *unread
             )
-        strays = sorted(on_disk.difference(self._data_files, map(layout.data_path, later)))
+        strays = sorted(on_disk.difference(self._data_files, map(layout.data_path, unread)))
         if strays and info.is_v2:
             self.warnings.add(f"No episode lists {counted(len(strays), 'data file')}, such as {strays[0]}.")
         for name in () if info.is_v2 else strays:

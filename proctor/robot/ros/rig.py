@@ -58,7 +58,8 @@ class RosHardware:
         return self._aligner.align(states, frames, time.monotonic_ns())
 
     def write(self, targets: Joints) -> None:
-        self.commander.write(targets)
+        with uninterrupted():  # The arm's controller and the gripper's get the same tick's targets.
+            self.commander.write(targets)
 
     def recover(self) -> None:
         self.arm.clear_faults()
