@@ -145,11 +145,10 @@ def _earlier(folder: Path) -> SceneRecord | None:
 
 def _load(source: Source, folder: Path, earlier: SceneRecord | None) -> tuple[Source, LoadedScene]:
     """Reads the scene, and checks that it is the folder's own. The source that it returns names its level."""
+    as_before = source
     if earlier and isinstance(source, FileSource) and is_streamed(source.path):
         as_before = replace(source, level=earlier.level)
         source = as_before if source.level is None else source
-    else:
-        as_before = source
     loaded = source.load()
     if earlier and (earlier.fingerprint, earlier.spz_axes) != (as_before.fingerprint(), source.spz_axes):
         raise ProctorError(

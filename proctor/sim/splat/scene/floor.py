@@ -140,7 +140,8 @@ def _voxels(
     """The sorted numbers of the occupied voxels, each point's index among them, and the layers in a cell."""
     layers = ((heights_m - heights_m.min(initial=0)) / _LAYER_M).astype(np.intp) + 1
     depth = int(layers.max(initial=0)) + spare_layers
-    return *np.unique(cells * depth + layers, return_inverse=True), depth
+    voxels, members = np.unique(cells * depth + layers, return_inverse=True)
+    return voxels, members, depth
 
 
 def _neighbouring_runs(
