@@ -83,12 +83,22 @@ def write_table(table: ReportTable, path: Path) -> None:
         return None if cell == BLANK else Decimal(cell.text.replace(MINUS, "-").replace(",", ""))
 
     has_headings = any(row.heading for row in table.rows)
+    has_notes = any(row.cells[0].details for row in table.rows)
     # Without the arrow that says which way is better.
     header = [
         *["Policy"] * has_headings,
         *(title.partition("\N{NO-BREAK SPACE}")[0] for title in table.header),
+        *["Note"] * has_notes,
     ]
-    rows = ([*[r.heading] * has_headings, r.cells[0].text, *map(figure, r.cells[1:])] for r in table.rows)
+    rows = (
+        [
+            *[row.heading] * has_headings,
+            row.cells[0].text,
+            *map(figure, row.cells[1:]),
+            *["; ".join(row.cells[0].details)] * has_notes,
+        ]
+        for row in table.rows
+    )
     write_csv(path, header, rows)
 
 

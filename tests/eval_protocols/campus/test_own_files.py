@@ -136,8 +136,9 @@ def test_the_main_table_has_a_row_for_each_scene_and_a_pooled_one(walked):
     _, oracle = table(folder / "tables/main_table.csv")
     assert list(oracle) == [
         *("Model", "SR@2.5", "OSR@2.5", "SPL@2.5", "SR@5", "OSR@5", "SPL@5"),
-        *("DTG (m)", "Prog.", "Traj. (m)", "Calls", "Actions"),
+        *("DTG (m)", "Prog.", "Traj. (m)", "Calls", "Actions", "Note"),
     ]
+    assert oracle["Note"] == "privileged"
     assert (oracle["Model"], oracle["SR@2.5"], oracle["DTG (m)"]) == ("oracle", "100.0", "0.00")
     rows = [row for row in table(folder / "tables/main_table_by_scene.csv") if row["Policy"] == "oracle"]
     assert [(row["Scene"], row["Trials"]) for row in rows] == [
@@ -452,11 +453,11 @@ def test_answers_given_elsewhere_are_scored_and_corrected(photos, tmp_path):
     proctor.import_results(study, sheet, policy="judged")
     report = report_undrawn(study)
     assert (report.index.parent / "tables/main_table.csv").read_text().splitlines() == [
-        "Model,Action grounding,Doors,Average",
-        "Chance,50.0,41.7,45.8",
-        "m,0.0,50.0,25.0",
-        "n,100.0,100.0,100.0",
-        "judged,100.0,,",
+        "Model,Action grounding,Doors,Average,Note",
+        "Chance,50.0,41.7,45.8,",
+        "m,0.0,50.0,25.0,",
+        "n,100.0,100.0,100.0,2 of 3 scored",
+        "judged,100.0,,,1 of 3 scored",
     ]
     assert "2 of 3 scored" in report.index.read_text()
     assert "simulat" not in " ".join(report.headline.conclusions)
