@@ -27,14 +27,14 @@ _UNLISTED_ENVIRONMENT = "environment.sog"
 _CURE = "Download or export it again."
 
 
-class _Run(BaseModel):
+class _LeafPart(BaseModel):
     file: NonNegativeInt
     count: NonNegativeInt
 
 
 class _Node(BaseModel):
     children: list["_Node"] = []
-    lods: dict[NonNegativeInt, _Run] = {}
+    lods: dict[NonNegativeInt, _LeafPart] = {}
 
     def leaves(self) -> Iterator["_Node"]:
         if self.lods:

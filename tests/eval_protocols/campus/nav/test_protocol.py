@@ -124,7 +124,7 @@ def test_a_model_is_scored_and_its_unparseable_replies_are_counted(studied):
     assert expected.items() <= attempt.recording.metrics.items()
     assert [step.actions for step in trajectory.steps] == [
         (),
-        ("backward 0.5 m (blocked after 0.2 m)", "turn_left 30 deg"),
+        ("backward 0.5 m", "turn_left 30 deg"),
         ("stop",),
     ]
     assert not attempt.verdict.success
