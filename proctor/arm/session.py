@@ -225,7 +225,8 @@ class OperatorSession:
     def _was_reviewed(self, attempt: int, verdict_id: int) -> bool:
         """By a rater or an import. The operator's verdict then stands, since what counts rests on it."""
         later = takewhile(lambda entry: entry.id > verdict_id, reversed(self._now.verdict_log))
-        return any(entry.attempt == attempt for entry in (*later, *self._now.label_log))
+        reviewed = [entry.attempt for entry in later] + [entry.attempt for entry in self._now.label_log]
+        return attempt in reviewed
 
     def _pace_s(self) -> float:
         recorded = (attempt for attempt in reversed(self._now.attempts) if attempt.recording)

@@ -237,3 +237,14 @@ def test_progress_counts_results_and_not_voids_or_undone_verdicts(study):
     sit(study, Scripted(script), on_progress=shown.append)
     assert {progress.total for progress in shown} == {4}
     assert shown[-1].done == 4
+
+
+def test_an_undo_is_refused_with_a_word_if_a_rater_labelled_the_attempt_meanwhile(study):
+    def script():
+        yield from (GO, FAIL)
+        with Study.open(study).labelling() as store, store.transaction():
+            store.add(1, Label(failure_mode="grasp", author="rater-a", author_kind="person", role="rating"))
+        yield Undo()
+
+    assert len(sit(study, operator := Scripted(script())).scored) == 1
+    assert "That verdict stands" in operator.status.notice

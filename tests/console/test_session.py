@@ -252,6 +252,13 @@ def test_pedals_run_a_session_and_a_double_press_does_nothing(tmp_path, new_page
 ARABIC = "iPhone ضع في الدرج، ثم أغلق الدرج"
 LONG_PROMPT = f"{ARABIC}\nThen  wait.\n\n" + "Fold the towel and smooth it. " * 30 + "Stop."
 LONG_SCENE = "A drawer.\n" + "A towel lies on the left. " * 10 + "No more."
+STAMP_FROM_THE_START = """() => new MutationObserver((_, observer) => {
+  if (document.body.dataset.phase !== "rollout") return;
+  observer.disconnect();
+  const stamp = () => document.body.dispatchEvent(new KeyboardEvent("keydown", { key: " ", bubbles: true }));
+  const stamping = setInterval(stamp, 100);
+  addEventListener("click", () => clearInterval(stamping), { once: true });
+}).observe(document.body, { attributes: true })"""
 CUT_TEXT = """[...document.querySelectorAll(".typed")].filter((line) => {
   for (let node = line; node.tagName !== "MAIN"; node = node.parentNode) {
     const clips = getComputedStyle(node).overflowY !== "visible";
@@ -269,8 +276,8 @@ def test_what_operators_type_is_kept_under_their_own_names_by_key_and_by_touch(t
     wiretap, alerts, note = Wiretap(page), page.locator("#alerts"), page.locator(".note")
 
     def roll_out():
+        page.evaluate(STAMP_FROM_THE_START)
         start(page)
-        press(page, "Space", "End early")
         at(page, "verdict")
 
     def scroll(ready):

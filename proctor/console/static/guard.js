@@ -59,6 +59,8 @@ function hearClick(event) {
   else if (button.dataset.key) rest(button.dataset.key);
 }
 
-addEventListener("keydown", (event) => buttonsFor(event).some(({ dataset }) => "guarded" in dataset) && prolongQuiet(), { capture: true });
+// Someone who stamps again and again on a key that stops the arm must get through.
+const prolongs = ({ dataset }) => "guarded" in dataset && !("stops" in dataset);
+addEventListener("keydown", (event) => buttonsFor(event).some(prolongs) && prolongQuiet(), { capture: true });
 addEventListener("click", hearClick, { capture: true });
 addEventListener("click", () => applyGuard());

@@ -56,7 +56,7 @@ function press(pedal) {
   const [marked] = all(`[data-pedal=${pedal}]`);
   const button = marked ?? { single: spaceBar(), right: all("[data-chosen]")[0] ?? spaceBar() }[pedal];
   if (button && !button.disabled) return pressByFoot(button);
-  if (prolongQuiet() || button) return;
+  if (button?.hasAttribute("data-stops") || prolongQuiet() || button) return;
   if (pedal === "left") chooseNext();
   if (pedal === "single" && choices().length) holding = setTimeout(() => (resetPedals(), takeChosen()), HOLD_MS);
 }

@@ -193,7 +193,7 @@ function keys() {
     case "positioning":
       return [go("Record"), key("r", `Back${andHome}`, "redo"), leave];
     case "recording":
-      return [go("Finish"), twin && keyButton("h", "Go home", () => send("home")), dropping, leave];
+      return [key(" ", "Finish", "go", { class: "go", "data-stops": true }), twin && keyButton("h", "Go home", () => send("home")), dropping, leave];
     case "review":
       return [takeover ? outcomes : go("Keep", "good"), dropping, all, leave];
   }

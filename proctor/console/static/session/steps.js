@@ -97,14 +97,14 @@ function setUp(state, send) {
 }
 
 function rollout(state, send) {
-  showKeys(guardedButton(" ", "End early", () => send("end"), { class: "go" }));
+  showKeys(guardedButton(" ", "End early", () => send("end"), { class: "go", "data-stops": true }));
   const timer = html("p", { class: "timer" }, html("span", { id: "elapsed" }), html("small", {}, ` of ${state.limit_s} s`));
   return [title(state.instruction, timer), cameras(state)];
 }
 
 /** With nothing else to do, a single pedal stops the arm too. */
 const moving = (words) => (state, send) => {
-  showKeys(guardedButton(" ", "Stop", () => send("stop")));
+  showKeys(guardedButton(" ", "Stop", () => send("stop"), { "data-stops": true }));
   return [title(state.has_arm ? words : "One moment"), cameras(state)];
 };
 
