@@ -72,12 +72,13 @@ class StudyKind:
 @dataclass(frozen=True)
 class CollectionKind:
     overrides: tuple[str, ...]
+    policy: str = "oracle"
 
     def begin(self, root, **options):
         return self.resume(root, self.overrides, **options)
 
     def resume(self, root, overrides=(), **options):
-        return proctor.collect(root, overrides, policy="oracle", **options).remaining
+        return proctor.collect(root, overrides, policy=self.policy, **options).remaining
 
     def episodes(self, root):
         return root
@@ -148,5 +149,8 @@ KINDS = STUDIES | {
     )
 }
 """Each has four attempts."""
-WITH_DICE = KINDS | {"dice": StudyKind(("roller",), tuple(dice.design(4)))}
-"""The same, and an arm's study that needs no twin."""
+WITH_DICE = KINDS | {
+    "dice": StudyKind(("roller",), tuple(dice.design(4))),
+    "collecting dice": CollectionKind(tuple(dice.design(4)), "roller"),
+}
+"""The same, and a study and a collection that need no twin."""

@@ -11,7 +11,7 @@ import proctor
 from proctor import ProctorError
 from proctor.study.folder import Study
 from tests.promises.commands import EXPORTED, handles, labelling, linked_files, refused, save_a_label
-from tests.promises.kinds import ARMS, JOURNEYS, KINDS, STUDIES
+from tests.promises.kinds import ARMS, JOURNEYS, KINDS, STUDIES, WITH_DICE
 from tests.promises.mishaps import contents, cut_short, disk_full_after, read_only, rewrite
 
 pytestmark = pytest.mark.slow
@@ -21,13 +21,13 @@ def across(names):
     return pytest.mark.parametrize("name", list(names))
 
 
-@across(["dice", *JOURNEYS, "collecting"])
+@across(["dice", *JOURNEYS, "collecting dice"])
 def test_a_full_disk_is_explained_and_costs_neither_a_result_nor_a_retry(name, kind, root, tmp_path):
     whole = shutil.copytree(root, tmp_path / "whole")
-    kind.resume(whole, limit=1)
+    kind.resume(whole)
     before, after = kind.saved(root), kind.saved(whole)
     # Arms share their writes, so the cheapest takes every moment. Journeys do too, and take a third each.
-    first, step = (0, 1) if name == "dice" else (list(KINDS).index(name) % 3, 3)
+    first, step = (0, 1) if name == "dice" else (list(WITH_DICE).index(name) % 3, 3)
     for syncs in count(first, step):
         copy = shutil.copytree(root, tmp_path / str(syncs))
         try:
@@ -38,8 +38,7 @@ def test_a_full_disk_is_explained_and_costs_neither_a_result_nor_a_retry(name, k
             told = str(error)
         assert "free space" in told
         assert before.items() <= kind.saved(copy).items()
-        left = kind.resume(copy, limit=0)
-        assert kind.resume(copy, limit=left - 1) == 1
+        assert kind.resume(copy) == 0
         assert kind.saved(copy) == after
     assert syncs > 4
 
@@ -94,10 +93,10 @@ def test_a_read_only_folder_is_read_and_never_written(name, kind, root, tmp_path
             assert proctor.status(root).total.scored == 2
             links = linked_files(proctor.report(root, out=tmp_path / "report"))
             assert [link.is_file() for link in links] == [True, True]
-        if name in JOURNEYS:
-            with refused("no rollout with a video"):
-                proctor.label(root)
-        else:
+        if name in ("campus_nav", "cityarena"):
+            with labelling(root) as page:
+                assert "Cannot write to" in save_a_label(page).json()["detail"]
+        if name not in JOURNEYS:
             assert not proctor.verify_dataset(kind.episodes(root)).errors
         if name in ARMS:
             with labelling(root) as page:
