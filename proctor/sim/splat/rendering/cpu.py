@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numba
 import numpy as np
@@ -90,9 +89,11 @@ class CpuRenderer:
 
 def compile_kernels() -> None:
     """Has numba compile the rasteriser, or load it from its cache, by drawing one pixel of a small scene."""
-    ones = partial(np.ones, dtype=np.float32)
-    count = 2 * WIDTH
-    scene = Gaussians(ones((count, 3)), ones((count, 4)), ones((count, 3)), ones(count), ones((count, 1, 3)))
+
+    def ones(*shape: int) -> Floats:
+        return np.ones((2 * WIDTH, *shape), np.float32)
+
+    scene = Gaussians(ones(3), ones(4), ones(3), ones(), ones(1, 3))
     CpuRenderer(scene, 1).render([PinholeCamera(np.zeros(3), np.eye(3), 1, 1, 1)])
 
 
