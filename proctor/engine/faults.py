@@ -12,7 +12,6 @@ from itertools import groupby
 from proctor.core.errors import (
     BudgetSpentError,
     FaultError,
-    ModelClosedError,
     ModelUnusableError,
     OutageError,
     ProctorError,
@@ -30,7 +29,7 @@ _MOST_TRIALS_LOST_IN_A_ROW = 2
 def voided(fault: FaultError, recording: Recording | None = None) -> Outcome:
     """The outcome of an attempt that a fault cut short. The recording keeps count of what it spent."""
     is_free = isinstance(fault, OutageError | BudgetSpentError)
-    is_an_outage = isinstance(fault, OutageError) and not isinstance(fault, ModelClosedError)
+    is_an_outage = isinstance(fault, OutageError) and not isinstance(fault, ModelUnusableError)
     return Outcome(
         recording=recording,
         void=Void(cause="interrupted" if is_free else "fault", reason=str(fault), outage=is_an_outage),

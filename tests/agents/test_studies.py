@@ -138,7 +138,7 @@ def test_a_bad_key_costs_no_retry_and_no_key_is_stored(study, policy_file, monke
         with using_credentials({"m": Credentials(KEY, {"X-Team": "dummy-team-0123456789"})}):
             told = run(study, [policy])
     assert "HTTP 500" in told
-    assert [attempt.void.outage for attempt in snapshot(study).attempts if attempt.void] == [True, True]
+    assert [attempt.void.outage for attempt in snapshot(study).attempts if attempt.void] == [False, True]
     assert proctor.status(study).spend["m"].tokens == 17 * 110
     proctor.report(study)
     files = [file.read_bytes() for file in study.rglob("*") if file.is_file()]

@@ -234,6 +234,12 @@ def test_a_checkout_that_pins_a_dataset_runs_that_revision(harness, monkeypatch)
     assert "dataset_revision" not in (harness.root / "outputs" / "copy" / "run_metadata.json").read_text()
 
 
+def test_a_task_that_meets_an_outage_has_a_row_that_says_so(harness):
+    harness.model.script = lambda request: failure(503, retry_after=0)
+    harness.run("--task-id", "4001", "--stop-on-error", code=1)
+    assert harness.rows("task_id", "status") == [("4001", "FAULT")]
+
+
 def test_a_bad_key_ends_the_run_after_one_request(harness):
     harness.model.script = lambda request: failure(401, f"Incorrect API key provided: {KEY}")
     output = harness.run("--task-type", "Counting", "--api-key", KEY, code=1)

@@ -41,7 +41,7 @@ type Row = dict[str, Any]
 
 def final_attempts(snapshot: Snapshot) -> dict[Slot, Attempt]:
     """Each task's scored attempt, or else its last attempt that a fault ended, in the order they ended."""
-    faulty = {(a.policy, a.trial): a for a in snapshot.attempts if a.void and a.void.cause == "fault"}
+    faulty = {(a.policy, a.trial): a for a in snapshot.attempts if a.void and a.void.is_a_breakdown}
     return dict(sorted((faulty | snapshot.scored).items(), key=lambda entry: entry[1].id))
 
 
