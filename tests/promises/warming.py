@@ -1,10 +1,12 @@
 """Imported by the server that forks the runs, so that each finds its modules loaded and its scene built."""
 
+import errno
 import gc
 import tempfile
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from importlib import import_module
+from multiprocessing import reduction
 from pathlib import Path
 
 from proctor.sim.splat.rendering import cpu
@@ -21,6 +23,15 @@ class _OnThisThread(Executor):
         return future
 
 
+def _receive_or_abort(connection, size, receive=reduction.recvfds):
+    """A run may be killed as it asks for a worker. The server survives only this error."""
+    try:
+        return receive(connection, size)
+    except EOFError:
+        raise ConnectionAbortedError(errno.ECONNABORTED, "The run is gone.") from None
+
+
+reduction.recvfds = _receive_or_abort
 # Neither the rasteriser's threads nor an OpenGL context would survive a fork.
 cpu.ThreadPoolExecutor = _OnThisThread
 for module in ("proctor.sim.tabletop.rig", "mujoco.egl", "multiprocessing.popen_forkserver"):
