@@ -4,6 +4,7 @@ import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import proctor
 from proctor import ProctorError
 from proctor.engine.policy_specs import model_request
+from proctor.sdk import Reply
 from proctor.study.folder import Study
 from proctor.study.trajectory import read_pictures, read_trajectory, trace_path
 from tests.agents.scripted import ScriptedServer
@@ -90,7 +92,9 @@ def test_two_nodes_of_which_one_is_killed_give_what_one_process_does(cluster, tm
     assert facts(tmp_path / "spread") == facts(tmp_path / "alone")
     assert episodes(tmp_path / "spread/episodes") == episodes(tmp_path / "alone/episodes")
     for node in (head, second):
-        [loaded] = (node.home / "loads").read_text().splitlines()
+        # For all of its attempts: once in the worker, and once in the policy's own process.
+        checked, loaded = (node.home / "loads").read_text().splitlines()
+        assert checked == loaded
         assert loaded.startswith(str(node.home / "cache"))
 
 
@@ -128,7 +132,9 @@ def test_a_model_keeps_to_its_budget_on_a_cluster(cluster, tmp_path):
         proctor.run(tmp_path / name, ["parrot=parrot", "random"], task, ray=address)
         for name, address in (("alone", None), ("spread", cluster[0]))
     )
-    assert facts(tmp_path / "spread") == facts(tmp_path / "alone")
+    # The baseline may go ahead while a model's attempt holds what is left of the budget.
+    unnumbered = [sorted(fact[1:] for fact in facts(tmp_path / name)) for name in ("alone", "spread")]
+    assert unnumbered[0] == unnumbered[1]
     assert there.spend == here.spend
     assert (there.spend["parrot"].tokens, there.total.scored) == (400, 8)
 
@@ -154,10 +160,26 @@ def test_ctrl_c_keeps_the_attempts_that_the_cluster_has_finished(cluster, tmp_pa
         assert proctor.run(tmp_path, limit=0).total.scored >= 2
 
 
-def test_an_error_on_a_worker_is_one_message(cluster, tmp_path):
+def test_a_policy_that_raises_on_a_worker_has_a_fault_as_it_would_here(cluster, tmp_path):
     broken = model_request("m", "parrot", {"tokens": "many"})
-    with pytest.raises(ProctorError, match=r"(?s)On a worker: ValidationError.*without --ray"):
+    with pytest.raises(ProctorError, match=r"5 faults in a row\. The policy raised ValidationError"):
         proctor.run(tmp_path, [broken], ["protocol=quiz"], ray=cluster[0])
+
+
+def test_a_module_that_a_worker_lacks_is_one_message(cluster, tmp_path):
+    class NeedsAModule:
+        def __reduce__(self):
+            return import_module, ("only_on_the_driver",)
+
+        def ask(self, prompt):
+            return Reply(text="yes")
+
+        def close(self):
+            pass
+
+    with pytest.raises(ProctorError, match=r"(?s)On a worker: ModuleNotFoundError.*without --ray"):
+        proctor.run(tmp_path, {"m": NeedsAModule()}, ["protocol=quiz"], ray=cluster[0])
+    assert not Study.open(tmp_path).snapshot().retries_used
 
 
 def test_a_cluster_with_no_room_ends_the_run_which_then_resumes(cluster, tmp_path):
