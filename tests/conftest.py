@@ -22,6 +22,8 @@ os.environ["PYTHONPATH"] = os.pathsep.join(str(Path(__file__).with_name(n)) for 
 os.environ["OMP_NUM_THREADS"] = "1"
 # A shell's background job ignores Ctrl-C, and so would every command that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # The same goes for a hang-up under nohup.
+    signal.signal(signal.SIGHUP, lambda number, frame: None)
 
 
 def pytest_collection_modifyitems(items):

@@ -296,7 +296,9 @@ def test_a_run_resumes_with_its_own_decisions_and_a_released_run_with_every_fram
         saved.update(format_version=1)
         saved["data"]["fingerprint"] = fingerprint(takeovers)
 
-    linked(parent.checkpoint, tmp_path / "old/checkpoints/000001/pretrained_model", RECORD, as_released)
+    old = tmp_path / "old/checkpoints/000001"
+    linked(parent.checkpoint.parent, old, f"pretrained_model/{RECORD}", as_released)
+    (old / "proctor-files.json").unlink()
     proctor.train(takeovers, out=tmp_path / "old")
     assert (jobs[-1].record.update, jobs[-1].config["dataset"]["root"]) == (1, str(takeovers))
     assert "lineage" not in jobs[-1].record.model_dump_json()
