@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
@@ -93,6 +92,8 @@ def listing_file(
 
 def tasks_file(instructions: Sequence[str]) -> bytes:
     """The contents of `meta/tasks.parquet`. LeRobot looks an instruction up in the pandas index."""
+    import pandas as pd  # Here, so that a study with no dataset does not wait for it.
+
     frame = pd.DataFrame({"task_index": range(len(instructions))}, index=pd.Index(instructions, name="task"))
     return _parquet(pa.Table.from_pandas(frame, nthreads=1))
 

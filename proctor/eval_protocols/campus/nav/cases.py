@@ -9,7 +9,6 @@ from proctor.core.errors import ProctorError
 from proctor.core.navigation import Pose2D
 from proctor.core.seeds import stream
 from proctor.core.values import Frozen
-from proctor.eval_protocols.campus import planning_threads
 from proctor.eval_protocols.campus.nav.settings import SHORTEST_CASE_M, CaseSettings
 from proctor.sim.splat.walking.geometry import apart_m, bearing_deg, moved
 from proctor.sim.splat.walking.site import Site
@@ -61,9 +60,6 @@ class CaseMaker:
     def numbered(self, seed: int, number: int, *, matched: bool) -> NavCase:
         """The case with this number. It does not depend on how many cases the study has."""
         return self.draw(stream(seed, "matched case" if matched else "case", number), matched=matched)
-
-    def first(self, seed: int, count: int, *, matched: bool) -> list[NavCase]:
-        return planning_threads.numbered(lambda number: self.numbered(seed, number, matched=matched), count)
 
     def draw(self, rng: np.random.Generator, *, matched: bool = False) -> NavCase:
         shortest_m, longest_m = self.lengths_m(matched=matched)

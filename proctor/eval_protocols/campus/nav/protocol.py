@@ -37,10 +37,9 @@ from proctor.eval_protocols.campus.nav.settings import (
 )
 from proctor.eval_protocols.campus.nav.trials import (
     CONDITIONS,
-    matched_trials,
     read_case_file,
+    sampled_trials,
     summary_of,
-    trial_of,
     trials_from,
 )
 from proctor.eval_protocols.campus.scene_settings import INCIDENTAL, SceneViewers, in_scene
@@ -189,15 +188,11 @@ class CampusNav:
 
     def _sampled(self, viewers: SceneViewers) -> tuple[list[Trial], list[str]]:
         """Each scene's trials, which are those that a study of it alone would have, and notes on them."""
-        settings, seed, has_several = self._settings, self.config.seed, len(viewers.by_name) > 1
+        settings, has_several = self._settings, len(viewers.by_name) > 1
         planned, notes = [], list[str]()
         for name, viewer in viewers.by_name.items():
             maker = CaseMaker.fitted(viewer, settings.cases, settings.view_test)
-            general = maker.first(seed, settings.cases.count, matched=False)
-            matched = maker.first(seed, settings.cases.matched, matched=True)
-            trials = [trial_of(f"case-{number:04d}", GENERAL, case) for number, case in enumerate(general)]
-            for number, case in enumerate(matched):
-                trials += matched_trials(f"matched-{number:04d}", case, viewer.site, settings)
+            trials = sampled_trials(maker, settings, self.config.seed)
             planned += [in_scene(trial, name) for trial in trials] if has_several else trials
             notes += self._shortened_route_notes(maker, name if has_several else "the scene")
         return planned, notes

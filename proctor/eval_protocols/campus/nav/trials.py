@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from proctor.core.errors import ProctorError, unknown
 from proctor.core.navigation import Pose2D
 from proctor.core.utils.spreadsheets import normalise
 from proctor.core.utils.words import counted
-from proctor.eval_protocols.campus.nav.cases import NavCase
+from proctor.eval_protocols.campus.nav.cases import CaseMaker, NavCase
 from proctor.eval_protocols.campus.nav.directions import describe
 from proctor.eval_protocols.campus.nav.metrics import NavMetrics
 from proctor.eval_protocols.campus.nav.pictures import WITH_A_MAP
@@ -21,6 +22,7 @@ from proctor.eval_protocols.campus.nav.settings import (
     WIDE_M,
     NavSettings,
 )
+from proctor.eval_protocols.campus.planning_threads import numbered
 from proctor.eval_protocols.campus.scene_settings import SCENE_TAG, SceneViewers
 from proctor.eval_protocols.campus.trial_file import (
     FileSummary,
@@ -64,6 +66,19 @@ def matched_trials(family: str, case: NavCase, site: Site, settings: NavSettings
     words = describe(site, site.area.route(case.start, case.goal), settings.language)
     aided = [trial_of(family, LANGUAGE, case, words), *(trial_of(family, aid, case) for aid in WITH_A_MAP)]
     return [alone, *(trial.model_copy(update={"paired_with": alone.id}) for trial in aided)]
+
+
+def sampled_trials(maker: CaseMaker, settings: NavSettings, seed: int) -> list[Trial]:
+    """One scene's general trials, and then its matched ones."""
+
+    def general(number: int) -> Trial:
+        return trial_of(f"case-{number:04d}", GENERAL, maker.numbered(seed, number, matched=False))
+
+    def matched(number: int) -> list[Trial]:
+        case = maker.numbered(seed, number, matched=True)
+        return matched_trials(f"matched-{number:04d}", case, maker.viewer.site, settings)
+
+    return [*numbered(general, settings.cases.count), *chain(*numbered(matched, settings.cases.matched))]
 
 
 class CaseLine(TrialLine):
