@@ -10,6 +10,9 @@ from typing import Any, Protocol, runtime_checkable
 from proctor.core.arm import Frame, Joints, JointSpec, Observation
 from proctor.core.values import Frozen
 
+LONGEST_LEADER_JUMP_DEG = 3
+"""A leader that is further than this outside its range gets no torque, since it would jump to the edge."""
+
 
 class ServoAlarms(Frozen):
     """Counts of the servo alarms that are reported but end no attempt, since the arm was opened."""

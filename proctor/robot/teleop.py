@@ -8,10 +8,8 @@ import numpy as np
 from proctor.core.arm import Joints, Rig, RigSpec
 from proctor.core.clock import NS_PER_S
 from proctor.core.errors import FaultError
-from proctor.robot.devices import MotorisedLeader, Reading
+from proctor.robot.devices import LONGEST_LEADER_JUMP_DEG, MotorisedLeader, Reading
 from proctor.robot.guard import Guard
-
-_LONGEST_LEADER_JUMP_DEG = 3
 
 
 def step_towards(here: Joints, goal: Joints, step: float) -> Joints:
@@ -66,7 +64,7 @@ class LeaderMover:
     def start(self) -> None:
         """Take up torque, unless a joint is so far out of range that its servo would jump to the edge."""
         joints = self._leader.read().joints
-        if self._leader.overtravel_deg() <= _LONGEST_LEADER_JUMP_DEG:
+        if self._leader.overtravel_deg() <= LONGEST_LEADER_JUMP_DEG:
             self._target = joints  # First, so that a hold which fails halfway is still released.
             self._leader.hold()
 

@@ -9,7 +9,7 @@ from proctor.core.arm import Joints, RigSpec
 from proctor.core.errors import FaultError, ProctorError
 from proctor.robot.arms.config import LEADER
 from proctor.robot.arms.driver import BUS_ERRORS, Driver
-from proctor.robot.devices import Leader, Reading
+from proctor.robot.devices import LONGEST_LEADER_JUMP_DEG, Leader, Reading
 
 
 class Teleoperator:
@@ -49,6 +49,8 @@ class Teleoperator:
 class MotorisedTeleoperator(Teleoperator):
     """A LeRobot teleoperator that takes joint targets, as a `MotorisedLeader`."""
 
+    _holding = False
+
     @property
     def limits(self) -> list[tuple[float, float]]:
         buses = {joint: bus for bus in self._driver.buses for joint in bus.units}
@@ -59,7 +61,7 @@ class MotorisedTeleoperator(Teleoperator):
 
     def hold(self) -> None:
         """LeRobot's `enable_torque` would throw the arm to whatever goal its servos were last given."""
-        driver = self._driver
+        driver, self._holding = self._driver, True
 
         def hold_each_bus() -> None:
             for bus in driver.buses:
@@ -73,6 +75,13 @@ class MotorisedTeleoperator(Teleoperator):
 
     def release(self) -> None:
         self._driver.ask(self._driver.device.disable_torque)
+        self._holding = False
+
+    def _connect(self) -> None:
+        """LeRobot releases the torque as it connects, which would drop a leader that nobody is holding."""
+        super()._connect()
+        if self._holding and self.overtravel_deg() <= LONGEST_LEADER_JUMP_DEG:
+            self.hold()
 
 
 def open_leader(settings: Mapping[str, Any], spec: RigSpec) -> Leader:

@@ -40,6 +40,30 @@ def test_a_leader_comes_back_after_a_replug(leader_servos):
         assert leader.read().joints == pytest.approx(RAISED, abs=0.1)
 
 
+@pytest.mark.parametrize(("pan", "holds"), [(0, True), (150, False)])
+def test_a_leader_that_holds_itself_up_still_does_after_a_replug(leader_servos, pan, holds):
+    def replug():
+        leader_servos.unplug()
+        with pytest.raises(FaultError, match="port"):
+            leader.read()
+        leader_servos.replug()
+        leader_servos.set_register("shoulder_pan", "torque_enable", 0)  # It lost its power too, and swung.
+        leader_servos.set_pose(pose)
+        leader.read()
+
+    pose = [pan, *RAISED[1:]]
+    with closing(open_leader(leader_servos.settings, DEGREES)) as leader:
+        leader_servos.set_pose(RAISED)
+        (mover := LeaderMover(leader, 1, 6)).start()
+        replug()
+        assert list(leader_servos.torque()) == [holds] * 6
+        if holds:
+            assert leader_servos.goals() == pytest.approx(pose, abs=0.2)
+        mover.release()
+        replug()
+        assert not any(leader_servos.torque())
+
+
 def test_a_holding_follower_on_the_leaders_port_is_not_dropped(leader_servos, tmp_path):
     with EmulatedArm(tmp_path, holding=True) as follower:
         with pytest.raises(ProctorError, match=r"swap ports.*--teleop\.type=so101_leader"):
