@@ -10,7 +10,7 @@ UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 INSTALL := $(UV) pip install --quiet --python .venv --constraint constraints.txt $(INSTALL_FLAGS)
 # The twin renders through EGL, in software where there is no GPU.
 RENDERING := libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libopengl0
-# A thousand kills take a quarter of an hour, and measure no speed.
+# A thousand kills take ten minutes, and measure no speed.
 BENCHMARKS := $(filter-out __init__ kills,$(basename $(notdir $(wildcard benchmarks/*.py))))
 SCREENSHOTS := $(filter-out saving,$(basename $(notdir $(wildcard scripts/screenshots/*.py))))
 
