@@ -97,18 +97,17 @@ def between(folder: Path, servos: EmulatedArm, rig: list[str], arguments: argpar
         at(page, "set_up")
         events = page.evaluate("events")
     waits_s: dict[str, list[float]] = {"rollout": [], "verdict": [], "set_up": []}
-    key_ms, checking_ms, before = 0.0, 0.0, ""
+    pressed, checking_ms, before = None, 0.0, ""
     for event, time_ms in events:
-        if event == "starting":
-            continue
         if event == "key":
-            key_ms = time_ms
-            continue
-        if event == before == "set_up":
-            checking_ms = time_ms - key_ms  # A warning about the reset, which the start then adds to.
-        elif event in waits_s:
-            waits_s[event].append((time_ms - key_ms + checking_ms) / 1000)
-            checking_ms = 0.0
+            pressed = time_ms, before
+        elif pressed and event in waits_s:  # The page sets its phase again at each update.
+            (key_ms, pressed_at), pressed = pressed, None
+            if event == pressed_at == "set_up":
+                checking_ms = time_ms - key_ms  # A warning about the reset, which the start then adds to.
+            else:
+                waits_s[event].append((time_ms - key_ms + checking_ms) / 1000)
+                checking_ms = 0.0
         before = event
     start_s, save_s, next_s = np.array([waits_s["rollout"], waits_s["verdict"], waits_s["set_up"][1:]])
     total_s = start_s + save_s + next_s
