@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class Block:
         return [words for line in lines if (words := shlex.split(line.removesuffix("&"), comments=True))]
 
 
+@cache
 def tokens(page):
     return MarkdownIt().enable("table").parse(page.read_text())
 
