@@ -32,7 +32,14 @@ from proctor.datasets.tools.source import Dataset
 from proctor.engine.config import StudyConfig, rig_spec
 from proctor.engine.protocol import Commit, Job, Outcome
 from proctor.engine.repair import Repair, is_staged_whole, mending
-from proctor.engine.staging import another_attempt, clear, read_sealed, sealed_attempts, staging_folder
+from proctor.engine.staging import (
+    another_attempt,
+    clear,
+    read_crash,
+    read_sealed,
+    sealed_attempts,
+    staging_folder,
+)
 from proctor.policies.training_data import TrainingPoses
 from proctor.study.matrix import Matrix
 from proctor.study.records import Trial
@@ -345,8 +352,7 @@ class Collection:
         """Nothing is changed until the takes, the episodes and what is staged are known to agree."""
         staging, found = staging_folder(self.root), []
         for attempt in sealed_attempts(staging):
-            started = journal.read(Started, staging / str(attempt) / _TRIAL)
-            job, take = self._job(attempt, started.by, started.trial), self._takes.get(attempt)
+            job, take = self._staged_job(attempt), self._takes.get(attempt)
             is_dropped = take is not None and take.fate != "kept"
             outcome = read_sealed(job, None if is_dropped else self._recorder)
             if outcome.has_episode and take and (take.trial, take.by) != (job.trial.id, job.policy):
@@ -356,7 +362,11 @@ class Collection:
         whole = {job.attempt for job, _ in found}
         self._refuse_other_episodes(staged=whole)
         for folder in staging.glob("*"):
-            if folder.name.isdecimal() and int(folder.name) not in whole:
+            if not folder.name.isdecimal() or (attempt := int(folder.name)) in whole:
+                continue
+            if attempt not in self._takes and (folder / _TRIAL).exists() and (crash := read_crash(folder)):
+                found.append((self._staged_job(attempt), crash))
+            else:
                 shutil.rmtree(folder)
         for job, _ in found:
             if job.attempt in self._takes:
@@ -378,6 +388,10 @@ class Collection:
                     "than the episodes or from another copy. Copy it again from where they came. Or collect "
                     "the rest into a new folder, and join the two with `proctor dataset merge`."
                 )
+
+    def _staged_job(self, attempt: int) -> Job:
+        started = journal.read(Started, staging_folder(self.root) / str(attempt) / _TRIAL)
+        return self._job(attempt, started.by, started.trial)
 
     def _job(self, attempt: int, by: str, trial: Trial) -> Job:
         # With the same seed, a policy would repeat an episode that was withdrawn.

@@ -86,6 +86,13 @@ def _noting_a_crash(path: Path) -> Iterator[None]:
         path.unlink(missing_ok=True)
 
 
+def read_crash(folder: Path) -> Outcome | None:
+    """The outcome of the attempt in this folder, if native code ended the process that ran it."""
+    if (crash := folder / _CRASH).is_file() and (said := crash.read_text(errors="replace").strip()):
+        return voided(FaultError(f"Proctor's process crashed. {' '.join(said.split())[:400]}"))
+    return None
+
+
 def seal(job: Job, outcome: Outcome) -> Outcome:
     """Mark the job's folder as whole."""
     durable.make_folder(job.folder)
@@ -307,8 +314,8 @@ class StudyCommitter:
             if trace.exists() and job.trace_path.exists() and not filecmp.cmp(trace, job.trace_path, False):
                 raise another_attempt(job.folder, job.attempt)
             return outcome
-        if (crash := job.folder / _CRASH).is_file() and (said := crash.read_text(errors="replace").strip()):
-            return voided(FaultError(f"Proctor's process crashed. {' '.join(said.split())[:400]}"))
+        if crash := read_crash(job.folder):
+            return crash
         if trace.exists() or (self._recorder and self._recorder.holds(job.attempt)):
             # Its files keep their number, which no later attempt takes.
             reason = "The study was copied before its result was stored. Its recording is kept, and not used."

@@ -3,6 +3,8 @@
 import itertools
 import json
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -39,6 +41,26 @@ def listing(root):
 def reopened(root):
     plan = read_plan(root)
     return open_collection(root, plan, resolve(frozen=plan.config))
+
+
+def test_a_trial_that_always_crashes_the_process_is_left_out_and_the_rest_are_collected(root):
+    cursed = read_plan(root).trials[3].id
+    program = f"""
+import ctypes, proctor, resource
+from proctor.arm.runner import ArmRunner
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+attempt = ArmRunner.attempt
+ArmRunner.attempt = lambda self, job: (
+    ctypes.string_at(0) if job.trial.id == {cursed!r} else attempt(self, job)
+)
+proctor.collect({str(root)!r}, ["max_retries=0"], policy="oracle", limit=1)
+"""
+    codes = [subprocess.run([sys.executable, "-c", program], check=False).returncode for _ in range(2)]
+    assert (codes[0] < 0, codes[1]) == (True, 0)
+    with reopened(root) as collection:
+        crashed, kept = collection.takes[-2:]
+    assert (crashed.trial, crashed.fate, kept.fate) == (cursed, "failed", "kept")
+    assert "Segmentation fault" in crashed.note
 
 
 def test_it_resumes_and_follows_the_plan_from_each_start_pose(root, stock):
