@@ -55,6 +55,7 @@ class InMemory(Executor):
 
     def __init__(self, outcome: Callable[[str, str], Outcome]) -> None:
         self._outcome, self._attempts, self._folder = outcome, count(1), Path()
+        self._cutoffs: list[Cutoff] = []
 
     def start(self, policy: str, trial: Trial) -> Job:
         return Job(next(self._attempts), policy, trial, 0, self._folder)
@@ -66,7 +67,8 @@ class InMemory(Executor):
         return Commit(outcome)
 
     def set_cutoffs(self, cutoffs: Sequence[Cutoff]) -> bool:
-        return False
+        before, self._cutoffs = self._cutoffs, list(cutoffs)
+        return before != self._cutoffs
 
     def recover(self) -> None:
         pass

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from random import Random
 
+import numpy as np
 import pytest
 import yaml
 
 import proctor
+from benchmarks.stopping import singles
 from proctor import ProctorError
 from proctor.api.stop_rules import stop_rules
 from proctor.arm.operator import Leave, SkipScene, Undo
@@ -65,6 +67,12 @@ class Shuffled(Executor):
 
     def close(self):
         pass
+
+
+def test_the_benchmarks_study_in_memory_stops_where_a_stored_one_does(study):
+    stored = proctor.run(study, CLEAR, design(stopping_gap=20)).total.scored
+    rollouts, _ = singles(40, gap=20).run(np.tile([1.0, 0.0], (40, 1)), seed=0)
+    assert rollouts == stored < 80
 
 
 def test_a_clear_winner_ends_the_study_and_it_stays_ended(study, capsys):
