@@ -12,7 +12,6 @@ import tempfile
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from importlib import resources
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
@@ -97,8 +96,7 @@ def needs_a_process(entry: PolicyEntry, rig: RigSpec) -> bool:
         return False
     if entry.kind == user_code.PYTHON_POLICY:
         return user_code.FILE_HASH in entry.config
-    file = registry.registered("policy").get(entry.kind)
-    return file is not None and not file.is_relative_to(str(resources.files(registry.BUILT_IN)))
+    return entry.kind in registry.registered("policy") and not registry.is_built_in("policy", entry.kind)
 
 
 class PolicyProcess:

@@ -174,9 +174,8 @@ def _walk(trial: Trial) -> tuple[str, NavCase]:
 
 def _paired(trial: Trial, alone: Sequence[str], taken: set[tuple[str, str]]) -> Trial:
     """Pairs a trial that has an aid with one of the `image` trials of its walk, which `alone` lists."""
-    free = [name for name in alone if (trial.condition, name) not in taken]
-    if trial.condition in (GENERAL, IMAGE):
-        free = []
+    has_an_aid = trial.condition not in (GENERAL, IMAGE)
+    free = [name for name in alone if has_an_aid and (trial.condition, name) not in taken]
     if trial.paired_with and trial.paired_with not in free:
         raise ProctorError(
             f"It cannot be paired with {trial.paired_with!r}. A case with an aid is paired with one in the "
